@@ -1,0 +1,24 @@
+// The binaries of one conversion, each looked for once, when first needed. Any thread may call it,
+// and its answers do not depend on the order of the calls.
+#pragma once
+
+#include <memory>
+
+#include "convert/binary/search.h"
+#include "convert/process/mapped_file.h"
+
+namespace unwindfs {
+
+class BinaryStore {
+ public:
+  BinaryStore(BinarySearch search, RecordingFacts facts);
+  ~BinaryStore();
+
+  BinaryVerdict Verdict(const MappedFile& file);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace unwindfs

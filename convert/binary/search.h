@@ -1,0 +1,57 @@
+// Where binaries are looked for, and what came of looking for one.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "convert/base/build_id.h"
+#include "convert/base/unique_fd.h"
+
+namespace unwindfs {
+
+enum class Artifact { kExecutable, kDebugInfo };
+
+struct BinarySearch {
+  std::string owner_home;   // Its .debug is searched.
+  std::string buildid_dir;  // Each of these three is skipped when empty.
+  std::string symfs;
+  // Downloads from debuginfod, or gives no descriptor. Unset unless the user asked for it. Called
+  // by one thread at a time.
+  std::function<UniqueFd(const BuildId&, Artifact)> download;
+};
+
+// Evidence of when and where a recording was made.
+struct RecordingFacts {
+  std::string arch;  // These three are empty when the recording does not say.
+  std::string hostname;
+  std::string os_release;
+  // Add this to a record's time to get the time of day, when the recording says so.
+  std::optional<int64_t> wall_offset_ns;
+  // Times of day, of the recording's file. For a pipe, both are when reading began.
+  std::optional<int64_t> created_ns;
+  int64_t modified_ns = 0;
+  bool is_pipe = false;
+};
+
+// These numbers are stored in the index.
+enum class BinaryStatus : uint8_t {
+  kNotNeeded = 0,   // No file stands behind the mapping, or it is the kernel's.
+  kVerified = 1,    // By its build id, or by its inode and ctime.
+  kUnverified = 2,  // Supplied through symfs, with nothing to check it against.
+  kMissing = 3,
+  kChanged = 4,  // A file is at its path, but is not known to be the one that ran.
+};
+
+struct BinaryVerdict {
+  BinaryStatus status = BinaryStatus::kNotNeeded;
+  BuildId build_id;        // The recorded one, or else that of the file that was used.
+  std::string found_path;  // Empty unless a file was used.
+
+  bool operator==(const BinaryVerdict&) const = default;
+};
+
+}  // namespace unwindfs

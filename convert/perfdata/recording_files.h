@@ -1,0 +1,29 @@
+// The open files of one recording. Nothing is opened by name after this, so a sandboxed process
+// can read a recording from these descriptors alone.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "convert/base/result.h"
+#include "convert/base/unique_fd.h"
+
+namespace unwindfs {
+
+struct RecordingFiles {
+  std::string name;             // For messages.
+  UniqueFd main;                // A regular file or a pipe; `data` in a directory.
+  std::vector<UniqueFd> parts;  // data.0, data.1 and so on, from `perf record --threads`.
+  UniqueFd kallsyms;            // kcore_dir/kallsyms, from `perf record --kcore`.
+
+  // `fd` is a file, a pipe or a directory. In a directory, opens only regular files and follows no
+  // symlink.
+  static Result<RecordingFiles> FromFd(UniqueFd fd, std::string name);
+  static Result<RecordingFiles> FromPath(const std::string& path);
+};
+
+// Whether `fd` is a regular file that starts with one of perf's magics, or a directory that
+// `perf record` made. It may still be a recording that cannot be converted.
+bool IsRecording(int fd);
+
+}  // namespace unwindfs

@@ -1,0 +1,47 @@
+// Converts a recording to a stack-free perf.data, in one pass. The same recording, options and
+// binaries give the same bytes, whatever the number of threads.
+#pragma once
+
+#include <functional>
+
+#include "convert/base/result.h"
+#include "convert/binary/search.h"
+#include "convert/perfdata/recording.h"
+#include "convert/perfdata/recording_files.h"
+#include "convert/pipeline/report.h"
+#include "convert/pipeline/unwinding.h"
+#include "convert/sanitize/origins.h"
+#include "convert/sanitize/policy.h"
+
+namespace unwindfs {
+
+enum class OutputMode {
+  kFile,  // The output is an empty file that can seek.
+  kPipe,
+};
+
+struct ConvertOptions {
+  ViewOptions view;
+  BinarySearch search;
+  OutputMode output_mode = OutputMode::kFile;
+  unsigned threads = 1;
+  // Callchains to use in place of unwinding; no binary is opened. If they turn out to be another
+  // recording's, the error is ErrorKind::kStale.
+  const Unwinding* stored = nullptr;
+  // Called often, by one thread at a time.
+  std::function<void(Progress)> on_progress;
+};
+
+struct Conversion {
+  Report report;
+  Unwinding unwinding;  // With ConvertOptions::stored, only its binaries are filled in.
+  Origins origins;
+  RecordingFacts facts;
+};
+
+// After an error the output must be thrown away. Errors start with the recording's name. Regular
+// files are mapped, so one that shrinks meanwhile raises SIGBUS: convert in a child process.
+Result<Conversion> Convert(const RecordingFiles& files, const ConvertOptions& options,
+                           int output_fd);
+
+}  // namespace unwindfs

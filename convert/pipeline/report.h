@@ -1,0 +1,41 @@
+// What a conversion has to say about its view. It obeys the view's policy.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "convert/base/build_id.h"
+#include "convert/binary/search.h"
+#include "convert/process/mapped_file.h"
+#include "convert/sanitize/policy.h"
+#include "convert/unwind/stop.h"
+
+namespace unwindfs {
+
+struct LibraryReport {
+  std::string path;  // As in the view.
+  FileKind kind = FileKind::kFile;
+  BuildId build_id;
+  BinaryStatus status = BinaryStatus::kNotNeeded;
+  StopCounts stops;  // Of the chains whose last frame is in it.
+};
+
+struct Report {
+  Policy policy = Policy::kStandard;
+  std::string arch;
+  uint64_t samples = 0;
+  StopCounts stops;  // One for each sample of an event that copies stacks.
+  uint64_t frames = 0;
+  uint64_t jit_frames = 0;
+  uint32_t stack_copy_bytes = 0;  // The largest size that an event asked for.
+  bool salvaged = false;
+  uint64_t late_records = 0;
+  uint64_t recording_bytes = 0;
+  uint64_t view_bytes = 0;
+  std::vector<LibraryReport> libraries;     // Those that some frame is in, by path.
+  std::map<std::string, uint64_t> removed;  // Such as "stack_bytes" or "unknown_records".
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,42 @@
+// Follows the executable mappings of every process as records are applied in time order.
+// One thread at a time may call it. The snapshots that it gives out never change, and any thread
+// may read them for as long as the table lives.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "convert/base/result.h"
+#include "convert/perfdata/metadata.h"
+#include "convert/perfdata/sideband.h"
+#include "convert/process/address_space.h"
+
+namespace unwindfs {
+
+using Snapshot = std::shared_ptr<const AddressSpace>;
+
+class ProcessTable {
+ public:
+  explicit ProcessTable(std::span<const BuildIdEntry> build_ids);
+  ~ProcessTable();
+
+  Result<> Apply(const Mmap& mmap);
+  Result<> Apply(const Ksymbol& symbol);
+  void Apply(const Comm& comm);
+  void Apply(const Task& task);
+  // A build id that arrives among the records, as in a pipe.
+  void Apply(const BuildIdEntry& entry);
+
+  // Never null: an unknown process has no mappings.
+  const Snapshot& Code(uint32_t pid) const;
+  // The kernel, its modules and its run-time code. Here the offset of an address in the kernel
+  // itself counts from the symbol that its mapping names, usually _text.
+  const Snapshot& Kernel() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace unwindfs

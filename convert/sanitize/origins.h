@@ -1,0 +1,30 @@
+// The way back from a view to the machine that was recorded, for finding the names of frames.
+// It undoes the anonymous policy, so it stays in the memory of the process that converts.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "convert/base/address.h"
+#include "convert/process/mapped_file.h"
+
+namespace unwindfs {
+
+// Where a table has no entry, as under the standard policy, the view's value is the original.
+struct Origins {
+  struct Range {
+    uint64_t length = 0;
+    RuntimeAddr original{};
+  };
+
+  std::map<uint32_t, uint32_t> pids;
+  std::map<RuntimeAddr, Range> ranges;  // By start. The synthetic layout is one for all processes.
+  std::map<std::string, FileIdentity, std::less<>> files;  // By path in the view.
+
+  uint32_t Pid(uint32_t view_pid) const;
+  RuntimeAddr Address(RuntimeAddr view_address) const;
+  const FileIdentity& File(const FileIdentity& view_file) const;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,40 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+# Optimizing the tests costs more time in the compiler than it saves in the run.
+add_compile_options(-O0)
+
+add_library(test_support STATIC)
+unwindfs_sources(test_support support/*.cc)
+target_link_libraries(test_support PUBLIC unwindfs_convert GTest::gmock nlohmann_json::nlohmann_json)
+target_compile_definitions(test_support PRIVATE
+  UNWINDFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}" UNWINDFS_BINARY_DIR="${PROJECT_BINARY_DIR}")
+
+# Each directory that holds a *_test.cc is one program: tests/convert/base is convert_base_test.
+# Its tests are labelled e2e when it is under e2e/, and unit otherwise.
+add_custom_target(unit_tests)
+file(GLOB_RECURSE directories CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
+list(TRANSFORM directories REPLACE "/[^/]*$" "")
+list(REMOVE_DUPLICATES directories)
+foreach(directory ${directories})
+  string(MAKE_C_IDENTIFIER ${directory}_test target)
+  add_executable(${target})
+  unwindfs_sources(${target} ${directory}/*.cc)
+  target_link_libraries(${target} PRIVATE test_support GTest::gmock_main rapidcheck)
+  if(directory MATCHES "^(index|fs|e2e)")
+    target_link_libraries(${target} PRIVATE $<TARGET_NAME_IF_EXISTS:unwindfs_index>
+                                            $<TARGET_NAME_IF_EXISTS:unwindfs_fs>)
+  endif()
+  if(directory MATCHES "^e2e")
+    set(label e2e)
+    if(TARGET unwindfs)
+      add_dependencies(${target} unwindfs)
+    endif()
+  else()
+    set(label unit)
+    add_dependencies(unit_tests ${target})
+  endif()
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES LABELS ${label} TIMEOUT 600)
+endforeach()
