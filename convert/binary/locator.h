@@ -1,0 +1,49 @@
+// Finds the binary that a recording mapped: the right one, or none. It opens only regular files,
+// with the rights of the calling process. Any thread may call it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "convert/binary/elf_file.h"
+#include "convert/binary/search.h"
+#include "convert/process/mapped_file.h"
+
+namespace unwindfs {
+
+struct LocatedBinary {
+  BinaryVerdict verdict;
+  std::unique_ptr<ElfFile>
+      elf;  // Set, and has_code(), when the status is kVerified or kUnverified.
+};
+
+class BinaryLocator {
+ public:
+  using Wanted = std::function<bool(const ElfFile&)>;
+
+  BinaryLocator(BinarySearch search, RecordingFacts facts);
+
+  // Of several copies, gives the first that has unwind information, or else the first.
+  LocatedBinary Locate(const MappedFile& file) const;
+
+  // The same for a file on which a conversion gave its verdict, perhaps long ago. `pid` is a
+  // process that mapped it, or 0; if that still runs, its root directory is searched too.
+  LocatedBinary LocateAgain(const FileIdentity& identity, const BinaryVerdict& verdict,
+                            uint32_t pid = 0) const;
+
+  // The first separate debug file or other copy of `binary` that `wanted` accepts, or null. It has
+  // the same build id, or the checksum in the binary's debuglink. Its addresses are the binary's,
+  // but only the binary's segments can translate file offsets.
+  std::unique_ptr<ElfFile> FindDebugFile(const FileIdentity& identity, const ElfFile& binary,
+                                         const Wanted& wanted, uint32_t pid = 0) const;
+
+ private:
+  class Search;
+
+  BinarySearch search_;
+  RecordingFacts facts_;
+  mutable std::mutex download_mutex_;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,21 @@
+// Puts a conversion's report into words and into JSON. They reveal no more than the report does.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "convert/pipeline/report.h"
+
+namespace unwindfs {
+
+// report.json and `explain --json`. These three end with a newline.
+std::string ReportJson(const Report& report);
+// report.json when the conversion failed.
+std::string FailureJson(std::string_view error);
+// `explain`.
+std::string ExplainText(const Report& report);
+
+// One line to log as a warning, after the recording's name. Empty when no binary was missed.
+std::string MissedBinariesWarning(const Report& report);
+
+}  // namespace unwindfs
