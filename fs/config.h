@@ -1,0 +1,51 @@
+// Everything that the options decide. fs/cli fills it in, and it does not change afterwards.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "convert/sanitize/policy.h"
+
+namespace unwindfs {
+
+// What stat does on a view that has not been converted.
+enum class SizeMode { kAuto, kExact, kEstimate };
+
+// How one conversion runs. Paths are absolute.
+struct JobConfig {
+  std::string symfs;
+  std::string buildid_dir;
+  bool debuginfod = false;
+  unsigned threads = 1;
+  uint64_t memory_bytes = uint64_t{8} << 30;  // Of heap, in the worker. 0 for no limit.
+  uint64_t timeout_seconds = 3600;            // 0 for no limit. A pipe has none.
+  // The unwindfs program, which is run as the worker. Empty: fork and run no program, which is
+  // quicker but safe only while the process has one thread.
+  std::string worker_program = "/proc/self/exe";
+};
+
+struct Config {
+  std::string cache_dir;  // Absolute. Empty only for a command that keeps no state.
+  uint64_t cache_bytes = uint64_t{10} << 30;
+  ViewOptions view;
+  JobConfig job;
+  unsigned jobs = 1;
+
+  std::string source;  // As the user typed it, like the mountpoint.
+  std::string mountpoint;
+  std::string archive_dir;  // Absolute. Empty when off.
+  bool foreground = false;
+  bool eager = false;
+  SizeMode size_mode = SizeMode::kAuto;
+  bool allow_other = false;
+  std::optional<gid_t> readers;
+  // Generic options for libfuse, such as "noatime", "auto_unmount" or "fsname=x". Those that mean
+  // nothing here (rw, dev, suid, nofail, x-*) have been dropped.
+  std::vector<std::string> fuse_options;
+};
+
+}  // namespace unwindfs

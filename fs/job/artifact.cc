@@ -1,0 +1,42 @@
+#include "fs/job/artifact.h"
+
+#include <array>
+#include <set>
+#include <string_view>
+
+namespace unwindfs {
+namespace {
+
+// Raise this when any artifact's bytes change between releases, as the version does at each one.
+// Files and failures under other keys are never served; callchains and names are kept.
+constexpr std::string_view kViewFormat = UNWINDFS_VERSION "-1";
+
+}  // namespace
+
+std::string ArtifactKey(const ArtifactSpec& spec) {
+  constexpr std::array<std::string_view, 13> kKinds = {
+      "perf",       "perf-pipe", "report",  "explanation",  "buildids", "pprof", "folded",
+      "flamegraph", "script",    "symbols", "symbols-tree", "ctf",      "names"};
+  constexpr std::array<std::string_view, 3> kFilters = {" all", " user", " kernel"};
+  std::string key(kViewFormat);
+  key += ' ';
+  key += kKinds[static_cast<size_t>(spec.kind)];
+  if (spec.kind == ArtifactKind::kNames) return key;
+
+  key += spec.view.policy == Policy::kStandard ? " standard" : " anonymous";
+  key += kFilters[static_cast<size_t>(spec.view.callchains)];
+  // Each name follows its length, so that no name can pass for two.
+  const auto add = [&key](const char* label, const std::string& name) {
+    key += label + std::to_string(name.size()) + ":" + name;
+  };
+  if (spec.view.policy == Policy::kStandard) {
+    const std::vector<std::string>& kept = spec.view.keep_payload;
+    for (const std::string& name : std::set(kept.begin(), kept.end())) add(" keep=", name);
+  }
+  const bool one_event =
+      spec.kind == ArtifactKind::kFolded || spec.kind == ArtifactKind::kFlamegraph;
+  if (one_event && !spec.event.empty()) add(" event=", spec.event);
+  return key;
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,95 @@
+// A cache directory: the SQLite index, and the files that were made from recordings. Any thread may
+// call it, and any number of processes may share the directory. docs/index.md has the design.
+//
+// A damaged index is set aside and rebuilt by whichever call finds the damage. Only Open's errors
+// name a path, so the others may be shown to any reader.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "convert/base/result.h"
+#include "convert/base/unique_fd.h"
+#include "index/recording_id.h"
+
+namespace unwindfs {
+
+// A finished file. It is not evicted while `fd` or a duplicate is open, and stays whole whatever
+// becomes of its recording. Read it with pread.
+struct CachedFile {
+  UniqueFd fd;
+  uint64_t size = 0;
+};
+
+// What the index knows about one artifact of one recording.
+struct ArtifactState {
+  std::optional<uint64_t> size;     // Once it has been made. Stays after eviction.
+  bool cached = false;              // Its file has not been evicted.
+  std::optional<uint64_t> samples;  // Once the recording has been unwound.
+  bool names_resolved = false;
+  std::optional<Error> failure;  // Remembered, and not due to be tried again. Names no file.
+};
+
+struct CacheUsage {
+  uint64_t recordings = 0;
+  uint64_t files = 0;
+  uint64_t file_bytes = 0;
+  uint64_t max_file_bytes = 0;
+  uint64_t index_bytes = 0;
+};
+
+struct PruneOptions {
+  // Only recordings that were seen under this directory. Empty: all.
+  std::string root;
+  // A recording is dropped once it has been missing for this long, which takes two calls unless it
+  // is zero. One scan can miss a file that is renamed under it.
+  std::chrono::seconds grace{0};
+  bool drop_unreachable = false;
+};
+
+struct PruneSummary {
+  uint64_t deleted = 0;      // Recordings that were dropped.
+  uint64_t unreachable = 0;  // Kept, since their directory or filesystem is away.
+};
+
+class CacheFiles;
+class Index;
+
+class Cache {
+ public:
+  // Creates the directory if need be. Refuses an index from a newer version. Starts no thread, but
+  // SQLite's locks do not survive fork: open it after becoming a daemon.
+  static Result<std::unique_ptr<Cache>> Open(const std::string& directory, uint64_t max_file_bytes);
+  ~Cache();
+
+  // Two indexed queries. Never waits for a conversion or a writer.
+  Result<ArtifactState> Lookup(const RecordingId& id, std::string_view key);
+  // Nothing if it was never made, was evicted, or is damaged. Counts as a use. The first call after
+  // a reboot reads the whole file to check it.
+  Result<std::optional<CachedFile>> OpenFile(const RecordingId& id, std::string_view key);
+  Result<CacheUsage> Usage();
+
+  // Evicts down to the cap, removes what killed processes left, and makes the index durable. It may
+  // wait for the disk: a daemon calls it every few seconds, off the readers' path. Cheap when idle.
+  Result<> Maintain();
+  // Drops the recordings that have been deleted, and follows those that were renamed. It stats each
+  // recording, and walks a root only if one is missing from it.
+  Result<PruneSummary> Prune(const PruneOptions& options);
+
+  // The parts, for index/ and fs/job.
+  Index& index() { return *index_; }
+  CacheFiles& files() { return *files_; }
+
+ private:
+  Cache(std::unique_ptr<Index> index, std::unique_ptr<CacheFiles> files);
+
+  std::unique_ptr<Index> index_;
+  std::unique_ptr<CacheFiles> files_;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,36 @@
+// Tells one recording from another, and from its own earlier contents, without reading it.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <compare>
+#include <cstdint>
+#include <string>
+
+#include "convert/base/result.h"
+#include "convert/perfdata/recording_files.h"
+
+namespace unwindfs {
+
+struct RecordingId {
+  uint64_t device = 0;  // Of `data`, for a directory.
+  uint64_t inode = 0;
+  uint64_t size = 0;     // The sum over a directory's files.
+  int64_t ctime_ns = 0;  // The latest of them. Unlike mtime, no user can set it.
+  uid_t owner = 0;       // Binaries are read with this user's rights.
+
+  // For a recording that is one regular file.
+  static RecordingId FromStat(const struct stat& status);
+  // For any recording but a pipe. Refuses a directory whose files have different owners.
+  static Result<RecordingId> Of(const RecordingFiles& files);
+
+  auto operator<=>(const RecordingId&) const = default;
+};
+
+// Where a recording was last seen, for listing it and for noticing that it has been deleted.
+struct RecordingPlace {
+  std::string path;  // Absolute.
+  std::string root;  // The directory under which it is looked for if it moves: SOURCE.
+};
+
+}  // namespace unwindfs
