@@ -4,6 +4,7 @@ project(unwindfs VERSION 1.0.0 LANGUAGES CXX
 
 option(UNWINDFS_TESTS "Build the tests" ON)
 option(UNWINDFS_WERROR "Treat compiler warnings as errors" OFF)
+option(UNWINDFS_FUZZ "Give the library the coverage counters that guide libFuzzer" OFF)
 set(UNWINDFS_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 include(cmake/compiler.cmake)
@@ -13,6 +14,9 @@ include(cmake/sources.cmake)
 add_subdirectory(convert)
 add_subdirectory(index)
 add_subdirectory(fs)
+if(UNWINDFS_FUZZ)
+  target_compile_options(unwindfs_convert PRIVATE -fsanitize=fuzzer-no-link)
+endif()
 
 if(UNWINDFS_TESTS)
   enable_testing()

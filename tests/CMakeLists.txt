@@ -14,6 +14,7 @@ target_compile_definitions(test_support PRIVATE
 # Each directory that holds a *_test.cc is one program: tests/convert/base is convert_base_test.
 # Its tests are labelled e2e when it is under e2e/, and unit otherwise.
 add_custom_target(unit_tests)
+add_custom_target(concurrent_tests)  # The unit tests that are worth running under TSan.
 file(GLOB_RECURSE directories CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
 list(TRANSFORM directories REPLACE "/[^/]*$" "")
 list(REMOVE_DUPLICATES directories)
@@ -34,7 +35,13 @@ foreach(directory ${directories})
   else()
     set(label unit)
     add_dependencies(unit_tests ${target})
+    if(directory MATCHES "^(fs|index|convert/pipeline)")
+      add_dependencies(concurrent_tests ${target})
+    endif()
   endif()
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES LABELS ${label} TIMEOUT 600)
 endforeach()
+
+add_subdirectory(bench)
+add_subdirectory(fuzz)

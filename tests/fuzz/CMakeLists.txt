@@ -1,0 +1,16 @@
+# NAME_fuzz.cc is a libFuzzer target, and NAME_seeds.cc a program that writes its first inputs.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_fuzz.cc *_seeds.cc)
+foreach(source ${sources})
+  cmake_path(GET source STEM target)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    add_executable(${target} ${source})
+    if(target MATCHES "_fuzz$")
+      target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+      target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+    endif()
+  else()
+    # GCC has no libFuzzer. Compiling the file still gives it warnings and clang-tidy.
+    add_library(${target} OBJECT ${source})
+  endif()
+  target_link_libraries(${target} PRIVATE test_support PkgConfig::libdw PkgConfig::libelf)
+endforeach()
