@@ -1,0 +1,41 @@
+// What a perf.data reveals, raw or converted. The audit walks the bytes with parsers of its own and
+// judges by their content alone, so a fault in the converter, or a forged mark, cannot hide a leak.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "convert/base/result.h"
+#include "convert/perfdata/recording_files.h"
+#include "convert/sanitize/policy.h"
+
+namespace unwindfs {
+
+struct AuditFinding {
+  std::string kind;  // Such as "stack" or "host". A key of the JSON output.
+  uint64_t count = 0;
+  std::string unit;     // What `count` counts: "bytes", "addresses".
+  std::string meaning;  // A few words for the table.
+  bool forbidden = false;
+};
+
+struct AuditReport {
+  Policy policy = Policy::kStandard;
+  uint64_t samples = 0;
+  std::vector<AuditFinding> findings;          // Only the kinds that were found.
+  std::vector<std::string> environment_names;  // Found in stacks. Never their values.
+
+  // False if the policy forbids something that was found: the command then exits with 1.
+  bool Passes() const;
+};
+
+// Of `options` it heeds the policy and keep_payload. Reads files, pipes and directories. A file
+// that cannot be walked to its end is an error, which starts with the recording's name.
+Result<AuditReport> Audit(const RecordingFiles& files, const ViewOptions& options);
+
+// Both end with a newline.
+std::string AuditTable(const AuditReport& report);
+std::string AuditJson(const AuditReport& report);
+
+}  // namespace unwindfs
