@@ -1,0 +1,181 @@
+"""The benchmark's sections. Each takes a Bench and prints one table."""
+
+import filecmp
+import functools
+import statistics
+import subprocess
+
+from measure import (BenchmarkError, columns, duration, evict, heading, medians, megabytes,
+                     output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
+from workload import count_samples
+
+
+def convert(bench):
+    heading("Conversion against other readers",
+            "`convert --cache` into an empty cache. A ratio is the other tool's time over ours. "
+            "samply also writes a JSON profile, and cannot read a compressed recording. "
+            "`perf script --no-inline` ran once.")
+    columns("Workload", "Size", "Samples", "View", "unwindfs", "samply", "ratio", "perf script",
+            "ratio", "cat", "ratio", "zstd -t", "ratio")
+    leads = []
+    for workload in bench.workloads():
+        with_samply = bench.samply and not workload.compressed
+        peers = {"cat": workload.cat}
+        if with_samply:
+            peers["samply"] = functools.partial(workload.samply, bench.samply)
+        if workload.compressed:
+            peers["zstd"] = workload.zstd_test
+        ours, *others = medians(bench.runs, lambda: bench.convert(workload), *peers.values())
+        times = dict(zip(peers, others))
+        workload.check_read_all("unwindfs", count_samples(bench.output))
+        if with_samply:
+            workload.check_samply()
+            leads.append(times["samply"] / ours)
+        if bench.slow_peers:
+            times["perf"] = workload.perf_script_seconds
+        cells = []
+        for peer in "samply", "perf", "cat", "zstd":
+            cells += duration(times.get(peer)), ratio(times.get(peer), ours)
+        row(workload.name, megabytes(workload.size), f"{workload.samples:,}",
+            megabytes(bench.output.stat().st_size), duration(ours), *cells)
+    if leads:
+        print(f"\nAgainst samply: {statistics.geometric_mean(leads):.1f} times as fast by "
+              f"geometric mean, and at least {min(leads):.1f} times.")
+
+
+def mount(bench):
+    heading("Reading through the mount",
+            "The first read is `cat` on a new mount with an empty cache. A repeat read is set "
+            "against a plain file with the same bytes.")
+    columns("Workload", "convert", "First read", "over convert", "Plain file", "Repeat read",
+            "of plain speed")
+    for workload in bench.workloads():
+        def first_read():
+            with bench.mounted() as views:
+                return seconds_of("cat", views / workload.path.name)
+
+        converting, first = medians(bench.runs, lambda: bench.convert(workload), first_read)
+        with bench.mounted() as views:
+            view = views / workload.path.name
+            if view.read_bytes() != bench.output.read_bytes():
+                raise BenchmarkError(f"{workload.name}: the mount's view differs from convert's")
+            plain, repeat = medians(10 * bench.runs, lambda: read_seconds(bench.output),
+                                    lambda: read_seconds(view))
+        row(workload.name, duration(converting), duration(first), ratio(first, converting),
+            duration(plain), duration(repeat), f"{plain / repeat:.0%}")
+
+
+def rebuild(bench):
+    heading("Rebuilding from the index",
+            "The cache holds the recording's callchains, from a view under another filter.")
+    columns("Workload", "Unwinding", "Rebuilding", "times as fast")
+    for workload in bench.workloads():
+        def from_index():
+            bench.convert(workload, "--callchains=user")
+            return bench.convert(workload, keep_cache=True)
+
+        unwinding, rebuilding = medians(bench.runs, lambda: bench.convert(workload), from_index)
+        row(workload.name, duration(unwinding), duration(rebuilding), ratio(unwinding, rebuilding))
+
+
+def threads(bench):
+    heading("Threads", "The two views are checked to be the same bytes.")
+    columns("Workload", "1 thread", "2 threads", "times as fast")
+    for workload in bench.workloads():
+        single = bench.scratch / "single.data"
+
+        def one_thread():
+            seconds = bench.convert(workload, "--threads=1")
+            bench.output.replace(single)
+            return seconds
+
+        one, two = medians(bench.runs, one_thread, lambda: bench.convert(workload, "--threads=2"))
+        if not filecmp.cmp(single, bench.output, shallow=False):
+            raise BenchmarkError(f"{workload.name}: 1 and 2 threads gave different bytes")
+        row(workload.name, duration(one), duration(two), ratio(one, two))
+
+
+def memory(bench):
+    heading("Memory", "Peak resident sizes of `convert --cache` and its worker, added up.")
+    columns("Workload", "Size", "Peak memory")
+    for workload in bench.workloads():
+        peak = max(peak_bytes(*bench.prepare_convert(workload)) for _ in range(2))
+        row(workload.name, megabytes(workload.size), megabytes(peak))
+
+
+def scale(bench):
+    small, large = bench.workload("gcc"), bench.workload("gcc-x10")
+    heading("Ten times the recording", "Both recordings are in the page cache, if they fit.")
+    columns("Workload", "Size", "over gcc", "Time", "over gcc", "Peak memory")
+    times = medians(bench.runs, lambda: bench.convert(small), lambda: bench.convert(large))
+    for workload, seconds in zip((small, large), times):
+        row(workload.name, megabytes(workload.size), f"{workload.size / small.size:.1f}",
+            duration(seconds), f"{seconds / times[0]:.1f}",
+            megabytes(peak_bytes(*bench.prepare_convert(workload))))
+    evict(large.path)
+
+
+def cold(bench):
+    heading("Cold page cache", "The recording is evicted before each run. The binaries are not.")
+    columns("Workload", "cat", "unwindfs", "over cat")
+    for workload in bench.workloads():
+        def from_disk(contender):
+            evict(workload.path)
+            return contender()
+
+        cat, ours = medians(min(bench.runs, 3), lambda: from_disk(workload.cat),
+                            lambda: from_disk(lambda: bench.convert(workload)))
+        row(workload.name, duration(cat), duration(ours), ratio(ours, cat))
+
+
+def folded(bench):
+    heading("Folded stacks",
+            "`convert --format folded` into an empty cache, with inlined frames. "
+            "`perf script --no-inline` ran once, and its output has yet to be folded.")
+    columns("Workload", "unwindfs", "perf script", "times as fast")
+    for workload in bench.workloads():
+        [ours] = medians(min(bench.runs, 3), lambda: bench.convert(workload, "--format=folded"))
+        if bench.output.stat().st_size == 0:
+            raise BenchmarkError(f"{workload.name}: the folded stacks are empty")
+        perf = workload.perf_script_seconds if bench.slow_peers else None
+        row(workload.name, duration(ours), duration(perf), ratio(perf, ours))
+
+
+def report(bench):
+    heading("perf report", "`perf report --stdio --no-inline --no-children`, run once on each.")
+    columns("Workload", "Recording", "View", "times as fast")
+    command = "perf", "report", "--stdio", "--no-inline", "--no-children", "-i"
+    for workload in bench.workloads():
+        bench.convert(workload)
+        view = seconds_of(*command, bench.output)
+        raw = seconds_of(*command, workload.path) if bench.slow_peers else None
+        row(workload.name, duration(raw), duration(view), ratio(raw, view))
+
+
+def completeness(bench):
+    list(bench.workloads())  # Records the missing ones.
+    _run_program(bench.helper("completeness"), bench.recordings)
+
+
+def daemon(bench):
+    _run_program(bench.helper("daemon"))
+
+
+def _run_program(*command):
+    print(flush=True)
+    if subprocess.call(command, stdin=subprocess.DEVNULL) != 0:
+        raise BenchmarkError(f"{command[0]} failed")
+
+
+def describe_machine(bench):
+    facts = dict(line.split(":", 1) for line in output_of("lscpu").splitlines() if ":" in line)
+    tools = [bench.program, "perf"] + ([bench.samply] if bench.samply else [])
+    versions = ", ".join(output_of(tool, "--version").splitlines()[0] for tool in tools)
+    memory_gib = int(output_of("free", "--bytes").split()[7]) / 2**30
+    print(f"# Benchmark\n\n{facts['Model name'].strip()}, {output_of('nproc').strip()} cores, "
+          f"{memory_gib:.0f} GiB, Linux {output_of('uname', '-r').strip()}; {versions}.\n"
+          f"Medians of up to {bench.runs} interleaved runs, with a warm page cache unless stated.")
+
+
+SECTIONS = {section.__name__: section for section in (
+    convert, mount, rebuild, threads, memory, cold, folded, report, scale, completeness, daemon)}
