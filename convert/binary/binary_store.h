@@ -9,12 +9,16 @@
 
 namespace unwindfs {
 
+class Binary;
+
+// Files are told apart by MappedFile::index.
 class BinaryStore {
  public:
   BinaryStore(BinarySearch search, RecordingFacts facts);
   ~BinaryStore();
 
   BinaryVerdict Verdict(const MappedFile& file);
+  Binary& Get(const MappedFile& file);
 
  private:
   class State;

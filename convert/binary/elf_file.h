@@ -1,6 +1,6 @@
 // A little-endian ELF executable, library or debug file, mapped read-only. It holds no descriptor.
 // Its libelf handle is not thread-safe, so one thread at a time may use elf() and the functions
-// about sections; any thread may call the rest.
+// that follow it; any thread may call the rest.
 #pragma once
 
 #include <cstdint>
@@ -34,6 +34,12 @@ struct Segment {
   bool executable = false;
 };
 
+struct CodeSection {
+  std::string name;
+  ElfAddr address{};
+  uint64_t size = 0;
+};
+
 struct DebugLink {
   std::string name;
   uint32_t crc = 0;
@@ -52,6 +58,7 @@ class ElfFile {
   bool is_64_bit() const { return is_64_bit_; }
   ElfAddr entry() const { return entry_; }
   std::span<const Segment> segments() const { return segments_; }
+  std::span<const CodeSection> code_sections() const { return code_sections_; }
 
   // False for a separate debug file, whose segments do not say where its code was in the file.
   bool has_code() const { return has_code_; }
@@ -63,6 +70,9 @@ class ElfFile {
   std::optional<ElfAddr> AddressOf(FileOffset offset) const;
   // The file's bytes from there to the end of the segment. Empty outside every segment.
   Bytes BytesAt(ElfAddr address) const;
+
+  // Another handle on the same bytes, for another thread. It must not decompress a section.
+  ElfHandle NewHandle() const;
 
   Elf* elf() const { return elf_.get(); }
   // Null when there is no such section, or it has no bytes in this file.
@@ -85,6 +95,7 @@ class ElfFile {
   bool is_64_bit_ = false;
   ElfAddr entry_{};
   std::vector<Segment> segments_;
+  std::vector<CodeSection> code_sections_;
   bool has_code_ = false;
   bool has_eh_frame_ = false;
   bool has_debug_frame_ = false;

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "convert/binary/elf_file.h"
+#include "convert/binary/host.h"
 #include "convert/binary/search.h"
 #include "convert/process/mapped_file.h"
 
@@ -18,11 +19,14 @@ struct LocatedBinary {
       elf;  // Set, and has_code(), when the status is kVerified or kUnverified.
 };
 
+// Whether this is one of the files in which `perf inject --jit` puts each compiled function.
+bool IsJitDumpFile(const FileIdentity& identity);
+
 class BinaryLocator {
  public:
   using Wanted = std::function<bool(const ElfFile&)>;
 
-  BinaryLocator(BinarySearch search, RecordingFacts facts);
+  BinaryLocator(BinarySearch search, RecordingFacts facts, Host host = Host::Current());
 
   // Of several copies, gives the first that has unwind information, or else the first.
   LocatedBinary Locate(const MappedFile& file) const;
@@ -39,10 +43,15 @@ class BinaryLocator {
                                          const Wanted& wanted, uint32_t pid = 0) const;
 
  private:
-  class Search;
+  LocatedBinary LocateById(const MappedFile& file, const BuildId& id) const;
+  LocatedBinary LocateByInode(const MappedFile& file) const;
+  LocatedBinary LocateOwnVdso(const MappedFile& file) const;
+  bool TrustsRecordedId(const MappedFile& file) const;
+  std::unique_ptr<ElfFile> Download(const BuildId& id, Artifact artifact) const;
 
   BinarySearch search_;
   RecordingFacts facts_;
+  Host host_;
   mutable std::mutex download_mutex_;
 };
 

@@ -35,6 +35,7 @@ struct RecordingFacts {
   std::optional<int64_t> created_ns;
   int64_t modified_ns = 0;
   bool is_pipe = false;
+  uint64_t last_sample_time_ns = 0;  // From the SAMPLE_TIME feature, if there is one.
 };
 
 // These numbers are stored in the index.
@@ -48,7 +49,8 @@ enum class BinaryStatus : uint8_t {
 
 struct BinaryVerdict {
   BinaryStatus status = BinaryStatus::kNotNeeded;
-  BuildId build_id;        // The recorded one, or else that of the file that was used.
+  // The recorded one if it can be trusted, or else that of the file that was used.
+  BuildId build_id;
   std::string found_path;  // Empty unless a file was used.
 
   bool operator==(const BinaryVerdict&) const = default;

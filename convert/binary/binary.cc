@@ -1,0 +1,79 @@
+#include "convert/binary/binary.h"
+
+#include "convert/binary/debug_frame.h"
+#include "convert/binary/known_code.h"
+
+namespace unwindfs {
+
+Binary::Binary(const BinaryLocator& locator, const MappedFile& file)
+    : locator_(locator), file_(file), located_(locator.Locate(file)) {}
+
+Binary::Reader& Binary::NewReader() {
+  const std::lock_guard lock(mutex_);
+  return *readers_.emplace_back(std::make_unique<Reader>(*this));
+}
+
+const ElfFile* Binary::DebugFrame() {
+  const std::lock_guard lock(mutex_);
+  if (debug_frame_) return debug_frame_->get();
+  debug_frame_ = ExtractDebugFrame(*elf());
+  if (*debug_frame_ == nullptr && !IsJitDumpFile(file_.identity)) {
+    const auto separate = locator_.FindDebugFile(
+        file_.identity, *elf(), [](const ElfFile& file) { return file.has_debug_frame(); },
+        file_.first_pid);
+    if (separate) debug_frame_ = ExtractDebugFrame(*separate);
+  }
+  return debug_frame_->get();
+}
+
+const Rule& Binary::Reader::RuleAt(FileOffset offset) {
+  Shard& shard = binary_.shards_[Raw(offset) % binary_.shards_.size()];
+  {
+    const std::lock_guard lock(shard.mutex);
+    if (const auto found = shard.rules.find(offset); found != shard.rules.end()) {
+      return *found->second;
+    }
+  }
+  // Two threads may both get here, and derive equal rules.
+  const std::optional<ElfAddr> address = binary_.elf()->AddressOf(offset);
+  const Rule& rule = *distinct_rules_.insert(address ? Derive(*address) : Rule()).first;
+  const std::lock_guard lock(shard.mutex);
+  shard.rules.emplace(offset, &rule);
+  return rule;
+}
+
+Rule Binary::Reader::Derive(ElfAddr address) {
+  const ElfFile& elf = *binary_.elf();
+  // Where the vdso of aarch64 has CFI for its signal trampoline, that skips the interrupted frame.
+  if (binary_.file_.kind == FileKind::kVdso) {
+    if (auto rule = SignalReturnRule(elf, address)) return std::move(*rule);
+  }
+  if (auto rule = FromEhFrame(address)) return std::move(*rule);
+  // Go's .debug_frame describes its trampoline as an ordinary function.
+  if (auto rule = SignalReturnRule(elf, address)) return std::move(*rule);
+  if (auto rule = StubRule(elf, address)) return std::move(*rule);
+  if (auto rule = FromDebugFrame(address)) return std::move(*rule);
+  if (IsJitDumpFile(binary_.file_.identity)) return {.kind = RuleKind::kFramePointer};
+  // The dynamic linker's _start has no CFI to say that it is the root.
+  if (IsNearEntryPoint(elf, address) && !FromEhFrame(elf.entry()) && !FromDebugFrame(elf.entry())) {
+    return {.kind = RuleKind::kRoot};
+  }
+  return {.kind = RuleKind::kNoUnwindInfo};
+}
+
+std::optional<Rule> Binary::Reader::FromEhFrame(ElfAddr address) {
+  if (!binary_.elf()->has_eh_frame()) return std::nullopt;
+  if (!eh_frame_) eh_frame_.emplace(*binary_.elf(), CfiReader::Section::kEhFrame);
+  return eh_frame_->RuleAt(address);
+}
+
+std::optional<Rule> Binary::Reader::FromDebugFrame(ElfAddr address) {
+  if (!debug_frame_) {
+    const ElfFile* file = binary_.DebugFrame();
+    if (file == nullptr) return std::nullopt;
+    debug_frame_.emplace(*file, CfiReader::Section::kDebugFrame);
+  }
+  return debug_frame_->RuleAt(address);
+}
+
+}  // namespace unwindfs

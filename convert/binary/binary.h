@@ -1,0 +1,68 @@
+// One mapped file's binary and the rules found in it so far, shared by all processes and threads.
+// Any thread may call it. Rules live as long as it does.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "convert/binary/cfi_reader.h"
+#include "convert/binary/locator.h"
+#include "convert/binary/rule.h"
+
+namespace unwindfs {
+
+class Binary {
+ public:
+  // One thread's way to the rules.
+  class Reader {
+   public:
+    explicit Reader(Binary& binary) : binary_(binary) {}
+
+    // `offset` is of an exact address, or of a return address minus 1.
+    const Rule& RuleAt(FileOffset offset);
+
+   private:
+    Rule Derive(ElfAddr address);
+    std::optional<Rule> FromEhFrame(ElfAddr address);
+    std::optional<Rule> FromDebugFrame(ElfAddr address);
+
+    Binary& binary_;
+    std::optional<CfiReader> eh_frame_;
+    std::optional<CfiReader> debug_frame_;
+    std::set<Rule> distinct_rules_;
+  };
+
+  // Looks for the binary. Borrows `locator`.
+  Binary(const BinaryLocator& locator, const MappedFile& file);
+
+  const BinaryVerdict& verdict() const { return located_.verdict; }
+  const ElfFile* elf() const { return located_.elf.get(); }
+
+  // The binary must have been found, and be for a supported machine.
+  Reader& NewReader();
+
+ private:
+  struct alignas(64) Shard {
+    std::mutex mutex;
+    absl::flat_hash_map<FileOffset, const Rule*> rules;
+  };
+
+  const ElfFile* DebugFrame();
+
+  std::array<Shard, 16> shards_;
+  const BinaryLocator& locator_;
+  const MappedFile file_;
+  const LocatedBinary located_;
+
+  std::mutex mutex_;  // For what follows, and for the libelf handle of the binary.
+  std::optional<std::unique_ptr<ElfFile>> debug_frame_;
+  std::vector<std::unique_ptr<Reader>> readers_;
+};
+
+}  // namespace unwindfs

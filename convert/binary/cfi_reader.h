@@ -1,0 +1,37 @@
+// Has libdw run a binary's CFI up to an address, and flattens the result. libdw caches inside its
+// handles without locks, so each thread has a reader of its own over the same bytes.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "convert/binary/elf_file.h"
+#include "convert/binary/rule.h"
+
+struct Dwarf;
+struct Dwarf_CFI_s;
+
+namespace unwindfs {
+
+class CfiReader {
+ public:
+  enum class Section { kEhFrame, kDebugFrame };
+
+  // Borrows `file`, whose machine must be supported. For kDebugFrame it is one that
+  // ExtractDebugFrame made.
+  CfiReader(const ElfFile& file, Section section);
+  CfiReader(const CfiReader&) = delete;
+  CfiReader& operator=(const CfiReader&) = delete;
+  ~CfiReader();
+
+  // Nothing when no entry covers the address.
+  std::optional<Rule> RuleAt(ElfAddr address);
+
+ private:
+  const Machine& machine_;
+  ElfHandle elf_;
+  Dwarf* dwarf_ = nullptr;
+  Dwarf_CFI_s* cfi_ = nullptr;
+};
+
+}  // namespace unwindfs

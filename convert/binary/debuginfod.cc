@@ -1,0 +1,69 @@
+#include "convert/binary/debuginfod.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+
+#include "convert/base/log.h"
+
+namespace unwindfs {
+namespace {
+
+// The part of <elfutils/debuginfod.h> that is used. Its ABI has not changed since it appeared.
+struct DebuginfodLibrary {
+  using Find = int (*)(void* client, const unsigned char* id, int id_size, char** path);
+
+  void* (*begin)() = nullptr;
+  void (*end)(void* client) = nullptr;
+  Find find_executable = nullptr;
+  Find find_debuginfo = nullptr;
+};
+
+template <typename Function>
+bool BindSymbol(void* handle, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(handle, name));
+  return function != nullptr;
+}
+
+std::optional<DebuginfodLibrary> LoadDebuginfod() {
+  const char* servers = std::getenv("DEBUGINFOD_URLS");
+  if (servers == nullptr || *servers == '\0') {
+    Log(LogLevel::kWarning, "debuginfod has no server to ask: set DEBUGINFOD_URLS");
+    return std::nullopt;
+  }
+  DebuginfodLibrary library;
+  void* handle = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (handle != nullptr && BindSymbol(handle, "debuginfod_begin", library.begin) &&
+      BindSymbol(handle, "debuginfod_end", library.end) &&
+      BindSymbol(handle, "debuginfod_find_executable", library.find_executable) &&
+      BindSymbol(handle, "debuginfod_find_debuginfo", library.find_debuginfo)) {
+    return library;
+  }
+  Log(LogLevel::kWarning, "cannot use debuginfod: {}; install libdebuginfod1", dlerror());
+  return std::nullopt;
+}
+
+}  // namespace
+
+UniqueFd DownloadFromDebuginfod(const BuildId& build_id, Artifact artifact) {
+  static const std::optional<DebuginfodLibrary> library = LoadDebuginfod();
+  // To libdebuginfod a size of 0 means that the id is text.
+  if (!library || build_id.empty()) return {};
+  void* client = library->begin();
+  if (client == nullptr) return {};
+  const auto find =
+      artifact == Artifact::kExecutable ? library->find_executable : library->find_debuginfo;
+  const Bytes id = build_id.bytes();
+  const int result = find(client, id.data(), static_cast<int>(id.size()), nullptr);
+  library->end(client);
+  if (result >= 0) return UniqueFd(result);
+  if (result != -ENOENT) {
+    Log(LogLevel::kWarning, "cannot download {} from debuginfod: {}", build_id.Hex(),
+        std::strerror(-result));
+  }
+  return {};
+}
+
+}  // namespace unwindfs

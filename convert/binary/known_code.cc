@@ -1,0 +1,144 @@
+#include "convert/binary/known_code.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace unwindfs {
+namespace {
+
+using std::string_view_literals::operator""sv;
+
+bool HasCodeAt(const ElfFile& file, uint64_t address, std::string_view code) {
+  return AsText(file.BytesAt(ElfAddr{address})).starts_with(code);
+}
+
+// The length of the x86 `call *operand` that starts `code`, or 0.
+size_t IndirectCallLength(Bytes code) {
+  if (code.size() < 2 || code[0] != 0xff || (code[1] & 0x38) != 0x10) return 0;
+  const unsigned mode = code[1] >> 6;
+  if (mode == 3) return 2;
+  const bool has_sib = (code[1] & 7) == 4;
+  if (has_sib && code.size() < 3) return 0;
+  const unsigned base = (has_sib ? code[2] : code[1]) & 7;
+  const size_t displacement = mode == 1 ? 1 : (mode == 2 || base == 5) ? 4 : 0;
+  return (has_sib ? 3 : 2) + displacement;
+}
+
+// The way through a PLT to the dynamic linker moves the stack pointer: in the header, and on x86
+// also at the end of each entry. The way to a function that is already bound does not.
+bool IsAtPltEntry(const ElfFile& file, const CodeSection& section, uint64_t into) {
+  const uint64_t start = Raw(section.address);
+  if (file.machine() == EM_AARCH64) return section.name != ".plt" || into >= 32;
+  const auto starts_entry = [&](uint64_t at) {
+    return HasCodeAt(file, at, "\xff\x25") || HasCodeAt(file, at, "\xff\xa3") ||  // jmp *slot
+           HasCodeAt(file, at, "\xf2\xff\x25") ||                                 // bnd jmp *slot
+           HasCodeAt(file, at, "\x41\xbb");  // mov $index, %r11d, which is mold's
+  };
+  // Entries are 8 or 16 bytes long.
+  uint64_t first = start + into / 16 * 16;
+  if (into % 16 == 8 && HasCodeAt(file, first + 6, "\x66\x90")) first += 8;
+  uint64_t at = first;
+  if (HasCodeAt(file, at, "\xf3\x0f\x1e")) at += 4;  // endbr
+  if (!starts_entry(at)) return false;
+  const uint64_t address = start + into;
+  return address == first || address == at ||
+         (address == at + 6 && HasCodeAt(file, at, "\x41\xbb"));
+}
+
+}  // namespace
+
+Rule EntryRule(const Machine& machine) {
+  if (!machine.has_link_register()) {
+    return {.kind = RuleKind::kOffsets,
+            .cfa_register = machine.sp,
+            .return_offset = static_cast<int16_t>(-machine.word_size),
+            .cfa_offset = machine.word_size};
+  }
+  return {.kind = RuleKind::kExpressions,
+          .cfa = {{DW_OP_bregx, machine.sp}},
+          .recoveries = {{.target = Recovery::kReturnAddress,
+                          .is_value = true,
+                          .expression = {{DW_OP_bregx, machine.return_column}}}}};
+}
+
+Rule SignalContextRule(const Machine& machine, uint64_t offset) {
+  constexpr uint8_t kPc = Recovery::kReturnAddress;
+  constexpr uint8_t kOther = 0xff;
+  std::vector<uint8_t> slots;
+  if (machine.elf_machine == EM_X86_64) {
+    slots = {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, kPc};
+  } else if (machine.elf_machine == EM_386) {
+    slots = {kOther, kOther, kOther, kOther, 7, 6, 5, 4, 3, 2, 1, 0, kOther, kOther, kPc};
+  } else {
+    slots.push_back(kOther);
+    for (uint8_t number = 0; number <= kPc; ++number) slots.push_back(number);
+  }
+  Rule rule{
+      .kind = RuleKind::kExpressions, .is_signal_frame = true, .cfa = {{DW_OP_bregx, machine.sp}}};
+  for (const uint8_t target : slots) {
+    if (target != kOther) {
+      rule.recoveries.push_back(
+          {.target = target, .expression = {{DW_OP_bregx, machine.sp, offset}}});
+    }
+    offset += machine.word_size;
+  }
+  return rule;
+}
+
+std::optional<Rule> SignalReturnRule(const ElfFile& file, ElfAddr address) {
+  const auto is_in = [&](std::string_view code, uint64_t first_instruction_size) {
+    return HasCodeAt(file, Raw(address) + 1, code) || HasCodeAt(file, Raw(address), code) ||
+           HasCodeAt(file, Raw(address) - first_instruction_size, code);
+  };
+  // mov $SYS_rt_sigreturn, %rax; syscall. The stack holds a ucontext_t.
+  if (file.machine() == EM_X86_64 && is_in("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv, 7)) {
+    return SignalContextRule(kAmd64, 40);
+  }
+  // mov x8, #SYS_rt_sigreturn; svc #0. The stack holds a siginfo_t and a ucontext_t.
+  if (file.machine() == EM_AARCH64 && is_in("\x68\x11\x80\xd2\x01\0\0\xd4"sv, 4)) {
+    return SignalContextRule(kArm64, 128 + 176);
+  }
+  return std::nullopt;
+}
+
+std::optional<Rule> StubRule(const ElfFile& file, ElfAddr address) {
+  const Machine& machine = *MachineOf(file.machine());
+  for (const CodeSection& section : file.code_sections()) {
+    const uint64_t into = Raw(address) - Raw(section.address);
+    if (into >= section.size) continue;
+    if (section.name == ".init" || section.name == ".fini") {
+      if (into == 0) return EntryRule(machine);
+    } else if (section.name.starts_with(".plt") || section.name == ".iplt") {
+      if (IsAtPltEntry(file, section, into)) return EntryRule(machine);
+    }
+  }
+  return std::nullopt;
+}
+
+bool IsNearEntryPoint(const ElfFile& file, ElfAddr address) {
+  constexpr uint64_t kLongestStartRoutine = 96;
+  return file.entry() != ElfAddr{0} && Raw(address) - Raw(file.entry()) < kLongestStartRoutine;
+}
+
+bool FollowsCall(const ElfFile& file, ElfAddr return_address) {
+  const auto before = [&](size_t size) {
+    const Bytes code = file.BytesAt(ElfAddr{Raw(return_address) - size});
+    return code.size() >= size ? code.first(size) : Bytes();
+  };
+  if (file.machine() == EM_AARCH64) {
+    if (Raw(return_address) % 4 != 0 || before(4).empty()) return false;
+    const auto instruction = Load<uint32_t>(before(4).data());
+    // bl, or blr with or without authentication.
+    return (instruction & 0xfc000000) == 0x94000000 || (instruction & 0xfefff000) == 0xd63f0000;
+  }
+  if (const Bytes code = before(5); !code.empty() && code[0] == 0xe8) return true;
+  for (size_t size = 2; size <= 7; ++size) {
+    if (IndirectCallLength(before(size)) == size) return true;
+  }
+  return false;
+}
+
+}  // namespace unwindfs

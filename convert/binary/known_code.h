@@ -1,0 +1,32 @@
+// Rules for the few pieces of code that commonly lack CFI, or have CFI that is wrong, and whose
+// frames the ABI or the instructions themselves make certain. Nothing here guesses.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "convert/binary/elf_file.h"
+#include "convert/binary/rule.h"
+
+namespace unwindfs {
+
+// At a function's first instruction.
+Rule EntryRule(const Machine& machine);
+
+// For code that returns from a signal handler, with the interrupted registers at `sp + offset`,
+// laid out as the machine's struct sigcontext.
+Rule SignalContextRule(const Machine& machine, uint64_t offset);
+
+// In these, `address` is exact or else a return address minus 1.
+
+// The trampoline that a signal handler returns to.
+std::optional<Rule> SignalReturnRule(const ElfFile& file, ElfAddr address);
+// A PLT entry, or the first instruction of .init or .fini.
+std::optional<Rule> StubRule(const ElfFile& file, ElfAddr address);
+// Whether the address is in the first instructions that a new process runs.
+bool IsNearEntryPoint(const ElfFile& file, ElfAddr address);
+
+// Whether a call instruction may end just before this return address.
+bool FollowsCall(const ElfFile& file, ElfAddr return_address);
+
+}  // namespace unwindfs

@@ -1,0 +1,192 @@
+#include "convert/binary/locator.h"
+
+#include <zlib.h>
+
+#include "convert/binary/provenance.h"
+#include "convert/binary/regular_file.h"
+#include "convert/binary/search_paths.h"
+
+namespace unwindfs {
+namespace {
+
+constexpr std::string_view kVdsoPath = "[vdso]";
+
+std::unique_ptr<ElfFile> OpenElfAt(const std::string& path) {
+  const UniqueFd fd = OpenRegularFile(path);
+  return fd ? ElfFile::FromFd(fd.get(), path) : nullptr;
+}
+
+bool HasBuildId(int fd, const BuildId& id) {
+  const auto elf = ElfFile::FromFd(fd, "");
+  return elf && id.Matches(elf->build_id());
+}
+
+LocatedBinary Located(BinaryStatus status, std::unique_ptr<ElfFile> elf) {
+  BinaryVerdict verdict{.status = status, .build_id = elf->build_id(), .found_path = elf->path()};
+  return {.verdict = std::move(verdict), .elf = std::move(elf)};
+}
+
+LocatedBinary NotLocated(const SearchPaths& paths, const BuildId& id) {
+  const std::vector<std::string> originals = paths.Originals();
+  const bool is_occupied = !originals.empty() && OpenRegularFile(originals.front());
+  return {.verdict = {.status = is_occupied ? BinaryStatus::kChanged : BinaryStatus::kMissing,
+                      .build_id = id}};
+}
+
+}  // namespace
+
+bool IsJitDumpFile(const FileIdentity& identity) {
+  const std::string_view name =
+      std::string_view(identity.path).substr(identity.path.rfind('/') + 1);
+  return name.starts_with("jitted-") && name.ends_with(".so");
+}
+
+BinaryLocator::BinaryLocator(BinarySearch search, RecordingFacts facts, Host host)
+    : search_(std::move(search)), facts_(std::move(facts)), host_(std::move(host)) {}
+
+LocatedBinary BinaryLocator::Locate(const MappedFile& file) const {
+  const BuildId& id = file.identity.build_id;
+  switch (file.kind) {
+    case FileKind::kFile:
+      return TrustsRecordedId(file) ? LocateById(file, id) : LocateByInode(file);
+    case FileKind::kVdso:
+      return id.empty() ? LocateOwnVdso(file) : LocateById(file, id);
+    default:
+      return {.verdict = {.status = BinaryStatus::kNotNeeded, .build_id = id}};
+  }
+}
+
+LocatedBinary BinaryLocator::LocateAgain(const FileIdentity& identity, const BinaryVerdict& verdict,
+                                         uint32_t pid) const {
+  if (verdict.status == BinaryStatus::kNotNeeded) return {.verdict = verdict};
+  const MappedFile file{
+      .kind = identity.path == kVdsoPath ? FileKind::kVdso : FileKind::kFile,
+      .identity = identity,
+      .first_pid = pid,
+      // No bound on the time but the recording's end.
+      .first_time_ns = verdict.status == BinaryStatus::kVerified ? UINT64_MAX : 0};
+  if (verdict.build_id.empty()) {
+    return file.kind == FileKind::kVdso ? LocateOwnVdso(file) : LocateByInode(file);
+  }
+  LocatedBinary located = LocateById(file, verdict.build_id);
+  if (located.elf && verdict.status == BinaryStatus::kUnverified) {
+    located.verdict.status = BinaryStatus::kUnverified;
+  }
+  return located;
+}
+
+// The kernel puts an id in a mapping's record as it maps the file. perf fills its table when the
+// recording ends, from whatever is at each path by then.
+bool BinaryLocator::TrustsRecordedId(const MappedFile& file) const {
+  const BuildId& id = file.identity.build_id;
+  if (id.empty()) return false;
+  if (!file.build_id_from_table || IsJitDumpFile(file.identity)) return true;
+
+  const Provenance provenance(file, facts_, host_);
+  const SearchPaths paths(search_, file.identity.path, file.first_pid);
+  std::vector<std::string> witnesses = paths.Originals();
+  for (const std::string& entry : paths.CacheEntries(id)) {
+    // A file that is older than its directory is no copy, but a hard link to the file that perf
+    // read.
+    const auto cached_ns = BirthTimeOf(entry);
+    const auto born_ns = BirthTimeOf(entry + "/elf");
+    if (!cached_ns || !born_ns || *born_ns >= *cached_ns) continue;
+    if (file.path_is_reused || provenance.IsDuringRecording(*cached_ns)) {
+      witnesses.push_back(entry + "/elf");
+    }
+  }
+
+  bool is_doubted = file.path_is_reused;
+  for (const std::string& path : witnesses) {
+    const UniqueFd fd = OpenRegularFile(path);
+    const auto stamp = fd ? StampOf(fd.get()) : std::nullopt;
+    if (!stamp) continue;
+    const bool is_same_inode = provenance.IsSameInode(*stamp);
+    if (provenance.IsReplacement(*stamp)) {
+      if (!HasBuildId(fd.get(), id)) continue;
+      if (is_same_inode) return false;
+      is_doubted = true;
+    } else if (is_same_inode && HasBuildId(fd.get(), id)) {
+      return true;
+    }
+  }
+  return !is_doubted;
+}
+
+LocatedBinary BinaryLocator::LocateById(const MappedFile& file, const BuildId& id) const {
+  std::unique_ptr<ElfFile> best;
+  const auto is_final = [&](std::unique_ptr<ElfFile> elf) {
+    if (!elf || !id.Matches(elf->build_id()) || !elf->has_code()) return false;
+    const bool can_unwind = elf->has_eh_frame() || elf->has_debug_frame();
+    if (can_unwind || !best) best = std::move(elf);
+    return can_unwind;
+  };
+  const SearchPaths paths(search_, file.identity.path, file.first_pid);
+  bool done = file.kind == FileKind::kVdso &&
+              is_final(ElfFile::FromImage(OwnVdso(), std::string(kVdsoPath)));
+  for (const std::string& path : paths.Binaries(id)) done = done || is_final(OpenElfAt(path));
+  if (!done) is_final(Download(id, Artifact::kExecutable));
+
+  if (!best) return NotLocated(paths, id);
+  LocatedBinary located = Located(BinaryStatus::kVerified, std::move(best));
+  located.verdict.build_id = id;
+  return located;
+}
+
+LocatedBinary BinaryLocator::LocateByInode(const MappedFile& file) const {
+  const Provenance provenance(file, facts_, host_);
+  const SearchPaths paths(search_, file.identity.path, file.first_pid);
+  for (const std::string& path : paths.Originals()) {
+    const UniqueFd fd = OpenRegularFile(path);
+    const auto stamp = fd ? StampOf(fd.get()) : std::nullopt;
+    if (!stamp || !provenance.IsUnchanged(*stamp)) continue;
+    auto elf = ElfFile::FromFd(fd.get(), path);
+    if (elf && elf->has_code()) return Located(BinaryStatus::kVerified, std::move(elf));
+    // Code that a program maps from a file of its own making.
+    return {.verdict = {.status = BinaryStatus::kNotNeeded}};
+  }
+  if (auto elf = OpenElfAt(paths.Supplied()); elf && elf->has_code()) {
+    return Located(BinaryStatus::kUnverified, std::move(elf));
+  }
+  return NotLocated(paths, BuildId());
+}
+
+LocatedBinary BinaryLocator::LocateOwnVdso(const MappedFile& file) const {
+  if (Provenance(file, facts_, host_).IsSameBoot()) {
+    if (auto elf = ElfFile::FromImage(OwnVdso(), std::string(kVdsoPath))) {
+      return Located(BinaryStatus::kVerified, std::move(elf));
+    }
+  }
+  if (!search_.symfs.empty()) {
+    auto elf = OpenElfAt(search_.symfs + "/" + std::string(kVdsoPath));
+    if (elf && elf->has_code()) return Located(BinaryStatus::kUnverified, std::move(elf));
+  }
+  return {.verdict = {.status = BinaryStatus::kMissing}};
+}
+
+std::unique_ptr<ElfFile> BinaryLocator::FindDebugFile(const FileIdentity& identity,
+                                                      const ElfFile& binary, const Wanted& wanted,
+                                                      uint32_t pid) const {
+  const BuildId& id = binary.build_id();
+  const std::optional<DebugLink> link = binary.debug_link();
+  const auto fits = [&](const ElfFile& elf) {
+    if (elf.machine() != binary.machine()) return false;
+    if (!id.empty()) return id.Matches(elf.build_id()) && wanted(elf);
+    return link && crc32_z(0, elf.bytes().data(), elf.bytes().size()) == link->crc && wanted(elf);
+  };
+  const SearchPaths paths(search_, identity.path, pid);
+  for (const std::string& path : paths.DebugFiles(id, link ? link->name : "")) {
+    if (auto elf = OpenElfAt(path); elf && fits(*elf)) return elf;
+  }
+  auto elf = Download(id, Artifact::kDebugInfo);
+  return elf && fits(*elf) ? std::move(elf) : nullptr;
+}
+
+std::unique_ptr<ElfFile> BinaryLocator::Download(const BuildId& id, Artifact artifact) const {
+  if (!search_.download || id.empty()) return nullptr;
+  const std::lock_guard lock(download_mutex_);
+  const UniqueFd fd = search_.download(id, artifact);
+  return fd ? ElfFile::FromFd(fd.get(), "debuginfod:" + id.Hex()) : nullptr;
+}
+
+}  // namespace unwindfs

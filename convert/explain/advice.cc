@@ -1,0 +1,151 @@
+#include "convert/explain/advice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace unwindfs {
+namespace {
+
+constexpr uint32_t kLargestStackCopy = 65528;
+
+struct Finding {
+  uint64_t stacks = 0;
+  std::string text;  // Follows "N% of stacks".
+};
+
+std::string StackCopyFinding(uint32_t bytes) {
+  const std::string size =
+      bytes % 1024 == 0 ? fmt::format("{} KiB", bytes / 1024) : fmt::format("{}-byte", bytes);
+  if (bytes >= kLargestStackCopy) {
+    return fmt::format(
+        "outgrew the {} copy, which is the largest: build with -fno-omit-frame-pointer and record "
+        "with --call-graph fp",
+        size);
+  }
+  return fmt::format("outgrew the {} copy: record with --call-graph dwarf,{}", size,
+                     std::clamp(bytes * 4, 8192U, kLargestStackCopy));
+}
+
+std::string NoBinaryFinding(const LibraryReport& library) {
+  const std::string path = Printable(library.path);
+  if (library.status == BinaryStatus::kVerified || library.status == BinaryStatus::kUnverified) {
+    return fmt::format("stop in {}, whose binary is at hand only for another architecture", path);
+  }
+  if (library.kind == FileKind::kVdso) {
+    return "stop in the vdso of another kernel: record without -N and -z, and pass the recorder's "
+           "~/.debug as --buildid-dir";
+  }
+  const char* state = library.status == BinaryStatus::kChanged
+                          ? "which may have changed since it was recorded"
+                          : "which is missing or unreadable";
+  if (library.build_id.empty()) {
+    return fmt::format(
+        "stop in {}, {}: supply the original with --symfs, and next time record with "
+        "--buildid-mmap",
+        path, state);
+  }
+  return fmt::format(
+      "stop in {}, {}: supply build id {} with --buildid-dir, --symfs or --debuginfod", path, state,
+      library.build_id.Hex());
+}
+
+std::string NoUnwindInfoFinding(const LibraryReport& library) {
+  if (library.kind == FileKind::kAnonymous) {
+    return "stop in JIT code that keeps no frame pointer: run java with -XX:+PreserveFramePointer, "
+           "or another runtime with its like";
+  }
+  if (library.kind != FileKind::kFile) {
+    return fmt::format("stop in {}, code of the kernel's that has no unwind information",
+                       Printable(library.path));
+  }
+  return fmt::format(
+      "stop in code of {} that has no unwind information: install its debug file, or build it with "
+      "-fasynchronous-unwind-tables and give its assembly .cfi directives",
+      Printable(library.path));
+}
+
+std::vector<Finding> Findings(const Report& report) {
+  std::vector<Finding> findings = {
+      {report.stops[Stop::kStackCopyExhausted], StackCopyFinding(report.stack_copy_bytes)},
+      {report.stops[Stop::kUnsupportedArch],
+       fmt::format(
+           "keep only their leaf: of the tasks of a recording from {}, only x86-64, i386 and "
+           "aarch64 ones can be unwound; record with --call-graph fp",
+           report.arch.empty() ? "this machine" : Printable(report.arch))},
+      {report.stops[Stop::kLeftCode],
+       "lead outside all mapped code, and are cut there: if perf lost records, record with a "
+       "larger -m"},
+      {report.stops[Stop::kRecordFull],
+       "have more frames than a record holds, and lose the outermost"},
+  };
+  for (const LibraryReport& library : report.libraries) {
+    findings.push_back({library.stops[Stop::kNoBinary], NoBinaryFinding(library)});
+    findings.push_back({library.stops[Stop::kNoUnwindInfo], NoUnwindInfoFinding(library)});
+    findings.push_back({library.stops[Stop::kBadUnwindInfo],
+                        fmt::format("stop in {}, whose unwind information does not fit the stack: "
+                                    "check the .cfi directives of its assembly",
+                                    Printable(library.path))});
+  }
+  std::erase_if(findings, [](const Finding& finding) { return finding.stacks == 0; });
+  std::stable_sort(findings.begin(), findings.end(),
+                   [](const Finding& a, const Finding& b) { return a.stacks > b.stacks; });
+  return findings;
+}
+
+}  // namespace
+
+uint64_t StackCount(const Report& report) {
+  uint64_t count = 0;
+  for (const uint64_t stops : report.stops.counts) count += stops;
+  return count - report.stops[Stop::kNoUserStack];
+}
+
+std::string ShareText(uint64_t count, uint64_t total) {
+  if (count == 0) return "0%";
+  if (count >= total) return "100%";
+  const double percent = 100.0 * static_cast<double>(count) / static_cast<double>(total);
+  if (percent < 0.1) return "<0.1%";
+  if (percent >= 10 && percent < 99) return fmt::format("{:.0f}%", percent);
+  return fmt::format("{:.1f}%", std::min(percent, 99.9));
+}
+
+std::string Printable(std::string_view text) {
+  std::string printable(text);
+  for (char& c : printable) {
+    if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) c = '?';
+  }
+  return printable;
+}
+
+bool IsMissed(const LibraryReport& library) {
+  return library.stops[Stop::kNoBinary] > 0 &&
+         (library.status == BinaryStatus::kMissing || library.status == BinaryStatus::kChanged);
+}
+
+std::vector<std::string> Advice(const Report& report) {
+  std::vector<std::string> advice;
+  const uint64_t total = StackCount(report);
+  for (const Finding& finding : Findings(report)) {
+    advice.push_back(
+        fmt::format("{} of stacks {}", ShareText(finding.stacks, total), finding.text));
+  }
+  for (const LibraryReport& library : report.libraries) {
+    if (library.status != BinaryStatus::kUnverified) continue;
+    advice.push_back(
+        fmt::format("{} is unverified: it came from symfs, and the recording has no build id to "
+                    "check it against",
+                    Printable(library.path)));
+  }
+  if (std::any_of(report.libraries.begin(), report.libraries.end(), IsMissed)) {
+    advice.emplace_back(
+        "A cached recording keeps its short chains: once the binaries are at hand, run `unwindfs "
+        "cache forget` on it");
+  }
+  if (report.salvaged) {
+    advice.emplace_back("perf did not finish this recording, so it has no table of build ids");
+  }
+  return advice;
+}
+
+}  // namespace unwindfs

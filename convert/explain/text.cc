@@ -1,0 +1,101 @@
+// The report in words.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "convert/explain/advice.h"
+#include "convert/explain/explain.h"
+
+namespace unwindfs {
+namespace {
+
+constexpr size_t kListedLibraries = 5;
+
+std::string_view StopPhrase(Stop stop) {
+  constexpr std::array<std::string_view, kStopCount> kPhrases = {
+      "reached a root",           "outgrew the stack copy",  "binary not found",
+      "no unwind information",    "led outside mapped code", "unusable unwind information",
+      "unsupported architecture", "no user stack",           "too deep for a record"};
+  return kPhrases[static_cast<size_t>(stop)];
+}
+
+// Those in which chains stopped for this reason, most chains first.
+std::vector<const LibraryReport*> LibrariesBy(const Report& report, Stop stop) {
+  std::vector<const LibraryReport*> libraries;
+  for (const LibraryReport& library : report.libraries) {
+    if (library.stops[stop] > 0) libraries.push_back(&library);
+  }
+  std::stable_sort(libraries.begin(), libraries.end(), [stop](const auto* a, const auto* b) {
+    return a->stops[stop] > b->stops[stop];
+  });
+  return libraries;
+}
+
+std::string StopLines(const Report& report, Stop stop) {
+  const uint64_t count = report.stops[stop];
+  std::string text = fmt::format("{:>10} {:>6}  {}\n", count, ShareText(count, StackCount(report)),
+                                 StopPhrase(stop));
+  if (stop == Stop::kReachedRoot) return text;
+  const auto libraries = LibrariesBy(report, stop);
+  for (size_t index = 0; index < std::min(libraries.size(), kListedLibraries); ++index) {
+    text += fmt::format("{:>27}  {}\n", libraries[index]->stops[stop],
+                        Printable(libraries[index]->path));
+  }
+  if (libraries.size() > kListedLibraries) {
+    text += fmt::format("{:>27}  and {} more\n", "", libraries.size() - kListedLibraries);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string ExplainText(const Report& report) {
+  const uint64_t stacks = StackCount(report);
+  if (stacks == 0) {
+    return fmt::format(
+        "{} samples, none with a user stack to unwind.{}\n", report.samples,
+        report.stack_copy_bytes == 0 ? " `perf record --call-graph dwarf` copies stacks." : "");
+  }
+  std::string text =
+      fmt::format("{} samples, {} with a user stack. {} of those reach a root.\n", report.samples,
+                  stacks, ShareText(report.stops[Stop::kReachedRoot], stacks));
+  if (report.jit_frames > 0) {
+    text += fmt::format(
+        "{} of {} frames were found by following frame pointers in JIT code, which can skip a "
+        "caller.\n",
+        report.jit_frames, report.frames);
+  }
+  text += fmt::format("\n{:>10} {:>6}  {}\n", "Stacks", "Share", "How the chain ends, and where");
+  for (size_t index = 0; index < kStopCount; ++index) {
+    const auto stop = static_cast<Stop>(index);
+    if (stop != Stop::kNoUserStack && report.stops[stop] > 0) text += StopLines(report, stop);
+  }
+  const std::vector<std::string> advice = Advice(report);
+  if (!advice.empty()) text += "\n";
+  for (const std::string& line : advice) text += fmt::format("- {}\n", line);
+  return text;
+}
+
+std::string MissedBinariesWarning(const Report& report) {
+  auto libraries = LibrariesBy(report, Stop::kNoBinary);
+  std::erase_if(libraries, [](const LibraryReport* library) { return !IsMissed(*library); });
+  if (libraries.empty()) return "";
+  uint64_t stacks = 0;
+  std::string names;
+  for (size_t index = 0; index < libraries.size(); ++index) {
+    const LibraryReport& library = *libraries[index];
+    stacks += library.stops[Stop::kNoBinary];
+    if (index >= kListedLibraries) continue;
+    names += fmt::format("{}{} ({})", index > 0 ? ", " : "", Printable(library.path),
+                         library.status == BinaryStatus::kChanged ? "changed" : "missing");
+  }
+  if (libraries.size() > kListedLibraries) {
+    names += fmt::format(" and {} more", libraries.size() - kListedLibraries);
+  }
+  return fmt::format(
+      "{} of stacks are cut short for want of {}; `unwindfs explain` says what to do",
+      ShareText(stacks, StackCount(report)), names);
+}
+
+}  // namespace unwindfs

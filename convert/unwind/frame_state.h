@@ -1,0 +1,83 @@
+// The registers and stack of the frame that is being unwound. Most saved registers are never
+// needed, so a step only notes its rule; the notes are gone through when a register is asked for,
+// and only then is its word read from the stack.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "convert/base/bytes.h"
+#include "convert/binary/rule.h"
+#include "convert/unwind/register_layout.h"
+#include "convert/unwind/stop.h"
+
+namespace unwindfs {
+
+class FrameState {
+ public:
+  // Starts on a sample, and borrows the arguments. `values` has all that `layout` names, among them
+  // the program counter and the stack pointer.
+  void Reset(const RegisterLayout& layout, Words values, Bytes stack);
+
+  const Machine& machine() const { return *layout_->machine; }
+  std::span<const uint16_t> reads() const { return reads_; }
+
+  // Why the last function that gave nothing did so.
+  Stop failure() const { return failure_; }
+  std::nullopt_t Fail(Stop stop) {
+    failure_ = stop;
+    return std::nullopt;
+  }
+
+  std::optional<uint64_t> ReadWord(uint64_t address) {
+    const uint64_t offset = address - stack_start_;
+    if (offset >= readable_size_) [[unlikely]] {
+      return Fail(Stop::kStackCopyExhausted);
+    }
+    reads_.push_back(static_cast<uint16_t>(offset));
+    const uint8_t* at = stack_ + offset;
+    return is_64_bit_ ? Load<uint64_t>(at) : Load<uint32_t>(at);
+  }
+  bool IsInCopy(uint64_t address) const { return address - stack_start_ < readable_size_; }
+
+  std::optional<uint64_t> Register(uint64_t number);
+
+  // The caller's registers are where this rule, of kind kOffsets, saved them.
+  void NoteSaved(const Rule& rule, uint64_t cfa) { notes_.push_back({&rule, cfa}); }
+  void SetValue(unsigned number, uint64_t value);
+  void SetAddress(unsigned number, uint64_t address);
+  void Forget(uint32_t mask);
+
+  uint64_t pc = 0;
+  uint64_t sp = 0;
+  bool pc_is_exact = true;  // Otherwise it is a return address.
+  bool sp_is_exact = true;  // Otherwise the stack pointer is somewhere at or above `sp`.
+
+ private:
+  enum class Place : uint8_t { kSample, kValue, kStack };
+  struct Note {
+    const Rule* rule;
+    uint64_t cfa;
+  };
+
+  void ApplyNotes();
+
+  const RegisterLayout* layout_ = nullptr;
+  Words values_;
+  const uint8_t* stack_ = nullptr;
+  uint64_t stack_start_ = 0;
+  uint64_t readable_size_ = 0;  // A whole word can be read at each offset below this.
+  bool is_64_bit_ = true;
+  Stop failure_ = Stop::kBadUnwindInfo;
+
+  uint32_t known_mask_ = 0;
+  std::array<Place, kRegisterCount> places_{};
+  std::array<uint64_t, kRegisterCount> words_{};  // A value or an address, as its place says.
+  std::vector<Note> notes_;
+  std::vector<uint16_t> reads_;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,141 @@
+#include "convert/unwind/step.h"
+
+#include <array>
+#include <bit>
+
+#include "convert/binary/known_code.h"
+#include "convert/unwind/expression.h"
+
+namespace unwindfs {
+namespace {
+
+// GCC's CFI for a realigned stack finds each saved register through the frame pointer, even after
+// the epilogue has popped them all. Such a slot is outside the frame.
+bool IsStaleSlot(const Rule& rule, const Recovery& recovery, uint64_t address,
+                 const FrameState& frame, uint64_t cfa) {
+  if (rule.is_signal_frame || recovery.is_value || !frame.pc_is_exact) return false;
+  return address < frame.sp || (address >= cfa && recovery.expression.size() == 2 &&
+                                recovery.expression[1].operand == frame.machine().fp);
+}
+
+}  // namespace
+
+std::optional<uint64_t> CfaFromRegister(const Rule& rule, FrameState& frame) {
+  const Machine& machine = frame.machine();
+  if (rule.cfa_register != machine.sp) {
+    const std::optional<uint64_t> base = frame.Register(rule.cfa_register);
+    return base ? std::optional(*base + rule.cfa_offset) : std::nullopt;
+  }
+  // The stack pointer was lost in JIT code. If this function has a frame record, the frame pointer
+  // is the address of that, and the rule says how far it is from the CFA.
+  const bool has_record = (rule.saved_mask >> machine.fp & 1) != 0 &&
+                          rule.saved_offsets[machine.fp] + machine.word_size == rule.return_offset;
+  const auto record = has_record ? frame.Register(machine.fp) : frame.Fail(Stop::kBadUnwindInfo);
+  return record ? std::optional(*record - rule.saved_offsets[machine.fp]) : std::nullopt;
+}
+
+std::optional<uint64_t> StepByExpressions(const Rule& rule, FrameState& frame) {
+  const Machine& machine = frame.machine();
+  const std::optional<uint64_t> cfa = Evaluate(rule.cfa, frame, std::nullopt);
+  if (!cfa) return std::nullopt;
+
+  // Every expression sees this frame's registers, so none is changed until all are evaluated.
+  std::optional<uint64_t> return_address = frame.Fail(Stop::kBadUnwindInfo);
+  uint64_t sp = *cfa;
+  std::array<uint64_t, kRegisterCount> words;
+  uint32_t values = 0;
+  uint32_t addresses = 0;
+  uint32_t lost = 0;
+  for (const Recovery& recovery : rule.recoveries) {
+    std::optional<uint64_t> word = Evaluate(recovery.expression, frame, cfa);
+    if (recovery.target == Recovery::kReturnAddress || recovery.target == machine.sp) {
+      if (word && !recovery.is_value) word = frame.ReadWord(*word);
+      if (!word) return std::nullopt;
+      if (recovery.target == machine.sp) {
+        sp = *word;
+      } else {
+        return_address = word;
+      }
+    } else if (!word) {
+      lost |= 1U << recovery.target;
+    } else if (!IsStaleSlot(rule, recovery, *word, frame, *cfa)) {
+      words[recovery.target] = *word;
+      (recovery.is_value ? values : addresses) |= 1U << recovery.target;
+    }
+  }
+
+  // A signal handler may have a stack of its own. A function that was interrupted may have no
+  // frame; one that has made a call must have, and cannot still have its own return address at
+  // hand.
+  if (!rule.is_signal_frame) {
+    const bool moved_up = frame.pc_is_exact ? sp >= frame.sp : sp > frame.sp;
+    if (!moved_up) return frame.Fail(Stop::kBadUnwindInfo);
+  }
+  for (uint32_t left = values | addresses; left != 0; left &= left - 1) {
+    const int number = std::countr_zero(left);
+    if ((values >> number & 1) != 0) {
+      frame.SetValue(number, words[number]);
+    } else {
+      frame.SetAddress(number, words[number]);
+    }
+  }
+  if (machine.has_link_register() && !rule.is_signal_frame) lost |= 1U << machine.return_column;
+  frame.Forget(lost);
+  frame.sp = sp;
+  frame.sp_is_exact = true;
+  frame.pc_is_exact = rule.is_signal_frame;
+  return return_address;
+}
+
+std::optional<uint64_t> StepByFramePointer(FrameState& frame) {
+  // No compiler's frame is this large, so a pointer this far away is some other value.
+  constexpr uint64_t kMaxFrameSize = 1 << 20;
+  const Machine& machine = frame.machine();
+  const std::optional<uint64_t> record = frame.Register(machine.fp);
+  if (!record && frame.failure() == Stop::kStackCopyExhausted) return std::nullopt;
+  if (!record || *record % machine.word_size != 0 || *record - frame.sp > kMaxFrameSize) {
+    return frame.Fail(Stop::kNoUnwindInfo);
+  }
+  frame.Forget(UINT32_MAX);
+  frame.SetAddress(machine.fp, *record);
+  frame.sp = *record + 2 * uint64_t{machine.word_size};
+  // On aarch64 the record can be anywhere in its frame.
+  frame.sp_is_exact = !machine.has_link_register();
+  frame.pc_is_exact = false;
+  return frame.ReadWord(*record + machine.word_size);
+}
+
+std::optional<uint64_t> StepOutOfCompatVdso(FrameState& frame) {
+  const auto word = [&frame](uint64_t offset) { return frame.ReadWord(frame.sp + offset); };
+  if (frame.pc_is_exact) {
+    // __kernel_vsyscall pushes ecx, edx and ebp, and the kernel preserves the first two.
+    constexpr unsigned kEcx = 1;
+    constexpr unsigned kEdx = 2;
+    static const Rule in_system_call = [] {
+      Rule rule{.kind = RuleKind::kOffsets,
+                .cfa_register = kI386.sp,
+                .return_offset = -4,
+                .cfa_offset = 16,
+                .saved_mask = 1U << kI386.fp};
+      rule.saved_offsets[kI386.fp] = -16;
+      return rule;
+    }();
+    if (word(8) && word(8) == frame.Register(kEcx) && word(4) == frame.Register(kEdx)) {
+      return StepByOffsets(in_system_call, frame);
+    }
+  }
+  // An rt_sigframe points at its own siginfo_t and ucontext_t. Both kinds of frame have a
+  // sigcontext, with the selectors of 32-bit user code.
+  static const Rule plain_signal = SignalContextRule(kI386, 4);
+  static const Rule rt_signal = SignalContextRule(kI386, 160);
+  const bool is_rt = word(4) == frame.sp + 12 && word(8) == frame.sp + 140;
+  const uint64_t context = is_rt ? 160 : 4;
+  const uint64_t cs = word(context + 60).value_or(0) & 0xffff;
+  const uint64_t ss = word(context + 72).value_or(0) & 0xffff;
+  const bool has_context = ((cs == 0x23 && ss == 0x2b) || (cs == 0x73 && ss == 0x7b)) &&
+                           word(context + 28) == word(context + 68);
+  if (!has_context) return frame.Fail(Stop::kNoBinary);
+  return StepByExpressions(is_rt ? rt_signal : plain_signal, frame);
+}
+
+}  // namespace unwindfs
