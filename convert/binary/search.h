@@ -22,6 +22,9 @@ struct BinarySearch {
   // Downloads from debuginfod, or gives no descriptor. Unset unless the user asked for it. Called
   // by one thread at a time.
   std::function<UniqueFd(const BuildId&, Artifact)> download;
+  // Opens a running process's root directory, or gives no descriptor. It is for a sandbox that bars
+  // the way through /proc/PID/root, which is taken when this is unset. Any thread may call it.
+  std::function<UniqueFd(uint32_t pid)> open_process_root;
 };
 
 // Evidence of when and where a recording was made.

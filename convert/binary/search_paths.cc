@@ -17,7 +17,12 @@ SearchPaths::SearchPaths(const BinarySearch& search, std::string_view recorded_p
   constexpr std::string_view kDeleted = " (deleted)";
   if (recorded_path.ends_with(kDeleted)) recorded_path.remove_suffix(kDeleted.size());
   if (recorded_path.starts_with('/')) path_ = recorded_path;
-  if (pid != 0 && pid != UINT32_MAX) process_ = fmt::format("/proc/{}", pid);
+  if (pid != 0 && pid != UINT32_MAX && !path_.empty()) {
+    process_ = fmt::format("/proc/{}", pid);
+    if (search.open_process_root) process_root_fd_ = search.open_process_root(pid);
+    process_root_ = process_root_fd_ ? fmt::format("/proc/self/fd/{}", process_root_fd_.get())
+                                     : process_ + "/root";
+  }
 
   if (!search.owner_home.empty()) caches_.push_back(search.owner_home + "/.debug");
   if (!search.buildid_dir.empty()) caches_.push_back(search.buildid_dir);
@@ -26,14 +31,14 @@ SearchPaths::SearchPaths(const BinarySearch& search, std::string_view recorded_p
     roots_.push_back(symfs_);
   }
   roots_.emplace_back();
-  if (!process_.empty()) roots_.push_back(process_ + "/root");
+  if (!process_.empty()) roots_.push_back(process_root_);
 }
 
 std::vector<std::string> SearchPaths::Originals() const {
   if (path_.empty()) return {};
   if (process_.empty()) return {path_};
   // The last leads to the program even after it has been deleted.
-  return {path_, process_ + "/root" + path_, process_ + "/exe"};
+  return {path_, process_root_ + path_, process_ + "/exe"};
 }
 
 std::string SearchPaths::Supplied() const {

@@ -1,4 +1,4 @@
-// The paths at which a binary or its debug file may be, best first. Nothing here touches a file.
+// The paths at which a binary or its debug file may be, best first.
 #pragma once
 
 #include <cstdint>
@@ -31,6 +31,8 @@ class SearchPaths {
   std::string path_;  // Empty unless it is absolute.
   bool is_vdso_;
   std::string symfs_;
+  UniqueFd process_root_fd_;
+  std::string process_root_;
   std::string process_;              // "/proc/PID"
   std::vector<std::string> caches_;  // Laid out like ~/.debug.
   std::vector<std::string> roots_;   // Laid out like /.
