@@ -8,6 +8,8 @@
 namespace unwindfs {
 
 inline constexpr std::string_view kPerfMagic = "PERFILE2";
+inline constexpr std::string_view kSwappedPerfMagic = "2ELIFREP";
+inline constexpr std::string_view kOldPerfMagic = "PERFFILE";
 inline constexpr uint64_t kFileHeaderSize = 104;
 inline constexpr uint64_t kPipeHeaderSize = 16;
 inline constexpr uint64_t kRecordHeaderSize = 8;  // u32 type, u16 misc, u16 size
@@ -62,6 +64,9 @@ enum class RecordType : uint32_t {
 };
 
 constexpr bool IsKernelRecord(RecordType type) { return type < RecordType::kAttr; }
+constexpr bool IsKnownKernelRecord(RecordType type) {
+  return type >= RecordType::kMmap && type <= RecordType::kCallchainDeferred;
+}
 
 enum class Feature : uint32_t {
   kTracingData = 1,

@@ -46,6 +46,8 @@ struct Metadata {
   std::map<Feature, Blob> tables;
   // Features that the recording has, and that were not read.
   std::vector<Feature> unread;
+  // Of the bytes that the fields above came from. It is part of a stored Digest.
+  uint64_t checksum = 0;
 
   std::string_view Text(Feature feature) const {
     const auto found = texts.find(feature);

@@ -26,9 +26,10 @@ struct Progress {
 
 // What reading found out. Complete once the last batch has been read.
 struct ReadSummary {
-  bool salvaged = false;      // Its recorder was killed, or is still running.
-  uint64_t late_records = 0;  // Older than a record that had already been delivered.
-  uint64_t trace_bytes = 0;   // Hardware trace data, which is skipped.
+  bool salvaged = false;        // Its recorder was killed, or is still running.
+  uint64_t late_records = 0;    // Older than a record that had already been delivered.
+  uint64_t trace_bytes = 0;     // Hardware trace data, which is skipped.
+  uint64_t orphan_records = 0;  // Skipped, because their id is that of no event.
 };
 
 class Recording {

@@ -39,6 +39,7 @@ struct Sample : SampleId {
   Words branches;  // From, to and flags for each.
   Words branch_counters;
   Registers user_regs;
+  Bytes stack_area;
   Bytes stack;  // From the stack pointer up; without the stale bytes past dyn_size.
   uint64_t weight = 0;
   uint64_t data_src = 0;
@@ -49,6 +50,7 @@ struct Sample : SampleId {
   uint64_t data_page_size = 0;
   uint64_t code_page_size = 0;
   Bytes aux;
+  Bytes padding;  // What follows the last field.
 };
 
 Result<> ParseSample(const Record& record, const Attr& attr, Sample& sample);

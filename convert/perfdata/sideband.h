@@ -54,6 +54,12 @@ struct Task {
   uint32_t ptid = 0;
   uint64_t time_ns = 0;
   SampleId id;
+
+  // Not so for a thread, nor for the FORK that perf makes up for a process it finds running.
+  bool StartsProcess() const {
+    return type == RecordType::kFork && pid != ppid && (misc & kMiscForkExec) == 0 &&
+           (time_ns != 0 || id.time_ns != 0);
+  }
 };
 
 // Code that the kernel made at run time, such as a BPF program.

@@ -8,17 +8,13 @@
 #include "convert/binary/search.h"
 #include "convert/perfdata/recording.h"
 #include "convert/perfdata/recording_files.h"
+#include "convert/perfdata/view_writer.h"
 #include "convert/pipeline/report.h"
 #include "convert/pipeline/unwinding.h"
 #include "convert/sanitize/origins.h"
 #include "convert/sanitize/policy.h"
 
 namespace unwindfs {
-
-enum class OutputMode {
-  kFile,  // The output is an empty file that can seek.
-  kPipe,
-};
 
 struct ConvertOptions {
   ViewOptions view;

@@ -11,6 +11,11 @@
 
 namespace unwindfs {
 
+// Stops at the top of the address space rather than wrap around.
+constexpr RuntimeAddr EndOf(uint64_t start, uint64_t length) {
+  return RuntimeAddr{start + std::min(length, UINT64_MAX - start)};
+}
+
 struct Mapping {
   RuntimeAddr start{};
   RuntimeAddr end{};

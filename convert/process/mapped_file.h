@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "convert/base/build_id.h"
 
@@ -21,12 +22,14 @@ struct FileIdentity {
   auto operator<=>(const FileIdentity&) const = default;
 };
 
+inline constexpr std::string_view kKernelPath = "[kernel.kallsyms]";
+
 enum class FileKind {
   kFile,
   kAnonymous,  // Memory without a file, where JIT compilers put their code.
   kVdso,
   kSpecial,  // [vsyscall], [uprobes] and the like.
-  kKernel,   // The path is "[kernel.kallsyms]".
+  kKernel,   // The path is kKernelPath.
   kKernelModule,
   kKernelSymbol,  // From a KSYMBOL record; the path is the symbol's name.
 };

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "convert/base/result.h"
@@ -33,6 +34,8 @@ class ProcessTable {
   // The kernel, its modules and its run-time code. Here the offset of an address in the kernel
   // itself counts from the symbol that its mapping names, usually _text.
   const Snapshot& Kernel() const;
+  // The mapping that the last Apply made, if it made one.
+  std::optional<Mapping> TakeNewMapping();
 
  private:
   class State;

@@ -1,0 +1,76 @@
+#include "convert/perfdata/tail_records.h"
+
+#include <algorithm>
+#include <map>
+
+#include "convert/perfdata/sideband.h"
+
+namespace unwindfs {
+namespace {
+
+// At that time, these addresses of a process came to mean something else.
+struct Change {
+  uint64_t time_ns = 0;
+  uint64_t start = 0;
+  uint64_t length = UINT64_MAX;
+
+  bool Overlaps(const Mmap& mmap) const {
+    return start <= mmap.start ? mmap.start - start < length : start - mmap.start < mmap.length;
+  }
+};
+using ChangesByPid = std::map<uint32_t, std::vector<Change>>;
+
+bool IsMmap(const Record& record) {
+  return record.type == RecordType::kMmap || record.type == RecordType::kMmap2;
+}
+
+Result<> NoteChange(const Record& record, const Attr& attr, ChangesByPid& changes) {
+  if (IsMmap(record)) {
+    const Mmap mmap = TRY(ParseMmap(record, attr));
+    changes[mmap.pid].push_back({record.time_ns, mmap.start, mmap.length});
+  } else if (record.type == RecordType::kComm) {
+    const Comm comm = TRY(ParseComm(record, attr));
+    if (comm.exec()) changes[comm.pid].push_back({record.time_ns});
+  } else if (record.type == RecordType::kFork) {
+    const Task task = TRY(ParseTask(record, attr));
+    if (task.pid == task.tid) changes[task.pid].push_back({record.time_ns});
+  }
+  return {};
+}
+
+}  // namespace
+
+bool IsUntimedDescription(const Record& record) {
+  return record.time_ns == 0 &&
+         (IsMmap(record) || record.type == RecordType::kComm || record.type == RecordType::kFork ||
+          record.type == RecordType::kKsymbol);
+}
+
+Result<std::vector<TailRecord>> FindTailRecords(Container container, const EventTable& events) {
+  const auto attr_of = [&](const Record& record) -> const Attr& {
+    return container.metadata.events[record.event].attr;
+  };
+  std::vector<TailRecord> tail;
+  ChangesByPid changes;
+  RecordStream& stream = container.streams.front();
+  bool after_sample = false;
+  for (Record record; TRY(stream.Next(record));) {
+    if (!IsKnownKernelRecord(record.type) || !TRY(events.Identify(record))) continue;
+    after_sample |= record.type == RecordType::kSample;
+    if (record.time_ns != 0) TRY(NoteChange(record, attr_of(record), changes));
+    if (after_sample && IsUntimedDescription(record)) tail.push_back({record, stream.block()});
+  }
+  for (TailRecord& found : tail) {
+    if (!IsMmap(found.record)) continue;
+    const Mmap mmap = TRY(ParseMmap(found.record, attr_of(found.record)));
+    for (const Change& change : changes[mmap.pid]) {
+      // One later, so that it sorts after the change.
+      if (change.Overlaps(mmap)) {
+        found.record.time_ns = std::max(found.record.time_ns, change.time_ns + 1);
+      }
+    }
+  }
+  return tail;
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,60 @@
+#include "convert/process/data_maps.h"
+
+#include "convert/perfdata/limits.h"
+#include "convert/process/address_space.h"
+
+namespace unwindfs {
+
+Result<> DataMaps::Apply(const Mmap& mmap) {
+  const uint64_t end = Raw(EndOf(mmap.start, mmap.length));
+  if (CpuModeOf(mmap.misc) == CpuMode::kKernel || end == mmap.start) return {};
+  std::map<uint64_t, Piece>& pieces = processes_[mmap.pid].pieces;
+  auto next = pieces.upper_bound(mmap.start);
+  if (next != pieces.end() && next->second.start < mmap.start) {
+    pieces.emplace_hint(next, mmap.start, next->second);
+  }
+  while (next != pieces.end() && next->first <= end) next = pieces.erase(next);
+  if (next != pieces.end()) next->second.start = std::max(next->second.start, end);
+  if (mmap.executable()) return {};
+
+  auto saved = std::make_shared<Saved>(Saved{mmap, std::make_shared<std::string>(mmap.path)});
+  saved->mmap.path = *saved->path;
+  pieces.emplace_hint(next, end, Piece{.start = mmap.start, .saved = std::move(saved)});
+  return kMappingLimit.Check(pieces.size());
+}
+
+void DataMaps::Apply(const Comm& comm) {
+  if (const auto process = processes_.find(comm.pid); comm.exec() && process != processes_.end()) {
+    process->second.pieces.clear();
+  }
+}
+
+void DataMaps::Apply(const Task& task) {
+  if (task.StartsProcess()) {
+    const auto parent = processes_.find(task.ppid);
+    Process child;
+    if (parent != processes_.end()) child.pieces = parent->second.pieces;
+    processes_[task.pid] = std::move(child);
+  } else if (task.type == RecordType::kFork) {
+    if (task.pid != task.tid) ++processes_[task.pid].threads;
+  } else if (const auto process = processes_.find(task.pid); process != processes_.end()) {
+    if (--process->second.threads <= 0) processes_.erase(process);
+  }
+}
+
+std::optional<DataMaps::Saved> DataMaps::Reveal(uint32_t pid, uint64_t address) {
+  const auto process = processes_.find(pid);
+  if (process == processes_.end()) return std::nullopt;
+  const auto found = process->second.pieces.upper_bound(address);
+  if (found == process->second.pieces.end()) return std::nullopt;
+  auto& [end, piece] = *found;
+  if (address < piece.start || piece.is_revealed) return std::nullopt;
+  piece.is_revealed = true;
+  Saved saved = *piece.saved;
+  saved.mmap.pgoff += piece.start - saved.mmap.start;
+  saved.mmap.start = piece.start;
+  saved.mmap.length = end - piece.start;
+  return saved;
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,47 @@
+// Follows the mappings that are not executable. Their names tell which files a program had open,
+// so a view shows one only when a sample's data address falls in it.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "convert/base/result.h"
+#include "convert/perfdata/sideband.h"
+
+namespace unwindfs {
+
+class DataMaps {
+ public:
+  // A record that owns its path.
+  struct Saved {
+    Mmap mmap;
+    std::shared_ptr<const std::string> path;
+  };
+
+  Result<> Apply(const Mmap& mmap);
+  void Apply(const Comm& comm);
+  void Apply(const Task& task);
+
+  // What is left of the mapping around the address, the first time that it is asked for.
+  std::optional<Saved> Reveal(uint32_t pid, uint64_t address);
+
+ private:
+  struct Piece {
+    uint64_t start = 0;
+    std::shared_ptr<const Saved> saved;
+    bool is_revealed = false;
+  };
+  struct Process {
+    std::map<uint64_t, Piece> pieces;  // By where they end.
+    int64_t threads = 1;
+  };
+
+  absl::flat_hash_map<uint32_t, Process> processes_;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,99 @@
+#include "convert/process/file_table.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "convert/perfdata/limits.h"
+
+namespace unwindfs {
+namespace {
+
+bool IsAnonymousMemory(const Mmap& mmap) {
+  const std::string_view path = mmap.path;
+  return path.empty() || path == "//anon" || path == "[heap]" || path.starts_with("[stack") ||
+         path.starts_with("[anon") || path.starts_with("/dev/zero") ||
+         path.starts_with("/anon_hugepage") || path.starts_with("/SYSV") ||
+         (path.starts_with("/tmp/perf-") && path.ends_with(".map"));
+}
+
+// All but the path.
+auto Fields(const FileIdentity& file) {
+  return std::tie(file.build_id, file.major, file.minor, file.inode, file.generation);
+}
+
+}  // namespace
+
+FileKind KindOf(const Mmap& mmap) {
+  if (CpuModeOf(mmap.misc) == CpuMode::kKernel) {
+    if (mmap.path.starts_with(kKernelPath)) return FileKind::kKernel;
+    return mmap.path.starts_with('/') || mmap.path.starts_with('[') ? FileKind::kKernelModule
+                                                                    : FileKind::kKernelSymbol;
+  }
+  if (IsAnonymousMemory(mmap)) return FileKind::kAnonymous;
+  if (mmap.path.starts_with("[vdso")) return FileKind::kVdso;
+  return mmap.path.starts_with('[') ? FileKind::kSpecial : FileKind::kFile;
+}
+
+bool FileTable::AddBuildId(const BuildIdEntry& entry) {
+  if (entry.id.empty() || (entry.mode != CpuMode::kUser && entry.mode != CpuMode::kKernel)) {
+    return false;
+  }
+  // The kernel is listed under the path of its vmlinux, when perf has found one.
+  const bool is_kernel = entry.mode == CpuMode::kKernel && !entry.path.starts_with('[') &&
+                         entry.path.find(".ko") == std::string::npos;
+  Path& path = paths_[is_kernel ? std::string(kKernelPath) : entry.path];
+  if (!path.table_id.empty()) {
+    path.has_conflicting_ids |= !path.table_id.Matches(entry.id);
+    return false;
+  }
+  path.table_id = entry.id;
+  return !path.files.empty();
+}
+
+const MappedFile* FileTable::WithBuildId(const MappedFile& file) {
+  return file.identity.build_id.empty() ? Intern(file.identity.path, file) : &file;
+}
+
+Result<const MappedFile*> FileTable::Intern(const Mmap& mmap) {
+  TRY(kMappedFileLimit.Check(files_.size() + 1));
+  MappedFile file{.kind = KindOf(mmap), .first_pid = mmap.pid, .first_time_ns = mmap.id.time_ns};
+  if (file.kind != FileKind::kAnonymous) {
+    file.identity = {.build_id = mmap.build_id,
+                     .major = mmap.major,
+                     .minor = mmap.minor,
+                     .inode = mmap.inode,
+                     .generation = mmap.generation};
+  }
+  return Intern(file.kind == FileKind::kKernel ? kKernelPath : mmap.path, std::move(file));
+}
+
+Result<const MappedFile*> FileTable::Intern(const Ksymbol& symbol) {
+  TRY(kMappedFileLimit.Check(files_.size() + 1));
+  return Intern(
+      symbol.name,
+      {.kind = FileKind::kKernelSymbol, .first_pid = kNoPid, .first_time_ns = symbol.id.time_ns});
+}
+
+const MappedFile* FileTable::Intern(std::string_view path, MappedFile file) {
+  Path& known = paths_[absl::string_view(path.data(), path.size())];
+  if (file.identity.build_id.empty() && !known.table_id.empty()) {
+    file.identity.build_id = known.table_id;
+    file.build_id_from_table = true;
+  }
+  file.path_is_reused = known.has_conflicting_ids;
+  // From the end, since a path that is reused many times is most likely its latest file.
+  for (size_t i = known.files.size(); i-- > 0;) {
+    const MappedFile* other = known.files[i];
+    if (other->kind == file.kind && Fields(other->identity) == Fields(file.identity)) return other;
+    const FileIdentity& a = other->identity;
+    const FileIdentity& b = file.identity;
+    // perf reads no generation from /proc, so a missing one is no difference.
+    file.path_is_reused |= a.inode != b.inode || a.major != b.major || a.minor != b.minor ||
+                           (a.generation != 0 && b.generation != 0 && a.generation != b.generation);
+  }
+  file.index = static_cast<uint32_t>(files_.size());
+  file.identity.path = std::string(path);
+  return known.files.emplace_back(&files_.emplace_back(std::move(file)));
+}
+
+}  // namespace unwindfs

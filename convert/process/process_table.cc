@@ -1,0 +1,156 @@
+#include "convert/process/process_table.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <utility>
+
+#include "convert/perfdata/limits.h"
+#include "convert/process/file_table.h"
+
+namespace unwindfs {
+namespace {
+
+// An address space that is copied when it has to change after someone has taken a snapshot.
+class SharedSpace {
+ public:
+  const Snapshot& Share() const {
+    own_ = nullptr;
+    return space_;
+  }
+  const AddressSpace& Peek() const { return *space_; }
+  AddressSpace& Edit() {
+    if (own_ == nullptr) {
+      auto copy = std::make_shared<AddressSpace>(*space_);
+      own_ = copy.get();
+      space_ = std::move(copy);
+    }
+    return *own_;
+  }
+  void Reset(Snapshot space) {
+    space_ = std::move(space);
+    own_ = nullptr;
+  }
+
+ private:
+  Snapshot space_ = std::make_shared<AddressSpace>();
+  mutable AddressSpace* own_ = nullptr;  // Null once shared.
+};
+
+}  // namespace
+
+class ProcessTable::State {
+ public:
+  explicit State(std::span<const BuildIdEntry> build_ids) {
+    for (const BuildIdEntry& entry : build_ids) files.AddBuildId(entry);
+  }
+
+  Result<> Map(SharedSpace& space, Mapping mapping) {
+    mapping.serial = next_serial++;
+    space.Edit().Map(mapping);
+    new_mapping = mapping;
+    return kMappingLimit.Check(space.Peek().mappings().size());
+  }
+
+  Result<> MapKernel(const Mmap& mmap) {
+    Mapping mapping{.start = RuntimeAddr{mmap.start},
+                    .end = EndOf(mmap.start, mmap.length),
+                    .file = TRY(files.Intern(mmap))};
+    if (mapping.file->kind == FileKind::kKernel) {
+      // Old versions of perf start the kernel's mapping at 0.
+      mapping.start = std::max(mapping.start, RuntimeAddr{mmap.pgoff});
+      mapping.offset = FileOffset{mmap.pgoff == 0 ? 0 : Raw(mapping.start) - mmap.pgoff};
+    }
+    return Map(kernel, mapping);
+  }
+
+  void Unmap(const Mmap& mmap) {
+    const auto process = processes.find(mmap.pid);
+    const RuntimeAddr start{mmap.start};
+    const RuntimeAddr end = EndOf(mmap.start, mmap.length);
+    if (process == processes.end() || !process->second.Peek().Overlaps(start, end)) return;
+    // A JIT makes its code writable for a moment, while frames on the stack still return into it.
+    const Mapping* replaced = process->second.Peek().Find(start);
+    if (replaced != nullptr && end <= replaced->end &&
+        replaced->file->kind == FileKind::kAnonymous && KindOf(mmap) == FileKind::kAnonymous) {
+      return;
+    }
+    process->second.Edit().Unmap(start, end);
+  }
+
+  FileTable files;
+  // A process stays after its EXIT, because samples of its last moments follow that record.
+  absl::flat_hash_map<uint32_t, SharedSpace> processes;
+  SharedSpace kernel;
+  const Snapshot nothing = std::make_shared<AddressSpace>();
+  uint32_t next_serial = 0;
+  std::optional<Mapping> new_mapping;
+};
+
+ProcessTable::ProcessTable(std::span<const BuildIdEntry> build_ids)
+    : state_(std::make_unique<State>(build_ids)) {}
+
+ProcessTable::~ProcessTable() = default;
+
+Result<> ProcessTable::Apply(const Mmap& mmap) {
+  const CpuMode mode = CpuModeOf(mmap.misc);
+  if (mode == CpuMode::kGuestKernel || mode == CpuMode::kGuestUser) return {};
+  if (mode == CpuMode::kKernel) return state_->MapKernel(mmap);
+  if (!mmap.executable()) {
+    state_->Unmap(mmap);
+    return {};
+  }
+  const MappedFile* file = TRY(state_->files.Intern(mmap));
+  // For memory without a file, the kernel reports the address again.
+  const uint64_t offset = file->kind == FileKind::kVdso ? 0 : mmap.pgoff;
+  return state_->Map(state_->processes[mmap.pid], {.start = RuntimeAddr{mmap.start},
+                                                   .end = EndOf(mmap.start, mmap.length),
+                                                   .offset = FileOffset{offset},
+                                                   .file = file});
+}
+
+Result<> ProcessTable::Apply(const Ksymbol& symbol) {
+  const RuntimeAddr start{symbol.start};
+  const RuntimeAddr end = EndOf(symbol.start, symbol.length);
+  if (symbol.unregisters()) {
+    state_->kernel.Edit().Unmap(start, end);
+    return {};
+  }
+  return state_->Map(state_->kernel,
+                     {.start = start, .end = end, .file = TRY(state_->files.Intern(symbol))});
+}
+
+void ProcessTable::Apply(const Comm& comm) {
+  if (comm.exec()) state_->processes.erase(comm.pid);
+}
+
+void ProcessTable::Apply(const Task& task) {
+  if (!task.StartsProcess()) return;
+  Snapshot inherited = Code(task.ppid);
+  state_->processes[task.pid].Reset(std::move(inherited));
+}
+
+void ProcessTable::Apply(const BuildIdEntry& entry) {
+  if (!state_->files.AddBuildId(entry)) return;
+  const auto update = [this](SharedSpace& space) {
+    for (size_t i = 0; i < space.Peek().mappings().size(); ++i) {
+      Mapping mapping = space.Peek().mappings()[i];
+      const MappedFile* file = state_->files.WithBuildId(*mapping.file);
+      if (std::exchange(mapping.file, file) != file) space.Edit().Map(mapping);
+    }
+  };
+  update(state_->kernel);
+  for (auto& [pid, space] : state_->processes) update(space);
+}
+
+const Snapshot& ProcessTable::Code(uint32_t pid) const {
+  const auto process = state_->processes.find(pid);
+  return process == state_->processes.end() ? state_->nothing : process->second.Share();
+}
+
+const Snapshot& ProcessTable::Kernel() const { return state_->kernel.Share(); }
+
+std::optional<Mapping> ProcessTable::TakeNewMapping() {
+  return std::exchange(state_->new_mapping, std::nullopt);
+}
+
+}  // namespace unwindfs
