@@ -1,0 +1,94 @@
+// Puts the daemon together, runs it, and takes it apart in the right order.
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include <optional>
+
+#include "convert/base/log.h"
+#include "fs/commands.h"
+#include "fs/daemon/detach.h"
+#include "fs/daemon/preflight.h"
+#include "fs/daemon/service_log.h"
+#include "fs/daemon/session.h"
+#include "fs/upkeep/finisher.h"
+#include "fs/upkeep/janitor.h"
+#include "fs/upkeep/periodic.h"
+
+namespace unwindfs {
+namespace {
+
+// Each open view takes a descriptor.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Said now, while the user is still looking.
+void WarnOfUnreadableFiles(const Source& source) {
+  if (geteuid() == 0) return;
+  const Result<SourceListing> top = source.List("");
+  if (!top || top->unreadable.empty()) return;
+  const size_t others = top->unreadable.size() - 1;
+  Log(LogLevel::kWarning, "{}{}", UnreadableWarning(top->unreadable.front()),
+      others > 0 ? fmt::format(" (and {} more)", others) : "");
+}
+
+// Making the summary takes the daemon's main locks, so a deadlock silences the watchdog.
+Duration ReportToSystemd(const StatusBoard& status, ViewTree& tree) {
+  tree.Tick();
+  sd_notify(0, fmt::format("WATCHDOG=1\nSTATUS={}", status.Summary()).c_str());
+  constexpr Duration kUsual = std::chrono::seconds(2);
+  uint64_t watchdog_us = 0;
+  if (sd_watchdog_enabled(0, &watchdog_us) <= 0) return kUsual;
+  return std::min<Duration>(kUsual, std::chrono::microseconds(watchdog_us / 3));
+}
+
+Result<> ServeMount(const Config& config, const OnReady& on_ready) {
+  HoldStopSignals();
+  RaiseDescriptorLimit();
+  const std::unique_ptr<Cache> cache = TRY(Cache::Open(config.cache_dir, config.cache_bytes));
+  if (!config.archive_dir.empty()) TRY(Archive(config).Prepare());
+  const Source source(config.source, config.cache_dir);
+  WarnOfUnreadableFiles(source);
+
+  Views views(config, source, *cache);
+  ViewTree tree(config, source, views);
+  std::optional<Finisher> finisher;
+  const StatusBoard status(config, source, *cache, views,
+                           [&] { return finisher ? finisher->backlog() : 0; });
+  Filesystem filesystem{.tree = tree, .status = status};
+  Session session = TRY(Session::Mount(config, filesystem));
+  if (chdir("/") != 0) return FailErrno("cannot leave the working directory");
+  on_ready();
+  Log(LogLevel::kInfo, "serving {} at {}", config.source, config.mountpoint);
+
+  if (!config.archive_dir.empty()) {
+    views.OnConverted([&](const std::string& path) { finisher->Offer(path); });
+  }
+  if (config.eager || !config.archive_dir.empty()) finisher.emplace(config, source, views);
+  Janitor janitor(source, *cache);
+  const Periodic cleaning([&] { return janitor.Run(); });
+  const Periodic reporting([&] { return ReportToSystemd(status, tree); });
+
+  sd_notify(0, "READY=1");
+  Result<> served = session.Serve();
+  sd_notify(0, "STOPPING=1");
+  views.Stop();  // Answers the readers who wait, while there is a session to do it with.
+  if (const Result<> saved = cache->Maintain(); !saved) {
+    Log(LogLevel::kWarning, "cannot maintain the cache: {}", saved.error().message);
+  }
+  return served;
+}
+
+}  // namespace
+
+Result<> RunMount(const Config& config) {
+  StartServiceLog();
+  const Config checked = TRY(Preflight(config));
+  if (config.foreground) return ServeMount(checked, [] {});
+  return RunDetached([&](const OnReady& on_ready) { return ServeMount(checked, on_ready); });
+}
+
+}  // namespace unwindfs

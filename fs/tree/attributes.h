@@ -1,0 +1,21 @@
+// What stat shows for a node.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "fs/config.h"
+#include "fs/tree/node_table.h"
+
+namespace unwindfs {
+
+struct Attributes {
+  struct stat status {};
+  bool settled = false;  // They will never change, so the kernel may keep them.
+};
+
+// A provisional node shows an estimate of its size.
+Attributes AttributesOf(const Node& node, const Config& config);
+
+mode_t FileTypeOf(Role role);
+
+}  // namespace unwindfs

@@ -1,0 +1,99 @@
+#include "fs/tree/caller.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <csignal>
+#include <string>
+#include <string_view>
+
+#include "convert/base/file_io.h"
+
+namespace unwindfs {
+namespace {
+
+// Empty when the process is hidden or gone.
+std::string ReadProcFile(pid_t pid, std::string_view name) {
+  constexpr size_t kMaxBytes = 1 << 20;  // Room for the kernel's limit of 65,536 groups.
+  const UniqueFd fd(open(fmt::format("/proc/{}/{}", pid, name).c_str(), O_RDONLY | O_CLOEXEC));
+  return fd ? ReadToEnd(fd.get(), kMaxBytes).value_or("") : "";
+}
+
+// The numbers on one line of /proc/PID/status. A process's name cannot forge a line, since the
+// kernel escapes newlines in it.
+std::vector<uint64_t> StatusNumbers(std::string_view status, std::string_view field, int base) {
+  const std::string prefix = fmt::format("\n{}:", field);
+  const size_t start = status.find(prefix);
+  if (start == std::string_view::npos) return {};
+  std::vector<uint64_t> numbers;
+  const char* end = status.data() + status.size();
+  for (const char* at = status.data() + start + prefix.size(); at != end && *at != '\n';) {
+    uint64_t number = 0;
+    const std::from_chars_result parsed = std::from_chars(at, end, number, base);
+    if (parsed.ec == std::errc()) numbers.push_back(number);
+    at = std::max(parsed.ptr, at + 1);
+  }
+  return numbers;
+}
+
+std::vector<gid_t> GroupsInUserDatabase(const Caller& caller) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::vector<char> strings(16384);
+  getpwuid_r(caller.uid, &entry, strings.data(), strings.size(), &found);
+  if (found == nullptr) return {caller.gid};
+  int count = 0;
+  getgrouplist(entry.pw_name, caller.gid, nullptr, &count);
+  std::vector<gid_t> groups(count, caller.gid);
+  getgrouplist(entry.pw_name, caller.gid, groups.data(), &count);
+  return groups;
+}
+
+}  // namespace
+
+std::vector<gid_t> GroupsOf(const Caller& caller) {
+  const std::string status = ReadProcFile(caller.pid, "status");
+  // The request carries the fourth id, the one for file access. If that differs, these are not the
+  // credentials that made the request.
+  const std::vector<uint64_t> uids = StatusNumbers(status, "Uid", 10);
+  if (uids.size() != 4 || uids[3] != caller.uid) return GroupsInUserDatabase(caller);
+  const std::vector<uint64_t> others = StatusNumbers(status, "Groups", 10);
+  std::vector<gid_t> groups(others.begin(), others.end());
+  groups.push_back(caller.gid);
+  return groups;
+}
+
+bool IsLister(const Caller& caller) {
+  constexpr auto kListers = std::to_array<std::string_view>(
+      {"ls", "dir", "vdir", "find", "du", "tree", "ncdu", "exa", "eza", "lsd", "getfattr", "attr",
+       "sh", "bash", "dash", "zsh", "fish", "rsync", "sftp-server"});
+  std::string name = ReadProcFile(caller.pid, "comm");
+  if (name.ends_with('\n')) name.pop_back();
+  return std::find(kListers.begin(), kListers.end(), name) != kListers.end();
+}
+
+bool IsOwnWorker(const Caller& caller) {
+  const std::vector<uint64_t> parent =
+      StatusNumbers(ReadProcFile(caller.pid, "status"), "PPid", 10);
+  return !parent.empty() && parent[0] == static_cast<uint64_t>(getpid());
+}
+
+bool IsBeingEnded(const Caller& caller) {
+  const std::string status = ReadProcFile(caller.pid, "status");
+  if (status.empty()) return true;
+  const auto signals = [&](std::string_view field) {
+    const std::vector<uint64_t> numbers = StatusNumbers(status, field, 16);
+    return numbers.empty() ? 0 : numbers[0];
+  };
+  const uint64_t pending = (signals("SigPnd") | signals("ShdPnd")) & ~signals("SigBlk");
+  // The kernel turns most other fatal signals into a pending SIGKILL.
+  constexpr std::array kEnding = {SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGTERM};
+  return std::any_of(kEnding.begin(), kEnding.end(),
+                     [&](int number) { return (pending >> (number - 1) & 1) != 0; });
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,54 @@
+// The names in the mount, and what each stands for.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "fs/job/artifact.h"
+
+namespace unwindfs {
+
+// One of the things that a recording is shown as.
+struct Offering {
+  std::string_view name;  // In .views/NAME/. Empty for the view under the recording's own name.
+  ArtifactKind kind;
+  std::optional<CallchainFilter> callchains;  // Unset: the mount's.
+  bool anonymous = false;                     // False: the mount's policy, which may be anonymous.
+
+  ArtifactSpec Spec(const ViewOptions& mount) const;
+};
+
+const Offering& MainView();
+std::span<const Offering> ViewsOfARecording();  // What .views/NAME/ holds.
+
+enum class Role {
+  kMirror,     // /web
+  kViews,      // /.views, /.views/web
+  kRecording,  // /.views/web/run.data
+  kTree,       // /.views/web/run.data/symbols, and the directories in it
+  kFile,       // /web/run.data, /.views/web/run.data/report.json, and the files in a tree
+  kLink,       // In a tree.
+};
+
+struct Place {
+  Role role = Role::kMirror;
+  std::string path;                    // In SOURCE.
+  const Offering* offering = nullptr;  // For the last three roles.
+  std::string inner;                   // The path within a tree.
+
+  bool operator==(const Place&) const = default;
+
+  bool IsDirectory() const { return role != Role::kFile && role != Role::kLink; }
+  bool IsOfARecording() const { return role != Role::kMirror && role != Role::kViews; }
+  std::string PathInMount() const;
+};
+
+// Depends on the path alone. So it says nothing of SOURCE's inodes, survives a remount, and stays
+// the same between a program's stat and its open, which cp and tar check.
+uint64_t InodeNumber(std::string_view path_in_mount);
+
+}  // namespace unwindfs

@@ -1,0 +1,72 @@
+#include "fs/tree/node_table.h"
+
+#include <algorithm>
+
+namespace unwindfs {
+namespace {
+
+std::string IdentityOf(const Node& node) {
+  const RecordingId& id = node.id;
+  return fmt::format("{} {:x} {:x} {:x} {:x} {:x} {:x} {}{}{}", static_cast<int>(node.place.role),
+                     id.device, id.inode, id.size, id.ctime_ns, id.owner,
+                     node.size ? *node.size + 1 : 0, node.place.PathInMount(), '\0',
+                     node.link_target);
+}
+
+}  // namespace
+
+NodeTable::NodeTable() { slots_[NodeId::kRoot] = {}; }
+
+NodeId NodeTable::Reference(const Node& node) {
+  std::string identity = IdentityOf(node);
+  const std::lock_guard lock(mutex_);
+  const auto [known, added] = by_identity_.try_emplace(std::move(identity));
+  if (added) known->second = static_cast<NodeId>(++last_id_);
+  Slot& slot = slots_[known->second];
+  slot.node = node;
+  ++slot.references;
+  return known->second;
+}
+
+void NodeTable::Forget(NodeId id, uint64_t references) {
+  const std::lock_guard lock(mutex_);
+  const auto found = slots_.find(id);
+  if (found == slots_.end() || id == NodeId::kRoot) return;
+  Slot& slot = found->second;
+  slot.references -= std::min(references, slot.references);
+  if (slot.references > 0) return;
+  by_identity_.erase(IdentityOf(slot.node));
+  slots_.erase(found);
+}
+
+std::optional<Node> NodeTable::Find(NodeId id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = slots_.find(id);
+  if (found == slots_.end()) return std::nullopt;
+  return found->second.node;
+}
+
+size_t NodeTable::size() const {
+  const std::lock_guard lock(mutex_);
+  return slots_.size();
+}
+
+Attachment NodeTable::Attach(NodeId id, std::shared_ptr<const Content> content) {
+  const std::lock_guard lock(mutex_);
+  const auto found = slots_.find(id);
+  if (found == slots_.end()) return {.content = std::move(content)};
+  Slot& slot = found->second;
+  if (auto open = slot.content.lock()) return {.content = std::move(open), .same_as_before = true};
+  const bool same = slot.stamp == content->stamp;
+  slot.content = content;
+  slot.stamp = content->stamp;
+  return {.content = std::move(content), .same_as_before = same};
+}
+
+std::shared_ptr<const Content> NodeTable::Attached(NodeId id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = slots_.find(id);
+  return found == slots_.end() ? nullptr : found->second.content.lock();
+}
+
+}  // namespace unwindfs

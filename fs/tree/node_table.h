@@ -1,0 +1,70 @@
+// The nodes that the kernel knows. Any thread may call it.
+//
+// A file's node stands for one state of one recording, at one size. A rewritten recording thus gets
+// a new node with a page cache of its own, and readers of the old one keep it whole. A file whose
+// size is not known yet has a provisional node, which gives way to another once it is. So no reply
+// that arrives late can leave a wrong size on a file that is being read.
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "fs/tree/layout.h"
+#include "fs/tree/views.h"
+#include "index/recording_id.h"
+
+namespace unwindfs {
+
+enum class NodeId : uint64_t { kRoot = 1 };
+
+struct Node {
+  Place place;
+  RecordingId id;                // For a directory, only the owner of its recording, if it has one.
+  std::optional<uint64_t> size;  // Unset for a directory, and for a provisional node.
+  timespec mtime{};
+  std::string link_target;
+
+  bool IsProvisional() const { return place.role == Role::kFile && !size; }
+  Wanted AsWanted() const { return {place.path, id, place.offering}; }
+};
+
+struct Attachment {
+  std::shared_ptr<const Content> content;
+  bool same_as_before = false;  // Whether pages that the kernel kept from earlier opens are good.
+};
+
+class NodeTable {
+ public:
+  NodeTable();
+
+  // Finds or adds the node, and counts one reference from the kernel. No id is ever used again.
+  NodeId Reference(const Node& node);
+  void Forget(NodeId id, uint64_t references);
+  std::optional<Node> Find(NodeId id) const;
+  size_t size() const;
+
+  // All who have a node open share one content, as they share its pages. This returns the content
+  // that is open already, if there is one.
+  Attachment Attach(NodeId id, std::shared_ptr<const Content> content);
+  std::shared_ptr<const Content> Attached(NodeId id) const;
+
+ private:
+  struct Slot {
+    Node node;
+    uint64_t references = 0;
+    std::weak_ptr<const Content> content;
+    std::optional<uint64_t> stamp;
+  };
+
+  mutable std::mutex mutex_;
+  uint64_t last_id_ = static_cast<uint64_t>(NodeId::kRoot);
+  std::unordered_map<NodeId, Slot> slots_;
+  std::unordered_map<std::string, NodeId> by_identity_;
+};
+
+}  // namespace unwindfs

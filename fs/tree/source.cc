@@ -1,0 +1,161 @@
+#include "fs/tree/source.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "fs/tree/paths.h"
+
+namespace unwindfs {
+namespace {
+
+Failure NotShown(std::string_view path) {
+  errno = ENOENT;
+  return FailErrno("{}", path);
+}
+
+// Sets errno on failure.
+UniqueFd Descend(UniqueFd directory, std::string_view path) {
+  while (directory && !path.empty()) {
+    const std::string name(TakeFirstName(path));
+    if (name == "..") {
+      errno = ENOENT;
+      return {};
+    }
+    if (name.empty()) continue;
+    directory.Reset(
+        openat(directory.get(), name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  }
+  return directory;
+}
+
+// Looking at a recording should not count as using it, where the kernel lets us say so.
+UniqueFd ReopenForReading(int path_fd) {
+  const std::string path = PathOfDescriptor(path_fd);
+  // Without O_NONBLOCK, the file's owner could stall the call by holding a lease.
+  constexpr int kFlags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
+  UniqueFd fd(open(path.c_str(), kFlags | O_NOATIME));
+  if (!fd && errno == EPERM) fd.Reset(open(path.c_str(), kFlags));
+  return fd;
+}
+
+}  // namespace
+
+std::string PathOfDescriptor(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
+
+Source::Source(std::string root, std::string hidden)
+    : root_(std::move(root)), hidden_(std::move(hidden)) {}
+
+RecordingPlace Source::PlaceOf(std::string_view path) const {
+  return {.path = ChildPath(root_, path), .root = root_};
+}
+
+Result<UniqueFd> Source::OpenDirectory(std::string_view path) const {
+  UniqueFd root = Descend(UniqueFd(open("/", O_PATH | O_DIRECTORY | O_CLOEXEC)), root_);
+  if (!root) {
+    Failure failure = FailErrno("cannot reach the source directory");
+    // ENOENT would tell a program that mirrors the mount that the recordings were deleted.
+    failure.value().errno_value = EIO;
+    return failure;
+  }
+  UniqueFd directory = Descend(std::move(root), path);
+  if (directory) return directory;
+  if (errno == ENOTDIR || errno == ELOOP) return NotShown(path);
+  return FailErrno("cannot open {}", path);
+}
+
+Result<UniqueFd> Source::OpenChild(int directory_fd, std::string_view path,
+                                   struct stat& status) const {
+  const std::string name(LastName(path));
+  if (name == "." || name == ".." || path == kViewsName || ChildPath(root_, path) == hidden_) {
+    return NotShown(path);
+  }
+  // O_PATH first: merely opening a device or a FIFO has effects.
+  const UniqueFd handle(openat(directory_fd, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  if (!handle || fstat(handle.get(), &status) != 0) return FailErrno("cannot open {}", path);
+  if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) return NotShown(path);
+  UniqueFd fd = ReopenForReading(handle.get());
+  if (!fd) return FailErrno("cannot read {}", path);
+  return fd;
+}
+
+Result<SourceEntry> Source::InspectChild(int directory_fd, std::string_view path) const {
+  SourceEntry entry{.path = std::string(path)};
+  UniqueFd fd = TRY(OpenChild(directory_fd, path, entry.status));
+  const bool is_directory = S_ISDIR(entry.status.st_mode);
+  if (!IsRecording(fd.get())) {
+    if (is_directory) return entry;
+    return NotShown(path);
+  }
+  if (!is_directory) {
+    entry.recording = RecordingId::FromStat(entry.status);
+    return entry;
+  }
+  const RecordingFiles files = TRY(RecordingFiles::FromFd(std::move(fd), entry.path));
+  if (fstat(files.main.get(), &entry.status) != 0) return FailErrno("cannot examine {}", path);
+  entry.recording = TRY(RecordingId::Of(files));
+  return entry;
+}
+
+Result<SourceEntry> Source::Inspect(std::string_view path) const {
+  const UniqueFd parent = TRY(OpenDirectory(ParentPath(path)));
+  if (!path.empty()) return InspectChild(parent.get(), path);
+  SourceEntry root;
+  if (fstat(parent.get(), &root.status) != 0) return FailErrno("cannot examine the source");
+  return root;
+}
+
+Result<RecordingFiles> Source::OpenRecording(std::string_view path) const {
+  const UniqueFd parent = TRY(OpenDirectory(ParentPath(path)));
+  struct stat status {};
+  UniqueFd fd = TRY(OpenChild(parent.get(), path, status));
+  if (!IsRecording(fd.get())) return NotShown(path);
+  return RecordingFiles::FromFd(std::move(fd), std::string(path));
+}
+
+Result<SourceListing> Source::List(std::string_view path) const {
+  const UniqueFd handle = TRY(OpenDirectory(path));
+  UniqueFd fd = ReopenForReading(handle.get());
+  SourceListing listing;
+  const std::string_view shown = path.empty() ? "the source directory" : path;
+  if (!fd || fstat(fd.get(), &listing.status) != 0) return FailErrno("cannot list {}", shown);
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(fdopendir(fd.get()), closedir);
+  if (!directory) return FailErrno("cannot list {}", shown);
+  fd.Release();
+  while (true) {
+    errno = 0;
+    const dirent* child = readdir(directory.get());
+    if (child == nullptr) break;
+    const std::string child_path = ChildPath(path, child->d_name);
+    Result<SourceEntry> entry = InspectChild(handle.get(), child_path);
+    const int error = entry ? 0 : entry.error().errno_value;
+    // A listing that is short for want of resources must not pass for a whole one.
+    if (error == EMFILE || error == ENFILE || error == ENOMEM) return Failure(entry.error());
+    if (error == EACCES) listing.unreadable.push_back(child_path);
+    if (entry) listing.entries.push_back(*std::move(entry));
+  }
+  if (errno != 0) return FailErrno("cannot list {}", shown);
+  std::sort(listing.entries.begin(), listing.entries.end(),
+            [](const SourceEntry& a, const SourceEntry& b) { return a.path < b.path; });
+  return listing;
+}
+
+void Source::Walk(std::string_view top, const std::function<bool(const std::string&)>& enter,
+                  const std::function<void(const SourceListing&)>& visit) const {
+  std::vector<std::string> directories = {std::string(top)};
+  while (!directories.empty()) {
+    const std::string path = std::move(directories.back());
+    directories.pop_back();
+    if (!enter(path)) continue;
+    const Result<SourceListing> listing = List(path);
+    if (!listing) continue;
+    visit(*listing);
+    for (const SourceEntry& entry : listing->entries) {
+      if (!entry.recording) directories.push_back(entry.path);
+    }
+  }
+}
+
+}  // namespace unwindfs

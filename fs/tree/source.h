@@ -1,0 +1,66 @@
+// SOURCE, as far as the mount may see it: its directories and its recordings. Any thread may call.
+//
+// Every call walks down from "/" one name at a time and follows no symlink, so nothing that is done
+// under SOURCE leads outside it. No descriptor is kept, so SOURCE's filesystem can be unmounted and
+// come back. Paths are relative to SOURCE, and errors name no other.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "convert/base/result.h"
+#include "convert/perfdata/recording_files.h"
+#include "index/recording_id.h"
+
+namespace unwindfs {
+
+inline constexpr std::string_view kViewsName = ".views";
+
+struct SourceEntry {
+  std::string path;
+  struct stat status {};                 // Of `data`, for a recording that is a directory.
+  std::optional<RecordingId> recording;  // Unset for a plain directory.
+};
+
+struct SourceListing {
+  struct stat status {};  // Of the directory itself.
+  std::vector<SourceEntry> entries;
+  std::vector<std::string> unreadable;  // Paths that the daemon may not look into.
+};
+
+class Source {
+ public:
+  // Both are absolute and free of symlinks. `hidden` is left out, should it lie under `root`.
+  Source(std::string root, std::string hidden);
+
+  const std::string& root() const { return root_; }
+  RecordingPlace PlaceOf(std::string_view path) const;
+
+  // These fail with ENOENT for all that is not shown, and with EIO when SOURCE is out of reach.
+  Result<SourceEntry> Inspect(std::string_view path) const;
+  Result<RecordingFiles> OpenRecording(std::string_view path) const;
+  Result<SourceListing> List(std::string_view path) const;
+  Result<UniqueFd> OpenDirectory(std::string_view path) const;  // With O_PATH.
+
+  // Lists `top` and the directories under it, skipping those that cannot be listed. `enter` is
+  // called before each is listed, and can return false to skip it.
+  void Walk(std::string_view top, const std::function<bool(const std::string& path)>& enter,
+            const std::function<void(const SourceListing&)>& visit) const;
+
+ private:
+  Result<UniqueFd> OpenChild(int directory_fd, std::string_view path, struct stat& status) const;
+  Result<SourceEntry> InspectChild(int directory_fd, std::string_view path) const;
+
+  const std::string root_;
+  const std::string hidden_;
+};
+
+// A name under which the file behind a descriptor can be opened again.
+std::string PathOfDescriptor(int fd);
+
+}  // namespace unwindfs

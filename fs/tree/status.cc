@@ -1,0 +1,151 @@
+#include "fs/tree/status.h"
+
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+namespace unwindfs {
+namespace {
+
+using StatusJson = nlohmann::ordered_json;
+
+constexpr size_t kMaxListed = 100;
+
+std::string_view StateAtRest(const ArtifactState& state) {
+  if (state.cached) return "ready";
+  if (state.failure) return "failed";
+  return state.size ? "evicted" : "unconverted";
+}
+
+StatusJson DescribeJob(const JobStatus& job) {
+  return {{"path", job.name.label},
+          {"state", job.running ? "converting" : "queued"},
+          {"readers", job.readers},
+          {"done_bytes", job.done_bytes},
+          {"total_bytes", job.total_bytes}};
+}
+
+// Drops the ends of the lists until the document fits in an extended attribute.
+std::string DumpToFit(StatusJson document) {
+  while (true) {
+    std::string text = document.dump(-1, ' ', false, StatusJson::error_handler_t::replace);
+    if (text.size() <= kMaxAttributeBytes) return text;
+    document["truncated"] = true;
+    for (const char* key : {"jobs", "failures"}) {
+      StatusJson& list = document[key];
+      list.erase(list.begin() + static_cast<ptrdiff_t>(list.size() / 2), list.end());
+    }
+  }
+}
+
+}  // namespace
+
+StatusBoard::StatusBoard(const Config& config, const Source& source, Cache& cache, Views& views,
+                         std::function<size_t()> backlog)
+    : config_(config),
+      source_(source),
+      cache_(cache),
+      views_(views),
+      backlog_(std::move(backlog)) {}
+
+std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& node) const {
+  if (!node.place.IsOfARecording() || !node.place.inner.empty()) return {};
+  Wanted wanted = node.AsWanted();
+  if (node.place.IsDirectory()) {
+    const Result<SourceEntry> entry = source_.Inspect(wanted.path);
+    if (!entry || !entry->recording || entry->recording->owner != node.id.owner) return {};
+    wanted.id = *entry->recording;
+    if (wanted.offering == nullptr) wanted.offering = &MainView();
+  }
+  // Jobs first: one that ends between the two questions is then seen in the cache.
+  const std::vector<JobStatus> jobs = views_.scheduler().Jobs();
+  const ArtifactState state = views_.Peek(wanted);
+  std::string_view name = StateAtRest(state);
+  const std::string label = wanted.Label();
+  for (const JobStatus& job : jobs) {
+    if (state.cached || job.name.label != label) continue;
+    name = job.running ? "converting" : "queued";
+    break;
+  }
+  std::map<std::string, std::string> attributes;
+  if (state.samples) attributes["user.unwindfs.samples"] = std::to_string(*state.samples);
+  if (name == "failed") attributes["user.unwindfs.error"] = state.failure->message;
+  // A full disk may have kept the index from remembering the failure.
+  for (const RecentFailure& failure : views_.RecentFailures()) {
+    if (name != "unconverted" && name != "evicted") break;
+    if (failure.wanted.id != wanted.id || failure.wanted.Label() != label) continue;
+    name = "failed";
+    attributes["user.unwindfs.error"] = failure.message;
+  }
+  attributes["user.unwindfs.state"] = name;
+  return attributes;
+}
+
+std::string StatusBoard::Json(const Caller& caller) const {
+  const Rights rights(config_, caller);
+  const bool anonymous = config_.view.policy == Policy::kAnonymous;
+  StatusJson document = {{"version", UNWINDFS_VERSION},
+                         {"policy", anonymous ? "anonymous" : "standard"}};
+  if (!anonymous && rights.MayReadAll()) {
+    document["source"] = source_.root();
+    document["pid"] = getpid();
+  }
+  document["unwinds"] = views_.unwinds();
+  document["backlog"] = backlog_();
+
+  StatusJson jobs = StatusJson::array();
+  for (const JobStatus& job : views_.scheduler().Jobs()) {
+    if (rights.MayRead(job.name.id.owner)) jobs.push_back(DescribeJob(job));
+  }
+  std::multimap<std::string, RecentFailure> recent;
+  for (const RecentFailure& failure : views_.RecentFailures()) {
+    recent.emplace(failure.wanted.path, failure);
+  }
+  std::map<std::string_view, uint64_t> counts = {
+      {"ready", 0}, {"evicted", 0}, {"unconverted", 0}, {"failed", 0}, {"unreadable", 0}};
+  std::map<std::string, std::string> errors;
+  const auto count = [&](const SourceListing& listing) {
+    if (rights.MayReadAll()) counts["unreadable"] += listing.unreadable.size();
+    for (const SourceEntry& entry : listing.entries) {
+      if (!entry.recording || !rights.MayRead(entry.recording->owner)) continue;
+      const ArtifactState state = views_.Peek({entry.path, *entry.recording, &MainView()});
+      if (!state.cached && state.failure) errors[entry.path] = state.failure->message;
+      for (auto [at, end] = recent.equal_range(entry.path); at != end; ++at) {
+        const RecentFailure& failure = at->second;
+        if (failure.wanted.id == *entry.recording) errors[failure.wanted.Label()] = failure.message;
+      }
+      if (state.cached) errors.erase(entry.path);
+      ++counts[errors.contains(entry.path) ? "failed" : StateAtRest(state)];
+    }
+  };
+  source_.Walk(
+      "", [](const std::string&) { return true; }, count);
+  for (const auto& [state, number] : counts) document["views"][std::string(state)] = number;
+
+  StatusJson failures = StatusJson::array();
+  if (const Result<SourceEntry> root = source_.Inspect(""); !root)
+    errors["."] = root.error().message;
+  for (const auto& [path, error] : errors) failures.push_back({{"path", path}, {"error", error}});
+  document["truncated"] = jobs.size() > kMaxListed || failures.size() > kMaxListed;
+  for (StatusJson* list : {&jobs, &failures}) {
+    if (list->size() > kMaxListed) list->erase(list->begin() + kMaxListed, list->end());
+  }
+  document["jobs"] = std::move(jobs);
+  document["failures"] = std::move(failures);
+  if (const Result<CacheUsage> usage = cache_.Usage()) {
+    document["cache"] = {{"recordings", usage->recordings},
+                         {"files", usage->files},
+                         {"file_bytes", usage->file_bytes},
+                         {"max_file_bytes", usage->max_file_bytes},
+                         {"index_bytes", usage->index_bytes}};
+  }
+  return DumpToFit(std::move(document));
+}
+
+std::string StatusBoard::Summary() const {
+  return fmt::format("{} recordings unwound, {} jobs, {} in the backlog, {} recent failures",
+                     views_.unwinds(), views_.scheduler().size(), backlog_(),
+                     views_.RecentFailures().size());
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,41 @@
+// What the daemon tells about its work: a view's extended attributes, and the status document.
+// Any thread may call it. It starts no conversion, and shows a caller only what that may read.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "fs/config.h"
+#include "fs/tree/access.h"
+#include "fs/tree/node_table.h"
+#include "fs/tree/source.h"
+#include "fs/tree/views.h"
+#include "index/cache.h"
+
+namespace unwindfs {
+
+// The attribute of the mount's root that holds the status document. It is not listed.
+inline constexpr std::string_view kStatusAttribute = "user.unwindfs.status";
+inline constexpr size_t kMaxAttributeBytes = 65536;  // The kernel's limit.
+
+class StatusBoard {
+ public:
+  // `backlog` counts the recordings that wait to be converted unasked or archived.
+  StatusBoard(const Config& config, const Source& source, Cache& cache, Views& views,
+              std::function<size_t()> backlog);
+
+  std::map<std::string, std::string> ExtendedAttributes(const Node& node) const;
+  std::string Json(const Caller& caller) const;  // It walks SOURCE.
+  std::string Summary() const;                   // One line, cheaply.
+
+ private:
+  const Config& config_;
+  const Source& source_;
+  Cache& cache_;
+  Views& views_;
+  std::function<size_t()> backlog_;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,293 @@
+#include "fs/tree/view_tree.h"
+
+#include <unistd.h>
+
+#include "convert/base/log.h"
+#include "fs/tree/access.h"
+#include "fs/tree/packed_directory.h"
+#include "fs/tree/paths.h"
+
+namespace unwindfs {
+namespace {
+
+tl::unexpected<int> Refuse(int errno_value) { return tl::unexpected(errno_value); }
+
+// A few causes tell a reader more than EIO does. Others would mislead, or like EINTR and ESTALE
+// would make it try again.
+tl::unexpected<int> Refuse(const Error& error) {
+  for (const int telling : {ENOENT, ENAMETOOLONG, ENOSPC, EDQUOT}) {
+    if (error.errno_value == telling) return Refuse(telling);
+  }
+  return Refuse(EIO);
+}
+
+Node DirectoryNode(Place place, const SourceEntry& entry) {
+  return {.place = std::move(place),
+          .id = {.owner = entry.recording ? entry.recording->owner : 0},
+          .mtime = entry.status.st_mtim};
+}
+
+Answer<Node> NodeInTree(Place place, const SourceEntry& recording, const Content& content) {
+  const TreeEntry* entry = FindTreeEntry(content.entries, place.inner);
+  if (entry == nullptr) {
+    if (ListTreeDirectory(content.entries, place.inner).empty()) return Refuse(ENOENT);
+    return DirectoryNode(std::move(place), recording);
+  }
+  const bool is_link = !entry->link_target.empty();
+  place.role = is_link ? Role::kLink : Role::kFile;
+  return Node{.place = std::move(place),
+              .id = content.id,
+              .size = is_link ? entry->link_target.size() : entry->size,
+              .mtime = recording.status.st_mtim,
+              .link_target = entry->link_target};
+}
+
+class Listing {
+ public:
+  explicit Listing(const Place& place) : path_(place.PathInMount()) {
+    entries_.push_back({".", InodeNumber(path_), S_IFDIR});
+    entries_.push_back({"..", InodeNumber(ParentPath(path_)), S_IFDIR});
+  }
+  void Add(std::string_view name, Role role) {
+    entries_.push_back({std::string(name), InodeNumber(ChildPath(path_, name)), FileTypeOf(role)});
+  }
+  std::vector<DirectoryEntry> Take() { return std::move(entries_); }
+
+ private:
+  std::string path_;
+  std::vector<DirectoryEntry> entries_;
+};
+
+}  // namespace
+
+std::string UnreadableWarning(std::string_view path) {
+  return fmt::format(
+      "cannot read {}, so it is not shown. perf makes a recording readable by its owner alone: "
+      "chown it to user {}, or mount as root with -o allow_other,readers=GROUP",
+      path, geteuid());
+}
+
+ViewTree::ViewTree(const Config& config, const Source& source, Views& views)
+    : config_(config), source_(source), views_(views) {}
+
+Answer<Node> ViewTree::Admit(const Caller& caller, NodeId id) const {
+  std::optional<Node> node = nodes_.Find(id);
+  if (!node) return Refuse(ESTALE);
+  const Rights rights(config_, caller);
+  const bool allowed = node->place.IsOfARecording() ? rights.MayRead(node->id.owner)
+                                                    : config_.allow_other || rights.MayReadAll();
+  if (!allowed) return Refuse(EACCES);
+  return *std::move(node);
+}
+
+void ViewTree::WarnOnce(const std::string& path, const std::string& warning) {
+  constexpr size_t kMaxWarnings = 100;
+  const std::lock_guard lock(warned_mutex_);
+  if (warned_.size() < kMaxWarnings && warned_.insert(path).second) {
+    Log(LogLevel::kWarning, "{}", warning);
+  }
+}
+
+Answer<SourceEntry> ViewTree::Inspect(const Caller& caller, const std::string& path) {
+  Result<SourceEntry> entry = source_.Inspect(path);
+  if (!entry) {
+    const int cause = entry.error().errno_value;
+    if (cause == ENOENT || cause == ENAMETOOLONG) return Refuse(cause);
+    WarnOnce(path, cause == EACCES ? UnreadableWarning(path) : entry.error().message);
+    return Refuse(cause == EACCES ? EACCES : EIO);
+  }
+  if (entry->recording && !Rights(config_, caller).MayRead(entry->recording->owner)) {
+    return Refuse(EACCES);
+  }
+  return *std::move(entry);
+}
+
+Answer<SourceEntry> ViewTree::InspectRecording(const Caller& caller, const std::string& path) {
+  Answer<SourceEntry> entry = Inspect(caller, path);
+  if (entry && !entry->recording) return Refuse(ENOENT);
+  return entry;
+}
+
+void ViewTree::Obtain(const Caller& caller, const Wanted& wanted, Scheduler::Done done) {
+  // A recording can name a file of this mount as a binary. Its job would then wait for itself.
+  if (IsOwnWorker(caller)) return done(Fail("a conversion may not read the mount"));
+  views_.Obtain(wanted, Urgency::kReader, std::move(done));
+}
+
+void ViewTree::Lookup(const Caller& caller, NodeId parent, std::string_view name,
+                      Reply<Entry> reply) {
+  const Answer<Node> directory = Admit(caller, parent);
+  if (!directory) return reply(Refuse(directory.error()));
+  Place place = directory->place;
+  if (!place.IsDirectory()) return reply(Refuse(ENOTDIR));
+  if (name.empty() || name.find('/') != std::string_view::npos) return reply(Refuse(ENOENT));
+  if (place.role != Role::kTree) return reply(Enter(Resolve(caller, place, name)));
+  place.inner = ChildPath(place.inner, name);
+  LookupInTree(caller, std::move(place), std::move(reply));
+}
+
+Answer<Node> ViewTree::Resolve(const Caller& caller, const Place& parent, std::string_view name) {
+  if (parent.role == Role::kRecording) {
+    for (const Offering& offering : ViewsOfARecording()) {
+      if (offering.name != name) continue;
+      return InspectRecording(caller, parent.path).map([&](const SourceEntry& entry) {
+        return OfferingNode(caller, entry, offering);
+      });
+    }
+    return Refuse(ENOENT);
+  }
+  const bool is_views = parent == Place{} && name == kViewsName;
+  const std::string path = is_views ? "" : ChildPath(parent.path, name);
+  return Inspect(caller, path).map([&](const SourceEntry& entry) {
+    const Role role = is_views ? Role::kViews : parent.role;
+    if (!entry.recording) return DirectoryNode({.role = role, .path = path}, entry);
+    if (role == Role::kMirror) return OfferingNode(caller, entry, MainView());
+    return DirectoryNode({.role = Role::kRecording, .path = path}, entry);
+  });
+}
+
+Node ViewTree::OfferingNode(const Caller& caller, const SourceEntry& entry,
+                            const Offering& offering) {
+  if (IsTree(offering.kind)) {
+    return DirectoryNode({.role = Role::kTree, .path = entry.path, .offering = &offering}, entry);
+  }
+  Node node{.place = {.role = Role::kFile, .path = entry.path, .offering = &offering},
+            .id = *entry.recording,
+            .mtime = entry.status.st_mtim};
+  const std::shared_ptr<const Content> promised = retries_.Peek(caller.pid, node.place);
+  if (promised && promised->id.owner == node.id.owner) {
+    node.id = promised->id;
+    node.size = promised->file.size;
+  } else {
+    node.size = views_.Peek(node.AsWanted()).size;
+  }
+  return node;
+}
+
+// The only lookup that may wait. The kernel sends one lookup at a time for each directory, but all
+// in this one need the same job.
+void ViewTree::LookupInTree(const Caller& caller, Place place, Reply<Entry> reply) {
+  const Answer<SourceEntry> entry = InspectRecording(caller, place.path);
+  if (!entry) return reply(Refuse(entry.error()));
+  const Wanted wanted{place.path, *entry->recording, place.offering};
+  const std::shared_ptr<const Content> promised = retries_.Peek(caller.pid, place);
+  auto done = [this, place = std::move(place), entry = *entry,
+               reply = std::move(reply)](const Outcome& content) {
+    reply(content ? Enter(NodeInTree(place, entry, **content)) : Refuse(content.error()));
+  };
+  if (promised && promised->id.owner == wanted.id.owner) return done(promised);
+  Obtain(caller, wanted, std::move(done));
+}
+
+Answer<Entry> ViewTree::Enter(const Answer<Node>& node) {
+  if (!node) return Refuse(node.error());
+  return Entry{nodes_.Reference(*node), AttributesOf(*node, config_)};
+}
+
+void ViewTree::GetAttributes(const Caller& caller, NodeId id, Reply<Attributes> reply) {
+  std::optional<Node> node = nodes_.Find(id);
+  if (!node) return reply(Refuse(ESTALE));
+  if (id == NodeId::kRoot) {
+    // It answers even when SOURCE is away, or the mount could not be examined or unmounted.
+    if (const Result<SourceEntry> root = source_.Inspect("")) node->mtime = root->status.st_mtim;
+  }
+  if (!node->IsProvisional()) return reply(AttributesOf(*node, config_));
+
+  // When the conversion fails, stat goes on showing the estimate, and it is open that fails.
+  auto done = [this, node = *node, reply = std::move(reply)](const Outcome& content) mutable {
+    if (content && *content) node.size = (*content)->file.size;
+    reply(Attributes{.status = AttributesOf(node, config_).status});
+  };
+  if (std::shared_ptr<const Content> open = nodes_.Attached(id)) return done(open);
+  const bool wants_exact = config_.size_mode == SizeMode::kExact ||
+                           (config_.size_mode == SizeMode::kAuto && !IsLister(caller));
+  // The kernel asks for attributes before it checks any permission.
+  if (!wants_exact || !Rights(config_, caller).MayRead(node->id.owner)) return done(nullptr);
+  Obtain(caller, node->AsWanted(), std::move(done));
+}
+
+void ViewTree::Open(const Caller& caller, NodeId id, Reply<OpenView> reply) {
+  const Answer<Node> node = Admit(caller, id);
+  if (!node) return reply(Refuse(node.error()));
+  if (node->place.role != Role::kFile) return reply(Refuse(EISDIR));
+  if (const std::optional<Retry> retry = retries_.Take(caller.pid, node->place);
+      retry && retry->content->id.owner == node->id.owner) {
+    return reply(OpenContent(caller, id, *node, retry->content, retry->refused == id));
+  }
+  auto done = [this, caller, id, node = *node, reply = std::move(reply)](const Outcome& content) {
+    reply(content ? OpenContent(caller, id, node, *content, false) : Refuse(content.error()));
+  };
+  if (std::shared_ptr<const Content> open = nodes_.Attached(id)) return done(open);
+  Obtain(caller, node->AsWanted(), std::move(done));
+}
+
+Answer<OpenView> ViewTree::OpenContent(const Caller& caller, NodeId id, const Node& node,
+                                       std::shared_ptr<const Content> content, bool is_retry) {
+  const auto range_of = [&](const std::shared_ptr<const Content>& whole) -> Answer<OpenView> {
+    if (node.place.inner.empty()) return OpenView{.content = whole, .size = whole->file.size};
+    const TreeEntry* entry = FindTreeEntry(whole->entries, node.place.inner);
+    if (entry == nullptr) return Refuse(ENOENT);
+    return OpenView{.content = whole, .offset = entry->offset, .size = entry->size};
+  };
+  Answer<OpenView> view = range_of(content);
+  if (!view) return view;
+  const bool fits = node.id == content->id && node.size == view->size;
+  if (!fits && !is_retry) {
+    // The kernel has the wrong size for this node, and sendfile would pad or cut the file to it.
+    retries_.Expect(caller.pid, node.place, {.content = std::move(content), .refused = id});
+    return Refuse(ESTALE);
+  }
+  // A retry comes back to the same node when there is no name to look up, as in /proc/self/fd.
+  if (!fits && !node.IsProvisional()) return Refuse(ESTALE);
+  const Attachment attachment = nodes_.Attach(id, std::move(content));
+  view = range_of(attachment.content);
+  if (view) view->keep_cache = attachment.same_as_before;
+  return view;
+}
+
+void ViewTree::List(const Caller& caller, NodeId id, Reply<std::vector<DirectoryEntry>> reply) {
+  const Answer<Node> node = Admit(caller, id);
+  if (!node) return reply(Refuse(node.error()));
+  const Place& place = node->place;
+  if (!place.IsDirectory()) return reply(Refuse(ENOTDIR));
+  if (!place.IsOfARecording()) return reply(ListSource(caller, place));
+  const Answer<SourceEntry> entry = InspectRecording(caller, place.path);
+  if (!entry) return reply(Refuse(entry.error()));
+  if (place.role == Role::kRecording) {
+    Listing listing(place);
+    for (const Offering& offering : ViewsOfARecording()) {
+      listing.Add(offering.name, IsTree(offering.kind) ? Role::kTree : Role::kFile);
+    }
+    return reply(listing.Take());
+  }
+  Obtain(caller, {place.path, *entry->recording, place.offering},
+         [place, reply = std::move(reply)](const Outcome& content) {
+           if (!content) return reply(Refuse(content.error()));
+           Listing listing(place);
+           for (const auto& child : ListTreeDirectory((*content)->entries, place.inner)) {
+             listing.Add(child.first, child.second);
+           }
+           reply(listing.Take());
+         });
+}
+
+Answer<std::vector<DirectoryEntry>> ViewTree::ListSource(const Caller& caller, const Place& place) {
+  const Result<SourceListing> found = source_.List(place.path);
+  if (!found) {
+    if (found.error().errno_value != ENOENT) WarnOnce(place.path, found.error().message);
+    return Refuse(found.error());
+  }
+  for (const std::string& path : found->unreadable) WarnOnce(path, UnreadableWarning(path));
+  const Rights rights(config_, caller);
+  const Role recording_role = place.role == Role::kMirror ? Role::kFile : Role::kRecording;
+  Listing listing(place);
+  for (const SourceEntry& entry : found->entries) {
+    if (entry.recording ? rights.MayRead(entry.recording->owner)
+                        : rights.MaySee(found->status, entry.status.st_uid)) {
+      listing.Add(LastName(entry.path), entry.recording ? recording_role : place.role);
+    }
+  }
+  return listing.Take();
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,91 @@
+// The mount's files and directories, without FUSE. docs/filesystem.md says what each call does.
+//
+// Any thread may call it, and no call waits for a conversion. One that takes a Reply calls it
+// exactly once: before it returns, or later on the thread of a job.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fs/config.h"
+#include "fs/tree/attributes.h"
+#include "fs/tree/caller.h"
+#include "fs/tree/node_table.h"
+#include "fs/tree/retries.h"
+#include "fs/tree/source.h"
+#include "fs/tree/views.h"
+
+namespace unwindfs {
+
+template <typename T>
+using Answer = tl::expected<T, int>;  // The error is an errno.
+template <typename T>
+using Reply = std::function<void(Answer<T>)>;
+
+struct Entry {
+  NodeId node;  // Holds a reference, which Forget gives back.
+  Attributes attributes;
+};
+
+struct DirectoryEntry {
+  std::string name;
+  uint64_t inode_number = 0;
+  mode_t type = 0;
+};
+
+// A range of bytes of a content.
+struct OpenView {
+  std::shared_ptr<const Content> content;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  bool keep_cache = false;
+};
+
+class ViewTree {
+ public:
+  // All three must outlive it, and `views` must be stopped before it goes.
+  ViewTree(const Config& config, const Source& source, Views& views);
+
+  void Lookup(const Caller& caller, NodeId parent, std::string_view name, Reply<Entry> reply);
+  void Forget(NodeId id, uint64_t references) { nodes_.Forget(id, references); }
+  void GetAttributes(const Caller& caller, NodeId id, Reply<Attributes> reply);
+  // After ESTALE the same caller should look the name up and open it again, as the kernel does.
+  void Open(const Caller& caller, NodeId id, Reply<OpenView> reply);
+  void List(const Caller& caller, NodeId id, Reply<std::vector<DirectoryEntry>> reply);
+  // The node, if the caller may read it.
+  Answer<Node> Admit(const Caller& caller, NodeId id) const;
+
+  void Tick() { retries_.DropOld(); }  // Call it every few seconds.
+  size_t node_count() const { return nodes_.size(); }
+
+ private:
+  Answer<SourceEntry> Inspect(const Caller& caller, const std::string& path);
+  Answer<SourceEntry> InspectRecording(const Caller& caller, const std::string& path);
+  void Obtain(const Caller& caller, const Wanted& wanted, Scheduler::Done done);
+  Answer<Node> Resolve(const Caller& caller, const Place& parent, std::string_view name);
+  Node OfferingNode(const Caller& caller, const SourceEntry& entry, const Offering& offering);
+  void LookupInTree(const Caller& caller, Place place, Reply<Entry> reply);
+  Answer<Entry> Enter(const Answer<Node>& node);
+  Answer<OpenView> OpenContent(const Caller& caller, NodeId id, const Node& node,
+                               std::shared_ptr<const Content> content, bool is_retry);
+  Answer<std::vector<DirectoryEntry>> ListSource(const Caller& caller, const Place& place);
+  void WarnOnce(const std::string& path, const std::string& warning);
+
+  const Config& config_;
+  const Source& source_;
+  Views& views_;
+  NodeTable nodes_;
+  Retries retries_;
+  std::mutex warned_mutex_;
+  std::set<std::string> warned_;
+};
+
+// What to tell the user about a file in SOURCE that the daemon may not read.
+std::string UnreadableWarning(std::string_view path);
+
+}  // namespace unwindfs

@@ -1,0 +1,89 @@
+// Gets the bytes of what recordings are shown as: at once from the cache, or later from a job.
+// Any thread may call it. Its errors obey the mount's policy, so they may be shown to a reader.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fs/config.h"
+#include "fs/job/packed_tree.h"
+#include "fs/job/producer.h"
+#include "fs/tree/layout.h"
+#include "fs/tree/scheduler.h"
+#include "fs/tree/source.h"
+#include "index/cache.h"
+
+namespace unwindfs {
+
+// A finished artifact. Its bytes never change, and it is not evicted while this lives.
+struct Content {
+  CachedFile file;
+  RecordingId id;                  // The state of the recording that it shows.
+  uint64_t stamp = 0;              // Differs when the artifact has been made again.
+  std::vector<TreeEntry> entries;  // Of a tree.
+};
+
+struct Wanted {
+  std::string path;  // In SOURCE.
+  RecordingId id;    // The result shows this state or a later one, and has the same owner.
+  const Offering* offering = nullptr;
+
+  bool operator==(const Wanted&) const = default;
+  std::string Label() const;  // Its path in the mount.
+};
+
+struct RecentFailure {
+  Wanted wanted;
+  std::string message;
+
+  bool operator==(const RecentFailure&) const = default;
+};
+
+class Views {
+ public:
+  // All three must outlive it.
+  Views(const Config& config, const Source& source, Cache& cache);
+
+  // Starts nothing.
+  ArtifactState Peek(const Wanted& wanted);
+
+  // Calls `done` exactly once, perhaps before it returns. A recording's report.json says why it
+  // could not be converted, where anything else is an error.
+  void Obtain(const Wanted& wanted, Urgency urgency, Scheduler::Done done);
+  Outcome Await(const Wanted& wanted, Urgency urgency);
+
+  // The listener hears the path of each recording that a reader's job has succeeded on. Set it
+  // before the first call to Obtain.
+  void OnConverted(std::function<void(const std::string& path)> listener);
+  void Stop() { scheduler_.Stop(); }
+
+  const Scheduler& scheduler() const { return scheduler_; }
+  uint64_t unwinds() const { return producer_.unwinds(); }
+
+  // A failure is logged and kept for `status`, unless it is the same as last time.
+  void NoteFailure(const Wanted& wanted, const Error& error);
+  void NoteSuccess(const Wanted& wanted);
+  std::vector<RecentFailure> RecentFailures() const;
+
+ private:
+  std::string KeyOf(const Wanted& wanted) const;
+  Outcome Make(const Wanted& wanted, const JobContext& context);
+  Outcome Produce(const Wanted& wanted, const JobContext& context);
+  Error ForReaders(const Wanted& wanted, Error error) const;
+
+  const Config& config_;
+  const Source& source_;
+  Cache& cache_;
+  Producer producer_;
+  std::function<void(const std::string&)> on_converted_;
+  mutable std::mutex failures_mutex_;
+  std::deque<RecentFailure> failures_;
+  Scheduler scheduler_;  // Last, so that its threads end first.
+};
+
+}  // namespace unwindfs
