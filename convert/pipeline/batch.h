@@ -1,0 +1,74 @@
+// A few hundred records on their way through a conversion, with what each stage adds to them.
+//
+//   Tracker (in order) -> Resolver (on any thread) -> Emitter (in order)
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "convert/perfdata/recording.h"
+#include "convert/pipeline/unwinding.h"
+#include "convert/process/data_maps.h"
+#include "convert/process/process_table.h"
+#include "convert/sanitize/disguise.h"
+#include "convert/unwind/stop.h"
+
+namespace unwindfs {
+
+// What the stages know about one sample.
+struct SampleWork {
+  // From the Tracker.
+  Sample sample;
+  CodeSpaces spaces;
+  Words deferred;
+  std::optional<uint32_t> data_mapping;  // Index into Batch::data_mappings.
+
+  // From the Resolver. These end the sample's part of Batch::chains, reads and new_files.
+  uint32_t chain_end = 0;
+  uint32_t reads_end = 0;
+  uint32_t new_files_end = 0;
+  // For a sample with a stack.
+  uint32_t unwound_frames = 0;  // They end the chain.
+  uint32_t jit_frames = 0;
+  Stop stop = Stop::kReachedRoot;
+  Digest chain_hash{};
+  const MappedFile* last_file = nullptr;
+};
+
+struct Batch {
+  // From the Tracker.
+  RecordBatch input;
+  std::vector<SampleWork> samples;
+  std::vector<std::pair<uint32_t, Mapping>> mappings;  // With the index of the record that made it.
+  std::vector<DataMaps::Saved> data_mappings;
+  std::vector<Snapshot> snapshots;  // Keep the samples' address spaces alive.
+  std::vector<std::shared_ptr<const Blob>> deferred_chains;
+  Progress progress;
+
+  // From the Resolver.
+  std::vector<uint64_t> chains;
+  std::vector<uint16_t> reads;
+  std::vector<const MappedFile*> new_files;  // Each file that a frame is in, once.
+  uint64_t cut_frames = 0;
+  Digest digest{};
+
+  // Lets go of the recording's bytes, and keeps the room for the next use.
+  void Clear() {
+    input.records.clear();
+    input.storage.clear();
+    samples.clear();
+    mappings.clear();
+    data_mappings.clear();
+    snapshots.clear();
+    deferred_chains.clear();
+    chains.clear();
+    reads.clear();
+    new_files.clear();
+    cut_frames = 0;
+    digest = {};
+  }
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,46 @@
+// Collects the distinct callchains of a recording, and which sample has which.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "convert/base/byte_writer.h"
+#include "convert/perfdata/record.h"
+#include "convert/pipeline/chain_codec.h"
+#include "convert/pipeline/unwinding.h"
+
+namespace unwindfs {
+
+class ChainTable {
+ public:
+  // Chains are told apart by `hash` alone, whose 128 bits make a collision less likely than a
+  // fault in the memory that holds them.
+  void Add(const Record& sample, const Digest& hash, const Unwound& chain) {
+    const auto [entry, is_new] = numbers_.try_emplace(hash, numbers_.size());
+    if (is_new) EncodeChain(chain, chains_);
+    if (sample.part >= sample_chains_.size()) sample_chains_.resize(size_t{sample.part} + 1);
+    std::vector<uint32_t>& part = sample_chains_[sample.part];
+    if (sample.ordinal >= part.size()) part.resize(size_t{sample.ordinal} + 1);
+    part[sample.ordinal] = entry->second;
+  }
+  void Prefetch(const Digest& hash) const { numbers_.prefetch(hash); }
+
+  void MoveInto(Unwinding& unwinding) {
+    numbers_ = {};
+    unwinding.chains = chains_.ToBlob();
+    unwinding.sample_chains = std::move(sample_chains_);
+  }
+
+ private:
+  struct FirstWord {
+    size_t operator()(const Digest& hash) const { return hash[0]; }
+  };
+
+  absl::flat_hash_map<Digest, uint32_t, FirstWord> numbers_;
+  ByteWriter chains_;
+  std::vector<std::vector<uint32_t>> sample_chains_;
+};
+
+}  // namespace unwindfs

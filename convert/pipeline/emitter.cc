@@ -1,0 +1,114 @@
+#include "convert/pipeline/emitter.h"
+
+#include <algorithm>
+
+#include "convert/pipeline/resolver.h"
+
+namespace unwindfs {
+namespace {
+
+// The part of one of a batch's arrays that belongs to a sample.
+template <typename T>
+std::span<const T> PartOf(const std::vector<T>& all, const Batch& batch, size_t index,
+                          uint32_t SampleWork::*end) {
+  const size_t begin = index == 0 ? 0 : batch.samples[index - 1].*end;
+  return std::span(all).subspan(begin, batch.samples[index].*end - begin);
+}
+
+}  // namespace
+
+Emitter::Emitter(const Metadata& recorded, const TracingData& tracing,
+                 const ConvertOptions& options, Libraries::Judge judge, int output_fd)
+    : recorded_(recorded),
+      options_(options),
+      sanitizer_(recorded, tracing, options.view),
+      writer_(output_fd, options.output_mode, sanitizer_.view()),
+      libraries_(std::move(judge), sanitizer_.disguise()),
+      digest_{recorded.checksum, 0} {}
+
+Result<> Emitter::Emit(const Batch& batch) {
+  size_t next_sample = 0;
+  auto next_mapping = batch.mappings.begin();
+  for (uint32_t i = 0; i < batch.input.records.size(); ++i) {
+    const Record& record = batch.input.records[i];
+    if (record.type == RecordType::kSample) {
+      TRY(EmitSample(record, batch, next_sample++));
+    } else {
+      std::optional<Mapping> mapping;
+      if (next_mapping != batch.mappings.end() && next_mapping->first == i) {
+        mapping = next_mapping++->second;
+        List(libraries_.NoteMapping(*mapping->file));
+      }
+      TRY(sanitizer_.WriteOther(record, mapping, writer_.records()));
+    }
+    TRY(writer_.Commit());
+  }
+  digest_[0] += batch.digest[0];
+  digest_[1] += batch.digest[1];
+  sanitizer_.removed().frames_outside_code += batch.cut_frames;
+  if (options_.on_progress) options_.on_progress(batch.progress);
+  return {};
+}
+
+Result<> Emitter::EmitSample(const Record& record, const Batch& batch, size_t index) {
+  const SampleWork& work = batch.samples[index];
+  if (index + 8 < batch.samples.size()) chains_.Prefetch(batch.samples[index + 8].chain_hash);
+  for (const MappedFile* file : PartOf(batch.new_files, batch, index, &SampleWork::new_files_end)) {
+    List(libraries_.NoteFrame(*file));
+  }
+  if (work.data_mapping) {
+    sanitizer_.WriteDataMapping(batch.data_mappings[*work.data_mapping].mmap, work.sample,
+                                record.event, writer_.records());
+  }
+  const auto chain = PartOf(batch.chains, batch, index, &SampleWork::chain_end);
+  writer_.NoteSampleTime(TRY(
+      sanitizer_.WriteSample(work.sample, record.event, chain, work.spaces, writer_.records())));
+  ++report_.samples;
+  if (recorded_.events[record.event].attr.Samples(kSampleStackUser)) {
+    CountUnwound(record, work, chain, PartOf(batch.reads, batch, index, &SampleWork::reads_end));
+  }
+  return {};
+}
+
+void Emitter::CountUnwound(const Record& record, const SampleWork& work,
+                           std::span<const uint64_t> chain, std::span<const uint16_t> reads) {
+  ++report_.stops[work.stop];
+  report_.frames += work.unwound_frames;
+  report_.jit_frames += work.jit_frames;
+  if (work.last_file != nullptr) libraries_.CountStop(*work.last_file, work.stop);
+  if (options_.stored != nullptr) return;
+  frames_.resize(work.unwound_frames);
+  std::ranges::transform(chain.last(work.unwound_frames), frames_.begin(),
+                         [](uint64_t frame) { return RuntimeAddr{frame}; });
+  chains_.Add(record, work.chain_hash, {frames_, reads, work.stop, work.jit_frames});
+}
+
+void Emitter::List(std::optional<BuildIdEntry> entry) {
+  if (entry) writer_.AddBuildId(*std::move(entry));
+}
+
+Result<Conversion> Emitter::Finish(const ReadSummary& summary) {
+  if (options_.stored != nullptr && options_.stored->digest != digest_) return StaleChains();
+  report_.view_bytes = TRY(writer_.Finish());
+  report_.policy = options_.view.policy;
+  report_.arch = recorded_.Text(Feature::kArch);
+  for (const Event& event : recorded_.events) {
+    if (!event.attr.Samples(kSampleStackUser)) continue;
+    report_.stack_copy_bytes = std::max(report_.stack_copy_bytes, event.attr.sample_stack_user);
+  }
+  report_.salvaged = summary.salvaged;
+  report_.late_records = summary.late_records;
+  report_.libraries = libraries_.Reports();
+  Removed& removed = sanitizer_.removed();
+  removed.trace_bytes += summary.trace_bytes;
+  removed.orphan_records = summary.orphan_records;
+  report_.removed = removed.ByName();
+
+  Conversion conversion{.report = std::move(report_),
+                        .unwinding = {.digest = digest_, .binaries = libraries_.Uses()},
+                        .origins = sanitizer_.disguise().TakeOrigins()};
+  chains_.MoveInto(conversion.unwinding);
+  return conversion;
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,41 @@
+// The last stage: sanitizes and writes each batch, and gathers what the index and the report need.
+// It is called in order, by one thread at a time.
+#pragma once
+
+#include "convert/perfdata/view_writer.h"
+#include "convert/pipeline/batch.h"
+#include "convert/pipeline/chain_table.h"
+#include "convert/pipeline/convert.h"
+#include "convert/pipeline/libraries.h"
+#include "convert/sanitize/sanitizer.h"
+
+namespace unwindfs {
+
+class Emitter {
+ public:
+  Emitter(const Metadata& recorded, const TracingData& tracing, const ConvertOptions& options,
+          Libraries::Judge judge, int output_fd);
+
+  Result<> Begin() { return writer_.Begin(); }
+  Result<> Emit(const Batch& batch);
+  // Fills in all but the facts and the recording's size.
+  Result<Conversion> Finish(const ReadSummary& summary);
+
+ private:
+  Result<> EmitSample(const Record& record, const Batch& batch, size_t index);
+  void CountUnwound(const Record& record, const SampleWork& work, std::span<const uint64_t> chain,
+                    std::span<const uint16_t> reads);
+  void List(std::optional<BuildIdEntry> entry);
+
+  const Metadata& recorded_;
+  const ConvertOptions& options_;
+  Sanitizer sanitizer_;
+  ViewWriter writer_;
+  Libraries libraries_;
+  ChainTable chains_;
+  Digest digest_;
+  Report report_;
+  std::vector<RuntimeAddr> frames_;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,38 @@
+#include "convert/pipeline/facts.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <chrono>
+
+namespace unwindfs {
+namespace {
+
+int64_t Nanoseconds(const statx_timestamp& time) {
+  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+}
+
+}  // namespace
+
+RecordingFacts GatherFacts(const RecordingFiles& files, const Metadata& metadata) {
+  RecordingFacts facts{.arch = std::string(metadata.Text(Feature::kArch)),
+                       .hostname = std::string(metadata.Text(Feature::kHostname)),
+                       .os_release = std::string(metadata.Text(Feature::kOsRelease))};
+  if (const std::optional<ClockData>& clock = metadata.clock) {
+    facts.wall_offset_ns = static_cast<int64_t>(clock->wall_ns - clock->clock_ns);
+  }
+  struct statx status {};
+  if (statx(files.main.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_MTIME | STATX_BTIME, &status) ==
+          0 &&
+      S_ISREG(status.stx_mode)) {
+    facts.modified_ns = Nanoseconds(status.stx_mtime);
+    if ((status.stx_mask & STATX_BTIME) != 0) facts.created_ns = Nanoseconds(status.stx_btime);
+  } else {
+    const auto now = std::chrono::system_clock::now().time_since_epoch();
+    facts.created_ns = facts.modified_ns = std::chrono::nanoseconds(now).count();
+    facts.is_pipe = true;
+  }
+  return facts;
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,168 @@
+#include "convert/pipeline/resolver.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "convert/sanitize/callchain.h"
+
+namespace unwindfs {
+namespace {
+
+Digest Hash(Bytes bytes, uint64_t seed) {
+  const XXH128_hash_t hash = XXH3_128bits_withSeed(bytes.data(), bytes.size(), seed);
+  return {hash.low64, hash.high64};
+}
+
+// A sum does not depend on the order in which records are sorted, which a later release may change.
+void AddToDigest(const Record& record, Bytes bytes, Digest& digest) {
+  const Digest hash = Hash(bytes, 0);
+  const uint64_t weight = 2 * (record.offset + record.ordinal + (uint64_t{record.part} << 48)) + 1;
+  digest[0] += hash[0] * weight;
+  digest[1] += hash[1];
+}
+
+void PrefetchStack(const Sample& sample) {
+  constexpr size_t kPrefetchedBytes = 1024;
+  const size_t size = std::min(sample.stack.size(), kPrefetchedBytes);
+  for (size_t offset = 0; offset < size; offset += 64) __builtin_prefetch(&sample.stack[offset]);
+}
+
+}  // namespace
+
+Failure StaleChains() {
+  return Failure(
+      Error{.kind = ErrorKind::kStale, .message = "it is not the recording that was unwound"});
+}
+
+Resolver::Resolver(const Metadata& metadata, BinaryStore& binaries)
+    : metadata_(metadata), unwinder_(std::in_place, metadata.Text(Feature::kArch), binaries) {}
+
+Resolver::Resolver(const Metadata& metadata, const StoredChains& stored)
+    : metadata_(metadata), stored_(&stored) {}
+
+Result<> Resolver::Resolve(Batch& batch) {
+  ++batch_number_;
+  size_t next = 0;
+  for (const Record& record : batch.input.records) {
+    if (record.type == RecordType::kSample) {
+      if (next + 2 < batch.samples.size()) PrefetchStack(batch.samples[next + 2].sample);
+      TRY(ResolveSample(record, batch.samples[next++], batch));
+    } else if (IsKnownKernelRecord(record.type) || record.type == RecordType::kBuildId) {
+      AddToDigest(record, record.bytes(), batch.digest);
+    }
+  }
+  return {};
+}
+
+Result<> Resolver::ResolveSample(const Record& record, SampleWork& work, Batch& batch) {
+  const Sample& sample = work.sample;
+  Unwound unwound;
+  if (metadata_.events[record.event].attr.Samples(kSampleStackUser)) {
+    unwound = TRY(FindUserFrames(record, work));
+    TRY(DigestStackSample(record, sample, unwound.reads, batch));
+    work.unwound_frames = static_cast<uint32_t>(unwound.frames.size());
+    work.jit_frames = unwound.jit_frames;
+    work.stop = unwound.stop;
+    if (unwinder_) {
+      const uint64_t seed =
+          Hash(BytesOf(unwound.reads), 0)[0] +
+          (uint64_t{unwound.jit_frames} << 8 | static_cast<uint8_t>(unwound.stop));
+      work.chain_hash = Hash(BytesOf(unwound.frames), 0);
+      work.chain_hash[0] += seed;
+      batch.reads.insert(batch.reads.end(), unwound.reads.begin(), unwound.reads.end());
+    }
+  } else {
+    AddToDigest(record, record.bytes(), batch.digest);
+  }
+
+  const size_t chain_begin = batch.chains.size();
+  batch.cut_frames += JoinCallchain({.recorded = sample.callchain,
+                                     .deferred = work.deferred,
+                                     .unwound = unwound.frames,
+                                     .mode = CpuModeOf(sample.misc)},
+                                    *work.spaces.user, batch.chains);
+  NoteFiles(std::span(batch.chains).subspan(chain_begin), work, batch);
+  work.chain_end = static_cast<uint32_t>(batch.chains.size());
+  work.reads_end = static_cast<uint32_t>(batch.reads.size());
+  work.new_files_end = static_cast<uint32_t>(batch.new_files.size());
+  return {};
+}
+
+Result<Unwound> Resolver::FindUserFrames(const Record& record, const SampleWork& work) {
+  if (!unwinder_) {
+    const auto& parts = stored_->unwinding->sample_chains;
+    if (record.part >= parts.size() || record.ordinal >= parts[record.part].size()) {
+      return StaleChains();
+    }
+    const uint32_t chain = parts[record.part][record.ordinal];
+    if (chain >= stored_->chains.size()) return StaleChains();
+    return decoder_.Decode(stored_->chains[chain]);
+  }
+
+  // The view's sample loses the stack and registers, and gains a count, a marker and the frames.
+  const Sample& sample = work.sample;
+  const size_t kept =
+      record.size - sample.stack_area.size() - sample.user_regs.values.bytes().size();
+  const size_t max_frames = (kMaxRecordSize - std::min(kMaxRecordSize - 8, kept)) / 8;
+  Unwound unwound =
+      unwinder_->Unwind(sample.user_regs, sample.stack, *work.spaces.user, max_frames);
+  if (unwound.frames.empty() && CpuModeOf(sample.misc) == CpuMode::kUser && sample.ip != 0 &&
+      sample.callchain.empty()) {
+    leaf_ = RuntimeAddr{sample.ip};
+    unwound.frames = {&leaf_, 1};
+  }
+  return unwound;
+}
+
+Result<> Resolver::DigestStackSample(const Record& record, const Sample& sample,
+                                     std::span<const uint16_t> reads, Batch& batch) {
+  const Bytes bytes = record.bytes();
+  const size_t area_begin =
+      sample.stack_area.empty() ? bytes.size() : sample.stack_area.data() - bytes.data();
+  scratch_.Clear();
+  scratch_.Append(bytes.first(area_begin));
+  scratch_.Append(bytes.subspan(area_begin + sample.stack_area.size()));
+  const size_t word_size = sample.user_regs.abi == kAbi32 ? 4 : 8;
+  for (const uint16_t offset : reads) {
+    if (offset + word_size <= sample.stack.size()) {
+      const uint8_t* word = &sample.stack[offset];
+      scratch_.U64(word_size == 8 ? Load<uint64_t>(word) : Load<uint32_t>(word));
+    } else if (offset < sample.stack.size()) {
+      scratch_.Append(sample.stack.subspan(offset));
+    } else {
+      return StaleChains();
+    }
+  }
+  AddToDigest(record, scratch_.bytes(), batch.digest);
+  return {};
+}
+
+void Resolver::NoteFiles(std::span<const uint64_t> chain, SampleWork& work, Batch& batch) {
+  const Sample& sample = work.sample;
+  const Mapping* mapping = nullptr;
+  const auto note = [&](uint64_t address) {
+    if (mapping != nullptr && mapping->Contains(RuntimeAddr{address})) return;
+    mapping = work.spaces.Find(RuntimeAddr{address});
+    NoteFile(mapping, batch);
+  };
+  note(sample.ip);
+  for (size_t i = 0; i < sample.branches.size(); i += 3) {
+    note(sample.branches[i]);
+    note(sample.branches[i + 1]);
+  }
+  for (const uint64_t entry : chain) {
+    if (!IsContextMarker(entry)) note(entry);
+  }
+  if (work.unwound_frames > 0 && mapping != nullptr) work.last_file = mapping->file;
+}
+
+void Resolver::NoteFile(const Mapping* mapping, Batch& batch) {
+  if (mapping == nullptr) return;
+  const uint32_t index = mapping->file->index;
+  if (index >= last_batch_of_file_.size()) last_batch_of_file_.resize(size_t{index} + 1);
+  if (std::exchange(last_batch_of_file_[index], batch_number_) != batch_number_) {
+    batch.new_files.push_back(mapping->file);
+  }
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,153 @@
+#include "convert/pipeline/tracker.h"
+
+#include <algorithm>
+
+#include "convert/perfdata/features.h"
+#include "convert/sanitize/callchain.h"
+
+namespace unwindfs {
+namespace {
+
+// A task can sleep in the kernel for ever. Past this, its samples go without their user frames.
+constexpr size_t kMostHeldBatches = 512;
+
+const AddressSpace* Keep(const Snapshot& snapshot, Batch& batch) {
+  constexpr size_t kRecent = 4;
+  const auto recent = std::span(batch.snapshots).last(std::min(kRecent, batch.snapshots.size()));
+  if (std::ranges::find(recent, snapshot) == recent.end()) batch.snapshots.push_back(snapshot);
+  return snapshot.get();
+}
+
+}  // namespace
+
+Tracker::Tracker(Recording& recording)
+    : recording_(recording),
+      metadata_(recording.metadata()),
+      processes_(metadata_.build_ids),
+      samples_data_addresses_(std::ranges::any_of(
+          metadata_.events, [](const Event& event) { return event.attr.Samples(kSampleAddr); })) {}
+
+Result<bool> Tracker::Next(Batch& batch) {
+  while (!at_end_ &&
+         (held_.empty() || (held_.front().waiting > 0 && held_.size() < kMostHeldBatches))) {
+    at_end_ = !TRY(Read(held_.emplace_back(Held{.batch = std::exchange(batch, {})})));
+    if (at_end_) held_.pop_back();
+  }
+  if (held_.empty()) return false;
+  StopWaiting(held_.front());
+  batch = std::move(held_.front().batch);
+  held_.pop_front();
+  return true;
+}
+
+Result<bool> Tracker::Read(Held& held) {
+  Batch& batch = held.batch;
+  if (!TRY(recording_.Next(batch.input))) return false;
+  batch.progress = recording_.progress();
+  const std::vector<Record>& records = batch.input.records;
+  for (uint32_t i = 0; i < records.size(); ++i) {
+    // Sorting has let these go cold. A sample's fields are at its two ends, around its stack.
+    constexpr size_t kAhead = 8;
+    if (i + kAhead < records.size()) {
+      const Record& coming = records[i + kAhead];
+      for (const size_t offset : {0, 64, 128, 192, 256}) __builtin_prefetch(coming.data + offset);
+      __builtin_prefetch(coming.data + coming.size - 16);
+    }
+    if (records[i].type == RecordType::kSample) {
+      TRY(AddSample(records[i], held));
+      continue;
+    }
+    TRY(AddOther(records[i]));
+    if (const auto mapping = processes_.TakeNewMapping()) batch.mappings.emplace_back(i, *mapping);
+  }
+  return true;
+}
+
+Result<> Tracker::AddSample(const Record& record, Held& held) {
+  Batch& batch = held.batch;
+  SampleWork& work = batch.samples.emplace_back();
+  const Sample& sample = work.sample;
+  TRY(ParseSample(record, metadata_.events[record.event].attr, work.sample));
+  work.spaces = {.user = Keep(processes_.Code(sample.pid), batch),
+                 .kernel = Keep(processes_.Kernel(), batch)};
+  if (sample.addr != 0) {
+    if (auto saved = data_maps_.Reveal(sample.pid, sample.addr)) {
+      work.data_mapping = batch.data_mappings.size();
+      batch.data_mappings.push_back(*std::move(saved));
+    }
+  }
+  if (const auto cookie = DeferredCookie(sample.callchain)) {
+    waiters_[*cookie].push_back({&held, batch.samples.size() - 1});
+    ++held.waiting;
+  }
+  return {};
+}
+
+Result<> Tracker::AddOther(const Record& record) {
+  const Attr& attr = metadata_.events[record.event].attr;
+  switch (record.type) {
+    case RecordType::kMmap:
+    case RecordType::kMmap2: {
+      const Mmap mmap = TRY(ParseMmap(record, attr));
+      if (samples_data_addresses_) TRY(data_maps_.Apply(mmap));
+      return processes_.Apply(mmap);
+    }
+    case RecordType::kComm: {
+      const Comm comm = TRY(ParseComm(record, attr));
+      data_maps_.Apply(comm);
+      processes_.Apply(comm);
+      return {};
+    }
+    case RecordType::kFork:
+    case RecordType::kExit: {
+      const Task task = TRY(ParseTask(record, attr));
+      data_maps_.Apply(task);
+      processes_.Apply(task);
+      return {};
+    }
+    case RecordType::kKsymbol:
+      return processes_.Apply(TRY(ParseKsymbol(record, attr)));
+    case RecordType::kBuildId: {
+      Cursor in(record.bytes(), record.offset);
+      processes_.Apply(TRY(ParseBuildIdRecord(in)));
+      return {};
+    }
+    case RecordType::kCallchainDeferred:
+      return AddDeferredChain(record, attr);
+    default:
+      return {};
+  }
+}
+
+Result<> Tracker::AddDeferredChain(const Record& record, const Attr& attr) {
+  auto [in, id] = TRY(SplitSampleId(record, attr));
+  const auto waiting = waiters_.find(in.U64());
+  const Bytes frames = in.TakeWords(in.U64()).bytes();
+  if (!in.ok()) return in.Fail("CALLCHAIN_DEFERRED record");
+  if (waiting == waiters_.end()) return {};
+
+  const auto copy = std::make_shared<const Blob>(frames.begin(), frames.end());
+  std::erase_if(waiting->second, [&, tid = id.tid](const Waiter& waiter) {
+    SampleWork& work = waiter.held->batch.samples[waiter.sample];
+    if (tid != kNoPid && tid != work.sample.tid) return false;
+    work.deferred = Words(*copy);
+    waiter.held->batch.deferred_chains.push_back(copy);
+    --waiter.held->waiting;
+    return true;
+  });
+  if (waiting->second.empty()) waiters_.erase(waiting);
+  return {};
+}
+
+void Tracker::StopWaiting(Held& held) {
+  if (held.waiting == 0) return;
+  for (const SampleWork& work : held.batch.samples) {
+    const auto cookie = DeferredCookie(work.sample.callchain);
+    const auto waiting = cookie ? waiters_.find(*cookie) : waiters_.end();
+    if (waiting == waiters_.end()) continue;
+    std::erase_if(waiting->second, [&](const Waiter& waiter) { return waiter.held == &held; });
+    if (waiting->second.empty()) waiters_.erase(waiting);
+  }
+}
+
+}  // namespace unwindfs

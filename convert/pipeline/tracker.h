@@ -1,0 +1,51 @@
+// The first stage: reads records in time order, follows the processes, and gives each sample the
+// address spaces of its moment. One thread at a time may call it.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+#include <memory>
+
+#include "convert/perfdata/recording.h"
+#include "convert/pipeline/batch.h"
+#include "convert/process/data_maps.h"
+#include "convert/process/process_table.h"
+
+namespace unwindfs {
+
+class Tracker {
+ public:
+  explicit Tracker(Recording& recording);
+
+  // Fills a cleared batch. False at the end.
+  Result<bool> Next(Batch& batch);
+
+ private:
+  // A batch is held back while a sample in it lacks the user frames that the kernel deferred.
+  struct Held {
+    Batch batch;
+    size_t waiting = 0;
+  };
+  struct Waiter {
+    Held* held;
+    size_t sample;
+  };
+
+  Result<bool> Read(Held& held);
+  Result<> AddSample(const Record& record, Held& held);
+  Result<> AddOther(const Record& record);
+  Result<> AddDeferredChain(const Record& record, const Attr& attr);
+  void StopWaiting(Held& held);
+
+  Recording& recording_;
+  const Metadata& metadata_;
+  ProcessTable processes_;
+  DataMaps data_maps_;
+  bool samples_data_addresses_ = false;
+  std::deque<Held> held_;
+  absl::flat_hash_map<uint64_t, std::vector<Waiter>> waiters_;  // By cookie.
+  bool at_end_ = false;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,40 @@
+// Builds the callchain of a view's sample:
+//
+//   KERNEL marker | kernel frames | USER marker | user frames
+//
+// Frames are told apart by the markers before them, never by their addresses.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "convert/base/address.h"
+#include "convert/perfdata/sample.h"
+#include "convert/process/address_space.h"
+#include "convert/sanitize/policy.h"
+
+namespace unwindfs {
+
+// The cookie of the CALLCHAIN_DEFERRED record that holds the chain's user frames, if it has one.
+std::optional<uint64_t> DeferredCookie(Words callchain);
+
+struct ChainSources {
+  Words recorded;
+  Words deferred;
+  // Takes the place of any user frames in the above.
+  std::span<const RuntimeAddr> unwound;
+  CpuMode mode = CpuMode::kUnknown;  // Of the sample.
+};
+
+// Appends the whole chain. A recorded user caller outside `code` may be a word of the stack, so the
+// chain is cut before it. Returns how many frames were cut.
+size_t JoinCallchain(const ChainSources& sources, const AddressSpace& code,
+                     std::vector<uint64_t>& chain);
+
+// Appends the part that the filter allows.
+void FilterCallchain(std::span<const uint64_t> chain, CpuMode mode, CallchainFilter filter,
+                     std::vector<uint64_t>& out);
+
+}  // namespace unwindfs

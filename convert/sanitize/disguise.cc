@@ -1,0 +1,98 @@
+#include "convert/sanitize/disguise.h"
+
+#include <bit>
+
+namespace unwindfs {
+
+Disguise::Disguise(Policy policy)
+    : active_(policy == Policy::kAnonymous),
+      layout_(origins_, [this](uint32_t pid) { return Pid(pid); }) {}
+
+uint32_t Disguise::Pid(uint32_t pid) {
+  if (!active_ || pid == 0 || pid == kNoPid) return pid;
+  const auto [entry, is_new] = pids_.try_emplace(pid, kFirstSyntheticPid + pids_.size());
+  if (is_new) origins_.pids[entry->second] = pid;
+  return entry->second;
+}
+
+uint64_t Disguise::EventId(uint64_t id) {
+  if (!active_ || id == 0) return id;
+  return event_ids_.try_emplace(id, 1 + event_ids_.size()).first->second;
+}
+
+uint64_t Disguise::Time(uint64_t time_ns) {
+  if (!active_ || time_ns == 0 || time_ns == UINT64_MAX) return time_ns;
+  if (!first_time_ns_) first_time_ns_ = time_ns;
+  const uint64_t first = *first_time_ns_;
+  if (time_ns >= first) return kFirstSyntheticTimeNs + (time_ns - first);
+  return kFirstSyntheticTimeNs - std::min(first - time_ns, kFirstSyntheticTimeNs - 1);
+}
+
+uint64_t Disguise::CodeAddress(uint64_t address, CodeSpaces spaces) const {
+  if (!active_ || address == 0) return address;
+  const Mapping* mapping = spaces.Find(RuntimeAddr{address});
+  if (mapping != nullptr) return layout_.Translate(RuntimeAddr{address}, *mapping);
+  return address >> 63 != 0 ? kUnmappedKernelAddress : kUnmappedUserAddress;
+}
+
+const std::string& Disguise::Path(const MappedFile& file) {
+  return active_ ? layout_.NameOf(file) : file.identity.path;
+}
+
+void Disguise::Apply(SampleId& id) {
+  if (!active_) return;
+  id.pid = Pid(id.pid);
+  id.tid = Pid(id.tid);
+  id.time_ns = Time(id.time_ns);
+  id.id = EventId(id.id);
+  id.stream_id = EventId(id.stream_id);
+}
+
+Result<> Disguise::Apply(Mmap& mmap, const Mapping& mapping) {
+  if (!active_) return {};
+  const MappedFile& file = *mapping.file;
+  const SyntheticLayout::Placed placed = mapping.start < mapping.end
+                                             ? TRY(layout_.Place(mapping, mmap.pid))
+                                             : SyntheticLayout::Placed{};
+  mmap.pid = Pid(mmap.pid);
+  mmap.tid = Pid(mmap.tid);
+  mmap.start = placed.start;
+  mmap.length = placed.length;
+  mmap.major = mmap.minor = 0;
+  mmap.inode = mmap.generation = 0;
+  Apply(mmap.id);
+  if (file.kind == FileKind::kKernel) {
+    // perf moves the kernel's symbols by how far this is from the symbol that ends the name.
+    if (mmap.pgoff != 0) mmap.pgoff = placed.start - Raw(mapping.offset);
+    mmap.path = kernel_name_ = std::string(mmap.path.substr(0, mmap.path.find('/')));
+    return {};
+  }
+  // In any but a file's record, this field holds an address or nothing.
+  if (file.kind != FileKind::kFile)
+    mmap.pgoff = file.kind == FileKind::kAnonymous ? placed.start : 0;
+  mmap.path = layout_.NameOf(file);
+  return {};
+}
+
+Result<> Disguise::Apply(Ksymbol& symbol, const Mapping& mapping) {
+  if (!active_) return {};
+  symbol.start = TRY(layout_.Place(mapping, kNoPid)).start;
+  symbol.name = layout_.NameOf(*mapping.file);
+  Apply(symbol.id);
+  return {};
+}
+
+//   alone:  value | times | id | lost
+//   group:  count | times | (value | id | lost)...
+void Disguise::AppendReadValues(Words values, uint64_t read_format, ByteWriter& out) {
+  const size_t times = std::popcount(read_format & (kReadTimeEnabled | kReadTimeRunning));
+  const size_t stride = 1 + std::popcount(read_format & (kReadId | kReadLost));
+  const size_t first_id = times + ((read_format & kReadGroup) != 0 ? 2 : 1);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const bool is_id =
+        (read_format & kReadId) != 0 && i >= first_id && (i - first_id) % stride == 0;
+    out.U64(is_id ? EventId(values[i]) : values[i]);
+  }
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,69 @@
+// Gives the view's value for everything that could tell which machine, person or address layout
+// was recorded. Under the standard policy, that is the value itself.
+// Numbers are handed out in order of first use, so the calls must come in the order of the view.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "convert/perfdata/sideband.h"
+#include "convert/process/address_space.h"
+#include "convert/sanitize/origins.h"
+#include "convert/sanitize/policy.h"
+#include "convert/sanitize/synthetic_layout.h"
+
+namespace unwindfs {
+
+// Above the largest pid that Linux gives, so that it is no real process here or on the machine of
+// a reader, where perf would look in /proc and /tmp for it.
+inline constexpr uint32_t kFirstSyntheticPid = 5'000'001;
+inline constexpr uint64_t kFirstSyntheticTimeNs = 1'000'000'000;
+
+// The mappings that a sample's code addresses can be in.
+struct CodeSpaces {
+  const AddressSpace* user = nullptr;
+  const AddressSpace* kernel = nullptr;
+
+  const Mapping* Find(RuntimeAddr address) const {
+    const Mapping* mapping = user->Find(address);
+    return mapping != nullptr ? mapping : kernel->Find(address);
+  }
+};
+
+class Disguise {
+ public:
+  explicit Disguise(Policy policy);
+  Disguise(const Disguise&) = delete;
+  Disguise& operator=(const Disguise&) = delete;
+
+  bool active() const { return active_; }
+
+  uint32_t Pid(uint32_t pid);
+  uint64_t EventId(uint64_t id);  // The kernel counts these up from boot.
+  uint64_t Time(uint64_t time_ns);
+  uint64_t CodeAddress(uint64_t address, CodeSpaces spaces) const;
+  const std::string& Path(const MappedFile& file);
+
+  void Apply(SampleId& id);
+  // `mapping` is what the record made.
+  Result<> Apply(Mmap& mmap, const Mapping& mapping);
+  Result<> Apply(Ksymbol& symbol, const Mapping& mapping);
+  // The counter values of a sample or a READ record, which may hold event ids.
+  void AppendReadValues(Words values, uint64_t read_format, ByteWriter& out);
+
+  Origins TakeOrigins() { return std::move(origins_); }
+
+ private:
+  bool active_;
+  Origins origins_;
+  SyntheticLayout layout_;
+  absl::flat_hash_map<uint32_t, uint32_t> pids_;
+  absl::flat_hash_map<uint64_t, uint64_t> event_ids_;
+  std::optional<uint64_t> first_time_ns_;
+  std::string kernel_name_;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,33 @@
+// What stays of a RAW payload. It keeps its size, and every byte that is not copied from an
+// allowed field is zero.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "convert/base/bytes.h"
+#include "convert/perfdata/metadata.h"
+#include "convert/perfdata/tracing_data.h"
+#include "convert/sanitize/disguise.h"
+#include "convert/sanitize/policy.h"
+
+namespace unwindfs {
+
+// Whether the tracepoint is known to hold no data of the profiled programs.
+bool IsHarmlessTracepoint(std::string_view system, std::string_view name);
+
+class PayloadFilter {
+ public:
+  // `format` is the event's, when it is a tracepoint whose format was recorded.
+  PayloadFilter(const Event& event, const TraceFormat* format, const ViewOptions& options);
+
+  // Returns how many of the bytes were not copied.
+  size_t Apply(Bytes payload, Disguise& disguise, Blob& out) const;
+
+ private:
+  std::vector<TraceField> fields_;
+  bool is_tracepoint_ = false;
+  bool is_requested_ = false;  // By keep-payload.
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,239 @@
+#include "convert/sanitize/sanitizer.h"
+
+#include "convert/perfdata/record_frame.h"
+#include "convert/sanitize/callchain.h"
+#include "convert/sanitize/view_metadata.h"
+
+namespace unwindfs {
+namespace {
+
+// The mode, and the four bits to which records give meanings.
+constexpr uint16_t kKnownMiscBits = 0xf000 | kMiscCpuModeMask;
+
+// The fields of the records that need no code of their own: see CopyField.
+std::string_view FieldsOf(RecordType type) {
+  switch (type) {
+    case RecordType::kLost:
+      return "i8";
+    case RecordType::kLostSamples:
+      return "8";
+    case RecordType::kThrottle:
+    case RecordType::kUnthrottle:
+      return "tii";
+    case RecordType::kRead:
+      return "ppr";
+    case RecordType::kSwitchCpuWide:
+      return "pp";
+    case RecordType::kNamespaces:
+      return "ppn";
+    case RecordType::kCgroup:
+      return "8s";
+    default:
+      CHECK(type == RecordType::kSwitch);
+      return "";
+  }
+}
+
+bool IsKnownRecord(RecordType type) {
+  return IsKnownKernelRecord(type) ||
+         (type >= RecordType::kAttr && type <= RecordType::kBpfMetadata);
+}
+
+}  // namespace
+
+Sanitizer::Sanitizer(const Metadata& recorded, const TracingData& tracing,
+                     const ViewOptions& options)
+    : recorded_(recorded),
+      options_(options),
+      fates_(options.policy),
+      zeroed_sample_bits_(fates_.SampleBits(Fate::kZero)),
+      disguise_(options.policy),
+      view_(MakeViewMetadata(recorded, tracing, options, disguise_, removed_)) {
+  for (const Event& event : recorded.events) {
+    payload_filters_.emplace_back(
+        event, event.attr.type == kTypeTracepoint ? tracing.Find(event.attr.config) : nullptr,
+        options);
+  }
+}
+
+Result<uint64_t> Sanitizer::WriteSample(Sample sample, uint16_t event,
+                                        std::span<const uint64_t> chain, CodeSpaces spaces,
+                                        ByteWriter& out) {
+  const Attr& attr = view_.events[event].attr;
+  removed_.stack_bytes += sample.stack_area.size();
+  removed_.register_sets += (sample.user_regs.abi != kAbiNone ? 1 : 0);
+  removed_.register_sets += (sample.intr_regs.abi != kAbiNone ? 1 : 0);
+  removed_.trace_bytes += sample.aux.size();
+  removed_.padding_bytes += sample.padding.size();
+
+  if ((zeroed_sample_bits_ & kSampleAddr) != 0) sample.addr = 0;
+  if ((zeroed_sample_bits_ & kSamplePhysAddr) != 0) sample.phys_addr = 0;
+  if (disguise_.active()) DisguiseSample(sample, attr, spaces);
+  if (attr.Samples(kSampleRaw)) {
+    removed_.payload_bytes += payload_filters_[event].Apply(sample.raw, disguise_, payload_);
+    sample.raw = payload_;
+  }
+  sample.callchain = Words(BytesOf(ViewChain(chain, CpuModeOf(sample.misc), spaces)));
+
+  const size_t start = BeginRecord(RecordType::kSample, sample.misc & kKnownMiscBits, out);
+  WriteSampleBody(sample, attr, out);
+  if (const size_t size = out.size() - start; size > kMaxRecordSize) {
+    // Deferred frames have had no limit yet. The outermost give way.
+    const size_t excess = AlignUp(size - kMaxRecordSize, 8);
+    const Bytes frames = sample.callchain.bytes();
+    if (excess > frames.size()) return Fail("a sample does not fit in a record of the view");
+    sample.callchain = Words(frames.first(frames.size() - excess));
+    out.Truncate(start + kRecordHeaderSize);
+    WriteSampleBody(sample, attr, out);
+  }
+  EndRecord(start, out);
+  return sample.time_ns;
+}
+
+std::span<const uint64_t> Sanitizer::ViewChain(std::span<const uint64_t> chain, CpuMode mode,
+                                               CodeSpaces spaces) {
+  if (options_.callchains == CallchainFilter::kAll && !disguise_.active()) return chain;
+  chain_.clear();
+  FilterCallchain(chain, mode, options_.callchains, chain_);
+  for (uint64_t& entry : chain_) {
+    if (!IsContextMarker(entry)) entry = disguise_.CodeAddress(entry, spaces);
+  }
+  return chain_;
+}
+
+void Sanitizer::DisguiseSample(Sample& sample, const Attr& attr, CodeSpaces spaces) {
+  disguise_.Apply(sample);
+  sample.ip = disguise_.CodeAddress(sample.ip, spaces);
+  read_values_.Clear();
+  disguise_.AppendReadValues(sample.read, attr.read_format, read_values_);
+  sample.read = Words(read_values_.bytes());
+  branches_.Clear();
+  for (size_t i = 0; i < sample.branches.size(); i += 3) {
+    branches_.U64(disguise_.CodeAddress(sample.branches[i], spaces));
+    branches_.U64(disguise_.CodeAddress(sample.branches[i + 1], spaces));
+    branches_.U64(sample.branches[i + 2]);
+  }
+  sample.branches = Words(branches_.bytes());
+}
+
+void Sanitizer::WriteDataMapping(Mmap mmap, const Sample& sample, uint16_t event, ByteWriter& out) {
+  if ((zeroed_sample_bits_ & kSampleAddr) != 0) return;
+  mmap.misc &= kKnownMiscBits;
+  mmap.pid = sample.pid;
+  mmap.tid = sample.tid;
+  mmap.id = sample;
+  WriteRecord(mmap, view_.events[event].attr, out);
+}
+
+Result<> Sanitizer::WriteOther(const Record& record, const std::optional<Mapping>& mapping,
+                               ByteWriter& out) {
+  if (fates_.Of(record.type) == Fate::kRemove) {
+    ++(IsKnownRecord(record.type) ? removed_.records : removed_.unknown_records);
+    return {};
+  }
+  Record known = record;
+  known.misc &= kKnownMiscBits;
+  switch (record.type) {
+    case RecordType::kMmap:
+    case RecordType::kMmap2:
+      return WriteMmap(known, mapping, out);
+    case RecordType::kComm:
+      return WriteComm(known, out);
+    case RecordType::kFork:
+    case RecordType::kExit:
+      return WriteTask(known, out);
+    case RecordType::kKsymbol:
+      return WriteKsymbol(known, mapping, out);
+    case RecordType::kCallchainDeferred:
+    case RecordType::kBuildId:
+      return {};
+    default:
+      return WritePlainRecord(known, out);
+  }
+}
+
+Result<> Sanitizer::WriteMmap(const Record& record, const std::optional<Mapping>& mapping,
+                              ByteWriter& out) {
+  if (!mapping && (record.misc & kMiscMmapData) != 0) {
+    ++removed_.data_mappings;
+    return {};
+  }
+  Mmap mmap = TRY(ParseMmap(record, RecordedAttr(record)));
+  if (mapping) {
+    TRY(disguise_.Apply(mmap, *mapping));
+  } else if (disguise_.active()) {
+    ++removed_.records;  // A guest's.
+    return {};
+  }
+  WriteRecord(mmap, ViewAttr(record), out);
+  return {};
+}
+
+Result<> Sanitizer::WriteComm(const Record& record, ByteWriter& out) {
+  Comm comm = TRY(ParseComm(record, RecordedAttr(record)));
+  comm.pid = disguise_.Pid(comm.pid);
+  comm.tid = disguise_.Pid(comm.tid);
+  disguise_.Apply(comm.id);
+  WriteRecord(comm, ViewAttr(record), out);
+  return {};
+}
+
+Result<> Sanitizer::WriteTask(const Record& record, ByteWriter& out) {
+  Task task = TRY(ParseTask(record, RecordedAttr(record)));
+  for (uint32_t* pid : {&task.ppid, &task.ptid, &task.pid, &task.tid}) *pid = disguise_.Pid(*pid);
+  disguise_.Apply(task.id);
+  task.time_ns = disguise_.Time(task.time_ns);
+  WriteRecord(task, ViewAttr(record), out);
+  return {};
+}
+
+Result<> Sanitizer::WriteKsymbol(const Record& record, const std::optional<Mapping>& mapping,
+                                 ByteWriter& out) {
+  Ksymbol symbol = TRY(ParseKsymbol(record, RecordedAttr(record)));
+  if (mapping && mapping->start < mapping->end) {
+    TRY(disguise_.Apply(symbol, *mapping));
+  } else if (disguise_.active()) {
+    ++removed_.records;  // The end of a symbol, whose synthetic range is never used again.
+    return {};
+  }
+  WriteRecord(symbol, ViewAttr(record), out);
+  return {};
+}
+
+Result<> Sanitizer::WritePlainRecord(const Record& record, ByteWriter& out) {
+  auto [in, id] = TRY(SplitSampleId(record, RecordedAttr(record)));
+  disguise_.Apply(id);
+  const size_t start = BeginRecord(record.type, record.misc, out);
+  for (const char kind : FieldsOf(record.type)) CopyField(kind, RecordedAttr(record), in, out);
+  if (!in.ok())
+    return in.Fail(fmt::format("record of type {}", static_cast<uint32_t>(record.type)));
+  removed_.padding_bytes += in.left();
+  WriteSampleId(id, ViewAttr(record), out);
+  EndRecord(start, out);
+  return {};
+}
+
+void Sanitizer::CopyField(char kind, const Attr& attr, Cursor& in, ByteWriter& out) {
+  switch (kind) {
+    case 'p':
+      return out.U32(disguise_.Pid(in.U32()));
+    case 'i':
+      return out.U64(disguise_.EventId(in.U64()));
+    case 't':
+      return out.U64(disguise_.Time(in.U64()));
+    case 's':
+      return WriteName(in.CString(), out);
+    case 'r':
+      return disguise_.AppendReadValues(ParseReadValues(in, attr.read_format), attr.read_format,
+                                        out);
+    case 'n': {  // Namespaces: a count, then a device and an inode for each.
+      const uint64_t count = in.Count(in.U64(), 16);
+      out.U64(count);
+      return out.Append(in.TakeWords(2 * count).bytes());
+    }
+    default:
+      return out.U64(in.U64());
+  }
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,136 @@
+#include "convert/sanitize/view_metadata.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "convert/sanitize/fates.h"
+
+namespace unwindfs {
+namespace {
+
+constexpr uint64_t kKnownAttrFlags = kAttrDeferCallchain - 1;
+
+uint64_t ViewFlags(const Attr& attr, const ViewOptions& options, const Fates& fates) {
+  uint64_t flags = attr.flags & kKnownAttrFlags;
+  flags &= ~(kAttrWriteBackward | kAttrAuxOutput | kAttrTextPoke);
+  if (fates.Of(RecordType::kNamespaces) == Fate::kRemove) flags &= ~kAttrNamespaces;
+  if (fates.Of(RecordType::kCgroup) == Fate::kRemove) flags &= ~kAttrCgroup;
+  if (options.policy == Policy::kAnonymous) flags &= ~kAttrMmapData;
+  if (attr.Samples(kSampleStackUser)) {
+    flags &= ~kAttrExcludeCallchainUser;
+    if (!attr.Samples(kSampleCallchain)) flags |= kAttrExcludeCallchainKernel;
+  }
+  if (attr.Samples(kSampleStackUser | kSampleCallchain)) {
+    if (options.callchains == CallchainFilter::kUser) flags |= kAttrExcludeCallchainKernel;
+    if (options.callchains == CallchainFilter::kKernel) flags |= kAttrExcludeCallchainUser;
+  }
+  return flags;
+}
+
+Attr ViewAttr(const Attr& attr, const ViewOptions& options, const Fates& fates) {
+  Attr view;
+  const auto copy = [&](AttrField field, auto... members) {
+    if (fates.Of(field) == Fate::kKeep) ((view.*members = attr.*members), ...);
+  };
+  copy(AttrField::kTypeAndConfig, &Attr::type, &Attr::config);
+  copy(AttrField::kPeriod, &Attr::sample_period);
+  copy(AttrField::kWakeup, &Attr::wakeup);
+  copy(AttrField::kBreakpointType, &Attr::bp_type);
+  copy(AttrField::kConfig1, &Attr::config1);
+  copy(AttrField::kConfig2, &Attr::config2);
+  copy(AttrField::kConfig3, &Attr::config3);
+  copy(AttrField::kRegisterMasks, &Attr::sample_regs_user, &Attr::sample_regs_intr);
+  copy(AttrField::kStackSize, &Attr::sample_stack_user);
+  copy(AttrField::kClock, &Attr::clockid);
+  copy(AttrField::kMaxStack, &Attr::sample_max_stack);
+  copy(AttrField::kAuxSizes, &Attr::aux_watermark, &Attr::aux_sample_size);
+  copy(AttrField::kSignalData, &Attr::sig_data);
+  if (attr.type == kTypeBreakpoint) view.config2 = attr.config2;
+
+  view.sample_type = attr.sample_type & ~fates.SampleBits(Fate::kRemove);
+  if (attr.Samples(kSampleStackUser)) view.sample_type |= kSampleCallchain;
+  view.read_format = attr.read_format;
+  view.branch_sample_type = attr.branch_sample_type & kBranchKnownBits;
+  view.flags = ViewFlags(attr, options, fates);
+  return view;
+}
+
+// An event's name is what the user typed, such as mem:0x7f12a000:w, and repeats its attr's fields.
+std::string ViewEventName(const Event& event, const Attr& view) {
+  const auto was_zeroed = [&](uint64_t value) {
+    return value != 0 && ((value == event.attr.config1 && view.config1 == 0) ||
+                          (value == event.attr.config2 && view.config2 == 0) ||
+                          (value == event.attr.config3 && view.config3 == 0));
+  };
+  const auto is_word = [](char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; };
+  std::string name;
+  for (auto at = event.name.begin(); at != event.name.end();) {
+    const auto end = std::max(at + 1, std::find_if_not(at, event.name.end(), is_word));
+    const std::string word(at, end);
+    const bool is_address = was_zeroed(std::strtoull(word.c_str(), nullptr, 16)) ||
+                            was_zeroed(std::strtoull(word.c_str(), nullptr, 10));
+    // Short numbers are lengths and counts, and the first page is never mapped.
+    name += is_address && word.size() >= 4 ? "0x0" : word;
+    at = end;
+  }
+  return name;
+}
+
+// "6.1" of "6.1.0-17-buildhost".
+std::string FirstTwoNumbers(std::string_view version) {
+  version = version.substr(0, version.find_first_not_of("0123456789."));
+  return std::string(version.substr(0, version.find('.', version.find('.') + 1)));
+}
+
+Blob ViewTracingData(TracingData tracing, const Metadata& recorded, Policy policy) {
+  std::erase_if(tracing.formats, [&](const TraceFormat& format) {
+    return std::ranges::none_of(recorded.events, [&](const Event& event) {
+      return event.attr.type == kTypeTracepoint && event.attr.config == format.id;
+    });
+  });
+  if (policy == Policy::kAnonymous) {
+    tracing.kallsyms.clear();
+    tracing.printk_formats.clear();
+    tracing.process_names.clear();
+  }
+  return WriteTracingData(tracing);
+}
+
+}  // namespace
+
+Metadata MakeViewMetadata(const Metadata& recorded, const TracingData& tracing,
+                          const ViewOptions& options, Disguise& disguise, Removed& removed) {
+  const Fates fates(options.policy);
+  const auto stays = [&](Feature feature) {
+    const bool is_removed = fates.Of(feature) == Fate::kRemove;
+    if (is_removed) ++(feature > Feature::kPmuCaps ? removed.unknown_features : removed.features);
+    return !is_removed;
+  };
+  Metadata view{.cmdline = {"perf", "record"}};
+  for (const Event& event : recorded.events) {
+    Event& copy = view.events.emplace_back(Event{.attr = ViewAttr(event.attr, options, fates)});
+    for (const uint64_t id : event.ids) copy.ids.push_back(disguise.EventId(id));
+    copy.name = ViewEventName(event, copy.attr);
+  }
+  for (const auto& [feature, text] : recorded.texts) {
+    if (!stays(feature)) continue;
+    if (fates.Of(feature) == Fate::kKeep) {
+      view.texts[feature] = text;
+    } else {
+      view.texts[feature] =
+          feature == Feature::kHostname ? std::string(kAnonymousHostname) : FirstTwoNumbers(text);
+    }
+  }
+  for (const auto& [feature, table] : recorded.tables) {
+    if (stays(feature)) view.tables[feature] = table;
+  }
+  if (recorded.clock && stays(Feature::kClockData)) view.clock = recorded.clock;
+  if (!recorded.tracing_data.empty() && stays(Feature::kTracingData)) {
+    view.tracing_data = ViewTracingData(tracing, recorded, options.policy);
+  }
+  for (const Feature feature : recorded.unread) stays(feature);
+  return view;
+}
+
+}  // namespace unwindfs
