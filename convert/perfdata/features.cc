@@ -105,6 +105,10 @@ Result<> ParseFeature(Feature feature, Cursor in, Metadata& metadata) {
     for (uint32_t count = in.U32(); count > 0 && in.ok(); --count) {
       metadata.cmdline.emplace_back(ParseFeatureString(in));
     }
+  } else if (feature == Feature::kSampleTime) {
+    in.Skip(8);
+    // Zero when perf did not read its samples back.
+    if (const uint64_t last_ns = in.U64(); last_ns != 0) metadata.last_sample_ns = last_ns;
   } else if (feature == Feature::kClockData && in.U32() == kClockDataVersion) {
     metadata.clock = {.clockid = in.U32(), .wall_ns = in.U64(), .clock_ns = in.U64()};
   } else if (std::optional<Blob> table = ReencodeTable(feature, in, metadata)) {

@@ -41,7 +41,8 @@ struct Metadata {
   std::map<Feature, std::string> texts;
   std::vector<std::string> cmdline;
   std::optional<ClockData> clock;
-  Blob tracing_data;  // As recorded: see tracing_data.h.
+  std::optional<uint64_t> last_sample_ns;  // The writer works out its own.
+  Blob tracing_data;                       // As recorded: see tracing_data.h.
   // Features that describe the hardware, re-encoded from their parsed fields.
   std::map<Feature, Blob> tables;
   // Features that the recording has, and that were not read.

@@ -68,7 +68,8 @@ Result<> OpenDirectory(int directory, RecordingFiles& files) {
 }  // namespace
 
 Result<RecordingFiles> RecordingFiles::FromFd(UniqueFd fd, std::string name) {
-  RecordingFiles files{.name = std::move(name)};
+  RecordingFiles files;
+  files.name = std::move(name);
   if (FileTypeAt(fd.get(), "") == S_IFDIR) {
     TRY(OpenDirectory(fd.get(), files));
   } else {

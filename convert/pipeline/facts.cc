@@ -18,6 +18,7 @@ RecordingFacts GatherFacts(const RecordingFiles& files, const Metadata& metadata
   RecordingFacts facts{.arch = std::string(metadata.Text(Feature::kArch)),
                        .hostname = std::string(metadata.Text(Feature::kHostname)),
                        .os_release = std::string(metadata.Text(Feature::kOsRelease))};
+  facts.last_sample_time_ns = metadata.last_sample_ns.value_or(0);
   if (const std::optional<ClockData>& clock = metadata.clock) {
     facts.wall_offset_ns = static_cast<int64_t>(clock->wall_ns - clock->clock_ns);
   }

@@ -10,6 +10,10 @@ namespace {
 
 bool IsAnonymousMemory(const Mmap& mmap) {
   const std::string_view path = mmap.path;
+  // A memfd may as well hold a library, in which frame pointers cannot be followed.
+  if (path.starts_with("/memfd:")) {
+    return path.find("jit") != std::string_view::npos || path.starts_with("/memfd:doublemapper");
+  }
   return path.empty() || path == "//anon" || path == "[heap]" || path.starts_with("[stack") ||
          path.starts_with("[anon") || path.starts_with("/dev/zero") ||
          path.starts_with("/anon_hugepage") || path.starts_with("/SYSV") ||
@@ -43,6 +47,7 @@ bool FileTable::AddBuildId(const BuildIdEntry& entry) {
                          entry.path.find(".ko") == std::string::npos;
   Path& path = paths_[is_kernel ? std::string(kKernelPath) : entry.path];
   if (!path.table_id.empty()) {
+    // As happens with containers. The table does not say which file has which.
     path.has_conflicting_ids |= !path.table_id.Matches(entry.id);
     return false;
   }
@@ -76,11 +81,10 @@ Result<const MappedFile*> FileTable::Intern(const Ksymbol& symbol) {
 
 const MappedFile* FileTable::Intern(std::string_view path, MappedFile file) {
   Path& known = paths_[absl::string_view(path.data(), path.size())];
-  if (file.identity.build_id.empty() && !known.table_id.empty()) {
+  if (file.identity.build_id.empty() && !known.table_id.empty() && !known.has_conflicting_ids) {
     file.identity.build_id = known.table_id;
     file.build_id_from_table = true;
   }
-  file.path_is_reused = known.has_conflicting_ids;
   // From the end, since a path that is reused many times is most likely its latest file.
   for (size_t i = known.files.size(); i-- > 0;) {
     const MappedFile* other = known.files[i];
