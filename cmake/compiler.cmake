@@ -10,6 +10,10 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_FILE_OFFSET_BITS=64)
 # Designated initializers leave fields at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # In a unity build GCC takes each source for a header, where a file-private type would be a fault.
+  add_compile_options(-Wno-subobject-linkage)
+endif()
 if(UNWINDFS_WERROR)
   add_compile_options(-Werror)
 endif()
