@@ -1,0 +1,15 @@
+// Finds environment variables in a copy of a stack, and gives their names alone.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "convert/base/bytes.h"
+
+namespace unwindfs {
+
+using EnvironmentNames = std::set<std::string, std::less<>>;
+
+void FindEnvironmentNames(Bytes stack, EnvironmentNames& names);
+
+}  // namespace unwindfs

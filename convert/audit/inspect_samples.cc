@@ -1,0 +1,152 @@
+// What samples reveal.
+#include <algorithm>
+#include <bit>
+
+#include "convert/audit/inspector.h"
+#include "convert/sanitize/payload.h"
+
+namespace unwindfs {
+namespace {
+
+// Type, flags, preempt count and pid. The formats in the file are not trusted to say so.
+constexpr size_t kCommonFieldsSize = 8;
+constexpr size_t kCommonPidOffset = 4;
+
+// Clears the bytes of `payload` that `field` gives a meaning to.
+void ClearTraceField(const TraceField& field, Bytes original, std::span<uint8_t> payload) {
+  const auto clear = [&](size_t offset, size_t size, bool is_text) {
+    for (size_t i = offset; i < std::min(offset + size, payload.size()); ++i) {
+      if (is_text && original[i] == 0) break;
+      payload[i] = 0;
+    }
+  };
+  clear(field.offset, field.size, field.is_string && !field.is_dynamic);
+  if (!field.is_dynamic || field.offset + 4 > original.size()) return;
+  const auto location = Load<uint32_t>(original.data() + field.offset);
+  const size_t base = field.is_relative ? field.offset + 4 : 0;
+  clear(base + (location & 0xffff), location >> 16, field.is_string);
+}
+
+}  // namespace
+
+void Inspector::SkipCounters(uint64_t read_format, Cursor& in) {
+  const uint64_t times = std::popcount(read_format & (kReadTimeEnabled | kReadTimeRunning));
+  const uint64_t each = 1 + std::popcount(read_format & (kReadId | kReadLost));
+  const uint64_t members = (read_format & kReadGroup) != 0 ? in.Count(in.U64(), each * 8) : 1;
+  in.TakeWords(times + members * each);
+}
+
+uint32_t Inspector::InspectSampleId(const Attr& attr, Cursor in) {
+  const uint32_t pid = attr.Samples(kSampleTid) ? InspectTasks(in) : kNoPid;
+  if (attr.Samples(kSampleTime)) InspectTime(in.U64());
+  in.TakeWords(std::popcount(attr.sample_type & (kSampleId | kSampleStreamId)));
+  if (attr.Samples(kSampleCpu)) {
+    in.U32();
+    tally_.AddNonzero(Leak::kPadding, in.Take(4));
+  }
+  return pid;
+}
+
+void Inspector::InspectSample(const AuditedEvent& event, uint16_t misc, Cursor& in) {
+  const Attr& attr = event.attr;
+  if (attr.Samples(kSampleIdentifier)) in.U64();
+  if (attr.Samples(kSampleIp)) addresses_.Code(in.U64());
+  const uint32_t pid = attr.Samples(kSampleTid) ? InspectTasks(in) : kNoPid;
+  if (attr.Samples(kSampleTime)) InspectTime(in.U64());
+  if (attr.Samples(kSampleAddr)) addresses_.Data(in.U64());
+  in.TakeWords(std::popcount(attr.sample_type & (kSampleId | kSampleStreamId)));
+  if (attr.Samples(kSampleCpu)) {
+    in.U32();
+    tally_.AddNonzero(Leak::kPadding, in.Take(4));
+  }
+  if (attr.Samples(kSamplePeriod)) in.U64();
+  if (attr.Samples(kSampleRead)) SkipCounters(attr.read_format, in);
+  if (attr.Samples(kSampleCallchain)) {
+    InspectCallchain(pid, CpuModeOf(misc), in.TakeWords(in.U64()));
+  }
+  if (attr.Samples(kSampleRaw)) InspectPayload(event, in.Take(in.U32()));
+  if (attr.Samples(kSampleBranchStack)) {
+    const uint64_t count = in.Count(in.U64(), 24);
+    if ((attr.branch_sample_type & kBranchHwIndex) != 0) in.U64();
+    for (uint64_t i = 0; i < count; ++i) {
+      addresses_.Code(in.U64());
+      addresses_.Code(in.U64());
+      in.U64();
+    }
+    if ((attr.branch_sample_type & kBranchCounters) != 0) in.TakeWords(count);
+  }
+  InspectSampleTail(attr, in);
+}
+
+void Inspector::InspectSampleTail(const Attr& attr, Cursor& in) {
+  if (attr.Samples(kSampleRegsUser)) InspectRegisters(attr.sample_regs_user, in);
+  if (attr.Samples(kSampleStackUser)) {
+    // The stale bytes past dyn_size are earlier samples' stacks, and count as well.
+    const Bytes stack = in.Take(in.U64());
+    if (!stack.empty()) in.U64();
+    tally_.Add(Leak::kStack, stack.size());
+    FindEnvironmentNames(stack, environment_);
+  }
+  if (attr.Samples(kSampleWeight | kSampleWeightStruct)) in.U64();
+  in.TakeWords(std::popcount(attr.sample_type & (kSampleDataSrc | kSampleTransaction)));
+  if (attr.Samples(kSampleRegsIntr)) InspectRegisters(attr.sample_regs_intr, in);
+  if (attr.Samples(kSamplePhysAddr)) tally_.AddIfSet(Leak::kDataAddresses, in.U64());
+  if (attr.Samples(kSampleCgroup)) tally_.AddIfSet(Leak::kContainers, in.U64());
+  in.TakeWords(std::popcount(attr.sample_type & (kSampleDataPageSize | kSampleCodePageSize)));
+  if (attr.Samples(kSampleAux)) tally_.Add(Leak::kTraceData, in.Take(in.U64()).size());
+}
+
+void Inspector::InspectRegisters(uint64_t mask, Cursor& in) {
+  const uint64_t abi = in.U64();
+  if (abi == kAbiNone) return;
+  tally_.Add(Leak::kRegisters, in.TakeWords(std::popcount(mask)).size());
+  if ((abi & kAbiSimd) == 0) return;
+  const Words shape = in.TakeWords(4);
+  for (size_t i = 0; i < shape.size(); i += 2) {
+    const uint64_t bytes_each = in.Count(shape[i] == 0 ? 0 : shape[i + 1], 8) * 8;
+    tally_.Add(Leak::kRegisters, in.Take(in.Count(shape[i], bytes_each) * bytes_each).size() / 8);
+  }
+}
+
+void Inspector::InspectCallchain(uint32_t pid, CpuMode mode, Words entries) {
+  // Frames before any marker are in the sample's own mode.
+  bool user =
+      mode != CpuMode::kKernel && mode != CpuMode::kHypervisor && mode != CpuMode::kGuestKernel;
+  size_t i = 0;
+  for (; i < entries.size() && (!user || (i == 0 && IsContextMarker(entries[0]))); ++i) {
+    user = entries[i] == kContextUser || entries[i] == kContextGuestUser;
+    if (entries[i] == kContextUserDeferred) {
+      user = true;  // Its cookie stands where the leaf would.
+    } else if (!IsContextMarker(entries[i])) {
+      addresses_.Code(entries[i]);
+    }
+  }
+  // The user part comes last. Its leaf is from a register, and the rest from the stack: there, what
+  // looks like a marker is one more stack word.
+  for (const size_t leaf = i; i < entries.size(); ++i) {
+    if (!IsContextMarker(entries[i])) addresses_.Code(entries[i]);
+    if (i > leaf) addresses_.Caller(pid, entries[i]);
+  }
+}
+
+void Inspector::InspectPayload(const AuditedEvent& event, Bytes payload) {
+  const bool is_tracepoint = event.attr.type == kTypeTracepoint;
+  const TraceFormat* format = is_tracepoint ? tracing_.Find(event.attr.config) : nullptr;
+  const std::string name = format != nullptr ? format->system + ":" + format->name : event.name;
+  const size_t common =
+      is_tracepoint && payload.size() >= kCommonFieldsSize ? kCommonFieldsSize : 0;
+  if (common > 0) addresses_.Task(Load<uint32_t>(payload.data() + kCommonPidOffset));
+
+  if (KeepsPayload(name) || KeepsPayload(event.name)) {
+    tally_.AddNonzero(Leak::kEventFields, payload.subspan(common));
+  } else if (format != nullptr && IsHarmlessTracepoint(format->system, format->name)) {
+    tally_.AddNonzero(Leak::kEventFields, payload.subspan(common));
+    Blob rest(payload.begin(), payload.end());
+    for (const TraceField& field : format->fields) ClearTraceField(field, payload, rest);
+    tally_.AddNonzero(Leak::kPadding, Bytes(rest).subspan(common));
+  } else {
+    tally_.AddNonzero(Leak::kPayloads, payload.subspan(common));
+  }
+}
+
+}  // namespace unwindfs
