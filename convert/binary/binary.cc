@@ -26,6 +26,15 @@ const ElfFile* Binary::DebugFrame() {
   return debug_frame_->get();
 }
 
+bool Binary::HasV8() {
+  const std::lock_guard lock(mutex_);
+  if (!has_v8_) {
+    has_v8_ =
+        AsText(elf()->SectionBytes(".dynstr")).find("_ZN2v87Isolate") != std::string_view::npos;
+  }
+  return *has_v8_;
+}
+
 const Rule& Binary::Reader::RuleAt(FileOffset offset) {
   Shard& shard = binary_.shards_[Raw(offset) % binary_.shards_.size()];
   {
@@ -53,12 +62,28 @@ Rule Binary::Reader::Derive(ElfAddr address) {
   if (auto rule = SignalReturnRule(elf, address)) return std::move(*rule);
   if (auto rule = StubRule(elf, address)) return std::move(*rule);
   if (auto rule = FromDebugFrame(address)) return std::move(*rule);
-  if (IsJitDumpFile(binary_.file_.identity)) return {.kind = RuleKind::kFramePointer};
+  if (IsJitDumpFile(binary_.file_.identity) || IsV8Builtin(address))
+    return {.kind = RuleKind::kFramePointer};
   // The dynamic linker's _start has no CFI to say that it is the root.
   if (IsNearEntryPoint(elf, address) && !FromEhFrame(elf.entry()) && !FromDebugFrame(elf.entry())) {
     return {.kind = RuleKind::kRoot};
   }
   return {.kind = RuleKind::kNoUnwindInfo};
+}
+
+// V8's compiler makes its interpreter and builtins at build time, and they are linked into node as
+// one block without CFI. A stripped binary does not name the block, but nothing else is as large.
+bool Binary::Reader::IsV8Builtin(ElfAddr address) {
+  constexpr int64_t kStride = 16 << 10;
+  constexpr int kProbes = 32;
+  const ElfFile& elf = *binary_.elf();
+  int uncovered = 0;
+  for (const int64_t stride : {kStride, -kStride}) {
+    for (uint64_t at = Raw(address) + stride; uncovered < kProbes; at += stride, ++uncovered) {
+      if (elf.BytesAt(ElfAddr{at}).empty() || FromEhFrame(ElfAddr{at})) break;
+    }
+  }
+  return uncovered == kProbes && elf.has_eh_frame() && binary_.HasV8();
 }
 
 std::optional<Rule> Binary::Reader::FromEhFrame(ElfAddr address) {

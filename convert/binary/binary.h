@@ -29,6 +29,7 @@ class Binary {
 
    private:
     Rule Derive(ElfAddr address);
+    bool IsV8Builtin(ElfAddr address);
     std::optional<Rule> FromEhFrame(ElfAddr address);
     std::optional<Rule> FromDebugFrame(ElfAddr address);
 
@@ -54,6 +55,7 @@ class Binary {
   };
 
   const ElfFile* DebugFrame();
+  bool HasV8();
 
   std::array<Shard, 16> shards_;
   const BinaryLocator& locator_;
@@ -62,6 +64,7 @@ class Binary {
 
   std::mutex mutex_;  // For what follows, and for the libelf handle of the binary.
   std::optional<std::unique_ptr<ElfFile>> debug_frame_;
+  std::optional<bool> has_v8_;
   std::vector<std::unique_ptr<Reader>> readers_;
 };
 

@@ -11,7 +11,12 @@ namespace unwindfs {
 class BinaryStore::State {
  public:
   State(BinarySearch search, RecordingFacts facts)
-      : locator_(std::move(search), std::move(facts)) {}
+      : compat_vdso_{.index = UINT32_MAX,
+                     .kind = facts.compat_vdso_id.empty() ? FileKind::kSpecial : FileKind::kVdso,
+                     .identity = {.path = "[vdso32]", .build_id = facts.compat_vdso_id}},
+        locator_(std::move(search), std::move(facts)) {}
+
+  Binary& CompatVdso() { return Get(compat_vdso_); }
 
   Binary& Get(const MappedFile& file) {
     // Only those who need the same file wait for its search.
@@ -32,6 +37,7 @@ class BinaryStore::State {
     return slots_[file.index];
   }
 
+  const MappedFile compat_vdso_;
   const BinaryLocator locator_;
   std::mutex mutex_;
   std::unordered_map<uint32_t, Slot> slots_;
@@ -45,5 +51,7 @@ BinaryStore::~BinaryStore() = default;
 BinaryVerdict BinaryStore::Verdict(const MappedFile& file) { return Get(file).verdict(); }
 
 Binary& BinaryStore::Get(const MappedFile& file) { return state_->Get(file); }
+
+Binary& BinaryStore::CompatVdso() { return state_->CompatVdso(); }
 
 }  // namespace unwindfs

@@ -19,6 +19,8 @@ class BinaryStore {
 
   BinaryVerdict Verdict(const MappedFile& file);
   Binary& Get(const MappedFile& file);
+  // What "[vdso]" is in a 32-bit task of a 64-bit kernel.
+  Binary& CompatVdso();
 
  private:
   class State;

@@ -37,7 +37,7 @@ enum class RuleKind : uint8_t {
   kOffsets,       // Nearly every rule: a register plus an offset, and offsets from that.
   kExpressions,   // Any other that CFI can state.
   kFramePointer,  // JIT code.
-  kCompatVdso,    // The vdso of a 32-bit task, whose image a 64-bit process cannot get.
+  kCompatVdso,    // The vdso of a 32-bit task, when perf saved no image of it.
   kRoot,
   kNoBinary,
   kNoUnwindInfo,

@@ -39,6 +39,7 @@ struct RecordingFacts {
   int64_t modified_ns = 0;
   bool is_pipe = false;
   uint64_t last_sample_time_ns = 0;  // From the SAMPLE_TIME feature, if there is one.
+  BuildId compat_vdso_id;            // The table's entry for "[vdso32]", if there is one.
 };
 
 // These numbers are stored in the index.

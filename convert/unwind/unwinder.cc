@@ -67,8 +67,15 @@ class Unwinder::State {
     auto& tables = layout_.machine->word_size == 8 ? tables_64_ : tables_32_;
     if (file.index >= tables.size()) tables.resize(size_t{file.index} + 1);
     std::unique_ptr<RuleTable>& table = tables[file.index];
-    if (!table) table = std::make_unique<RuleTable>(binaries_.Get(file), file, *layout_.machine);
+    if (!table) table = std::make_unique<RuleTable>(BinaryOf(file), file, *layout_.machine);
     return *table;
+  }
+
+  Binary& BinaryOf(const MappedFile& file) {
+    Binary& binary = binaries_.Get(file);
+    const bool is_compat_vdso = file.kind == FileKind::kVdso && layout_.machine == &kI386 &&
+                                (binary.elf() == nullptr || binary.elf()->machine() != EM_386);
+    return is_compat_vdso ? binaries_.CompatVdso() : binary;
   }
 
   // Has no rules when the address is outside every mapping.
