@@ -36,6 +36,8 @@ std::optional<uint64_t> CfaFromRegister(const Rule& rule, FrameState& frame) {
 
 std::optional<uint64_t> StepByExpressions(const Rule& rule, FrameState& frame) {
   const Machine& machine = frame.machine();
+  // A function's own calls overwrite its link register.
+  if (machine.has_link_register() && !frame.pc_is_exact) frame.Forget(1U << machine.return_column);
   const std::optional<uint64_t> cfa = Evaluate(rule.cfa, frame, std::nullopt);
   if (!cfa) return std::nullopt;
 
@@ -65,8 +67,7 @@ std::optional<uint64_t> StepByExpressions(const Rule& rule, FrameState& frame) {
   }
 
   // A signal handler may have a stack of its own. A function that was interrupted may have no
-  // frame; one that has made a call must have, and cannot still have its own return address at
-  // hand.
+  // frame, but one that has made a call must have.
   if (!rule.is_signal_frame) {
     const bool moved_up = frame.pc_is_exact ? sp >= frame.sp : sp > frame.sp;
     if (!moved_up) return frame.Fail(Stop::kBadUnwindInfo);
@@ -79,7 +80,6 @@ std::optional<uint64_t> StepByExpressions(const Rule& rule, FrameState& frame) {
       frame.SetAddress(number, words[number]);
     }
   }
-  if (machine.has_link_register() && !rule.is_signal_frame) lost |= 1U << machine.return_column;
   frame.Forget(lost);
   frame.sp = sp;
   frame.sp_is_exact = true;
