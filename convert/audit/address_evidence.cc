@@ -32,8 +32,10 @@ bool RangesHold(const std::vector<AuditedRange>& ranges, uint64_t address) {
 }
 
 bool IsOriginalAddress(uint64_t address) {
+  // The symbol by which perf relocates the kernel may lie a little before its mapping.
+  constexpr uint64_t kLowestKernelAddress = kSyntheticKernelStart - (1ULL << 32);
   return address != 0 && (address < kSyntheticUserStart || address > kSyntheticUserEnd) &&
-         (address < kSyntheticKernelStart || address > kSyntheticKernelEnd);
+         (address < kLowestKernelAddress || address > kSyntheticKernelEnd);
 }
 
 }  // namespace
