@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Bash completion for unwindfs(1). It works with or without the bash-completion package.
+
+# The long options of a command, with "=" after those that take a value.
+_unwindfs_options() {
+  local view='policy= keep-payload=' cache='cache= cache-size='
+  local search="$cache symfs= buildid-dir= debuginfod"
+  local job="$view $search callchains= jobs= threads= job-memory= job-timeout="
+  case $1 in
+    convert) echo "$job quiet output= format= event=" ;;
+    explain) echo "$job quiet json" ;;
+    audit) echo "$view json" ;;
+    status) echo json ;;
+    warm) echo "$job quiet" ;;
+    'cache list') echo "$cache json" ;;
+    'cache verify') echo "$cache" ;;
+    'cache prune') echo "$cache force" ;;
+    'cache forget') echo "$search force" ;;
+    *) echo "$job archive= eager size= allow_other readers= foreground" ;;
+  esac
+  echo log-level= help version
+}
+
+# _unwindfs_values OPTION TYPED
+_unwindfs_values() {
+  case $1 in
+    policy) compgen -W 'standard anonymous' -- "$2" ;;
+    callchains) compgen -W 'all user kernel' -- "$2" ;;
+    size) compgen -W 'auto exact estimate' -- "$2" ;;
+    format) compgen -W 'perf pprof folded flamegraph script ctf symbols' -- "$2" ;;
+    log-level) compgen -W 'debug info warning error' -- "$2" ;;
+    readers) compgen -g -- "$2" ;;
+    cache | archive | symfs | buildid-dir) compgen -d -- "$2" ;;
+    output) compgen -f -- "$2" ;;
+  esac
+}
+
+# _unwindfs_candidates COMMAND PREVIOUS_WORD TYPED
+_unwindfs_candidates() {
+  local command=$1 previous=$2 typed=$3 options item
+  options=" $(_unwindfs_options "$command" | tr '\n' ' ')"
+  [[ $command == convert && $previous == -o ]] && previous=--output
+  item=$typed
+  [[ $previous == -o ]] && item=${typed##*,}
+
+  if [[ $item == *=* && ($previous == -o || $item == --*) ]]; then
+    item=${item#--}
+    _unwindfs_values "${item%%=*}" "${item#*=}"
+  elif [[ $previous == -o ]]; then
+    # Readline replaces only what follows the last "=".
+    local kept=${typed%"$item"}
+    compgen -P "${kept##*=}" -W "$options" -- "$item"
+  elif [[ $previous == --* && $options == *" ${previous#--}= "* ]]; then
+    _unwindfs_values "${previous#--}" "$typed"
+  elif [[ $typed == -* ]]; then
+    compgen -W "$(compgen -P -- -W "$options")" -- "$typed"
+  else
+    case $command in
+      first) compgen -d -W 'convert explain audit status warm cache' -- "$typed" ;;
+      cache) compgen -W 'list verify prune forget' -- "$typed" ;;
+      mount | status) compgen -d -- "$typed" ;;
+      convert | explain | audit | warm | 'cache forget') compgen -f -- "$typed" ;;
+    esac
+  fi
+}
+
+_unwindfs() {
+  # COMP_WORDS is split at "=", so the line is split anew.
+  local line=${COMP_LINE:0:COMP_POINT} words command=mount
+  # shellcheck disable=SC2162 # A backslash quotes a space in a file name.
+  read -a words <<<"$line"
+  [[ $line == *[!\\]' ' ]] && words+=('')
+  if ((${#words[@]} == 2)); then
+    command=first
+  elif [[ ${words[1]} == cache ]]; then
+    command=cache
+    ((${#words[@]} > 3)) && command+=" ${words[2]}"
+  elif [[ ${words[1]} =~ ^(convert|explain|audit|status|warm)$ ]]; then
+    command=${words[1]}
+  fi
+  mapfile -t COMPREPLY < <(_unwindfs_candidates "$command" "${words[-2]}" "${words[-1]}")
+
+  if [[ ${COMPREPLY[0]:-} == *= || ($command == mount && ${words[-2]} == -o) ]]; then
+    compopt -o nospace 2>/dev/null
+  fi
+  # Quotes names, and marks directories.
+  if [[ -e ${COMPREPLY[0]:-} || ${COMPREPLY[0]:-} == '~'* ]]; then
+    compopt -o filenames 2>/dev/null
+  fi
+  return 0
+}
+
+complete -F _unwindfs unwindfs

@@ -1,0 +1,103 @@
+#compdef unwindfs
+
+local -a common view cache search job mount names commands cache_commands
+local quiet='[show no progress and no summary]' json='--json[print JSON]'
+local force='--force[drop callchains that may not be made again]'
+local recording=':recording:_files' recordings='*:recording:_files'
+
+common=(
+  '--log-level=[least severe messages to log]:level:(debug info warning error)'
+  '(- *)'{-h,--help}'[print the usage]'
+  '(- *)'{-V,--version}'[print the version]'
+)
+view=(
+  '--policy=[what a view may reveal]:policy:(standard anonymous)'
+  '*--keep-payload=[keep the raw payload of this event]:event: '
+)
+cache=(
+  '--cache=[index and cached views]:directory:_directories'
+  '--cache-size=[cap on cached view files]:size: '
+)
+search=(
+  $cache
+  '--symfs=[also look for binaries under this root]:directory:_directories'
+  '--buildid-dir=[also look for binaries in this build-id cache]:directory:_directories'
+  '--debuginfod[also download binaries]'
+)
+job=(
+  $view $search
+  '--callchains=[part of each chain to keep]:part:(all user kernel)'
+  '--jobs=[conversions at once]:count: '
+  '--threads=[threads in each conversion]:count: '
+  '--job-memory=[limit on the heap of a conversion]:size: '
+  '--job-timeout=[limit on the time of a conversion]:seconds: '
+)
+mount=(
+  $job
+  '--archive=[also write each view and its symbols there]:directory:_directories'
+  '--eager[convert each recording as soon as it is finished]'
+  '--size=[what stat does on an unconverted view]:mode:(auto exact estimate)'
+  '--allow_other[let root, owners and readers read views]'
+  '--readers=[group that may read every view]:group:_groups'
+)
+commands=(
+  'convert:convert one recording without a mount'
+  'explain:say how well a recording unwinds, and why chains stop'
+  'audit:say what a perf.data still reveals'
+  'status:show the views, jobs and failures of a mount'
+  'warm:convert recordings into the cache now'
+  'cache:inspect and maintain the index'
+)
+cache_commands=(
+  'list:list the recordings in the index'
+  'verify:check the cache, and set aside what is damaged'
+  'prune:drop deleted recordings, and evict views'
+  'forget:drop stored callchains'
+)
+
+local command
+if (( CURRENT > 2 )) && [[ -n ${(M)commands:#${words[2]}:*} ]]; then
+  command=$words[2]
+  shift words
+  (( CURRENT-- ))
+  if [[ $command == cache ]] && (( CURRENT > 2 )); then
+    command+=" $words[2]"
+    shift words
+    (( CURRENT-- ))
+  fi
+fi
+
+local context state state_descr line
+local -A opt_args val_args
+case $command in
+  convert)
+    _arguments -S $common $job {-q,--quiet}$quiet $recording \
+      {-o+,--output=}'[file to write]:output:_files' \
+      '--format=[what to write]:format:(perf pprof folded flamegraph script ctf symbols)' \
+      '--event=[event for folded and flamegraph]:event: '
+    ;;
+  explain) _arguments -S $common $job {-q,--quiet}$quiet $json $recording ;;
+  audit) _arguments -S $common $view $json $recording ;;
+  status) _arguments -S $common $json ':mountpoint:_directories' ;;
+  warm) _arguments -S $common $job {-q,--quiet}$quiet $recordings ;;
+  cache) _describe command cache_commands ;;
+  'cache list') _arguments -S $common $cache $json ;;
+  'cache verify') _arguments -S $common $cache ;;
+  'cache prune') _arguments -S $common $cache $force ;;
+  'cache forget') _arguments -S $common $search $force $recordings ;;
+  '')
+    _arguments -S $common $mount {-f,--foreground}'[stay in the foreground]' \
+      '*-o+[mount options]:option:->options' ':source:->first' ':mountpoint:_directories' && return
+    case $state in
+      first)
+        (( CURRENT == 2 )) && _describe command commands
+        _directories
+        ;;
+      options)
+        # "--name=[...]" becomes "name[...]".
+        names=("${(@)${(@)mount/--/}/=\[/[}")
+        _values -s , option $names
+        ;;
+    esac
+    ;;
+esac

@@ -1,0 +1,156 @@
+// Mounts and unmounts for the system service, which is too confined to do either.
+//
+// The service has a mount namespace of its own, where a new mount would be hidden from the host.
+// So systemd runs this program unconfined before the daemon. It mounts in the namespace of PID 1
+// and leaves the /dev/fuse descriptor in the service's store, from which the daemon gets it as
+// descriptor 3. After the daemon, systemd runs it again to unmount.
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "convert/base/result.h"
+#include "convert/base/unique_fd.h"
+
+namespace unwindfs {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kNotifyTimeoutUs = 30'000'000;
+
+// Returns once systemd has acted on the message.
+Result<> Notify(const char* message, const std::vector<int>& fds = {}) {
+  int result = sd_pid_notify_with_fds(0, 0, message, fds.data(), fds.size());
+  if (result > 0) result = sd_notify_barrier(0, kNotifyTimeoutUs);
+  if (result > 0) return {};
+  errno = result == 0 ? ENOTCONN : -result;
+  return FailErrno("cannot reach systemd");
+}
+
+// Closing the stored descriptor ends a connection that no daemon holds.
+Result<> EmptyStore() { return Notify("FDSTOREREMOVE=1\nFDNAME=fuse"); }
+
+Result<> EnterHostNamespace() {
+  const UniqueFd host(open("/proc/1/ns/mnt", O_RDONLY | O_CLOEXEC));
+  if (!host || setns(host.get(), CLONE_NEWNS) != 0) {
+    return FailErrno("cannot enter the mount namespace of PID 1");
+  }
+  return {};
+}
+
+// The kernel may answer stat from its cache, but passes statfs to the daemon.
+Result<> DetachIfDead(const fs::path& mountpoint) {
+  struct statfs status {};
+  while (statfs(mountpoint.c_str(), &status) != 0 && (errno == ENOTCONN || errno == ECONNABORTED)) {
+    if (umount2(mountpoint.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) != 0) {
+      return FailErrno("cannot unmount {}", mountpoint.native());
+    }
+  }
+  return {};
+}
+
+bool IsMountpoint(const fs::path& path) {
+  struct statx status {};
+  return statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+// Resolves symlinks as far as the path can be followed, which stops at a dead mount.
+fs::path Resolve(const fs::path& path) {
+  std::error_code error;
+  fs::path resolved = fs::canonical(path, error);
+  if (!error) return resolved;
+  const fs::path parent = Resolve(path.parent_path());
+  return path.has_filename() ? parent / path.filename() : parent;
+}
+
+bool IsWithin(const fs::path& inner, const fs::path& outer) {
+  const fs::path relative = inner.lexically_relative(outer);
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+Result<fs::path> PrepareMountpoint(const fs::path& source, const fs::path& given) {
+  if (!source.is_absolute() || !given.is_absolute()) {
+    return Fail("set SOURCE and MOUNTPOINT to absolute paths in this unit's file in /etc/unwindfs");
+  }
+  std::error_code error;
+  if (!fs::is_directory(source, error)) {
+    return Fail("SOURCE {} is not a directory: create it, or change SOURCE", source.native());
+  }
+  fs::path mountpoint = Resolve(given);
+  if (IsWithin(mountpoint, Resolve(source)) || IsWithin(Resolve(source), mountpoint)) {
+    return Fail("one of SOURCE {} and MOUNTPOINT {} is inside the other: put them side by side",
+                source.native(), given.native());
+  }
+  TRY(DetachIfDead(mountpoint));
+  if (IsMountpoint(mountpoint)) {
+    return Fail("something is mounted on {}: unmount it, or change MOUNTPOINT", given.native());
+  }
+  umask(022);
+  fs::create_directories(mountpoint, error);
+  if (error) return Fail("cannot create {}: {}", given.native(), error.message());
+  return mountpoint;
+}
+
+// `record` becomes a symlink to the mountpoint. systemd reads the unit's settings anew for each
+// command, so by the time of the unmount MOUNTPOINT may name another directory.
+Result<> Mount(const fs::path& source, const fs::path& given, const fs::path& record) {
+  const fs::path mountpoint = TRY(PrepareMountpoint(source, given));
+  const UniqueFd device(open("/dev/fuse", O_RDWR | O_CLOEXEC));
+  if (!device) return FailErrno("cannot open /dev/fuse (try `modprobe fuse`)");
+
+  unlink(record.c_str());
+  if (symlink(mountpoint.c_str(), record.c_str()) != 0) {
+    return FailErrno("cannot create {}", record.native());
+  }
+  // The daemon decides who may read, so the kernel lets everyone ask.
+  const std::string options =
+      fmt::format("fd={},rootmode={:o},user_id=0,group_id=0,allow_other", device.get(), S_IFDIR);
+  if (mount(source.c_str(), mountpoint.c_str(), "fuse.unwindfs",
+            MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, options.c_str()) != 0) {
+    return FailErrno("cannot mount {}", mountpoint.native());
+  }
+  return Notify("FDSTORE=1\nFDNAME=fuse", {device.get()});
+}
+
+Result<> Unmount(const fs::path& record) {
+  std::error_code never_mounted;
+  const fs::path mountpoint = fs::read_symlink(record, never_mounted);
+  if (never_mounted) return {};
+  return DetachIfDead(mountpoint);
+}
+
+Result<> Run(const std::vector<std::string>& args) {
+  const bool mounting = args.size() == 3 && args[0] == "mount";
+  const bool unmounting = args.size() == 1 && args[0] == "unmount";
+  const char* runtime_directory = std::getenv("RUNTIME_DIRECTORY");
+  if (!(mounting || unmounting) || runtime_directory == nullptr) {
+    return Fail("unwindfs.service runs this, as `mount SOURCE MOUNTPOINT` and as `unmount`");
+  }
+  const fs::path record = fs::path(runtime_directory) / "mountpoint";
+  TRY(EnterHostNamespace());
+  TRY(EmptyStore());
+  return mounting ? Mount(args[1], args[2], record) : Unmount(record);
+}
+
+}  // namespace
+}  // namespace unwindfs
+
+int main(int argc, char** argv) try {
+  const unwindfs::Result<> result = unwindfs::Run({argv + 1, argv + argc});
+  if (!result) fprintf(stderr, SD_ERR "%s\n", result.error().message.c_str());
+  return result ? 0 : 1;
+} catch (const std::exception& error) {
+  fprintf(stderr, SD_ERR "%s\n", error.what());
+  return 1;
+}
