@@ -44,6 +44,13 @@ class ByteWriter {
     Zeros(size - text.size());
   }
 
+  // Adds bytes that the caller must fill.
+  uint8_t* Extend(size_t count) {
+    Reserve(count);
+    size_ += count;
+    return data_.get() + size_ - count;
+  }
+
   // Overwrites a field that was written earlier.
   template <typename T>
   void Patch(size_t position, T value) {
@@ -65,11 +72,7 @@ class ByteWriter {
   void Put(T value) {
     std::memcpy(Extend(sizeof value), &value, sizeof value);
   }
-  uint8_t* Extend(size_t count) {
-    Reserve(count);
-    size_ += count;
-    return data_.get() + size_ - count;
-  }
+
   void Reserve(size_t count) {
     if (count > capacity_ - size_) [[unlikely]] {
       Grow(count);

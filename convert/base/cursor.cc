@@ -2,17 +2,6 @@
 
 namespace unwindfs {
 
-uint64_t Cursor::Varint() {
-  uint64_t value = 0;
-  for (unsigned shift = 0; shift < 64; shift += 7) {
-    const uint8_t byte = U8();
-    value |= uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return value;
-  }
-  NoteFailure(left() + 1);
-  return 0;
-}
-
 std::string_view Cursor::CString() {
   const size_t length = AsText(bytes_.subspan(position_)).find('\0');
   if (length == std::string_view::npos) {

@@ -19,7 +19,17 @@ class Cursor {
   uint16_t U16() { return Read<uint16_t>(); }
   uint32_t U32() { return Read<uint32_t>(); }
   uint64_t U64() { return Read<uint64_t>(); }
-  uint64_t Varint();  // Unsigned LEB128.
+  // Unsigned LEB128.
+  uint64_t Varint() {
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+      const uint8_t byte = U8();
+      value |= uint64_t{byte & 0x7fU} << shift;
+      if (byte < 0x80) return value;
+    }
+    NoteFailure(left() + 1);
+    return 0;
+  }
 
   Bytes Take(uint64_t size) {
     if (!Has(size)) return {};

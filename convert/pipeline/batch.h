@@ -48,7 +48,7 @@ struct Batch {
   Progress progress;
 
   // From the Resolver.
-  std::vector<uint64_t> chains;
+  std::vector<RuntimeAddr> chains;  // With their context markers.
   std::vector<uint16_t> reads;
   std::vector<const MappedFile*> new_files;  // Each file that a frame is in, once.
   uint64_t cut_frames = 0;

@@ -1,34 +1,17 @@
 #include "convert/pipeline/chain_codec.h"
 
+#include <algorithm>
+
 #include "convert/base/cursor.h"
 
 namespace unwindfs {
 namespace {
 
-// The size is written before it is known, in a form that is always this long.
-constexpr size_t kSizeFieldLength = 3;
+// More than a record can have frames, or a stack words.
+constexpr uint64_t kLongestList = 1 << 20;
 
-template <typename T>
-void EncodeDifferences(std::span<const T> values, ByteWriter& out) {
-  out.Varint(values.size());
-  uint64_t previous = 0;
-  for (const T value : values) {
-    const uint64_t difference = static_cast<uint64_t>(value) - previous;
-    out.Varint(difference << 1 ^ (0 - (difference >> 63)));
-    previous = static_cast<uint64_t>(value);
-  }
-}
-
-template <typename T>
-void DecodeDifferences(Cursor& in, std::vector<T>& values) {
-  values.resize(in.Count(in.Varint(), 1));
-  uint64_t previous = 0;
-  for (T& value : values) {
-    const uint64_t coded = in.Varint();
-    previous += coded >> 1 ^ (0 - (coded & 1));
-    value = static_cast<T>(previous);
-  }
-}
+uint64_t FoldSign(uint64_t difference) { return difference << 1 ^ (0 - (difference >> 63)); }
+uint64_t UnfoldSign(uint64_t folded) { return folded >> 1 ^ (0 - (folded & 1)); }
 
 Failure DamagedChains() {
   return Failure(Error{.kind = ErrorKind::kStale, .message = "its stored callchains are damaged"});
@@ -36,36 +19,105 @@ Failure DamagedChains() {
 
 }  // namespace
 
-void EncodeChain(const Unwound& chain, ByteWriter& out) {
-  const size_t start = out.size();
-  out.Zeros(kSizeFieldLength);
-  out.Varint(static_cast<uint64_t>(chain.stop));
-  out.Varint(chain.jit_frames);
-  EncodeDifferences(chain.frames, out);
-  EncodeDifferences(chain.reads, out);
-  const size_t size = out.size() - start - kSizeFieldLength;
-  CHECK(size >> 7 * kSizeFieldLength == 0);
-  for (size_t i = 0; i < kSizeFieldLength; ++i) {
-    const size_t more = i + 1 < kSizeFieldLength ? 0x80 : 0;
-    out.Patch(start + i, static_cast<uint8_t>((size >> 7 * i & 0x7f) | more));
+template <typename ValueAt>
+void ChainEncoder::AddList(size_t size, ValueAt value_at, History& history) {
+  size_t borrowed = 0;
+  const size_t comparable = std::min(size, history.values.size());
+  while (borrowed < comparable && history.values[borrowed] == value_at(borrowed)) ++borrowed;
+  lists_.Varint(borrowed);
+  if (borrowed > 0) lists_.Varint(count_ - history.holders[borrowed - 1]);
+
+  history.values.resize(size);
+  history.holders.resize(size);
+  uint64_t previous = 0;
+  for (size_t i = borrowed; i < size; ++i) {
+    const uint64_t value = value_at(i);
+    lists_.Varint(FoldSign(value - previous));
+    previous = history.values[i] = value;
+    history.holders[i] = count_;
   }
 }
 
-Result<std::vector<Bytes>> SplitChains(Bytes chains) {
-  std::vector<Bytes> split;
+void ChainEncoder::Add(const Unwound& chain, uint32_t tid) {
+  Thread& thread = threads_[tid % threads_.size()];
+  lists_.Clear();
+  lists_.Varint(static_cast<uint64_t>(chain.stop));
+  lists_.Varint(chain.jit_frames);
+  const auto frame_at = [frames = chain.frames](size_t depth) {
+    return Raw(frames[frames.size() - 1 - depth]);
+  };
+  AddList(chain.frames.size(), frame_at, thread.frames);
+  const size_t frames_size = lists_.size();
+  const auto distance_at = [reads = chain.reads](size_t depth) {
+    const size_t i = reads.size() - 1 - depth;
+    return uint64_t{reads[i]} - (i > 0 ? reads[i - 1] : 0);
+  };
+  AddList(chain.reads.size(), distance_at, thread.reads);
+
+  out_.Varint(frames_size);
+  out_.Varint(lists_.size() - frames_size);
+  out_.Append(lists_.bytes());
+  ++count_;
+}
+
+Result<std::vector<EncodedChain>> SplitChains(Bytes chains) {
+  std::vector<EncodedChain> split;
   Cursor in(chains);
-  while (in.left() > 0) split.push_back(in.Take(in.Varint()));
+  while (in.left() > 0) {
+    const uint64_t frames_size = in.Varint();
+    const uint64_t reads_size = in.Varint();
+    split.push_back({.frames = in.Take(frames_size), .reads = in.Take(reads_size)});
+  }
   if (!in.ok()) return DamagedChains();
   return split;
 }
 
-Result<Unwound> ChainDecoder::Decode(Bytes chain) {
-  Cursor in(chain);
-  const uint64_t stop = in.Varint();
-  const auto jit_frames = static_cast<uint32_t>(in.Varint());
-  DecodeDifferences(in, frames_);
-  DecodeDifferences(in, reads_);
-  if (!in.ok() || stop >= kStopCount) return DamagedChains();
+// Fills values_, root end first.
+bool ChainDecoder::DecodeList(std::span<const EncodedChain> chains, uint32_t number,
+                              Bytes EncodedChain::*list) {
+  // How many values, from the root, are still missing. At first that is not known.
+  uint64_t wanted = UINT64_MAX;
+  do {
+    Cursor in(chains[number].*list);
+    if (list == &EncodedChain::frames) {
+      in.Varint();
+      in.Varint();
+    }
+    const uint64_t borrowed = in.Varint();
+    const uint64_t distance = borrowed > 0 ? in.Varint() : 0;
+    if (borrowed >= std::min(wanted, kLongestList) || distance > number) return false;
+    uint64_t value = 0;
+    if (wanted == UINT64_MAX) {
+      values_.resize(borrowed);
+      while (in.left() > 0) values_.push_back(value += UnfoldSign(in.Varint()));
+    } else {
+      for (size_t i = borrowed; i < wanted; ++i) values_[i] = value += UnfoldSign(in.Varint());
+    }
+    if (!in.ok()) return false;
+    wanted = borrowed;
+    number -= distance;
+  } while (wanted > 0);
+  return true;
+}
+
+Result<Unwound> ChainDecoder::Decode(std::span<const EncodedChain> chains, uint32_t number) {
+  if (number >= chains.size()) return DamagedChains();
+  Cursor head(chains[number].frames);
+  const uint64_t stop = head.Varint();
+  const auto jit_frames = static_cast<uint32_t>(head.Varint());
+  if (stop >= kStopCount || !DecodeList(chains, number, &EncodedChain::frames)) {
+    return DamagedChains();
+  }
+  frames_.resize(values_.size());
+  std::transform(values_.rbegin(), values_.rend(), frames_.begin(),
+                 [](uint64_t value) { return RuntimeAddr{value}; });
+
+  if (!DecodeList(chains, number, &EncodedChain::reads)) return DamagedChains();
+  reads_.resize(values_.size());
+  uint64_t offset = 0;
+  for (size_t i = 0; i < reads_.size(); ++i) {
+    reads_[i] = static_cast<uint16_t>(offset += values_[values_.size() - 1 - i]);
+  }
   return Unwound{.frames = frames_,
                  .reads = reads_,
                  .stop = static_cast<Stop>(stop),

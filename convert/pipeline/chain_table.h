@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "convert/base/byte_writer.h"
 #include "convert/perfdata/record.h"
 #include "convert/pipeline/chain_codec.h"
 #include "convert/pipeline/unwinding.h"
@@ -17,9 +16,9 @@ class ChainTable {
  public:
   // Chains are told apart by `hash` alone, whose 128 bits make a collision less likely than a
   // fault in the memory that holds them.
-  void Add(const Record& sample, const Digest& hash, const Unwound& chain) {
+  void Add(const Record& sample, uint32_t tid, const Digest& hash, const Unwound& chain) {
     const auto [entry, is_new] = numbers_.try_emplace(hash, numbers_.size());
-    if (is_new) EncodeChain(chain, chains_);
+    if (is_new) chains_.Add(chain, tid);
     if (sample.part >= sample_chains_.size()) sample_chains_.resize(size_t{sample.part} + 1);
     std::vector<uint32_t>& part = sample_chains_[sample.part];
     if (sample.ordinal >= part.size()) part.resize(size_t{sample.ordinal} + 1);
@@ -29,7 +28,7 @@ class ChainTable {
 
   void MoveInto(Unwinding& unwinding) {
     numbers_ = {};
-    unwinding.chains = chains_.ToBlob();
+    unwinding.chains.assign(chains_.bytes().begin(), chains_.bytes().end());
     unwinding.sample_chains = std::move(sample_chains_);
   }
 
@@ -39,7 +38,7 @@ class ChainTable {
   };
 
   absl::flat_hash_map<Digest, uint32_t, FirstWord> numbers_;
-  ByteWriter chains_;
+  ChainEncoder chains_;
   std::vector<std::vector<uint32_t>> sample_chains_;
 };
 

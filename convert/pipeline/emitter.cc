@@ -71,16 +71,14 @@ Result<> Emitter::EmitSample(const Record& record, const Batch& batch, size_t in
 }
 
 void Emitter::CountUnwound(const Record& record, const SampleWork& work,
-                           std::span<const uint64_t> chain, std::span<const uint16_t> reads) {
+                           std::span<const RuntimeAddr> chain, std::span<const uint16_t> reads) {
   ++report_.stops[work.stop];
   report_.frames += work.unwound_frames;
   report_.jit_frames += work.jit_frames;
   if (work.last_file != nullptr) libraries_.CountStop(*work.last_file, work.stop);
   if (options_.stored != nullptr) return;
-  frames_.resize(work.unwound_frames);
-  std::ranges::transform(chain.last(work.unwound_frames), frames_.begin(),
-                         [](uint64_t frame) { return RuntimeAddr{frame}; });
-  chains_.Add(record, work.chain_hash, {frames_, reads, work.stop, work.jit_frames});
+  chains_.Add(record, work.sample.tid, work.chain_hash,
+              {chain.last(work.unwound_frames), reads, work.stop, work.jit_frames});
 }
 
 void Emitter::List(std::optional<BuildIdEntry> entry) {

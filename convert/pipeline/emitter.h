@@ -23,8 +23,8 @@ class Emitter {
 
  private:
   Result<> EmitSample(const Record& record, const Batch& batch, size_t index);
-  void CountUnwound(const Record& record, const SampleWork& work, std::span<const uint64_t> chain,
-                    std::span<const uint16_t> reads);
+  void CountUnwound(const Record& record, const SampleWork& work,
+                    std::span<const RuntimeAddr> chain, std::span<const uint16_t> reads);
   void List(std::optional<BuildIdEntry> entry);
 
   const Metadata& recorded_;
@@ -35,7 +35,6 @@ class Emitter {
   ChainTable chains_;
   Digest digest_;
   Report report_;
-  std::vector<RuntimeAddr> frames_;
 };
 
 }  // namespace unwindfs

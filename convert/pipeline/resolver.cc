@@ -21,12 +21,6 @@ void AddToDigest(const Record& record, Bytes bytes, Digest& digest) {
   digest[1] += hash[1];
 }
 
-void PrefetchStack(const Sample& sample) {
-  constexpr size_t kPrefetchedBytes = 1024;
-  const size_t size = std::min(sample.stack.size(), kPrefetchedBytes);
-  for (size_t offset = 0; offset < size; offset += 64) __builtin_prefetch(&sample.stack[offset]);
-}
-
 }  // namespace
 
 Failure StaleChains() {
@@ -45,7 +39,7 @@ Result<> Resolver::Resolve(Batch& batch) {
   size_t next = 0;
   for (const Record& record : batch.input.records) {
     if (record.type == RecordType::kSample) {
-      if (next + 2 < batch.samples.size()) PrefetchStack(batch.samples[next + 2].sample);
+      if (next + 1 < batch.samples.size()) prefetcher_.Prefetch(batch.samples[next + 1].sample);
       TRY(ResolveSample(record, batch.samples[next++], batch));
     } else if (IsKnownKernelRecord(record.type) || record.type == RecordType::kBuildId) {
       AddToDigest(record, record.bytes(), batch.digest);
@@ -60,6 +54,7 @@ Result<> Resolver::ResolveSample(const Record& record, SampleWork& work, Batch& 
   if (metadata_.events[record.event].attr.Samples(kSampleStackUser)) {
     unwound = TRY(FindUserFrames(record, work));
     TRY(DigestStackSample(record, sample, unwound.reads, batch));
+    prefetcher_.Learn(sample, unwound.reads);
     work.unwound_frames = static_cast<uint32_t>(unwound.frames.size());
     work.jit_frames = unwound.jit_frames;
     work.stop = unwound.stop;
@@ -94,9 +89,7 @@ Result<Unwound> Resolver::FindUserFrames(const Record& record, const SampleWork&
     if (record.part >= parts.size() || record.ordinal >= parts[record.part].size()) {
       return StaleChains();
     }
-    const uint32_t chain = parts[record.part][record.ordinal];
-    if (chain >= stored_->chains.size()) return StaleChains();
-    return decoder_.Decode(stored_->chains[chain]);
+    return decoder_.Decode(stored_->chains, parts[record.part][record.ordinal]);
   }
 
   // The view's sample loses the stack and registers, and gains a count, a marker and the frames.
@@ -123,21 +116,19 @@ Result<> Resolver::DigestStackSample(const Record& record, const Sample& sample,
   scratch_.Append(bytes.first(area_begin));
   scratch_.Append(bytes.subspan(area_begin + sample.stack_area.size()));
   const size_t word_size = sample.user_regs.abi == kAbi32 ? 4 : 8;
+  uint8_t* out = scratch_.Extend(reads.size() * 8);
   for (const uint16_t offset : reads) {
-    if (offset + word_size <= sample.stack.size()) {
-      const uint8_t* word = &sample.stack[offset];
-      scratch_.U64(word_size == 8 ? Load<uint64_t>(word) : Load<uint32_t>(word));
-    } else if (offset < sample.stack.size()) {
-      scratch_.Append(sample.stack.subspan(offset));
-    } else {
-      return StaleChains();
-    }
+    if (offset + word_size > sample.stack.size()) return StaleChains();
+    const uint8_t* at = &sample.stack[offset];
+    const uint64_t word = word_size == 8 ? Load<uint64_t>(at) : Load<uint32_t>(at);
+    std::memcpy(out, &word, sizeof word);
+    out += sizeof word;
   }
   AddToDigest(record, scratch_.bytes(), batch.digest);
   return {};
 }
 
-void Resolver::NoteFiles(std::span<const uint64_t> chain, SampleWork& work, Batch& batch) {
+void Resolver::NoteFiles(std::span<const RuntimeAddr> chain, SampleWork& work, Batch& batch) {
   const Sample& sample = work.sample;
   const Mapping* mapping = nullptr;
   const auto note = [&](uint64_t address) {
@@ -150,8 +141,8 @@ void Resolver::NoteFiles(std::span<const uint64_t> chain, SampleWork& work, Batc
     note(sample.branches[i]);
     note(sample.branches[i + 1]);
   }
-  for (const uint64_t entry : chain) {
-    if (!IsContextMarker(entry)) note(entry);
+  for (const RuntimeAddr entry : chain) {
+    if (!IsContextMarker(Raw(entry))) note(Raw(entry));
   }
   if (work.unwound_frames > 0 && mapping != nullptr) work.last_file = mapping->file;
 }

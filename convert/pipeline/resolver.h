@@ -9,13 +9,14 @@
 #include "convert/base/byte_writer.h"
 #include "convert/pipeline/batch.h"
 #include "convert/pipeline/chain_codec.h"
+#include "convert/pipeline/stack_prefetcher.h"
 #include "convert/unwind/unwinder.h"
 
 namespace unwindfs {
 
 struct StoredChains {
   const Unwinding* unwinding = nullptr;
-  std::vector<Bytes> chains;
+  std::vector<EncodedChain> chains;
 };
 
 Failure StaleChains();
@@ -30,7 +31,7 @@ class Resolver {
  private:
   Result<> ResolveSample(const Record& record, SampleWork& work, Batch& batch);
   Result<Unwound> FindUserFrames(const Record& record, const SampleWork& work);
-  void NoteFiles(std::span<const uint64_t> chain, SampleWork& work, Batch& batch);
+  void NoteFiles(std::span<const RuntimeAddr> chain, SampleWork& work, Batch& batch);
   void NoteFile(const Mapping* mapping, Batch& batch);
   Result<> DigestStackSample(const Record& record, const Sample& sample,
                              std::span<const uint16_t> reads, Batch& batch);
@@ -39,6 +40,7 @@ class Resolver {
   std::optional<Unwinder> unwinder_;
   const StoredChains* stored_ = nullptr;
   ChainDecoder decoder_;
+  StackPrefetcher prefetcher_{metadata_.Text(Feature::kArch)};
   RuntimeAddr leaf_{};
   ByteWriter scratch_;
   uint64_t batch_number_ = 0;

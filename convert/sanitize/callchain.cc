@@ -26,13 +26,13 @@ bool IsKernelContext(uint64_t context) {
 
 // Adds frames that the kernel found by following frame pointers. Only the first is from a register.
 size_t AppendUserFrames(Words entries, size_t first, const AddressSpace& code,
-                        std::vector<uint64_t>& chain) {
+                        std::vector<RuntimeAddr>& chain) {
   for (size_t i = first; i < entries.size(); ++i) {
     if (IsContextMarker(entries[i]) ||
         (i > first && code.Find(RuntimeAddr{entries[i]}) == nullptr)) {
       return entries.size() - i;
     }
-    chain.push_back(entries[i]);
+    chain.push_back(RuntimeAddr{entries[i]});
   }
   return 0;
 }
@@ -47,7 +47,7 @@ std::optional<uint64_t> DeferredCookie(Words callchain) {
 }
 
 size_t JoinCallchain(const ChainSources& sources, const AddressSpace& code,
-                     std::vector<uint64_t>& chain) {
+                     std::vector<RuntimeAddr>& chain) {
   // The user part comes last. Once it has begun, a word that looks like a marker is not one.
   Words entries = sources.recorded;
   uint64_t context = FirstContext(sources.mode);
@@ -57,12 +57,12 @@ size_t JoinCallchain(const ChainSources& sources, const AddressSpace& code,
     is_marked = IsContextMarker(entries[next]);
     if (is_marked) context = entries[next];
     if (!IsKernelContext(context)) break;
-    chain.push_back(entries[next]);
+    chain.push_back(RuntimeAddr{entries[next]});
   }
 
   if (!sources.unwound.empty()) {
-    chain.push_back(kContextUser);
-    for (const RuntimeAddr frame : sources.unwound) chain.push_back(Raw(frame));
+    chain.push_back(RuntimeAddr{kContextUser});
+    chain.insert(chain.end(), sources.unwound.begin(), sources.unwound.end());
     return 0;
   }
   if (next == entries.size()) return 0;
@@ -74,17 +74,17 @@ size_t JoinCallchain(const ChainSources& sources, const AddressSpace& code,
     next = entries[0] == kContextUser ? 1 : 0;
   }
   if (context != kContextUser && context != kContextGuestUser) return entries.size() - next;
-  if (is_marked) chain.push_back(context);
+  if (is_marked) chain.push_back(RuntimeAddr{context});
   // A guest's mappings are not followed, so none of its callers can be vouched for.
   const AddressSpace nothing;
   return AppendUserFrames(entries, next, context == kContextUser ? code : nothing, chain);
 }
 
-void FilterCallchain(std::span<const uint64_t> chain, CpuMode mode, CallchainFilter filter,
-                     std::vector<uint64_t>& out) {
+void FilterCallchain(std::span<const RuntimeAddr> chain, CpuMode mode, CallchainFilter filter,
+                     std::vector<RuntimeAddr>& out) {
   uint64_t context = FirstContext(mode);
-  for (const uint64_t entry : chain) {
-    if (IsContextMarker(entry)) context = entry;
+  for (const RuntimeAddr entry : chain) {
+    if (IsContextMarker(Raw(entry))) context = Raw(entry);
     if (filter == CallchainFilter::kAll ||
         IsKernelContext(context) == (filter == CallchainFilter::kKernel)) {
       out.push_back(entry);

@@ -31,10 +31,10 @@ struct ChainSources {
 // Appends the whole chain. A recorded user caller outside `code` may be a word of the stack, so the
 // chain is cut before it. Returns how many frames were cut.
 size_t JoinCallchain(const ChainSources& sources, const AddressSpace& code,
-                     std::vector<uint64_t>& chain);
+                     std::vector<RuntimeAddr>& chain);
 
 // Appends the part that the filter allows.
-void FilterCallchain(std::span<const uint64_t> chain, CpuMode mode, CallchainFilter filter,
-                     std::vector<uint64_t>& out);
+void FilterCallchain(std::span<const RuntimeAddr> chain, CpuMode mode, CallchainFilter filter,
+                     std::vector<RuntimeAddr>& out);
 
 }  // namespace unwindfs

@@ -57,7 +57,7 @@ Sanitizer::Sanitizer(const Metadata& recorded, const TracingData& tracing,
 }
 
 Result<uint64_t> Sanitizer::WriteSample(Sample sample, uint16_t event,
-                                        std::span<const uint64_t> chain, CodeSpaces spaces,
+                                        std::span<const RuntimeAddr> chain, CodeSpaces spaces,
                                         ByteWriter& out) {
   const Attr& attr = view_.events[event].attr;
   removed_.stack_bytes += sample.stack_area.size();
@@ -90,13 +90,14 @@ Result<uint64_t> Sanitizer::WriteSample(Sample sample, uint16_t event,
   return sample.time_ns;
 }
 
-std::span<const uint64_t> Sanitizer::ViewChain(std::span<const uint64_t> chain, CpuMode mode,
-                                               CodeSpaces spaces) {
+std::span<const RuntimeAddr> Sanitizer::ViewChain(std::span<const RuntimeAddr> chain, CpuMode mode,
+                                                  CodeSpaces spaces) {
   if (options_.callchains == CallchainFilter::kAll && !disguise_.active()) return chain;
   chain_.clear();
   FilterCallchain(chain, mode, options_.callchains, chain_);
-  for (uint64_t& entry : chain_) {
-    if (!IsContextMarker(entry)) entry = disguise_.CodeAddress(entry, spaces);
+  for (RuntimeAddr& entry : chain_) {
+    if (!IsContextMarker(Raw(entry)))
+      entry = RuntimeAddr{disguise_.CodeAddress(Raw(entry), spaces)};
   }
   return chain_;
 }

@@ -27,7 +27,7 @@ class Sanitizer {
   Removed& removed() { return removed_; }
 
   // `chain` is from JoinCallchain. Returns the time of the view's sample.
-  Result<uint64_t> WriteSample(Sample sample, uint16_t event, std::span<const uint64_t> chain,
+  Result<uint64_t> WriteSample(Sample sample, uint16_t event, std::span<const RuntimeAddr> chain,
                                CodeSpaces spaces, ByteWriter& out);
   // Shows the mapping, not executable, that the data address of a sample to come is in.
   void WriteDataMapping(Mmap mmap, const Sample& sample, uint16_t event, ByteWriter& out);
@@ -42,8 +42,8 @@ class Sanitizer {
                         ByteWriter& out);
   Result<> WritePlainRecord(const Record& record, ByteWriter& out);
   void CopyField(char kind, const Attr& attr, Cursor& in, ByteWriter& out);
-  std::span<const uint64_t> ViewChain(std::span<const uint64_t> chain, CpuMode mode,
-                                      CodeSpaces spaces);
+  std::span<const RuntimeAddr> ViewChain(std::span<const RuntimeAddr> chain, CpuMode mode,
+                                         CodeSpaces spaces);
   void DisguiseSample(Sample& sample, const Attr& attr, CodeSpaces spaces);
 
   const Attr& RecordedAttr(const Record& record) const {
@@ -61,7 +61,7 @@ class Sanitizer {
   std::vector<PayloadFilter> payload_filters_;  // By event.
 
   // Hold the rewritten parts of the current sample.
-  std::vector<uint64_t> chain_;
+  std::vector<RuntimeAddr> chain_;
   Blob payload_;
   ByteWriter read_values_;
   ByteWriter branches_;
