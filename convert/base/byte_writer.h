@@ -69,7 +69,7 @@ class ByteWriter {
 
  private:
   template <typename T>
-  void Put(T value) {
+  [[gnu::always_inline]] void Put(T value) {
     std::memcpy(Extend(sizeof value), &value, sizeof value);
   }
 

@@ -71,7 +71,7 @@ class Cursor {
   void NoteFailure(uint64_t need);
 
   template <typename T>
-  T Read() {
+  [[gnu::always_inline]] T Read() {
     if (!Has(sizeof(T))) return 0;
     position_ += sizeof(T);
     return Load<T>(bytes_.data() + position_ - sizeof(T));

@@ -20,6 +20,9 @@ struct Event {
   std::string name;  // Empty when the recording does not say.
 };
 
+// How the table of build ids names the vdso of 32-bit tasks, whose mappings say "[vdso]".
+inline constexpr std::string_view kCompatVdsoPath = "[vdso32]";
+
 struct BuildIdEntry {
   CpuMode mode = CpuMode::kUser;
   uint32_t pid = kNoPid;  // Of the virtual machine, for a guest's binaries.

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <array>
-
 #include "convert/base/file_io.h"
 #include "convert/perfdata/format.h"
 #include "convert/perfdata/limits.h"
@@ -29,9 +27,9 @@ UniqueFd OpenRegularAt(int directory, const std::string& name) {
 }
 
 // The first bytes of a file, and zeros for those that it lacks.
-std::array<uint8_t, kFileHeaderSize> FirstBytes(int fd) {
-  std::array<uint8_t, kFileHeaderSize> bytes{};
-  if (!ReadFullAt(fd, bytes, 0)) bytes.fill(0);
+Blob FirstBytes(int fd) {
+  Blob bytes(kFileHeaderSize);
+  if (!ReadFullAt(fd, bytes, 0)) bytes.assign(kFileHeaderSize, 0);
   return bytes;
 }
 
@@ -91,7 +89,7 @@ bool IsRecording(int fd) {
   // An ordinary directory may hold an ordinary recording that happens to be called `data`.
   const UniqueFd data = OpenRegularAt(fd, "data");
   if (!data) return false;
-  const auto header = FirstBytes(data.get());
+  const Blob header = FirstBytes(data.get());
   return HasPerfMagic(header) &&
          (HasDirectoryFeature(header) || FileTypeAt(fd, "kcore_dir") == S_IFDIR);
 }

@@ -60,7 +60,11 @@ void WritePidAndTid(const SampleId& id, ByteWriter& out) {
 
 // ID, STREAM_ID and CPU, which are side by side in samples and in sample ids alike.
 void ParseSource(Cursor& in, const Attr& attr, SampleId& id) {
-  if (attr.Samples(kSampleId)) id.id = in.U64();
+  if (attr.Samples(kSampleId)) {
+    // IDENTIFIER says whose record it is, should the two differ.
+    const uint64_t value = in.U64();
+    if (!attr.Samples(kSampleIdentifier)) id.id = value;
+  }
   if (attr.Samples(kSampleStreamId)) id.stream_id = in.U64();
   if (attr.Samples(kSampleCpu)) id.cpu = static_cast<uint32_t>(in.U64());
 }

@@ -1,6 +1,7 @@
 #include "convert/perfdata/view_writer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "convert/base/file_io.h"
 #include "convert/perfdata/features.h"
@@ -71,6 +72,7 @@ Result<> ViewWriter::BeginPipe() {
     }
     EndRecord(start, buffer_);
   }
+  const std::vector<BuildIdEntry> build_ids = std::exchange(metadata_.build_ids, {});
   for (const auto& [feature, bytes] : EncodeFeatures(metadata_)) {
     WriteFeatureRecord(feature, bytes, buffer_);
   }
@@ -82,6 +84,7 @@ Result<> ViewWriter::BeginPipe() {
     WriteName(event.name, buffer_);
     EndRecord(start, buffer_);
   }
+  for (const BuildIdEntry& entry : build_ids) AddBuildId(entry);
   return {};
 }
 

@@ -10,7 +10,6 @@
 
 #include "convert/perfdata/recording.h"
 #include "convert/pipeline/unwinding.h"
-#include "convert/process/data_maps.h"
 #include "convert/process/process_table.h"
 #include "convert/sanitize/disguise.h"
 #include "convert/unwind/stop.h"
@@ -42,7 +41,7 @@ struct Batch {
   RecordBatch input;
   std::vector<SampleWork> samples;
   std::vector<std::pair<uint32_t, Mapping>> mappings;  // With the index of the record that made it.
-  std::vector<DataMaps::Saved> data_mappings;
+  std::vector<Mmap> data_mappings;
   std::vector<Snapshot> snapshots;  // Keep the samples' address spaces alive.
   std::vector<std::shared_ptr<const Blob>> deferred_chains;
   Progress progress;

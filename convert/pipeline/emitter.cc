@@ -57,8 +57,8 @@ Result<> Emitter::EmitSample(const Record& record, const Batch& batch, size_t in
     List(libraries_.NoteFrame(*file));
   }
   if (work.data_mapping) {
-    sanitizer_.WriteDataMapping(batch.data_mappings[*work.data_mapping].mmap, work.sample,
-                                record.event, writer_.records());
+    sanitizer_.WriteDataMapping(batch.data_mappings[*work.data_mapping], work.sample, record.event,
+                                writer_.records());
   }
   const auto chain = PartOf(batch.chains, batch, index, &SampleWork::chain_end);
   writer_.NoteSampleTime(TRY(

@@ -22,6 +22,9 @@ RecordingFacts GatherFacts(const RecordingFiles& files, const Metadata& metadata
   if (const std::optional<ClockData>& clock = metadata.clock) {
     facts.wall_offset_ns = static_cast<int64_t>(clock->wall_ns - clock->clock_ns);
   }
+  for (const BuildIdEntry& entry : metadata.build_ids) {
+    if (entry.path == kCompatVdsoPath) facts.compat_vdso_id = entry.id;
+  }
   struct statx status {};
   if (statx(files.main.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_MTIME | STATX_BTIME, &status) ==
           0 &&

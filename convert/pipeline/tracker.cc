@@ -71,9 +71,9 @@ Result<> Tracker::AddSample(const Record& record, Held& held) {
   work.spaces = {.user = Keep(processes_.Code(sample.pid), batch),
                  .kernel = Keep(processes_.Kernel(), batch)};
   if (sample.addr != 0) {
-    if (auto saved = data_maps_.Reveal(sample.pid, sample.addr)) {
+    if (const auto mmap = data_maps_.Reveal(sample.pid, sample.addr)) {
       work.data_mapping = batch.data_mappings.size();
-      batch.data_mappings.push_back(*std::move(saved));
+      batch.data_mappings.push_back(*mmap);
     }
   }
   if (const auto cookie = DeferredCookie(sample.callchain)) {

@@ -17,9 +17,10 @@ Result<> DataMaps::Apply(const Mmap& mmap) {
   if (next != pieces.end()) next->second.start = std::max(next->second.start, end);
   if (mmap.executable()) return {};
 
-  auto saved = std::make_shared<Saved>(Saved{mmap, std::make_shared<std::string>(mmap.path)});
-  saved->mmap.path = *saved->path;
-  pieces.emplace_hint(next, end, Piece{.start = mmap.start, .saved = std::move(saved)});
+  auto path = paths_.find(mmap.path);
+  if (path == paths_.end()) path = paths_.emplace(mmap.path).first;
+  pieces.emplace_hint(next, end, Piece{mmap.start, mmap})->second.mmap.path = *path;
+  TRY(kMappedFileLimit.Check(paths_.size()));
   return kMappingLimit.Check(pieces.size());
 }
 
@@ -42,7 +43,7 @@ void DataMaps::Apply(const Task& task) {
   }
 }
 
-std::optional<DataMaps::Saved> DataMaps::Reveal(uint32_t pid, uint64_t address) {
+std::optional<Mmap> DataMaps::Reveal(uint32_t pid, uint64_t address) {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return std::nullopt;
   const auto found = process->second.pieces.upper_bound(address);
@@ -50,11 +51,11 @@ std::optional<DataMaps::Saved> DataMaps::Reveal(uint32_t pid, uint64_t address) 
   auto& [end, piece] = *found;
   if (address < piece.start || piece.is_revealed) return std::nullopt;
   piece.is_revealed = true;
-  Saved saved = *piece.saved;
-  saved.mmap.pgoff += piece.start - saved.mmap.start;
-  saved.mmap.start = piece.start;
-  saved.mmap.length = end - piece.start;
-  return saved;
+  Mmap mmap = piece.mmap;
+  mmap.pgoff += piece.start - mmap.start;
+  mmap.start = piece.start;
+  mmap.length = end - piece.start;
+  return mmap;
 }
 
 }  // namespace unwindfs

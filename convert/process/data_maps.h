@@ -6,9 +6,9 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
+#include <unordered_set>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/sideband.h"
@@ -17,31 +17,30 @@ namespace unwindfs {
 
 class DataMaps {
  public:
-  // A record that owns its path.
-  struct Saved {
-    Mmap mmap;
-    std::shared_ptr<const std::string> path;
-  };
-
   Result<> Apply(const Mmap& mmap);
   void Apply(const Comm& comm);
   void Apply(const Task& task);
 
-  // What is left of the mapping around the address, the first time that it is asked for.
-  std::optional<Saved> Reveal(uint32_t pid, uint64_t address);
+  // What is left of the mapping around the address, the first time that it is asked for. Its path
+  // lasts as long as this object.
+  std::optional<Mmap> Reveal(uint32_t pid, uint64_t address);
 
  private:
   struct Piece {
     uint64_t start = 0;
-    std::shared_ptr<const Saved> saved;
+    Mmap mmap;
     bool is_revealed = false;
   };
   struct Process {
     std::map<uint64_t, Piece> pieces;  // By where they end.
     int64_t threads = 1;
   };
+  struct TextHash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
 
   absl::flat_hash_map<uint32_t, Process> processes_;
+  std::unordered_set<std::string, TextHash, std::equal_to<>> paths_;
 };
 
 }  // namespace unwindfs

@@ -58,7 +58,9 @@ class ProcessTable::State {
     if (mapping.file->kind == FileKind::kKernel) {
       // Old versions of perf start the kernel's mapping at 0.
       mapping.start = std::max(mapping.start, RuntimeAddr{mmap.pgoff});
-      mapping.offset = FileOffset{mmap.pgoff == 0 ? 0 : Raw(mapping.start) - mmap.pgoff};
+      // A symbol that is nowhere near, or hidden by kptr_restrict, says nothing.
+      const uint64_t offset = Raw(mapping.start) - mmap.pgoff;
+      if (offset <= UINT32_MAX) mapping.offset = FileOffset{offset};
     }
     return Map(kernel, mapping);
   }
@@ -94,11 +96,11 @@ ProcessTable::~ProcessTable() = default;
 Result<> ProcessTable::Apply(const Mmap& mmap) {
   const CpuMode mode = CpuModeOf(mmap.misc);
   if (mode == CpuMode::kGuestKernel || mode == CpuMode::kGuestUser) return {};
-  if (mode == CpuMode::kKernel) return state_->MapKernel(mmap);
   if (!mmap.executable()) {
     state_->Unmap(mmap);
     return {};
   }
+  if (mode == CpuMode::kKernel) return state_->MapKernel(mmap);
   const MappedFile* file = TRY(state_->files.Intern(mmap));
   // For memory without a file, the kernel reports the address again.
   const uint64_t offset = file->kind == FileKind::kVdso ? 0 : mmap.pgoff;

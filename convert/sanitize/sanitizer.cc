@@ -68,6 +68,11 @@ Result<uint64_t> Sanitizer::WriteSample(Sample sample, uint16_t event,
 
   if ((zeroed_sample_bits_ & kSampleAddr) != 0) sample.addr = 0;
   if ((zeroed_sample_bits_ & kSamplePhysAddr) != 0) sample.phys_addr = 0;
+  // In this mode the branch records are the user's callchain.
+  if ((attr.branch_sample_type & kBranchCallStack) != 0 &&
+      options_.callchains == CallchainFilter::kKernel) {
+    sample.branches = sample.branch_counters = {};
+  }
   if (disguise_.active()) DisguiseSample(sample, attr, spaces);
   if (attr.Samples(kSampleRaw)) {
     removed_.payload_bytes += payload_filters_[event].Apply(sample.raw, disguise_, payload_);

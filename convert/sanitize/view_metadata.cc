@@ -57,7 +57,7 @@ Attr ViewAttr(const Attr& attr, const ViewOptions& options, const Fates& fates) 
 }
 
 // An event's name is what the user typed, such as mem:0x7f12a000:w, and repeats its attr's fields.
-std::string ViewEventName(const Event& event, const Attr& view) {
+std::string AnonymousEventName(const Event& event, const Attr& view) {
   const auto was_zeroed = [&](uint64_t value) {
     return value != 0 && ((value == event.attr.config1 && view.config1 == 0) ||
                           (value == event.attr.config2 && view.config2 == 0) ||
@@ -68,10 +68,11 @@ std::string ViewEventName(const Event& event, const Attr& view) {
   for (auto at = event.name.begin(); at != event.name.end();) {
     const auto end = std::max(at + 1, std::find_if_not(at, event.name.end(), is_word));
     const std::string word(at, end);
-    const bool is_address = was_zeroed(std::strtoull(word.c_str(), nullptr, 16)) ||
-                            was_zeroed(std::strtoull(word.c_str(), nullptr, 10));
-    // Short numbers are lengths and counts, and the first page is never mapped.
-    name += is_address && word.size() >= 4 ? "0x0" : word;
+    // Short numbers are lengths and counts, since the first page is never mapped.
+    const bool is_address =
+        name.ends_with("mem:") ||
+        (word.size() >= 4 && was_zeroed(std::strtoull(word.c_str(), nullptr, 0)));
+    name += is_address ? "0x0" : word;
     at = end;
   }
   return name;
@@ -111,7 +112,7 @@ Metadata MakeViewMetadata(const Metadata& recorded, const TracingData& tracing,
   for (const Event& event : recorded.events) {
     Event& copy = view.events.emplace_back(Event{.attr = ViewAttr(event.attr, options, fates)});
     for (const uint64_t id : event.ids) copy.ids.push_back(disguise.EventId(id));
-    copy.name = ViewEventName(event, copy.attr);
+    copy.name = disguise.active() ? AnonymousEventName(event, copy.attr) : event.name;
   }
   for (const auto& [feature, text] : recorded.texts) {
     if (!stays(feature)) continue;
@@ -128,6 +129,13 @@ Metadata MakeViewMetadata(const Metadata& recorded, const TracingData& tracing,
   if (recorded.clock && stays(Feature::kClockData)) view.clock = recorded.clock;
   if (!recorded.tracing_data.empty() && stays(Feature::kTracingData)) {
     view.tracing_data = ViewTracingData(tracing, recorded, options.policy);
+  }
+  // No mapping has the path of these: a guest's files, and the vdso of 32-bit tasks.
+  for (const BuildIdEntry& entry : recorded.build_ids) {
+    const bool is_guests = entry.mode == CpuMode::kGuestKernel || entry.mode == CpuMode::kGuestUser;
+    if (is_guests ? !disguise.active() : entry.path == kCompatVdsoPath) {
+      view.build_ids.push_back({entry.mode, is_guests ? entry.pid : kNoPid, entry.id, entry.path});
+    }
   }
   for (const Feature feature : recorded.unread) stays(feature);
   return view;

@@ -11,8 +11,8 @@ namespace unwindfs {
 
 inline constexpr std::string_view kAnonymousHostname = "anonymous";
 
-// Leaves out the build ids, which are known only as the records go by. `tracing` is the parsed
-// form of the recording's tracing data.
+// Leaves out the build ids of mapped files, which are known only as the records go by. `tracing` is
+// the parsed form of the recording's tracing data.
 Metadata MakeViewMetadata(const Metadata& recorded, const TracingData& tracing,
                           const ViewOptions& options, Disguise& disguise, Removed& removed);
 
