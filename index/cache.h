@@ -5,6 +5,7 @@
 // name a path, so the others may be shown to any reader.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -58,7 +59,8 @@ struct PruneSummary {
 };
 
 class CacheFiles;
-class Index;
+class Database;
+class RecentFailures;
 
 class Cache {
  public:
@@ -74,22 +76,28 @@ class Cache {
   Result<std::optional<CachedFile>> OpenFile(const RecordingId& id, std::string_view key);
   Result<CacheUsage> Usage();
 
-  // Evicts down to the cap, removes what killed processes left, and makes the index durable. It may
-  // wait for the disk: a daemon calls it every few seconds, off the readers' path. Cheap when idle.
+  // Evicts down to the cap, removes what killed processes left, and empties a long log. It may wait
+  // for the disk: a daemon calls it every few seconds, off the readers' path. Cheap when idle.
   Result<> Maintain();
+  // Waits until all stored callchains and names would survive a power cut.
+  Result<> Sync();
   // Drops the recordings that have been deleted, and follows those that were renamed. It stats each
   // recording, and walks a root only if one is missing from it.
   Result<PruneSummary> Prune(const PruneOptions& options);
 
   // The parts, for index/ and fs/job.
-  Index& index() { return *index_; }
+  Database& database() { return *database_; }
+  RecentFailures& recent_failures() { return *recent_failures_; }
   CacheFiles& files() { return *files_; }
 
  private:
-  Cache(std::unique_ptr<Index> index, std::unique_ptr<CacheFiles> files);
+  Cache(std::unique_ptr<Database> database, uint64_t max_file_bytes);
 
-  std::unique_ptr<Index> index_;
+  std::unique_ptr<Database> database_;
   std::unique_ptr<CacheFiles> files_;
+  std::unique_ptr<RecentFailures> recent_failures_;
+  std::atomic<int64_t> next_sweep_ns_ = 0;
+  std::atomic<uint64_t> recoveries_swept_ = 0;
 };
 
 }  // namespace unwindfs

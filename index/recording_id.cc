@@ -26,4 +26,15 @@ Result<RecordingId> RecordingId::Of(const RecordingFiles& files) {
   return id;
 }
 
+bool IsUnder(std::string_view path, std::string_view directory) {
+  if (directory.ends_with('/')) directory.remove_suffix(1);
+  return path.starts_with(directory) &&
+         (path.size() == directory.size() || path[directory.size()] == '/');
+}
+
+uint64_t InodeOfRoot(const RecordingPlace& place) {
+  struct stat status {};
+  return stat(place.root.c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
 }  // namespace unwindfs

@@ -6,6 +6,7 @@
 #include <compare>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"
@@ -32,5 +33,10 @@ struct RecordingPlace {
   std::string path;  // Absolute.
   std::string root;  // The directory under which it is looked for if it moves: SOURCE.
 };
+
+// Whether `path` is `directory` or lies below it, going by their text.
+bool IsUnder(std::string_view path, std::string_view directory);
+// 0 if it cannot be reached.
+uint64_t InodeOfRoot(const RecordingPlace& place);
 
 }  // namespace unwindfs

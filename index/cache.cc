@@ -1,0 +1,103 @@
+#include "index/cache.h"
+
+#include "index/cache_files.h"
+#include "index/database.h"
+#include "index/recent_failures.h"
+#include "index/recording_rows.h"
+
+namespace unwindfs {
+namespace {
+
+// The first process to open the index reads its whole log.
+constexpr uint64_t kLongLogBytes = uint64_t{16} << 20;
+constexpr std::chrono::nanoseconds kSweepInterval = std::chrono::minutes(10);
+
+}  // namespace
+
+Cache::Cache(std::unique_ptr<Database> database, uint64_t max_file_bytes)
+    : database_(std::move(database)),
+      files_(std::make_unique<CacheFiles>(*database_, max_file_bytes)),
+      recent_failures_(std::make_unique<RecentFailures>()) {}
+
+Cache::~Cache() { (void)files_->SaveUses(); }
+
+Result<std::unique_ptr<Cache>> Cache::Open(const std::string& directory, uint64_t max_file_bytes) {
+  Result<CacheDirectory> opened = CacheDirectory::Open(directory);
+  if (!opened) return InContext("cache " + directory, opened.error());
+  auto database = std::make_unique<Database>(*std::move(opened));
+  if (const Result<> usable = database->Read([](Connection&) {}); !usable) {
+    return InContext("cache " + directory, usable.error());
+  }
+  return std::unique_ptr<Cache>(new Cache(std::move(database), max_file_bytes));
+}
+
+Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key) {
+  ArtifactState state;
+  TRY(database_->Read([&](Connection& db) {
+    state = {};
+    Rows made = db.Query(
+        "SELECT samples, names_resolved, a.size, file IS NOT NULL FROM recordings r"
+        " LEFT JOIN artifacts a ON recording = id AND key = ?"
+        " WHERE device = ? AND inode = ? AND owner = ? AND r.size = ? AND ctime_ns = ?",
+        key, id.device, id.inode, id.owner, id.size, id.ctime_ns);
+    if (made.Next()) {
+      state.samples = made.Uint(0);
+      state.names_resolved = made.Int(1) != 0;
+      if (!made.IsNull(2)) state.size = made.Uint(2);
+      state.cached = made.Int(3) != 0;
+    }
+    Rows failed = db.Query(
+        "SELECT message FROM failures"
+        " WHERE device = ? AND inode = ? AND key = ? AND size = ? AND ctime_ns = ?",
+        id.device, id.inode, key, id.size, id.ctime_ns);
+    if (failed.Next()) state.failure = Error{.message = failed.Text(0)};
+  }));
+  if (!state.failure && !state.cached) state.failure = recent_failures_->Find(id, std::string(key));
+  return state;
+}
+
+Result<std::optional<CachedFile>> Cache::OpenFile(const RecordingId& id, std::string_view key) {
+  std::optional<FileRow> row;
+  TRY(database_->Read([&](Connection& db) {
+    row.reset();
+    const std::optional<RowId> recording = FindRecording(db, id);
+    if (!recording) return;
+    Rows rows = db.Query(
+        "SELECT file, size, checksum, stamp FROM artifacts"
+        " WHERE recording = ? AND key = ? AND file IS NOT NULL",
+        Raw(*recording), key);
+    if (rows.Next()) row = FileRow{rows.Text(0), rows.Uint(1), rows.Uint(2), rows.Uint(3)};
+  }));
+  if (!row) return std::nullopt;
+  std::optional<CachedFile> file = TRY(files_->Open(*row, CacheFiles::Check::kIfStampDiffers));
+  if (file) files_->NoteUse(row->name);
+  return file;
+}
+
+Result<CacheUsage> Cache::Usage() {
+  CacheUsage usage{.max_file_bytes = files_->max_bytes(), .index_bytes = database_->total_bytes()};
+  TRY(database_->Read([&](Connection& db) {
+    usage.recordings = db.Number("SELECT count(*) FROM recordings");
+    Rows rows = db.Query("SELECT count(*), sum(size) FROM artifacts WHERE file IS NOT NULL");
+    if (!rows.Next()) return;
+    usage.files = rows.Uint(0);
+    usage.file_bytes = rows.Uint(1);
+  }));
+  return usage;
+}
+
+Result<> Cache::Maintain() {
+  // What frees space comes first, since the rest may fail for lack of it.
+  const uint64_t recoveries = database_->recoveries();
+  if (recoveries_swept_.exchange(recoveries) != recoveries || WallClockNs() >= next_sweep_ns_) {
+    next_sweep_ns_ = WallClockNs() + kSweepInterval.count();
+    TRY(files_->Sweep());
+  }
+  TRY(files_->EvictDownTo(files_->max_bytes()));
+  TRY(files_->SaveUses());
+  return database_->log_bytes() > kLongLogBytes ? Sync() : Result<>();
+}
+
+Result<> Cache::Sync() { return database_->Checkpoint(); }
+
+}  // namespace unwindfs

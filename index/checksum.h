@@ -1,0 +1,15 @@
+// The 64-bit XXH3 checksum that guards all that the cache stores against damage.
+#pragma once
+
+#include <cstdint>
+
+#include "convert/base/bytes.h"
+#include "convert/base/result.h"
+
+namespace unwindfs {
+
+// Pass one checksum as the `seed` of the next to cover several pieces.
+uint64_t Checksum(Bytes bytes, uint64_t seed = 0);
+Result<uint64_t> ChecksumFile(int fd);
+
+}  // namespace unwindfs

@@ -1,0 +1,163 @@
+#include "index/database.h"
+
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <ctime>
+
+#include "convert/base/log.h"
+#include "index/schema.h"
+
+namespace unwindfs {
+namespace {
+
+constexpr size_t kMaxConnections = 6;
+
+struct stat StatOrZero(const std::string& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0) status = {};
+  return status;
+}
+
+// SQLite then waits for the disk only at a checkpoint and when it starts the log again. Without
+// those waits, a power cut could replay part of an old log over newer pages.
+constexpr const char* kSyncAtCheckpoints = "PRAGMA synchronous = NORMAL";
+
+}  // namespace
+
+Result<> Database::Write(const Transaction& body) {
+  const std::lock_guard lock(write_mutex_);
+  return Transact("BEGIN IMMEDIATE", body);
+}
+
+Result<> Database::Transact(const char* begin, const Transaction& body) {
+  return WithLink([&](Link& link) -> Result<> {
+    Connection& connection = *link.connection;
+    connection.Run(begin);
+    // A newer release may have migrated the index since it was opened.
+    if (connection.Number("PRAGMA user_version") != std::ssize(CurrentSchema())) {
+      TRY(CheckSchemaIsKnown(connection, CurrentSchema()));
+    }
+    body(connection);
+    connection.Run("COMMIT");
+    return connection.status();
+  });
+}
+
+Result<> Database::WithLink(const std::function<Result<>(Link&)>& use) {
+  Link link;
+  {
+    std::unique_lock lock(pool_mutex_);
+    pool_changed_.wait(lock, [this] { return busy_ < kMaxConnections; });
+    ++busy_;
+    if (!idle_.empty()) {
+      link = std::move(idle_.back());
+      idle_.pop_back();
+    }
+  }
+  Result<> result = Connect(link).and_then([&] { return use(link); });
+  if (!result && link.connection && link.connection->damaged()) {
+    result = Recover(link, result.error().message).and_then([&] { return use(link); });
+  }
+  if (!result) link = {};
+  const std::lock_guard lock(pool_mutex_);
+  if (link.connection) idle_.push_back(std::move(link));
+  --busy_;
+  pool_changed_.notify_one();
+  return result;
+}
+
+ino_t Database::CurrentInode() const { return StatOrZero(directory_ / "index.db").st_ino; }
+
+Result<> Database::Connect(Link& link) {
+  if (link.connection && link.inode == CurrentInode()) return {};
+  link = {};
+  const UniqueFd lock = TRY(directory_.LockIndex());
+  return ConnectLocked(link);
+}
+
+Result<> Database::ConnectLocked(Link& link) {
+  const std::string path = directory_ / "index.db";
+  const bool is_new = StatOrZero(path).st_size == 0;
+  const bool had_log = StatOrZero(path + "-wal").st_ino != 0;
+  if (CurrentInode() == 0) {
+    // These would be those of a deleted index, which another process may still have open.
+    for (const char* suffix : {"-wal", "-shm"}) unlink((path + suffix).c_str());
+    if (!directory_.MakeFile("index.db")) return FailErrno("cannot create the index");
+  }
+  link = {.connection = std::make_unique<Connection>(path), .inode = CurrentInode()};
+  Connection& connection = *link.connection;
+  if (Result<> known = CheckSchemaIsKnown(connection, CurrentSchema()); !known) {
+    // Reading made an empty log, which should not stay beside a database that is refused.
+    connection.SetCheckpointOnClose(!had_log && connection.ok());
+    return known;
+  }
+  // A new index has no old log to fear. The small page cache makes large blobs reuse memory.
+  connection.RunScript(is_new ? "PRAGMA synchronous = OFF" : kSyncAtCheckpoints);
+  connection.RunScript(
+      "PRAGMA foreign_keys = ON; PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 0;"
+      "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -1024");
+  return Migrate(connection, CurrentSchema());
+}
+
+Result<> Database::Recover(Link& link, const std::string& cause) {
+  link.connection->Reset();
+  const UniqueFd lock = TRY(directory_.LockIndex());
+  // Compared while the file is still open, so that its inode cannot have been used again.
+  const bool already_replaced = link.inode != CurrentInode();
+  link = {};
+  if (already_replaced) return ConnectLocked(link);
+
+  std::string aside;
+  for (time_t number = time(nullptr); aside.empty() || StatOrZero(aside).st_ino != 0; ++number) {
+    aside = directory_ / fmt::format("damaged/index-{}.db", number);
+  }
+  const std::string path = directory_ / "index.db";
+  if (!directory_.MakeSubdirectory("damaged") || rename(path.c_str(), aside.c_str()) != 0) {
+    return FailErrno("cannot set the damaged index aside");
+  }
+  rename((path + "-wal").c_str(), (aside + "-wal").c_str());
+  rename((path + "-shm").c_str(), (aside + "-shm").c_str());
+  ++recoveries_;
+  TRY(ConnectLocked(link));
+  const int64_t saved = SalvageRecordings(*link.connection, aside);
+  Log(LogLevel::kWarning,
+      "the index is damaged ({}): set aside as {}, and rebuilt with the callchains of {} "
+      "recordings",
+      cause, aside, saved);
+  return {};
+}
+
+Result<> Database::Checkpoint() {
+  TRY(WithLink([](Link& link) {
+    link.connection->RunScript(kSyncAtCheckpoints);
+    link.connection->Checkpoint();
+    return link.connection->status();
+  }));
+  // The first write after a checkpoint starts the log again and waits for the disk. Be that write.
+  return Write([](Connection& connection) {
+    connection.RunScript(fmt::format("PRAGMA user_version = {}", CurrentSchema().size()));
+  });
+}
+
+Result<bool> Database::CheckIntegrity() {
+  const uint64_t recoveries_before = recoveries_;
+  TRY(WithLink([this](Link& link) -> Result<> {
+    std::string verdict;
+    if (Rows rows = link.connection->Query("PRAGMA integrity_check(1)"); rows.Next()) {
+      verdict = rows.Text(0);
+    }
+    TRY(link.connection->status());
+    if (verdict == "ok") return {};
+    return Recover(link, verdict.substr(verdict.rfind('\n') + 1));
+  }));
+  return recoveries_ == recoveries_before;
+}
+
+uint64_t Database::log_bytes() const { return StatOrZero(directory_ / "index.db-wal").st_size; }
+
+uint64_t Database::total_bytes() const {
+  return StatOrZero(directory_ / "index.db").st_size + log_bytes();
+}
+
+}  // namespace unwindfs

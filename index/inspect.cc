@@ -1,0 +1,123 @@
+#include "index/inspect.h"
+
+#include <algorithm>
+
+#include "convert/base/log.h"
+#include "index/cache_files.h"
+#include "index/recording_rows.h"
+
+namespace unwindfs {
+namespace {
+
+// False if they were damaged.
+Result<bool> VerifyCallchains(Cache& cache, const CacheEntry& entry) {
+  const auto is_sound = [&entry](Connection& db) {
+    const std::optional<RowId> row = FindRecording(db, entry.id);
+    int damaged_names = 0;
+    return !row || (LoadRecording(db, *row, damaged_names) && damaged_names == 0);
+  };
+  bool sound = true;
+  TRY(cache.database().Read([&](Connection& db) { sound = is_sound(db); }));
+  if (sound) return true;
+
+  std::vector<std::string> dead_files;
+  TRY(cache.database().Write([&](Connection& db) {
+    const std::optional<RowId> row = FindRecording(db, entry.id);
+    if (!row || is_sound(db)) return;
+    int damaged_names = 0;
+    const std::optional<StoredRecording> stored = LoadRecording(db, *row, damaged_names);
+    if (!stored) return DeleteRecording(db, *row, dead_files);
+    db.Run("DELETE FROM names WHERE recording = ?", Raw(*row));
+    db.Run("UPDATE recordings SET names_resolved = 0 WHERE id = ?", Raw(*row));
+    // The empty file that stands for resolved names.
+    db.Run("DELETE FROM artifacts WHERE recording = ? AND size = 0", Raw(*row));
+    InsertNames(db, *row, stored->names);
+  }));
+  cache.files().Remove(dead_files);
+  Log(LogLevel::kWarning, "{}: stored callchains or names are damaged: dropped, to be rebuilt",
+      entry.path);
+  return false;
+}
+
+}  // namespace
+
+Result<std::vector<CacheEntry>> ListCache(Cache& cache) {
+  std::vector<CacheEntry> entries;
+  TRY(cache.database().Read([&](Connection& db) {
+    entries.clear();
+    Rows rows = db.Query(
+        "SELECT device, inode, r.size, ctime_ns, owner, path, samples,"
+        " (SELECT count(*) FROM binaries b WHERE b.recording = id AND status IN (?, ?)),"
+        " count(file), sum(a.size), names_resolved FROM recordings r"
+        " LEFT JOIN artifacts a ON a.recording = id AND file IS NOT NULL AND a.size > 0"
+        " GROUP BY id",
+        static_cast<int>(BinaryStatus::kMissing), static_cast<int>(BinaryStatus::kChanged));
+    while (rows.Next()) {
+      entries.push_back({.id = {rows.Uint(0), rows.Uint(1), rows.Uint(2), rows.Int(3),
+                                static_cast<uid_t>(rows.Int(4))},
+                         .path = rows.Text(5),
+                         .samples = rows.Uint(6),
+                         .missed_binaries = rows.Uint(7),
+                         .files = rows.Uint(8),
+                         .file_bytes = rows.Uint(9),
+                         .names_resolved = rows.Int(10) != 0});
+    }
+    Rows failed = db.Query(
+        "SELECT device, inode, size, max(ctime_ns), path, message FROM failures"
+        " GROUP BY device, inode");
+    while (failed.Next()) {
+      entries.push_back({.id = {failed.Uint(0), failed.Uint(1), failed.Uint(2), failed.Int(3)},
+                         .path = failed.Text(4),
+                         .error = failed.Text(5)});
+    }
+  }));
+  std::ranges::stable_sort(entries, {}, &CacheEntry::path);
+  return entries;
+}
+
+Result<std::vector<BinaryUse>> StoredBinaries(Cache& cache, const RecordingId& id) {
+  std::vector<BinaryUse> binaries;
+  TRY(cache.database().Read([&](Connection& db) {
+    if (const std::optional<RowId> row = FindRecording(db, id)) binaries = LoadBinaries(db, *row);
+  }));
+  return binaries;
+}
+
+Result<> Forget(Cache& cache, const RecordingId& id) {
+  std::vector<std::string> dead_files;
+  TRY(cache.database().Write([&](Connection& db) {
+    if (const std::optional<RowId> row = FindRecording(db, id)) {
+      DeleteRecording(db, *row, dead_files);
+    }
+    db.Run("DELETE FROM failures WHERE device = ? AND inode = ?", id.device, id.inode);
+  }));
+  cache.files().Remove(dead_files);
+  return {};
+}
+
+Result<VerifySummary> VerifyCache(Cache& cache) {
+  VerifySummary summary;
+  TRY(cache.database().CheckIntegrity());
+  const std::vector<CacheEntry> entries = TRY(ListCache(cache));
+  for (const CacheEntry& entry : entries) {
+    if (entry.error) continue;
+    ++summary.recordings;
+    if (!TRY(VerifyCallchains(cache, entry))) ++summary.problems;
+  }
+  std::vector<FileRow> files;
+  TRY(cache.database().Read([&](Connection& db) {
+    files.clear();
+    Rows rows =
+        db.Query("SELECT file, size, checksum, stamp FROM artifacts WHERE file IS NOT NULL");
+    while (rows.Next()) files.push_back({rows.Text(0), rows.Uint(1), rows.Uint(2), rows.Uint(3)});
+  }));
+  for (const FileRow& file : files) {
+    if (TRY(cache.files().Open(file, CacheFiles::Check::kAlways)) && file.size > 0) ++summary.files;
+  }
+  TRY(cache.files().Sweep());
+  // Since the cache was opened, which may itself have found the index damaged.
+  summary.problems += cache.database().recoveries() + cache.files().damaged();
+  return summary;
+}
+
+}  // namespace unwindfs

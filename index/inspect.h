@@ -1,0 +1,41 @@
+// What the `cache` commands read and change. All of it is safe beside running daemons.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "convert/pipeline/unwinding.h"
+#include "index/cache.h"
+
+namespace unwindfs {
+
+struct CacheEntry {
+  RecordingId id;
+  std::string path;  // Where it was last seen.
+  uint64_t samples = 0;
+  uint64_t missed_binaries = 0;
+  uint64_t files = 0;  // That are cached now.
+  uint64_t file_bytes = 0;
+  bool names_resolved = false;
+  // Set in an entry that stands for a remembered failure, which has no other facts and no owner.
+  std::optional<std::string> error;
+};
+
+// Sorted by path.
+Result<std::vector<CacheEntry>> ListCache(Cache& cache);
+
+Result<std::vector<BinaryUse>> StoredBinaries(Cache& cache, const RecordingId& id);
+// Drops its callchains, names, files and failures.
+Result<> Forget(Cache& cache, const RecordingId& id);
+
+struct VerifySummary {
+  uint64_t recordings = 0;
+  uint64_t files = 0;
+  uint64_t problems = 0;
+};
+
+// Reads everything. What is damaged is logged, and set aside or dropped so that it is rebuilt.
+Result<VerifySummary> VerifyCache(Cache& cache);
+
+}  // namespace unwindfs

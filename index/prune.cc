@@ -1,0 +1,218 @@
+// Cache::Prune. Callchains cannot be made again once their binaries are gone, so a recording counts
+// as deleted only on evidence: its root is the directory that it was, its filesystem is there, and
+// a walk of every known root does not find its inode.
+#include <fts.h>
+
+#include <array>
+#include <map>
+#include <set>
+
+#include "index/cache.h"
+#include "index/cache_files.h"
+#include "index/database.h"
+#include "index/recording_rows.h"
+
+namespace unwindfs {
+namespace {
+
+using Inode = std::pair<uint64_t, uint64_t>;  // Device and number.
+
+struct Sighting {
+  RowId row;
+  RecordingId id;
+  RecordingPlace place;
+  uint64_t root_inode = 0;
+  std::optional<int64_t> missing_since_ns;
+};
+
+enum class Fate { kPresent, kMoved, kMissing, kUnreachable };
+
+struct Judgement {
+  Fate fate;
+  RecordingPlace new_place;  // For kMoved.
+};
+
+bool IsAbsence(int errno_value) { return errno_value == ENOENT || errno_value == ENOTDIR; }
+
+// Of `data`, for a recording that is a directory.
+bool StatMainFile(const std::string& path, struct stat& status) {
+  if (lstat(path.c_str(), &status) != 0) return false;
+  return !S_ISDIR(status.st_mode) || lstat((path + "/data").c_str(), &status) == 0;
+}
+
+// A filesystem that has been unmounted leaves a directory of another device.
+bool IsFilesystemThere(const Sighting& sighting) {
+  struct stat status {};
+  if (stat(sighting.place.root.c_str(), &status) != 0 || status.st_ino != sighting.root_inode) {
+    return false;
+  }
+  std::string path = sighting.place.path;
+  while (path.find('/') != std::string::npos) {
+    path.resize(path.rfind('/'));
+    if (stat((path + "/").c_str(), &status) == 0) return status.st_dev == sighting.id.device;
+    if (!IsAbsence(errno)) break;
+  }
+  return false;
+}
+
+class Search {
+ public:
+  Search(const std::vector<Sighting>& sightings, const std::string& extra_root) {
+    if (!extra_root.empty()) roots_.insert(extra_root);
+    for (const Sighting& sighting : sightings) {
+      roots_.insert(sighting.place.root);
+      known_.emplace(sighting.id.device, sighting.id.inode);
+    }
+  }
+
+  Judgement Judge(const Sighting& sighting) {
+    struct stat status {};
+    if (StatMainFile(sighting.place.path, status)) {
+      const Inode there{status.st_dev, status.st_ino};
+      if (there == Inode{sighting.id.device, sighting.id.inode}) return {Fate::kPresent};
+      // Restored from a copy, or on a renumbered device. Its next conversion will tell.
+      const bool may_be_same =
+          status.st_ino == sighting.id.inode || std::cmp_equal(status.st_size, sighting.id.size);
+      if (may_be_same && !known_.contains(there)) return {Fate::kPresent};
+    } else if (!IsAbsence(errno)) {
+      return {Fate::kUnreachable};
+    }
+    if (!std::exchange(walked_, true)) {
+      for (const std::string& root : roots_) Walk(root);
+    }
+    if (const auto found = found_.find({sighting.id.device, sighting.id.inode});
+        found != found_.end() && found->second.size <= sighting.id.size) {
+      // A file of another size has been given the inode, unless it is part of a directory.
+      const RecordingPlace& place = found->second.place;
+      if (found->second.size == sighting.id.size) return {Fate::kMoved, place};
+      if (place.path.ends_with("/data")) {
+        return {Fate::kMoved, {place.path.substr(0, place.path.size() - 5), place.root}};
+      }
+    }
+    const bool is_sure = !incomplete_.contains(sighting.place.root) && IsFilesystemThere(sighting);
+    return {is_sure ? Fate::kMissing : Fate::kUnreachable};
+  }
+
+ private:
+  struct Found {
+    RecordingPlace place;
+    uint64_t size = 0;
+  };
+
+  // It enters only devices that hold recordings, which keeps it out of a mount of unwindfs.
+  void Walk(std::string root) {
+    const std::array<char*, 2> paths = {root.data(), nullptr};
+    const std::unique_ptr<FTS, int (*)(FTS*)> walk(
+        fts_open(paths.data(), FTS_PHYSICAL | FTS_NOCHDIR | FTS_COMFOLLOW, nullptr), fts_close);
+    std::set<uint64_t> devices;
+    for (const auto& [device, number] : known_) devices.insert(device);
+    while (FTSENT* entry = walk ? fts_read(walk.get()) : nullptr) {
+      const struct stat& status = *entry->fts_statp;
+      if (entry->fts_info == FTS_D && entry->fts_level > 0 && !devices.contains(status.st_dev)) {
+        fts_set(walk.get(), entry, FTS_SKIP);
+      } else if (entry->fts_info == FTS_F && known_.contains({status.st_dev, status.st_ino})) {
+        found_.insert({{status.st_dev, status.st_ino},
+                       {{entry->fts_path, root}, static_cast<uint64_t>(status.st_size)}});
+      } else if (entry->fts_errno != 0 && !IsAbsence(entry->fts_errno) &&
+                 (entry->fts_errno != EACCES || entry->fts_level == 0)) {
+        incomplete_.insert(root);  // Not for the likes of lost+found, which is never readable.
+      }
+    }
+    if (!walk || errno != 0) incomplete_.insert(root);
+  }
+
+  std::set<std::string> roots_;
+  std::set<Inode> known_;
+  bool walked_ = false;
+  std::map<Inode, Found> found_;
+  std::set<std::string> incomplete_;
+};
+
+std::vector<Sighting> LoadSightings(Connection& db) {
+  std::vector<Sighting> sightings;
+  Rows rows = db.Query(
+      "SELECT id, device, inode, size, ctime_ns, owner, path, root, root_inode, missing_since_ns"
+      " FROM recordings");
+  while (rows.Next()) {
+    sightings.push_back(
+        {.row = RowId{rows.Int(0)},
+         .id = {rows.Uint(1), rows.Uint(2), rows.Uint(3), rows.Int(4),
+                static_cast<uid_t>(rows.Int(5))},
+         .place = {rows.Text(6), rows.Text(7)},
+         .root_inode = rows.Uint(8),
+         .missing_since_ns = rows.IsNull(9) ? std::nullopt : std::optional(rows.Int(9))});
+  }
+  return sightings;
+}
+
+// These cost only a retry, so they go as soon as their file is not in its place.
+Result<> PruneFailures(Database& database) {
+  std::map<Inode, std::string> failed;
+  TRY(database.Read([&](Connection& db) {
+    Rows rows = db.Query("SELECT device, inode, path FROM failures");
+    while (rows.Next()) failed[{rows.Uint(0), rows.Uint(1)}] = rows.Text(2);
+  }));
+  std::erase_if(failed, [](const auto& entry) {
+    struct stat status {};
+    return StatMainFile(entry.second, status) && entry.first == Inode{status.st_dev, status.st_ino};
+  });
+  if (failed.empty()) return {};
+  return database.Write([&](Connection& db) {
+    for (const auto& [inode, path] : failed) {
+      db.Run("DELETE FROM failures WHERE device = ? AND inode = ?", inode.first, inode.second);
+    }
+  });
+}
+
+void NoteWhereabouts(Connection& db, const Sighting& sighting, const Judgement& judgement) {
+  const int64_t row = Raw(sighting.row);
+  if (judgement.fate == Fate::kMissing) {
+    db.Run("UPDATE recordings SET missing_since_ns = coalesce(missing_since_ns, ?) WHERE id = ?",
+           WallClockNs(), row);
+    return;
+  }
+  db.Run("UPDATE recordings SET missing_since_ns = NULL WHERE id = ?", row);
+  if (judgement.fate != Fate::kMoved) return;
+  const RecordingPlace& place = judgement.new_place;
+  db.Run("UPDATE recordings SET path = ?, root = ?, root_inode = ? WHERE id = ?", place.path,
+         place.root, InodeOfRoot(place), row);
+}
+
+}  // namespace
+
+Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
+  std::vector<Sighting> sightings;
+  TRY(database_->Read([&](Connection& db) { sightings = LoadSightings(db); }));
+  Search search(sightings, options.root);
+  PruneSummary summary;
+  for (const Sighting& sighting : sightings) {
+    if (!options.root.empty() && !IsUnder(sighting.place.path, options.root)) continue;
+    const Judgement judgement = search.Judge(sighting);
+    const int64_t now_ns = WallClockNs();
+    const std::chrono::nanoseconds missing_for(now_ns - sighting.missing_since_ns.value_or(now_ns));
+    const bool drop = judgement.fate == Fate::kUnreachable
+                          ? options.drop_unreachable
+                          : judgement.fate == Fate::kMissing && missing_for >= options.grace;
+    if (!drop && judgement.fate == Fate::kUnreachable) ++summary.unreachable;
+    const bool is_noted =
+        (judgement.fate == Fate::kMissing) == sighting.missing_since_ns.has_value();
+    if (!drop && is_noted && judgement.fate != Fate::kMoved) continue;
+
+    std::vector<std::string> dead_files;
+    TRY(database_->Write([&](Connection& db) {
+      // A job may have replaced the row since it was read.
+      if (FindRecording(db, sighting.id) != sighting.row) return;
+      if (!drop) return NoteWhereabouts(db, sighting, judgement);
+      DeleteRecording(db, sighting.row, dead_files);
+      ++summary.deleted;
+    }));
+    files_->Remove(dead_files);
+  }
+  TRY(PruneFailures(*database_));
+  if (summary.deleted > 0) {
+    TRY(database_->Write([](Connection& db) { db.RunScript("PRAGMA incremental_vacuum"); }));
+  }
+  return summary;
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,136 @@
+#include "index/publish.h"
+
+#include <array>
+#include <thread>
+
+#include "convert/base/log.h"
+#include "index/checksum.h"
+#include "index/recent_failures.h"
+
+namespace unwindfs {
+namespace {
+
+// The row that the publication belongs under, or nothing if that has been forgotten.
+std::optional<RowId> StoreRecording(Connection& db, const Publication& publication,
+                                    const NewRecording& recording,
+                                    std::vector<std::string>& dead_files) {
+  const RecordingId& id = publication.id;
+  const StoredRecording* stored = publication.stored;
+  if (stored != nullptr && stored->is_current) {
+    const std::optional<RowId> row = FindRecording(db, id);
+    if (!row) return std::nullopt;
+    const uint64_t checksum = db.Number("SELECT checksum FROM recordings WHERE id = ?", Raw(*row));
+    return checksum == stored->checksum ? row : std::nullopt;
+  }
+  const RowId earlier{
+      db.Number("SELECT id FROM recordings WHERE device = ? AND inode = ? AND owner = ?", id.device,
+                id.inode, id.owner)};
+  if (earlier != RowId{}) DeleteRecording(db, earlier, dead_files);
+  if (stored == nullptr) return InsertRecording(db, recording, *publication.unwound);
+
+  const RowId row = InsertRecording(db, recording, UnwindingRef::To(stored->unwinding));
+  InsertNames(db, row, stored->names);
+  db.Run("UPDATE recordings SET names_resolved = ? WHERE id = ?", stored->names_resolved, Raw(row));
+  return row;
+}
+
+void StoreArtifact(Connection& db, RowId row, const Publication& publication, const FileRow& file,
+                   std::vector<std::string>& dead_files) {
+  if (publication.new_names != nullptr) InsertNames(db, row, *publication.new_names);
+  if (publication.resolves_all_names) {
+    db.Run("UPDATE recordings SET names_resolved = 1 WHERE id = ?", Raw(row));
+  }
+  if (Rows earlier = db.Query("SELECT file FROM artifacts WHERE recording = ? AND key = ?",
+                              Raw(row), publication.key);
+      earlier.Next() && !earlier.IsNull(0)) {
+    dead_files.push_back(earlier.Text(0));
+  }
+  db.Run("INSERT OR REPLACE INTO artifacts VALUES (?, ?, ?, ?, ?, ?, ?)", Raw(row), publication.key,
+         file.size, file.checksum, file.name, file.stamp, WallClockNs());
+  const RecordingId& id = publication.id;
+  db.Run("DELETE FROM failures WHERE device = ? AND inode = ? AND (key = ? OR ctime_ns != ?)",
+         id.device, id.inode, publication.key, id.ctime_ns);
+}
+
+}  // namespace
+
+Result<UniqueFd> LockRecording(Cache& cache, const RecordingId& id, RecordingLock lock,
+                               const std::stop_token& stop) {
+  const std::array<uint64_t, 3> words = {id.device, id.inode, static_cast<uint64_t>(lock)};
+  // The kernel has no way to wait for a lock that another thread can end, short of a signal.
+  while (!stop.stop_requested()) {
+    UniqueFd held =
+        TRY(cache.database().directory().TryLockSlot(Checksum(BytesOf<uint64_t>(words))));
+    if (held) return held;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  errno = ECANCELED;
+  return FailErrno("stopped");
+}
+
+Result<bool> IsUnwound(Cache& cache, const RecordingId& id) {
+  bool found = false;
+  TRY(cache.database().Read([&](Connection& db) { found = FindRecording(db, id).has_value(); }));
+  return found;
+}
+
+Result<std::vector<StoredRecording>> LoadCandidates(Cache& cache, const RecordingId& id,
+                                                    const std::string& path) {
+  std::vector<StoredRecording> candidates;
+  int damaged = 0;
+  TRY(cache.database().Read([&](Connection& db) {
+    candidates.clear();
+    damaged = 0;
+    const std::optional<RowId> current = FindRecording(db, id);
+    for (const RowId row : FindCandidates(db, id, path)) {
+      std::optional<StoredRecording> stored = LoadRecording(db, row, damaged);
+      if (!stored) {
+        ++damaged;
+        continue;
+      }
+      stored->is_current = row == current;
+      candidates.push_back(*std::move(stored));
+      if (row == current) break;
+    }
+  }));
+  if (damaged > 0) {
+    Log(LogLevel::kWarning, "{}: stored callchains or names are damaged, and will be rebuilt",
+        path);
+  }
+  return candidates;
+}
+
+Result<> Publish(Cache& cache, const Publication& publication, StagedFile& file) {
+  const FileRow file_row = TRY(cache.files().Describe(file));
+  const NewRecording recording{.id = publication.id,
+                               .place = publication.place,
+                               .root_inode = InodeOfRoot(publication.place),
+                               .samples = publication.samples,
+                               .checksum = publication.stored != nullptr
+                                               ? publication.stored->checksum
+                                               : publication.unwound->Checksum()};
+  std::vector<std::string> dead_files;
+  std::optional<RowId> row;
+  TRY(cache.database().Write([&](Connection& db) {
+    dead_files.clear();
+    row = StoreRecording(db, publication, recording, dead_files);
+    if (row) StoreArtifact(db, *row, publication, file_row, dead_files);
+  }));
+  if (row) file.Keep();
+  cache.recent_failures().Remove(publication.id, publication.key);
+  cache.files().Remove(dead_files);
+  if (const auto freed = cache.files().EvictDownTo(cache.files().max_bytes()); !freed) {
+    Log(LogLevel::kWarning, "cannot evict: {}", freed.error().message);
+  }
+  return {};
+}
+
+Result<> RememberBadInput(Cache& cache, const RecordingId& id, const std::string& path,
+                          const std::string& key, const std::string& message) {
+  return cache.database().Write([&](Connection& db) {
+    db.Run("INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?, ?, ?, ?)", id.device, id.inode, key,
+           id.size, id.ctime_ns, path, message);
+  });
+}
+
+}  // namespace unwindfs

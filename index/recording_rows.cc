@@ -1,0 +1,161 @@
+#include "index/recording_rows.h"
+
+#include <algorithm>
+
+#include "index/checksum.h"
+
+namespace unwindfs {
+namespace {
+
+// SQLite copies each row once on its way in. This much stays in the CPU's cache.
+constexpr size_t kBatchBytes = size_t{112} << 10;
+
+// Even empty bytes make one batch.
+template <typename Insert>
+void ForEachBatch(Bytes bytes, Insert insert) {
+  int64_t batch = 0;
+  do {
+    const size_t size = std::min(bytes.size(), kBatchBytes);
+    insert(batch++, bytes.first(size));
+    bytes = bytes.subspan(size);
+  } while (!bytes.empty());
+}
+
+uint64_t NameChecksum(Bytes key, Bytes data) { return Checksum(data, Checksum(key)); }
+
+void LoadChains(Connection& db, RowId row, Unwinding& unwinding) {
+  unwinding.chains.reserve(
+      db.Number("SELECT sum(length(data)) FROM callchains WHERE recording = ?", Raw(row)));
+  Rows chains =
+      db.Query("SELECT data FROM callchains WHERE recording = ? ORDER BY batch", Raw(row));
+  while (chains.Next()) {
+    const Bytes data = chains.Data(0);
+    unwinding.chains.insert(unwinding.chains.end(), data.begin(), data.end());
+  }
+  Rows samples = db.Query(
+      "SELECT batch, data FROM sample_chains WHERE recording = ? ORDER BY file, batch", Raw(row));
+  while (samples.Next()) {
+    auto& files = unwinding.sample_chains;
+    if (samples.Int(0) == 0 || files.empty()) files.emplace_back();
+    const Bytes data = samples.Data(1);
+    const size_t count = data.size() / 4;
+    if (count == 0) continue;
+    files.back().resize(files.back().size() + count);
+    std::memcpy(&files.back()[files.back().size() - count], data.data(), count * 4);
+  }
+}
+
+}  // namespace
+
+std::optional<RowId> FindRecording(Connection& db, const RecordingId& id) {
+  Rows rows = db.Query(
+      "SELECT id FROM recordings"
+      " WHERE device = ? AND inode = ? AND owner = ? AND size = ? AND ctime_ns = ?",
+      id.device, id.inode, id.owner, id.size, id.ctime_ns);
+  return rows.Next() ? std::optional(RowId{rows.Int(0)}) : std::nullopt;
+}
+
+std::vector<RowId> FindCandidates(Connection& db, const RecordingId& id, const std::string& path) {
+  Rows rows = db.Query(
+      "SELECT id FROM recordings"
+      " WHERE ((device = ?1 AND inode = ?2) OR path = ?3) AND owner = ?4 AND size = ?5"
+      " ORDER BY (device = ?1 AND inode = ?2) DESC, id DESC LIMIT 2",
+      id.device, id.inode, path, id.owner, id.size);
+  std::vector<RowId> candidates;
+  while (rows.Next()) candidates.push_back(RowId{rows.Int(0)});
+  return candidates;
+}
+
+std::vector<BinaryUse> LoadBinaries(Connection& db, RowId row) {
+  Rows rows = db.Query(
+      "SELECT path, recorded_build_id, major, minor, inode, generation, status, build_id,"
+      " found_path FROM binaries WHERE recording = ? ORDER BY position",
+      Raw(row));
+  const auto build_id = [&rows](int column) {
+    return BuildId::FromHex(rows.Text(column)).value_or(BuildId());
+  };
+  std::vector<BinaryUse> binaries;
+  while (rows.Next()) {
+    binaries.push_back({.identity = {.path = rows.Text(0),
+                                     .build_id = build_id(1),
+                                     .major = static_cast<uint32_t>(rows.Int(2)),
+                                     .minor = static_cast<uint32_t>(rows.Int(3)),
+                                     .inode = rows.Uint(4),
+                                     .generation = rows.Uint(5)},
+                        .verdict = {.status = static_cast<BinaryStatus>(rows.Int(6)),
+                                    .build_id = build_id(7),
+                                    .found_path = rows.Text(8)}});
+  }
+  return binaries;
+}
+
+std::optional<StoredRecording> LoadRecording(Connection& db, RowId row, int& damaged_names) {
+  Rows head =
+      db.Query("SELECT digest, checksum, names_resolved FROM recordings WHERE id = ?", Raw(row));
+  if (!head.Next()) return std::nullopt;
+  Cursor digest(head.Data(0));
+  StoredRecording stored{.unwinding = {.digest = {digest.U64(), digest.U64()}},
+                         .checksum = head.Uint(1),
+                         .names_resolved = head.Int(2) != 0};
+  LoadChains(db, row, stored.unwinding);
+  stored.unwinding.binaries = LoadBinaries(db, row);
+  if (UnwindingRef::To(stored.unwinding).Checksum() != stored.checksum) return std::nullopt;
+
+  Rows names = db.Query("SELECT key, checksum, data FROM names WHERE recording = ?", Raw(row));
+  while (names.Next()) {
+    const Bytes data = names.Data(2);
+    if (NameChecksum(names.Data(0), data) == names.Uint(1)) {
+      stored.names.emplace(names.Text(0), Blob(data.begin(), data.end()));
+    } else {
+      ++damaged_names;
+      stored.names_resolved = false;
+    }
+  }
+  return stored;
+}
+
+RowId InsertRecording(Connection& db, const NewRecording& recording,
+                      const UnwindingRef& unwinding) {
+  const RecordingId& id = recording.id;
+  db.Run(
+      "INSERT INTO recordings (device, inode, owner, size, ctime_ns, path, root, root_inode,"
+      " samples, digest, checksum) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      id.device, id.inode, id.owner, id.size, id.ctime_ns, recording.place.path,
+      recording.place.root, recording.root_inode, recording.samples,
+      BytesOf<uint64_t>(unwinding.digest), recording.checksum);
+  const int64_t row = db.Number("SELECT last_insert_rowid()");
+  ForEachBatch(unwinding.chains, [&](int64_t batch, Bytes data) {
+    db.Run("INSERT INTO callchains VALUES (?, ?, ?)", row, batch, data);
+  });
+  for (size_t file = 0; file < unwinding.sample_chains.size(); ++file) {
+    ForEachBatch(unwinding.sample_chains[file], [&](int64_t batch, Bytes data) {
+      db.Run("INSERT INTO sample_chains VALUES (?, ?, ?, ?)", row, file, batch, data);
+    });
+  }
+  int64_t position = 0;
+  for (const auto& [identity, verdict] : unwinding.binaries) {
+    db.Run("INSERT INTO binaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row, position++,
+           identity.path, identity.build_id.Hex(), identity.major, identity.minor, identity.inode,
+           identity.generation, static_cast<int>(verdict.status), verdict.build_id.Hex(),
+           verdict.found_path);
+  }
+  return RowId{row};
+}
+
+void InsertNames(Connection& db, RowId row, const StoredNames& names) {
+  for (const auto& [key, data] : names) {
+    db.Run("INSERT OR REPLACE INTO names VALUES (?, ?, ?, ?)", Raw(row), AsBytes(key),
+           NameChecksum(AsBytes(key), data), Bytes(data));
+  }
+}
+
+void DeleteRecording(Connection& db, RowId row, std::vector<std::string>& files) {
+  {
+    Rows rows =
+        db.Query("SELECT file FROM artifacts WHERE recording = ? AND file IS NOT NULL", Raw(row));
+    while (rows.Next()) files.push_back(rows.Text(0));
+  }
+  db.Run("DELETE FROM recordings WHERE id = ?", Raw(row));
+}
+
+}  // namespace unwindfs
