@@ -2,8 +2,7 @@
 add_library(unwindfs_fs STATIC)
 unwindfs_sources(unwindfs_fs RECURSE *.cc EXCEPT main.cc)
 target_compile_definitions(unwindfs_fs
-  PUBLIC FUSE_USE_VERSION=314
-  PRIVATE UNWINDFS_VERSION="${PROJECT_VERSION}")
+  PUBLIC FUSE_USE_VERSION=314 UNWINDFS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(unwindfs_fs
   PUBLIC unwindfs_index PkgConfig::fuse3
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::libseccomp
@@ -12,3 +11,6 @@ target_link_libraries(unwindfs_fs
 add_executable(unwindfs main.cc)
 target_link_libraries(unwindfs PRIVATE unwindfs_fs)
 set_target_properties(unwindfs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/convert/export/export.cc)  # Until the exports are there.
+  target_link_options(unwindfs_fs PUBLIC LINKER:--warn-unresolved-symbols)
+endif()

@@ -21,11 +21,9 @@ struct JobConfig {
   std::string buildid_dir;
   bool debuginfod = false;
   unsigned threads = 1;
-  uint64_t memory_bytes = uint64_t{8} << 30;  // Of heap, in the worker. 0 for no limit.
-  uint64_t timeout_seconds = 3600;            // 0 for no limit. A pipe has none.
-  // The unwindfs program, which is run as the worker. Empty: fork and run no program, which is
-  // quicker but safe only while the process has one thread.
-  std::string worker_program = "/proc/self/exe";
+  uint64_t memory_bytes = uint64_t{8} << 30;      // Of heap, in the worker. 0 for no limit.
+  uint64_t timeout_seconds = 3600;                // 0 for no limit. A pipe has none.
+  std::string worker_program = "/proc/self/exe";  // The unwindfs program.
 };
 
 struct Config {

@@ -32,6 +32,14 @@ struct ArtifactSpec {
   bool operator==(const ArtifactSpec&) const = default;
 };
 
+constexpr bool IsPerfView(ArtifactKind kind) {
+  return kind == ArtifactKind::kPerf || kind == ArtifactKind::kPerfPipe;
+}
+
+constexpr bool UsesNames(ArtifactKind kind) {
+  return !IsPerfView(kind) && kind != ArtifactKind::kReport && kind != ArtifactKind::kExplanation;
+}
+
 constexpr bool IsTree(ArtifactKind kind) {
   return kind == ArtifactKind::kSymbolsTree || kind == ArtifactKind::kCtf;
 }

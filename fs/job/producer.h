@@ -5,12 +5,15 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <mutex>
+#include <optional>
 #include <stop_token>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"
 #include "fs/config.h"
 #include "fs/job/artifact.h"
+#include "fs/job/worker_process.h"
 #include "index/cache.h"
 #include "index/recording_id.h"
 
@@ -26,6 +29,7 @@ struct JobRequest {
   // Called on the calling thread, a few times a second. The total is 0 for a pipe.
   std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress;
   // If set, an empty file that gets the artifact too, sooner than a copy made afterwards would.
+  // When nothing is cached, the product is this very file.
   int copy_fd = -1;
 };
 
@@ -42,7 +46,9 @@ struct Product {
 class Producer {
  public:
   // Without a cache, or for a pipe, each call converts afresh and keeps nothing.
-  Producer(JobConfig config, Cache* cache) : config_(std::move(config)), cache_(cache) {}
+  // The first job takes `first_worker`, if there is one.
+  Producer(JobConfig config, Cache* cache, std::optional<WorkerProcess> first_worker = {})
+      : config_(std::move(config)), cache_(cache), spare_worker_(std::move(first_worker)) {}
 
   // Blocks until the file is there. It is taken from the cache, or rebuilt from stored callchains,
   // or unwound; two calls, even in two processes, never unwind one recording at once. Failures are
@@ -53,8 +59,14 @@ class Producer {
   uint64_t unwinds() const { return unwinds_; }
 
  private:
+  class Job;
+
+  Result<WorkerProcess> TakeWorker();
+
   const JobConfig config_;
   Cache* const cache_;
+  std::mutex spare_mutex_;
+  std::optional<WorkerProcess> spare_worker_;
   std::atomic<uint64_t> unwinds_ = 0;
 };
 

@@ -1,0 +1,170 @@
+// `unwindfs cache list|verify|prune|forget`.
+#include <nlohmann/json.hpp>
+
+#include <filesystem>
+
+#include "convert/binary/debuginfod.h"
+#include "convert/binary/locator.h"
+#include "fs/cli/commands.h"
+#include "fs/cli/terminal.h"
+#include "fs/job/work_order.h"
+#include "index/inspect.h"
+
+namespace unwindfs {
+namespace {
+
+std::string CacheListJson(const std::vector<CacheEntry>& entries, const CacheUsage& usage) {
+  nlohmann::ordered_json json = {{"recordings", nlohmann::ordered_json::array()},
+                                 {"failures", nlohmann::ordered_json::array()},
+                                 {"cached_files", usage.files},
+                                 {"cached_bytes", usage.file_bytes},
+                                 {"index_bytes", usage.index_bytes}};
+  for (const CacheEntry& entry : entries) {
+    if (entry.error) {
+      json["failures"].push_back({{"path", entry.path}, {"error", *entry.error}});
+      continue;
+    }
+    json["recordings"].push_back({{"path", entry.path},
+                                  {"owner", entry.id.owner},
+                                  {"recording_bytes", entry.id.size},
+                                  {"samples", entry.samples},
+                                  {"missed_binaries", entry.missed_binaries},
+                                  {"names_resolved", entry.names_resolved},
+                                  {"cached_files", entry.files},
+                                  {"cached_bytes", entry.file_bytes}});
+  }
+  return json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
+}
+
+std::string CacheListTable(const std::vector<CacheEntry>& entries, const CacheUsage& usage) {
+  std::string text;
+  const auto add_row = [&text](const auto&... cells) {
+    text += fmt::format("{:>10} {:>10} {:>10} {:>6} {:>5}  {}\n", cells...);
+  };
+  if (!entries.empty()) add_row("SAMPLES", "RECORDING", "CACHED", "MISSED", "NAMES", "PATH");
+  for (const CacheEntry& entry : entries) {
+    const std::string size = FormatSize(entry.id.size);
+    if (entry.error) {
+      add_row("failed", size, "-", "-", "-", PrintableLine(entry.path + ": " + *entry.error));
+    } else {
+      add_row(entry.samples, size, entry.files > 0 ? FormatSize(entry.file_bytes) : "evicted",
+              entry.missed_binaries, entry.names_resolved ? "yes" : "no",
+              PrintableLine(entry.path));
+    }
+  }
+  return text + fmt::format("{}, {} in cached files, {} in the index\n",
+                            Counted(usage.recordings, "recording"), FormatSize(usage.file_bytes),
+                            FormatSize(usage.index_bytes));
+}
+
+Result<ExitStatus> ListCommand(const Invocation& invocation, Cache& cache) {
+  const std::vector<CacheEntry> entries = TRY(ListCache(cache));
+  const CacheUsage usage = TRY(cache.Usage());
+  TRY(Print(invocation.json ? CacheListJson(entries, usage) : CacheListTable(entries, usage)));
+  return ExitStatus::kSuccess;
+}
+
+Result<ExitStatus> VerifyCommand(Cache& cache) {
+  const VerifySummary summary = TRY(VerifyCache(cache));
+  TRY(Print(fmt::format("checked {} and {}: {}\n", Counted(summary.recordings, "recording"),
+                        Counted(summary.files, "file"),
+                        summary.problems == 0 ? "ok" : Counted(summary.problems, "problem"))));
+  return summary.problems == 0 ? ExitStatus::kSuccess : ExitStatus::kFailure;
+}
+
+Result<ExitStatus> PruneCommand(const Invocation& invocation, Cache& cache) {
+  const uint64_t bytes_before = TRY(cache.Usage()).file_bytes;
+  const PruneSummary summary = TRY(cache.Prune({.drop_unreachable = invocation.force}));
+  TRY(cache.Maintain());
+  TRY(cache.Sync());
+  const uint64_t bytes_after = std::min(bytes_before, TRY(cache.Usage()).file_bytes);
+  TRY(Print(fmt::format("dropped {}, and freed {} of cached files\n",
+                        Counted(summary.deleted, "recording"),
+                        FormatSize(bytes_before - bytes_after))));
+  if (summary.unreachable > 0) {
+    TRY(Print(fmt::format("kept {} whose directory is unreachable; --force drops those too\n",
+                          Counted(summary.unreachable, "recording"))));
+  }
+  return ExitStatus::kSuccess;
+}
+
+// Those last seen at or under `operand`, and those of the file that is there now.
+std::vector<CacheEntry> EntriesFor(const std::string& operand, std::vector<CacheEntry> entries) {
+  std::error_code error;
+  const std::string path =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(operand, error), error);
+  struct stat status {};
+  if (stat((path + "/data").c_str(), &status) != 0) stat(path.c_str(), &status);
+  std::erase_if(entries, [&](const CacheEntry& entry) {
+    return (path.empty() || !IsUnder(entry.path, path)) &&
+           (entry.id.device != status.st_dev || entry.id.inode != status.st_ino);
+  });
+  return entries;
+}
+
+Result<> CheckBinariesRemain(Cache& cache, const CacheEntry& entry, const JobConfig& config) {
+  BinarySearch search{.owner_home = LookUpOwner(entry.id.owner).home,
+                      .buildid_dir = config.buildid_dir,
+                      .symfs = config.symfs};
+  if (config.debuginfod) search.download = DownloadFromDebuginfod;
+  const BinaryLocator locator(search, {});
+  std::vector<BinaryUse> gone = TRY(StoredBinaries(cache, entry.id));
+  std::erase_if(gone, [&locator](const BinaryUse& use) {
+    const BinaryStatus status = use.verdict.status;
+    const bool was_used = status == BinaryStatus::kVerified || status == BinaryStatus::kUnverified;
+    return !was_used || locator.LocateAgain(use.identity, use.verdict).elf != nullptr;
+  });
+  if (gone.empty()) return {};
+  return Fail(
+      "{}: its callchains were unwound with {}{}, now gone, so unwinding again would lose frames: "
+      "say where to look with --symfs or --buildid-dir, or use --force",
+      entry.path, gone[0].identity.path,
+      gone.size() > 1 ? fmt::format(" and {} more", gone.size() - 1) : "");
+}
+
+Result<ExitStatus> ForgetCommand(const Invocation& invocation, Cache& cache) {
+  ExitStatus status = ExitStatus::kSuccess;
+  const auto report = [&status](const std::string& message) {
+    Log(LogLevel::kError, "{}", message);
+    status = ExitStatus::kFailure;
+  };
+  const std::vector<CacheEntry> all = TRY(ListCache(cache));
+  for (const std::string& operand : invocation.operands) {
+    const std::vector<CacheEntry> entries = EntriesFor(operand, all);
+    if (entries.empty()) report(operand + ": not in the index; `cache list` shows what is");
+    for (const CacheEntry& entry : entries) {
+      const Result<> safe =
+          invocation.force ? Result<>() : CheckBinariesRemain(cache, entry, invocation.config.job);
+      if (!safe) {
+        report(safe.error().message);
+        continue;
+      }
+      TRY(Forget(cache, entry.id));
+      TRY(Print(fmt::format("forgot {}\n", PrintableLine(entry.path))));
+    }
+  }
+  TRY(cache.Sync());
+  return status;
+}
+
+}  // namespace
+
+Result<ExitStatus> RunCacheCommand(const Invocation& invocation) {
+  const Config& config = invocation.config;
+  if (access(config.cache_dir.c_str(), F_OK) != 0 && errno == ENOENT) {
+    return Fail("there is no cache at {}: name one with --cache=DIR", config.cache_dir);
+  }
+  const std::unique_ptr<Cache> cache = TRY(Cache::Open(config.cache_dir, config.cache_bytes));
+  switch (invocation.command) {
+    case Command::kCacheVerify:
+      return VerifyCommand(*cache);
+    case Command::kCachePrune:
+      return PruneCommand(invocation, *cache);
+    case Command::kCacheForget:
+      return ForgetCommand(invocation, *cache);
+    default:
+      return ListCommand(invocation, *cache);
+  }
+}
+
+}  // namespace unwindfs

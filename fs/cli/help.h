@@ -1,0 +1,13 @@
+// The text of --help.
+#pragma once
+
+#include <string>
+
+#include "fs/cli/invocation.h"
+
+namespace unwindfs {
+
+// For Command::kMount, which has no name of its own, it covers every command and option.
+std::string HelpText(Command command);
+
+}  // namespace unwindfs

@@ -1,0 +1,43 @@
+// A command line, understood.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "convert/base/log.h"
+#include "fs/config.h"
+#include "fs/job/artifact.h"
+
+namespace unwindfs {
+
+enum class Command {
+  kMount,
+  kConvert,
+  kExplain,
+  kAudit,
+  kStatus,
+  kWarm,
+  kCacheList,
+  kCacheVerify,
+  kCachePrune,
+  kCacheForget,
+};
+
+enum class ExitStatus { kSuccess = 0, kFailure = 1, kUsage = 2 };
+
+struct Invocation {
+  Command command = Command::kMount;
+  std::vector<std::string> operands;
+  Config config;
+  std::string output;
+  ArtifactKind format = ArtifactKind::kPerf;
+  std::string event;
+  LogLevel log_level = LogLevel::kInfo;
+  bool json = false;
+  bool force = false;
+  bool quiet = false;
+  bool help = false;
+  bool version = false;
+};
+
+}  // namespace unwindfs

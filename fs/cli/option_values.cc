@@ -1,0 +1,96 @@
+#include "fs/cli/option_values.h"
+
+#include <grp.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <numeric>
+#include <vector>
+
+namespace unwindfs {
+namespace {
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+Result<bool> ParseFlag(std::string_view text) {
+  if (text.empty() || text == "yes" || text == "true" || text == "on" || text == "1") return true;
+  if (text == "no" || text == "false" || text == "off" || text == "0") return false;
+  return Fail("expected no value, yes or no");
+}
+
+Result<uint64_t> ParseCount(std::string_view text, uint64_t min, uint64_t max) {
+  uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error == std::errc() && end == text.end() && count >= min && count <= max) return count;
+  return Fail("expected a whole number from {} to {}", min, max);
+}
+
+Result<uint64_t> ParseSize(std::string_view text) {
+  double number = -1;
+  const char* end = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr;
+  std::string_view unit(end, text.end());
+  const size_t power =
+      unit.empty() ? std::string_view::npos : std::string_view("KMGT").find(std::toupper(unit[0]));
+  if (power != std::string_view::npos) {
+    number = std::ldexp(number, 10 * static_cast<int>(power + 1));
+    unit.remove_prefix(unit.substr(1) == "iB" ? 2 : 1);
+  }
+  if ((unit.empty() || unit == "B") && number >= 0 && number < 0x1p63) {
+    return static_cast<uint64_t>(number);
+  }
+  return Fail("expected a size such as 500M or 10G");
+}
+
+Result<size_t> ParseChoice(std::string_view text, std::string_view choices) {
+  std::vector<std::string_view> words;
+  for (std::string_view rest = choices; !rest.empty();) {
+    words.push_back(rest.substr(0, rest.find('|')));
+    if (words.back() == text) return words.size() - 1;
+    rest.remove_prefix(std::min(rest.size(), words.back().size() + 1));
+  }
+  return Fail("expected {}{}", choices, Suggestion(text, words));
+}
+
+Result<gid_t> ParseGroup(std::string_view text) {
+  if (const group* entry = getgrnam(std::string(text).c_str())) return entry->gr_gid;
+  if (const Result<uint64_t> number = ParseCount(text, 0, UINT32_MAX - 1)) return *number;
+  return Fail("there is no such group");
+}
+
+Result<std::string> ParsePath(std::string_view text) {
+  const char* home = std::getenv("HOME");
+  std::string path(text);
+  if (home != nullptr && text.starts_with("~/")) path.replace(0, 1, home);
+  std::error_code error;
+  path = std::filesystem::absolute(path, error);
+  if (error) return Fail("expected a path");
+  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  return path;
+}
+
+std::string Suggestion(std::string_view typed, std::span<const std::string_view> words,
+                       std::string_view prefix) {
+  const auto distance = [typed](std::string_view word) { return EditDistance(typed, word); };
+  const auto best = std::ranges::min_element(words, {}, distance);
+  if (best == words.end() || distance(*best) > std::min<size_t>(2, typed.size() / 2)) return "";
+  return fmt::format("; did you mean '{}{}'?", prefix, *best);
+}
+
+}  // namespace unwindfs

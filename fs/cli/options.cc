@@ -1,0 +1,151 @@
+#include "fs/cli/options.h"
+
+#include <array>
+
+#include "fs/cli/option_values.h"
+
+namespace unwindfs {
+namespace {
+
+constexpr size_t kAnyNumber = SIZE_MAX;
+
+// In the order of Command.
+constexpr auto kCommandTable = std::to_array<CommandInfo>({
+    {Command::kMount, "", "SOURCE MOUNTPOINT [-f] [-o OPTION,...]",
+     "Mount stack-free views of the recordings in SOURCE.", 2, 2},
+    {Command::kConvert, "convert", "INPUT -o OUTPUT [--format F]",
+     "Convert one recording without a mount; - is stdin or stdout.", 1, 1},
+    {Command::kExplain, "explain", "RECORDING [--json]",
+     "Say how well it unwinds, why chains stop, and what to do about it.", 1, 1},
+    {Command::kAudit, "audit", "FILE [--policy P] [--json]",
+     "Say what any perf.data still reveals.", 1, 1},
+    {Command::kStatus, "status", "MOUNTPOINT [--json]",
+     "Show a mount's views, jobs, failures and cache use.", 1, 1},
+    {Command::kWarm, "warm", "PATH...",
+     "Convert recordings, or directories of them, into the cache now.", 1, kAnyNumber},
+    {Command::kCacheList, "cache list", "[--json]", "List the recordings in the index.", 0, 0},
+    {Command::kCacheVerify, "cache verify", "", "Check the cache, and set aside what is damaged.",
+     0, 0},
+    {Command::kCachePrune, "cache prune", "[--force]",
+     "Drop deleted recordings, and evict down to cache-size.", 0, 0},
+    {Command::kCacheForget, "cache forget", "PATH... [--force]",
+     "Drop stored callchains, so that the recordings are unwound again.", 1, kAnyNumber},
+});
+
+template <typename... Commands>
+constexpr uint32_t For(Commands... commands) {
+  return ((1U << static_cast<int>(commands)) | ...);
+}
+
+constexpr uint32_t kForMount = For(Command::kMount);
+constexpr uint32_t kForConvert = For(Command::kConvert);
+constexpr uint32_t kForJobs = kForMount | kForConvert | For(Command::kExplain, Command::kWarm);
+constexpr uint32_t kForViews = kForJobs | For(Command::kAudit);
+constexpr uint32_t kForSearch = kForJobs | For(Command::kCacheForget);
+constexpr uint32_t kForCache =
+    kForSearch | For(Command::kCacheList, Command::kCacheVerify, Command::kCachePrune);
+constexpr uint32_t kForAll = ~0U;
+
+// Each list is in the order of its enum.
+constexpr std::string_view kPolicyChoices = "standard|anonymous";
+constexpr std::string_view kCallchainChoices = "all|user|kernel";
+constexpr std::string_view kSizeChoices = "auto|exact|estimate";
+constexpr std::string_view kLevelChoices = "debug|info|warning|error";
+
+Result<ArtifactKind> ParseFormat(std::string_view text) {
+  constexpr std::array kKinds = {ArtifactKind::kPerf,          ArtifactKind::kPprof,
+                                 ArtifactKind::kFolded,        ArtifactKind::kFlamegraph,
+                                 ArtifactKind::kScript,        ArtifactKind::kCtf,
+                                 ArtifactKind::kSymbolsArchive};
+  return kKinds[TRY(ParseChoice(text, "perf|pprof|folded|flamegraph|script|ctf|symbols"))];
+}
+
+template <typename Field, typename Value>
+Result<> Set(Field& field, Result<Value> value) {
+  field = static_cast<Field>(TRY(std::move(value)));
+  return {};
+}
+
+Result<> Set(std::string& field, std::string_view text) {
+  field = text;
+  return {};
+}
+
+using Text = std::string_view;
+
+constexpr auto kOptionTable = std::to_array<OptionInfo>({
+    {"output", 'o', "OUTPUT", kForConvert, "the file to write, or the directory for ctf",
+     [](Invocation& i, Text v) { return Set(i.output, v); }},
+    {"format", 0, "F", kForConvert,
+     "perf (default), pprof, folded, flamegraph, script, ctf or symbols",
+     [](Invocation& i, Text v) { return Set(i.format, ParseFormat(v)); }},
+    {"event", 0, "EVENT", kForConvert,
+     "the event for folded and flamegraph (default: the first with samples)",
+     [](Invocation& i, Text v) { return Set(i.event, v); }},
+    {"policy", 0, kPolicyChoices, kForViews, "what a view may reveal (default: standard)",
+     [](Invocation& i, Text v) {
+       return Set(i.config.view.policy, ParseChoice(v, kPolicyChoices));
+     }},
+    {"keep-payload", 0, "EVENT", kForViews,
+     "keep this event's raw payload under the standard policy; may be repeated",
+     [](Invocation& i, Text v) { return Set(i.config.view.keep_payload.emplace_back(), v); }},
+    {"callchains", 0, kCallchainChoices, kForJobs, "the part of each chain to keep (default: all)",
+     [](Invocation& i, Text v) {
+       return Set(i.config.view.callchains, ParseChoice(v, kCallchainChoices));
+     }},
+    {"cache", 0, "DIR", kForCache,
+     "the index and cached views (default: $STATE_DIRECTORY or $XDG_STATE_HOME/unwindfs; none for "
+     "convert and explain)",
+     [](Invocation& i, Text v) { return Set(i.config.cache_dir, ParsePath(v)); }},
+    {"cache-size", 0, "SIZE", kForCache, "the cap on cached view files (default: 10G)",
+     [](Invocation& i, Text v) { return Set(i.config.cache_bytes, ParseSize(v)); }},
+    {"symfs", 0, "DIR", kForSearch, "also look for binaries under this root",
+     [](Invocation& i, Text v) { return Set(i.config.job.symfs, ParsePath(v)); }},
+    {"buildid-dir", 0, "DIR", kForSearch, "also look for binaries in this build-id cache",
+     [](Invocation& i, Text v) { return Set(i.config.job.buildid_dir, ParsePath(v)); }},
+    {"debuginfod", 0, "", kForSearch, "also download binaries from $DEBUGINFOD_URLS",
+     [](Invocation& i, Text v) { return Set(i.config.job.debuginfod, ParseFlag(v)); }},
+    {"archive", 0, "DIR", kForMount, "also write each view and its symbols there, to keep",
+     [](Invocation& i, Text v) { return Set(i.config.archive_dir, ParsePath(v)); }},
+    {"eager", 0, "", kForMount, "convert each recording as soon as it is finished",
+     [](Invocation& i, Text v) { return Set(i.config.eager, ParseFlag(v)); }},
+    {"size", 0, kSizeChoices, kForMount, "what stat does on an unconverted view (default: auto)",
+     [](Invocation& i, Text v) { return Set(i.config.size_mode, ParseChoice(v, kSizeChoices)); }},
+    {"allow_other", 0, "", kForMount, "let root, a recording's owner and readers read its view",
+     [](Invocation& i, Text v) { return Set(i.config.allow_other, ParseFlag(v)); }},
+    {"readers", 0, "GROUP", kForMount, "the group that may read every view, with allow_other",
+     [](Invocation& i, Text v) { return Set(i.config.readers, ParseGroup(v)); }},
+    {"foreground", 'f', "", kForMount, "stay in the foreground until unmounted",
+     [](Invocation& i, Text v) { return Set(i.config.foreground, ParseFlag(v)); }},
+    {"jobs", 0, "N", kForJobs, "conversions at once (default: half the CPUs, from 2 to 8)",
+     [](Invocation& i, Text v) { return Set(i.config.jobs, ParseCount(v, 1, 256)); }},
+    {"threads", 0, "N", kForJobs, "threads in each conversion (default: the CPUs, up to 8)",
+     [](Invocation& i, Text v) { return Set(i.config.job.threads, ParseCount(v, 1, 256)); }},
+    {"job-memory", 0, "SIZE", kForJobs, "the limit on a conversion's heap (default: 8G; 0: none)",
+     [](Invocation& i, Text v) { return Set(i.config.job.memory_bytes, ParseSize(v)); }},
+    {"job-timeout", 0, "SECONDS", kForJobs, "the limit on its time (default: 3600; 0: none)",
+     [](Invocation& i, Text v) {
+       return Set(i.config.job.timeout_seconds, ParseCount(v, 0, INT32_MAX));
+     }},
+    {"json", 0, "", For(Command::kExplain, Command::kAudit, Command::kStatus, Command::kCacheList),
+     "print JSON", [](Invocation& i, Text v) { return Set(i.json, ParseFlag(v)); }},
+    {"force", 0, "", For(Command::kCachePrune, Command::kCacheForget),
+     "drop callchains even if their recording is unreachable, or their binaries are gone",
+     [](Invocation& i, Text v) { return Set(i.force, ParseFlag(v)); }},
+    {"quiet", 'q', "", kForJobs & ~kForMount, "show no progress and no summary",
+     [](Invocation& i, Text v) { return Set(i.quiet, ParseFlag(v)); }},
+    {"log-level", 0, kLevelChoices, kForAll, "the least severe messages to log (default: info)",
+     [](Invocation& i, Text v) { return Set(i.log_level, ParseChoice(v, kLevelChoices)); }},
+    {"help", 'h', "", kForAll, "print this help",
+     [](Invocation& i, Text v) { return Set(i.help, ParseFlag(v)); }},
+    {"version", 'V', "", kForAll, "print the version",
+     [](Invocation& i, Text v) { return Set(i.version, ParseFlag(v)); }},
+});
+
+}  // namespace
+
+std::span<const CommandInfo> AllCommands() { return kCommandTable; }
+const CommandInfo& InfoOf(Command command) { return kCommandTable[static_cast<size_t>(command)]; }
+std::span<const OptionInfo> AllOptions() { return kOptionTable; }
+
+}  // namespace unwindfs

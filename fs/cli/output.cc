@@ -1,0 +1,141 @@
+#include "fs/cli/output.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <filesystem>
+
+#include "convert/base/file_copy.h"
+#include "fs/job/packed_tree.h"
+
+namespace unwindfs {
+namespace {
+
+// While a temporary name exists, so that Ctrl-C cannot leave it behind.
+class SignalsHeld {
+ public:
+  SignalsHeld() {
+    sigset_t held;
+    sigemptyset(&held);
+    for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigaddset(&held, number);
+    pthread_sigmask(SIG_BLOCK, &held, &before_);
+  }
+  SignalsHeld(const SignalsHeld&) = delete;
+  SignalsHeld& operator=(const SignalsHeld&) = delete;
+  ~SignalsHeld() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+bool IsPartOf(const struct stat& file, const RecordingFiles& input) {
+  const auto is_same = [&file](const UniqueFd& fd) {
+    struct stat status {};
+    return fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode) &&
+           status.st_dev == file.st_dev && status.st_ino == file.st_ino;
+  };
+  return is_same(input.main) || is_same(input.kallsyms) ||
+         std::ranges::any_of(input.parts, is_same);
+}
+
+std::string DirectoryOf(const std::string& path) {
+  return std::filesystem::path(path).parent_path();
+}
+
+bool GiveName(int fd, const std::string& path) {
+  const std::string link = fmt::format("/proc/self/fd/{}", fd);
+  return linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+}  // namespace
+
+Result<Output> Output::Prepare(const std::string& path, bool is_tree, const RecordingFiles& input) {
+  Output output;
+  output.name_ = path;
+  output.is_tree_ = is_tree;
+  std::error_code error;
+  output.path_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  if (error) output.path_ = path;
+  while (is_tree && output.path_.size() > 1 && output.path_.ends_with('/')) output.path_.pop_back();
+  const Result<> prepared = is_tree ? output.PrepareTree() : output.PrepareFile(input);
+  if (!prepared) return InContext(path == "-" ? "stdout" : path, prepared.error());
+  return output;
+}
+
+Result<> Output::PrepareFile(const RecordingFiles& input) {
+  const bool is_stdout = name_ == "-" || name_ == "/dev/stdout";
+  struct stat status {};
+  if ((is_stdout ? fstat(STDOUT_FILENO, &status) : stat(name_.c_str(), &status)) == 0) {
+    if (IsPartOf(status, input)) return Fail("this is the input, which is never overwritten");
+    if (S_ISDIR(status.st_mode)) return Fail("this is a directory: name a file");
+    if (is_stdout || !S_ISREG(status.st_mode)) {
+      stream_.Reset(is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                              : open(name_.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC));
+      if (!stream_) return FailErrno("cannot open it");
+      is_pipe_ = name_ == "-" || lseek(stream_.get(), 0, SEEK_CUR) < 0;
+      return {};
+    }
+    replaced_mode_ = status.st_mode & 0777;
+  } else if (errno != ENOENT || name_.ends_with('/')) {
+    return FailErrno("cannot create it");
+  }
+  unnamed_.Reset(open(DirectoryOf(path_).c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666));
+  if (!unnamed_ && errno != EOPNOTSUPP) return FailErrno("cannot create it");
+  return {};
+}
+
+Result<> Output::PrepareTree() {
+  std::error_code error;
+  if (std::filesystem::exists(path_, error) &&
+      !(std::filesystem::is_directory(path_, error) && std::filesystem::is_empty(path_, error))) {
+    return Fail("this exists, and is not an empty directory: remove it, or choose another name");
+  }
+  if (access(DirectoryOf(path_).c_str(), W_OK | X_OK) != 0) return FailErrno("cannot create it");
+  return {};
+}
+
+Result<> Output::Commit(const CachedFile& product) {
+  Result<> committed;
+  if (stream_) {
+    committed = CopyRange(product.fd.get(), 0, product.size, stream_.get());
+  } else {
+    const SignalsHeld held;
+    const std::string temporary =
+        fmt::format("{}/.unwindfs-{}-{:x}", DirectoryOf(path_), getpid(),
+                    std::chrono::steady_clock::now().time_since_epoch().count());
+    committed = is_tree_ ? CommitTree(product, temporary) : CommitFile(product, temporary);
+    std::error_code ignored;
+    if (!committed) std::filesystem::remove_all(temporary, ignored);
+  }
+  return committed ? committed : InContext(name_ == "-" ? "stdout" : name_, committed.error());
+}
+
+Result<> Output::CommitFile(const CachedFile& product, const std::string& temporary) {
+  if (unnamed_) {
+    if (replaced_mode_) fchmod(unnamed_.get(), *replaced_mode_);
+    if (GiveName(unnamed_.get(), path_)) return {};
+    if (errno != EEXIST || !GiveName(unnamed_.get(), temporary)) {
+      return FailErrno("cannot create it");
+    }
+  } else {
+    UniqueFd file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                       replaced_mode_.value_or(0666)));
+    if (!file) return FailErrno("cannot create it");
+    TRY(CopyRange(product.fd.get(), 0, product.size, file.get()));
+    if (close(file.Release()) != 0) return FailErrno("cannot write");  // As NFS reports it.
+  }
+  if (rename(temporary.c_str(), path_.c_str()) != 0) return FailErrno("cannot replace it");
+  return {};
+}
+
+Result<> Output::CommitTree(const CachedFile& product, const std::string& temporary) {
+  if (mkdir(temporary.c_str(), 0777) != 0) return FailErrno("cannot create it");
+  const UniqueFd directory(open(temporary.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  TRY(UnpackTree(product.fd.get(), directory.get()));
+  if (rename(temporary.c_str(), path_.c_str()) != 0) return FailErrno("cannot create it");
+  return {};
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,194 @@
+#include "fs/cli/parse.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "fs/cli/option_values.h"
+#include "fs/cli/tokenizer.h"
+#include "fs/job/sandbox.h"
+
+namespace unwindfs {
+namespace {
+
+// What mount(8) and fstab may give to any filesystem. The mount is always read-only, without
+// devices or set-uid files, though mount.fuse3 adds "dev,suid" unasked. Names ending in "=" or "-"
+// are prefixes.
+constexpr auto kIgnoredMountOptions = std::to_array<std::string_view>(
+    {"rw",       "ro",     "dev",      "nodev",      "suid",        "nosuid",
+     "auto",     "noauto", "user",     "nouser",     "users",       "owner",
+     "group",    "nofail", "_netdev",  "defaults",   "sync",        "async",
+     "dirsync",  "atime",  "diratime", "nodiratime", "relatime",    "norelatime",
+     "lazytime", "silent", "loud",     "nolazytime", "strictatime", "nostrictatime",
+     "nonempty", "user=",  "comment=", "subtype=",   "x-",          "X-"});
+constexpr auto kFuseMountOptions = std::to_array<std::string_view>(
+    {"exec", "noexec", "noatime", "auto_unmount",
+     "fsname=", "context=", "fscontext=", "defcontext=", "rootcontext="});
+
+bool IsListed(std::span<const std::string_view> list, std::string_view item) {
+  return std::ranges::any_of(list, [item](std::string_view name) {
+    return name.ends_with('=') || name.ends_with('-') ? item.starts_with(name) : item == name;
+  });
+}
+
+std::string NameInMessages(Command command) {
+  return command == Command::kMount ? "a mount" : fmt::format("`{}`", InfoOf(command).name);
+}
+
+Failure UnknownOption(Command command, std::string_view typed) {
+  typed = typed.substr(0, typed.find('='));
+  const std::string_view name = typed.substr(std::min(typed.find_first_not_of('-'), typed.size()));
+  std::vector<std::string_view> names;
+  for (const OptionInfo& option : AllOptions()) {
+    if (option.AppliesTo(command)) {
+      names.push_back(option.name);
+    } else if (option.name == name) {
+      return Fail("'{}' is not an option of {}", typed, NameInMessages(command));
+    }
+  }
+  return Fail("unknown option '{}'{}", typed,
+              Suggestion(name, names, typed.starts_with('-') ? "--" : ""));
+}
+
+Result<> ApplyOption(Invocation& invocation, const OptionInfo& option, std::string_view value) {
+  if (value.empty() && !option.value.empty()) {
+    return Fail("{0} needs a value: {0}={1}", option.name, option.value);
+  }
+  const Result<> applied = option.apply(invocation, value);
+  return applied ? applied : InContext(fmt::format("{}={}", option.name, value), applied.error());
+}
+
+Result<> ApplyMountOption(Invocation& invocation, std::string_view item) {
+  const std::string_view name = item.substr(0, item.find('='));
+  for (const OptionInfo& option : AllOptions()) {
+    if (option.name != name || !option.AppliesTo(Command::kMount)) continue;
+    return ApplyOption(invocation, option, item.substr(std::min(item.size(), name.size() + 1)));
+  }
+  if (IsListed(kIgnoredMountOptions, item)) return {};
+  if (!IsListed(kFuseMountOptions, item)) return UnknownOption(Command::kMount, item);
+  invocation.config.fuse_options.emplace_back(item);
+  return {};
+}
+
+// Removes the command's words from the front of `arguments`.
+Result<Command> TakeCommand(std::span<const std::string>& arguments) {
+  std::string name = arguments.empty() ? "" : arguments[0];
+  const bool is_cache = name == "cache";
+  if (is_cache && arguments.size() > 1) name += " " + arguments[1];
+  for (const CommandInfo& info : AllCommands()) {
+    if (info.name.empty() || info.name != name) continue;
+    arguments = arguments.subspan(is_cache ? 2 : 1);
+    return info.command;
+  }
+  if (!is_cache || name == "cache --help" || name == "cache -h") return Command::kMount;
+  const Result<size_t> none =
+      ParseChoice(arguments.size() > 1 ? arguments[1] : "", "list|verify|prune|forget");
+  return InContext("after `cache`", none.error());
+}
+
+// A first word that is no command is SOURCE, unless it looks like a slip.
+Result<> CheckForMistypedCommand(const std::vector<std::string>& operands) {
+  if (operands.empty() || access(operands[0].c_str(), F_OK) == 0) return {};
+  const std::string& word = operands[0];
+  if (word == "mount") return Fail("to mount, give no command: unwindfs SOURCE MOUNTPOINT");
+  std::vector<std::string_view> names;
+  for (const CommandInfo& info : AllCommands()) {
+    if (!info.name.empty()) names.push_back(info.name.substr(0, info.name.find(' ')));
+  }
+  if (std::ranges::count(names, word) > 0) return Fail("put `{}` before the options", word);
+  const std::string suggestion = Suggestion(word, names);
+  if (suggestion.empty()) return {};
+  return Fail("'{}' is neither a command nor a directory{}", word, suggestion);
+}
+
+Config DefaultConfig() {
+  cpu_set_t allowed;
+  const unsigned cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                            ? CPU_COUNT(&allowed)
+                            : sysconf(_SC_NPROCESSORS_ONLN);
+  return {.job = {.threads = std::clamp(cpus, 1U, 8U)}, .jobs = std::clamp(cpus / 2, 2U, 8U)};
+}
+
+Result<std::string> DefaultCacheDirectory() {
+  const auto absolute = [](const char* variable) {
+    const char* value = std::getenv(variable);
+    return std::string(value != nullptr && value[0] == '/' ? value : "");
+  };
+  // systemd separates several with colons.
+  if (const std::string state = absolute("STATE_DIRECTORY"); !state.empty()) {
+    return state.substr(0, state.find(':'));
+  }
+  if (const std::string state = absolute("XDG_STATE_HOME"); !state.empty()) {
+    return state + "/unwindfs";
+  }
+  const std::string home = LookUpOwner(geteuid()).home;
+  if (home.empty()) return Fail("this user has no home directory for the cache: give --cache=DIR");
+  return home + "/.local/state/unwindfs";
+}
+
+Result<> Complete(Invocation& invocation) {
+  const Command command = invocation.command;
+  const CommandInfo& info = InfoOf(command);
+  const std::vector<std::string>& operands = invocation.operands;
+  if (operands.size() < info.min_operands || operands.size() > info.max_operands) {
+    return Fail("{}; usage: unwindfs {}{}{}",
+                operands.size() < info.min_operands
+                    ? "too few arguments"
+                    : fmt::format("unexpected argument '{}'", operands[info.max_operands]),
+                info.name, info.name.empty() ? "" : " ", info.synopsis);
+  }
+  Config& config = invocation.config;
+  if (command == Command::kMount) {
+    config.source = operands[0];
+    config.mountpoint = operands[1];
+    if (config.readers && !config.allow_other) return Fail("readers needs allow_other too");
+  }
+  if (command == Command::kConvert && invocation.output.empty()) {
+    return Fail("convert needs -o OUTPUT, or -o - for stdout");
+  }
+  if (!invocation.event.empty() && invocation.format != ArtifactKind::kFolded &&
+      invocation.format != ArtifactKind::kFlamegraph) {
+    return Fail("--event is for the formats folded and flamegraph; the others hold every event");
+  }
+  if (IsTree(invocation.format) && invocation.output == "-") {
+    return Fail("a CTF trace is a directory, so it cannot go to stdout");
+  }
+  const bool needs_cache = command == Command::kMount || command >= Command::kWarm;
+  if (needs_cache && config.cache_dir.empty()) config.cache_dir = TRY(DefaultCacheDirectory());
+  return {};
+}
+
+}  // namespace
+
+Result<Invocation> ParseArguments(std::span<const std::string> arguments) {
+  Invocation invocation{.config = DefaultConfig()};
+  if (!arguments.empty() && arguments[0] == "help") {
+    arguments = arguments.subspan(1);
+    return Invocation{.command = TakeCommand(arguments).value_or(Command::kMount), .help = true};
+  }
+  invocation.command = TRY(TakeCommand(arguments));
+  const Tokens tokens = TRY(Tokenize(invocation.command, arguments));
+  invocation.operands = tokens.operands;
+  const bool wants_help = std::ranges::any_of(tokens.options, [](const OptionToken& token) {
+    return token.option != nullptr && token.option->name == "help";
+  });
+  if (wants_help) return Invocation{.command = invocation.command, .help = true};
+  if (invocation.command == Command::kMount) TRY(CheckForMistypedCommand(tokens.operands));
+  if (!tokens.unknown.empty()) return UnknownOption(invocation.command, tokens.unknown[0]);
+  for (const OptionToken& token : tokens.options) {
+    if (token.option != nullptr) {
+      TRY(ApplyOption(invocation, *token.option, token.value));
+      continue;
+    }
+    for (const std::string& item : SplitOptionList(token.value)) {
+      TRY(ApplyMountOption(invocation, item));
+    }
+  }
+  if (!invocation.help && !invocation.version) TRY(Complete(invocation));
+  return invocation;
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,65 @@
+#include "fs/cli/terminal.h"
+
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "convert/base/file_io.h"
+#include "fs/job/work_order.h"
+
+namespace unwindfs {
+
+Result<> Print(std::string_view text) {
+  const Result<> written = WriteAll(STDOUT_FILENO, AsBytes(text));
+  return written ? written : InContext("stdout", written.error());
+}
+
+std::string FormatSize(uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
+  double value = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
+  return fmt::format("{:.1f} {}", value, kUnits[unit]);
+}
+
+std::string Counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+bool IsProgressShown() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+void ProgressBar::Show(std::string_view label, uint64_t done_bytes, uint64_t total_bytes) {
+  if (!enabled_) return;
+  std::string line = FormatSize(done_bytes);
+  if (total_bytes > 0) {
+    constexpr size_t kCells = 20;
+    const double share =
+        std::min(1.0, static_cast<double>(done_bytes) / static_cast<double>(total_bytes));
+    line = fmt::format("[{:<{}}] {:3.0f}% of {}",
+                       std::string(static_cast<size_t>(share * kCells), '#'), kCells, share * 100,
+                       FormatSize(total_bytes));
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
+    if (elapsed.count() > 2 && share > 0.01) {
+      line += fmt::format(", {:.0f} s left", elapsed.count() * (1 - share) / share);
+    }
+  }
+  line += "  " + PrintableLine(label);
+  // A line that wraps cannot be erased.
+  winsize window{};
+  const bool knows_width = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 1;
+  line.resize(std::min<size_t>(line.size(), knows_width ? window.ws_col - 1 : 79));
+  visible_ = WriteAll(STDERR_FILENO, AsBytes(std::string(kEraseLine) + line)).has_value();
+}
+
+void ProgressBar::Erase() {
+  if (std::exchange(visible_, false)) (void)WriteAll(STDERR_FILENO, AsBytes(kEraseLine));
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,161 @@
+// `unwindfs warm`: stores the callchains, view and names of recordings while their binaries are
+// still there. A failure is reported, and the other recordings are still done.
+#include <fcntl.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <thread>
+
+#include "fs/cli/commands.h"
+#include "fs/cli/terminal.h"
+#include "fs/job/producer.h"
+#include "fs/job/work_order.h"
+
+namespace unwindfs {
+namespace {
+
+struct WarmItem {
+  std::string name;  // As the user would write it.
+  RecordingPlace place;
+  uint64_t size = 0;
+  uint64_t done_bytes = 0;
+};
+
+class Warmer {
+ public:
+  Warmer(const Invocation& invocation, Cache& cache)
+      : invocation_(invocation),
+        producer_(invocation.config.job, &cache),
+        bar_(!invocation.quiet) {}
+
+  void AddOperand(const std::string& operand) {
+    std::error_code error;
+    const std::filesystem::path path = std::filesystem::canonical(operand, error);
+    if (error) return Report(fmt::format("{}: {}", operand, error.message()));
+    if (AddIfRecording(operand, {.path = path, .root = path.parent_path()})) return;
+    if (!std::filesystem::is_directory(path, error)) {
+      return Report(fmt::format("{}: not a perf recording", operand));
+    }
+    AddDirectory(operand, {.path = path, .root = path});
+  }
+
+  // False if anything failed.
+  bool Run() {
+    if (items_.empty() && !failed_) Log(LogLevel::kWarning, "found no recordings");
+    std::atomic<size_t> next = 0;
+    {
+      std::vector<std::jthread> threads;
+      while (threads.size() < std::min<size_t>(invocation_.config.jobs, items_.size())) {
+        threads.emplace_back([&] {
+          for (size_t i = next++; i < items_.size(); i = next++) {
+            Finish(items_[i], Warm(items_[i]));
+          }
+        });
+      }
+    }
+    bar_.Erase();
+    return !failed_;
+  }
+
+ private:
+  // True also if it cannot be opened, which has then been reported.
+  bool AddIfRecording(const std::string& name, const RecordingPlace& place) {
+    UniqueFd fd(open(place.path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
+    if (!fd) {
+      Report(FailErrno("cannot open {}", name).value().message);
+      return true;
+    }
+    if (!IsRecording(fd.get())) return false;
+    const Result<RecordingId> id =
+        RecordingFiles::FromFd(std::move(fd), name).and_then(RecordingId::Of);
+    items_.push_back({.name = name, .place = place, .size = id ? id->size : 0});
+    total_bytes_ += items_.back().size;
+    return true;
+  }
+
+  // Like the mount, it follows no symlink.
+  void AddDirectory(const std::filesystem::path& name, const RecordingPlace& directory) {
+    std::error_code error;
+    std::vector<std::filesystem::directory_entry> entries;
+    for (std::filesystem::directory_iterator it(directory.path, error), end; it != end;
+         it.increment(error)) {
+      entries.push_back(*it);
+    }
+    if (error) Report(fmt::format("cannot read {}: {}", name.string(), error.message()));
+    std::ranges::sort(entries);
+    for (const std::filesystem::directory_entry& entry : entries) {
+      const std::filesystem::file_status status = entry.symlink_status(error);
+      const bool is_directory = std::filesystem::is_directory(status);
+      if (!is_directory && !std::filesystem::is_regular_file(status)) continue;
+      const RecordingPlace place{.path = entry.path(), .root = directory.root};
+      if (IsUnder(place.path, invocation_.config.cache_dir)) continue;
+      const std::filesystem::path entry_name = name / entry.path().filename();
+      if (!AddIfRecording(entry_name, place) && is_directory) AddDirectory(entry_name, place);
+    }
+  }
+
+  // The line to print.
+  Result<std::string> Warm(WarmItem& item) {
+    UniqueFd fd(open(item.place.path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
+    if (!fd) return FailErrno("cannot open {}", item.name);
+    const RecordingFiles files = TRY(RecordingFiles::FromFd(std::move(fd), item.name));
+    JobRequest request{.files = &files,
+                       .place = item.place,
+                       .spec = {.view = invocation_.config.view},
+                       .retry_failed = true,
+                       .on_progress = [&](uint64_t done, uint64_t total) {
+                         const std::lock_guard lock(mutex_);
+                         Advance(item, total > 0 ? done : 0);
+                       }};
+    const Product view = TRY(producer_.Produce(request));
+    request.spec.kind = ArtifactKind::kNames;
+    const Product names = TRY(producer_.Produce(request));
+    return fmt::format("{}: {}, {}{}\n", PrintableLine(item.name), Counted(view.samples, "sample"),
+                       FormatSize(view.file.size),
+                       view.from_cache && names.from_cache ? ", already cached" : "");
+  }
+
+  void Advance(WarmItem& item, uint64_t done_bytes) {
+    done_bytes = std::clamp(done_bytes, item.done_bytes, item.size);
+    done_bytes_ += done_bytes - std::exchange(item.done_bytes, done_bytes);
+    bar_.Show(item.name, done_bytes_, total_bytes_);
+  }
+
+  void Finish(WarmItem& item, const Result<std::string>& line) {
+    const std::lock_guard lock(mutex_);
+    bar_.Erase();
+    if (!line) Report(line.error().message);
+    if (line && !invocation_.quiet && !Print(*line)) failed_ = true;
+    Advance(item, item.size);
+  }
+
+  void Report(const std::string& message) {
+    Log(LogLevel::kError, "{}", message);
+    failed_ = true;
+  }
+
+  const Invocation& invocation_;
+  Producer producer_;
+  std::vector<WarmItem> items_;
+  uint64_t total_bytes_ = 0;
+  std::mutex mutex_;  // Guards what follows, once there are threads.
+  ProgressBar bar_;
+  uint64_t done_bytes_ = 0;
+  bool failed_ = false;
+};
+
+}  // namespace
+
+Result<ExitStatus> RunWarm(const Invocation& invocation) {
+  const std::unique_ptr<Cache> cache =
+      TRY(Cache::Open(invocation.config.cache_dir, invocation.config.cache_bytes));
+  Warmer warmer(invocation, *cache);
+  for (const std::string& operand : invocation.operands) warmer.AddOperand(operand);
+  const bool succeeded = warmer.Run();
+  TRY(cache->Maintain());
+  TRY(cache->Sync());
+  return succeeded ? ExitStatus::kSuccess : ExitStatus::kFailure;
+}
+
+}  // namespace unwindfs

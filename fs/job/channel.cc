@@ -1,0 +1,77 @@
+#include "fs/job/channel.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <array>
+
+namespace unwindfs {
+namespace {
+
+// One byte, with room for one descriptor.
+struct DescriptorMessage {
+  char byte = 0;
+  iovec data{.iov_base = &byte, .iov_len = 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr header{.msg_iov = &data,
+                .msg_iovlen = 1,
+                .msg_control = control.data(),
+                .msg_controllen = control.size()};
+};
+
+}  // namespace
+
+Result<> SendDescriptor(int socket, int fd) {
+  DescriptorMessage message;
+  cmsghdr* control = CMSG_FIRSTHDR(&message.header);
+  control->cmsg_len = CMSG_LEN(sizeof fd);
+  control->cmsg_level = SOL_SOCKET;
+  control->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(control), &fd, sizeof fd);
+  if (fd < 0) message.header.msg_controllen = 0;
+  if (TEMP_FAILURE_RETRY(sendmsg(socket, &message.header, MSG_NOSIGNAL)) != 1) {
+    return FailErrno("cannot pass a file to the worker");
+  }
+  return {};
+}
+
+Result<UniqueFd> ReceiveDescriptor(int socket) {
+  DescriptorMessage message;
+  const ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &message.header, 0));
+  if (size != 1 || (message.header.msg_flags & MSG_CTRUNC) != 0) {
+    if (size >= 0) errno = size == 0 ? EPIPE : EMFILE;
+    return FailErrno("cannot receive a file");
+  }
+  const cmsghdr* control = CMSG_FIRSTHDR(&message.header);
+  return UniqueFd(control != nullptr ? Load<int>(CMSG_DATA(control)) : -1);
+}
+
+Result<UniqueFd> CreateSealableFile() {
+  UniqueFd fd(memfd_create("unwindfs", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd) return FailErrno("cannot create a file in memory");
+  return fd;
+}
+
+Result<SealedBytes> SealedBytes::Map(int fd, uint64_t max_bytes) {
+  struct stat status {};
+  if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0 ||
+      fstat(fd, &status) != 0) {
+    return FailErrno("cannot seal a file in memory");
+  }
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size > max_bytes) return Fail("larger than the limit of {} bytes", max_bytes);
+  SealedBytes sealed;
+  if (size == 0) return sealed;
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
+  if (address == MAP_FAILED) return FailErrno("cannot map a file in memory");
+  sealed.bytes_ = {static_cast<const uint8_t*>(address), size};
+  return sealed;
+}
+
+SealedBytes::~SealedBytes() {
+  if (!bytes_.empty()) munmap(const_cast<uint8_t*>(bytes_.data()), bytes_.size());
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,49 @@
+// How a worker and its parent talk: short messages over a SOCK_SEQPACKET pair, which is the
+// worker's stdin, stdout and stderr, and long ones in memory files. Descriptors travel only
+// towards the worker.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "convert/base/bytes.h"
+#include "convert/base/result.h"
+#include "convert/base/unique_fd.h"
+
+namespace unwindfs {
+
+// A message's first byte. One that starts otherwise is text that the worker wrote to its stderr.
+enum class MessageType : uint8_t {
+  kProgress = 1,     // u64 done, u64 total
+  kLog = 2,          // The first letter of the level, then the line.
+  kDownload = 3,     // u8 Artifact, then the build id. The answer is a descriptor or none.
+  kProcessRoot = 4,  // u32 pid. Answered likewise.
+  kDone = 5,         // The reply has been written.
+};
+
+// -1 sends "none".
+Result<> SendDescriptor(int socket, int fd);
+Result<UniqueFd> ReceiveDescriptor(int socket);
+
+Result<UniqueFd> CreateSealableFile();
+
+// The contents of a memory file, which nobody can change any more.
+class SealedBytes {
+ public:
+  // Seals it, unless that has been done.
+  static Result<SealedBytes> Map(int fd, uint64_t max_bytes);
+  SealedBytes() = default;
+  SealedBytes(SealedBytes&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  SealedBytes& operator=(SealedBytes&& other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~SealedBytes();
+
+  Bytes bytes() const { return bytes_; }
+
+ private:
+  Bytes bytes_;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,192 @@
+#include "fs/job/supervisor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+
+#include "convert/base/log.h"
+#include "convert/binary/debuginfod.h"
+
+namespace unwindfs {
+namespace {
+
+constexpr uint64_t kMaxReplyBytes = uint64_t{4} << 30;
+constexpr int kMaxRelayedLines = 200;
+
+Failure WorkerFailure(int errno_value, std::string message) {
+  return Failure(
+      Error{.kind = ErrorKind::kSystem, .errno_value = errno_value, .message = std::move(message)});
+}
+
+Failure ExplainDeath(int status, const Confinement& confinement) {
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kWorkerOutOfMemoryStatus) {
+    return WorkerFailure(ENOMEM,
+                         fmt::format("out of memory, with a limit of {} MiB: see job-memory",
+                                     confinement.memory_bytes >> 20));
+  }
+  if (WIFEXITED(status)) {
+    return WorkerFailure(EPROTO,
+                         fmt::format("the worker exited with status {}", WEXITSTATUS(status)));
+  }
+  const int signal_number = WTERMSIG(status);
+  if (signal_number == SIGBUS) {
+    return WorkerFailure(EIO, "the recording or a binary shrank or went away while being read");
+  }
+  const bool killed = signal_number == SIGKILL || signal_number == SIGTERM ||
+                      signal_number == SIGINT || signal_number == SIGHUP;
+  return WorkerFailure(
+      killed ? EINTR : EPROTO,
+      fmt::format("the worker {} signal {}", killed ? "was killed by" : "died of", signal_number));
+}
+
+// Landlock keeps the worker out of other processes' /proc entries. The directory belongs to the
+// process's user, or to root if that user may not trace it. Below it, the worker's rights apply.
+UniqueFd OpenOwnersProcessRoot(uint32_t pid, uid_t owner) {
+  constexpr int kFlags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+  const UniqueFd process(open(fmt::format("/proc/{}", pid).c_str(), kFlags));
+  UniqueFd root(openat(process.get(), "root", kFlags));
+  struct stat link {};
+  if (!root || fstatat(process.get(), "root", &link, AT_SYMLINK_NOFOLLOW) != 0) return {};
+  return owner == 0 || link.st_uid == owner ? std::move(root) : UniqueFd();
+}
+
+class Supervisor {
+ public:
+  Supervisor(WorkerProcess& worker, const Assignment& assignment)
+      : worker_(worker), assignment_(assignment) {}
+
+  Result<> SendFiles(int order_fd, int reply_fd) {
+    const RecordingFiles& files = *assignment_.request.files;
+    for (const int fd : {order_fd, reply_fd, assignment_.output_fd, assignment_.scratch_fd,
+                         files.main.get(), files.kallsyms.get()}) {
+      TRY(Send(fd));
+    }
+    for (const UniqueFd& part : files.parts) TRY(Send(part.get()));
+    return {};
+  }
+
+  Result<> ServeUntilDone() {
+    const UniqueFd stopped(eventfd(0, EFD_CLOEXEC));
+    if (!stopped) return FailErrno("cannot wait for the worker");
+    const std::stop_callback on_stop(assignment_.request.stop,
+                                     [&stopped] { eventfd_write(stopped.get(), 1); });
+    std::array<uint8_t, 4096> buffer{};
+    while (true) {
+      TRY(WaitForMessage(stopped.get()));
+      // With no room for descriptors, any that the worker sends are dropped.
+      const ssize_t size =
+          TEMP_FAILURE_RETRY(recv(worker_.socket(), buffer.data(), buffer.size(), 0));
+      if (size <= 0) return ExplainDeath(worker_.Reap(), assignment_.order.confinement);
+      if (buffer[0] == static_cast<uint8_t>(MessageType::kDone)) return {};
+      TRY(Handle(Bytes(buffer).first(size)));
+    }
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // A worker that has died is found out by the next read.
+  Result<> Send(int fd) {
+    Result<> sent = SendDescriptor(worker_.socket(), fd);
+    const int cause = sent ? 0 : sent.error().errno_value;
+    return cause == EPIPE || cause == ECONNRESET ? Result<>() : sent;
+  }
+
+  Result<> WaitForMessage(int stopped_fd) {
+    const std::chrono::seconds limit = assignment_.timeout;
+    while (true) {
+      std::array<pollfd, 2> fds = {
+          {{.fd = worker_.socket(), .events = POLLIN}, {.fd = stopped_fd, .events = POLLIN}}};
+      if (poll(fds.data(), fds.size(), 1000) < 0 && errno != EINTR) {
+        return FailErrno("cannot wait for the worker");
+      }
+      if (fds[1].revents != 0) return WorkerFailure(ECANCELED, "stopped");
+      if (limit.count() > 0 && Clock::now() - start_ >= limit) {
+        return WorkerFailure(
+            ETIME,
+            fmt::format("not done within the limit of {} s: see job-timeout", limit.count()));
+      }
+      if (fds[0].revents != 0) return {};
+    }
+  }
+
+  Result<> Handle(Bytes message) {
+    Cursor in(message);
+    switch (static_cast<MessageType>(in.U8())) {
+      case MessageType::kProgress: {
+        const uint64_t done = in.U64();
+        const uint64_t total = in.U64();
+        const auto& on_progress = assignment_.request.on_progress;
+        if (on_progress) on_progress(total > 0 ? std::min(done, total) : done, total);
+        return {};
+      }
+      case MessageType::kLog: {
+        const size_t level = std::string_view("DIW").find(static_cast<char>(in.U8()));
+        Relay(static_cast<LogLevel>(std::min<size_t>(level, 3)), AsText(in.Rest()));
+        return {};
+      }
+      case MessageType::kDownload: {
+        const Artifact artifact = in.U8() == 0 ? Artifact::kExecutable : Artifact::kDebugInfo;
+        const BuildId build_id(in.Rest());
+        if (!assignment_.order.debuginfod || build_id.empty()) return Send(-1);
+        return Send(DownloadFromDebuginfod(build_id, artifact).get());
+      }
+      case MessageType::kProcessRoot:
+        return Send(OpenOwnersProcessRoot(in.U32(), assignment_.order.confinement.owner.uid).get());
+      default:
+        Relay(LogLevel::kError, AsText(message));
+        return {};
+    }
+  }
+
+  void Relay(LogLevel level, std::string_view text) {
+    while (!text.empty() && lines_ < kMaxRelayedLines) {
+      const std::string_view line = text.substr(0, text.find('\n'));
+      text.remove_prefix(std::min(text.size(), line.size() + 1));
+      if (line.empty()) continue;
+      if (level != LogLevel::kDebug) ++lines_;
+      Log(level, "{}: {}", assignment_.request.files->name, PrintableLine(line));
+    }
+  }
+
+  WorkerProcess& worker_;
+  const Assignment& assignment_;
+  const Clock::time_point start_ = Clock::now();
+  int lines_ = 0;
+};
+
+Result<Answer> ReadAnswer(int reply_fd, const WorkOrder& order) {
+  Answer answer{.bytes = TRY(SealedBytes::Map(reply_fd, kMaxReplyBytes))};
+  answer.reply = TRY(ReadReply(answer.bytes.bytes()));
+  if (!answer.reply.error && answer.reply.unwound.has_value() == order.stored.has_value()) {
+    return Fail("it does not fit the order");
+  }
+  return answer;
+}
+
+}  // namespace
+
+Result<Answer> Supervise(WorkerProcess& worker, const Assignment& assignment) {
+  const UniqueFd reply_file = TRY(CreateSealableFile());
+  Supervisor supervisor(worker, assignment);
+  {
+    const UniqueFd order_file = TRY(CreateSealableFile());
+    TRY(WriteOrder(order_file.get(), assignment.order));
+    TRY(supervisor.SendFiles(order_file.get(), reply_file.get()));
+  }
+  TRY(supervisor.ServeUntilDone());
+  Result<Answer> answer = ReadAnswer(reply_file.get(), assignment.order);
+  if (!answer) return WorkerFailure(EPROTO, "bad reply from the worker: " + answer.error().message);
+  if (answer->reply.error) return Failure(*answer->reply.error);
+  return answer;
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,33 @@
+// The parent's side of one order: hands it over, relays progress and log lines, does for the worker
+// the two things that its sandbox forbids, and ends it when it is stopped or out of time.
+#pragma once
+
+#include <chrono>
+
+#include "fs/job/channel.h"
+#include "fs/job/producer.h"
+#include "fs/job/work_order.h"
+#include "fs/job/worker_process.h"
+
+namespace unwindfs {
+
+struct Assignment {
+  const WorkOrder& order;
+  const JobRequest& request;
+  int output_fd = -1;
+  int scratch_fd = -1;
+  std::chrono::seconds timeout{0};  // 0 for none.
+};
+
+struct Answer {
+  SealedBytes bytes;
+  WorkReply reply;  // It borrows from `bytes`, and has no error.
+};
+
+// Besides the worker's own errors, it gives these values of errno, all as ErrorKind::kSystem:
+//   ECANCELED  the request was stopped       ETIME, ENOMEM  the worker passed a limit
+//   EINTR      somebody killed the worker    EPROTO         it crashed, or answered nonsense
+//   EIO        a mapped file shrank or went away
+Result<Answer> Supervise(WorkerProcess& worker, const Assignment& assignment);
+
+}  // namespace unwindfs

@@ -1,0 +1,47 @@
+// What a worker is told, and what it answers. Both ends are the same executable, so the encoding
+// has no version. The reply comes from a process that has parsed hostile files, and is not trusted.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "convert/symbols/stored_names.h"
+#include "fs/job/artifact.h"
+#include "fs/job/sandbox.h"
+#include "index/unwinding_codec.h"
+
+namespace unwindfs {
+
+// The worker receives descriptors in this order: the order, the reply, the output, the scratch file
+// or none, the recording's main file, its kallsyms or none, and its parts.
+struct WorkOrder {
+  ArtifactSpec spec;
+  Confinement confinement;
+  std::string symfs;
+  std::string buildid_dir;
+  bool debuginfod = false;
+  unsigned threads = 1;
+  uint32_t parts = 0;
+  StoredNames names;
+  std::optional<UnwindingRef> stored;
+};
+
+struct WorkReply {
+  std::optional<Error> error;  // It does not name the recording.
+  uint64_t samples = 0;
+  bool salvaged = false;
+  std::string warning;
+  StoredNames new_names;
+  std::optional<UnwindingRef> unwound;  // Unless the order had stored callchains.
+};
+
+// What is read borrows from `bytes`.
+Result<> WriteOrder(int fd, const WorkOrder& order);
+Result<WorkOrder> ReadOrder(Bytes bytes);
+Result<> WriteReply(int fd, const WorkReply& reply);
+Result<WorkReply> ReadReply(Bytes bytes);
+
+// Cut to a few lines' length, with control characters replaced, so that it is safe on a terminal.
+std::string PrintableLine(std::string_view text);
+
+}  // namespace unwindfs

@@ -1,0 +1,144 @@
+// The worker's side of fs/job/worker_process.h.
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/prctl.h>
+
+#include <chrono>
+#include <csignal>
+#include <mutex>
+#include <new>
+
+#include "convert/base/file_io.h"
+#include "convert/explain/explain.h"
+#include "fs/job/channel.h"
+#include "fs/job/make_artifact.h"
+#include "fs/job/worker_process.h"
+
+namespace unwindfs {
+namespace {
+
+constexpr int kParentSocket = STDIN_FILENO;
+// The worker is not told the real name, so its errors can be stored and shown under any name.
+constexpr std::string_view kPlaceholderName = "<recording>";
+
+// Any thread may call it.
+class ParentLink {
+ public:
+  static void Tell(MessageType type, const ByteWriter& body = {}) {
+    ByteWriter message;
+    message.U8(static_cast<uint8_t>(type));
+    message.Append(body.bytes());
+    if (!WriteAll(kParentSocket, message.bytes())) _exit(EXIT_FAILURE);
+  }
+
+  UniqueFd Ask(MessageType type, const ByteWriter& body) {
+    const std::lock_guard lock(asking_);
+    Tell(type, body);
+    // Going on without the answer would store short callchains for good.
+    Result<UniqueFd> answer = ReceiveDescriptor(kParentSocket);
+    if (!answer) _exit(EXIT_FAILURE);
+    return *std::move(answer);
+  }
+
+ private:
+  std::mutex asking_;
+};
+
+void ResetProcessState() {
+  prctl(PR_SET_NAME, kWorkerName);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  signal(SIGBUS, SIG_DFL);   // The parent reads its meaning from the status, also under ASan.
+  signal(SIGXFSZ, SIG_IGN);  // The write fails instead, and is reported.
+  std::set_new_handler([] { _exit(kWorkerOutOfMemoryStatus); });
+  auto logger =
+      std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  logger->set_pattern(static_cast<char>(MessageType::kLog) + std::string("%L%v"));
+  logger->set_level(spdlog::level::debug);
+  spdlog::set_default_logger(std::move(logger));
+}
+
+BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
+  BinarySearch search{.owner_home = order.confinement.owner.home,
+                      .buildid_dir = order.buildid_dir,
+                      .symfs = order.symfs};
+  if (order.debuginfod) {
+    search.download = [&parent](const BuildId& build_id, Artifact artifact) {
+      ByteWriter body;
+      body.U8(static_cast<uint8_t>(artifact));
+      body.Append(build_id.bytes());
+      return parent.Ask(MessageType::kDownload, body);
+    };
+  }
+  search.open_process_root = [&parent](uint32_t pid) {
+    ByteWriter body;
+    body.U32(pid);
+    return parent.Ask(MessageType::kProcessRoot, body);
+  };
+  return search;
+}
+
+std::function<void(Progress)> ProgressReporter() {
+  return [next = std::chrono::steady_clock::time_point()](Progress progress) mutable {
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next) return;
+    next = now + std::chrono::milliseconds(100);
+    ByteWriter body;
+    body.U64(progress.done_bytes);
+    body.U64(progress.total_bytes);
+    ParentLink::Tell(MessageType::kProgress, body);
+  };
+}
+
+Result<Workbench> ReceiveWorkbench(const WorkOrder& order, ParentLink& parent) {
+  Workbench bench{.search = SearchFor(order, parent), .on_progress = ProgressReporter()};
+  bench.files.name = kPlaceholderName;
+  bench.files.parts.resize(order.parts);
+  for (UniqueFd* fd : {&bench.output, &bench.scratch, &bench.files.main, &bench.files.kallsyms}) {
+    *fd = TRY(ReceiveDescriptor(kParentSocket));
+  }
+  for (UniqueFd& fd : bench.files.parts) fd = TRY(ReceiveDescriptor(kParentSocket));
+  return bench;
+}
+
+WorkReply ReplyFor(const WorkOrder& order, Result<Workpiece>& piece) {
+  if (!piece) {
+    Error error = piece.error();
+    const std::string prefix = fmt::format("{}: ", kPlaceholderName);
+    if (error.message.starts_with(prefix)) error.message.erase(0, prefix.size());
+    return {.error = error};
+  }
+  const Conversion& conversion = piece->conversion;
+  WorkReply reply{.samples = conversion.report.samples,
+                  .salvaged = conversion.report.salvaged,
+                  .warning = MissedBinariesWarning(conversion.report),
+                  .new_names = std::move(piece->new_names)};
+  if (!order.stored) reply.unwound = UnwindingRef::To(conversion.unwinding);
+  return reply;
+}
+
+// Returns only if the parent has gone.
+Result<> ServeOrder() {
+  const UniqueFd order_file = TRY(ReceiveDescriptor(kParentSocket));
+  const UniqueFd reply_file = TRY(ReceiveDescriptor(kParentSocket));
+  const SealedBytes order_bytes = TRY(SealedBytes::Map(order_file.get(), UINT64_MAX));
+  const WorkOrder order = TRY(ReadOrder(order_bytes.bytes()));
+  ParentLink parent;
+  const Workbench bench = TRY(ReceiveWorkbench(order, parent));
+  Result<Workpiece> piece =
+      EnterSandbox(order.confinement).and_then([&] { return MakeArtifact(order, bench); });
+  TRY(WriteReply(reply_file.get(), ReplyFor(order, piece)));
+  ParentLink::Tell(MessageType::kDone);
+  _exit(EXIT_SUCCESS);
+}
+
+}  // namespace
+
+void WorkerMain() {
+  ResetProcessState();
+  if (const Result<> served = ServeOrder(); !served) spdlog::error(served.error().message);
+  _exit(EXIT_FAILURE);
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,82 @@
+#include "fs/job/worker_process.h"
+
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <vector>
+
+namespace unwindfs {
+namespace {
+
+struct SocketPair {
+  UniqueFd parent;
+  UniqueFd worker;
+};
+
+Result<SocketPair> CreateSocketPair() {
+  std::array<int, 2> fds{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds.data()) != 0) {
+    return FailErrno("cannot start a worker");
+  }
+  // A worker that asks without reading the answers must not hold its parent.
+  const timeval timeout{.tv_sec = 30};
+  setsockopt(fds[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+  return SocketPair{UniqueFd(fds[0]), UniqueFd(fds[1])};
+}
+
+// Only what the loader and the sanitizers need: the rest may hold the daemon's secrets.
+std::vector<char*> WorkerEnvironment() {
+  std::vector<char*> kept;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view text = *variable;
+    const std::string_view name = text.substr(0, text.find('='));
+    if (name == "LD_LIBRARY_PATH" || name.ends_with("SAN_OPTIONS")) kept.push_back(*variable);
+  }
+  kept.push_back(nullptr);
+  return kept;
+}
+
+}  // namespace
+
+Result<WorkerProcess> WorkerProcess::Spawn(const std::string& program) {
+  SocketPair sockets = TRY(CreateSocketPair());
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    posix_spawn_file_actions_adddup2(&actions, sockets.worker.get(), fd);
+  }
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  const std::array<char*, 2> arguments = {const_cast<char*>(kWorkerName), nullptr};
+  pid_t pid = 0;
+  const int error = posix_spawn(&pid, program.c_str(), &actions, nullptr, arguments.data(),
+                                WorkerEnvironment().data());
+  posix_spawn_file_actions_destroy(&actions);
+  errno = error;
+  if (error != 0) return FailErrno("cannot start a worker");
+  return WorkerProcess(pid, std::move(sockets.parent));
+}
+
+Result<WorkerProcess> WorkerProcess::Fork() {
+  SocketPair sockets = TRY(CreateSocketPair());
+  const pid_t pid = fork();
+  if (pid < 0) return FailErrno("cannot start a worker");
+  if (pid > 0) return WorkerProcess(pid, std::move(sockets.parent));
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) dup2(sockets.worker.get(), fd);
+  closefrom(STDERR_FILENO + 1);
+  WorkerMain();
+}
+
+int WorkerProcess::Reap() {
+  int status = 0;
+  if (pid_ == 0) return status;
+  kill(pid_, SIGKILL);
+  socket_.Reset();
+  TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
+  pid_ = 0;
+  return status;
+}
+
+}  // namespace unwindfs
