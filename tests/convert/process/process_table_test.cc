@@ -1,0 +1,132 @@
+#include "convert/process/process_table.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <random>
+
+#include "convert/process/data_maps.h"
+#include "tests/support/or_die.h"
+
+namespace unwindfs {
+namespace {
+
+Mmap CodeAt(uint32_t pid, std::string_view path, uint64_t start, uint64_t length) {
+  return {.misc = static_cast<uint16_t>(CpuMode::kUser),
+          .pid = pid,
+          .tid = pid,
+          .start = start,
+          .length = length,
+          .path = path};
+}
+
+Mmap DataAt(uint32_t pid, std::string_view path, uint64_t start, uint64_t length) {
+  Mmap mmap = CodeAt(pid, path, start, length);
+  mmap.misc |= kMiscMmapData;
+  return mmap;
+}
+
+Task ForkOf(uint32_t parent, uint32_t child) {
+  return {.pid = child, .ppid = parent, .tid = child, .ptid = parent, .time_ns = 1};
+}
+
+std::string PathAt(const Snapshot& space, uint64_t address) {
+  const Mapping* mapping = space->Find(RuntimeAddr{address});
+  return mapping != nullptr ? mapping->file->identity.path : "";
+}
+
+BuildId IdOf(std::string_view hex) { return BuildId::FromHex(hex).value(); }
+
+// The model is the file offset of each byte.
+TEST(AddressSpace, CodeAndDataMappingsOverlapAsTheyDoInTheKernel) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 200; ++trial) {
+    ProcessTable table({});
+    DataMaps data;
+    std::array<std::optional<uint64_t>, 64> code_model;
+    std::array<std::optional<uint64_t>, 64> data_model;
+    for (int step = 0; step < 12; ++step) {
+      const uint64_t start = random() % 48;
+      const bool is_code = random() % 2 == 0;
+      Mmap mmap = (is_code ? CodeAt : DataAt)(1, "/file", start, random() % 16);
+      mmap.pgoff = random();
+      OrDie(table.Apply(mmap));
+      OrDie(data.Apply(mmap));
+      for (uint64_t i = 0; i < mmap.length; ++i) {
+        (is_code ? code_model : data_model)[start + i] = mmap.pgoff + i;
+        (is_code ? data_model : code_model)[start + i].reset();
+      }
+    }
+    for (uint64_t address = 0; address < code_model.size(); ++address) {
+      const Mapping* code = table.Code(1)->Find(RuntimeAddr{address});
+      ASSERT_EQ(code ? std::optional(Raw(code->OffsetOf(RuntimeAddr{address}))) : std::nullopt,
+                code_model[address]);
+      const std::optional<Mmap> piece = DataMaps(data).Reveal(1, address);
+      ASSERT_EQ(piece ? std::optional(piece->pgoff + address - piece->start) : std::nullopt,
+                data_model[address]);
+    }
+  }
+}
+
+TEST(ProcessTable, ASnapshotNeverChanges) {
+  ProcessTable table({});
+  OrDie(table.Apply(CodeAt(1, "/old", 0x1000, 0x1000)));
+  const Snapshot before = table.Code(1);
+  OrDie(table.Apply(CodeAt(1, "/new", 0x1000, 0x1000)));
+  EXPECT_EQ(PathAt(before, 0x1000), "/old");
+  EXPECT_EQ(PathAt(table.Code(1), 0x1000), "/new");
+}
+
+TEST(ProcessTable, AChildGoesItsOwnWayAndAReusedPidStartsAfresh) {
+  ProcessTable table({});
+  OrDie(table.Apply(CodeAt(1, "/parent", 0x1000, 0x1000)));
+  table.Apply(ForkOf(1, 2));
+  OrDie(table.Apply(CodeAt(2, "/child", 0x2000, 0x1000)));
+  OrDie(table.Apply(CodeAt(1, "/later", 0x3000, 0x1000)));
+  EXPECT_EQ(PathAt(table.Code(2), 0x1000), "/parent");
+  EXPECT_EQ(PathAt(table.Code(2), 0x3000), "");
+  EXPECT_EQ(PathAt(table.Code(1), 0x2000), "");
+  table.Apply(ForkOf(1, 2));
+  EXPECT_EQ(PathAt(table.Code(2), 0x2000), "");
+}
+
+TEST(ProcessTable, JitCodeStaysWhileItIsWritable) {
+  ProcessTable table({});
+  OrDie(table.Apply(CodeAt(1, "//anon", 0x1000, 0x2000)));
+  OrDie(table.Apply(DataAt(1, "//anon", 0x1000, 0x1000)));
+  OrDie(table.Apply(DataAt(1, "/data", 0x2000, 0x1000)));
+  EXPECT_EQ(PathAt(table.Code(1), 0x1000), "//anon");
+  EXPECT_EQ(PathAt(table.Code(1), 0x2000), "");
+}
+
+TEST(ProcessTable, ABuildIdInAPipeReachesMappingsThatCameBeforeIt) {
+  ProcessTable table({});
+  OrDie(table.Apply(CodeAt(1, "/app", 0x1000, 0x1000)));
+  table.Apply(BuildIdEntry{.id = IdOf("aa"), .path = "/app"});
+  EXPECT_EQ(table.Code(1)->mappings()[0].file->identity.build_id, IdOf("aa"));
+}
+
+TEST(ProcessTable, APathThatIsListedWithTwoBuildIdsGetsNeither) {
+  const std::array<BuildIdEntry, 2> ids = {
+      {{.id = IdOf("aa"), .path = "/app"}, {.id = IdOf("bb"), .path = "/app"}}};
+  ProcessTable table(ids);
+  OrDie(table.Apply(CodeAt(1, "/app", 0x1000, 0x1000)));
+  EXPECT_TRUE(table.Code(1)->mappings()[0].file->identity.build_id.empty());
+}
+
+TEST(DataMaps, AMappingIsRevealedOnceAndEndsWithItsLastThread) {
+  DataMaps data;
+  OrDie(data.Apply(DataAt(1, "/a", 0x1000, 0x1000)));
+  OrDie(data.Apply(DataAt(1, "/b", 0x2000, 0x1000)));
+  OrDie(data.Apply(DataAt(1, "/c", 0x3000, 0x1000)));
+  EXPECT_EQ(data.Reveal(1, 0x1800).value().path, "/a");
+  EXPECT_FALSE(data.Reveal(1, 0x1000));
+  data.Apply(Task{.pid = 1, .ppid = 1, .tid = 2, .time_ns = 1});
+  data.Apply(Task{.type = RecordType::kExit, .pid = 1, .tid = 1});
+  EXPECT_TRUE(data.Reveal(1, 0x2000));
+  data.Apply(Task{.type = RecordType::kExit, .pid = 1, .tid = 2});
+  EXPECT_FALSE(data.Reveal(1, 0x3000));
+}
+
+}  // namespace
+}  // namespace unwindfs
