@@ -1,0 +1,36 @@
+// One line for each distinct stack: "comm;root;...;leaf weight".
+#include <algorithm>
+
+#include "convert/export/formats.h"
+#include "convert/export/named_stacks.h"
+#include "convert/export/output.h"
+
+namespace unwindfs {
+
+Result<> WriteFolded(const Profile& profile, size_t event, int fd) {
+  NamedStacks named = NameStacks(profile, event, FrameKinds::kMerged);
+  // The format has no escapes. stackcollapse-perf.pl makes the same exchange.
+  for (NamedFrame& frame : named.frames)
+    std::replace(frame.name.begin(), frame.name.end(), ';', ':');
+
+  TextOutput out(fd);
+  std::string line;
+  std::vector<size_t> ends;  // Where in the line each frame's semicolon ends.
+  std::span<const uint32_t> previous;
+  for (const NamedStack& stack : named.stacks) {
+    // The rows are sorted, so most of a line is there from the one before.
+    const std::span<const uint32_t> row = named.Row(stack);
+    ends.resize(std::mismatch(row.begin(), row.end(), previous.begin(), previous.end()).first -
+                row.begin());
+    line.resize(ends.empty() ? 0 : ends.back());
+    for (const uint32_t frame : row.subspan(ends.size())) {
+      ends.push_back(line.append(named.frames[frame].name).append(";").size());
+    }
+    out.Put(std::string_view(line).substr(0, line.size() - 1));
+    out.Print(" {}\n", stack.weight);
+    previous = row;
+  }
+  return out.Flush();
+}
+
+}  // namespace unwindfs

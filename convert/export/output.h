@@ -1,0 +1,45 @@
+// Collects many small pieces of text into few large writes.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <iterator>
+#include <string>
+#include <string_view>
+
+#include "convert/base/file_io.h"
+#include "convert/base/result.h"
+
+namespace unwindfs {
+
+// It remembers its first failure, so a writer checks once, with Flush.
+class TextOutput {
+ public:
+  explicit TextOutput(int fd) : fd_(fd) {}
+
+  void Put(std::string_view text) {
+    buffer_ += text;
+    if (buffer_.size() >= kFlushBytes) (void)Flush();
+  }
+  template <typename... Args>
+  void Print(fmt::format_string<Args...> format, Args&&... args) {
+    fmt::format_to(std::back_inserter(buffer_), format, std::forward<Args>(args)...);
+    if (buffer_.size() >= kFlushBytes) (void)Flush();
+  }
+
+  [[nodiscard]] Result<> Flush() {
+    if (status_) status_ = WriteAll(fd_, AsBytes(buffer_));
+    buffer_.clear();
+    return status_;
+  }
+  const Result<>& status() const { return status_; }
+
+ private:
+  static constexpr size_t kFlushBytes = 256 << 10;
+
+  int fd_;
+  std::string buffer_;
+  Result<> status_;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,124 @@
+#include "convert/export/profile_names.h"
+
+#include <optional>
+
+#include "convert/symbols/symbolizer.h"
+
+namespace unwindfs {
+namespace {
+
+using UsesByPath = std::multimap<std::string_view, const BinaryUse*>;
+
+// perf reads no generation from /proc, so a missing one is no difference.
+bool IsSameInode(const FileIdentity& a, const FileIdentity& b) {
+  return a.inode == b.inode && a.major == b.major && a.minor == b.minor &&
+         (a.generation == b.generation || a.generation == 0 || b.generation == 0);
+}
+
+// A view's identities have build ids that the recording's lack, so they are not simply equal.
+BinaryToName RecordedBinary(const Module& module, const Origins& origins, const UsesByPath& uses) {
+  const FileIdentity& file = origins.File(module.identity);
+  const BuildId& view_id = module.identity.build_id;
+  const uint32_t pid = origins.Pid(module.pid);
+  const auto [first, past] = uses.equal_range(file.path);
+  for (auto entry = first; entry != past; ++entry) {
+    const BinaryUse& use = *entry->second;
+    const bool is_same = file.inode != 0 && use.identity.inode != 0
+                             ? IsSameInode(file, use.identity)
+                             : view_id.Matches(use.verdict.build_id) || file == use.identity ||
+                                   (view_id.empty() && IsSameInode(file, use.identity));
+    if (is_same) return {use.identity, use.verdict, pid};
+  }
+  return {file, {.status = BinaryStatus::kMissing, .build_id = view_id}, pid};
+}
+
+std::optional<NameRequest> RequestFor(const Module& module, const Origins& origins,
+                                      const UsesByPath& uses) {
+  switch (module.kind) {
+    case FileKind::kFile:
+    case FileKind::kVdso:
+      return NameRequest{RecordedBinary(module, origins, uses)};
+    case FileKind::kAnonymous:
+      return NameRequest{JitToName{origins.Pid(module.pid), origins.Pid(module.mapper_pid)}};
+    case FileKind::kKernel:
+      return NameRequest{KernelToName{}};
+    case FileKind::kKernelModule: {
+      const uint64_t start = Raw(origins.Address(RuntimeAddr{module.start})) - module.start_offset;
+      return NameRequest{
+          KernelModuleToName{origins.File(module.identity).path, module.identity.build_id, start}};
+    }
+    case FileKind::kKernelSymbol:
+    case FileKind::kSpecial:
+      break;
+  }
+  return std::nullopt;
+}
+
+RecordedKernel OriginalKernel(RecordedKernel kernel, const Origins& origins) {
+  if (kernel.reference_address == 0) return kernel;
+  // Its last byte is in the mapping for certain, and the reference symbol may lie before that.
+  const uint64_t last = kernel.end_address - 1;
+  const uint64_t shift = Raw(origins.Address(RuntimeAddr{last})) - last;
+  kernel.reference_address += shift;
+  kernel.end_address += shift;
+  return kernel;
+}
+
+}  // namespace
+
+void NameLocations(const ExportInput& input, StoredNames& stored, Profile& profile) {
+  const Origins& origins = input.conversion->origins;
+  const std::vector<Module>& modules = profile.table.modules;
+  UsesByPath uses;
+  for (const BinaryUse& use : input.conversion->unwinding.binaries) {
+    uses.emplace(use.identity.path, &use);
+  }
+
+  std::vector<NameRequest> requests;
+  std::vector<std::optional<size_t>> request_of(modules.size());
+  for (size_t index = 0; index < modules.size(); ++index) {
+    if (std::optional<NameRequest> request = RequestFor(modules[index], origins, uses)) {
+      request_of[index] = requests.size();
+      requests.push_back(std::move(*request));
+    }
+  }
+  const auto address_of = [&](const Location& location) {
+    const bool is_jit = modules[location.module].kind == FileKind::kAnonymous;
+    return is_jit ? Raw(origins.Address(RuntimeAddr{location.offset})) : location.offset;
+  };
+  for (const Location& location : profile.table.locations) {
+    if (const auto request = request_of[location.module]) {
+      requests[*request].addresses.push_back(address_of(location));
+    }
+  }
+
+  const NameSources sources{.search = input.search,
+                            .facts = input.conversion->facts,
+                            .kernel = OriginalKernel(profile.kernel, origins),
+                            .kallsyms = {input.kallsyms_fd, input.kallsyms_is_recorded},
+                            .threads = input.threads};
+  profile.names = Symbolize(requests, sources, stored);
+
+  std::vector<ModuleNames*> names_of(modules.size());
+  for (size_t index = 0; index < modules.size(); ++index) {
+    if (const auto request = request_of[index]) {
+      names_of[index] = &profile.names[NamesKey(requests[*request])];
+    } else if (modules[index].kind == FileKind::kKernelSymbol) {
+      names_of[index] = &profile.names[fmt::format("ksymbol {}", index)];
+    }
+  }
+  for (Location& location : profile.table.locations) {
+    const Module& module = modules[location.module];
+    ModuleNames* names = names_of[location.module];
+    if (names == nullptr) continue;
+    const uint64_t address = address_of(location);
+    // The view itself names these.
+    if (module.kind == FileKind::kKernelSymbol) {
+      names->Add(address, {.symbol = {module.identity.path, 0, module.end - module.start}});
+    }
+    location.names = names->Find(address);
+    if (location.names) location.offset_in_symbol = address - location.names->symbol.start;
+  }
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,12 @@
+// Gives a profile's locations their names. This is the one place where the exports go back from a
+// view's pids, addresses and paths to those that were recorded.
+#pragma once
+
+#include "convert/export/export.h"
+#include "convert/export/profile.h"
+
+namespace unwindfs {
+
+void NameLocations(const ExportInput& input, StoredNames& stored, Profile& profile);
+
+}  // namespace unwindfs

@@ -1,0 +1,28 @@
+// Makes an ELF file that stands in for a binary: it has the binary's build id and some of its
+// symbols, and not a byte of its code or data.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "convert/base/build_id.h"
+#include "convert/base/bytes.h"
+
+namespace unwindfs {
+
+struct StandInSymbol {
+  uint64_t offset = 0;   // In the real file.
+  uint64_t address = 0;  // As the real file states it.
+  uint64_t size = 0;
+  std::string name;
+};
+
+enum class StandInKind { kUser, kKernel, kKernelModule };
+
+// `symbols` ascend by offset. `arch` is as uname gives it.
+Blob MakeStandInElf(StandInKind kind, std::string_view arch, const BuildId& build_id,
+                    const std::vector<StandInSymbol>& symbols);
+
+}  // namespace unwindfs

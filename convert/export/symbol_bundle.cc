@@ -1,0 +1,223 @@
+// A directory for `perf --buildid-dir`, with only the symbols that were hit.
+//
+//   .build-id/ab/cdef...            -> ../../NAME/abcdef...
+//   NAME/abcdef.../elf              stands in for a binary or a kernel module
+//   [kernel.kallsyms]/ID/{elf,kallsyms}
+//   perf-PID.map                    perf reads these only from /tmp
+//   kallsyms, symfs/PATH            for a kernel or a binary that has no build id
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "convert/export/formats.h"
+#include "convert/export/frame_labels.h"
+#include "convert/export/stand_in_elf.h"
+#include "convert/export/text.h"
+#include "convert/symbols/kallsyms.h"
+
+namespace unwindfs {
+namespace {
+
+using SymbolsByOffset = std::map<uint64_t, StandInSymbol>;
+
+// One file of the bundle. A binary may be several modules, under different paths.
+struct BundledBinary {
+  const Module* module = nullptr;
+  SymbolsByOffset symbols;
+};
+
+std::vector<StandInSymbol> InOrder(const SymbolsByOffset& symbols) {
+  std::vector<StandInSymbol> ordered;
+  ordered.reserve(symbols.size());
+  for (const auto& entry : symbols) ordered.push_back(entry.second);
+  return ordered;
+}
+
+// A directory name that cannot be mistaken for another entry of the bundle, on any filesystem.
+std::string DirectoryName(std::string_view path) {
+  std::string name(BaseName(path).substr(0, 100));
+  const auto is_odd = [](char c) {
+    return std::isalnum(static_cast<uint8_t>(c)) == 0 &&
+           std::string_view("._+-~[]").find(c) == std::string_view::npos;
+  };
+  std::replace_if(name.begin(), name.end(), is_odd, '_');
+  const bool is_taken = name.empty() || name.starts_with('.') || name.ends_with(".map") ||
+                        name == "symfs" || name == "kallsyms";
+  return is_taken ? "_" + name : name;
+}
+
+// The path below symfs/, or "" for one that is not a plain way down from there.
+std::string SymfsPath(std::string_view path) {
+  const std::string rooted = (path.starts_with('/') ? "" : "/") + std::string(path);
+  const std::string closed = rooted + "/";
+  for (const std::string_view odd : {"//", "/./", "/../", "/.debug/"}) {
+    if (closed.find(odd) != std::string::npos) return "";
+  }
+  for (size_t at = 0; at < rooted.size(); at = closed.find('/', at + 1)) {
+    if (closed.find('/', at + 1) - at > 255) return "";
+  }
+  return rooted.size() < 2048 && EscapedText(rooted) == rooted ? "symfs" + rooted : "";
+}
+
+class BundleWriter {
+ public:
+  BundleWriter(const Profile& profile, TreeSink& tree) : profile_(profile), tree_(tree) {}
+
+  Result<> Write() {
+    for (const Location& location : profile_.table.locations) {
+      if (location.names != nullptr) Collect(location);
+    }
+    TRY(WriteKernel());
+    for (const auto& [id, binary] : by_build_id_) {
+      const bool is_module = binary.module->kind == FileKind::kKernelModule;
+      const std::string directory = TRY(Link(DirectoryName(binary.module->identity.path), id));
+      TRY(PutElf(directory + (binary.module->kind == FileKind::kVdso ? "/vdso" : "/elf"),
+                 is_module ? StandInKind::kKernelModule : StandInKind::kUser, id,
+                 InOrder(binary.symbols)));
+    }
+    TRY(WriteSymfs());
+    for (const auto& [pid, hits] : jit_hits_) {
+      TRY(Put(fmt::format("perf-{}.map", pid), AsBytes(JitMapText(hits))));
+    }
+    return {};
+  }
+
+ private:
+  void Collect(const Location& location) {
+    const Module& module = profile_.table.modules[location.module];
+    const Symbol& symbol = location.names->symbol;
+    const uint64_t start = location.offset - location.offset_in_symbol;
+    const auto add = [&](SymbolsByOffset& symbols, uint64_t address) {
+      const auto [entry, is_new] = symbols.try_emplace(start);
+      if (!is_new) return;
+      entry->second = {start, address, symbol.size,
+                       EscapedText(AllowedName(symbol.name, module, profile_.policy))};
+    };
+    if (module.kind == FileKind::kKernelSymbol) return;
+    if (module.kind == FileKind::kAnonymous) {
+      jit_hits_[module.mapper_pid].emplace(location.offset, &location);
+      return;
+    }
+    if (module.kind == FileKind::kKernel) return add(kernel_, module.AddressOf(start));
+    if (module.kind == FileKind::kKernelModule) {
+      add(kernel_modules_[location.module], module.AddressOf(start));
+    }
+    BundledBinary* binary = nullptr;
+    if (module.identity.build_id.bytes().size() > 1) {
+      binary = &by_build_id_[module.identity.build_id];
+    } else if (module.kind == FileKind::kFile) {
+      binary = &by_path_[SymfsPath(module.identity.path)];
+    }
+    if (binary == nullptr) return;
+    if (binary->module == nullptr) binary->module = &module;
+    add(binary->symbols, start + symbol.elf_bias);
+  }
+
+  // A function may have been partly replaced by a later one, or in an anonymous view lie in several
+  // mappings that have moved apart. So that no two lines overlap, each ends at its last hit.
+  std::string JitMapText(const std::map<uint64_t, const Location*>& hits) const {
+    const auto start_of = [](const Location& hit) { return hit.offset - hit.offset_in_symbol; };
+    std::string text;
+    uint64_t free_from = 0;
+    for (auto hit = hits.begin(); hit != hits.end(); ++hit) {
+      const Location& last = *hit->second;
+      const auto next = std::next(hit);
+      if (next != hits.end() && next->second->names->symbol == last.names->symbol &&
+          start_of(*next->second) == start_of(last)) {
+        continue;
+      }
+      const Module& module = profile_.table.modules[last.module];
+      const uint64_t start = std::max(start_of(last), free_from);
+      free_from = last.offset + 1;
+      // perf skips a line whose name is shorter than this.
+      text +=
+          fmt::format("{:x} {:x} {:<3}\n", start, free_from - start,
+                      EscapedText(AllowedName(last.names->symbol.name, module, profile_.policy)));
+    }
+    return text;
+  }
+
+  std::string KallsymsText() const {
+    std::string text;
+    const auto put = [&text](const SymbolsByOffset& symbols, const std::string& suffix) {
+      for (const auto& [offset, symbol] : symbols) {
+        text += fmt::format("{:016x} T {}{}\n", symbol.address, symbol.name, suffix);
+        if (symbols.contains(offset + symbol.size)) continue;
+        text +=
+            fmt::format("{:016x} t {}{}\n", symbol.address + symbol.size, kUnsampledSymbol, suffix);
+      }
+    };
+    text += fmt::format("{:016x} T {}\n", profile_.kernel.reference_address,
+                        EscapedText(profile_.kernel.reference));
+    put(kernel_, "");
+    for (const auto& [module, symbols] : kernel_modules_) {
+      put(symbols, "\t[" +
+                       EscapedText(KernelModuleName(profile_.table.modules[module].identity.path)) +
+                       "]");
+    }
+    return text;
+  }
+
+  Result<> WriteKernel() {
+    if (kernel_.empty() && kernel_modules_.empty()) return {};
+    const RecordedKernel& kernel = profile_.kernel;
+    if (kernel.build_id.bytes().size() <= 1) return Put("kallsyms", AsBytes(KallsymsText()));
+    const std::string directory = TRY(Link("[kernel.kallsyms]", kernel.build_id));
+    TRY(Put(directory + "/kallsyms", AsBytes(KallsymsText())));
+    // On the kernel that was recorded, perf prefers /proc/kallsyms to that copy, even when it shows
+    // the reader only zeros. But it prefers a vmlinux to both.
+    std::vector<StandInSymbol> symbols = InOrder(kernel_);
+    symbols.insert(symbols.begin(), {0, kernel.reference_address, kernel_.contains(0) ? 0U : 1U,
+                                     EscapedText(kernel.reference)});
+    return PutElf(directory + "/elf", StandInKind::kKernel, kernel.build_id, symbols);
+  }
+
+  Result<> WriteSymfs() {
+    by_path_.erase("");
+    bool has_any = false;
+    for (const auto& [path, binary] : by_path_) {
+      // One recording can have a path as a file, and later as a directory.
+      const auto below = by_path_.lower_bound(path + "/");
+      if (below != by_path_.end() && below->first.starts_with(path + "/")) continue;
+      TRY(PutElf(path, StandInKind::kUser, {}, InOrder(binary.symbols)));
+      has_any = true;
+    }
+    // With --symfs, perf looks for its build-id cache there.
+    if (!has_any || !has_links_) return {};
+    return tree_.AddSymlink("symfs/.debug/.build-id", "../../.build-id");
+  }
+
+  Result<std::string> Link(const std::string& name, const BuildId& id) {
+    const std::string directory = name + "/" + id.Hex();
+    TRY(tree_.AddSymlink(".build-id/" + id.Hex().insert(2, "/"), "../../" + directory));
+    has_links_ = true;
+    return directory;
+  }
+
+  Result<> PutElf(const std::string& path, StandInKind kind, const BuildId& id,
+                  const std::vector<StandInSymbol>& symbols) {
+    return Put(path, MakeStandInElf(kind, profile_.metadata.Text(Feature::kArch), id, symbols));
+  }
+
+  Result<> Put(const std::string& path, Bytes contents) {
+    TRY(tree_.BeginFile(path));
+    return tree_.Append(contents);
+  }
+
+  const Profile& profile_;
+  TreeSink& tree_;
+  SymbolsByOffset kernel_;
+  std::map<uint32_t, SymbolsByOffset> kernel_modules_;
+  std::map<BuildId, BundledBinary> by_build_id_;
+  std::map<std::string, BundledBinary> by_path_;
+  std::map<uint32_t, std::map<uint64_t, const Location*>> jit_hits_;  // By pid, then by address.
+  bool has_links_ = false;
+};
+
+}  // namespace
+
+Result<> WriteSymbolBundle(const Profile& profile, TreeSink& tree) {
+  return BundleWriter(profile, tree).Write();
+}
+
+}  // namespace unwindfs

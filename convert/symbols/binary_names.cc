@@ -1,0 +1,135 @@
+#include "convert/symbols/binary_names.h"
+
+#include <lzma.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "convert/binary/regular_file.h"
+#include "convert/symbols/plt_table.h"
+#include "convert/symbols/source_lookup.h"
+#include "convert/symbols/symbol_table.h"
+
+namespace unwindfs {
+namespace {
+
+constexpr size_t kMaxMiniDebugInfoBytes = 256 << 20;
+
+bool HasSymbolTable(const ElfFile& file) { return file.FindSection(".symtab") != nullptr; }
+
+bool HasDwarf(const ElfFile& file) {
+  return file.FindSection(".debug_info") != nullptr || file.FindSection(".zdebug_info") != nullptr;
+}
+
+// An xz-compressed ELF file with the symbols that .dynsym lacks, as Fedora and Android ship.
+std::unique_ptr<ElfFile> OpenMiniDebugInfo(const ElfFile& binary) {
+  const Bytes packed = binary.SectionBytes(".gnu_debugdata");
+  if (packed.empty()) return nullptr;
+  for (size_t size = packed.size() * 8; size <= kMaxMiniDebugInfoBytes; size *= 2) {
+    Blob image(size);
+    uint64_t memory_limit = kMaxMiniDebugInfoBytes;
+    size_t consumed = 0;
+    size_t produced = 0;
+    const lzma_ret status =
+        lzma_stream_buffer_decode(&memory_limit, 0, nullptr, packed.data(), &consumed,
+                                  packed.size(), image.data(), &produced, image.size());
+    if (status == LZMA_BUF_ERROR) continue;
+    if (status != LZMA_OK) break;
+    image.resize(produced);
+    return ElfFile::FromImage(std::move(image), binary.path());
+  }
+  return nullptr;
+}
+
+std::unique_ptr<ElfFile> FindSharedFile(const BuildId& id, std::string_view named,
+                                        const ElfFile& debug_file, const BinarySearch& search) {
+  if (id.empty()) return nullptr;
+  const auto accept = [&](const UniqueFd& fd, const std::string& path) {
+    std::unique_ptr<ElfFile> file = fd ? ElfFile::FromFd(fd.get(), path) : nullptr;
+    if (file && !file->build_id().Matches(id)) file.reset();
+    return file;
+  };
+  const std::string by_id = "/usr/lib/debug/.build-id/" + id.Hex().insert(2, "/") + ".debug";
+  std::vector<std::string> paths = {by_id};
+  if (named.starts_with('/')) {
+    paths.emplace_back(named);
+  } else {
+    // It is relative to the debug file itself, not to the link by which that was found.
+    const std::unique_ptr<char, decltype(&std::free)> real(
+        realpath(debug_file.path().c_str(), nullptr), &std::free);
+    const std::string own = real ? real.get() : debug_file.path();
+    paths.push_back(own.substr(0, own.rfind('/') + 1).append(named));
+  }
+  if (!search.symfs.empty()) {
+    paths.push_back(search.symfs + by_id);
+    paths.push_back(search.symfs + "/" + std::string(named));
+  }
+  for (const std::string& path : paths) {
+    if (auto file = accept(OpenRegularFile(path), path)) return file;
+  }
+  return search.download ? accept(search.download(id, Artifact::kDebugInfo), by_id) : nullptr;
+}
+
+}  // namespace
+
+void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
+                const BinaryLocator& locator, const BinarySearch& search, ModuleNames& names) {
+  const std::unique_ptr<ElfFile> elf =
+      locator.LocateAgain(binary.identity, binary.verdict, binary.pid).elf;
+  if (!elf) return;
+
+  std::unique_ptr<ElfFile> debug;
+  if (!HasDwarf(*elf)) debug = locator.FindDebugFile(binary.identity, *elf, HasDwarf, binary.pid);
+  std::unique_ptr<ElfFile> extra;
+  if (!HasSymbolTable(*elf) && !(debug && HasSymbolTable(*debug))) {
+    extra = locator.FindDebugFile(binary.identity, *elf, HasSymbolTable, binary.pid);
+    if (!extra) extra = OpenMiniDebugInfo(*elf);
+  }
+  SymbolTable symbols;
+  for (const ElfFile* file : {debug.get(), extra.get(), elf.get()}) {
+    if (file != nullptr) symbols.AddFile(*file);
+  }
+  symbols.Finish();
+  PltTable plt(*elf, symbols);
+
+  std::vector<std::pair<ElfAddr, uint64_t>> places;
+  for (const uint64_t offset : offsets) {
+    if (const auto address = elf->AddressOf(FileOffset{offset})) {
+      places.emplace_back(*address, offset);
+    }
+  }
+  std::sort(places.begin(), places.end());
+  std::vector<ElfAddr> addresses;
+  addresses.reserve(places.size());
+  for (const auto& place : places) addresses.push_back(place.first);
+
+  // A symbol table's name is the one that perf shows, so DWARF's is only the fallback.
+  const auto add = [&](size_t index, AddressNames found) {
+    const auto [address, offset] = places[index];
+    const std::optional<PltStub> stub = plt.Find(address);
+    if (stub) {
+      found.symbol = {stub->name, stub->start, stub->size};
+    } else if (const SymbolTable::Entry* entry = symbols.Find(address)) {
+      found.symbol = {entry->name, entry->start,
+                      entry->size != 0 ? entry->size : entry->limit - entry->start};
+    }
+    if (found.symbol.name.empty()) return;
+    found.symbol.elf_bias = Raw(address) - offset;
+    found.symbol.start -= found.symbol.elf_bias;
+    names.Add(offset, std::move(found));
+  };
+
+  const ElfFile& sources = debug ? *debug : *elf;
+  if (HasDwarf(sources)) {
+    const auto find_shared = [&](const BuildId& id, std::string_view path) {
+      return FindSharedFile(id, path, sources, search);
+    };
+    LookUpSources(sources, addresses, find_shared, add);
+  }
+  for (size_t index = 0; index < places.size(); ++index) {
+    if (names.Find(places[index].second) == nullptr) add(index, {});
+  }
+}
+
+}  // namespace unwindfs

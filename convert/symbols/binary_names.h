@@ -1,0 +1,22 @@
+// Names addresses in an executable or library, from all that it and its debug files have to offer.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "convert/binary/locator.h"
+#include "convert/symbols/module_names.h"
+
+namespace unwindfs {
+
+struct BinaryToName {
+  FileIdentity identity;  // As recorded, whatever the view calls it.
+  BinaryVerdict verdict;
+  uint32_t pid = 0;  // A process that mapped it.
+};
+
+// `offsets` are file offsets. `search` is the one that the locator was made with.
+void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
+                const BinaryLocator& locator, const BinarySearch& search, ModuleNames& names);
+
+}  // namespace unwindfs

@@ -1,0 +1,133 @@
+#include "convert/symbols/kernel_names.h"
+
+#include <elf.h>
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "convert/base/cursor.h"
+#include "convert/base/file_io.h"
+#include "convert/binary/host.h"
+#include "convert/binary/regular_file.h"
+
+namespace unwindfs {
+namespace {
+
+constexpr size_t kMaxKallsymsBytes = 256 << 20;
+constexpr size_t kMaxNotesBytes = 1 << 20;
+
+BuildId BuildIdInNotes(const std::string& path) {
+  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const std::string notes = fd ? ReadToEnd(fd.get(), kMaxNotesBytes).value_or("") : "";
+  for (Cursor in(AsBytes(notes)); in.ok() && in.left() > 0;) {
+    const uint32_t name_size = in.U32();
+    const uint32_t size = in.U32();
+    const uint32_t type = in.U32();
+    const std::string_view name = in.FixedString(AlignUp(name_size, 4));
+    const Bytes contents = in.Take(AlignUp(size, 4));
+    if (in.ok() && type == NT_GNU_BUILD_ID && name == "GNU") return BuildId(contents.first(size));
+  }
+  return {};
+}
+
+// For a recording without the kernel's build id. The kernel's extent has to agree as well.
+bool MayBeThisMachine(const RecordingFacts& facts) {
+  const Host host = Host::Current();
+  return (facts.os_release.empty() || facts.os_release == host.os_release) &&
+         (facts.hostname.empty() || facts.hostname == host.hostname);
+}
+
+}  // namespace
+
+std::string KernelModuleName(std::string_view path) {
+  if (path.starts_with('[') && path.ends_with(']')) path = path.substr(1, path.size() - 2);
+  path.remove_prefix(path.rfind('/') + 1);
+  std::string name(path.substr(0, path.find(".ko")));
+  std::replace(name.begin(), name.end(), '-', '_');
+  return name;
+}
+
+BuildId RunningKernelBuildId() { return BuildIdInNotes("/sys/kernel/notes"); }
+
+KernelNames::KernelNames(RecordedKernel kernel, KallsymsFile file, const BinarySearch& search,
+                         const RecordingFacts& facts)
+    : kernel_(std::move(kernel)) {
+  // kptr_restrict hid the kernel's address from perf, so the offsets mean nothing.
+  if (kernel_.reference_address == 0) return;
+  if (file.is_recorded) {
+    if (TryKallsyms(file.fd, /*is_vouched_for=*/true)) return;
+  } else if (kernel_.build_id.empty() ? MayBeThisMachine(facts)
+                                      : kernel_.build_id.Matches(RunningKernelBuildId())) {
+    is_running_ = TryKallsyms(file.fd);
+    if (is_running_) return;
+  }
+  if (kernel_.build_id.empty()) return;
+
+  // `perf record` keeps a copy for each kernel that it has run on.
+  const std::string copy = "/[kernel.kallsyms]/" + kernel_.build_id.Hex() + "/kallsyms";
+  const auto try_cache = [&](const std::string& root, const char* directory) {
+    return !root.empty() && TryKallsyms(OpenRegularFile(root + directory + copy).get());
+  };
+  if (try_cache(search.buildid_dir, "") || try_cache(search.owner_home, "/.debug")) return;
+  try_cache(search.symfs, "/.debug");
+}
+
+bool KernelNames::TryKallsyms(int fd, bool is_vouched_for) {
+  if (fd < 0) return false;
+  // By position, since the descriptor may be shared with other processes.
+  std::string text;
+  Blob block(1 << 20);
+  while (text.size() < kMaxKallsymsBytes) {
+    const Result<size_t> size = ReadFullAt(fd, block, text.size());
+    if (!size) return false;
+    text.append(AsText(Bytes(block).first(*size)));
+    if (*size < block.size()) break;
+  }
+  Kallsyms kallsyms(std::move(text));
+  const std::optional<uint64_t> reference = kallsyms.AddressOf(kernel_.reference);
+  if (!reference || (kernel_.build_id.empty() && *reference != kernel_.reference_address))
+    return false;
+  // Without KASLR every kernel starts at one address, but hardly two builds end at one.
+  if (kernel_.build_id.empty() && !is_vouched_for &&
+      kallsyms.AddressOf("_etext") != kernel_.end_address &&
+      kallsyms.AddressOf("_edata") != kernel_.end_address) {
+    return false;
+  }
+  reference_address_ = *reference;
+  kallsyms_ = std::move(kallsyms);
+  return true;
+}
+
+void KernelNames::Name(uint64_t base, std::string_view module, std::span<const uint64_t> offsets,
+                       ModuleNames& names) const {
+  if (!kallsyms_) return;
+  for (const uint64_t offset : offsets) {
+    std::optional<Symbol> symbol = kallsyms_->Find(base + offset, module);
+    if (!symbol || symbol->start < base) continue;
+    symbol->start -= base;
+    names.Add(offset, {.symbol = *symbol});
+  }
+}
+
+// KASLR moves the kernel as a whole, so an offset is good in any boot.
+void KernelNames::NameKernel(std::span<const uint64_t> offsets, ModuleNames& names) const {
+  Name(reference_address_, "", offsets, names);
+}
+
+void KernelNames::NameModule(const KernelModuleToName& module, std::span<const uint64_t> offsets,
+                             ModuleNames& names) const {
+  const std::string name = KernelModuleName(module.path);
+  const std::optional<uint64_t> base = kallsyms_ ? kallsyms_->ModuleBase(name) : std::nullopt;
+  if (!base || name.empty()) return;
+  // The kernel's build id says nothing of a module, which may have been rebuilt and loaded again.
+  // It needs an id of its own, or to be where it was.
+  const BuildId loaded =
+      is_running_ ? BuildIdInNotes("/sys/module/" + name + "/notes/.note.gnu.build-id") : BuildId();
+  const bool is_same =
+      !loaded.empty() && !module.build_id.empty()
+          ? loaded.Matches(module.build_id)
+          : reference_address_ == kernel_.reference_address && *base == module.start;
+  if (is_same) Name(*base, name, offsets, names);
+}
+
+}  // namespace unwindfs

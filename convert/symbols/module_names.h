@@ -1,0 +1,79 @@
+// The names of the addresses that were hit in one module: a binary, the kernel, a kernel module
+// or a process's JIT code. An address here does not depend on where the module was loaded, or on
+// the view: it is a file offset, an offset from the kernel's reference symbol or from a kernel
+// module's start, or for JIT code the address in the process that ran.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "convert/base/bytes.h"
+
+namespace unwindfs {
+
+struct Symbol {
+  std::string_view name;  // As in the symbol table: not demangled.
+  uint64_t start = 0;
+  uint64_t size = 0;
+  uint64_t elf_bias = 0;  // Add to `start` to get the address that the ELF file states.
+
+  bool operator==(const Symbol&) const = default;
+};
+
+struct SourceLine {
+  std::string_view file;  // Empty when unknown.
+  uint32_t line = 0;
+
+  bool operator==(const SourceLine&) const = default;
+};
+
+struct InlinedFrame {
+  std::string_view function;
+  SourceLine source;
+
+  bool operator==(const InlinedFrame&) const = default;
+};
+
+struct AddressNames {
+  Symbol symbol;
+  SourceLine source;  // In the symbol's own code: the call, if something is inlined.
+  std::vector<InlinedFrame> inlined;  // Innermost first.
+
+  bool operator==(const AddressNames&) const = default;
+};
+
+// Holds only addresses that have a name, so the others are looked up again when they are next
+// needed: their binary or its debug file may be there by then.
+class ModuleNames {
+ public:
+  ModuleNames() = default;
+  ModuleNames(ModuleNames&&) = default;
+  ModuleNames& operator=(ModuleNames&&) = default;
+
+  // Add copies the strings, and leaves an address that has names as it is. The result of Find lasts
+  // as long as this object.
+  void Add(uint64_t address, AddressNames names);
+  const AddressNames* Find(uint64_t address) const;
+  size_t size() const { return addresses_.size(); }
+
+  // Decode gives nothing for damaged bytes, or for a version that this release does not know.
+  Blob Encode() const;
+  static std::optional<ModuleNames> Decode(Bytes bytes);
+
+ private:
+  struct TextHash {
+    using is_transparent = void;
+    size_t operator()(std::string_view text) const { return std::hash<std::string_view>()(text); }
+  };
+  std::string_view Keep(std::string_view text);
+
+  std::unordered_set<std::string, TextHash, std::equal_to<>> strings_;
+  std::map<uint64_t, AddressNames> addresses_;
+};
+
+}  // namespace unwindfs

@@ -1,0 +1,48 @@
+// Names the stubs through which a binary calls into other libraries. They have no symbols, and each
+// linker lays them out differently, so each stub is decoded: it jumps through a slot of the GOT,
+// and that slot's relocation names the function.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "convert/base/address.h"
+#include "convert/binary/elf_file.h"
+#include "convert/symbols/symbol_table.h"
+
+namespace unwindfs {
+
+struct PltStub {
+  std::string name;  // Such as "memcpy@plt".
+  uint64_t start = 0;
+  uint64_t size = 0;
+};
+
+class PltTable {
+ public:
+  // Knows x86-64, i386 and aarch64. Both arguments must outlive the table.
+  PltTable(const ElfFile& binary, const SymbolTable& symbols);
+
+  std::optional<PltStub> Find(ElfAddr address);
+
+ private:
+  struct Section {
+    uint64_t start = 0;
+    uint64_t size = 0;
+    uint64_t stub_size = 0;
+  };
+  std::optional<uint64_t> SlotOf(uint64_t stub, uint64_t size) const;
+  void ReadRelocations(Elf_Scn* section);
+
+  const ElfFile& binary_;
+  const SymbolTable& symbols_;
+  std::vector<Section> sections_;
+  uint64_t got_ = 0;
+  bool has_read_relocations_ = false;
+  std::map<uint64_t, std::string_view> slots_;
+};
+
+}  // namespace unwindfs

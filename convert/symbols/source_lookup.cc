@@ -1,0 +1,222 @@
+#include "convert/symbols/source_lookup.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <elfutils/libdwelf.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace unwindfs {
+namespace {
+
+constexpr int kMaxScopeDepth = 512;
+
+using DwarfHandle = std::unique_ptr<Dwarf, decltype(&dwarf_end)>;
+
+DwarfHandle OpenDwarf(const ElfFile& file) {
+  return {dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr), &dwarf_end};
+}
+
+std::string_view TextAttribute(Dwarf_Die* die, unsigned name) {
+  Dwarf_Attribute attribute;
+  const char* text = dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+  return text != nullptr ? text : "";
+}
+
+std::optional<uint64_t> NumberAttribute(Dwarf_Die* die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word value = 0;
+  if (dwarf_formudata(dwarf_attr(die, name, &attribute), &value) != 0) return std::nullopt;
+  return value;
+}
+
+std::string_view FunctionName(Dwarf_Die* die) {
+  for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
+    const std::string_view name = TextAttribute(die, attribute);
+    if (!name.empty()) return name;
+  }
+  return {};
+}
+
+// Calls visit(index, start, end) for each address that is in one of the entry's ranges.
+template <typename Visit>
+void ForEachCovered(Dwarf_Die* die, std::span<const ElfAddr> addresses, Visit visit) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
+    // Linkers leave the ranges of discarded functions at 0 or 1, where they overlap real code.
+    if (start <= 1) continue;
+    auto at = std::lower_bound(addresses.begin(), addresses.end(), ElfAddr{start});
+    for (; at != addresses.end() && Raw(*at) < end; ++at) visit(at - addresses.begin(), start, end);
+  }
+}
+
+// libdw opens a .dwo file by name, and would wait for ever on a FIFO.
+bool SplitUnitIsSafeToOpen(Dwarf_Die* skeleton) {
+  Dwarf_Attribute attribute;
+  const auto text = [&](unsigned name) {
+    const char* value = dwarf_formstring(dwarf_attr(skeleton, name, &attribute));
+    return std::string(value != nullptr ? value : "");
+  };
+  std::string path = text(DW_AT_dwo_name) + text(DW_AT_GNU_dwo_name);
+  if (!path.starts_with('/')) path = text(DW_AT_comp_dir) + "/" + path;
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+// Looks up the addresses of one compilation unit.
+class UnitLookup {
+ public:
+  // With split DWARF, `unit` is the skeleton that has the line table, and `scopes` is in the .dwo.
+  UnitLookup(Dwarf_Die unit, Dwarf_Die scopes, std::vector<ElfAddr> addresses)
+      : unit_(unit), addresses_(std::move(addresses)), found_(addresses_.size()) {
+    Dwarf_Attribute attribute;
+    const char* directory = dwarf_formstring(dwarf_attr(&unit_, DW_AT_comp_dir, &attribute));
+    if (directory != nullptr) directory_ = directory;
+    if (dwarf_getsrcfiles(&unit_, &files_, nullptr) != 0) files_ = nullptr;
+    WalkChildren(&scopes, 0);
+  }
+
+  AddressNames Names(size_t index) {
+    const Found& found = found_[index];
+    AddressNames names{.symbol = found.function};
+    if (Dwarf_Line* row = dwarf_getsrc_die(&unit_, Raw(addresses_[index]))) {
+      int line = 0;
+      dwarf_lineno(row, &line);
+      names.source = {Path(dwarf_linesrc(row, nullptr, nullptr)), static_cast<uint32_t>(line)};
+    }
+    // The line table places the innermost function. Each call places the function around it.
+    for (auto call = found.calls.rbegin(); call != found.calls.rend(); ++call) {
+      if (!call->function.empty()) names.inlined.push_back({call->function, names.source});
+      names.source = call->source;
+    }
+    return names;
+  }
+
+ private:
+  struct Found {
+    Symbol function;
+    std::vector<InlinedFrame> calls;  // Outermost first, each with the place of its call.
+  };
+
+  std::string_view Path(const char* name) {
+    if (name == nullptr) return {};
+    // A relative directory, as reproducible builds have, is already part of the name.
+    if (name[0] == '/' || !directory_.starts_with('/')) return name;
+    std::string& path = paths_[name];
+    if (path.empty()) path = directory_ + "/" + name;
+    return path;
+  }
+
+  InlinedFrame Call(Dwarf_Die* die) {
+    const std::optional<uint64_t> file = NumberAttribute(die, DW_AT_call_file);
+    return {FunctionName(die),
+            {Path(file ? dwarf_filesrc(files_, *file, nullptr, nullptr) : nullptr),
+             static_cast<uint32_t>(NumberAttribute(die, DW_AT_call_line).value_or(0))}};
+  }
+
+  // Whether the entry's children are worth a look.
+  bool Note(Dwarf_Die* die) {
+    switch (dwarf_tag(die)) {
+      case DW_TAG_subprogram:
+        ForEachCovered(die, addresses_, [&](size_t index, uint64_t start, uint64_t end) {
+          found_[index] = {.function = {FunctionName(die), start, end - start}};
+        });
+        // GCC puts a lambda's code inside the function that defines it, wherever that one is.
+        return true;
+      case DW_TAG_inlined_subroutine: {
+        std::optional<InlinedFrame> call;
+        ForEachCovered(die, addresses_, [&](size_t index, uint64_t /*start*/, uint64_t /*end*/) {
+          if (!call) call = Call(die);
+          found_[index].calls.push_back(*call);
+        });
+        return call.has_value();
+      }
+      case DW_TAG_lexical_block:
+      case DW_TAG_try_block:
+      case DW_TAG_catch_block:
+      case DW_TAG_namespace:
+      case DW_TAG_module:
+      case DW_TAG_class_type:
+      case DW_TAG_structure_type:
+      case DW_TAG_union_type:
+      case DW_TAG_enumeration_type:
+        return true;
+      default:
+        return false;
+    }
+  }
+
+  void WalkChildren(Dwarf_Die* parent, int depth) {
+    Dwarf_Die die;
+    if (depth > kMaxScopeDepth || dwarf_child(parent, &die) != 0) return;
+    do {
+      if (Note(&die)) WalkChildren(&die, depth + 1);
+    } while (dwarf_siblingof(&die, &die) == 0);
+  }
+
+  Dwarf_Die unit_;
+  std::vector<ElfAddr> addresses_;
+  std::vector<Found> found_;
+  Dwarf_Files* files_ = nullptr;
+  std::string directory_;
+  std::map<const char*, std::string> paths_;
+};
+
+void LookUpInUnits(Dwarf* dwarf, std::span<const ElfAddr> addresses, const SourceVisitor& visit) {
+  std::vector<bool> done(addresses.size());
+  Dwarf_CU* unit = nullptr;
+  Dwarf_Die die;
+  uint8_t type = 0;
+  // Not .debug_aranges, which clang does not write.
+  while (dwarf_get_units(dwarf, unit, &unit, nullptr, &type, &die, nullptr) == 0) {
+    if (type != DW_UT_compile && type != DW_UT_skeleton) continue;
+    std::vector<size_t> indexes;
+    ForEachCovered(&die, addresses, [&](size_t index, uint64_t /*start*/, uint64_t /*end*/) {
+      if (!done[index]) indexes.push_back(index);
+      done[index] = true;
+    });
+    if (indexes.empty()) continue;
+    std::sort(indexes.begin(), indexes.end());
+    std::vector<ElfAddr> in_unit;
+    in_unit.reserve(indexes.size());
+    for (const size_t index : indexes) in_unit.push_back(addresses[index]);
+
+    Dwarf_Die split{};
+    if (type == DW_UT_skeleton && SplitUnitIsSafeToOpen(&die)) {
+      dwarf_cu_info(unit, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr);
+    }
+    UnitLookup lookup(die, split.addr != nullptr ? split : die, std::move(in_unit));
+    for (size_t at = 0; at < indexes.size(); ++at) visit(indexes[at], lookup.Names(at));
+  }
+}
+
+}  // namespace
+
+void LookUpSources(const ElfFile& file, std::span<const ElfAddr> addresses,
+                   const FindSharedDebugFile& find_shared, const SourceVisitor& visit) {
+  std::unique_ptr<ElfFile> shared_file;
+  DwarfHandle shared(nullptr, &dwarf_end);
+  const DwarfHandle dwarf = OpenDwarf(file);
+  if (!dwarf) return;
+
+  const char* shared_path = nullptr;
+  const void* shared_id = nullptr;
+  const ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(dwarf.get(), &shared_path, &shared_id);
+  if (id_size > 0) {
+    // Left to itself, libdw would open whatever is at that path, and not check its build id.
+    const BuildId id(Bytes(static_cast<const uint8_t*>(shared_id), id_size));
+    shared_file = find_shared(id, shared_path);
+    if (shared_file) shared = OpenDwarf(*shared_file);
+    if (!shared) return;
+    dwarf_setalt(dwarf.get(), shared.get());
+  }
+  LookUpInUnits(dwarf.get(), addresses, visit);
+}
+
+}  // namespace unwindfs

@@ -1,0 +1,29 @@
+// Finds files, lines and inlined functions in DWARF. All the addresses are looked up together, so
+// each compilation unit that holds one is walked once, and the others are not read at all.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "convert/base/address.h"
+#include "convert/base/build_id.h"
+#include "convert/binary/elf_file.h"
+#include "convert/symbols/module_names.h"
+
+namespace unwindfs {
+
+// Finds the file into which dwz moved what several debug files share, or gives null.
+using FindSharedDebugFile =
+    std::function<std::unique_ptr<ElfFile>(const BuildId& id, std::string_view path)>;
+
+// Receives an index into the addresses. The symbol is the enclosing function, if DWARF has one, at
+// the address that the ELF file states. The strings last only for the call.
+using SourceVisitor = std::function<void(size_t index, AddressNames names)>;
+
+// `addresses` ascend. Visits, once each, those that the file's DWARF covers.
+void LookUpSources(const ElfFile& file, std::span<const ElfAddr> addresses,
+                   const FindSharedDebugFile& find_shared, const SourceVisitor& visit);
+
+}  // namespace unwindfs

@@ -1,0 +1,129 @@
+#include "convert/symbols/symbolizer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <mutex>
+#include <optional>
+
+namespace unwindfs {
+namespace {
+
+// The keys are stored: a release that changes one loses the names under it.
+struct KeyMaker {
+  std::string operator()(const BinaryToName& binary) const {
+    if (!binary.verdict.build_id.empty()) return "elf " + binary.verdict.build_id.Hex();
+    const FileIdentity& file = binary.identity;
+    return fmt::format("file {}:{} {} {} {}", file.major, file.minor, file.inode, file.generation,
+                       file.path);
+  }
+  std::string operator()(const KernelToName& /*kernel*/) const { return "kernel"; }
+  std::string operator()(const KernelModuleToName& module) const {
+    return fmt::format("module {:x} {}", module.start, KernelModuleName(module.path));
+  }
+  std::string operator()(const JitToName& jit) const { return fmt::format("jit {}", jit.pid); }
+};
+
+// All the requests that have one key. Each is one thread's work.
+struct NamingJob {
+  ModuleNames* names = nullptr;
+  std::vector<const NameRequest*> requests;
+  bool grew = false;
+};
+
+class Namer {
+ public:
+  explicit Namer(const NameSources& sources)
+      : sources_(sources), search_(SerializedSearch()), locator_(search_, sources.facts) {}
+
+  void Run(NamingJob& job) {
+    const size_t before = job.names->size();
+    for (const NameRequest* request : job.requests) {
+      std::vector<uint64_t> missing;
+      for (const uint64_t address : request->addresses) {
+        if (job.names->Find(address) == nullptr) missing.push_back(address);
+      }
+      std::sort(missing.begin(), missing.end());
+      missing.erase(std::unique(missing.begin(), missing.end()), missing.end());
+      if (!missing.empty()) LookUp(*request, missing, *job.names);
+    }
+    job.grew = job.names->size() > before;
+  }
+
+ private:
+  BinarySearch SerializedSearch() {
+    BinarySearch search = sources_.search;
+    if (!search.download) return search;
+    search.download = [this](const BuildId& id, Artifact artifact) {
+      const std::lock_guard lock(download_mutex_);
+      return sources_.search.download(id, artifact);
+    };
+    return search;
+  }
+
+  void LookUp(const NameRequest& request, std::span<const uint64_t> addresses, ModuleNames& names) {
+    if (const auto* binary = std::get_if<BinaryToName>(&request.module)) {
+      return NameBinary(*binary, addresses, locator_, search_, names);
+    }
+    if (const auto* jit = std::get_if<JitToName>(&request.module)) {
+      return NameJit(*jit, addresses, search_, names);
+    }
+    const std::lock_guard lock(kernel_mutex_);
+    if (!kernel_) kernel_.emplace(sources_.kernel, sources_.kallsyms, search_, sources_.facts);
+    if (const auto* module = std::get_if<KernelModuleToName>(&request.module)) {
+      return kernel_->NameModule(*module, addresses, names);
+    }
+    kernel_->NameKernel(addresses, names);
+  }
+
+  const NameSources& sources_;
+  std::mutex download_mutex_;
+  BinarySearch search_;
+  BinaryLocator locator_;
+  std::mutex kernel_mutex_;
+  std::optional<KernelNames> kernel_;
+};
+
+}  // namespace
+
+std::string NamesKey(const NameRequest& request) { return std::visit(KeyMaker(), request.module); }
+
+std::map<std::string, ModuleNames> Symbolize(const std::vector<NameRequest>& requests,
+                                             const NameSources& sources, StoredNames& stored) {
+  std::map<std::string, ModuleNames> result;
+  std::map<std::string, size_t> job_of_key;
+  std::vector<NamingJob> jobs;
+  for (const NameRequest& request : requests) {
+    const std::string key = NamesKey(request);
+    const auto [entry, is_new] = job_of_key.try_emplace(key, jobs.size());
+    if (is_new) {
+      ModuleNames& names = result[key];
+      if (const auto found = stored.find(key); found != stored.end()) {
+        names = ModuleNames::Decode(found->second).value_or(ModuleNames());
+      }
+      jobs.push_back({.names = &names});
+    }
+    jobs[entry->second].requests.push_back(&request);
+  }
+
+  Namer namer(sources);
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t index = next++; index < jobs.size(); index = next++) namer.Run(jobs[index]);
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min<size_t>(sources.threads, jobs.size())) {
+    helpers.push_back(std::async(std::launch::async, work));
+  }
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+
+  for (const auto& [key, index] : job_of_key) {
+    if (jobs[index].grew) stored[key] = jobs[index].names->Encode();
+  }
+  return result;
+}
+
+}  // namespace unwindfs

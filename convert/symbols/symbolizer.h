@@ -1,0 +1,43 @@
+// Names the addresses that were hit, each once: from the stored names where it can, and otherwise
+// from the binaries, kallsyms and JIT maps of this machine.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "convert/binary/search.h"
+#include "convert/symbols/binary_names.h"
+#include "convert/symbols/jit_names.h"
+#include "convert/symbols/kernel_names.h"
+#include "convert/symbols/module_names.h"
+#include "convert/symbols/stored_names.h"
+
+namespace unwindfs {
+
+struct KernelToName {};
+
+struct NameRequest {
+  std::variant<BinaryToName, KernelToName, KernelModuleToName, JitToName> module;
+  std::vector<uint64_t> addresses;  // As module_names.h defines them, in any order.
+};
+
+struct NameSources {
+  BinarySearch search;
+  RecordingFacts facts;
+  RecordedKernel kernel;
+  KallsymsFile kallsyms;
+  unsigned threads = 1;
+};
+
+// The request's key in StoredNames. It is made of recorded values only, so it is the same for
+// every view of a recording.
+std::string NamesKey(const NameRequest& request);
+
+// Gives an entry for the key of each request, and adds what it had to look up to `stored`.
+std::map<std::string, ModuleNames> Symbolize(const std::vector<NameRequest>& requests,
+                                             const NameSources& sources, StoredNames& stored);
+
+}  // namespace unwindfs
