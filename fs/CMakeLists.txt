@@ -11,6 +11,3 @@ target_link_libraries(unwindfs_fs
 add_executable(unwindfs main.cc)
 target_link_libraries(unwindfs PRIVATE unwindfs_fs)
 set_target_properties(unwindfs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/convert/export/export.cc)  # Until the exports are there.
-  target_link_options(unwindfs_fs PUBLIC LINKER:--warn-unresolved-symbols)
-endif()
