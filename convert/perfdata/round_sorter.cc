@@ -11,29 +11,29 @@ bool RoundSorter::IsLater(const Run& a, const Run& b) {
 
 void RoundSorter::Push(const Record& record, const std::shared_ptr<const Block>& block, Turn turn) {
   if (!open_.records.empty() &&
-      (record.time_ns < open_.records.back().time_ns || block != *open_.block)) {
+      (record.time_ns < open_.records.back().time_ns || block != open_.block)) {
     CloseRun();
   }
-  if (open_.records.empty()) Hold(block);
+  if (open_.records.empty()) OpenRun(record.part, block);
   open_.records.push_back(record);
   ++held_records_;
   if (turn == kInTurn) newest_ns_ = std::max(newest_ns_, record.time_ns);
   if (record.time_ns != 0 && record.time_ns < popped_ns_) ++late_records_;
 }
 
-void RoundSorter::Hold(const std::shared_ptr<const Block>& block) {
+void RoundSorter::OpenRun(uint16_t part, const std::shared_ptr<const Block>& block) {
   open_.serial = runs_made_++;
-  open_.block = last_block_.lock();
-  if (open_.block && *open_.block == block) return;
-  if (open_.block && held_file_bytes_ > capacity_.resident_file_bytes) (*open_.block)->DropPages();
-  open_.block = std::make_shared<const std::shared_ptr<const Block>>(block);
-  last_block_ = open_.block;
+  open_.block = block;
+  if (runs_by_block_[block.get()]++ > 0) return;
   (block->is_file() ? held_file_bytes_ : held_buffer_bytes_) += block->size();
+  if (!block->is_file()) return;
+  const auto scanned = std::exchange(last_file_block_by_part_[part], block).lock();
+  if (scanned && held_file_bytes_ > capacity_.resident_file_bytes) scanned->DropPages();
 }
 
-void RoundSorter::Release(const Run& run) {
-  if (run.block.use_count() > 1) return;
-  const Block& block = **run.block;
+void RoundSorter::Release(const Block& block) {
+  if (--runs_by_block_[&block] > 0) return;
+  runs_by_block_.erase(&block);
   (block.is_file() ? held_file_bytes_ : held_buffer_bytes_) -= block.size();
 }
 
@@ -69,8 +69,8 @@ void RoundSorter::Pop(RecordBatch& batch, size_t size) {
   while (!heap_.empty() && is_due(heap_.front())) {
     std::ranges::pop_heap(heap_, IsLater);
     Run& run = heap_.back();
-    if (std::ranges::find(batch.storage, *run.block) == batch.storage.end()) {
-      batch.storage.push_back(*run.block);
+    if (std::ranges::find(batch.storage, run.block) == batch.storage.end()) {
+      batch.storage.push_back(run.block);
     }
     do {
       popped_ns_ = std::max(popped_ns_, run.time_ns());
@@ -81,7 +81,7 @@ void RoundSorter::Pop(RecordBatch& batch, size_t size) {
     if (run.next < run.records.size()) {
       std::ranges::push_heap(heap_, IsLater);
     } else {
-      Release(run);
+      Release(*run.block);
       heap_.pop_back();
     }
   }

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -53,22 +54,23 @@ class RoundSorter {
     std::vector<Record> records;
     size_t next = 0;
     uint64_t serial = 0;
-    std::shared_ptr<const std::shared_ptr<const Block>> block;  // Shared by the block's runs.
+    std::shared_ptr<const Block> block;
 
     uint64_t time_ns() const { return records[next].time_ns; }
   };
 
   static bool IsLater(const Run& a, const Run& b);
   void CloseRun();
-  void Hold(const std::shared_ptr<const Block>& block);
-  void Release(const Run& run);
+  void OpenRun(uint16_t part, const std::shared_ptr<const Block>& block);
+  void Release(const Block& block);
   bool IsOverfull() const;
 
   Capacity capacity_;
   std::vector<Run> heap_;
   Run open_;
   uint64_t runs_made_ = 0;
-  std::weak_ptr<const std::shared_ptr<const Block>> last_block_;
+  std::map<const Block*, size_t> runs_by_block_;
+  std::map<uint16_t, std::weak_ptr<const Block>> last_file_block_by_part_;
   size_t held_records_ = 0;
   size_t held_buffer_bytes_ = 0;
   size_t held_file_bytes_ = 0;

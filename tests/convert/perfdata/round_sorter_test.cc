@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <random>
 
 namespace unwindfs {
@@ -66,6 +67,13 @@ TEST(RoundSorter, WithoutRoundsHoldsNoMoreBuffersThanItsCapacity) {
     PopTimes(sorter);
   }
   EXPECT_EQ(std::ranges::count_if(blocks, [](const auto& block) { return !block.expired(); }), 2);
+}
+
+TEST(RoundSorter, CountsABufferOnceWhenFilesTakeTurns) {
+  RoundSorter sorter({.buffer_bytes = 2 * kTestBlockSize});
+  const std::array blocks = {NewBlock(), NewBlock()};
+  for (uint16_t i = 0; i < 10; ++i) sorter.Push({.time_ns = 1U + i}, blocks[i % 2]);
+  EXPECT_THAT(PopTimes(sorter), IsEmpty());
 }
 
 TEST(RoundSorter, IsAStableSortForAnyBatchSize) {
