@@ -1,0 +1,235 @@
+// Each form of unwind information, from each toolchain.
+#include "tests/e2e/unwinding/known_graph.h"
+
+namespace unwindfs {
+namespace {
+
+struct Toolchain {
+  std::string name;
+  std::string tool;  // That it needs besides gcc.
+  std::string flags;
+  std::string then = "true";  // Runs on ./app.
+  std::string compiler = "gcc -x c";
+};
+
+void PrintTo(const Toolchain& toolchain, std::ostream* out) { *out << toolchain.name; }
+
+const std::string kDebugFrameOnly = "-g -fno-asynchronous-unwind-tables ";
+const std::string kSplitDebugFile =
+    "objcopy --only-keep-debug --compress-debug-sections app app.dbg && strip -g app && "
+    "objcopy --add-gnu-debuglink=app.dbg app";
+
+class Toolchains : public KnownGraph, public testing::WithParamInterface<Toolchain> {};
+
+TEST_P(Toolchains, GiveTheWholeChain) {
+  REQUIRE_TOOL(GetParam().tool);
+  Build("app", kPlainProgram, GetParam().flags, GetParam().compiler);
+  box_.RunOrDie(GetParam().then);
+  const Profile profile = Run("./app");
+  EXPECT_TRUE(HaveChain(profile.In("leaf"), kPlainChain));
+  EXPECT_GE(profile.report.stops[Stop::kReachedRoot], profile.In("leaf").size() * 99 / 100);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , Toolchains,
+    testing::Values(
+        Toolchain{"Bfd", "ld.bfd", "-fuse-ld=bfd"}, Toolchain{"Gold", "ld.gold", "-fuse-ld=gold"},
+        Toolchain{"Lld", "ld.lld", "-fuse-ld=lld"}, Toolchain{"Mold", "mold", "-fuse-ld=mold"},
+        Toolchain{"Clang", "clang", "", "true", "clang -x c"},
+        Toolchain{"NotPie", "gcc", "-no-pie"}, Toolchain{"Static", "gcc", "-static"},
+        Toolchain{"StaticPie", "gcc", "-static-pie"},
+        Toolchain{"FramePointers", "gcc", "-O0 -fno-omit-frame-pointer"},
+        Toolchain{"NoEhFrameHeader", "gcc", "-Wl,--no-eh-frame-hdr"},
+        Toolchain{"NoBuildId", "gcc", "-Wl,--build-id=none"},
+        Toolchain{"ShortBuildId", "ld.lld", "-fuse-ld=lld -Wl,--build-id=fast"},
+        // In these _start is in .eh_frame, and the rest in .debug_frame.
+        Toolchain{"DebugFrame", "gcc", kDebugFrameOnly},
+        Toolchain{"CompressedDebugFrame", "gcc", kDebugFrameOnly + "-gz=zlib"},
+        Toolchain{"GnuCompressedDebugFrame", "gcc", kDebugFrameOnly + "-gz=zlib-gnu"},
+        Toolchain{"SeparateDebugFrame", "objcopy", kDebugFrameOnly, kSplitDebugFile},
+        Toolchain{"SeparateDebugFrameWithoutBuildId", "objcopy",
+                  kDebugFrameOnly + "-Wl,--build-id=none", kSplitDebugFile},
+        Toolchain{"I386", "gcc", "-m32"}, Toolchain{"I386Static", "gcc", "-m32 -static"},
+        Toolchain{"I386DebugFrame", "gcc", kDebugFrameOnly + "-m32"}),
+    testing::PrintToStringParamName());
+
+// A timer seldom stops in a stub of one instruction, so a breakpoint does.
+TEST_F(KnownGraph, PltStubsOfEachLinker) {
+  for (const std::string flags : {"-fuse-ld=bfd", "-fuse-ld=bfd -fcf-protection -Wl,-z,ibtplt",
+                                  "-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=mold", "-m32"}) {
+    // In a program that is not position-independent, a function's address is that of its stub.
+    Build("app", R"(
+      FRAME void calls(void) { for (int i = 0; i < 50; i++) getpid(); }
+      int main(int argc, char** argv) { if (argc > 1) printf("%p", getpid); else calls(); })",
+          flags + " -fno-pie -no-pie");
+    const std::string stub = box_.RunOrDie("./app address");
+    const Profile profile =
+        Convert(box_.Record("raw.data", "./app", "-e mem:" + stub + ":xu -c 1 --call-graph dwarf"));
+    EXPECT_TRUE(HaveChain(profile.samples, kToMain + ";calls;[^;]+")) << flags;
+  }
+}
+
+TEST_F(KnownGraph, RealignedStacksAndVariableFrames) {
+  for (const std::string flags : {"-O2", "-O2 -m32"}) {
+    Build("app", R"(
+      FRAME void leaf(volatile char* a, volatile char* b) { *a = *b; }
+      FRAME void realigned(int size) {
+        _Alignas(256) volatile char aligned[256];
+        volatile char variable[size];
+        leaf(aligned, variable);
+      }
+      FRAME void outer(int size) {
+        volatile char* bytes = __builtin_alloca(size);
+        for (int i = 0; i < 100000; i++) realigned(size + *bytes % 2);
+      }
+      int main(int argc, char** argv) { REPEAT(outer(argc * 100)); })",
+          flags + " -fno-ipa-cp -fno-ipa-sra");
+    // The functions are so short that most samples are in prologues and epilogues.
+    EXPECT_TRUE(HaveChain(Run("./app").In("leaf|realigned"), kToMain + ";outer;realigned(;leaf)?"))
+        << flags;
+  }
+}
+
+TEST_F(KnownGraph, OpenSslsAssembly) {
+  Build("app", R"(
+    #include <openssl/sha.h>
+    static unsigned char data[1 << 18], digest[64];
+    FRAME void hash(void) { SHA512(data, sizeof data, digest); }
+    int main(void) { REPEAT(hash()); REPEAT(hash()); _exit(0); })",
+        "-lcrypto");
+  const Profile profile = Run("./app");
+  std::vector<ScriptSample> in_library = profile.samples;
+  std::erase_if(in_library, [](const ScriptSample& sample) {
+    return sample.frames.empty() || sample.frames[0].dso.find("libcrypto") == std::string::npos;
+  });
+  EXPECT_TRUE(HaveChain(in_library, kToMain + ";hash;.+"));
+}
+
+TEST_F(KnownGraph, CallsThatNeverReturn) {
+  Build("app", R"(
+    FRAME void leaf(void) { Spin(); }
+    FRAME _Noreturn void last(void) { REPEAT(leaf()); _exit(0); }
+    FRAME void doomed(void) { last(); }
+    FRAME void neighbour(void) { sink++; }
+    int main(void) { neighbour(); doomed(); })",
+        "-falign-functions=1");
+  EXPECT_TRUE(HaveChain(Run("./app").In("leaf"), kToMain + ";doomed;last;leaf"));
+}
+
+constexpr std::string_view kSignalProgram = R"(
+  static volatile int done;
+  FRAME void leaf(void) { Spin(); }
+  FRAME void handler(int signal) { REPEAT(leaf()); done = 1; }
+  FRAME void interrupted(void) { while (!done) {} }
+  int main(void) {
+    sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = FLAGS}, 0);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value = {0, 20000}}, 0);
+    interrupted();
+  })";
+
+TEST_F(KnownGraph, SignalFrames) {
+  for (const std::string flags :
+       {"-DFLAGS=0", "-DFLAGS=0 -static", "-DFLAGS=0 -m32", "-DFLAGS=SA_SIGINFO -m32"}) {
+    Build("app", kSignalProgram, flags);
+    // The registers that the kernel saves take up to 11 KiB.
+    EXPECT_TRUE(HaveChain(Run("./app", "--call-graph dwarf,16384").In("leaf"),
+                          kToMain + ";interrupted;[^;]+;handler;leaf"))
+        << flags;
+  }
+}
+
+std::vector<ScriptSample> InVdso(const Profile& profile) {
+  std::vector<ScriptSample> samples = profile.samples;
+  std::erase_if(samples, [](const ScriptSample& sample) {
+    return sample.UserFrames().empty() || !sample.UserFrames()[0].dso.starts_with("[vdso");
+  });
+  return samples;
+}
+
+TEST_F(KnownGraph, TheVdsoWithAndWithoutACopyOrABuildId) {
+  constexpr std::string_view kProgram = R"(
+    FRAME void clocks(void) { struct timespec t; for (int i = 0; i < 10000; i++) clock_gettime(CLOCK_MONOTONIC, &t); }
+    int main(void) { REPEAT(clocks()); })";
+  Build("app", kProgram);
+  for (const std::string options : {"-N", "-B", ""}) {
+    EXPECT_TRUE(
+        HaveChain(InVdso(Run("./app", options)), kToMain + "(;clocks|;[^;]*clock)(;[^;]+){2,4}"))
+        << options;
+  }
+  Build("app", kProgram, "-m32");
+  EXPECT_TRUE(HaveChain(InVdso(Run("./app")), kToMain + "(;clocks|;[^;]*clock)(;[^;]+){2,6}"));
+}
+
+TEST_F(KnownGraph, I386SystemCallsWithoutACopyOfTheVdso) {
+  Build("app", R"(
+    FRAME void calls(void) { for (int i = 0; i < 100; i++) { static char data[1 << 16]; getentropy(data, 256); } }
+    int main(void) { REPEAT(calls()); })",
+        "-m32");
+  std::vector<ScriptSample> in_kernel = InVdso(Run("./app", "-N"));
+  std::erase_if(in_kernel,
+                [](const ScriptSample& sample) { return !sample.frames[0].is_kernel(); });
+  EXPECT_TRUE(HaveChain(in_kernel, kToMain + ";(calls;getentropy|clock.*);[^;]+"));
+}
+
+TEST_F(KnownGraph, ThreadsAndCoroutines) {
+  Build("app", R"(
+    FRAME void leaf(void) { Spin(); }
+    FRAME void* thread(void* unused) { REPEAT(leaf()); return 0; }
+    FRAME void other_leaf(void) { Spin(); sink++; }
+    FRAME void coroutine(void) { REPEAT(other_leaf()); }
+    int main(void) {
+      pthread_t id;
+      pthread_create(&id, 0, thread, 0);
+      pthread_join(id, 0);
+      static char stack[1 << 16];
+      ucontext_t back, context;
+      getcontext(&context);
+      context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack / 2};
+      context.uc_link = &back;
+      makecontext(&context, coroutine, 0);
+      swapcontext(&back, &context);
+    })");
+  const Profile profile = Run("./app");
+  EXPECT_TRUE(HaveChain(profile.In("leaf"), kToThread + ";thread;leaf"));
+  EXPECT_TRUE(HaveChain(profile.In("other_leaf"), "[^;]+;coroutine;other_leaf"));
+  EXPECT_LE(profile.Library("libc.so.6").stops[Stop::kNoUnwindInfo], 2);
+}
+
+TEST_F(KnownGraph, FarMoreFramesThanPerfKeeps) {
+  Build("app", R"(
+    FRAME void leaf(void) { Spin(); }
+    FRAME void down(int depth) { if (depth) down(depth - 1); else REPEAT(leaf()); }
+    int main(void) { down(999); })");
+  std::string chain;
+  for (int depth = 0; depth < 1000; ++depth) chain += ";down";
+  std::vector<ScriptSample> samples = Run("./app", "--call-graph dwarf,65528 -F 999").In("leaf");
+  ASSERT_GE(samples.size(), 30);
+  for (const ScriptSample& sample : samples) {
+    ASSERT_THAT(sample.UserChain(), testing::AllOf(testing::StartsWith("_start;"),
+                                                   testing::EndsWith(";main" + chain + ";leaf")));
+  }
+  const Report report = Run("./app").report;
+  EXPECT_GT(report.stops[Stop::kStackCopyExhausted], report.samples / 2);
+}
+
+TEST_F(KnownGraph, ASecretPushedByAssemblyWithoutCfiIsNotAFrame) {
+  // `lying` has CFI, which does not mention the push.
+  Build("app", R"(
+    #define BODY "movabs $0x5ec2e75ec2e7, %rax; push %rax; push %rax; mov $500000, %ecx; 1: dec %ecx; jnz 1b; pop %rax; pop %rax; ret\n"
+    asm(".text\n.type bare, @function\nbare:" BODY ".size bare, .-bare\n"
+        ".type lying, @function\nlying: .cfi_startproc\n" BODY ".cfi_endproc\n.size lying, .-lying");
+    void bare(void), lying(void);
+    int main(void) { REPEAT(bare()); REPEAT(lying()); })",
+        "-fno-omit-frame-pointer");
+  const Profile profile = Run("./app");
+  EXPECT_TRUE(HaveChain(profile.In("bare"), "bare"));
+  EXPECT_TRUE(HaveChain(profile.In("lying"), "lying"));
+  EXPECT_GE(profile.Library("/app").stops[Stop::kNoUnwindInfo], profile.In("bare").size());
+  EXPECT_GE(profile.Library("/app").stops[Stop::kLeftCode], 30);
+  const std::string secret = "\xc2\x5e\xe7\xc2\x5e";  // Less its lowest byte, which a frame lowers.
+  EXPECT_NE(ReadFile(box_ / "raw.data").find(secret), std::string::npos);
+  EXPECT_EQ(ReadFile(box_ / "view.data").find(secret), std::string::npos);
+}
+
+}  // namespace
+}  // namespace unwindfs
