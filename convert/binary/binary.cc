@@ -57,7 +57,11 @@ Rule Binary::Reader::Derive(ElfAddr address) {
   if (binary_.file_.kind == FileKind::kVdso) {
     if (auto rule = SignalReturnRule(elf, address)) return std::move(*rule);
   }
-  if (auto rule = FromEhFrame(address)) return std::move(*rule);
+  if (auto rule = FromEhFrame(address)) {
+    AvoidRedZone(elf, address, *rule);
+    return std::move(*rule);
+  }
+  if (IsCoroutineRoot(elf, address)) return {.kind = RuleKind::kRoot};
   // Go's .debug_frame describes its trampoline as an ordinary function.
   if (auto rule = SignalReturnRule(elf, address)) return std::move(*rule);
   if (auto rule = StubRule(elf, address)) return std::move(*rule);

@@ -146,15 +146,20 @@ Rule Flatten(Dwarf_Frame* frame, const Machine& machine) {
 
 }  // namespace
 
-CfiReader::CfiReader(const ElfFile& file, Section section)
-    : machine_(*MachineOf(file.machine())), elf_(file.NewHandle()) {
-  if (!elf_) return;
-  if (section == Section::kEhFrame) {
-    cfi_ = dwarf_getcfi_elf(elf_.get());
-  } else {
-    dwarf_ = dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr);
+CfiReader::CfiReader(const ElfFile& file, Section section) : machine_(*MachineOf(file.machine())) {
+  if (section == Section::kDebugFrame) {
+    elf_ = file.NewHandle();
+    if (elf_) dwarf_ = dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr);
     cfi_ = dwarf_getcfi(dwarf_);
+    return;
   }
+  // Going by sections, libdw misses a search table that follows .eh_frame, as gold's does, and
+  // parses every entry instead. Going by segments it finds the table, but nothing without one.
+  elf_ = file.NewHandleWithoutSections();
+  if (elf_) cfi_ = dwarf_getcfi_elf(elf_.get());
+  if (cfi_ != nullptr) return;
+  elf_ = file.NewHandle();
+  if (elf_) cfi_ = dwarf_getcfi_elf(elf_.get());
 }
 
 CfiReader::~CfiReader() {

@@ -25,6 +25,10 @@ Bytes SliceOf(Bytes bytes, uint64_t offset, uint64_t size) {
 
 bool StartsWithData(Bytes bytes) { return bytes.size() >= 4 && Load<uint32_t>(bytes.data()) != 0; }
 
+ElfHandle HandleOn(Bytes image) {
+  return ElfHandle(elf_memory(const_cast<char*>(AsText(image).data()), image.size()));
+}
+
 // Calls visit(section, header, name) for each section that has bytes in the file.
 template <typename Visit>
 void ForEachStoredSection(Elf* elf, Visit visit) {
@@ -61,13 +65,18 @@ std::unique_ptr<ElfFile> ElfFile::FromImage(Blob image, std::string path) {
   auto file = std::make_unique<ElfFile>();
   file->path_ = std::move(path);
   file->image_ = std::move(image);
-  file->elf_.reset(elf_memory(reinterpret_cast<char*>(file->image_.data()), file->image_.size()));
+  file->elf_ = HandleOn(file->image_);
   return file->elf_ && file->ReadHeaders() ? std::move(file) : nullptr;
 }
 
-ElfHandle ElfFile::NewHandle() const {
-  return ElfHandle(
-      elf_memory(const_cast<char*>(reinterpret_cast<const char*>(bytes_.data())), bytes_.size()));
+ElfHandle ElfFile::NewHandle() const { return HandleOn(bytes_); }
+
+// libelf takes a file that ends before its section headers to have none.
+ElfHandle ElfFile::NewHandleWithoutSections() const {
+  for (const Segment& segment : segments_) {
+    if (Raw(segment.offset) + segment.file_size > section_headers_offset_) return nullptr;
+  }
+  return HandleOn(SliceOf(bytes_, 0, section_headers_offset_));
 }
 
 bool ElfFile::ReadHeaders() {
@@ -80,6 +89,7 @@ bool ElfFile::ReadHeaders() {
   machine_ = header.e_machine;
   is_64_bit_ = header.e_ident[EI_CLASS] == ELFCLASS64;
   entry_ = ElfAddr{header.e_entry};
+  section_headers_offset_ = header.e_shoff;
 
   const void* id = nullptr;
   const ssize_t id_size = dwelf_elf_gnu_build_id(elf(), &id);

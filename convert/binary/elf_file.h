@@ -73,6 +73,8 @@ class ElfFile {
 
   // Another handle on the same bytes, for another thread. It must not decompress a section.
   ElfHandle NewHandle() const;
+  // The same, but it sees only what is loaded. Null if that includes the section headers.
+  ElfHandle NewHandleWithoutSections() const;
 
   Elf* elf() const { return elf_.get(); }
   // Null when there is no such section, or it has no bytes in this file.
@@ -94,6 +96,7 @@ class ElfFile {
   uint16_t machine_ = 0;
   bool is_64_bit_ = false;
   ElfAddr entry_{};
+  uint64_t section_headers_offset_ = 0;
   std::vector<Segment> segments_;
   std::vector<CodeSection> code_sections_;
   bool has_code_ = false;

@@ -11,6 +11,8 @@ namespace {
 
 using std::string_view_literals::operator""sv;
 
+constexpr std::string_view kEndBranch = "\xf3\x0f\x1e";  // And one byte for the word size.
+
 bool HasCodeAt(const ElfFile& file, uint64_t address, std::string_view code) {
   return AsText(file.BytesAt(ElfAddr{address})).starts_with(code);
 }
@@ -41,7 +43,7 @@ bool IsAtPltEntry(const ElfFile& file, const CodeSection& section, uint64_t into
   uint64_t first = start + into / 16 * 16;
   if (into % 16 == 8 && HasCodeAt(file, first + 6, "\x66\x90")) first += 8;
   uint64_t at = first;
-  if (HasCodeAt(file, at, "\xf3\x0f\x1e")) at += 4;  // endbr
+  if (HasCodeAt(file, at, kEndBranch)) at += 4;
   if (!starts_entry(at)) return false;
   const uint64_t address = start + into;
   return address == first || address == at ||
@@ -116,6 +118,43 @@ std::optional<Rule> StubRule(const ElfFile& file, ElfAddr address) {
     }
   }
   return std::nullopt;
+}
+
+bool IsCoroutineRoot(const ElfFile& file, ElfAddr address) {
+  if (file.machine() != EM_X86_64) return false;
+  uint64_t at = Raw(address) + 1;
+  if (HasCodeAt(file, at, kEndBranch)) at += 4;
+  // glibc's __start_context: mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi.
+  return HasCodeAt(file, at, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff");
+}
+
+// The prologue is `and $-ALIGNMENT, %rsp; add $BASE, %rsp; mov %rax, SLOT(%rsp)`, with other
+// instructions between. The loop lowers the stack pointer by no more than BASE.
+void AvoidRedZone(const ElfFile& file, ElfAddr address, Rule& rule) {
+  constexpr uint64_t kLongestFunction = 16 << 10;
+  constexpr size_t kLongestPrologue = 64;
+  const Operation red_zone{DW_OP_bregx, kAmd64.sp, static_cast<uint64_t>(-8)};
+  if (file.machine() != EM_X86_64 || rule.cfa.size() != 3 || rule.cfa[0] != red_zone) return;
+
+  std::string_view code = AsText(file.BytesAt(ElfAddr{Raw(address) - kLongestFunction}));
+  if (code.size() < kLongestFunction) return;
+  code = code.substr(0, kLongestFunction);
+  code = code.substr(std::min(code.rfind("\x48\x81\xe4"), code.size()), kLongestPrologue);
+  const auto operand_of = [code](std::string_view opcode, size_t size) -> uint64_t {
+    const size_t at = code.find(opcode);
+    if (at == std::string_view::npos || at + opcode.size() + size > code.size()) return 0;
+    const uint8_t* operand = AsBytes(code).data() + at + opcode.size();
+    return size == 1 ? *operand : int64_t{Load<int32_t>(operand)};
+  };
+  const uint64_t mask = operand_of("\x48\x81\xe4", 4);
+  const uint64_t base = operand_of("\x48\x81\xc4", 4);
+  const uint64_t slot =
+      std::max(operand_of("\x48\x89\x84\x24", 4), operand_of("\x48\x89\x44\x24", 1));
+  const bool is_sha512 = -mask == 2048 && base == 1152;
+  const bool is_sha256 = -mask == 1024 && base == 448;
+  if (slot == 0 || (!is_sha512 && !is_sha256)) return;
+  rule.cfa = {{DW_OP_bregx, kAmd64.sp},         {DW_OP_constu, mask}, {DW_OP_and},
+              {DW_OP_plus_uconst, base + slot}, rule.cfa[1],          rule.cfa[2]};
 }
 
 bool IsNearEntryPoint(const ElfFile& file, ElfAddr address) {

@@ -23,6 +23,11 @@ Rule SignalContextRule(const Machine& machine, uint64_t offset);
 std::optional<Rule> SignalReturnRule(const ElfFile& file, ElfAddr address);
 // A PLT entry, or the first instruction of .init or .fini.
 std::optional<Rule> StubRule(const ElfFile& file, ElfAddr address);
+// Where makecontext has a coroutine return to. Its CFI starts only at that address.
+bool IsCoroutineRoot(const ElfFile& file, ElfAddr address);
+// OpenSSL's AVX2 code for SHA-2 moves the stack pointer in its loop, and its CFI reads the old one
+// from the red zone, which a sample lacks. This makes `rule` read the copy that is in the frame.
+void AvoidRedZone(const ElfFile& file, ElfAddr address, Rule& rule);
 // Whether the address is in the first instructions that a new process runs.
 bool IsNearEntryPoint(const ElfFile& file, ElfAddr address);
 

@@ -35,8 +35,7 @@ int64_t NanosecondsOf(const statx_timestamp& time) {
 }
 
 std::optional<int64_t> BirthTimeIn(const struct statx& status) {
-  // Tools that build filesystem images leave it at zero.
-  if ((status.stx_mask & STATX_BTIME) == 0 || status.stx_btime.tv_sec == 0) return std::nullopt;
+  if ((status.stx_mask & STATX_BTIME) == 0) return std::nullopt;
   return NanosecondsOf(status.stx_btime);
 }
 

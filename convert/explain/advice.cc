@@ -12,6 +12,7 @@ constexpr uint32_t kLargestStackCopy = 65528;
 struct Finding {
   uint64_t stacks = 0;
   std::string text;  // Follows "N% of stacks".
+  bool always_matters = false;
 };
 
 std::string StackCopyFinding(uint32_t bytes) {
@@ -29,12 +30,12 @@ std::string StackCopyFinding(uint32_t bytes) {
 
 std::string NoBinaryFinding(const LibraryReport& library) {
   const std::string path = Printable(library.path);
+  if (library.kind == FileKind::kVdso) {
+    return "stop in a vdso of which there is no copy: record without -N and -z, and keep the "
+           "recorder's ~/.debug or pass it as --buildid-dir";
+  }
   if (library.status == BinaryStatus::kVerified || library.status == BinaryStatus::kUnverified) {
     return fmt::format("stop in {}, whose binary is at hand only for another architecture", path);
-  }
-  if (library.kind == FileKind::kVdso) {
-    return "stop in the vdso of another kernel: record without -N and -z, and pass the recorder's "
-           "~/.debug as --buildid-dir";
   }
   const char* state = library.status == BinaryStatus::kChanged
                           ? "which may have changed since it was recorded"
@@ -80,14 +81,21 @@ std::vector<Finding> Findings(const Report& report) {
        "have more frames than a record holds, and lose the outermost"},
   };
   for (const LibraryReport& library : report.libraries) {
-    findings.push_back({library.stops[Stop::kNoBinary], NoBinaryFinding(library)});
+    findings.push_back({library.stops[Stop::kNoBinary], NoBinaryFinding(library), true});
     findings.push_back({library.stops[Stop::kNoUnwindInfo], NoUnwindInfoFinding(library)});
-    findings.push_back({library.stops[Stop::kBadUnwindInfo],
-                        fmt::format("stop in {}, whose unwind information does not fit the stack: "
-                                    "check the .cfi directives of its assembly",
-                                    Printable(library.path))});
+    findings.push_back(
+        {library.stops[Stop::kBadUnwindInfo],
+         fmt::format(
+             "stop in {}, whose unwind information leads outside the copied stack: it may have "
+             "been interrupted by a handler with a stack of its own, or have wrong .cfi directives",
+             Printable(library.path))});
   }
-  std::erase_if(findings, [](const Finding& finding) { return finding.stacks == 0; });
+  // Nearly every program has a few stacks that stop in its start-up code, and nothing is to be
+  // done.
+  const uint64_t too_few = StackCount(report) / 1000;
+  std::erase_if(findings, [too_few](const Finding& finding) {
+    return finding.stacks <= (finding.always_matters ? 0 : too_few);
+  });
   std::stable_sort(findings.begin(), findings.end(),
                    [](const Finding& a, const Finding& b) { return a.stacks > b.stacks; });
   return findings;

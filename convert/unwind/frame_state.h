@@ -35,7 +35,8 @@ class FrameState {
   std::optional<uint64_t> ReadWord(uint64_t address) {
     const uint64_t offset = address - stack_start_;
     if (offset >= readable_size_) [[unlikely]] {
-      return Fail(Stop::kStackCopyExhausted);
+      // No larger copy would reach below the stack pointer.
+      return Fail(address < stack_start_ ? Stop::kBadUnwindInfo : Stop::kStackCopyExhausted);
     }
     reads_.push_back(static_cast<uint16_t>(offset));
     const uint8_t* at = stack_ + offset;

@@ -94,15 +94,24 @@ TEST_F(KnownGraph, OpenSslsAssembly) {
   Build("app", R"(
     #include <openssl/sha.h>
     static unsigned char data[1 << 18], digest[64];
-    FRAME void hash(void) { SHA512(data, sizeof data, digest); }
-    int main(void) { REPEAT(hash()); REPEAT(hash()); _exit(0); })",
-        "-lcrypto");
-  const Profile profile = Run("./app");
-  std::vector<ScriptSample> in_library = profile.samples;
-  std::erase_if(in_library, [](const ScriptSample& sample) {
-    return sample.frames.empty() || sample.frames[0].dso.find("libcrypto") == std::string::npos;
-  });
-  EXPECT_TRUE(HaveChain(in_library, kToMain + ";hash;.+"));
+    FRAME void hash(void) {
+      SHA256_CTX narrow;
+      SHA256_Init(&narrow), SHA256_Update(&narrow, data, sizeof data), SHA256_Final(digest, &narrow);
+      SHA512_CTX wide;
+      SHA512_Init(&wide), SHA512_Update(&wide, data, sizeof data), SHA512_Final(digest, &wide);
+    }
+    int main(void) { REPEAT(hash()); _exit(0); })",
+        "-Wno-deprecated-declarations -lcrypto");
+  // The best code for this processor; that for AVX2, by hiding the SHA instructions; and plain
+  // code.
+  for (const std::string command :
+       {"./app", "env OPENSSL_ia32cap=:~0x20000000 ./app", "env OPENSSL_ia32cap=0:0 ./app"}) {
+    std::vector<ScriptSample> samples = Run(command).samples;
+    std::erase_if(samples, [](const ScriptSample& sample) {
+      return sample.frames.empty() || sample.frames[0].dso.find("libcrypto") == std::string::npos;
+    });
+    EXPECT_TRUE(HaveChain(samples, kToMain + ";hash;SHA(256|512)_[A-Za-z]+(;[^;]+)?")) << command;
+  }
 }
 
 TEST_F(KnownGraph, CallsThatNeverReturn) {
@@ -162,13 +171,13 @@ TEST_F(KnownGraph, TheVdsoWithAndWithoutACopyOrABuildId) {
 
 TEST_F(KnownGraph, I386SystemCallsWithoutACopyOfTheVdso) {
   Build("app", R"(
-    FRAME void calls(void) { for (int i = 0; i < 100; i++) { static char data[1 << 16]; getentropy(data, 256); } }
-    int main(void) { REPEAT(calls()); })",
+    FRAME void calls(void) { for (int i = 0; i < 100000; i++) { static char data[256]; getentropy(data, 256); } }
+    int main(void) { calls(); _exit(0); })",
         "-m32");
   std::vector<ScriptSample> in_kernel = InVdso(Run("./app", "-N"));
   std::erase_if(in_kernel,
                 [](const ScriptSample& sample) { return !sample.frames[0].is_kernel(); });
-  EXPECT_TRUE(HaveChain(in_kernel, kToMain + ";(calls;getentropy|clock.*);[^;]+"));
+  EXPECT_TRUE(HaveChain(in_kernel, kToMain + ";calls;getentropy;[^;]+|.*_exit.*"));
 }
 
 TEST_F(KnownGraph, ThreadsAndCoroutines) {

@@ -76,55 +76,70 @@ void RemoveJitMap(const Profile& profile) {
     unlink(("/tmp/perf-" + std::to_string(profile.samples.back().pid) + ".map").c_str());
 }
 
-class Node : public KnownGraph {
- protected:
-  void SetUp() override {
-    KnownGraph::SetUp();
-    REQUIRE_TOOL("node");
-    WriteFile(box_ / "app.js", R"(
-      let sink = 0;
-      function leaf() { for (let i = 0; i < 500000; i++) sink = (sink + i) | 0; }
-      function middle() { leaf(); sink++; }
-      function outer() { for (let i = 0; i < 500; i++) middle(); }
-      outer();)");
-  }
-
-  // Callers that are still interpreted have no names of their own.
-  const std::string chain_ = kToMain + ";node::Start.*;v8::Function::Call;.*[*~^]leaf[^;]*";
-  const std::string node_ = "node --no-turbo-inlining ";
-};
-
-TEST_F(Node, ReturnsToCfiBelowTheScript) {
-  const Profile profile = Run(node_ + "--perf-basic-prof app.js", "--call-graph dwarf,16384");
+TEST_F(KnownGraph, Node) {
+  REQUIRE_TOOL("node");
+  WriteFile(box_ / "app.js", R"(
+    let sink = 0;
+    function leaf() { for (let i = 0; i < 500000; i++) sink = (sink + i) | 0; }
+    function middle() { leaf(); sink++; }
+    function outer() { for (let i = 0; i < 200; i++) middle(); }
+    outer();)");
+  const Profile profile =
+      Run("node --no-turbo-inlining --perf-basic-prof --interpreted-frames-native-stack app.js",
+          "-F 500 --call-graph dwarf,16384");
   RemoveJitMap(profile);
-  EXPECT_TRUE(HaveChain(profile.In(".*[*~^]leaf.*"), chain_));
+  EXPECT_TRUE(HaveChain(profile.In(".*[*]leaf.*"),
+                        "_start;.*;node::Start;.*;v8::Function::Call;.*[*~^]outer[^;]*;[^;]*[*~^]"
+                        "middle[^;]*;[^;]*[*]leaf[^;]*"));
   EXPECT_GT(profile.report.jit_frames, 0);
 }
 
-TEST_F(Node, AfterPerfInject) {
-  box_.Record("raw.data", node_ + "--perf-prof --interpreted-frames-native-stack app.js",
-              kDwarfOptions + ",16384 -k mono");
+// A runtime's own dump has thousands of functions, and perf takes half a minute over it.
+TEST_F(KnownGraph, TheOutputOfPerfInject) {
+  Build("app", R"(
+    FRAME void leaf(void) { Spin(); }
+    FRAME void outer(void (*code)(void (*)(void))) { code(leaf); }
+    int main(void) {
+      char* code = mmap(0, 4096, PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      memcpy(code, "\x55\x48\x89\xe5\xff\xd7\x5d\xc3", 8);
+      char name[40];
+      sprintf(name, "jit-%d.dump", getpid());
+      FILE* dump = fopen(name, "w+");
+      mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
+      struct timespec now;
+      clock_gettime(CLOCK_MONOTONIC, &now);
+      const long time = now.tv_sec * 1000000000 + now.tv_nsec, pid = getpid();
+      const long words[] = {0x4A695444 | 1L << 32, 40 | 62L << 32, pid << 32, time, 0,  // The header.
+                            72L << 32, time, pid | pid << 32, (long)code, (long)code, 8, 0};
+      fwrite(words, sizeof words, 1, dump);
+      fwrite("written", 8, 1, dump);
+      fwrite(code, 8, 1, dump);
+      fflush(dump);
+      REPEAT(outer((void*)code));
+    })");
+  box_.Record("raw.data", "./app", kDwarfOptions + " -k mono");
   box_.RunOrDie("perf inject --jit -i raw.data -o jit.data");
-  EXPECT_TRUE(
-      HaveChain(Convert(box_ / "jit.data").In(".*[*~^]leaf.*"),
-                kToMain + ";node::Start.*[*~^]outer[^;]*;[^;]*[*~^]middle[^;]*;.*[*~^]leaf[^;]*"));
+  const Profile profile = Convert(box_ / "jit.data");
+  EXPECT_TRUE(HaveChain(profile.In("leaf"), kToMain + ";outer;written;leaf"));
+  EXPECT_GE(profile.report.jit_frames, 30);
 }
 
 TEST_F(KnownGraph, Java) {
   REQUIRE_TOOL("javac");
   WriteFile(box_ / "App.java", R"(
     public class App {
-      static volatile int sink;
-      static void leaf() { for (int i = 0; i < 50000; i++) sink += i; }
+      static int sink;
+      static void leaf() { for (int i = 0; i < 200000; i++) sink += i; }
       static void middle() { leaf(); sink++; }
-      static void outer() { for (int i = 0; i < 500; i++) middle(); }
+      static void outer() { for (int i = 0; i < 1000; i++) middle(); }
       public static void main(String[] arguments) { outer(); }
     })");
   box_.RunOrDie("javac App.java");
   const Profile profile =
       Run("java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit "
           "-XX:-Inline "
-          "-Xcomp -XX:TieredStopAtLevel=1 -XX:CompileOnly=App::* -XX:-UsePerfData App");
+          "-Xcomp -XX:TieredStopAtLevel=1 '-XX:CompileCommand=compileonly,App::*' -XX:-UsePerfData "
+          "App");
   RemoveJitMap(profile);
   EXPECT_TRUE(HaveChain(profile.In(".*App.leaf.*"),
                         kToThread + "(;[^;]+)+;[^;]*App.main[^;]*;[^;]*App.outer[^;]*;[^;]*App."
