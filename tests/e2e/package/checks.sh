@@ -10,14 +10,14 @@ settings=/etc/unwindfs/unwindfs.conf
 
 report_failure() {
   ((BASH_SUBSHELL == 0)) || return 0
+  journalctl --no-pager --output=short-monotonic | grep -e unwindfs -e fuse | tail -n 30
   echo "FAILED at line $1: $2"
-  journalctl --no-pager --lines=60
 }
-trap 'report_failure "${BASH_LINENO[0]}, $LINENO" "$BASH_COMMAND"' ERR
+trap 'report_failure "$LINENO" "$BASH_COMMAND"' ERR
 
 claim() { echo "- $*"; }
 as() { setpriv --reuid="$1" --regid="$1" --init-groups env "HOME=/home/$1" "${@:2}"; }
-apt_get() { apt-get -y -qq --no-install-recommends -o Dpkg::Use-Pty=0 "$@" >/dev/null; }
+apt_get() { prints '' apt-get -y -qq --no-install-recommends -o Dpkg::Use-Pty=0 "$@"; }
 property() { systemctl show --value --property="$2" "$1"; }
 mounts_on() { grep -c " $1 fuse.unwindfs " /proc/mounts || true; }
 record() { perf record -q -N -e cpu-clock --call-graph dwarf -o "$@"; }
@@ -91,8 +91,9 @@ refused as member ls $state/cache
 prints 0 not as member grep -c stack-secret-42 $views/run.data
 
 claim "binaries in a private home and the kernel's symbols can be read"
-record $raw/home.data /home/owner/spin
-chown owner $raw/home.data
+record /root/home.data /home/owner/spin
+chown owner /root/home.data
+mv /root/home.data $raw
 prints 'main;caller;leaf' as member cat $views/.views/home.data/stacks.folded
 record $raw/kernel.data dd if=/dev/zero of=/dev/null bs=1M count=2000 status=none
 prints vfs_read as member cat $views/.views/kernel.data/stacks.folded
