@@ -8,7 +8,6 @@
 #include "fs/commands.h"
 #include "fs/daemon/detach.h"
 #include "fs/daemon/preflight.h"
-#include "fs/daemon/service_log.h"
 #include "fs/daemon/session.h"
 #include "fs/upkeep/finisher.h"
 #include "fs/upkeep/janitor.h"
@@ -68,7 +67,7 @@ Result<> ServeMount(const Config& config, const OnReady& on_ready) {
     views.OnConverted([&](const std::string& path) { finisher->Offer(path); });
   }
   if (config.eager || !config.archive_dir.empty()) finisher.emplace(config, source, views);
-  Janitor janitor(source, *cache);
+  Janitor janitor(source, views, *cache);
   const Periodic cleaning([&] { return janitor.Run(); });
   const Periodic reporting([&] { return ReportToSystemd(status, tree); });
 
@@ -76,16 +75,12 @@ Result<> ServeMount(const Config& config, const OnReady& on_ready) {
   Result<> served = session.Serve();
   sd_notify(0, "STOPPING=1");
   views.Stop();  // Answers the readers who wait, while there is a session to do it with.
-  if (const Result<> saved = cache->Maintain(); !saved) {
-    Log(LogLevel::kWarning, "cannot maintain the cache: {}", saved.error().message);
-  }
   return served;
 }
 
 }  // namespace
 
 Result<> RunMount(const Config& config) {
-  StartServiceLog();
   const Config checked = TRY(Preflight(config));
   if (config.foreground) return ServeMount(checked, [] {});
   return RunDetached([&](const OnReady& on_ready) { return ServeMount(checked, on_ready); });

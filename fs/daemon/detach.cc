@@ -1,6 +1,8 @@
 #include "fs/daemon/detach.h"
 
 #include <fcntl.h>
+#include <spdlog/sinks/syslog_sink.h>
+#include <spdlog/spdlog.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -9,7 +11,6 @@
 
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
-#include "fs/daemon/service_log.h"
 
 namespace unwindfs {
 namespace {
@@ -17,7 +18,8 @@ namespace {
 constexpr std::string_view kReadyMessage = "\n";  // Anything else in the pipe is an error's text.
 
 void LeaveTerminal() {
-  LogToSyslog();
+  spdlog::default_logger_raw()->sinks() = {std::make_shared<spdlog::sinks::syslog_sink_mt>(
+      "unwindfs", LOG_PID, LOG_DAEMON, /*enable_formatting=*/false)};
   const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), fd);
 }

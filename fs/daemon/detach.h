@@ -7,7 +7,7 @@
 
 namespace unwindfs {
 
-// The function that a daemon calls once it serves.
+// The function that a daemon calls once it serves. No other thread may log during the call.
 using OnReady = std::function<void()>;
 
 // Forks, and runs `serve` in the child, which exits when that returns. Returns once `serve` has

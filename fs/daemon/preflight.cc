@@ -165,9 +165,10 @@ Failure ExplainMountFailure(const Config& config) {
         "allow_other is for root, unless /etc/fuse.conf has the line user_allow_other; "
         "add that line, or mount as root");
   }
-  if (geteuid() != 0 && access(mountpoint.c_str(), W_OK) != 0) {
+  struct stat status {};
+  if (geteuid() != 0 && stat(mountpoint.c_str(), &status) == 0 && status.st_uid != geteuid()) {
     return Fail(
-        "cannot mount on {}, which you may not write to; choose a directory of your own, "
+        "cannot mount on {}, which is another user's; choose a directory of your own, "
         "or mount as root",
         mountpoint);
   }

@@ -1,14 +1,12 @@
 // `unwindfs status`. It asks through the mount, so it reaches a daemon in any namespace, and the
 // kernel tells the daemon who is asking.
 #include <sys/xattr.h>
-#include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
-#include "convert/base/file_io.h"
+#include "fs/cli/terminal.h"
 #include "fs/commands.h"
+#include "fs/job/work_order.h"
 #include "fs/tree/status.h"
 
 namespace unwindfs {
@@ -33,20 +31,11 @@ Result<Document> FetchStatus(const std::string& mountpoint) {
   return Fail("{} is not the mountpoint of an unwindfs mount", mountpoint);
 }
 
-std::string SizeForPeople(const Document& bytes) {
-  constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB"};
-  auto amount = bytes.get<double>();
-  size_t unit = 0;
-  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
-  return fmt::format("{:.{}f} {}", amount, unit == 0 ? 0 : 1, kUnits[unit]);
-}
+std::string SizeForPeople(const Document& bytes) { return FormatSize(bytes.get<uint64_t>()); }
 
 // Other users choose these names, and must not get to control the terminal with them.
 std::string ForTerminal(const Document& value) {
-  std::string text = value.is_string() ? value.get<std::string>() : value.dump();
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char c) { return c < ' '; }, '?');
-  return text;
+  return PrintableLine(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
 std::string JobLine(const Document& job) {
@@ -98,7 +87,7 @@ std::string StatusText(const Document& status) {
 Result<> RunStatus(const std::string& mountpoint, bool json) {
   const Document status = TRY(FetchStatus(mountpoint));
   try {
-    return WriteAll(STDOUT_FILENO, AsBytes(json ? status.dump(2) + "\n" : StatusText(status)));
+    return Print(json ? status.dump(2) + "\n" : StatusText(status));
   } catch (const Document::exception&) {
     return Fail("{} is served by another version of unwindfs; try --json", mountpoint);
   }

@@ -99,6 +99,7 @@ Outcome Views::Make(const Wanted& wanted, const JobContext& context) {
   Outcome outcome = Produce(wanted, context);
   if (outcome) {
     NoteSuccess(wanted);
+    ++products_;
     if (on_converted_ && context.urgency == Urgency::kReader) on_converted_(wanted.path);
     return outcome;
   }
@@ -149,7 +150,11 @@ void Views::NoteFailure(const Wanted& wanted, const Error& error) {
   RecentFailure failure{wanted, ForReaders(wanted, error).message};
   {
     const std::lock_guard lock(failures_mutex_);
-    if (std::find(failures_.begin(), failures_.end(), failure) != failures_.end()) return;
+    // All that is made of a bad recording fails alike.
+    const auto is_same = [&](const RecentFailure& other) {
+      return other.wanted.id == wanted.id && other.message == failure.message;
+    };
+    if (std::any_of(failures_.begin(), failures_.end(), is_same)) return;
     failures_.push_back(std::move(failure));
     if (failures_.size() > kMaxRecentFailures) failures_.pop_front();
   }

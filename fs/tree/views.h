@@ -2,6 +2,7 @@
 // Any thread may call it. Its errors obey the mount's policy, so they may be shown to a reader.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -33,15 +34,12 @@ struct Wanted {
   RecordingId id;    // The result shows this state or a later one, and has the same owner.
   const Offering* offering = nullptr;
 
-  bool operator==(const Wanted&) const = default;
   std::string Label() const;  // Its path in the mount.
 };
 
 struct RecentFailure {
   Wanted wanted;
   std::string message;
-
-  bool operator==(const RecentFailure&) const = default;
 };
 
 class Views {
@@ -63,6 +61,7 @@ class Views {
   void Stop() { scheduler_.Stop(); }
 
   const Scheduler& scheduler() const { return scheduler_; }
+  uint64_t products() const { return products_; }  // How many jobs have succeeded.
   uint64_t unwinds() const { return producer_.unwinds(); }
 
   // A failure is logged and kept for `status`, unless it is the same as last time.
@@ -80,6 +79,7 @@ class Views {
   const Source& source_;
   Cache& cache_;
   Producer producer_;
+  std::atomic<uint64_t> products_ = 0;
   std::function<void(const std::string&)> on_converted_;
   mutable std::mutex failures_mutex_;
   std::deque<RecentFailure> failures_;

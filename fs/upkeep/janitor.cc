@@ -7,15 +7,25 @@ namespace unwindfs {
 Duration Janitor::Run() {
   // Pruning may free the room that the rest needs, so neither is skipped when the other fails.
   const Result<> pruned = Prune();
-  const Result<> maintained = cache_.Maintain();
-  const std::string error = !pruned       ? pruned.error().message
-                            : !maintained ? maintained.error().message
-                                          : "";
-  if (!error.empty() && error != last_error_) {
+  const Result<> saved = Save();
+  Report(pruned ? saved : pruned);
+  return std::chrono::seconds(2);
+}
+
+void Janitor::Report(const Result<>& result) {
+  const std::string error = result ? "" : result.error().message;
+  if (std::exchange(last_error_, error) != error && !result) {
     Log(LogLevel::kWarning, "cannot maintain the cache: {}", error);
   }
-  last_error_ = error;
-  return std::chrono::seconds(2);
+}
+
+// Jobs do not wait for the disk, yet their callchains cannot be made again once the binaries go.
+Result<> Janitor::Save() {
+  TRY(cache_.Maintain());
+  const uint64_t products = views_.products();
+  if (products != durable_products_) TRY(cache_.Sync());
+  durable_products_ = products;
+  return {};
 }
 
 Result<> Janitor::Prune() {

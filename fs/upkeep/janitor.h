@@ -6,6 +6,7 @@
 #include <string>
 
 #include "fs/tree/source.h"
+#include "fs/tree/views.h"
 #include "fs/upkeep/periodic.h"
 #include "index/cache.h"
 
@@ -13,15 +14,21 @@ namespace unwindfs {
 
 class Janitor {
  public:
-  Janitor(const Source& source, Cache& cache) : source_(source), cache_(cache) {}
+  Janitor(const Source& source, const Views& views, Cache& cache)
+      : source_(source), views_(views), cache_(cache) {}
 
   Duration Run();  // Returns when it should run again.
+  ~Janitor() { Report(Save()); }
 
  private:
   Result<> Prune();
+  Result<> Save();
+  void Report(const Result<>& result);
 
   const Source& source_;
+  const Views& views_;
   Cache& cache_;
+  uint64_t durable_products_ = 0;
   std::chrono::steady_clock::time_point next_prune_;
   std::string last_error_;
 };
