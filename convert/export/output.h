@@ -1,7 +1,7 @@
 // Collects many small pieces of text into few large writes.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <iterator>
 #include <string>
