@@ -36,11 +36,11 @@ a perf.data with ordinary callchains and no copy of any stack, and as pprof,
 CTF and flame graphs. Colleagues can read a profile without being able to
 read the memory of the programs in it.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "fuse3, systemd | systemd-standalone-sysusers | systemd-sysusers, \
+# libarchive and libdebuginfod are loaded on demand, where dpkg-shlibdeps cannot see them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "fuse3, libarchive13, \
+systemd | systemd-standalone-sysusers | systemd-sysusers, \
 systemd | systemd-standalone-tmpfiles | systemd-tmpfiles")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS linux-perf)
-# Loaded only for the debuginfod option.
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS libdebuginfod1)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdebuginfod1, linux-perf")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst postrm prerm)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

@@ -98,6 +98,9 @@ prints 'main;caller;leaf' as member cat $views/.views/home.data/stacks.folded
 record $raw/kernel.data dd if=/dev/zero of=/dev/null bs=1M count=2000 status=none
 prints vfs_read as member cat $views/.views/kernel.data/stacks.folded
 
+claim "the symbols bundle, whose library is loaded on demand, can be made"
+[[ $(as member cat $views/.views/home.data/symbols.tar.zst | wc -c) -gt 0 ]]
+
 claim "the journal has priorities"
 head -c 3000 $raw/run.data >$raw/broken.data
 prints 'Input/output error' not cat $views/broken.data
