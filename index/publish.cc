@@ -28,6 +28,11 @@ std::optional<RowId> StoreRecording(Connection& db, const Publication& publicati
   if (earlier != RowId{}) DeleteRecording(db, earlier, dead_files);
   if (stored == nullptr) return InsertRecording(db, recording, *publication.unwound);
 
+  // The same file, from before its device was renumbered. No prune would find it again.
+  const RowId renumbered{db.Number(
+      "SELECT id FROM recordings WHERE path = ? AND inode = ? AND owner = ? AND checksum = ?",
+      publication.place.path, id.inode, id.owner, stored->checksum)};
+  if (renumbered != RowId{}) DeleteRecording(db, renumbered, dead_files);
   const RowId row = InsertRecording(db, recording, UnwindingRef::To(stored->unwinding));
   InsertNames(db, row, stored->names);
   db.Run("UPDATE recordings SET names_resolved = ? WHERE id = ?", stored->names_resolved, Raw(row));

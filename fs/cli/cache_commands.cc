@@ -106,7 +106,11 @@ Result<> CheckBinariesRemain(Cache& cache, const CacheEntry& entry, const JobCon
   BinarySearch search{.owner_home = LookUpOwner(entry.id.owner).home,
                       .buildid_dir = config.buildid_dir,
                       .symfs = config.symfs};
-  if (config.debuginfod) search.download = DownloadFromDebuginfod;
+  if (config.debuginfod) {
+    search.download = [](const BuildId& id, Artifact artifact) {
+      return DownloadFromDebuginfod(id, artifact);
+    };
+  }
   const BinaryLocator locator(search, {});
   std::vector<BinaryUse> gone = TRY(StoredBinaries(cache, entry.id));
   std::erase_if(gone, [&locator](const BinaryUse& use) {

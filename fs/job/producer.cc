@@ -198,9 +198,17 @@ class Producer::Job {
 
   Product Finish(UniqueFd fd, uint64_t size, const Made& made) const {
     const WorkReply& reply = made.answer.reply;
-    if (reply.unwound && !reply.warning.empty() &&
-        request_.spec.kind != ArtifactKind::kExplanation) {
-      Log(LogLevel::kWarning, "{}: {}", request_.files->name, reply.warning);
+    const ArtifactKind kind = request_.spec.kind;
+    const std::string& name = request_.files->name;
+    // An explanation says both itself, and names are resolved after the view has been made.
+    if (kind != ArtifactKind::kExplanation && (reply.unwound || kind != ArtifactKind::kNames)) {
+      if (reply.salvaged) {
+        Log(LogLevel::kWarning,
+            "{}: salvaged up to its last whole record: its recorder was killed, or is still "
+            "running",
+            name);
+      }
+      if (!reply.warning.empty()) Log(LogLevel::kWarning, "{}: {}", name, reply.warning);
     }
     return {.file = {.fd = std::move(fd), .size = size},
             .id = id_,

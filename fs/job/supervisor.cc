@@ -100,20 +100,22 @@ class Supervisor {
     return cause == EPIPE || cause == ECONNRESET ? Result<>() : sent;
   }
 
-  Result<> WaitForMessage(int stopped_fd) {
+  Result<> MayGoOn() const {
+    if (assignment_.request.stop.stop_requested()) return WorkerFailure(ECANCELED, "stopped");
     const std::chrono::seconds limit = assignment_.timeout;
+    if (limit.count() == 0 || Clock::now() - start_ < limit) return {};
+    return WorkerFailure(
+        ETIME, fmt::format("not done within the limit of {} s: see job-timeout", limit.count()));
+  }
+
+  Result<> WaitForMessage(int stopped_fd) {
     while (true) {
       std::array<pollfd, 2> fds = {
           {{.fd = worker_.socket(), .events = POLLIN}, {.fd = stopped_fd, .events = POLLIN}}};
       if (poll(fds.data(), fds.size(), 1000) < 0 && errno != EINTR) {
         return FailErrno("cannot wait for the worker");
       }
-      if (fds[1].revents != 0) return WorkerFailure(ECANCELED, "stopped");
-      if (limit.count() > 0 && Clock::now() - start_ >= limit) {
-        return WorkerFailure(
-            ETIME,
-            fmt::format("not done within the limit of {} s: see job-timeout", limit.count()));
-      }
+      TRY(MayGoOn());
       if (fds[0].revents != 0) return {};
     }
   }
@@ -137,7 +139,9 @@ class Supervisor {
         const Artifact artifact = in.U8() == 0 ? Artifact::kExecutable : Artifact::kDebugInfo;
         const BuildId build_id(in.Rest());
         if (!assignment_.order.debuginfod || build_id.empty()) return Send(-1);
-        return Send(DownloadFromDebuginfod(build_id, artifact).get());
+        const UniqueFd file = DownloadFromDebuginfod(build_id, artifact);
+        TRY(MayGoOn());  // To answer "none" would store short callchains.
+        return Send(file.get());
       }
       case MessageType::kProcessRoot:
         return Send(OpenOwnersProcessRoot(in.U32(), assignment_.order.confinement.owner.uid).get());
