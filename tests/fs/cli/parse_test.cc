@@ -1,0 +1,152 @@
+#include "fs/cli/parse.h"
+
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <sstream>
+
+#include "fs/cli/help.h"
+#include "fs/cli/option_values.h"
+#include "fs/cli/options.h"
+#include "tests/support/or_die.h"
+
+namespace unwindfs {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+Result<Invocation> ParseLine(const std::string& line) {
+  std::istringstream words(line);
+  const std::vector<std::string> arguments(std::istream_iterator<std::string>(words), {});
+  return ParseArguments(arguments);
+}
+
+TEST(Parse, TakesEachOptionOfAMountInBothForms) {
+  const std::vector<std::string> options = {
+      "cache=/c",       "cache-size=1.5M", "archive=/a",    "policy=anonymous", "keep-payload=x:y",
+      "keep-payload=z", "callchains=user", "symfs=/s",      "buildid-dir=/b",   "debuginfod",
+      "eager",          "size=exact",      "allow_other",   "readers=root",     "jobs=3",
+      "threads=5",      "job-memory=1G",   "job-timeout=7", "foreground"};
+  std::string dashed;
+  std::string listed = " -o ro";
+  for (const std::string& option : options) {
+    dashed += " --" + option;
+    listed += "," + option;
+  }
+  for (const std::string& line : {dashed + " /src /mnt", "/src /mnt" + listed}) {
+    const Config config = OrDie(ParseLine(line)).config;
+    EXPECT_THAT((std::vector{config.source, config.mountpoint, config.cache_dir, config.archive_dir,
+                             config.job.symfs, config.job.buildid_dir}),
+                ElementsAre("/src", "/mnt", "/c", "/a", "/s", "/b"));
+    EXPECT_TRUE(config.view ==
+                (ViewOptions{Policy::kAnonymous, CallchainFilter::kUser, {"x:y", "z"}}));
+    EXPECT_TRUE(config.job.debuginfod && config.eager && config.allow_other && config.foreground);
+    EXPECT_EQ(config.size_mode, SizeMode::kExact);
+    EXPECT_EQ(config.readers, 0);
+    EXPECT_THAT((std::vector<uint64_t>{config.cache_bytes, config.jobs, config.job.threads,
+                                       config.job.memory_bytes, config.job.timeout_seconds}),
+                ElementsAre(3 << 19, 3, 5, 1 << 30, 7));
+  }
+}
+
+TEST(Parse, TakesWhatMountFuse3Passes) {
+  const Config config =
+      OrDie(ParseLine("/src /mnt -o rw,nofail,_netdev,x-systemd.requires=a,noatime,dev,suid "
+                      "-ocache=/a\\,b,context=\"u:r:t:s0:c1,c2\""))
+          .config;
+  EXPECT_EQ(config.cache_dir, "/a,b");
+  EXPECT_THAT(config.fuse_options, ElementsAre("noatime", "context=\"u:r:t:s0:c1,c2\""));
+}
+
+TEST(Parse, TheLastOfAnOptionWins) {
+  const Config config =
+      OrDie(ParseLine("/s /m --jobs 1 -o jobs=2,eager --jobs=3 --eager=no -o cache=/c")).config;
+  EXPECT_EQ(config.jobs, 3);
+  EXPECT_FALSE(config.eager);
+}
+
+TEST(Parse, TakesDashesAndOddNames) {
+  const Invocation piped = OrDie(ParseLine("convert - -o - --format folded --event e"));
+  EXPECT_THAT(piped.operands, ElementsAre("-"));
+  EXPECT_EQ(piped.output, "-");
+  EXPECT_EQ(piped.format, ArtifactKind::kFolded);
+  EXPECT_EQ(piped.config.cache_dir, "");
+  EXPECT_THAT(OrDie(ParseLine("warm --cache /c [a,b] -- -x --json")).operands,
+              ElementsAre("[a,b]", "-x", "--json"));
+  EXPECT_EQ(OrDie(ParseLine("convert a -o [b,c]")).output, "[b,c]");
+}
+
+TEST(Parse, FindsTheDefaultCache) {
+  const auto cache = [] { return OrDie(ParseLine("cache list")).config.cache_dir; };
+  unsetenv("STATE_DIRECTORY");
+  setenv("XDG_STATE_HOME", "relative", 1);
+  setenv("HOME", "/home/u", 1);
+  EXPECT_EQ(cache(), "/home/u/.local/state/unwindfs");
+  setenv("XDG_STATE_HOME", "/state", 1);
+  EXPECT_EQ(cache(), "/state/unwindfs");
+  setenv("STATE_DIRECTORY", "/var/lib/a:/var/lib/b", 1);
+  EXPECT_EQ(cache(), "/var/lib/a");
+  EXPECT_EQ(OrDie(ParsePath("~/c/")), "/home/u/c");
+  EXPECT_EQ(OrDie(ParsePath("c")), std::filesystem::current_path() / "c");
+}
+
+TEST(Parse, SaysWhatIsWrong) {
+  const std::vector<std::pair<std::string, std::string>> mistakes = {
+      {"", "too few arguments"},
+      {"/s /m /x", "unexpected argument '/x'"},
+      {"/s /m -o polcy=anonymous", "did you mean 'policy'?"},
+      {"/s /m --allow-other", "did you mean '--allow_other'?"},
+      {"/s /m -o policy=anonymus", "did you mean 'anonymous'?"},
+      {"/s /m -o cache", "cache=DIR"},
+      {"/s /m --cache= x", "needs a value"},
+      {"/s /m --cache", "--cache needs a value"},
+      {"/s /m -o jobs=0", "from 1 to 256"},
+      {"/s /m -o eager=maybe", "yes or no"},
+      {"/s /m -o allow_other,readers=no-such-group", "no such group"},
+      {"/s /m -o readers=root", "needs allow_other"},
+      {"/s /m -o json", "not an option of a mount"},
+      {"convrt a -o b", "did you mean 'convert'?"},
+      {"mount /s /m", "give no command"},
+      {"--cache /c warm a", "before the options"},
+      {"convert a", "needs -o OUTPUT"},
+      {"convert a -o b --eager", "not an option of `convert`"},
+      {"convert a -o b --format svg", "expected perf|pprof"},
+      {"convert a -o b --event e", "folded and flamegraph"},
+      {"convert a -o - --format ctf", "is a directory"},
+      {"cache", "list|verify|prune|forget"},
+      {"cache verfy", "did you mean 'verify'?"},
+      {"cache forget", "too few arguments"}};
+  for (const auto& [line, advice] : mistakes) {
+    const Result<Invocation> parsed = ParseLine(line);
+    EXPECT_THAT(parsed ? "accepted" : parsed.error().message, HasSubstr(advice)) << line;
+  }
+}
+
+TEST(Parse, ReadsSizes) {
+  EXPECT_EQ(OrDie(ParseSize("0")), 0);
+  EXPECT_EQ(OrDie(ParseSize("12B")), 12);
+  EXPECT_EQ(OrDie(ParseSize("2k")), 2048);
+  EXPECT_EQ(OrDie(ParseSize("10GiB")), uint64_t{10} << 30);
+  for (const char* bad : {"", "G", "-1", "1X", "1GG", "nan", "inf", "1e3", "99999999T"}) {
+    EXPECT_FALSE(ParseSize(bad)) << bad;
+  }
+}
+
+TEST(Help, ListsEachOptionUnderItsCommandsInEightyColumns) {
+  for (const CommandInfo& info : AllCommands()) {
+    EXPECT_EQ(OrDie(ParseLine(std::string(info.name) + " --bad --help")).command, info.command);
+    const std::string text = HelpText(info.command);
+    for (const OptionInfo& option : AllOptions()) {
+      const std::string word = fmt::format("--{}{}", option.name, option.value.empty() ? " " : "=");
+      EXPECT_EQ(text.find(word, text.find("\nOptions")) != std::string::npos,
+                info.command == Command::kMount || option.AppliesTo(info.command))
+          << info.name << word;
+    }
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) EXPECT_LE(line.size(), 80) << line;
+  }
+}
+
+}  // namespace
+}  // namespace unwindfs

@@ -1,0 +1,262 @@
+#include "fs/job/producer.h"
+
+#include <fcntl.h>
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <future>
+
+#include "convert/base/file_io.h"
+#include "index/inspect.h"
+#include "tests/support/files.h"
+#include "tests/support/mount.h"
+#include "tests/support/or_die.h"
+#include "tests/support/recording_builder.h"
+#include "tests/support/view_conversion.h"
+
+namespace unwindfs {
+namespace {
+
+using testing::HasSubstr;
+
+std::string RecordingAt(uint64_t ip, int samples = 3, const Container& container = {}) {
+  RecordingBuilder builder;
+  builder.Mmap("/gone/lib.so", 0x1000, 0x2000);
+  for (int i = 0; i < samples; ++i) builder.Sample({.ip = ip});
+  return builder.Build(container);
+}
+
+class Produce : public testing::Test {
+ protected:
+  Produce() { WriteFile(path_, raw_); }
+
+  Result<Product> Try(JobRequest request = {}) { return TryWith(*cache_, std::move(request)); }
+  Result<Product> TryWith(Cache& cache, JobRequest request = {}) {
+    RecordingFiles files = OrDie(RecordingFiles::FromPath(path_));
+    files.name = "a.data";
+    request.files = &files;
+    request.place = {path_, dir_ / "source"};
+    return Producer(config_, &cache).Produce(request);
+  }
+  static std::string BytesIn(const Product& product) { return ReadFd(product.file.fd.get()); }
+
+  // Each worker first runs `script`, in which $N counts the workers from 1.
+  void BeforeEachWorker(const std::string& script) {
+    config_.worker_program = dir_ / "worker";
+    WriteFile(config_.worker_program,
+              fmt::format("#!/bin/bash\ncd {}; echo >>runs; N=$(wc -l <runs)\n{}\nexec -a {} {}\n",
+                          Quote(dir_.path()), script, kWorkerName, Quote(UnwindfsPath())));
+    chmod(config_.worker_program.c_str(), 0700);
+  }
+  size_t Workers() const {
+    return std::filesystem::exists(dir_ / "runs") ? ReadFile(dir_ / "runs").size() : 0;
+  }
+  bool NoFileIsLeft() const { return std::filesystem::is_empty(dir_ / "cache/views"); }
+
+  TempDir dir_;
+  std::string path_ = dir_ / "source/a.data";
+  const std::string raw_ = RecordingAt(0x1100);
+  JobConfig config_{.threads = 2, .worker_program = UnwindfsPath()};
+  std::unique_ptr<Cache> cache_ = OrDie(Cache::Open(dir_ / "cache", UINT64_MAX));
+};
+
+TEST_F(Produce, UnwindsOnceThenServesTheCachedFile) {
+  const Product first = OrDie(Try());
+  EXPECT_TRUE(first.unwound);
+  EXPECT_EQ(first.samples, 3);
+  EXPECT_EQ(BytesIn(first), ConvertPathOrDie(path_).bytes);
+  const UniqueFd copy = OrDie(CreateMemoryFile());
+  const Product second = OrDie(Try({.copy_fd = copy.get()}));
+  EXPECT_TRUE(second.from_cache);
+  EXPECT_EQ(second.samples, 3);
+  EXPECT_EQ(ReadFd(copy.get()), BytesIn(first));
+}
+
+TEST_F(Produce, RebuildsAnEvictedViewAndOtherViewsWithoutUnwinding) {
+  cache_ = OrDie(Cache::Open(dir_ / "cache", 0));
+  const std::string view = BytesIn(OrDie(Try()));
+  OrDie(cache_->Maintain());
+  const Product rebuilt = OrDie(Try());
+  EXPECT_FALSE(rebuilt.from_cache || rebuilt.unwound);
+  EXPECT_EQ(BytesIn(rebuilt), view);
+  const Product anonymous = OrDie(Try({.spec = {.view = {.policy = Policy::kAnonymous}}}));
+  EXPECT_FALSE(anonymous.from_cache || anonymous.unwound);
+  EXPECT_EQ(BytesIn(anonymous), ConvertPathOrDie(path_, AnonymousOptions()).bytes);
+}
+
+TEST_F(Produce, ARenamedChmoddedOrRestoredRecordingKeepsItsCallchains) {
+  OrDie(Try());
+  std::filesystem::rename(path_, dir_ / "source/b.data");
+  path_ = dir_ / "source/b.data";
+  EXPECT_FALSE(OrDie(Try()).unwound);
+  chmod(path_.c_str(), 0400);
+  EXPECT_FALSE(OrDie(Try()).unwound);
+  EXPECT_TRUE(OrDie(Try()).from_cache);
+  WriteFile(dir_ / "copy", raw_);
+  std::filesystem::rename(dir_ / "copy", path_);
+  EXPECT_FALSE(OrDie(Try()).unwound);
+}
+
+TEST_F(Produce, ARewriteAtTheSameSizeAndMtimeNeverGetsTheOldView) {
+  const auto mtime = std::filesystem::last_write_time(path_);
+  for (uint64_t ip = 0x1101; ip < 0x1106; ++ip) {
+    WriteFile(path_, RecordingAt(ip));
+    std::filesystem::last_write_time(path_, mtime);
+    const Product product = OrDie(Try());
+    EXPECT_TRUE(product.unwound);
+    EXPECT_THAT(ParseView(BytesIn(product)).user_chains, testing::Each(testing::ElementsAre(ip)));
+  }
+}
+
+TEST_F(Produce, CallchainsOutliveASpellOfBadContents) {
+  OrDie(Try());
+  WriteFile(path_, raw_.substr(0, raw_.size() / 2));
+  EXPECT_FALSE(Try());
+  WriteFile(path_, raw_);
+  EXPECT_FALSE(OrDie(Try()).unwound);
+}
+
+TEST_F(Produce, AnotherOwnerGetsNothingThatWasCached) {
+  REQUIRE(geteuid() == 0, "root");
+  OrDie(Try());
+  ASSERT_EQ(chown(path_.c_str(), 54321, 54321), 0);
+  EXPECT_TRUE(OrDie(Try()).unwound);
+}
+
+TEST_F(Produce, ManyCallersOnTwoHandlesUnwindOnce) {
+  const std::unique_ptr<Cache> other = OrDie(Cache::Open(dir_ / "cache", UINT64_MAX));
+  std::vector<std::future<Product>> calls(8);
+  for (size_t i = 0; i < calls.size(); ++i) {
+    const ArtifactKind kind = i < 6 ? ArtifactKind::kPerf : ArtifactKind::kReport;
+    calls[i] = std::async(std::launch::async, [&, i, kind] {
+      return OrDie(TryWith(i % 2 ? *cache_ : *other, {.spec = {.kind = kind}}));
+    });
+  }
+  int unwinds = 0;
+  for (std::future<Product>& call : calls) unwinds += call.get().unwound;
+  EXPECT_EQ(unwinds, 1);
+}
+
+TEST_F(Produce, ConvertsADirectoryAndSeesAChangeInAnyPart) {
+  const auto write = [this](uint64_t ip) {
+    RecordingBuilder builder;
+    builder.Mmap("/gone", 0x1000, 0x2000).Part(1).Sample({.ip = 0x1100}).Part(2).Sample({.ip = ip});
+    builder.WriteDirectory(dir_ / "built");
+  };
+  path_ = dir_ / "source/threads.data";
+  write(0x1200);
+  std::filesystem::copy(dir_ / "built", path_);
+  EXPECT_EQ(OrDie(Try()).samples, 2);
+  write(0x1300);
+  WriteFile(path_ + "/data.1", ReadFile(dir_ / "built/data.1"));
+  EXPECT_EQ(ParseView(BytesIn(OrDie(Try()))).samples.at(1).ip, 0x1300);
+}
+
+TEST_F(Produce, RemembersBadInputUnderNoName) {
+  BeforeEachWorker("");
+  WriteFile(path_, raw_.substr(0, 300));
+  const Error error = Try().error();
+  EXPECT_THAT(error.message, testing::StartsWith("a.data: "));
+  EXPECT_TRUE(NoFileIsLeft());
+  cache_ = OrDie(Cache::Open(dir_ / "cache", UINT64_MAX));
+  EXPECT_EQ(Try().error().message, error.message);
+  EXPECT_EQ(Workers(), 1);
+  EXPECT_EQ("a.data: " + OrDie(ListCache(*cache_)).at(0).error.value(), error.message);
+  EXPECT_FALSE(Try({.retry_failed = true}));
+  EXPECT_EQ(Workers(), 2);
+  WriteFile(path_, raw_);
+  EXPECT_TRUE(Try());
+}
+
+TEST_F(Produce, StartsAgainWhenTheWorkerIsKilled) {
+  BeforeEachWorker("[ $N = 1 ] && kill -KILL $$");
+  EXPECT_EQ(BytesIn(OrDie(Try())), ConvertPathOrDie(path_).bytes);
+  EXPECT_EQ(Workers(), 2);
+}
+
+TEST_F(Produce, ReportsACrashAndDoesNotRepeatIt) {
+  BeforeEachWorker("ulimit -c 0; kill -SEGV $$");
+  EXPECT_THAT(Try().error().message, HasSubstr("died of signal 11"));
+  EXPECT_THAT(Try().error().message, HasSubstr("died of signal 11"));
+  EXPECT_EQ(Workers(), 1);
+  EXPECT_TRUE(NoFileIsLeft());
+}
+
+TEST_F(Produce, TakesSigbusForASourceThatWentAway) {
+  BeforeEachWorker("ulimit -c 0; kill -BUS $$");
+  const Error error = Try().error();
+  EXPECT_EQ(error.errno_value, EIO);
+  EXPECT_THAT(error.message, HasSubstr("shrank or went away"));
+}
+
+TEST_F(Produce, StoresNothingFromAWorkerThatOnlySaysItIsDone) {
+  BeforeEachWorker("printf '\\5'; exec sleep 600");
+  EXPECT_THAT(Try().error().message, HasSubstr("bad reply"));
+  EXPECT_EQ(OrDie(cache_->Usage()).recordings, 0);
+}
+
+TEST_F(Produce, EndsAWorkerAtTheTimeLimit) {
+  BeforeEachWorker("exec sleep 600");
+  config_.timeout_seconds = 1;
+  EXPECT_THAT(Try().error().message, HasSubstr("job-timeout"));
+}
+
+TEST_F(Produce, StopsWhenAskedAndRemembersNothing) {
+  BeforeEachWorker("[ $N = 1 ] && exec sleep 600");
+  std::stop_source stop;
+  auto call = std::async(std::launch::async, [&] { return Try({.stop = stop.get_token()}); });
+  EXPECT_TRUE(Eventually([&] { return std::filesystem::exists(dir_ / "runs") && Workers() == 1; }));
+  stop.request_stop();
+  EXPECT_EQ(call.get().error().errno_value, ECANCELED);
+  EXPECT_TRUE(NoFileIsLeft());
+}
+
+TEST_F(Produce, ARecordingRewrittenDuringTheJobIsConvertedAgain) {
+  WriteFile(dir_ / "next", RecordingAt(0x1200));
+  BeforeEachWorker("[ $N = 1 ] && cat next >source/a.data");
+  const Product product = OrDie(Try());
+  EXPECT_EQ(Workers(), 2);
+  EXPECT_EQ(product.id, OrDie(RecordingId::Of(OrDie(RecordingFiles::FromPath(path_)))));
+  EXPECT_EQ(ParseView(BytesIn(product)).samples.at(0).ip, 0x1200);
+}
+
+TEST_F(Produce, ARecordingThatIsStillGrowingGivesASnapshot) {
+  WriteFile(path_, RecordingAt(0x1100, 3, {.unfinished = true}));
+  WriteFile(dir_ / "more", RecordingBuilder().At(2'000'000'000).Sample({}).RecordBytes());
+  BeforeEachWorker("cat more >>source/a.data");
+  EXPECT_EQ(OrDie(Try()).samples, 4);
+  EXPECT_EQ(Workers(), 1);
+  EXPECT_EQ(OrDie(Try()).samples, 5);
+}
+
+TEST_F(Produce, ARecordingTruncatedMidConversionGivesAnErrorAndNoView) {
+  WriteFile(path_, RecordingAt(0x1100, 20'000));
+  const Result<Product> product = Try(
+      {.on_progress = [this](uint64_t, uint64_t) { std::filesystem::resize_file(path_, 5000); }});
+  EXPECT_EQ(product.error().kind, ErrorKind::kBadInput) << product.error().message;
+  EXPECT_TRUE(NoFileIsLeft());
+}
+
+TEST_F(Produce, AFailureOfTheCopyIsNotHeldAgainstTheRecording) {
+  WriteFile(dir_ / "copy", "");
+  const UniqueFd read_only(open((dir_ / "copy").c_str(), O_RDONLY | O_CLOEXEC));
+  EXPECT_THAT(Try({.copy_fd = read_only.get()}).error().message, HasSubstr("the output"));
+  EXPECT_TRUE(OrDie(Try()).from_cache);
+}
+
+TEST(ArtifactKey, DiffersExactlyWhenTheBytesMay) {
+  const auto key = [](Policy policy, const std::vector<std::string>& kept) {
+    return ArtifactKey({.view = {.policy = policy, .keep_payload = kept}});
+  };
+  EXPECT_EQ(key(Policy::kStandard, {"a", "b"}), key(Policy::kStandard, {"b", "a", "b"}));
+  EXPECT_NE(key(Policy::kStandard, {"a", "b"}), key(Policy::kStandard, {"a keep=1:b"}));
+  EXPECT_NE(key(Policy::kStandard, {}), key(Policy::kAnonymous, {}));
+  EXPECT_EQ(key(Policy::kAnonymous, {"a"}), key(Policy::kAnonymous, {}));
+  EXPECT_NE(ArtifactKey({.view = {.callchains = CallchainFilter::kUser}}), ArtifactKey({}));
+  EXPECT_NE(ArtifactKey({.kind = ArtifactKind::kFolded, .event = "x"}),
+            ArtifactKey({.kind = ArtifactKind::kFolded}));
+  EXPECT_THAT(ArtifactKey({}), testing::StartsWith(UNWINDFS_VERSION));
+}
+
+}  // namespace
+}  // namespace unwindfs

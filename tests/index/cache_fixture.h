@@ -1,0 +1,98 @@
+// A cache and a directory of stand-ins for recordings, which the index never reads.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "convert/base/file_io.h"
+#include "index/inspect.h"
+#include "index/publish.h"
+#include "tests/support/files.h"
+#include "tests/support/or_die.h"
+
+namespace unwindfs {
+
+inline Unwinding UnwindingOf(uint8_t seed, size_t chain_bytes = 100) {
+  Unwinding unwinding{.digest = {seed, ~uint64_t{seed}}, .sample_chains = {{}, {seed, 0, 7}, {}}};
+  for (size_t i = 0; i < chain_bytes; ++i) unwinding.chains.push_back(i * 31 / 7 + seed);
+  const BuildId build_id = BuildId::FromHex("00112233445566778899aabbccddeeff00112233").value();
+  unwinding.binaries = {
+      {{.path = "/lib/a.so", .major = 8, .minor = 1, .inode = UINT64_MAX, .generation = 3},
+       {BinaryStatus::kVerified, build_id, "/found/a.so"}},
+      {{.path = "/odd \xff\n", .build_id = build_id}, {.status = BinaryStatus::kMissing}}};
+  return unwinding;
+}
+
+class CacheFixture : public testing::Test {
+ protected:
+  void Reopen(uint64_t max_bytes = UINT64_MAX) {
+    cache_.reset();
+    cache_ = OrDie(Cache::Open(dir_ / "cache", max_bytes));
+  }
+
+  std::string PathOf(const std::string& name) const { return dir_ / ("source/" + name); }
+  std::string IndexPath() const { return dir_ / "cache/index.db"; }
+
+  RecordingId IdOf(const std::string& name) const {
+    if (!std::filesystem::exists(PathOf(name))) WriteFile(PathOf(name), "recording " + name);
+    struct stat status {};
+    stat(PathOf(name).c_str(), &status);
+    return RecordingId::FromStat(status);
+  }
+
+  // Publishes the "view" of a recording that has just been unwound.
+  RecordingId Put(const std::string& name, const std::string& view,
+                  const Unwinding& unwinding = UnwindingOf(1), const StoredNames& names = {}) {
+    const UnwindingRef unwound = UnwindingRef::To(unwinding);
+    Store(*cache_, name, view,
+          {.id = IdOf(name), .key = "view", .unwound = &unwound, .new_names = &names});
+    return IdOf(name);
+  }
+
+  void Store(Cache& cache, const std::string& name, const std::string& bytes,
+             Publication publication) const {
+    publication.place = {PathOf(name), dir_ / "source"};
+    publication.samples = 3;
+    StagedFile file = OrDie(cache.files().Stage());
+    OrDie(WriteAll(file.fd(), AsBytes(bytes)));
+    OrDie(Publish(cache, publication, file));
+  }
+
+  std::optional<std::string> Get(const RecordingId& id, const std::string& key = "view") {
+    const std::optional<CachedFile> file = OrDie(cache_->OpenFile(id, key));
+    return file ? std::optional(ReadFd(file->fd.get())) : std::nullopt;
+  }
+
+  std::vector<StoredRecording> Candidates(const RecordingId& id, const std::string& name) {
+    return OrDie(LoadCandidates(*cache_, id, PathOf(name)));
+  }
+
+  std::vector<std::string> FilesIn(const std::string& subdirectory) const {
+    std::vector<std::string> paths;
+    std::error_code missing;
+    for (const auto& entry :
+         std::filesystem::directory_iterator(dir_ / ("cache/" + subdirectory), missing)) {
+      paths.push_back(entry.path());
+    }
+    return paths;
+  }
+
+  void Sql(const std::string& script) const {
+    Connection connection(IndexPath());
+    connection.SetCheckpointOnClose(true);
+    connection.RunScript(script);
+    OrDie(connection.status());
+  }
+
+  static void Overwrite(const std::string& path, size_t offset, const std::string& bytes) {
+    std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
+    file.seekp(static_cast<std::streamoff>(offset)) << bytes;
+  }
+
+  TempDir dir_;
+  std::unique_ptr<Cache> cache_ = OrDie(Cache::Open(dir_ / "cache", UINT64_MAX));
+};
+
+}  // namespace unwindfs

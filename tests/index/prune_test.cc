@@ -1,0 +1,86 @@
+#include "tests/index/cache_fixture.h"
+
+namespace unwindfs {
+namespace {
+
+class Prune : public CacheFixture {
+ protected:
+  std::vector<std::string> Listed() {
+    std::vector<std::string> paths;
+    for (const CacheEntry& entry : OrDie(ListCache(*cache_))) paths.push_back(entry.path);
+    return paths;
+  }
+};
+
+TEST_F(Prune, DropsDeletedRecordingsWithTheirFilesAndFailures) {
+  Put("kept", "view");
+  Put("gone", "view");
+  Put("sub/gone", "view");
+  OrDie(RememberBadInput(*cache_, IdOf("sub/bad"), PathOf("sub/bad"), "view", "garbled"));
+  std::filesystem::remove(PathOf("gone"));
+  std::filesystem::remove_all(PathOf("sub"));
+  EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 2);
+  EXPECT_THAT(Listed(), testing::ElementsAre(PathOf("kept")));
+  EXPECT_THAT(FilesIn("views"), testing::SizeIs(1));
+}
+
+TEST_F(Prune, FollowsARenamedRecordingEvenIfAnotherHasTakenItsName) {
+  Put("a", "view");
+  Put("sub/b", "view");
+  std::filesystem::rename(PathOf("a"), PathOf("a.old"));
+  WriteFile(PathOf("a"), "the next recording");
+  std::filesystem::rename(PathOf("sub"), PathOf("moved"));
+  EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 0);
+  EXPECT_THAT(Listed(), testing::ElementsAre(PathOf("a.old"), PathOf("moved/b")));
+}
+
+TEST_F(Prune, KeepsARecordingThatWasRestoredFromACopy) {
+  Put("a", "view");
+  std::filesystem::copy(PathOf("a"), PathOf("copy"));
+  std::filesystem::rename(PathOf("copy"), PathOf("a"));
+  EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 0);
+  EXPECT_THAT(Candidates(IdOf("a"), "a"), testing::SizeIs(1));
+}
+
+TEST_F(Prune, AnUnreachableSourceDeletesNothingUnlessForced) {
+  Put("a", "view");
+  std::filesystem::rename(dir_ / "source", dir_ / "away");
+  EXPECT_EQ(OrDie(cache_->Prune({})).unreachable, 1);
+  std::filesystem::create_directory(dir_ / "source");  // Like a bare mountpoint.
+  EXPECT_EQ(OrDie(cache_->Prune({})).unreachable, 1);
+  EXPECT_THAT(Listed(), testing::SizeIs(1));
+  EXPECT_EQ(OrDie(cache_->Prune({.drop_unreachable = true})).deleted, 1);
+}
+
+TEST_F(Prune, AFilesystemThatIsMissingUnderTheSourceDeletesNothing) {
+  Put("disk/a", "view");
+  std::filesystem::remove(PathOf("disk/a"));
+  Sql("UPDATE recordings SET device = device + 1");
+  EXPECT_EQ(OrDie(cache_->Prune({})).unreachable, 1);
+}
+
+TEST_F(Prune, WaitsOutTheGraceAndStartsItAgainIfTheRecordingReturns) {
+  const PruneOptions options{.grace = std::chrono::hours(1)};
+  const char* const wait =
+      "UPDATE recordings SET missing_since_ns = missing_since_ns - 4000000000000";
+  Put("a", "view");
+  std::filesystem::rename(PathOf("a"), dir_ / "outside");
+  EXPECT_EQ(OrDie(cache_->Prune(options)).deleted, 0);
+  Sql(wait);
+  std::filesystem::rename(dir_ / "outside", PathOf("a"));
+  EXPECT_EQ(OrDie(cache_->Prune(options)).deleted, 0);
+  std::filesystem::remove(PathOf("a"));
+  EXPECT_EQ(OrDie(cache_->Prune(options)).deleted, 0);
+  Sql(wait);
+  EXPECT_EQ(OrDie(cache_->Prune(options)).deleted, 1);
+}
+
+TEST_F(Prune, LeavesAnotherSourcesRecordingsAlone) {
+  Put("a", "view");
+  std::filesystem::remove(PathOf("a"));
+  EXPECT_EQ(OrDie(cache_->Prune({.root = dir_ / "sour"})).deleted, 0);
+  EXPECT_EQ(OrDie(cache_->Prune({.root = dir_ / "source"})).deleted, 1);
+}
+
+}  // namespace
+}  // namespace unwindfs
