@@ -45,9 +45,10 @@ Scheduler::Job& Scheduler::FindOrAdd(JobName name, Urgency urgency, Work work) {
     if (other.id == name.id && other.path == name.path && other.key == name.key) return job;
   }
   const auto [slot, added] = queued_.try_emplace(KeyOf(name));
-  if (added) slot->second = background_.insert(background_.end(), Job{.work = std::move(work)});
+  if (added) slot->second = background_.emplace(background_.end());
   Job& job = *slot->second;
   job.status.name = std::move(name);
+  job.work = std::move(work);
   if (urgency == Urgency::kReader && job.status.readers == 0) {
     for_readers_.splice(for_readers_.end(), background_, slot->second);
   }

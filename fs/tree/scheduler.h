@@ -57,7 +57,7 @@ class Scheduler {
   explicit Scheduler(unsigned threads);
   ~Scheduler() { Stop(); }
 
-  // `done` is called exactly once, with no lock held. `work` is dropped if a job is joined.
+  // `done` is called exactly once, with no lock held. A queued job runs the `work` given last.
   void Submit(JobName name, Urgency urgency, Work work, Done done);
 
   // Those that run, then the others in the order in which they will.

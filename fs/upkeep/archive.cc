@@ -136,10 +136,16 @@ bool Archive::Has(const SourceEntry& recording) const {
   const Result<UniqueFd> directory = OpenDirectory(ParentPath(recording.path), IfMissing::kFail);
   const std::string name(LastName(recording.path));
   struct stat status {};
-  return directory && fstatat(directory->get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-         S_ISREG(status.st_mode) && status.st_mtim.tv_sec == recording.status.st_mtim.tv_sec &&
-         status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec >
-             recording.recording->ctime_ns;
+  if (!directory || fstatat(directory->get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+    return false;
+  }
+  // The archive's filesystem may keep times to 100 ns, as SMB does, or to the second.
+  const timespec& mtime = recording.status.st_mtim;
+  const bool same_mtime =
+      status.st_mtim.tv_sec == mtime.tv_sec &&
+      (status.st_mtim.tv_nsec == 0 || status.st_mtim.tv_nsec / 1000 == mtime.tv_nsec / 1000);
+  const int64_t stored_ns = status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
+  return S_ISREG(status.st_mode) && same_mtime && stored_ns > recording.recording->ctime_ns;
 }
 
 Result<> Archive::Store(const SourceEntry& recording, const CachedFile& view,

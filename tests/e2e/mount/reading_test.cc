@@ -48,7 +48,8 @@ import json, re, time
 def walk(n): return [walk(n - 1), {"k": str(n)}] if n else re.findall("a+", "banana" * 50)
 while time.process_time() < 1: json.loads(json.dumps(walk(30)))
 )");
-  box_.Record("raw/python.data", "python3 work.py");
+  // The interpreter itself: `python3` may be a shell script that starts many processes.
+  box_.Record("raw/python.data", "$(python3 -c 'import sys; print(sys.executable)') work.py");
   const Mount mount(source_);
 
   const std::vector<ScriptSample> theirs = box_.Script(Raw("python.data"));

@@ -16,7 +16,7 @@ class SchedulerTest : public testing::Test {
     const auto work = [this, name](const JobContext& context) -> Outcome {
       context.on_progress(1, 2);
       std::unique_lock lock(mutex_);
-      started_.push_back(name.path + name.key);
+      started_.push_back(name.path + name.key + std::string(name.id.size, '+'));
       changed_.notify_all();
       if (!changed_.wait(lock, context.stop, [&] { return released_; })) return Fail("stopped");
       return nullptr;
@@ -86,7 +86,7 @@ TEST_F(SchedulerTest, ReadersOfLaterStatesShareOneMoreJobUnlessTheOwnerDiffers) 
   for (uint64_t size = 1; size <= 5; ++size) Submit(scheduler, {.path = "a", .id = {.size = size}});
   EXPECT_EQ(scheduler.size(), 2);
   Submit(scheduler, {.path = "a", .id = {.owner = 7}});
-  EXPECT_EQ(ReleaseAndAwait(7).size(), 3);
+  EXPECT_THAT(ReleaseAndAwait(7), ElementsAre("a", "a+++++", "a"));
 }
 
 TEST_F(SchedulerTest, StoppingAnswersEveryone) {
