@@ -63,7 +63,8 @@ Result<> Disguise::Apply(Mmap& mmap, const Mapping& mapping) {
   Apply(mmap.id);
   if (file.kind == FileKind::kKernel) {
     // perf moves the kernel's symbols by how far this is from the symbol that ends the name.
-    if (mmap.pgoff != 0) mmap.pgoff = placed.start - Raw(mapping.offset);
+    const bool has_symbol = mmap.pgoff != 0 && placed.length != 0;
+    mmap.pgoff = has_symbol ? placed.start - Raw(mapping.offset) : 0;
     mmap.path = kernel_name_ = std::string(mmap.path.substr(0, mmap.path.find('/')));
     return {};
   }

@@ -139,6 +139,13 @@ std::vector<PlantedLeak> AnonymousLeaks() {
   constexpr Policy kAnon = Policy::kAnonymous;
   return {
       InSample("CodeAddress", "code_addresses", 0, {}, kAnon),
+      Added(
+          "EmptyKernelMapping", "code_addresses",
+          [](B b) {
+            b.Mmap("[kernel.kallsyms]_text", UINT64_MAX, 1,
+                   {.pgoff = kTestKernelBase, .mode = CpuMode::kKernel});
+          },
+          kAnon),
       InSample("Pid", "pids", 0, {}, kAnon),
       InSample("DataAddress", "data_addresses", kSampleAddr, {.addr = kWord}, kAnon),
       InSample("PhysicalAddress", "data_addresses", kSamplePhysAddr, {.phys_addr = kWord}, kAnon),
