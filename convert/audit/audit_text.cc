@@ -46,10 +46,10 @@ std::string AuditTable(const AuditReport& report) {
   }
   const char* policy = AuditedPolicyName(report.policy);
   if (report.Passes()) {
-    return text + fmt::format("\n{} samples. Meets the {} policy.\n", report.samples, policy);
+    return text + fmt::format("\nSamples: {}. Meets the {} policy.\n", report.samples, policy);
   }
   return text + fmt::format(
-                    "\n{} samples. Does not meet the {} policy. To make a copy that does:\n"
+                    "\nSamples: {}. Does not meet the {} policy. To make a copy that does:\n"
                     "  unwindfs convert FILE -o OUTPUT{}\n",
                     report.samples, policy,
                     report.policy == Policy::kAnonymous ? " --policy=anonymous" : "");

@@ -21,6 +21,8 @@ class PayloadFilter {
   // `format` is the event's, when it is a tracepoint whose format was recorded.
   PayloadFilter(const Event& event, const TraceFormat* format, const ViewOptions& options);
 
+  bool keeps_fields() const { return !fields_.empty(); }
+
   // Returns how many of the bytes were not copied.
   size_t Apply(Bytes payload, Disguise& disguise, Blob& out) const;
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "convert/sanitize/fates.h"
+#include "convert/sanitize/payload.h"
 
 namespace unwindfs {
 namespace {
@@ -84,13 +85,54 @@ std::string FirstTwoNumbers(std::string_view version) {
   return std::string(version.substr(0, version.find('.', version.find('.') + 1)));
 }
 
-Blob ViewTracingData(TracingData tracing, const Metadata& recorded, Policy policy) {
-  std::erase_if(tracing.formats, [&](const TraceFormat& format) {
-    return std::ranges::none_of(recorded.events, [&](const Event& event) {
-      return event.attr.type == kTypeTracepoint && event.attr.config == format.id;
-    });
-  });
-  if (policy == Policy::kAnonymous) {
+// perf writes the formats last, and refuses a whole file in which a tracepoint lacks one.
+TraceFormat StandInFormat(uint64_t id) {
+  return {
+      .id = id,
+      .system = "unknown",
+      .name = fmt::format("tracepoint_{}", id),
+      .fields = {{.name = "common_type", .type = "unsigned short", .size = 2, .is_common = true},
+                 {.name = "common_pid",
+                  .type = "int",
+                  .offset = 4,
+                  .size = 4,
+                  .is_signed = true,
+                  .is_common = true}},
+      .print_format = "\"[format not recorded]\""};
+}
+
+// One for each tracepoint of the recording.
+std::vector<TraceFormat> ViewFormats(const TracingData& tracing, const Metadata& recorded,
+                                     const ViewOptions& options) {
+  std::map<uint64_t, bool> keeps_fields;
+  for (const Event& event : recorded.events) {
+    if (event.attr.type != kTypeTracepoint || event.attr.config > INT32_MAX) continue;
+    keeps_fields[event.attr.config] |=
+        PayloadFilter(event, tracing.Find(event.attr.config), options).keeps_fields();
+  }
+  std::vector<TraceFormat> formats;
+  for (const auto& [id, is_kept] : keeps_fields) {
+    const TraceFormat* format = tracing.Find(id);
+    formats.push_back(format != nullptr ? *format : StandInFormat(id));
+    // Else perf would print the zeros as if they had been recorded.
+    if (format != nullptr && !is_kept) formats.back().print_format = "\"[payload removed]\"";
+  }
+  return formats;
+}
+
+// Empty when there is no tracepoint.
+Blob ViewTracingData(TracingData tracing, const Metadata& recorded, const ViewOptions& options) {
+  tracing.formats = ViewFormats(tracing, recorded, options);
+  if (tracing.formats.empty()) return {};
+  if (recorded.tracing_data.empty()) {
+    tracing.version = "0.6";
+    tracing.page_size = 4096;
+    // It describes ftrace's own buffer. perf has no use for it, but will not take an empty one.
+    tracing.header_page =
+        "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
+        "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n";
+  }
+  if (options.policy == Policy::kAnonymous) {
     tracing.kallsyms.clear();
     tracing.printk_formats.clear();
     tracing.process_names.clear();
@@ -127,16 +169,7 @@ Metadata MakeViewMetadata(const Metadata& recorded, const TracingData& tracing,
     if (stays(feature)) view.tables[feature] = table;
   }
   if (recorded.clock && stays(Feature::kClockData)) view.clock = recorded.clock;
-  if (!recorded.tracing_data.empty() && stays(Feature::kTracingData)) {
-    view.tracing_data = ViewTracingData(tracing, recorded, options.policy);
-  }
-  // No mapping has the path of these: a guest's files, and the vdso of 32-bit tasks.
-  for (const BuildIdEntry& entry : recorded.build_ids) {
-    const bool is_guests = entry.mode == CpuMode::kGuestKernel || entry.mode == CpuMode::kGuestUser;
-    if (is_guests ? !disguise.active() : entry.path == kCompatVdsoPath) {
-      view.build_ids.push_back({entry.mode, is_guests ? entry.pid : kNoPid, entry.id, entry.path});
-    }
-  }
+  if (stays(Feature::kTracingData)) view.tracing_data = ViewTracingData(tracing, recorded, options);
   for (const Feature feature : recorded.unread) stays(feature);
   return view;
 }

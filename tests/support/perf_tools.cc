@@ -122,11 +122,11 @@ std::vector<ScriptSample> PerfSandbox::Script(const std::string& path,
 }
 
 uint64_t PerfSandbox::CountSamples(const std::string& path) const {
-  // perf 6.1 loses its place in a saved pipe that has tracing data, unless it comes on stdin.
-  const std::string stats = RunOrDie(fmt::format(
-      "if [ -f {0} ] && [ $(od -An -j8 -N1 -tu1 {0}) = 16 ]; then perf report --stats -i - < {0}; "
-      "else perf report --stats -i {0}; fi",
-      Quote(path)));
+  // With --stats, perf 6.1 does not step over a pipe's tracing data. A full dump ends the same way.
+  const std::string stats =
+      RunOrDie(fmt::format("perf report --stats -i {0} | grep ' events:' || "
+                           "perf report -D -i {0} | grep ' events:'",
+                           Quote(path)));
   if (stats.find("TOTAL events:") == std::string::npos) throw std::runtime_error("no statistics");
   constexpr std::string_view kLabel = " SAMPLE events:";
   const size_t at = stats.find(kLabel);

@@ -108,6 +108,15 @@ TEST_F(BuiltRecording, WithAKcore) {
   ExpectChains(1);
 }
 
+TEST_F(BuiltRecording, ThatWasKilledBeforeItsTracepointFormatsWereWritten) {
+  sample_.raw = Pack().U32(7).U32(kTestPid).Text("SECRET").str();
+  Start({.type = kTypeTracepoint, .config = 7, .sample_type = kDwarfLayout | kSampleRaw})
+      .Sample(sample_);
+  ExpectChains(1, {.unfinished = true});
+  EXPECT_THAT(box_.RunOrDie("perf script -F event,trace -i view.data"),
+              HasSubstr("unknown:tracepoint_7: [format not recorded]"));
+}
+
 TEST_F(BuiltRecording, ThatIsStillGrowingGivesASnapshotAndThenAFreshView) {
   REQUIRE_FUSE();
   const std::string raw = Start().Sample(sample_).Sample(sample_).Build({.unfinished = true});

@@ -35,7 +35,7 @@ TEST_P(Corpus, EveryFileConvertsAndPerfReadsAllItsSamples) {
     EXPECT_EQ(box.CountSamples("view.data"), samples);
     EXPECT_EQ(ParseView(ReadFile(box / "view.data")).samples.size(), samples);
     EXPECT_THAT(box.Run(UnwindfsPath() + " audit " + raw).out,
-                testing::HasSubstr(fmt::format("\n{} samples.", samples)));
+                testing::HasSubstr(fmt::format("\nSamples: {}.", samples)));
   }
   EXPECT_GT(files, 0);
 }

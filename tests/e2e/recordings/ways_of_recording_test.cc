@@ -134,6 +134,20 @@ TEST_F(RecordedProgram, WithNoCallchainsIsStillRewritten) {
   EXPECT_THAT(ReadFile(box_ / "view.data"), Not(HasSubstr("ARGUMENT-SECRET")));
 }
 
+TEST_F(RecordedProgram, APayloadIsShownAsRemovedUnlessItIsKept) {
+  const CommandResult recorded =
+      box_.Run("perf record --no-bpf-event -e sched:sched_process_exec -o raw.data -- ./app 1");
+  REQUIRE(recorded.status == 0, "the scheduler's tracepoints: " + recorded.err);
+  const auto trace = [&](const std::string& options) {
+    Convert("raw.data -o view.data " + options);
+    return box_.RunOrDie("perf script -F trace -i view.data");
+  };
+  EXPECT_EQ(trace(""), "[payload removed]\n");
+  EXPECT_THAT(trace("--keep-payload=sched:sched_process_exec"), HasSubstr("filename=./app pid="));
+  EXPECT_EQ(trace("--keep-payload=sched:sched_process_exec --policy=anonymous"),
+            "[payload removed]\n");
+}
+
 TEST_F(RecordedProgram, PipedStraightFromPerfAndOnToPerf) {
   box_.RunOrDie(fmt::format("{} {} -o - -- ./app 60 | tee raw.data | {} convert - -o view.data",
                             kRecord, kDwarfClock, UnwindfsPath()));
