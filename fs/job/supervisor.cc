@@ -26,11 +26,15 @@ Failure WorkerFailure(int errno_value, std::string message) {
       Error{.kind = ErrorKind::kSystem, .errno_value = errno_value, .message = std::move(message)});
 }
 
+Failure OutOfMemory(const Confinement& confinement) {
+  if (confinement.memory_bytes == 0) return WorkerFailure(ENOMEM, "out of memory");
+  return WorkerFailure(ENOMEM, fmt::format("out of memory, with a limit of {} MiB: see job-memory",
+                                           confinement.memory_bytes >> 20));
+}
+
 Failure ExplainDeath(int status, const Confinement& confinement) {
   if (WIFEXITED(status) && WEXITSTATUS(status) == kWorkerOutOfMemoryStatus) {
-    return WorkerFailure(ENOMEM,
-                         fmt::format("out of memory, with a limit of {} MiB: see job-memory",
-                                     confinement.memory_bytes >> 20));
+    return OutOfMemory(confinement);
   }
   if (WIFEXITED(status)) {
     return WorkerFailure(EPROTO,
@@ -52,6 +56,7 @@ Failure ExplainDeath(int status, const Confinement& confinement) {
 UniqueFd OpenOwnersProcessRoot(uint32_t pid, uid_t owner) {
   constexpr int kFlags = O_PATH | O_DIRECTORY | O_CLOEXEC;
   const UniqueFd process(open(fmt::format("/proc/{}", pid).c_str(), kFlags));
+  if (!process) return {};
   UniqueFd root(openat(process.get(), "root", kFlags));
   struct stat link {};
   if (!root || fstatat(process.get(), "root", &link, AT_SYMLINK_NOFOLLOW) != 0) return {};
@@ -189,8 +194,9 @@ Result<Answer> Supervise(WorkerProcess& worker, const Assignment& assignment) {
   TRY(supervisor.ServeUntilDone());
   Result<Answer> answer = ReadAnswer(reply_file.get(), assignment.order);
   if (!answer) return WorkerFailure(EPROTO, "bad reply from the worker: " + answer.error().message);
-  if (answer->reply.error) return Failure(*answer->reply.error);
-  return answer;
+  const std::optional<Error>& error = answer->reply.error;
+  if (!error) return answer;
+  return error->errno_value == ENOMEM ? OutOfMemory(assignment.order.confinement) : Failure(*error);
 }
 
 }  // namespace unwindfs

@@ -72,6 +72,8 @@ BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
     };
   }
   search.open_process_root = [&parent](uint32_t pid) {
+    // Most processes have exited, which can be seen from here.
+    if (access(fmt::format("/proc/{}", pid).c_str(), F_OK) != 0 && errno == ENOENT) return UniqueFd();
     ByteWriter body;
     body.U32(pid);
     return parent.Ask(MessageType::kProcessRoot, body);
