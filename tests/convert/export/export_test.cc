@@ -1,0 +1,233 @@
+#include "convert/export/export.h"
+
+#include <fcntl.h>
+#include <gmock/gmock.h>
+
+#include <map>
+
+#include "convert/export/text.h"
+#include "tests/support/files.h"
+#include "tests/support/or_die.h"
+#include "tests/support/recording_builder.h"
+#include "tests/support/view_conversion.h"
+
+namespace unwindfs {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Key;
+using testing::Not;
+
+TEST(ExportText, EscapesWhatIsNotPrintableUtf8) {
+  EXPECT_EQ(EscapedText("na\u00efve \u4e16 \U0001f525"), "na\u00efve \u4e16 \U0001f525");
+  EXPECT_EQ(EscapedText("a\n\t\x1b\x7f"), R"(a\x0a\x09\x1b\x7f)");
+  EXPECT_EQ(EscapedText("\xff\xc0\xaf\xed\xa0\x80\xe4\xb8"), R"(\xff\xc0\xaf\xed\xa0\x80\xe4\xb8)");
+  EXPECT_EQ(EscapedText("\u0085\u2028\uffff"), R"(\xc2\x85\xe2\x80\xa8\xef\xbf\xbf)");
+  EXPECT_EQ(JavaScriptString(R"(]]></script>"\)"), R"("]]\x3e\x3c/script\x3e\"\\")");
+}
+
+TEST(ExportText, AnonymousNamesHoldNoDirectoryOrAddress) {
+  EXPECT_EQ(AnonymousJitName("py::run:/home/ann lee/app/main.py"), "py::run:main.py");
+  EXPECT_EQ(AnonymousJitName("py::run:ann lee/main.py"), "py::run:main.py");
+  EXPECT_EQ(AnonymousJitName("JS:*run /home/ann lee/a.js:1:2"), "JS:*run a.js:1:2");
+  EXPECT_EQ(AnonymousJitName("JS:~ file:///home/ann/a.mjs:1:2"), "JS:~ file:a.mjs:1:2");
+  EXPECT_EQ(AnonymousJitName("void A$$Lambda$1/0x00007f3c14001000.run()"),
+            "void A$$Lambda$1.run()");
+  EXPECT_EQ(AnonymousJitName("RegExp:^password$"), "RegExp");
+  EXPECT_EQ(AnonymousJitName("/home/ann/"), "[jit]");
+  EXPECT_EQ(AnonymousFunctionName("sort<(lambda at /home/ann/a.cc:1:2)>"),
+            "sort<(lambda at a.cc:1:2)>");
+  EXPECT_EQ(AnonymousFunctionName("_/home/ann/pkg.Run"), "pkg.Run");
+  EXPECT_EQ(AnonymousFunctionName("_GLOBAL__sub_I__home_ann_a.cc"), "_GLOBAL__sub_I_");
+  EXPECT_EQ(AnonymousFunctionName("operator/"), "operator/");
+  EXPECT_EQ(AnonymousFunctionName("net/http.Serve"), "net/http.Serve");
+}
+
+struct TreeInMemory : TreeSink {
+  Result<> BeginFile(std::string_view path) override {
+    EXPECT_FALSE(files.contains(std::string(path))) << path;
+    open = &files[std::string(path)];
+    return {};
+  }
+  Result<> Append(Bytes bytes) override {
+    open->append(AsText(bytes));
+    return {};
+  }
+  Result<> AddSymlink(std::string_view path, std::string_view target) override {
+    files[std::string(path)] = target;
+    return {};
+  }
+
+  std::map<std::string, std::string> files;
+  std::string* open = nullptr;
+};
+
+class Export : public testing::Test {
+ protected:
+  static constexpr uint32_t kPid = 7'654'321;  // No process has it.
+  static constexpr uint64_t kJit = 0x7f12'3456'0000;
+
+  Export() { builder_.Event({.sample_type = kFramePointerLayout}).Task(kPid); }
+
+  void Chain(std::vector<uint64_t> frames, uint64_t period = 1) {
+    frames.insert(frames.begin(), kContextUser);
+    builder_.Sample({.ip = frames[1], .period = period, .callchain = frames});
+  }
+  void JitMap(std::string_view text) { WriteFile(symfs_ / "tmp/perf-7654321.map", text); }
+
+  ExportInput Input() {
+    view_ = ConvertOrDie(builder_.Build(), options_);
+    view_fd_ = MemoryFileWith(view_.bytes);
+    return {.view_fd = view_fd_.get(),
+            .conversion = &view_,
+            .search = {.symfs = symfs_.path()},
+            .kallsyms_fd = kallsyms_.get(),
+            .kallsyms_is_recorded = true,
+            .event = event_,
+            .threads = 2};
+  }
+  std::string File(ExportFormat format) {
+    const UniqueFd output = MemoryFileWith("");
+    const Result<> result = ExportFile(format, Input(), names_, output.get());
+    return result ? ReadFd(output.get()) : result.error().message;
+  }
+  std::map<std::string, std::string> Tree(ExportFormat format) {
+    TreeInMemory tree;
+    OrDie(ExportTree(format, Input(), names_, tree));
+    return tree.files;
+  }
+
+  RecordingBuilder builder_;
+  ConvertOptions options_;
+  TempDir symfs_;
+  UniqueFd kallsyms_;
+  std::string event_;
+  StoredNames names_;
+  ConvertedView view_;
+  UniqueFd view_fd_;
+};
+
+TEST_F(Export, WhatHasNoNameShowsAsLibraryAndOffset) {
+  builder_.Comm("app").Mmap("/gone/libx.so", 0x10000, 0x1000, {.pgoff = 0x3000});
+  Chain({0x10010, 0x10020}, 5);
+  Chain({0x10010, 0x10020}, 6);
+  Chain({0x99999}, 2);
+  EXPECT_EQ(File(ExportFormat::kFolded), "app;[unknown] 2\napp;libx.so+0x3020;libx.so+0x3010 11\n");
+  EXPECT_THAT(File(ExportFormat::kScript),
+              HasSubstr("app 7654321     1.000002:          5 cpu-clock: \n"
+                        "\t            3010 [unknown] (/gone/libx.so)\n"
+                        "\t            3020 [unknown] (/gone/libx.so)\n\n"));
+  EXPECT_TRUE(names_.empty());
+}
+
+TEST_F(Export, FollowsThreadNamesForksAndRemapping) {
+  JitMap("7f1234560000 100 compiled\n");
+  builder_.Comm("parent").Mmap("//anon", kJit, 0x1000).Fork(kPid + 1).Task(kPid + 1);
+  Chain({kJit});
+  builder_.Mmap("/gone", kJit, 0x1000);
+  Chain({kJit});
+  builder_.Comm("child", true);
+  Chain({kJit});
+  builder_.Task(0);
+  Chain({kJit});
+  EXPECT_EQ(File(ExportFormat::kFolded),
+            "child;[unknown] 1\nparent;compiled 1\nparent;gone+0x0 1\nswapper;[unknown] 1\n");
+}
+
+TEST_F(Export, ShowsTheFirstEventWithSamplesUnlessAsked) {
+  builder_.Event({.name = "faults:u", .config = 2, .sample_type = kFramePointerLayout})
+      .Event({.name = "switches", .config = 3, .sample_type = kFramePointerLayout})
+      .Comm("app")
+      .On(2);
+  Chain({1}, 30);
+  builder_.On(1);
+  Chain({1}, 20);
+  EXPECT_EQ(File(ExportFormat::kFolded), "app;[unknown] 20\n");
+  EXPECT_THAT(File(ExportFormat::kFlamegraph), HasSubstr("faults:u: 1 samples"));
+  const std::map<std::string, std::string> expected = {
+      {"switches", "app;[unknown] 30\n"},
+      {"faults", "app;[unknown] 20\n"},
+      {"cpu-clock", ""},
+      {"cpu", "there is no event 'cpu'; the recording has: cpu-clock, faults:u, switches"}};
+  for (const auto& [event, folded] : expected) {
+    event_ = event;
+    EXPECT_EQ(File(ExportFormat::kFolded), folded);
+  }
+}
+
+TEST_F(Export, NamesStoredUnderOnePolicyServeTheOther) {
+  kallsyms_ = MemoryFileWith(
+      "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\nffffffff9a400200 T idle\n"
+      "ffffffffc0001000 t ext4_read\t[ext4]\n");
+  JitMap("7f1234560000 100 JS:run /home/ann/app.js:1\n7f1234560100 100 never_sampled\n");
+  builder_.ListBuildId("[kernel.kallsyms]", "0102", CpuMode::kKernel)
+      .KernelMmap()
+      .Mmap("/lib/modules/ext4.ko", 0xffffffffc0001000, 0x1000,
+            {.type = RecordType::kMmap, .mode = CpuMode::kKernel})
+      .Ksymbol("bpf_prog_1", 0xffffffffc0005000, 0x100)
+      .Comm("app")
+      .Mmap("//anon", kJit, 0x1000)
+      .Sample({.ip = 0xffffffffc0005010,
+               .mode = CpuMode::kKernel,
+               .callchain = {kContextKernel, 0xffffffffc0005010, 0xffffffffc0001010,
+                             kTestKernelBase + 0x110, kContextUser, kJit + 8}});
+  options_ = AnonymousOptions();
+  OrDie(ResolveNames(Input(), names_));
+  kallsyms_.Reset();
+  JitMap("");
+
+  EXPECT_EQ(File(ExportFormat::kFolded), "app;JS:run app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
+  auto bundle = Tree(ExportFormat::kSymbolsTree);
+  EXPECT_THAT(bundle, ElementsAre(Key(".build-id/01/02"), Key("[kernel.kallsyms]/0102/elf"),
+                                  Key("[kernel.kallsyms]/0102/kallsyms"), Key("perf-5000001.map")));
+  EXPECT_EQ(bundle["perf-5000001.map"], "100000000000 9 JS:run app.js:1\n");
+  EXPECT_THAT(bundle["[kernel.kallsyms]/0102/kallsyms"],
+              AllOf(HasSubstr("fffff00000000100 T schedule\n"), HasSubstr(" T ext4_read\t[ext4]\n"),
+                    Not(HasSubstr("idle")), Not(HasSubstr("ffffffff"))));
+  EXPECT_THAT(File(ExportFormat::kScript),
+              AllOf(HasSubstr("(perf-5000001.map)"), Not(HasSubstr("7654321")),
+                    Not(HasSubstr("7f123456")), Not(HasSubstr("ffffffff"))));
+
+  options_ = {};
+  EXPECT_EQ(File(ExportFormat::kFolded),
+            "app;JS:run /home/ann/app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
+  options_.view.callchains = CallchainFilter::kKernel;
+  EXPECT_EQ(File(ExportFormat::kFolded), "app;schedule;ext4_read;bpf_prog_1 1\n");
+}
+
+TEST_F(Export, JitFunctionsInABundleDoNotOverlap) {
+  JitMap("7f1234560000 100 wide\n7f1234560040 10 later\n");
+  builder_.Mmap("//anon", kJit, 0x1000);
+  Chain({kJit + 0x8, kJit + 0x10, kJit + 0x44, kJit + 0x80});
+  EXPECT_EQ(Tree(ExportFormat::kSymbolsTree)["perf-7654321.map"],
+            "7f1234560000 11 wide\n7f1234560040 5 later\n7f1234560045 3c wide\n");
+}
+
+TEST_F(Export, ARecordingWithoutSamplesGivesEmptyExports) {
+  builder_.Round();
+  EXPECT_EQ(File(ExportFormat::kFolded), "");
+  EXPECT_EQ(File(ExportFormat::kScript), "");
+  EXPECT_EQ(File(ExportFormat::kBuildIds), "");
+  EXPECT_THAT(File(ExportFormat::kFlamegraph), AllOf(HasSubstr("0 samples"), HasSubstr("</svg>")));
+  EXPECT_TRUE(File(ExportFormat::kPprof).starts_with("\x1f\x8b"));
+  EXPECT_TRUE(File(ExportFormat::kSymbolsArchive).starts_with("\x28\xb5\x2f\xfd"));
+  EXPECT_THAT(Tree(ExportFormat::kCtf), ElementsAre(Key("metadata")));
+}
+
+TEST_F(Export, AFullDiskIsAnError) {
+  builder_.ListBuildId("[kernel.kallsyms]", "0102", CpuMode::kKernel).KernelMmap();
+  Chain({1});
+  const UniqueFd full(open("/dev/full", O_WRONLY | O_CLOEXEC));
+  for (const ExportFormat format :
+       {ExportFormat::kPprof, ExportFormat::kFolded, ExportFormat::kFlamegraph,
+        ExportFormat::kScript, ExportFormat::kBuildIds, ExportFormat::kSymbolsArchive}) {
+    const Result<> result = ExportFile(format, Input(), names_, full.get());
+    ASSERT_FALSE(result);
+    EXPECT_EQ(result.error().errno_value, ENOSPC);
+  }
+}
+
+}  // namespace
+}  // namespace unwindfs

@@ -1,0 +1,300 @@
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <random>
+#include <set>
+
+#include "convert/binary/regular_file.h"
+#include "convert/symbols/demangle.h"
+#include "convert/symbols/symbolizer.h"
+#include "tests/support/perf_tools.h"
+
+namespace unwindfs {
+namespace {
+
+using testing::Contains;
+using testing::IsEmpty;
+using testing::IsSupersetOf;
+using testing::Not;
+
+std::string NameAt(const ModuleNames& names, uint64_t address) {
+  const AddressNames* found = names.Find(address);
+  return found != nullptr ? std::string(found->symbol.name) : "";
+}
+
+ModuleNames TwoAddresses() {
+  ModuleNames names;
+  names.Add(0x1010, {.symbol = {"f", 0x1000, 0x20, 0x400},
+                     .source = {"a.c", 7},
+                     .inlined = {{"g", {"a.h", 300}}}});
+  names.Add(0x1018, {.symbol = {"f", 0x1000, 0x20, 0x400}});
+  return names;
+}
+
+// Indexes that earlier releases wrote hold these bytes.
+TEST(StoredNames, VersionOneStaysAsItIs) {
+  const Blob stored = {1,   5, 1,    'f',  3,    'a', '.',  'c',  1,    'g',  3, 'a', '.',
+                       'h', 0, 2,    0x90, 0x20, 0,   0x10, 0x20, 0x80, 0x08, 1, 7,   1,
+                       2,   3, 0xac, 0x02, 8,    0,   0x18, 0x20, 0x80, 0x08, 4, 0,   0};
+  const ModuleNames names = TwoAddresses();
+  EXPECT_EQ(names.Encode(), stored);
+  const ModuleNames decoded = ModuleNames::Decode(stored).value_or(ModuleNames());
+  ASSERT_EQ(decoded.size(), 2);
+  EXPECT_EQ(*decoded.Find(0x1010), *names.Find(0x1010));
+  EXPECT_EQ(*decoded.Find(0x1018), *names.Find(0x1018));
+
+  const BuildId id(Blob{0xab, 0xcd});
+  EXPECT_EQ(NamesKey({BinaryToName{{.path = "/a"}, {.build_id = id}}}), "elf abcd");
+  EXPECT_EQ(NamesKey({BinaryToName{{"/a", {}, 8, 1, 77, 5}}}), "file 8:1 77 5 /a");
+  EXPECT_EQ(NamesKey({KernelToName{}}), "kernel");
+  EXPECT_EQ(NamesKey({KernelModuleToName{"/lib/a-b.ko.xz", id, 0xc000}}), "module c000 a_b");
+  EXPECT_EQ(NamesKey({JitToName{7, 6}}), "jit 7");
+}
+
+TEST(StoredNames, DamagedOrNewerBytesAreNotUsed) {
+  const Blob good = TwoAddresses().Encode();
+  for (size_t size = 0; size < good.size(); ++size) {
+    EXPECT_FALSE(ModuleNames::Decode(Bytes(good).first(size))) << size;
+  }
+  Blob newer = good;
+  newer[0] = 2;
+  EXPECT_FALSE(ModuleNames::Decode(newer));
+
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    Blob damaged = good;
+    damaged[random() % damaged.size()] = random();
+    if (const auto names = ModuleNames::Decode(damaged)) {
+      EXPECT_TRUE(ModuleNames::Decode(names->Encode()));
+    }
+  }
+}
+
+TEST(Demangle, KnowsCppAndBothRustSchemes) {
+  EXPECT_EQ(Demangle("_ZNSt6vectorIiSaIiEE9push_backERKi"),
+            "std::vector<int, std::allocator<int> >::push_back");
+  EXPECT_EQ(Demangle("_ZN4core3ptr13drop_in_place17h0123456789abcdefE"),
+            "core::ptr::drop_in_place");
+  EXPECT_EQ(Demangle("_RNvNtCs1234_7mycrate3foo3bar"), "mycrate::foo::bar");
+  EXPECT_EQ(Demangle("main"), "main");
+  EXPECT_EQ(Demangle("_Znonsense"), "_Znonsense");
+}
+
+TEST(JitNames, TheLastCompleteLineWins) {
+  ModuleNames names;
+  const std::vector<uint64_t> addresses = {0x1000, 0x1080, 0x1100, 0x2000, 0x3000};
+  NameFromJitMap(
+      "1000 100 old\nnonsense\n0x1080 0x10 int Foo.bar(int, int)\n2000 10\n3000 10 unfinis",
+      addresses, names);
+  EXPECT_EQ(NameAt(names, 0x1000), "old");
+  EXPECT_EQ(NameAt(names, 0x1080), "int Foo.bar(int, int)");
+  EXPECT_EQ(names.size(), 2);
+}
+
+TEST(JitNames, AMapThatIsALinkOrAFifoIsNotRead) {
+  const PerfSandbox box;
+  WriteFile(box / "private", "1000 10 secret\n");
+  WriteFile(box / "tmp/perf-7000003.map", "1000 10 inherited\n");
+  box.RunOrDie("ln -s ../private tmp/perf-7000001.map; mkfifo tmp/perf-7000002.map");
+  const std::vector<uint64_t> addresses = {0x1000};
+  ModuleNames names;
+  NameJit({7000001, 7000002}, addresses, {.symfs = box.path()}, names);
+  EXPECT_EQ(names.size(), 0);
+  NameJit({7000004, 7000003}, addresses, {.symfs = box.path()}, names);
+  EXPECT_EQ(NameAt(names, 0x1000), "inherited");
+}
+
+constexpr uint64_t kBootedAt = 0xffffffff81000000;
+constexpr std::string_view kKallsyms =
+    "ffffffff81000000 T _text\n"
+    "ffffffff81000100 t first_alias\n"
+    "ffffffff81000100 T schedule\n"
+    "ffffffff81000200 T _etext\n"
+    "ffffffff81000300 D some_data\n"
+    "ffffffffc0001000 t ext4_read\t[ext4]\n";
+
+std::string KernelNameAt(const RecordedKernel& kernel, KallsymsFile file,
+                         const BinarySearch& search = {}, const RecordingFacts& facts = {}) {
+  ModuleNames names;
+  KernelNames(kernel, file, search, facts).NameKernel(std::vector<uint64_t>{0x110, 0x310}, names);
+  EXPECT_EQ(NameAt(names, 0x310), "");
+  return NameAt(names, 0x110);
+}
+
+TEST(KernelNames, ComeFromTheRunningKernelOnlyIfItIsTheRecordedOne) {
+  const BuildId running = RunningKernelBuildId();
+  REQUIRE(!running.empty(), "a kernel with a build id");
+  const UniqueFd live = MemoryFileWith(kKallsyms);
+  const uint64_t other_boot = kBootedAt + 0x200000;
+  EXPECT_EQ(KernelNameAt({running, "_text", other_boot}, {live.get()}), "schedule");
+  EXPECT_EQ(KernelNameAt({BuildId(Blob{1, 2}), "_text", kBootedAt}, {live.get()}), "");
+  EXPECT_EQ(KernelNameAt({running, "_text", 0}, {live.get()}), "");
+
+  const UniqueFd hidden = MemoryFileWith("0000000000000000 T _text\n0000000000000000 T schedule\n");
+  EXPECT_EQ(KernelNameAt({running, "_text", kBootedAt}, {hidden.get()}), "");
+}
+
+TEST(KernelNames, WithoutABuildIdNeedTheSameMachineAndExtent) {
+  const UniqueFd live = MemoryFileWith(kKallsyms);
+  const RecordedKernel kernel{{}, "_text", kBootedAt, kBootedAt + 0x200};
+  EXPECT_EQ(KernelNameAt(kernel, {live.get()}), "schedule");
+  EXPECT_EQ(KernelNameAt(kernel, {live.get()}, {}, {.os_release = "0.1"}), "");
+  EXPECT_EQ(KernelNameAt({{}, "_text", kBootedAt, kBootedAt + 0x208}, {live.get()}), "");
+  EXPECT_EQ(KernelNameAt({{}, "_text", kBootedAt + 8, kBootedAt + 0x200}, {live.get()}), "");
+  EXPECT_EQ(KernelNameAt(kernel, {live.get(), true}, {}, {.os_release = "0.1"}), "schedule");
+}
+
+TEST(KernelNames, ComeFromPerfsCacheForAnotherKernel) {
+  const TempDir home;
+  WriteFile(home / ".debug/[kernel.kallsyms]/0102/kallsyms", kKallsyms);
+  const RecordedKernel kernel{BuildId(Blob{1, 2}), "_text", kBootedAt + 0x200000};
+  EXPECT_EQ(KernelNameAt(kernel, {}, {.owner_home = home.path()}), "schedule");
+}
+
+TEST(KernelNames, AModuleMustBeWhereItWas) {
+  const UniqueFd file = MemoryFileWith(kKallsyms);
+  const auto name = [&](uint64_t kernel_at, const KernelModuleToName& module, uint64_t offset) {
+    ModuleNames names;
+    KernelNames({BuildId(Blob{1}), "_text", kernel_at}, {file.get(), true}, {}, {})
+        .NameModule(module, std::vector{offset}, names);
+    return NameAt(names, offset);
+  };
+  const KernelModuleToName ext4{"/lib/modules/ext4.ko.xz", {}, 0xffffffffc0001000};
+  EXPECT_EQ(name(kBootedAt, ext4, 0x10), "ext4_read");
+  EXPECT_EQ(name(kBootedAt, ext4, 0x5000), "");
+  EXPECT_EQ(name(kBootedAt + 0x200000, ext4, 0x10), "");
+  EXPECT_EQ(name(kBootedAt, {ext4.path, {}, 0xffffffffc0000000}, 0x10), "");
+  EXPECT_EQ(name(kBootedAt, {"[xfs]", {}, ext4.start}, 0x10), "");
+}
+
+constexpr std::string_view kInliningSource = R"(#include <unistd.h>
+volatile int sink;
+static inline __attribute__((always_inline)) void leaf(void) { sink = getpid(); }
+static inline __attribute__((always_inline)) void middle(void) { leaf(); sink = 2; }
+static __attribute__((noinline)) void outer(void) { middle(); sink = 3; }
+int main(void) { outer(); return sink; }
+)";
+constexpr const char* kInlinedChain = "leaf app.c:3 < middle app.c:4 < outer app.c:5";
+
+// A request for every byte of the binary's code.
+NameRequest WholeBinary(const std::string& path) {
+  const auto elf = ElfFile::FromFd(OpenRegularFile(path).get(), path);
+  NameRequest request{BinaryToName{{.path = path}, {BinaryStatus::kVerified, elf->build_id()}}};
+  for (const Segment& segment : elf->segments()) {
+    for (uint64_t at = 0; segment.executable && at < segment.file_size; ++at) {
+      request.addresses.push_back(Raw(segment.offset) + at);
+    }
+  }
+  return request;
+}
+
+// The distinct descriptions, such as kInlinedChain, of the request's addresses.
+std::set<std::string> Describe(const NameRequest& request, StoredNames& stored) {
+  const auto found = Symbolize({request}, {}, stored);
+  const auto frame = [](std::string_view function, const SourceLine& source) {
+    if (source.file.empty()) return std::string(function);
+    EXPECT_TRUE(source.file.starts_with('/')) << source.file;
+    return fmt::format("{} {}:{}", function, source.file.substr(source.file.rfind('/') + 1),
+                       source.line);
+  };
+  std::set<std::string> descriptions;
+  for (const uint64_t address : request.addresses) {
+    const AddressNames* names = found.begin()->second.Find(address);
+    if (names == nullptr) continue;
+    EXPECT_LT(address - names->symbol.start, names->symbol.size);
+    std::string text;
+    for (const InlinedFrame& call : names->inlined)
+      text += frame(call.function, call.source) + " < ";
+    descriptions.insert(text + frame(names->symbol.name, names->source));
+  }
+  return descriptions;
+}
+
+std::set<std::string> Describe(const std::string& path) {
+  StoredNames stored;
+  return Describe(WholeBinary(path), stored);
+}
+
+class BinaryNames : public testing::Test {
+ protected:
+  void SetUp() override { REQUIRE_TOOL("gcc"); }
+  std::string Build(const std::string& flags, const std::string& compiler = "gcc") {
+    return box_.Compile("app", kInliningSource, "-O2 -Wl,--build-id " + flags, compiler);
+  }
+  PerfSandbox box_;
+};
+
+TEST_F(BinaryNames, HaveLinesInlinesAndStubsWhateverTheToolchain) {
+  REQUIRE_TOOL("clang");
+  REQUIRE_TOOL("ld.lld");
+  REQUIRE_TOOL("mold");
+  for (const char* flags : {"-g", "-gdwarf-4 -no-pie", "-g -gz", "-g -gsplit-dwarf", "-g -m32",
+                            "-g -m32 -no-pie -fno-pie", "-g -fuse-ld=lld", "-g -fuse-ld=mold",
+                            "-g -fcf-protection -Wl,-z,ibtplt,-z,now"}) {
+    EXPECT_THAT(Describe(Build(flags)), IsSupersetOf({kInlinedChain, "getpid@plt", "_start"}))
+        << flags;
+  }
+  EXPECT_THAT(Describe(Build("-g", "clang")), IsSupersetOf({kInlinedChain, "getpid@plt"}));
+}
+
+TEST_F(BinaryNames, ComeFromASeparateDebugFile) {
+  const std::string app = Build("-g");
+  box_.RunOrDie(
+      "objcopy --only-keep-debug app app.debug && strip app && objcopy "
+      "--add-gnu-debuglink=app.debug app");
+  EXPECT_THAT(Describe(app), Contains(kInlinedChain));
+}
+
+TEST_F(BinaryNames, FollowDwzButOnlyToTheRightFile) {
+  REQUIRE_TOOL("dwz");
+  const std::string app = Build("-g");
+  box_.RunOrDie("cp app twin && dwz -m shared.debug -M shared.debug app twin");
+  EXPECT_THAT(Describe(app), Contains(kInlinedChain));
+  box_.RunOrDie("rm shared.debug && mkfifo shared.debug");
+  EXPECT_THAT(Describe(app), Contains("outer"));
+}
+
+TEST_F(BinaryNames, ComeFromMiniDebugInfo) {
+  REQUIRE_TOOL("xz");
+  const std::string app = Build("");
+  box_.RunOrDie("objcopy --only-keep-debug app mini && xz mini && strip app");
+  EXPECT_THAT(Describe(app), Not(Contains("outer")));
+  box_.RunOrDie("objcopy --add-section .gnu_debugdata=mini.xz app");
+  EXPECT_THAT(Describe(app), Contains("outer"));
+}
+
+TEST_F(BinaryNames, OutliveTheirBinaryButNoNameIsNotStored) {
+  const NameRequest request = WholeBinary(Build("-g"));
+  StoredNames stored;
+  box_.RunOrDie("mv app right");
+  Build("-g -O1");
+  EXPECT_THAT(Describe(request, stored), IsEmpty()) << "another build is at its path";
+  EXPECT_THAT(stored, IsEmpty());
+
+  box_.RunOrDie("mv right app");
+  const std::set<std::string> names = Describe(request, stored);
+  EXPECT_THAT(names, Contains(kInlinedChain));
+  box_.RunOrDie("rm app");
+  EXPECT_EQ(Describe(request, stored), names);
+}
+
+TEST_F(BinaryNames, OfADamagedBinaryStayWithinIt) {
+  const std::string app = Build("-g");
+  const std::string good = ReadFile(app);
+  const NameRequest request = WholeBinary(app);
+  std::mt19937 random(7);
+  size_t named = 0;
+  for (int round = 0; round < 150; ++round) {
+    std::string damaged = good;
+    // The symbols, the DWARF and the section headers are at the end.
+    for (int flip = 0; flip < 4; ++flip) damaged[good.size() - 1 - random() % 5500] = random();
+    WriteFile(app, damaged);
+    StoredNames stored;
+    Symbolize({request}, {}, stored);
+    for (const auto& entry : stored) named += ModuleNames::Decode(entry.second).has_value();
+  }
+  EXPECT_GT(named, 100);
+}
+
+}  // namespace
+}  // namespace unwindfs

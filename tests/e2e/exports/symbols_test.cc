@@ -1,0 +1,150 @@
+// The symbols bundle, and the names that the index keeps.
+#include <unistd.h>
+
+#include "tests/e2e/exports/exports_fixture.h"
+#include "tests/support/mount.h"
+#include "tests/support/recording_builder.h"
+
+namespace unwindfs {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr const char* kAsNobody = "setpriv --reuid=65534 --regid=65534 --clear-groups ";
+
+// Every function with its library and share, and every frame of every sample.
+std::string PerfsAccount(const std::string& perf, const std::string& options) {
+  return fmt::format(
+      "{0} report {1} --stdio -q --children -g none --no-inline -s dso,sym -t , | sort && "
+      "{0} script {1} --no-inline -F ip,sym,symoff",
+      perf, options);
+}
+
+class Bundle : public Exports, public testing::WithParamInterface<std::string> {};
+
+TEST_P(Bundle, GivesAReaderWithoutBinariesOrRootTheSameReport) {
+  REQUIRE_PERF();
+  REQUIRE(geteuid() == 0, "root, to record the kernel and to become another user");
+  REQUIRE_TOOL("zstd");
+  // Static, so that removing one file removes every binary, and with addresses unlike its offsets.
+  RecordSpinner("-e cpu-clock -c 1000000", "-static");
+  RunOrDie("perf buildid-cache -a spinner");
+  const std::string options = "--cache cache --policy " + GetParam();
+  Export("perf", "view.data", options);
+  const std::string expected = RunOrDie(PerfsAccount("perf", "-i view.data"));
+  EXPECT_THAT(expected,
+              AllOf(HasSubstr("Spinner<int>::Outer"), ContainsRegex("\\[k\\] [_a-z0-9]*sys_read")));
+
+  RunOrDie("mkdir reader && tar -C reader -xf " + Export("symbols", "symbols.tar.zst", options));
+  RunOrDie("rm -r spinner .debug && chmod 755 . && chmod 644 view.data");
+  EXPECT_THAT(RunOrDie(PerfsAccount(kAsNobody + std::string("perf"), "-i view.data")),
+              AllOf(Not(HasSubstr("Spinner")), Not(HasSubstr("sys_read"))));
+  EXPECT_EQ(RunOrDie(PerfsAccount(kAsNobody + std::string("perf --buildid-dir reader/symbols"),
+                                  "-i view.data")),
+            expected);
+
+  const std::string everything = RunOrDie("zstdcat symbols.tar.zst");
+  for (const char* unsampled :
+       {"never_sampled_function", "UNSAMPLED-DATA", "sys_reboot", "spinner.c", "GCC:"}) {
+    EXPECT_EQ(everything.find(unsampled), std::string::npos) << unsampled;
+  }
+  EXPECT_EQ(RunOrDie("readelf -SW reader/symbols/.build-id/*/*/* 2>&1 | grep -c PROGBITS || true"),
+            "0\n");
+}
+
+TEST_P(Bundle, NamesKernelModulesJitCodeAndBinariesWithoutABuildId) {
+  REQUIRE_PERF();
+  const std::string app = Compile("app", "void plain_function(void) {}",
+                                  "-shared -nostdlib -Wl,--build-id=none,-z,separate-code");
+  RunOrDie("mkdir -p root" + Quote(path()) + " && mv app root" + Quote(app));
+  WriteFile(*this / "root/tmp/perf-7654321.map", "7f0000001000 20 compiled_function\n");
+  WriteFile(
+      *this / "root/.debug/[kernel.kallsyms]/0102030405060708090a0b0c0d0e0f1011121314/kallsyms",
+      "ffffffff9a400000 T _text\nffffffff9a400100 T core_function\nffffffff9a400200 T _etext\n"
+      "ffffffffc0001000 t module_first\t[mod]\nffffffffc0001100 t module_function\t[mod]\n");
+  RecordingBuilder builder;
+  builder.Event({.sample_type = kFramePointerLayout})
+      .Task(7654321)
+      .ListBuildId("[kernel.kallsyms]", "0102030405060708090a0b0c0d0e0f1011121314",
+                   CpuMode::kKernel)
+      .ListBuildId("/lib/modules/mod.ko", "1102030405060708090a0b0c0d0e0f1011121314",
+                   CpuMode::kKernel)
+      .KernelMmap()
+      .Mmap("/lib/modules/mod.ko", 0xffffffffc0001000, 0x1000,
+            {.type = RecordType::kMmap, .mode = CpuMode::kKernel})
+      .Comm("app")
+      .Mmap(app, 0x10000, 0x2000)
+      .Mmap("//anon", 0x7f0000001000, 0x1000)
+      .Sample({.ip = 0xffffffffc0001110,
+               .mode = CpuMode::kKernel,
+               .callchain = {kContextKernel, 0xffffffffc0001110, kTestKernelBase + 0x108,
+                             kContextUser, 0x11001, 0x7f0000001004}});
+  WriteFile(*this / "raw.data", builder.Build());
+  const std::string options = "--symfs root --policy " + GetParam();
+  Export("perf", "view.data", options);
+  RunOrDie("tar xf " + Export("symbols", "symbols.tar.zst", options) + " && rm -r root");
+
+  // perf reads JIT maps only from /tmp, so it gets one of its own.
+  REQUIRE(Run("unshare -m true").status == 0, "a mount namespace");
+  EXPECT_THAT(
+      RunOrDie("unshare -m sh -c 'mount -t tmpfs none /tmp && cp symbols/perf-*.map /tmp && "
+               "perf script --no-inline --symfs symbols/symfs -i view.data -F ip,sym,symoff'"),
+      ContainsRegex("module_function.0x10\n.* core_function.0x8\n.* plain_function.0x1\n.* "
+                    "compiled_function.0x4\n"));
+}
+
+TEST_P(Bundle, AfterWarmEveryExportIsTheSameWithoutTheBinaries) {
+  REQUIRE_PERF();
+  REQUIRE_FUSE();
+  RecordSpinner("-e cpu-clock -c 1000000", "-static");
+  RunOrDie("mkdir source && mv raw.data source");
+  const std::string policy = "policy=" + GetParam();
+  {
+    const Mount mount(*this / "source", policy + ",threads=1");
+    RunOrDie("cp -r " + Quote(mount / ".views/raw.data") + " expected && chmod -R u+w expected");
+  }
+  const Mount mount(*this / "source", policy + ",threads=3");
+  RunOrDie(Quote(UnwindfsPath()) + " warm " + Quote(mount / "raw.data"));
+  RunOrDie("rm spinner");
+  EXPECT_EQ(Run("diff -r expected " + Quote(mount / ".views/raw.data") + " 2>&1").out, "");
+  EXPECT_THAT(ReadFile(*this / "expected/stacks.folded"), HasSubstr("Spinner<int>::Leaf"));
+  EXPECT_EQ(Run("tar xf expected/symbols.tar.zst && diff -r symbols expected/symbols").status, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Policies, Bundle, testing::Values("standard", "anonymous"),
+                         [](const auto& test) { return test.param; });
+
+TEST_F(Exports, AnonymousExportsHoldNoDirectoryPidOrAddress) {
+  REQUIRE_PERF();
+  REQUIRE_TOOL("go");
+  REQUIRE_TOOL("babeltrace2");
+  RecordSpinner();
+  const std::string pid = std::to_string(Script("raw.data").at(0).pid);
+  const std::string base = RunOrDie(
+      "perf script -i raw.data --show-mmap-events | grep -o -m1 '0x[0-9a-f]*(.*r-xp.*spinner' | "
+      "cut -c3-10 | tr -d '\\n'");
+  ASSERT_EQ(base.size(), 8);
+  const auto everything = [&](const std::string& policy) {
+    const auto name = [&](const std::string& format) {
+      return Export(format, policy + "." + format, "--policy " + policy);
+    };
+    return fmt::format(
+        "{{ go tool pprof -raw {}; cat {} {}; babeltrace2 {}; zstdcat {}; grep title {}; }}",
+        name("pprof"), name("folded"), name("script"), name("ctf"), name("symbols"),
+        name("flamegraph"));
+  };
+  RunOrDie(everything("standard") + " > standard.txt && " + everything("anonymous") +
+           " > anonymous.txt");
+  for (const std::string& secret :
+       {path(), std::string("/usr/lib"), base, "(pid = |pid:.|spinner +)" + pid + "\\b"}) {
+    EXPECT_EQ(Run("grep -aiqE " + Quote(secret) + " standard.txt").status, 0) << secret;
+    EXPECT_EQ(Run("grep -aiE -m3 " + Quote(secret) + " anonymous.txt").out, "");
+  }
+  EXPECT_THAT(ReadFile(*this / "anonymous.txt"), HasSubstr("Spinner<int>::Leaf spinner.c:7"));
+}
+
+}  // namespace
+}  // namespace unwindfs
