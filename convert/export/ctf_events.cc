@@ -158,7 +158,9 @@ void CtfEvents::EncodeSample(size_t event, const Sample& sample, ByteWriter& out
   }
   for (const FieldLayout& layout : fields_[event]) {
     if (layout.shape == FieldShape::kString) {
-      PutCtfString(layout.StringIn(sample.raw), out);
+      // perf reads up to a NUL, whatever the field's length.
+      const std::string_view text = AsText(layout.FromStartIn(sample.raw));
+      PutCtfString(text.substr(0, text.find('\0')), out);
     } else if (layout.shape == FieldShape::kBytes) {
       out.U32(layout.BytesIn(sample.raw).size());
       out.Append(layout.BytesIn(sample.raw));

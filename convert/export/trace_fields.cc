@@ -46,9 +46,14 @@ Bytes FieldLayout::BytesIn(Bytes payload) const {
   // A size of 0 is that of an array that runs to the end.
   const Bytes own = SliceOf(payload, field.offset, field.size != 0 ? field.size : payload.size());
   if (!field.is_dynamic) return own;
-  const uint64_t place = LittleEndian(own);
+  return SliceOf(FromStartIn(payload), 0, (LittleEndian(own) >> 16) & 0xffff);
+}
+
+Bytes FieldLayout::FromStartIn(Bytes payload) const {
+  const Bytes own = SliceOf(payload, field.offset, payload.size());
+  if (!field.is_dynamic) return own;
   const uint64_t base = field.is_relative ? uint64_t{field.offset} + field.size : 0;
-  return SliceOf(payload, base + (place & 0xffff), (place >> 16) & 0xffff);
+  return SliceOf(payload, base + (LittleEndian(own) & 0xffff), payload.size());
 }
 
 std::string_view FieldLayout::StringIn(Bytes payload) const {

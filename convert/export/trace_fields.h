@@ -26,6 +26,7 @@ struct FieldLayout {
   bool is_hex = false;  // A pointer, or an unsigned long, which often is one.
 
   Bytes BytesIn(Bytes payload) const;
+  Bytes FromStartIn(Bytes payload) const;  // From its first byte to the payload's end.
   std::string_view StringIn(Bytes payload) const;
   // Sign-extended if the field is signed.
   uint64_t NumberIn(Bytes payload, uint32_t index = 0) const;

@@ -30,8 +30,8 @@ TEST_P(Bundle, GivesAReaderWithoutBinariesOrRootTheSameReport) {
   REQUIRE(geteuid() == 0, "root, to record the kernel and to become another user");
   REQUIRE_TOOL("zstd");
   // Static, so that removing one file removes every binary, and with addresses unlike its offsets.
-  RecordSpinner("-e cpu-clock -c 1000000", "-static");
-  RunOrDie("perf buildid-cache -a spinner");
+  Compile("spinner", kSpinnerProgram, "-O2 -g -w -static", "g++ -x c++");
+  Record("raw.data", "./spinner", "-e cpu-clock -c 1000000 --call-graph dwarf --buildid-all");
   const std::string options = "--cache cache --policy " + GetParam();
   Export("perf", "view.data", options);
   const std::string expected = RunOrDie(PerfsAccount("perf", "-i view.data"));
@@ -91,7 +91,8 @@ TEST_P(Bundle, NamesKernelModulesJitCodeAndBinariesWithoutABuildId) {
   REQUIRE(Run("unshare -m true").status == 0, "a mount namespace");
   EXPECT_THAT(
       RunOrDie("unshare -m sh -c 'mount -t tmpfs none /tmp && cp symbols/perf-*.map /tmp && "
-               "perf script --no-inline --symfs symbols/symfs -i view.data -F ip,sym,symoff'"),
+               "perf script --no-inline --symfs /proc/self/cwd/symbols/symfs -i view.data -F "
+               "ip,sym,symoff'"),
       ContainsRegex("module_function.0x10\n.* core_function.0x8\n.* plain_function.0x1\n.* "
                     "compiled_function.0x4\n"));
 }
@@ -106,10 +107,9 @@ TEST_P(Bundle, AfterWarmEveryExportIsTheSameWithoutTheBinaries) {
     const Mount mount(*this / "source", policy + ",threads=1");
     RunOrDie("cp -r " + Quote(mount / ".views/raw.data") + " expected && chmod -R u+w expected");
   }
-  const Mount mount(*this / "source", policy + ",threads=3");
-  RunOrDie(Quote(UnwindfsPath()) + " warm " + Quote(mount / "raw.data"));
-  RunOrDie("rm spinner");
-  EXPECT_EQ(Run("diff -r expected " + Quote(mount / ".views/raw.data") + " 2>&1").out, "");
+  RunOrDie(Quote(UnwindfsPath()) + " warm source --cache cache --threads 3 && rm spinner");
+  const Mount mount(*this / "source", policy + ",cache=" + *this / "cache");
+  EXPECT_EQ(Run("diff -rq expected " + Quote(mount / ".views/raw.data") + " 2>&1").out, "");
   EXPECT_THAT(ReadFile(*this / "expected/stacks.folded"), HasSubstr("Spinner<int>::Leaf"));
   EXPECT_EQ(Run("tar xf expected/symbols.tar.zst && diff -r symbols expected/symbols").status, 0);
 }
@@ -124,7 +124,7 @@ TEST_F(Exports, AnonymousExportsHoldNoDirectoryPidOrAddress) {
   RecordSpinner();
   const std::string pid = std::to_string(Script("raw.data").at(0).pid);
   const std::string base = RunOrDie(
-      "perf script -i raw.data --show-mmap-events | grep -o -m1 '0x[0-9a-f]*(.*r-xp.*spinner' | "
+      "perf script -i raw.data --show-mmap-events | grep -o '0x[0-9a-f]*(.*r-xp.*spinner' | "
       "cut -c3-10 | tr -d '\\n'");
   ASSERT_EQ(base.size(), 8);
   const auto everything = [&](const std::string& policy) {
