@@ -1,6 +1,9 @@
 // `unwindfs warm`: stores the callchains, view and names of recordings while their binaries are
 // still there. A failure is reported, and the other recordings are still done.
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 #include <atomic>
@@ -11,6 +14,7 @@
 #include "fs/cli/terminal.h"
 #include "fs/job/producer.h"
 #include "fs/job/work_order.h"
+#include "fs/tree/status.h"
 
 namespace unwindfs {
 namespace {
@@ -20,7 +24,32 @@ struct WarmItem {
   RecordingPlace place;
   uint64_t size = 0;
   uint64_t done_bytes = 0;
+  bool is_view = false;  // Then the place's root is its mountpoint.
 };
+
+// Of the unwindfs mount that `path` is in, if it is in one.
+std::optional<std::string> MountpointAbove(std::filesystem::path path) {
+  const auto is_fuse = [](const std::filesystem::path& at) {
+    struct statfs status {};
+    return statfs(at.c_str(), &status) == 0 && status.f_type == FUSE_SUPER_MAGIC;
+  };
+  for (; path.has_relative_path() && is_fuse(path); path = path.parent_path()) {
+    if (getxattr(path.c_str(), std::string(kStatusAttribute).c_str(), nullptr, 0) >= 0) return path;
+  }
+  return std::nullopt;
+}
+
+// The daemon does the work, in its own cache. Making the symbols stores all names.
+Result<std::string> WarmThroughMount(const WarmItem& item) {
+  const auto& [path, mountpoint] = item.place;
+  const std::string exports = mountpoint + "/.views" + path.substr(mountpoint.size());
+  for (const std::string& file : {path, exports + "/symbols.tar.zst"}) {
+    if (UniqueFd(open(file.c_str(), O_RDONLY | O_CLOEXEC))) continue;
+    if (errno != EIO) return FailErrno("cannot open {}", file);
+    return Fail("{}: cannot be converted: see {}/report.json", item.name, exports);
+  }
+  return fmt::format("{}: cached by its mount\n", PrintableLine(item.name));
+}
 
 class Warmer {
  public:
@@ -33,6 +62,9 @@ class Warmer {
     std::error_code error;
     const std::filesystem::path path = std::filesystem::canonical(operand, error);
     if (error) return Report(fmt::format("{}: {}", operand, error.message()));
+    if (const std::optional<std::string> mountpoint = MountpointAbove(path)) {
+      return AddViews(operand, {.path = path, .root = *mountpoint});
+    }
     if (AddIfRecording(operand, {.path = path, .root = path.parent_path()})) return;
     if (!std::filesystem::is_directory(path, error)) {
       return Report(fmt::format("{}: not a perf recording", operand));
@@ -74,8 +106,8 @@ class Warmer {
     return true;
   }
 
-  // Like the mount, it follows no symlink.
-  void AddDirectory(const std::filesystem::path& name, const RecordingPlace& directory) {
+  std::vector<std::filesystem::directory_entry> List(const std::filesystem::path& name,
+                                                     const RecordingPlace& directory) {
     std::error_code error;
     std::vector<std::filesystem::directory_entry> entries;
     for (std::filesystem::directory_iterator it(directory.path, error), end; it != end;
@@ -84,12 +116,31 @@ class Warmer {
     }
     if (error) Report(fmt::format("cannot read {}: {}", name.string(), error.message()));
     std::ranges::sort(entries);
-    for (const std::filesystem::directory_entry& entry : entries) {
+    return entries;
+  }
+
+  // It stats nothing, since that would convert each view before the next is found.
+  void AddViews(const std::filesystem::path& name, const RecordingPlace& place) {
+    if (!UniqueFd(open(place.path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC))) {
+      items_.push_back({.name = name, .place = place, .is_view = true});
+      return;
+    }
+    for (const std::filesystem::directory_entry& entry : List(name, place)) {
+      AddViews(name / entry.path().filename(), {.path = entry.path(), .root = place.root});
+    }
+  }
+
+  // Like the mount, it follows no symlink.
+  void AddDirectory(const std::filesystem::path& name, const RecordingPlace& directory) {
+    std::error_code error;
+    for (const std::filesystem::directory_entry& entry : List(name, directory)) {
       const std::filesystem::file_status status = entry.symlink_status(error);
       const bool is_directory = std::filesystem::is_directory(status);
       if (!is_directory && !std::filesystem::is_regular_file(status)) continue;
       const RecordingPlace place{.path = entry.path(), .root = directory.root};
+      // Both hold views, which would pass for recordings.
       if (IsUnder(place.path, invocation_.config.cache_dir)) continue;
+      if (is_directory && MountpointAbove(place.path)) continue;
       const std::filesystem::path entry_name = name / entry.path().filename();
       if (!AddIfRecording(entry_name, place) && is_directory) AddDirectory(entry_name, place);
     }
@@ -97,6 +148,7 @@ class Warmer {
 
   // The line to print.
   Result<std::string> Warm(WarmItem& item) {
+    if (item.is_view) return WarmThroughMount(item);
     UniqueFd fd(open(item.place.path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
     if (!fd) return FailErrno("cannot open {}", item.name);
     const RecordingFiles files = TRY(RecordingFiles::FromFd(std::move(fd), item.name));
@@ -119,7 +171,7 @@ class Warmer {
   void Advance(WarmItem& item, uint64_t done_bytes) {
     done_bytes = std::clamp(done_bytes, item.done_bytes, item.size);
     done_bytes_ += done_bytes - std::exchange(item.done_bytes, done_bytes);
-    bar_.Show(item.name, done_bytes_, total_bytes_);
+    if (!item.is_view) bar_.Show(item.name, done_bytes_, total_bytes_);
   }
 
   void Finish(WarmItem& item, const Result<std::string>& line) {

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "tests/support/mount.h"
 #include "tests/support/perf_tools.h"
 
 namespace unwindfs {
@@ -56,6 +57,18 @@ TEST_F(CacheCommands, AfterWarmEveryViewIsRebuiltWithoutTheBinary) {
   EXPECT_THAT(ReadFile(box_ / "folded"), HasSubstr("main;outer;middle;leaf"));
   EXPECT_EQ(Output(fmt::format("grep -q {0} raw/b.data; grep -rl {0} c || true", kStackSecret)),
             "");
+}
+
+TEST_F(CacheCommands, WarmingAPathInsideAMountWarmsThatMount) {
+  REQUIRE_FUSE();
+  Output(
+      "mkdir raw/sub; mv raw/a.data raw/sub; $U convert raw/sub/a.data -o folded --format folded");
+  const Mount mount(box_ / "raw");
+  EXPECT_THAT(Output("u warm " + mount.path()), HasSubstr("sub/a.data: cached by its mount"));
+  EXPECT_THAT(Output("rm app; u cache list"), HasSubstr("0 recordings"));
+  EXPECT_EQ(ReadFile(mount / ".views/sub/a.data/stacks.folded"), ReadFile(box_ / "folded"));
+  EXPECT_THAT(Run("head -c 9000 raw/sub/a.data >raw/cut; u warm " + mount / "cut").err,
+              HasSubstr(".views/cut/report.json"));
 }
 
 TEST_F(CacheCommands, WarmGoesOnAfterAFailure) {
