@@ -77,10 +77,9 @@ Result<StagedFile> CacheFiles::Stage() {
   }
 }
 
-Result<FileRow> CacheFiles::Describe(const StagedFile& file) const {
+Result<FileRow> CacheFiles::Describe(const StagedFile& file, uint64_t checksum) const {
   struct stat status {};
   if (fstat(file.fd(), &status) != 0) return FailErrno("cannot stat a file in the cache");
-  const uint64_t checksum = TRY(ChecksumFile(file.fd()));
   return FileRow{.name = file.name(),
                  .size = static_cast<uint64_t>(status.st_size),
                  .checksum = checksum,

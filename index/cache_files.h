@@ -52,7 +52,7 @@ class CacheFiles {
 
   Result<StagedFile> Stage();
   // The row for a staged file that is now whole.
-  Result<FileRow> Describe(const StagedFile& file) const;
+  Result<FileRow> Describe(const StagedFile& file, uint64_t checksum) const;
 
   enum class Check { kIfStampDiffers, kAlways };
   // Nothing if it has gone, or is damaged, in which case it is set aside and counted.

@@ -96,7 +96,7 @@ Result<> Database::ConnectLocked(Link& link) {
   connection.RunScript(is_new ? "PRAGMA synchronous = OFF" : kSyncAtCheckpoints);
   connection.RunScript(
       "PRAGMA foreign_keys = ON; PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 0;"
-      "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -1024");
+      "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; PRAGMA cache_size = 48");
   return Migrate(connection, CurrentSchema());
 }
 

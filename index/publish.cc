@@ -106,7 +106,7 @@ Result<std::vector<StoredRecording>> LoadCandidates(Cache& cache, const Recordin
 }
 
 Result<> Publish(Cache& cache, const Publication& publication, StagedFile& file) {
-  const FileRow file_row = TRY(cache.files().Describe(file));
+  const FileRow file_row = TRY(cache.files().Describe(file, publication.file_checksum));
   const NewRecording recording{.id = publication.id,
                                .place = publication.place,
                                .root_inode = InodeOfRoot(publication.place),

@@ -18,7 +18,7 @@ enum class MessageType : uint8_t {
   kLog = 2,          // The first letter of the level, then the line.
   kDownload = 3,     // u8 Artifact, then the build id. The answer is a descriptor or none.
   kProcessRoot = 4,  // u32 pid. Answered likewise.
-  kDone = 5,         // The reply has been written.
+  kDone = 5,         // u64 checksum of the output. The reply has been written.
 };
 
 // -1 sends "none".

@@ -76,6 +76,7 @@ class Producer::Job {
   struct Made {
     WorkerProcess worker;  // Kept, so that it exits while its work is being stored.
     Answer answer;
+    bool unwound;
   };
 
   Result<Product> WithoutCache() {
@@ -141,6 +142,7 @@ class Producer::Job {
                  .place = request_.place,
                  .key = key_,
                  .samples = reply.samples,
+                 .file_checksum = made.answer.checksum,
                  .unwound = reply.unwound ? &*reply.unwound : nullptr,
                  .stored = stored,
                  .new_names = &reply.new_names,
@@ -162,7 +164,8 @@ class Producer::Job {
                     .buildid_dir = config.buildid_dir,
                     .debuginfod = config.debuginfod,
                     .threads = config.threads,
-                    .parts = static_cast<uint32_t>(request_.files->parts.size())};
+                    .parts = static_cast<uint32_t>(request_.files->parts.size()),
+                    .is_for_cache = cache_ != nullptr};
     if (stored != nullptr) order.stored = UnwindingRef::To(stored->unwinding);
     if (stored != nullptr && UsesNames(request_.spec.kind)) order.names = stored->names;
     const UniqueFd scratch = IsPerfView(request_.spec.kind) ? UniqueFd() : TRY(CreateScratch());
@@ -173,10 +176,10 @@ class Producer::Job {
                  .output_fd = output_fd,
                  .scratch_fd = scratch.get(),
                  .timeout = std::chrono::seconds(is_pipe_ ? 0 : config.timeout_seconds)}));
-    if (answer.reply.unwound) ++producer_.unwinds_;
+    if (stored == nullptr) ++producer_.unwinds_;
     TRY(CheckSnapshot(answer.reply));
     if (IsTree(request_.spec.kind)) TRY(ListPackedTree(output_fd));
-    return Made{std::move(worker), std::move(answer)};
+    return Made{std::move(worker), std::move(answer), stored == nullptr};
   }
 
   Result<UniqueFd> CreateScratch() {
@@ -201,7 +204,7 @@ class Producer::Job {
     const ArtifactKind kind = request_.spec.kind;
     const std::string& name = request_.files->name;
     // An explanation says both itself, and names are resolved after the view has been made.
-    if (kind != ArtifactKind::kExplanation && (reply.unwound || kind != ArtifactKind::kNames)) {
+    if (kind != ArtifactKind::kExplanation && (made.unwound || kind != ArtifactKind::kNames)) {
       if (reply.salvaged) {
         Log(LogLevel::kWarning,
             "{}: salvaged up to its last whole record: its recorder was killed, or is still "
@@ -213,7 +216,7 @@ class Producer::Job {
     return {.file = {.fd = std::move(fd), .size = size},
             .id = id_,
             .samples = reply.samples,
-            .unwound = reply.unwound.has_value()};
+            .unwound = made.unwound};
   }
 
   Result<> CopyOut(int fd, uint64_t size) {

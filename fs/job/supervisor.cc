@@ -78,7 +78,8 @@ class Supervisor {
     return {};
   }
 
-  Result<> ServeUntilDone() {
+  // Gives the checksum that comes with that message.
+  Result<uint64_t> ServeUntilDone() {
     const UniqueFd stopped(eventfd(0, EFD_CLOEXEC));
     if (!stopped) return FailErrno("cannot wait for the worker");
     const std::stop_callback on_stop(assignment_.request.stop,
@@ -90,7 +91,9 @@ class Supervisor {
       const ssize_t size =
           TEMP_FAILURE_RETRY(recv(worker_.socket(), buffer.data(), buffer.size(), 0));
       if (size <= 0) return ExplainDeath(worker_.Reap(), assignment_.order.confinement);
-      if (buffer[0] == static_cast<uint8_t>(MessageType::kDone)) return {};
+      if (buffer[0] == static_cast<uint8_t>(MessageType::kDone)) {
+        return Cursor(Bytes(buffer).subspan(1, size - 1)).U64();
+      }
       TRY(Handle(Bytes(buffer).first(size)));
     }
   }
@@ -175,7 +178,8 @@ class Supervisor {
 Result<Answer> ReadAnswer(int reply_fd, const WorkOrder& order) {
   Answer answer{.bytes = TRY(SealedBytes::Map(reply_fd, kMaxReplyBytes))};
   answer.reply = TRY(ReadReply(answer.bytes.bytes()));
-  if (!answer.reply.error && answer.reply.unwound.has_value() == order.stored.has_value()) {
+  if (!answer.reply.error &&
+      answer.reply.unwound.has_value() != (order.is_for_cache && !order.stored)) {
     return Fail("it does not fit the order");
   }
   return answer;
@@ -191,10 +195,11 @@ Result<Answer> Supervise(WorkerProcess& worker, const Assignment& assignment) {
     TRY(WriteOrder(order_file.get(), assignment.order));
     TRY(supervisor.SendFiles(order_file.get(), reply_file.get()));
   }
-  TRY(supervisor.ServeUntilDone());
+  const uint64_t checksum = TRY(supervisor.ServeUntilDone());
   Result<Answer> answer = ReadAnswer(reply_file.get(), assignment.order);
   if (!answer) return WorkerFailure(EPROTO, "bad reply from the worker: " + answer.error().message);
   const std::optional<Error>& error = answer->reply.error;
+  answer->checksum = checksum;
   if (!error) return answer;
   return error->errno_value == ENOMEM ? OutOfMemory(assignment.order.confinement) : Failure(*error);
 }

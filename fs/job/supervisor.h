@@ -21,7 +21,8 @@ struct Assignment {
 
 struct Answer {
   SealedBytes bytes;
-  WorkReply reply;  // It borrows from `bytes`, and has no error.
+  WorkReply reply;        // It borrows from `bytes`, and has no error.
+  uint64_t checksum = 0;  // Of the output, as the worker says.
 };
 
 // Besides the worker's own errors, it gives these values of errno, all as ErrorKind::kSystem:

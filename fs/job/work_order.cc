@@ -58,6 +58,7 @@ Result<> WriteOrder(int fd, const WorkOrder& order) {
   out.U8(order.debuginfod);
   out.U32(order.threads);
   out.U32(order.parts);
+  out.U8(order.is_for_cache);
   out.U32(order.spec.view.keep_payload.size());
   for (const std::string& event : order.spec.view.keep_payload) WriteSized(out, event);
   out.U32(owner.groups.size());
@@ -80,7 +81,8 @@ Result<WorkOrder> ReadOrder(Bytes bytes) {
       .buildid_dir = ReadSizedText(in),
       .debuginfod = in.U8() != 0,
       .threads = in.U32(),
-      .parts = in.U32()};
+      .parts = in.U32(),
+      .is_for_cache = in.U8() != 0};
   order.spec.view.keep_payload.resize(in.Count(in.U32(), 8));
   for (std::string& event : order.spec.view.keep_payload) event = ReadSizedText(in);
   order.confinement.owner.groups.resize(in.Count(in.U32(), 4));

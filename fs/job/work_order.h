@@ -22,6 +22,7 @@ struct WorkOrder {
   bool debuginfod = false;
   unsigned threads = 1;
   uint32_t parts = 0;
+  bool is_for_cache = false;  // If not, neither callchains nor a checksum come back.
   StoredNames names;
   std::optional<UnwindingRef> stored;
 };

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <future>
 #include <mutex>
 #include <new>
 
@@ -13,6 +14,7 @@
 #include "fs/job/channel.h"
 #include "fs/job/make_artifact.h"
 #include "fs/job/worker_process.h"
+#include "index/checksum.h"
 
 namespace unwindfs {
 namespace {
@@ -73,7 +75,8 @@ BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
   }
   search.open_process_root = [&parent](uint32_t pid) {
     // Most processes have exited, which can be seen from here.
-    if (access(fmt::format("/proc/{}", pid).c_str(), F_OK) != 0 && errno == ENOENT) return UniqueFd();
+    if (access(fmt::format("/proc/{}", pid).c_str(), F_OK) != 0 && errno == ENOENT)
+      return UniqueFd();
     ByteWriter body;
     body.U32(pid);
     return parent.Ask(MessageType::kProcessRoot, body);
@@ -116,11 +119,11 @@ WorkReply ReplyFor(const WorkOrder& order, Result<Workpiece>& piece) {
                   .salvaged = conversion.report.salvaged,
                   .warning = MissedBinariesWarning(conversion.report),
                   .new_names = std::move(piece->new_names)};
-  if (!order.stored) reply.unwound = UnwindingRef::To(conversion.unwinding);
+  if (order.is_for_cache && !order.stored) reply.unwound = UnwindingRef::To(conversion.unwinding);
   return reply;
 }
 
-// Returns only if the parent has gone.
+// Returns only if it cannot reply.
 Result<> ServeOrder() {
   const UniqueFd order_file = TRY(ReceiveDescriptor(kParentSocket));
   const UniqueFd reply_file = TRY(ReceiveDescriptor(kParentSocket));
@@ -130,8 +133,12 @@ Result<> ServeOrder() {
   const Workbench bench = TRY(ReceiveWorkbench(order, parent));
   Result<Workpiece> piece =
       EnterSandbox(order.confinement).and_then([&] { return MakeArtifact(order, bench); });
+  std::future<Result<uint64_t>> checksum;
+  if (piece && order.is_for_cache) checksum = std::async(ChecksumMappedFile, bench.output.get());
   TRY(WriteReply(reply_file.get(), ReplyFor(order, piece)));
-  ParentLink::Tell(MessageType::kDone);
+  ByteWriter body;
+  body.U64(checksum.valid() ? TRY(checksum.get()) : 0);
+  ParentLink::Tell(MessageType::kDone, body);
   _exit(EXIT_SUCCESS);
 }
 

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "convert/base/file_io.h"
+#include "index/checksum.h"
 #include "index/inspect.h"
 #include "index/publish.h"
 #include "tests/support/files.h"
@@ -57,6 +58,7 @@ class CacheFixture : public testing::Test {
     publication.samples = 3;
     StagedFile file = OrDie(cache.files().Stage());
     OrDie(WriteAll(file.fd(), AsBytes(bytes)));
+    publication.file_checksum = OrDie(ChecksumMappedFile(file.fd()));
     OrDie(Publish(cache, publication, file));
   }
 

@@ -27,6 +27,16 @@ TEST_F(CacheTest, GivesBackWhatWasStoredAfterReopening) {
   EXPECT_EQ(OrDie(cache_->Lookup(id, "other")).samples, 3);
 }
 
+TEST(Checksum, IsTheSameReadOrMappedAndCoversTheLastByte) {
+  for (const size_t size : {0, 1, 128 << 10, (128 << 10) + 1, 4 << 20, (4 << 20) + 5}) {
+    const UniqueFd file = MemoryFileWith(std::string(size, 'a'));
+    const uint64_t checksum = OrDie(ChecksumFile(file.get()));
+    EXPECT_EQ(OrDie(ChecksumMappedFile(file.get())), checksum) << size;
+    OrDie(WriteAllAt(file.get(), AsBytes("b"), std::max<size_t>(size, 1) - 1));
+    EXPECT_NE(OrDie(ChecksumMappedFile(file.get())), checksum) << size;
+  }
+}
+
 TEST_F(CacheTest, OffersOnlyCallchainsToAChangedFile) {
   RecordingId id = Put("a", "view");
   ++id.ctime_ns;

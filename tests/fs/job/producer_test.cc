@@ -70,6 +70,7 @@ TEST_F(Produce, UnwindsOnceThenServesTheCachedFile) {
   EXPECT_TRUE(second.from_cache);
   EXPECT_EQ(second.samples, 3);
   EXPECT_EQ(ReadFd(copy.get()), BytesIn(first));
+  EXPECT_EQ(OrDie(VerifyCache(*cache_)).problems, 0);
 }
 
 TEST_F(Produce, RebuildsAnEvictedViewAndOtherViewsWithoutUnwinding) {
