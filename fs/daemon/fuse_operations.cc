@@ -12,6 +12,11 @@ namespace {
 
 using DirectoryHandle = std::vector<DirectoryEntry>;
 
+struct FileHandle {
+  OpenView view;
+  std::shared_ptr<const Backing> backing;
+};
+
 // Names are never cached: each use checks the recording's state and the caller's rights anew.
 constexpr double kEntrySeconds = 0;
 
@@ -64,11 +69,12 @@ void Callback(fuse_req_t request, fuse_ino_t inode, Args... args) {
 }
 
 // The kernel holds the handle from here until it releases it.
-template <typename Handle>
-void AnswerOpen(const Call& call, fuse_file_info info, std::unique_ptr<Handle> handle) {
+template <typename Handle, typename Send>
+void AnswerOpen(const Call& call, std::unique_ptr<Handle> handle, const Send& send) {
   Handle* raw = handle.release();
+  fuse_file_info info{};
   info.fh = reinterpret_cast<uintptr_t>(raw);
-  if (!call.Answer([&](fuse_req_t request) { return fuse_reply_open(request, &info); })) delete raw;
+  if (!call.Answer([&](fuse_req_t request) { return send(request, info); })) delete raw;
 }
 
 template <typename Handle>
@@ -129,16 +135,21 @@ void OnAccess(const Call& call, NodeId id, int mask) {
 
 void OnOpen(const Call& open_call, NodeId node, fuse_file_info* info) {
   if ((info->flags & O_ACCMODE) != O_RDONLY) return open_call.Refuse(EROFS);
-  const auto answer = open_call.Then([](const Call& call, OpenView view) {
-    fuse_file_info reply{};
-    reply.keep_cache = view.keep_cache;
-    AnswerOpen(call, reply, std::make_unique<OpenView>(std::move(view)));
+  const auto answer = open_call.Then([](const Call& call, const OpenView& view) {
+    auto handle =
+        std::make_unique<FileHandle>(FileHandle{view, call.filesystem.passthrough.Acquire(view)});
+    const Backing backing = *handle->backing;
+    AnswerOpen(call, std::move(handle), [&](fuse_req_t request, fuse_file_info& reply) {
+      if (backing.id != 0) return ReplyWithBacking(request, reply.fh, backing);
+      reply.keep_cache = view.keep_cache;
+      return fuse_reply_open(request, &reply);
+    });
   });
   open_call.filesystem.tree.Open(open_call.caller, node, answer);
 }
 
 void OnRead(const Call& call, NodeId /*node*/, size_t size, off_t offset, fuse_file_info* info) {
-  const OpenView& view = *reinterpret_cast<OpenView*>(info->fh);
+  const OpenView& view = reinterpret_cast<FileHandle*>(info->fh)->view;
   const uint64_t start = std::min<uint64_t>(offset, view.size);
   fuse_bufvec data{.count = 1};
   data.buf[0] = {
@@ -152,7 +163,9 @@ void OnRead(const Call& call, NodeId /*node*/, size_t size, off_t offset, fuse_f
 void OnOpenDirectory(const Call& call, NodeId id, fuse_file_info* /*info*/) {
   const Answer<Node> node = call.filesystem.tree.Admit(call.caller, id);
   if (!node) return call.Refuse(node.error());
-  AnswerOpen(call, {}, std::make_unique<DirectoryHandle>());
+  AnswerOpen(
+      call, std::make_unique<DirectoryHandle>(),
+      [](fuse_req_t request, fuse_file_info& reply) { return fuse_reply_open(request, &reply); });
 }
 
 int SendEntries(fuse_req_t request, const DirectoryHandle& entries, size_t first, size_t size) {
@@ -232,7 +245,7 @@ const fuse_lowlevel_ops& FuseOperations() {
       .readlink = Callback<OnReadLink>,
       .open = Callback<OnOpen>,
       .read = Callback<OnRead>,
-      .release = Callback<OnRelease<OpenView>>,
+      .release = Callback<OnRelease<FileHandle>>,
       .opendir = Callback<OnOpenDirectory>,
       .readdir = Callback<OnReadDirectory>,
       .releasedir = Callback<OnRelease<DirectoryHandle>>,

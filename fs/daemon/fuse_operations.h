@@ -3,6 +3,7 @@
 
 #include <fuse_lowlevel.h>
 
+#include "fs/daemon/passthrough.h"
 #include "fs/daemon/waiting_requests.h"
 #include "fs/tree/status.h"
 #include "fs/tree/view_tree.h"
@@ -13,6 +14,7 @@ namespace unwindfs {
 struct Filesystem {
   ViewTree& tree;
   const StatusBoard& status;
+  Passthrough passthrough;
   WaitingRequests waiting;
 };
 

@@ -136,7 +136,27 @@ std::string ReadBySendfile(const std::string& path) {
   return ReadFd(out.get());
 }
 
-TEST_F(Reading, EveryWayToReadGetsTheExactBytesOnFirstAccess) {
+// Where the kernel can, it reads a root daemon's cached files itself, but not those on an overlay.
+class EitherPath : public Served, public testing::WithParamInterface<bool> {
+ protected:
+  void SetUp() override {
+    Served::SetUp();
+    if (!GetParam()) return;
+    REQUIRE_ROOT();
+    box_.RunOrDie(
+        "mkdir state; mount -t tmpfs none state; cd state; mkdir lower upper work top; "
+        "mount -t overlay none -o lowerdir=lower,upperdir=upper,workdir=work top");
+  }
+  void TearDown() override { box_.Run("umount -l state"); }
+
+  std::string CacheOption() const { return "cache=" + box_ / "state/top/cache"; }
+};
+
+INSTANTIATE_TEST_SUITE_P(Reading, EitherPath, testing::Bool(), [](const auto& instance) {
+  return instance.param ? "ThroughTheDaemon" : "PassedThrough";
+});
+
+TEST_P(EitherPath, EveryWayToReadGetsTheExactBytesOnFirstAccess) {
   for (const char* tool : {"bsdtar", "rsync", "cpio", "python3"}) REQUIRE_TOOL(tool);
   const std::vector<std::string> commands = {
       "cat $f",
@@ -149,7 +169,7 @@ TEST_F(Reading, EveryWayToReadGetsTheExactBytesOnFirstAccess) {
       "rsync $f $out && cat $out",
       "tail -c 99999999 $f",
       "python3 -c 'import shutil, sys; shutil.copy(*sys.argv[1:])' $f $out && cat $out"};
-  const Mount mount(source_);
+  const Mount mount(source_, CacheOption());
   int number = 0;
   // The first size is under the estimate and the second over a read request's limit.
   for (const size_t samples : {10, 5000}) {
@@ -172,6 +192,19 @@ TEST_F(Reading, EveryWayToReadGetsTheExactBytesOnFirstAccess) {
     const UniqueFd handle(open((mount / fresh()).c_str(), O_PATH | O_CLOEXEC));
     EXPECT_TRUE(ReadFile(fmt::format("/proc/self/fd/{}", handle.get())) == view);
   }
+}
+
+TEST_P(EitherPath, ReadersComeAndGoOnOneViewAndLeaveNothingOpen) {
+  const std::string view = Add("run.data");
+  const Mount mount(source_, CacheOption() + ",cache-size=1");
+  std::vector<std::future<void>> readers(8);
+  for (std::future<void>& reader : readers) {
+    reader = std::async(std::launch::async, [&] {
+      for (int i = 0; i < 200; ++i) ASSERT_EQ(ReadByMmap(mount / "run.data"), view);
+    });
+  }
+  for (std::future<void>& reader : readers) reader.get();
+  EXPECT_TRUE(Eventually([&] { return AttributeOf(mount / "run.data", "state") == "evicted"; }));
 }
 
 TEST_F(Reading, TwentyReadersAtOnceCauseOneConversionAndARemountNone) {
@@ -325,9 +358,9 @@ TEST_F(Reading, ExtendedAttributesTellTheStateAndStartNothing) {
   EXPECT_EQ(AttributeOf(mount / ".views/run.data/user.data", "state"), "unconverted");
 }
 
-TEST_F(Reading, ARewrittenRecordingGetsANewViewAndAnOpenOneStaysWhole) {
+TEST_P(EitherPath, ARewrittenRecordingGetsANewViewAndAnOpenOneStaysWhole) {
   const std::string old_view = Add("run.data", 1, 5000);
-  const Mount mount(source_, "cache-size=1");
+  const Mount mount(source_, CacheOption() + ",cache-size=1");
   const UniqueFd held(open((mount / "run.data").c_str(), O_RDONLY | O_CLOEXEC));
   ASSERT_TRUE(held);
 
