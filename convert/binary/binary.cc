@@ -35,37 +35,43 @@ bool Binary::HasV8() {
   return *has_v8_;
 }
 
+size_t Binary::Reader::RuleHash::operator()(const Rule& rule) const {
+  return uint64_t{rule.saved_mask} << 32 ^ static_cast<uint64_t>(rule.cfa_offset) << 6 ^
+         rule.cfa_register ^ rule.recoveries.size();
+}
+
 const Rule& Binary::Reader::RuleAt(FileOffset offset) {
-  Shard& shard = binary_.shards_[Raw(offset) % binary_.shards_.size()];
-  {
-    const std::lock_guard lock(shard.mutex);
-    if (const auto found = shard.rules.find(offset); found != shard.rules.end()) {
-      return *found->second;
-    }
-  }
-  // Two threads may both get here, and derive equal rules.
   const std::optional<ElfAddr> address = binary_.elf()->AddressOf(offset);
-  const Rule& rule = *distinct_rules_.insert(address ? Derive(*address) : Rule()).first;
-  const std::lock_guard lock(shard.mutex);
-  shard.rules.emplace(offset, &rule);
+  if (!address) return PlainRule<RuleKind::kNoUnwindInfo>();
+  if (const Rule* known = binary_.rows_.Find(*address)) return *known;
+  // Two threads may both get here, and derive equal rules.
+  Row row = Derive(*address);
+  const Rule& rule = *distinct_rules_.insert(std::move(row.rule)).first;
+  binary_.rows_.Add(*address, row.size, rule);
   return rule;
 }
 
-Rule Binary::Reader::Derive(ElfAddr address) {
+Row Binary::Reader::Derive(ElfAddr address) {
   const ElfFile& elf = *binary_.elf();
+  std::optional<Row> row = FromEhFrame(address);
+  if (!row) return {DeriveWithoutEhFrame(address)};
+  if (row->rule.kind == RuleKind::kOffsets && binary_.file_.kind != FileKind::kVdso)
+    return std::move(*row);
   // Where the vdso of aarch64 has CFI for its signal trampoline, that skips the interrupted frame.
-  if (binary_.file_.kind == FileKind::kVdso) {
-    if (auto rule = SignalReturnRule(elf, address)) return std::move(*rule);
+  if (elf.machine() == EM_AARCH64 && binary_.file_.kind == FileKind::kVdso) {
+    if (auto rule = SignalReturnRule(elf, address)) return {std::move(*rule)};
   }
-  if (auto rule = FromEhFrame(address)) {
-    AvoidRedZone(elf, address, *rule);
-    return std::move(*rule);
-  }
+  AvoidRedZone(elf, address, row->rule);
+  return {std::move(row->rule)};
+}
+
+Rule Binary::Reader::DeriveWithoutEhFrame(ElfAddr address) {
+  const ElfFile& elf = *binary_.elf();
   if (IsCoroutineRoot(elf, address)) return {.kind = RuleKind::kRoot};
   // Go's .debug_frame describes its trampoline as an ordinary function.
   if (auto rule = SignalReturnRule(elf, address)) return std::move(*rule);
   if (auto rule = StubRule(elf, address)) return std::move(*rule);
-  if (auto rule = FromDebugFrame(address)) return std::move(*rule);
+  if (auto row = FromDebugFrame(address)) return std::move(row->rule);
   if (IsJitDumpFile(binary_.file_.identity) || IsV8Builtin(address))
     return {.kind = RuleKind::kFramePointer};
   // The dynamic linker's _start has no CFI to say that it is the root.
@@ -90,19 +96,19 @@ bool Binary::Reader::IsV8Builtin(ElfAddr address) {
   return uncovered == kProbes && elf.has_eh_frame() && binary_.HasV8();
 }
 
-std::optional<Rule> Binary::Reader::FromEhFrame(ElfAddr address) {
+std::optional<Row> Binary::Reader::FromEhFrame(ElfAddr address) {
   if (!binary_.elf()->has_eh_frame()) return std::nullopt;
   if (!eh_frame_) eh_frame_.emplace(*binary_.elf(), CfiReader::Section::kEhFrame);
-  return eh_frame_->RuleAt(address);
+  return eh_frame_->RowAt(address);
 }
 
-std::optional<Rule> Binary::Reader::FromDebugFrame(ElfAddr address) {
+std::optional<Row> Binary::Reader::FromDebugFrame(ElfAddr address) {
   if (!debug_frame_) {
     const ElfFile* file = binary_.DebugFrame();
     if (file == nullptr) return std::nullopt;
     debug_frame_.emplace(*file, CfiReader::Section::kDebugFrame);
   }
-  return debug_frame_->RuleAt(address);
+  return debug_frame_->RowAt(address);
 }
 
 }  // namespace unwindfs

@@ -2,17 +2,15 @@
 // Any thread may call it. Rules live as long as it does.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
-#include <array>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
+#include <unordered_set>
 #include <vector>
 
 #include "convert/binary/cfi_reader.h"
 #include "convert/binary/locator.h"
+#include "convert/binary/row_cache.h"
 #include "convert/binary/rule.h"
 
 namespace unwindfs {
@@ -28,15 +26,20 @@ class Binary {
     const Rule& RuleAt(FileOffset offset);
 
    private:
-    Rule Derive(ElfAddr address);
+    struct RuleHash {
+      size_t operator()(const Rule& rule) const;
+    };
+
+    Row Derive(ElfAddr address);
+    Rule DeriveWithoutEhFrame(ElfAddr address);
     bool IsV8Builtin(ElfAddr address);
-    std::optional<Rule> FromEhFrame(ElfAddr address);
-    std::optional<Rule> FromDebugFrame(ElfAddr address);
+    std::optional<Row> FromEhFrame(ElfAddr address);
+    std::optional<Row> FromDebugFrame(ElfAddr address);
 
     Binary& binary_;
     std::optional<CfiReader> eh_frame_;
     std::optional<CfiReader> debug_frame_;
-    std::set<Rule> distinct_rules_;
+    std::unordered_set<Rule, RuleHash> distinct_rules_;
   };
 
   // Looks for the binary. Borrows `locator`.
@@ -49,15 +52,10 @@ class Binary {
   Reader& NewReader();
 
  private:
-  struct alignas(64) Shard {
-    std::mutex mutex;
-    absl::flat_hash_map<FileOffset, const Rule*> rules;
-  };
-
   const ElfFile* DebugFrame();
   bool HasV8();
 
-  std::array<Shard, 16> shards_;
+  RowCache rows_;
   const BinaryLocator& locator_;
   const MappedFile file_;
   const LocatedBinary located_;

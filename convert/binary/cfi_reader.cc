@@ -170,11 +170,13 @@ CfiReader::~CfiReader() {
   }
 }
 
-std::optional<Rule> CfiReader::RuleAt(ElfAddr address) {
+std::optional<Row> CfiReader::RowAt(ElfAddr address) {
   Dwarf_Frame* frame = nullptr;
   if (dwarf_cfi_addrframe(cfi_, Raw(address), &frame) != 0) return std::nullopt;
   const std::unique_ptr<Dwarf_Frame, decltype(&std::free)> owner(frame, &std::free);
-  return Flatten(frame, machine_);
+  Dwarf_Addr end = 0;
+  dwarf_frame_info(frame, nullptr, &end, nullptr);
+  return Row{Flatten(frame, machine_), end > Raw(address) ? end - Raw(address) : 1};
 }
 
 }  // namespace unwindfs

@@ -13,6 +13,13 @@ struct Dwarf_CFI_s;
 
 namespace unwindfs {
 
+// A rule, which holds from the address that was asked about for this many bytes. libdw also says
+// where a row starts, but says so wrongly after DW_CFA_restore_state.
+struct Row {
+  Rule rule;
+  uint64_t size = 1;
+};
+
 class CfiReader {
  public:
   enum class Section { kEhFrame, kDebugFrame };
@@ -25,7 +32,7 @@ class CfiReader {
   ~CfiReader();
 
   // Nothing when no entry covers the address.
-  std::optional<Rule> RuleAt(ElfAddr address);
+  std::optional<Row> RowAt(ElfAddr address);
 
  private:
   const Machine& machine_;

@@ -17,11 +17,13 @@ class Evaluator {
 
   std::optional<uint64_t> Run(const Expression& expression) {
     for (size_t steps = 0; next_ < expression.size() && !failure_; ++steps) {
-      if (steps == kMaxExpressionSteps) return frame_.Fail(Stop::kBadUnwindInfo);
       Execute(expression[next_++]);
+      if (steps == kMaxExpressionSteps) Reject();
     }
     const uint64_t result = Pop();
-    return failure_ ? frame_.Fail(*failure_) : std::optional(result);
+    if (!failure_) return result;
+    frame_.Abandon(*failure_);
+    return std::nullopt;
   }
 
  private:

@@ -43,17 +43,22 @@ void FrameState::ApplyNotes() {
   notes_.clear();
 }
 
-std::optional<uint64_t> FrameState::Register(uint64_t number) {
+bool FrameState::Get(uint64_t number, uint64_t& value) {
   const Machine& cpu = machine();
-  if (number == cpu.sp) return sp_is_exact ? std::optional(sp) : Fail(Stop::kBadUnwindInfo);
+  if (number == cpu.sp) {
+    value = sp;
+    return sp_is_exact || Abandon(Stop::kBadUnwindInfo);
+  }
   if (number >= cpu.register_count) {
-    return number == cpu.return_column ? std::optional(pc) : Fail(Stop::kBadUnwindInfo);
+    value = pc;
+    return number == cpu.return_column || Abandon(Stop::kBadUnwindInfo);
   }
   ApplyNotes();
-  if ((known_mask_ >> number & 1) == 0) return Fail(Stop::kBadUnwindInfo);
-  if (places_[number] == Place::kStack) return ReadWord(words_[number]);
-  if (places_[number] == Place::kValue) return words_[number];
-  return values_[layout_->registers[number]] & cpu.word_mask();
+  if ((known_mask_ >> number & 1) == 0) return Abandon(Stop::kBadUnwindInfo);
+  if (places_[number] == Place::kStack) return Read(words_[number], value);
+  value = places_[number] == Place::kValue ? words_[number]
+                                           : values_[layout_->registers[number]] & cpu.word_mask();
+  return true;
 }
 
 void FrameState::SetValue(unsigned number, uint64_t value) {

@@ -25,26 +25,37 @@ class FrameState {
   const Machine& machine() const { return *layout_->machine; }
   std::span<const uint16_t> reads() const { return reads_; }
 
-  // Why the last function that gave nothing did so.
+  // Why the last function that gave nothing, or false, did so.
   Stop failure() const { return failure_; }
-  std::nullopt_t Fail(Stop stop) {
+
+  bool Abandon(Stop stop) {
     failure_ = stop;
-    return std::nullopt;
+    return false;
   }
 
-  std::optional<uint64_t> ReadWord(uint64_t address) {
+  // These two are called for every frame, and do without std::optional: GCC moves one through
+  // memory in a way that stalls the processor.
+  bool Read(uint64_t address, uint64_t& word) {
     const uint64_t offset = address - stack_start_;
     if (offset >= readable_size_) [[unlikely]] {
       // No larger copy would reach below the stack pointer.
-      return Fail(address < stack_start_ ? Stop::kBadUnwindInfo : Stop::kStackCopyExhausted);
+      return Abandon(address < stack_start_ ? Stop::kBadUnwindInfo : Stop::kStackCopyExhausted);
     }
     reads_.push_back(static_cast<uint16_t>(offset));
     const uint8_t* at = stack_ + offset;
-    return is_64_bit_ ? Load<uint64_t>(at) : Load<uint32_t>(at);
+    word = is_64_bit_ ? Load<uint64_t>(at) : Load<uint32_t>(at);
+    return true;
   }
-  bool IsInCopy(uint64_t address) const { return address - stack_start_ < readable_size_; }
+  bool Get(uint64_t number, uint64_t& value);
 
-  std::optional<uint64_t> Register(uint64_t number);
+  std::optional<uint64_t> ReadWord(uint64_t address) {
+    uint64_t word = 0;
+    return Read(address, word) ? std::optional(word) : std::nullopt;
+  }
+  std::optional<uint64_t> Register(uint64_t number) {
+    uint64_t value = 0;
+    return Get(number, value) ? std::optional(value) : std::nullopt;
+  }
 
   // The caller's registers are where this rule, of kind kOffsets, saved them.
   void NoteSaved(const Rule& rule, uint64_t cfa) { notes_.push_back({&rule, cfa}); }

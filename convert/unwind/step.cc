@@ -20,29 +20,27 @@ bool IsStaleSlot(const Rule& rule, const Recovery& recovery, uint64_t address,
 
 }  // namespace
 
-std::optional<uint64_t> CfaFromRegister(const Rule& rule, FrameState& frame) {
+// If the function has a frame record, the frame pointer is the address of that, and the rule says
+// how far it is from the CFA.
+bool FindCfaByFrameRecord(const Rule& rule, FrameState& frame, uint64_t& cfa) {
   const Machine& machine = frame.machine();
-  if (rule.cfa_register != machine.sp) {
-    const std::optional<uint64_t> base = frame.Register(rule.cfa_register);
-    return base ? std::optional(*base + rule.cfa_offset) : std::nullopt;
-  }
-  // The stack pointer was lost in JIT code. If this function has a frame record, the frame pointer
-  // is the address of that, and the rule says how far it is from the CFA.
   const bool has_record = (rule.saved_mask >> machine.fp & 1) != 0 &&
                           rule.saved_offsets[machine.fp] + machine.word_size == rule.return_offset;
-  const auto record = has_record ? frame.Register(machine.fp) : frame.Fail(Stop::kBadUnwindInfo);
-  return record ? std::optional(*record - rule.saved_offsets[machine.fp]) : std::nullopt;
+  if (!has_record) return frame.Abandon(Stop::kBadUnwindInfo);
+  if (!frame.Get(machine.fp, cfa)) return false;
+  cfa -= rule.saved_offsets[machine.fp];
+  return true;
 }
 
-std::optional<uint64_t> StepByExpressions(const Rule& rule, FrameState& frame) {
+bool StepByExpressions(const Rule& rule, FrameState& frame) {
   const Machine& machine = frame.machine();
   // A function's own calls overwrite its link register.
   if (machine.has_link_register() && !frame.pc_is_exact) frame.Forget(1U << machine.return_column);
   const std::optional<uint64_t> cfa = Evaluate(rule.cfa, frame, std::nullopt);
-  if (!cfa) return std::nullopt;
+  if (!cfa) return false;
 
   // Every expression sees this frame's registers, so none is changed until all are evaluated.
-  std::optional<uint64_t> return_address = frame.Fail(Stop::kBadUnwindInfo);
+  std::optional<uint64_t> return_address;
   uint64_t sp = *cfa;
   std::array<uint64_t, kRegisterCount> words;
   uint32_t values = 0;
@@ -52,7 +50,7 @@ std::optional<uint64_t> StepByExpressions(const Rule& rule, FrameState& frame) {
     std::optional<uint64_t> word = Evaluate(recovery.expression, frame, cfa);
     if (recovery.target == Recovery::kReturnAddress || recovery.target == machine.sp) {
       if (word && !recovery.is_value) word = frame.ReadWord(*word);
-      if (!word) return std::nullopt;
+      if (!word) return false;
       if (recovery.target == machine.sp) {
         sp = *word;
       } else {
@@ -66,11 +64,12 @@ std::optional<uint64_t> StepByExpressions(const Rule& rule, FrameState& frame) {
     }
   }
 
+  if (!return_address) return frame.Abandon(Stop::kBadUnwindInfo);
   // A signal handler may have a stack of its own. A function that was interrupted may have no
   // frame, but one that has made a call must have.
   if (!rule.is_signal_frame) {
     const bool moved_up = frame.pc_is_exact ? sp >= frame.sp : sp > frame.sp;
-    if (!moved_up) return frame.Fail(Stop::kBadUnwindInfo);
+    if (!moved_up) return frame.Abandon(Stop::kBadUnwindInfo);
   }
   for (uint32_t left = values | addresses; left != 0; left &= left - 1) {
     const int number = std::countr_zero(left);
@@ -84,17 +83,18 @@ std::optional<uint64_t> StepByExpressions(const Rule& rule, FrameState& frame) {
   frame.sp = sp;
   frame.sp_is_exact = true;
   frame.pc_is_exact = rule.is_signal_frame;
-  return return_address;
+  frame.pc = *return_address;
+  return true;
 }
 
-std::optional<uint64_t> StepByFramePointer(FrameState& frame) {
+bool StepByFramePointer(FrameState& frame) {
   // No compiler's frame is this large, so a pointer this far away is some other value.
   constexpr uint64_t kMaxFrameSize = 1 << 20;
   const Machine& machine = frame.machine();
   const std::optional<uint64_t> record = frame.Register(machine.fp);
-  if (!record && frame.failure() == Stop::kStackCopyExhausted) return std::nullopt;
+  if (!record && frame.failure() == Stop::kStackCopyExhausted) return false;
   if (!record || *record % machine.word_size != 0 || *record - frame.sp > kMaxFrameSize) {
-    return frame.Fail(Stop::kNoUnwindInfo);
+    return frame.Abandon(Stop::kNoUnwindInfo);
   }
   frame.Forget(UINT32_MAX);
   frame.SetAddress(machine.fp, *record);
@@ -102,10 +102,10 @@ std::optional<uint64_t> StepByFramePointer(FrameState& frame) {
   // On aarch64 the record can be anywhere in its frame.
   frame.sp_is_exact = !machine.has_link_register();
   frame.pc_is_exact = false;
-  return frame.ReadWord(*record + machine.word_size);
+  return frame.Read(*record + machine.word_size, frame.pc);
 }
 
-std::optional<uint64_t> StepOutOfCompatVdso(FrameState& frame) {
+bool StepOutOfCompatVdso(FrameState& frame) {
   const auto word = [&frame](uint64_t offset) { return frame.ReadWord(frame.sp + offset); };
   if (frame.pc_is_exact) {
     // __kernel_vsyscall pushes ecx, edx and ebp, and the kernel preserves the first two.
@@ -134,7 +134,7 @@ std::optional<uint64_t> StepOutOfCompatVdso(FrameState& frame) {
   const uint64_t ss = word(context + 72).value_or(0) & 0xffff;
   const bool has_context = ((cs == 0x23 && ss == 0x2b) || (cs == 0x73 && ss == 0x7b)) &&
                            word(context + 28) == word(context + 68);
-  if (!has_context) return frame.Fail(Stop::kNoBinary);
+  if (!has_context) return frame.Abandon(Stop::kNoBinary);
   return StepByExpressions(is_rt ? rt_signal : plain_signal, frame);
 }
 

@@ -1,40 +1,41 @@
-// Each of these moves a FrameState from one frame to its caller's, and gives the return address.
-// When one gives nothing, the state says why and is of no further use.
+// Each step moves a FrameState from one frame to its caller's. When one returns false, the state
+// says why and is of no further use.
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "convert/binary/rule.h"
 #include "convert/unwind/frame_state.h"
 
 namespace unwindfs {
 
-std::optional<uint64_t> CfaFromRegister(const Rule& rule, FrameState& frame);
+// For a rule that starts from the stack pointer, when that was lost in JIT code.
+bool FindCfaByFrameRecord(const Rule& rule, FrameState& frame, uint64_t& cfa);
 
-inline std::optional<uint64_t> StepByOffsets(const Rule& rule, FrameState& frame) {
+[[gnu::always_inline]] inline bool StepByOffsets(const Rule& rule, FrameState& frame) {
   uint64_t cfa = frame.sp + rule.cfa_offset;
-  if (rule.cfa_register != frame.machine().sp || !frame.sp_is_exact) {
-    const std::optional<uint64_t> found = CfaFromRegister(rule, frame);
-    if (!found) return std::nullopt;
-    cfa = *found;
-    frame.sp_is_exact = true;
+  if (rule.cfa_register != frame.machine().sp) {
+    uint64_t base = 0;
+    if (!frame.Get(rule.cfa_register, base)) return false;
+    cfa = base + rule.cfa_offset;
+  } else if (!frame.sp_is_exact && !FindCfaByFrameRecord(rule, frame, cfa)) {
+    return false;
   }
   if (cfa <= frame.sp) [[unlikely]] {
-    return frame.Fail(Stop::kBadUnwindInfo);
+    return frame.Abandon(Stop::kBadUnwindInfo);
   }
   frame.NoteSaved(rule, cfa);
   frame.sp = cfa;
+  frame.sp_is_exact = true;
   frame.pc_is_exact = false;
-  return frame.ReadWord(cfa + rule.return_offset);
+  return frame.Read(cfa + rule.return_offset, frame.pc);
 }
 
-std::optional<uint64_t> StepByExpressions(const Rule& rule, FrameState& frame);
+bool StepByExpressions(const Rule& rule, FrameState& frame);
 
-// The caller checks that the result is plausible.
-std::optional<uint64_t> StepByFramePointer(FrameState& frame);
-
+// Whoever calls these two checks that the result is plausible.
+bool StepByFramePointer(FrameState& frame);
 // Recognizes a system call or a signal's return by what the kernel's ABI puts on the stack.
-std::optional<uint64_t> StepOutOfCompatVdso(FrameState& frame);
+bool StepOutOfCompatVdso(FrameState& frame);
 
 }  // namespace unwindfs

@@ -10,6 +10,7 @@
 #include "convert/unwind/frame_state.h"
 #include "convert/unwind/register_layout.h"
 #include "convert/unwind/rule_table.h"
+#include "convert/unwind/stack_prefetcher.h"
 #include "convert/unwind/step.h"
 
 namespace unwindfs {
@@ -37,7 +38,10 @@ class Unwinder::State {
     }
     frame_.Reset(layout_, registers.values, stack);
     jit_frames_ = 0;
+    const uint64_t sp = frame_.sp;
+    prefetcher_.Prefetch(sp, stack);
     Stop stop = Walk(code, max_frames);
+    prefetcher_.Remember(sp, frame_.reads());
     // The kernel copies nothing in the middle of an exec or an exit, or before the page at the
     // stack pointer is there. A larger copy would not help.
     if (stack.empty() && (stop == Stop::kStackCopyExhausted || stop == Stop::kLeftCode)) {
@@ -111,7 +115,7 @@ class Unwinder::State {
                          place.rules->At(offset).is_signal_frame);
   }
 
-  std::optional<uint64_t> StepByOtherRule(const Rule& rule) {
+  bool StepByOtherRule(const Rule& rule) {
     switch (rule.kind) {
       case RuleKind::kExpressions:
         return StepByExpressions(rule, frame_);
@@ -120,13 +124,13 @@ class Unwinder::State {
       case RuleKind::kCompatVdso:
         return StepOutOfCompatVdso(frame_);
       case RuleKind::kRoot:
-        return frame_.Fail(Stop::kReachedRoot);
+        return frame_.Abandon(Stop::kReachedRoot);
       case RuleKind::kNoBinary:
-        return frame_.Fail(Stop::kNoBinary);
+        return frame_.Abandon(Stop::kNoBinary);
       case RuleKind::kNoUnwindInfo:
-        return frame_.Fail(Stop::kNoUnwindInfo);
+        return frame_.Abandon(Stop::kNoUnwindInfo);
       default:
-        return frame_.Fail(Stop::kBadUnwindInfo);
+        return frame_.Abandon(Stop::kBadUnwindInfo);
     }
   }
 
@@ -140,9 +144,9 @@ class Unwinder::State {
     while (true) {
       const Rule& rule = place.rules->At(FileOffset{address + place.to_offset});
       const bool is_common = rule.kind == RuleKind::kOffsets;
-      const auto caller = is_common ? StepByOffsets(rule, frame_) : StepByOtherRule(rule);
-      if (!caller) return frame_.failure();
-      frame_.pc = *caller & address_mask;
+      if (!(is_common ? StepByOffsets(rule, frame_) : StepByOtherRule(rule)))
+        return frame_.failure();
+      frame_.pc &= address_mask;
       address = frame_.pc - (frame_.pc_is_exact ? 0 : 1);
       if (address - place.start >= place.size) place = PlaceOf(address, code);
 
@@ -176,6 +180,7 @@ class Unwinder::State {
   FrameState frame_;
   std::vector<RuntimeAddr> frames_;
   uint32_t jit_frames_ = 0;
+  StackPrefetcher prefetcher_;
 };
 
 Unwinder::Unwinder(std::string_view arch, BinaryStore& binaries)
