@@ -1,5 +1,6 @@
 #include "convert/binary/binary.h"
 
+#include "convert/binary/aarch64_frames.h"
 #include "convert/binary/debug_frame.h"
 #include "convert/binary/known_code.h"
 
@@ -43,11 +44,23 @@ size_t Binary::Reader::RuleHash::operator()(const Rule& rule) const {
 const Rule& Binary::Reader::RuleAt(FileOffset offset) {
   const std::optional<ElfAddr> address = binary_.elf()->AddressOf(offset);
   if (!address) return PlainRule<RuleKind::kNoUnwindInfo>();
-  if (const Rule* known = binary_.rows_.Find(*address)) return *known;
+  const Rule& stated = StatedRule(*address);
+  // On aarch64 only an exact address is a multiple of 4.
+  const ElfFile& elf = *binary_.elf();
+  const bool is_cfi = stated.kind == RuleKind::kOffsets || stated.kind == RuleKind::kExpressions;
+  if (elf.machine() != EM_AARCH64 || Raw(*address) % 4 != 0 || !is_cfi || stated.is_signal_frame)
+    return stated;
+  std::optional<Rule> better = Aarch64EpilogueRule(elf, *address);
+  if (!better) better = Aarch64PrologueRule(elf, *address, stated);
+  return better ? *distinct_rules_.insert(std::move(*better)).first : stated;
+}
+
+const Rule& Binary::Reader::StatedRule(ElfAddr address) {
+  if (const Rule* known = binary_.rows_.Find(address)) return *known;
   // Two threads may both get here, and derive equal rules.
-  Row row = Derive(*address);
+  Row row = Derive(address);
   const Rule& rule = *distinct_rules_.insert(std::move(row.rule)).first;
-  binary_.rows_.Add(*address, row.size, rule);
+  binary_.rows_.Add(address, row.size, rule);
   return rule;
 }
 

@@ -30,6 +30,7 @@ class Binary {
       size_t operator()(const Rule& rule) const;
     };
 
+    const Rule& StatedRule(ElfAddr address);
     Row Derive(ElfAddr address);
     Rule DeriveWithoutEhFrame(ElfAddr address);
     bool IsV8Builtin(ElfAddr address);

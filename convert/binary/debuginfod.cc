@@ -17,6 +17,9 @@ struct DebuginfodLibrary {
 
   void* (*begin)() = nullptr;
   void (*end)(void* client) = nullptr;
+  void (*set_progress)(void* client, int (*)(void* client, long, long)) = nullptr;
+  void (*set_user_data)(void* client, void* data) = nullptr;
+  void* (*get_user_data)(void* client) = nullptr;
   Find find_executable = nullptr;
   Find find_debuginfo = nullptr;
 };
@@ -37,6 +40,9 @@ std::optional<DebuginfodLibrary> LoadDebuginfod() {
   void* handle = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_LOCAL);
   if (handle != nullptr && BindSymbol(handle, "debuginfod_begin", library.begin) &&
       BindSymbol(handle, "debuginfod_end", library.end) &&
+      BindSymbol(handle, "debuginfod_set_progressfn", library.set_progress) &&
+      BindSymbol(handle, "debuginfod_set_user_data", library.set_user_data) &&
+      BindSymbol(handle, "debuginfod_get_user_data", library.get_user_data) &&
       BindSymbol(handle, "debuginfod_find_executable", library.find_executable) &&
       BindSymbol(handle, "debuginfod_find_debuginfo", library.find_debuginfo)) {
     return library;
@@ -47,19 +53,26 @@ std::optional<DebuginfodLibrary> LoadDebuginfod() {
 
 }  // namespace
 
-UniqueFd DownloadFromDebuginfod(const BuildId& build_id, Artifact artifact) {
+UniqueFd DownloadFromDebuginfod(const BuildId& build_id, Artifact artifact,
+                                const std::function<bool()>& give_up) {
   static const std::optional<DebuginfodLibrary> library = LoadDebuginfod();
   // To libdebuginfod a size of 0 means that the id is text.
   if (!library || build_id.empty()) return {};
   void* client = library->begin();
   if (client == nullptr) return {};
+  if (give_up) {
+    library->set_user_data(client, const_cast<std::function<bool()>*>(&give_up));
+    library->set_progress(client, [](void* asking, long, long) -> int {
+      return (*static_cast<const std::function<bool()>*>(library->get_user_data(asking)))();
+    });
+  }
   const auto find =
       artifact == Artifact::kExecutable ? library->find_executable : library->find_debuginfo;
   const Bytes id = build_id.bytes();
   const int result = find(client, id.data(), static_cast<int>(id.size()), nullptr);
   library->end(client);
   if (result >= 0) return UniqueFd(result);
-  if (result != -ENOENT) {
+  if (result != -ENOENT && !(give_up && give_up())) {
     Log(LogLevel::kWarning, "cannot download {} from debuginfod: {}", build_id.Hex(),
         std::strerror(-result));
   }

@@ -40,6 +40,12 @@ std::string NoBinaryFinding(const LibraryReport& library) {
   const char* state = library.status == BinaryStatus::kChanged
                           ? "which may have changed since it was recorded"
                           : "which is missing or unreadable";
+  if (library.build_id.empty() && library.status == BinaryStatus::kChanged) {
+    return fmt::format(
+        "stop in {}, {}: supply the original with --symfs (--symfs / if it has only been renamed, "
+        "or linked into ~/.debug by a later perf record), and next time record with --buildid-mmap",
+        path, state);
+  }
   if (library.build_id.empty()) {
     return fmt::format(
         "stop in {}, {}: supply the original with --symfs, and next time record with "

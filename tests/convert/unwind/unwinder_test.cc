@@ -61,6 +61,23 @@ TEST(Unwinder, UsesTheRuleOfTheCallerWhenACallIsItsLastInstruction) {
               IsChain({0x1010, 0x11ff, kInRoot - 1}));
 }
 
+TEST(Unwinder, DoesNotStretchARestoredRowOverTheEpilogueBeforeIt) {
+  const auto elf = WithRoot().Function(0x1000, 0x100,
+                                       Cfi()
+                                           .Advance(1)
+                                           .CfaOffset(16)
+                                           .Advance(15)
+                                           .Opcode(DW_CFA_remember_state)
+                                           .CfaOffset(8)
+                                           .Advance(16)
+                                           .Opcode(DW_CFA_restore_state));
+  BuiltProcess process(kAmd64, elf.Build());
+  EXPECT_THAT(process.Unwind({.pc = 0x1030, .stack = {kSecret, kInRoot}}),
+              IsChain({0x1030, kInRoot - 1}));
+  EXPECT_THAT(process.Unwind({.pc = 0x1018, .stack = {kInRoot, kSecret}}),
+              IsChain({0x1018, kInRoot - 1}));
+}
+
 TEST(Unwinder, ReadsASavedRegisterOnlyWhenItIsNeeded) {
   const auto elf =
       WithRoot()
@@ -328,6 +345,40 @@ TEST(Aarch64, UsesTheLinkRegisterOnlyOnce) {
       UnwindIn(elf, {.pc = 0x1110, .registers = {{kLr, kInRoot}}, .stack = {0, 0x1020, 0, 0}},
                kArm64),
       IsChain({0x1110, 0x101f}, Stop::kBadUnwindInfo));
+}
+
+// The function at 0x1000 is as clang 14 compiles one, and its caller depends on x29.
+TEST(Aarch64, IsRightAtEveryInstructionOfAFunctionWhoseCfiIsRightOnlyAtCalls) {
+  const std::vector<uint32_t> code = {
+      0xd100c3ff,  // sub sp, sp, #48
+      0xa9017bfd,  // stp x29, x30, [sp, #16]
+      0x910043fd,  // add x29, sp, #16
+      0xa9024ff4,  // stp x20, x19, [sp, #32]
+      0x94000001,  // bl
+      0xa9417bfd,  // ldp x29, x30, [sp, #16]
+      0xa9424ff4,  // ldp x20, x19, [sp, #32]
+      0x9100c3ff,  // add sp, sp, #48
+      0xd65f03c0,  // ret
+  };
+  const auto elf =
+      WithRoot(kArm64)
+          .Function(0x1000, 0x100,
+                    Cfi().Advance(16).Cfa(kX29, 32).SavedAt(kX29, -32).SavedAt(kLr, -24))
+          .Function(0x1100, 0x100, Cfi().Cfa(kX29, 16).SavedAt(kX29, -16).SavedAt(kLr, -8))
+          .Code(0x1000, AsText(BytesOf(std::span(code))));
+  BuiltProcess process(kArm64, elf.Build());
+  constexpr uint64_t kCallersRecord = kSp + 48;
+  for (uint64_t index = 0; index < code.size(); ++index) {
+    BuiltSample sample{.pc = 0x1000 + 4 * index,
+                       .registers = {{kX29, index >= 3 && index <= 5 ? kSp + 16 : kCallersRecord},
+                                     {kLr, index == 5 ? 0x1014 : 0x1110}},
+                       .stack = {0, 0, kCallersRecord, 0x1110, 0, 0, 0, kInRoot}};
+    if (index == 0 || index == 8) {
+      sample.registers[31] = kCallersRecord;
+      sample.stack = {0, kInRoot};
+    }
+    EXPECT_THAT(process.Unwind(sample), IsChain({sample.pc, 0x110f, kInRoot - 1})) << index;
+  }
 }
 
 TEST(Aarch64, StripsPointerAuthentication) {
