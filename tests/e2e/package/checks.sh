@@ -95,8 +95,14 @@ record /root/home.data /home/owner/spin
 chown owner /root/home.data
 mv /root/home.data $raw
 prints 'main;caller;leaf' as member cat $views/.views/home.data/stacks.folded
+record $raw/by-root.data /home/owner/spin
+prints 'main;caller;leaf' as member cat $views/.views/by-root.data/stacks.folded
 record $raw/kernel.data dd if=/dev/zero of=/dev/null bs=1M count=2000 status=none
 prints vfs_read as member cat $views/.views/kernel.data/stacks.folded
+
+claim "the daemon cannot write to the recordings"
+prints 'Read-only file system' not nsenter --mount --target "$(property unwindfs MainPID)" \
+  touch $raw/run.data
 
 claim "the symbols bundle, whose library is loaded on demand, can be made"
 [[ $(as member cat $views/.views/home.data/symbols.tar.zst | wc -c) -gt 0 ]]

@@ -35,9 +35,9 @@ in_root() {
     mount --rbind /sys "$root/sys"
     mount --rbind /dev "$root/dev"
     cd "$root"
-    pivot_root . mnt
-    umount -l /mnt
-    exec env -i PATH=/usr/sbin:/usr/bin HOME=/root DEBIAN_FRONTEND=noninteractive "$@"
+    # A plain chroot would forbid user namespaces.
+    mount --move . /
+    exec chroot . env -i PATH=/usr/sbin:/usr/bin HOME=/root DEBIAN_FRONTEND=noninteractive "$@"
   ' bash "$@"
 }
 
