@@ -19,6 +19,8 @@ bootstrap_root() {
   mmdebstrap --quiet --variant=apt ${2:+"--include=$2"} --dpkgopt=force-unsafe-io \
     --aptopt="$(apt-config dump Acquire::http Acquire::https; echo 'Acquire::Retries "3";')" \
     bookworm "$1.partial" - <<<"$sources"
+  # A first boot would make this link, which fusermount3 needs.
+  ln -sf ../proc/self/mounts "$1.partial/etc/mtab"
   mv "$1.partial" "$1"
 }
 
