@@ -26,6 +26,8 @@ class Bench:
         self.samply = options.samply
         self.runs = options.runs
         self.slow_peers = not options.no_slow_peers
+        self.peer_limit = options.peer_limit
+        self.tiny = options.tiny
         self.recordings = options.recordings or scratch / "recordings"
         self.scratch = scratch
         self.output = scratch / "output"  # Of the last conversion.
@@ -39,10 +41,10 @@ class Bench:
             path = self.recordings / f"{name}.data"
             if not path.exists():
                 print(f"recording {path}", file=sys.stderr)
-                tiny = ["--tiny"] if self._options.tiny else []
+                tiny = ["--tiny"] if self.tiny else []
                 output_of(HERE / "record-workloads", *tiny, self.recordings, name)
                 os.sync()
-            self._known[name] = Workload(path, self.scratch)
+            self._known[name] = Workload(path, self.scratch, self.peer_limit)
         self._known[name].warm()
         return self._known[name]
 
@@ -80,8 +82,7 @@ class Bench:
 
     def helper(self, name):
         """A section that is a program of its own."""
-        script = HERE / name
-        return script if script.exists() else self._options.build / f"tests/bench/{name}_bench"
+        return self._options.build / f"tests/bench/{name}_bench"
 
 
 def parse_options():
@@ -100,7 +101,10 @@ def parse_options():
                         help="default: the one on PATH, if any")
     parser.add_argument("--no-slow-peers", action="store_true",
                         help="do not run perf script or perf report on the raw recordings")
-    parser.add_argument("--tiny", action="store_true", help="record only a few megabytes")
+    parser.add_argument("--peer-limit", type=float, metavar="SECONDS",
+                        help="stop those two after this long, and give their times as lower bounds")
+    parser.add_argument("--tiny", action="store_true",
+                        help="use very small inputs, to try the benchmark out")
     parser.add_argument("--build", type=path, default=HERE.parent.parent / "build", metavar="DIR",
                         help="the build to measure (default: build)")
     options = parser.parse_intermixed_args()

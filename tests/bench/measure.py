@@ -11,16 +11,24 @@ class BenchmarkError(Exception):
     """A command failed, or did not do the work that it was timed for."""
 
 
+class AtLeast(float):
+    """The seconds after which a command was stopped."""
+
+
 def output_of(*command):
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     _check(command, result.returncode, result.stderr)
     return result.stdout.decode(errors="replace")
 
 
-def seconds_of(*command, stdout=os.devnull):
+def seconds_of(*command, stdout=os.devnull, limit=None):
     with open(stdout, "wb") as out, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
-        status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=out, stderr=errors)
+        try:
+            status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=out, stderr=errors,
+                                     timeout=limit)
+        except subprocess.TimeoutExpired:
+            return AtLeast(limit)
         seconds = time.perf_counter() - start
         errors.seek(0)
         _check(command, status, errors.read())
@@ -105,14 +113,19 @@ def _read_proc(pid, name):
 def duration(seconds):
     if seconds is None:
         return "-"
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+    text = f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+    return _bound(seconds) + text
 
 
 def ratio(numerator, denominator):
     if numerator is None:
         return "-"
     value = numerator / denominator
-    return f"{value:.2f}" if value < 10 else f"{value:.0f}"
+    return _bound(numerator) + (f"{value:.2f}" if value < 10 else f"{value:.0f}")
+
+
+def _bound(seconds):
+    return "over " if isinstance(seconds, AtLeast) else ""
 
 
 def megabytes(count):

@@ -148,21 +148,28 @@ def report(bench):
     for workload in bench.workloads():
         bench.convert(workload)
         view = seconds_of(*command, bench.output)
-        raw = seconds_of(*command, workload.path) if bench.slow_peers else None
+        raw = None
+        if bench.slow_peers:
+            raw = seconds_of(*command, workload.path, limit=bench.peer_limit)
         row(workload.name, duration(raw), duration(view), ratio(raw, view))
 
 
 def completeness(bench):
-    list(bench.workloads())  # Records the missing ones.
-    _run_program(bench.helper("completeness"), bench.recordings)
+    heading("Complete callchains", "Each chain is set against that of `perf script --no-inline`.")
+    chosen = bench.scratch / "chosen"
+    chosen.mkdir(exist_ok=True)
+    for workload in bench.workloads():
+        (chosen / workload.path.name).unlink(missing_ok=True)
+        (chosen / workload.path.name).symlink_to(workload.path)
+    _run_program(bench.helper("completeness"), chosen)
 
 
 def daemon(bench):
-    _run_program(bench.helper("daemon"))
+    print(flush=True)
+    _run_program(bench.helper("daemon"), *(["200", "8"] if bench.tiny else []))
 
 
 def _run_program(*command):
-    print(flush=True)
     if subprocess.call(command, stdin=subprocess.DEVNULL) != 0:
         raise BenchmarkError(f"{command[0]} failed")
 

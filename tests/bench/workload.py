@@ -5,7 +5,7 @@ import json
 import re
 import struct
 
-from measure import BenchmarkError, output_of, read_seconds, seconds_of
+from measure import AtLeast, BenchmarkError, output_of, read_seconds, seconds_of
 
 _RECORD_COMPRESSED = 81
 _RECORD_COMPRESSED2 = 83
@@ -18,11 +18,12 @@ def count_samples(path):
 
 
 class Workload:
-    def __init__(self, path, scratch):
+    def __init__(self, path, scratch, peer_limit):
         self.path = path
         self.name = path.stem
         self.size = path.stat().st_size
         self._scratch = scratch
+        self._peer_limit = peer_limit
         with open(path, "rb") as file:
             header = struct.unpack("<8s9Q", file.read(80))
         self._data_offset, self._data_size = header[5:7]
@@ -54,8 +55,10 @@ class Workload:
     def perf_script_seconds(self):
         """Too slow to repeat."""
         text = self._scratch / "script.txt"
-        seconds = seconds_of("perf", "script", "--no-inline", "-i", self.path, stdout=text)
-        self.check_read_all("perf script", int(output_of("grep", "-c", " cpu-clock", text)))
+        seconds = seconds_of("perf", "script", "--no-inline", "-i", self.path, stdout=text,
+                             limit=self._peer_limit)
+        if not isinstance(seconds, AtLeast):
+            self.check_read_all("perf script", int(output_of("grep", "-c", " cpu-clock", text)))
         text.unlink()
         return seconds
 
