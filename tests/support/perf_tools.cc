@@ -93,7 +93,7 @@ std::string PerfSandbox::Command(const std::string& command) const {
 
 std::string PerfSandbox::Compile(const std::string& name, std::string_view source,
                                  const std::string& flags, const std::string& compiler) const {
-  const std::string program = *this / name;
+  std::string program = *this / name;
   WriteFile(program + ".c", source);
   RunOrDie(fmt::format("{} {} -o {} {}", compiler, Quote(program + ".c"), Quote(program), flags));
   return program;

@@ -41,7 +41,7 @@ class Secrets : public testing::Test {
     for (std::string name; std::getline(list, name, '\0');) {
       std::string value(4096, '\0');
       getxattr((mount / "raw.data").c_str(), name.c_str(), value.data(), value.size());
-      WriteFile(box_ / (to + "/" + name), value);
+      WriteFile(box_ / fmt::format("{}/{}", to, name), value);
     }
   }
 
