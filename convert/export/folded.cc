@@ -26,7 +26,7 @@ Result<> WriteFolded(const Profile& profile, size_t event, int fd) {
     for (const uint32_t frame : row.subspan(ends.size())) {
       ends.push_back(line.append(named.frames[frame].name).append(";").size());
     }
-    out.Put(std::string_view(line).substr(0, line.size() - 1));
+    out.Put({line.data(), line.size() - 1});
     out.Print(" {}\n", stack.weight);
     previous = row;
   }

@@ -33,10 +33,11 @@ class Libarchive {
                        "cannot load libarchive.so.13: install libarchive13", {});
   }
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared here.
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.
 #define ARCHIVE_FUNCTION(name)     \
   decltype(&archive_##name) name = \
       reinterpret_cast<decltype(&archive_##name)>(Find("archive_" #name))
+  // NOLINTEND(bugprone-macro-parentheses)
   ARCHIVE_FUNCTION(error_string);
   ARCHIVE_FUNCTION(entry_new);
   ARCHIVE_FUNCTION(entry_free);

@@ -197,6 +197,16 @@ TEST_F(Export, NamesStoredUnderOnePolicyServeTheOther) {
   EXPECT_EQ(File(ExportFormat::kFolded), "app;schedule;ext4_read;bpf_prog_1 1\n");
 }
 
+TEST_F(Export, AKernelWithoutABuildIdIsBundledAsAPlainKallsyms) {
+  kallsyms_ = MemoryFileWith(
+      "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\nffffffff9a400200 T idle\n");
+  builder_.KernelMmap().Sample({.ip = kTestKernelBase + 0x110, .mode = CpuMode::kKernel});
+  EXPECT_THAT(Tree(ExportFormat::kSymbolsTree),
+              ElementsAre(testing::Pair("kallsyms",
+                                        "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\n"
+                                        "ffffffff9a400200 t __unsampled\n")));
+}
+
 TEST_F(Export, JitFunctionsInABundleDoNotOverlap) {
   JitMap("7f1234560000 100 wide\n7f1234560040 10 later\n");
   builder_.Mmap("//anon", kJit, 0x1000);

@@ -237,6 +237,15 @@ TEST_F(BinaryNames, HaveLinesInlinesAndStubsWhateverTheToolchain) {
   EXPECT_THAT(Describe(Build("-g", "clang")), IsSupersetOf({kInlinedChain, "getpid@plt"}));
 }
 
+TEST_F(BinaryNames, HaveStubsOnAarch64) {
+  REQUIRE_TOOL("clang");
+  REQUIRE_TOOL("ld.lld");
+  const std::string library = box_.Compile(
+      "lib", "void one(void); void two(void); void both(void) { one(); two(); }",
+      "-shared -nostdlib -fuse-ld=lld -Wl,--build-id", "clang --target=aarch64-linux-gnu");
+  EXPECT_EQ(Describe(library), std::set<std::string>({"both", "one@plt", "two@plt"}));
+}
+
 TEST_F(BinaryNames, ComeFromASeparateDebugFile) {
   const std::string app = Build("-g");
   box_.RunOrDie(
