@@ -88,8 +88,8 @@ int main(int argc, char** argv) {
   if (argc != 2) return 2;
   int count = 0;
   for (const RecordingBuilder& builder :
-       {StacksSeed(TestArch::kX86_64), StacksSeed(TestArch::kI386), StacksSeed(TestArch::kAarch64),
-        FieldsSeed(), SidebandSeed(), TracepointSeed()}) {
+       {StacksSeed(TestArch::kX86_64), StacksSeed(TestArch::kX86_32),
+        StacksSeed(TestArch::kAarch64), FieldsSeed(), SidebandSeed(), TracepointSeed()}) {
     for (const Container& container :
          {Container{}, Container{.pipe = true}, Container{.attr_size = 176, .unfinished = true},
           Container{.compression = Compression::kZstd},

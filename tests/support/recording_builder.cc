@@ -102,15 +102,15 @@ Pack& Pack::Fill(size_t count, std::string_view fill) {
 }
 
 RecordingBuilder::RecordingBuilder(TestArch arch) : arch_(arch) {
-  TextFeature(Feature::kArch, arch == TestArch::kAarch64 ? "aarch64"
-                              : arch == TestArch::kI386  ? "i686"
-                                                         : "x86_64");
+  TextFeature(Feature::kArch, arch == TestArch::kAarch64  ? "aarch64"
+                              : arch == TestArch::kX86_32 ? "i686"
+                                                          : "x86_64");
 }
 
 RecordingBuilder& RecordingBuilder::Event(EventSpec event) {
-  const uint64_t all_regs = arch_ == TestArch::kAarch64 ? 0x1'ffff'ffff
-                            : arch_ == TestArch::kI386  ? 0xffff
-                                                        : 0xff'0fff;
+  const uint64_t all_regs = arch_ == TestArch::kAarch64  ? 0x1'ffff'ffff
+                            : arch_ == TestArch::kX86_32 ? 0xffff
+                                                         : 0xff'0fff;
   const auto samples = [&](uint64_t bit) { return (event.sample_type & bit) != 0; };
   if (samples(kSampleRegsUser) && event.regs_user == 0) event.regs_user = all_regs;
   if (samples(kSampleRegsIntr) && event.regs_intr == 0) event.regs_intr = all_regs;
@@ -163,7 +163,7 @@ RecordingBuilder& RecordingBuilder::Padding(std::string fill) {
 RecordingBuilder& RecordingBuilder::Sample(const SampleSpec& sample) {
   const EventSpec& event = CurrentEvent();
   const auto has = [&](uint64_t bits) { return (event.sample_type & bits) != 0; };
-  const uint64_t native_abi = arch_ == TestArch::kI386 ? kAbi32 : kAbi64;
+  const uint64_t native_abi = arch_ == TestArch::kX86_32 ? kAbi32 : kAbi64;
   const uint64_t abi = sample.abi.value_or(native_abi);
   Pack out;
   if (has(kSampleIdentifier)) out.U64(IdOf(event_));

@@ -50,7 +50,7 @@ class Pack {
   std::string bytes_;
 };
 
-enum class TestArch { kX86_64, kI386, kAarch64 };
+enum class TestArch { kX86_64, kX86_32, kAarch64 };
 
 struct EventSpec {
   std::string name = "cpu-clock";
