@@ -56,7 +56,7 @@ class DaemonBenchmark {
     fmt::print("## The daemon, with {} recordings and {} readers\n\n", recordings_, readers_);
     fmt::print(
         "The readers read every recording's view, in {} stages, and then all of them twice more. "
-        "Before each they open a view that is cached, and a plain file; those opens are timed. "
+        "After each they open a view that is cached, and a plain file; those opens are timed. "
         "Memory and descriptors are the daemon's, after the stage.\n\n",
         kStages);
     const std::string unconverted = Listing("none converted");
@@ -106,10 +106,10 @@ class DaemonBenchmark {
     const auto reader = [&](size_t seed) {
       std::mt19937 random(seed);
       for (size_t number = next++; number < end; number = next++) {
+        Check(number);
         const std::string other = Name(random() % std::max<size_t>(first, 1));
         cached[number - first] = OpenMilliseconds(mount_ / other);
         plain[number - first] = OpenMilliseconds(source_ / other);
-        Check(number);
       }
     };
     const double time = Milliseconds([&] {

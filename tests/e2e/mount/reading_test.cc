@@ -176,7 +176,7 @@ TEST_P(EitherPath, EveryWayToReadGetsTheExactBytesOnFirstAccess) {
     const std::string raw = NumberedRecording(0, samples).Build();
     const std::string view = ConvertOrDie(raw).bytes;
     const auto fresh = [&] {
-      const std::string name = fmt::format("{}.data", ++number);
+      std::string name = fmt::format("{}.data", ++number);
       WriteFile(Raw(name), raw);
       if (samples > 10) ShellOrDie("ls -l " + mount / name);
       return name;
