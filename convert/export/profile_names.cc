@@ -9,12 +9,6 @@ namespace {
 
 using UsesByPath = std::multimap<std::string_view, const BinaryUse*>;
 
-// perf reads no generation from /proc, so a missing one is no difference.
-bool IsSameInode(const FileIdentity& a, const FileIdentity& b) {
-  return a.inode == b.inode && a.major == b.major && a.minor == b.minor &&
-         (a.generation == b.generation || a.generation == 0 || b.generation == 0);
-}
-
 // A view's identities have build ids that the recording's lack, so they are not simply equal.
 BinaryToName RecordedBinary(const Module& module, const Origins& origins, const UsesByPath& uses) {
   const FileIdentity& file = origins.File(module.identity);

@@ -34,10 +34,23 @@ Result<uint64_t> ReadHeaderSize(int fd, bool is_pipe) {
   return header_size;
 }
 
-Result<Container> OpenPipeMode(std::unique_ptr<ByteSource> source) {
+Result<Container> OpenPipeMode(int fd, const FileSizes& sizes) {
+  const auto open_stream = [&] {
+    return RecordStream(
+        sizes.empty() ? ReadPipe(fd, kPipeHeaderSize) : MapFileRange(fd, kPipeHeaderSize, sizes[0]),
+        Ending::kUnknown);
+  };
   Container container;
-  container.metadata =
-      TRY(ReadPipeHeader(container.streams.emplace_back(std::move(source), Ending::kUnknown)));
+  container.metadata = TRY(ReadPipeHeader(container.streams.emplace_back(open_stream())));
+  if (!container.metadata.events.empty()) return container;
+  if (sizes.empty()) {
+    return Fail(
+        "the pipe does not begin with its events; with --tail-synthesize or --overwrite, save it "
+        "to a file first");
+  }
+  RecordStream whole = open_stream();
+  container.metadata = TRY(FindPipeHeader(whole));
+  container.header_is_at_tail = true;
   return container;
 }
 
@@ -74,10 +87,7 @@ Result<FileSizes> MeasureFiles(const RecordingFiles& files) {
 Result<Container> OpenContainer(const RecordingFiles& files, const FileSizes& sizes) {
   const int fd = files.main.get();
   const bool is_pipe = sizes.empty();
-  if (TRY(ReadHeaderSize(fd, is_pipe)) == kPipeHeaderSize) {
-    return OpenPipeMode(is_pipe ? ReadPipe(fd, kPipeHeaderSize)
-                                : MapFileRange(fd, kPipeHeaderSize, sizes[0]));
-  }
+  if (TRY(ReadHeaderSize(fd, is_pipe)) == kPipeHeaderSize) return OpenPipeMode(fd, sizes);
   if (is_pipe) {
     return Fail(
         "a file-mode recording cannot be read through a pipe, since its header is at its end; "

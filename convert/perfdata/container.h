@@ -17,6 +17,7 @@ struct Container {
   Metadata metadata;
   std::vector<RecordStream> streams;  // Indexed by Record::part.
   bool finished = true;
+  bool header_is_at_tail = false;  // Then its records are still in the stream.
 };
 
 // Empty for a pipe, which can be opened only once.

@@ -30,7 +30,7 @@ Result<EventTable> EventTable::Make(std::span<const Event> events) {
     if (index > 0 && (layout.id.in_sample == 0 || layout.id != table.layouts_[0].id)) {
       return Fail("the records of events 0 and {} have no id in a common place", index);
     }
-    if (layout.time.in_other == 0) table.all_timed_ = false;
+    if (layout.time.in_other != 0) table.has_times_ = true;
     if (events.size() == 1) break;
     for (const uint64_t id : event.ids) table.events_by_id_.emplace(id, index);
   }

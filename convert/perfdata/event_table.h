@@ -21,8 +21,9 @@ class EventTable {
   Result<bool> Identify(Record& record) const;
 
   bool HasStack(const Record& sample) const { return layouts_[sample.event].has_stack; }
-  // Without times on every kind of record, the order of the file is all there is.
-  bool all_timed() const { return all_timed_; }
+  // When only samples have times, the order of the file is all there is.
+  bool has_times() const { return has_times_; }
+  bool IsTimed(const Record& record) const { return layouts_[record.event].time.in_other != 0; }
 
  private:
   // Counted in words from 1; 0 when the field is absent.
@@ -42,7 +43,7 @@ class EventTable {
 
   std::vector<Layout> layouts_;
   absl::flat_hash_map<uint64_t, uint16_t> events_by_id_;
-  bool all_timed_ = true;
+  bool has_times_ = false;
 };
 
 }  // namespace unwindfs

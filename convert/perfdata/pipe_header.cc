@@ -13,14 +13,19 @@ class PipeHeaderParser {
  public:
   explicit PipeHeaderParser(RecordStream& stream) : stream_(stream) {}
 
-  Result<Metadata> Parse() && {
+  enum Extent { kLeadingRecords, kWholeStream };
+
+  Result<Metadata> Parse(Extent extent) && {
     Record record;
     while (TRY(stream_.Next(record))) {
-      if (!TRY(Take(record))) {
+      if (IsPipeHeaderRecord(record.type)) {
+        TRY(Take(record));
+      } else if (extent == kLeadingRecords) {
         stream_.PutBack(record);
         break;
       }
     }
+    if (metadata_.events.empty()) return Metadata();
     // Features may name events, so they wait until all of those are known.
     for (const Pending& feature : features_) {
       TRY(ParseFeature(feature.feature, Cursor(feature.bytes, feature.offset), metadata_));
@@ -35,35 +40,32 @@ class PipeHeaderParser {
     uint64_t offset;
   };
 
-  // False when the header is over.
-  Result<bool> Take(const Record& record) {
+  Result<> Take(const Record& record) {
     Cursor in = record.Body();
     switch (record.type) {
       case RecordType::kAttr:
         AddToChecksum(record.bytes(), metadata_);
         TRY(AddEvent(in));
-        return true;
+        return {};
       case RecordType::kFeature: {
         const auto feature = static_cast<Feature>(std::min<uint64_t>(in.U64(), UINT32_MAX));
         if (!in.ok()) return in.Fail("FEATURE record");
         const Bytes bytes = in.Rest();
         // An empty one that is past the writer's last feature only marks the end of them.
-        if (bytes.empty() && !IsFeatureRead(feature)) return true;
+        if (bytes.empty() && !IsFeatureRead(feature)) return {};
         TRY(AddFeature({feature, {bytes.begin(), bytes.end()}, in.offset() - bytes.size()}));
-        return true;
+        return {};
       }
       case RecordType::kTracingData: {
         const uint64_t offset = stream_.offset();
         TRY(AddFeature({Feature::kTracingData, TRY(stream_.TakeTrailer()), offset}));
-        return true;
+        return {};
       }
       case RecordType::kEventUpdate:
         TRY(UpdateEvent(in));
-        return true;
-      case RecordType::kEventType:
-        return true;
+        return {};
       default:
-        return false;
+        return {};
     }
   }
 
@@ -102,6 +104,18 @@ class PipeHeaderParser {
 
 }  // namespace
 
-Result<Metadata> ReadPipeHeader(RecordStream& stream) { return PipeHeaderParser(stream).Parse(); }
+Result<Metadata> ReadPipeHeader(RecordStream& stream) {
+  return PipeHeaderParser(stream).Parse(PipeHeaderParser::kLeadingRecords);
+}
+
+Result<Metadata> FindPipeHeader(RecordStream& stream) {
+  return PipeHeaderParser(stream).Parse(PipeHeaderParser::kWholeStream);
+}
+
+bool IsPipeHeaderRecord(RecordType type) {
+  return type == RecordType::kAttr || type == RecordType::kFeature ||
+         type == RecordType::kTracingData || type == RecordType::kEventUpdate ||
+         type == RecordType::kEventType;
+}
 
 }  // namespace unwindfs

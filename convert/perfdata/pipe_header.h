@@ -10,6 +10,10 @@ namespace unwindfs {
 // Leaves the stream at its first record of another kind.
 Result<Metadata> ReadPipeHeader(RecordStream& stream);
 
+// With --tail-synthesize they come after the samples. This reads the stream to its end.
+Result<Metadata> FindPipeHeader(RecordStream& stream);
+bool IsPipeHeaderRecord(RecordType type);
+
 // The kind of an EVENT_UPDATE record that renames an event.
 inline constexpr uint64_t kEventUpdateName = 2;
 

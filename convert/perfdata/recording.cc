@@ -6,6 +6,7 @@
 #include "convert/perfdata/container.h"
 #include "convert/perfdata/event_table.h"
 #include "convert/perfdata/limits.h"
+#include "convert/perfdata/pipe_header.h"
 #include "convert/perfdata/round_sorter.h"
 #include "convert/perfdata/tail_records.h"
 
@@ -18,7 +19,8 @@ class Recording::Reader {
         sizes_(std::move(sizes)),
         container_(std::move(container)),
         events_(std::move(events)),
-        parts_(container_.streams.size()) {}
+        parts_(container_.streams.size()),
+        sorter_(RoundSorter::Capacity::ForFiles(parts_.size())) {}
 
   const Metadata& metadata() const { return container_.metadata; }
 
@@ -97,6 +99,7 @@ class Recording::Reader {
       if (parts_.size() == 1) sorter_.EndRound();
       return false;
     }
+    if (container_.header_is_at_tail && IsPipeHeaderRecord(record.type)) return false;
     if (record.type == RecordType::kAttr) {
       return Fail("ATTR record at {:#x}: an event is defined after the header", record.offset);
     }
@@ -108,7 +111,8 @@ class Recording::Reader {
     }
 
     Part& part = parts_[record.part];
-    if (!events_.all_timed()) record.time_ns = 0;
+    // The record of an event without times stays beside the one before it.
+    if (!events_.IsTimed(record)) record.time_ns = part.time_ns;
     if (record.time_ns != 0) part.time_ns = record.time_ns;
     if (record.type == RecordType::kSample) {
       if (!std::exchange(has_samples_, true)) TRY(FetchTail());
@@ -116,7 +120,7 @@ class Recording::Reader {
         record.ordinal = part.stack_samples++;
         TRY(kStackSampleLimit.Check(part.stack_samples));
       }
-    } else if (IsUntimedDescription(record)) {
+    } else if (IsUntimedDescription(record, events_)) {
       if (record.type == RecordType::kMmap || record.type == RecordType::kMmap2) {
         is_described_ = true;
       }
@@ -127,7 +131,7 @@ class Recording::Reader {
 
   // When samples begin and perf has not yet described what was running, it may do so at the end.
   Result<> FetchTail() {
-    if (is_described_ || sizes_.size() != 1 || !events_.all_timed()) return {};
+    if (is_described_ || sizes_.size() != 1 || !events_.has_times()) return {};
     for (const TailRecord& tail :
          TRY(FindTailRecords(TRY(OpenContainer(files_, sizes_)), events_))) {
       sorter_.Push(tail.record, tail.block, RoundSorter::kOutOfTurn);

@@ -28,6 +28,14 @@ class RoundSorter {
     // Rounds bound the disorder by themselves, so with them the above only guard against abuse.
     size_t factor_with_rounds = 8;
     size_t resident_file_bytes = 160 << 20;
+
+    // Files that are read side by side each hold a few buffers, however well they are ordered.
+    static Capacity ForFiles(size_t count) {
+      Capacity capacity;
+      capacity.records += (count - 1) * 4096;
+      capacity.buffer_bytes += (count - 1) * (8 << 20);
+      return capacity;
+    }
   };
 
   // A record that was fetched from further on says nothing about the current round.

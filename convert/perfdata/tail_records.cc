@@ -40,8 +40,8 @@ Result<> NoteChange(const Record& record, const Attr& attr, ChangesByPid& change
 
 }  // namespace
 
-bool IsUntimedDescription(const Record& record) {
-  return record.time_ns == 0 &&
+bool IsUntimedDescription(const Record& record, const EventTable& events) {
+  return record.time_ns == 0 && events.IsTimed(record) &&
          (IsMmap(record) || record.type == RecordType::kComm || record.type == RecordType::kFork ||
           record.type == RecordType::kKsymbol);
 }
@@ -58,7 +58,8 @@ Result<std::vector<TailRecord>> FindTailRecords(Container container, const Event
     if (!IsKnownKernelRecord(record.type) || !TRY(events.Identify(record))) continue;
     after_sample |= record.type == RecordType::kSample;
     if (record.time_ns != 0) TRY(NoteChange(record, attr_of(record), changes));
-    if (after_sample && IsUntimedDescription(record)) tail.push_back({record, stream.block()});
+    if (after_sample && IsUntimedDescription(record, events))
+      tail.push_back({record, stream.block()});
   }
   for (TailRecord& found : tail) {
     if (!IsMmap(found.record)) continue;

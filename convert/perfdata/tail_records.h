@@ -16,7 +16,7 @@ struct TailRecord {
 };
 
 // Whether the record is of the kind that FindTailRecords returns, if a sample came before it.
-bool IsUntimedDescription(const Record& record);
+bool IsUntimedDescription(const Record& record, const EventTable& events);
 
 // Reads a freshly opened container to its end. A mapping is given the time from which it is known
 // to hold: that of the last exec, fork or other mapping which it would contradict.

@@ -14,7 +14,7 @@
 namespace unwindfs {
 namespace {
 
-Libraries::Judge StoredVerdicts(const Unwinding& stored) {
+Judge StoredVerdicts(const Unwinding& stored) {
   std::map<FileIdentity, BinaryVerdict> verdicts;
   for (const BinaryUse& use : stored.binaries) verdicts.emplace(use.identity, use.verdict);
   return [verdicts = std::move(verdicts)](const MappedFile& file) {
@@ -38,7 +38,7 @@ Result<Conversion> ConvertUnnamed(const RecordingFiles& files, const ConvertOpti
   std::optional<BinaryStore> binaries;
   StoredChains stored{.unwinding = options.stored};
   std::deque<Resolver> resolvers;
-  Libraries::Judge judge;
+  Judge judge;
   if (options.stored != nullptr) {
     stored.chains = TRY(SplitChains(options.stored->chains));
     while (resolvers.size() < threads) resolvers.emplace_back(metadata, stored);

@@ -18,10 +18,11 @@ std::span<const T> PartOf(const std::vector<T>& all, const Batch& batch, size_t 
 }  // namespace
 
 Emitter::Emitter(const Metadata& recorded, const TracingData& tracing,
-                 const ConvertOptions& options, Libraries::Judge judge, int output_fd)
+                 const ConvertOptions& options, Judge judge, int output_fd)
     : recorded_(recorded),
       options_(options),
-      sanitizer_(recorded, tracing, options.view),
+      sanitizer_(recorded, tracing, options.view,
+                 [this](const MappedFile& file) { return libraries_.Verdict(file); }),
       writer_(output_fd, options.output_mode, sanitizer_.view()),
       libraries_(std::move(judge), sanitizer_.disguise()),
       digest_{recorded.checksum, 0} {}

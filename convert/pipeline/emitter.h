@@ -14,7 +14,7 @@ namespace unwindfs {
 class Emitter {
  public:
   Emitter(const Metadata& recorded, const TracingData& tracing, const ConvertOptions& options,
-          Libraries::Judge judge, int output_fd);
+          Judge judge, int output_fd);
 
   Result<> Begin() { return writer_.Begin(); }
   Result<> Emit(const Batch& batch);

@@ -2,22 +2,32 @@
 
 #include <map>
 #include <tuple>
+#include <utility>
 
 namespace unwindfs {
 
-std::optional<BuildIdEntry> Libraries::NoteFrame(const MappedFile& file) {
+Libraries::Use& Libraries::UseOf(const MappedFile& file) {
   if (file.index >= uses_.size()) uses_.resize(size_t{file.index} + 1);
   std::unique_ptr<Use>& use = uses_[file.index];
-  if (use) return std::nullopt;
-  use = std::make_unique<Use>(Use{&file, judge_(file), disguise_.Path(file)});
-  return List(file, use->verdict.build_id);
+  if (!use) use = std::make_unique<Use>(Use{.file = &file, .verdict = judge_(file)});
+  return *use;
+}
+
+std::optional<BuildIdEntry> Libraries::NoteFrame(const MappedFile& file) {
+  Use& use = UseOf(file);
+  if (std::exchange(use.has_frames, true)) return std::nullopt;
+  // With no id to check, perf would name the frames after whatever is at the path now.
+  if (use.verdict.status == BinaryStatus::kChanged && use.verdict.build_id.empty() &&
+      file.kind == FileKind::kFile) {
+    return List(file, BuildId(Blob(BuildId::kMaxSize, 0xff)));
+  }
+  return List(file, use.verdict.build_id);
 }
 
 std::optional<BuildIdEntry> Libraries::NoteMapping(const MappedFile& file) {
   return file.kind == FileKind::kKernel ? List(file, file.identity.build_id) : std::nullopt;
 }
 
-// The table goes by path, so it can hold only the first of two files that had one.
 std::optional<BuildIdEntry> Libraries::List(const MappedFile& file, const BuildId& id) {
   const std::string& path = disguise_.Path(file);
   if (id.empty() || !listed_paths_.insert(path).second) return std::nullopt;
@@ -38,13 +48,11 @@ std::vector<LibraryReport> Libraries::Reports() const {
   // One file can have several identities, as records describe it in more than one way.
   std::map<std::tuple<std::string, BuildId, BinaryStatus>, LibraryReport> merged;
   for (const std::unique_ptr<Use>& use : uses_) {
-    if (!use) continue;
-    const BinaryVerdict& verdict = use->verdict;
-    LibraryReport& report = merged
-                                .try_emplace({use->view_path, verdict.build_id, verdict.status},
-                                             LibraryReport{use->view_path, use->file->kind,
-                                                           verdict.build_id, verdict.status})
-                                .first->second;
+    if (!use || !use->has_frames) continue;
+    const LibraryReport fresh{disguise_.Path(*use->file), use->file->kind, use->verdict.build_id,
+                              use->verdict.status};
+    LibraryReport& report =
+        merged.try_emplace({fresh.path, fresh.build_id, fresh.status}, fresh).first->second;
     for (size_t i = 0; i < kStopCount; ++i) report.stops.counts[i] += use->stops.counts[i];
   }
   std::vector<LibraryReport> reports;

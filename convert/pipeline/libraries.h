@@ -2,7 +2,6 @@
 // report and the index.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -18,9 +17,10 @@ namespace unwindfs {
 
 class Libraries {
  public:
-  using Judge = std::function<BinaryVerdict(const MappedFile&)>;
-
   Libraries(Judge judge, Disguise& disguise) : judge_(std::move(judge)), disguise_(disguise) {}
+
+  // Asks the judge once, and keeps the answer for the index.
+  const BinaryVerdict& Verdict(const MappedFile& file) { return UseOf(file).verdict; }
 
   // These two give the entry that the view's table lacks, if any.
   // A frame is in the file.
@@ -37,10 +37,11 @@ class Libraries {
   struct Use {
     const MappedFile* file;
     BinaryVerdict verdict;
-    std::string view_path;
+    bool has_frames = false;
     StopCounts stops;
   };
 
+  Use& UseOf(const MappedFile& file);
   std::optional<BuildIdEntry> List(const MappedFile& file, const BuildId& id);
 
   Judge judge_;

@@ -16,7 +16,7 @@ namespace unwindfs {
 // Of the bytes that conversion used: every record, and of each stack the words that were read.
 using Digest = std::array<uint64_t, 2>;
 
-// A file that some frame is in.
+// A file that some frame is in, or that had to be told from another with its base name.
 struct BinaryUse {
   FileIdentity identity;
   BinaryVerdict verdict;

@@ -8,7 +8,7 @@ namespace unwindfs {
 Result<> DataMaps::Apply(const Mmap& mmap) {
   const uint64_t end = Raw(EndOf(mmap.start, mmap.length));
   if (CpuModeOf(mmap.misc) == CpuMode::kKernel || end == mmap.start) return {};
-  std::map<uint64_t, Piece>& pieces = processes_[mmap.pid].pieces;
+  Pieces& pieces = processes_[mmap.pid].Edit();
   auto next = pieces.upper_bound(mmap.start);
   if (next != pieces.end() && next->second.start < mmap.start) {
     pieces.emplace_hint(next, mmap.start, next->second);
@@ -26,7 +26,7 @@ Result<> DataMaps::Apply(const Mmap& mmap) {
 
 void DataMaps::Apply(const Comm& comm) {
   if (const auto process = processes_.find(comm.pid); comm.exec() && process != processes_.end()) {
-    process->second.pieces.clear();
+    process->second.pieces = std::make_shared<Pieces>();
   }
 }
 
@@ -46,10 +46,13 @@ void DataMaps::Apply(const Task& task) {
 std::optional<Mmap> DataMaps::Reveal(uint32_t pid, uint64_t address) {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return std::nullopt;
-  const auto found = process->second.pieces.upper_bound(address);
-  if (found == process->second.pieces.end()) return std::nullopt;
-  auto& [end, piece] = *found;
-  if (address < piece.start || piece.is_revealed) return std::nullopt;
+  const auto found = process->second.pieces->upper_bound(address);
+  if (found == process->second.pieces->end() || address < found->second.start ||
+      found->second.is_revealed) {
+    return std::nullopt;
+  }
+  const uint64_t end = found->first;
+  Piece& piece = process->second.Edit()[end];
   piece.is_revealed = true;
   Mmap mmap = piece.mmap;
   mmap.pgoff += piece.start - mmap.start;

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_set>
@@ -31,9 +32,15 @@ class DataMaps {
     Mmap mmap;
     bool is_revealed = false;
   };
+  using Pieces = std::map<uint64_t, Piece>;  // By where they end.
   struct Process {
-    std::map<uint64_t, Piece> pieces;  // By where they end.
+    std::shared_ptr<Pieces> pieces = std::make_shared<Pieces>();  // Shared with children.
     int64_t threads = 1;
+
+    Pieces& Edit() {
+      if (pieces.use_count() > 1) pieces = std::make_shared<Pieces>(*pieces);
+      return *pieces;
+    }
   };
   struct TextHash : std::hash<std::string_view> {
     using is_transparent = void;

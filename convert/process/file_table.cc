@@ -1,8 +1,5 @@
 #include "convert/process/file_table.h"
 
-#include <algorithm>
-#include <tuple>
-
 #include "convert/perfdata/limits.h"
 
 namespace unwindfs {
@@ -18,11 +15,6 @@ bool IsAnonymousMemory(const Mmap& mmap) {
          path.starts_with("[anon") || path.starts_with("/dev/zero") ||
          path.starts_with("/anon_hugepage") || path.starts_with("/SYSV") ||
          (path.starts_with("/tmp/perf-") && path.ends_with(".map"));
-}
-
-// All but the path.
-auto Fields(const FileIdentity& file) {
-  return std::tie(file.build_id, file.major, file.minor, file.inode, file.generation);
 }
 
 }  // namespace
@@ -85,19 +77,22 @@ const MappedFile* FileTable::Intern(std::string_view path, MappedFile file) {
     file.identity.build_id = known.table_id;
     file.build_id_from_table = true;
   }
-  // From the end, since a path that is reused many times is most likely its latest file.
-  for (size_t i = known.files.size(); i-- > 0;) {
-    const MappedFile* other = known.files[i];
-    if (other->kind == file.kind && Fields(other->identity) == Fields(file.identity)) return other;
-    const FileIdentity& a = other->identity;
-    const FileIdentity& b = file.identity;
-    // perf reads no generation from /proc, so a missing one is no difference.
-    file.path_is_reused |= a.inode != b.inode || a.major != b.major || a.minor != b.minor ||
-                           (a.generation != 0 && b.generation != 0 && a.generation != b.generation);
+  const FileIdentity& identity = file.identity;
+  const MappedFile*& interned = known.files[{file.kind, identity.build_id, identity.major,
+                                             identity.minor, identity.inode, identity.generation}];
+  if (interned != nullptr) return interned;
+
+  if (known.latest != nullptr) {
+    file.path_is_reused =
+        known.latest->path_is_reused || !IsSameInode(known.latest->identity, identity);
   }
   file.index = static_cast<uint32_t>(files_.size());
   file.identity.path = std::string(path);
-  return known.files.emplace_back(&files_.emplace_back(std::move(file)));
+  interned = &files_.emplace_back(std::move(file));
+  // One without a generation would hide a difference between those before and after it.
+  if (known.latest == nullptr || interned->path_is_reused || interned->identity.generation != 0)
+    known.latest = interned;
+  return interned;
 }
 
 }  // namespace unwindfs

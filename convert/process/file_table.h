@@ -4,8 +4,9 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <deque>
+#include <map>
 #include <string>
-#include <vector>
+#include <tuple>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/metadata.h"
@@ -30,7 +31,11 @@ class FileTable {
   struct Path {
     BuildId table_id;
     bool has_conflicting_ids = false;
-    std::vector<const MappedFile*> files;
+    // By all but the path.
+    std::map<std::tuple<FileKind, BuildId, uint32_t, uint32_t, uint64_t, uint64_t>,
+             const MappedFile*>
+        files;
+    const MappedFile* latest = nullptr;
   };
 
   const MappedFile* Intern(std::string_view path, MappedFile file);

@@ -22,6 +22,12 @@ struct FileIdentity {
   auto operator<=>(const FileIdentity&) const = default;
 };
 
+// perf reads no generation from /proc, so a missing one is no difference.
+inline bool IsSameInode(const FileIdentity& a, const FileIdentity& b) {
+  return a.inode == b.inode && a.major == b.major && a.minor == b.minor &&
+         (a.generation == b.generation || a.generation == 0 || b.generation == 0);
+}
+
 inline constexpr std::string_view kKernelPath = "[kernel.kallsyms]";
 
 enum class FileKind {

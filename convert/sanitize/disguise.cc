@@ -4,9 +4,10 @@
 
 namespace unwindfs {
 
-Disguise::Disguise(Policy policy)
+Disguise::Disguise(Policy policy, Judge judge)
     : active_(policy == Policy::kAnonymous),
-      layout_(origins_, [this](uint32_t pid) { return Pid(pid); }) {}
+      layout_(origins_),
+      names_(policy, origins_, std::move(judge), [this](uint32_t pid) { return Pid(pid); }) {}
 
 uint32_t Disguise::Pid(uint32_t pid) {
   if (!active_ || pid == 0 || pid == kNoPid) return pid;
@@ -35,10 +36,6 @@ uint64_t Disguise::CodeAddress(uint64_t address, CodeSpaces spaces) const {
   return address >> 63 != 0 ? kUnmappedKernelAddress : kUnmappedUserAddress;
 }
 
-const std::string& Disguise::Path(const MappedFile& file) {
-  return active_ ? layout_.NameOf(file) : file.identity.path;
-}
-
 void Disguise::Apply(SampleId& id) {
   if (!active_) return;
   id.pid = Pid(id.pid);
@@ -49,10 +46,12 @@ void Disguise::Apply(SampleId& id) {
 }
 
 Result<> Disguise::Apply(Mmap& mmap, const Mapping& mapping) {
-  if (!active_) return {};
   const MappedFile& file = *mapping.file;
+  const std::string& name = names_.Of(file);
+  if (file.kind != FileKind::kKernel) mmap.path = name;
+  if (!active_) return {};
   const SyntheticLayout::Placed placed = mapping.start < mapping.end
-                                             ? TRY(layout_.Place(mapping, mmap.pid))
+                                             ? TRY(layout_.Place(mapping, name, mmap.pid))
                                              : SyntheticLayout::Placed{};
   mmap.pid = Pid(mmap.pid);
   mmap.tid = Pid(mmap.tid);
@@ -65,20 +64,19 @@ Result<> Disguise::Apply(Mmap& mmap, const Mapping& mapping) {
     // perf moves the kernel's symbols by how far this is from the symbol that ends the name.
     const bool has_symbol = mmap.pgoff != 0 && placed.length != 0;
     mmap.pgoff = has_symbol ? placed.start - Raw(mapping.offset) : 0;
-    mmap.path = kernel_name_ = std::string(mmap.path.substr(0, mmap.path.find('/')));
+    mmap.path = mmap.path.substr(0, mmap.path.find('/'));
     return {};
   }
   // In any but a file's record, this field holds an address or nothing.
   if (file.kind != FileKind::kFile)
     mmap.pgoff = file.kind == FileKind::kAnonymous ? placed.start : 0;
-  mmap.path = layout_.NameOf(file);
   return {};
 }
 
 Result<> Disguise::Apply(Ksymbol& symbol, const Mapping& mapping) {
   if (!active_) return {};
-  symbol.start = TRY(layout_.Place(mapping, kNoPid)).start;
-  symbol.name = layout_.NameOf(*mapping.file);
+  symbol.name = names_.Of(*mapping.file);
+  symbol.start = TRY(layout_.Place(mapping, names_.Of(*mapping.file), kNoPid)).start;
   Apply(symbol.id);
   return {};
 }

@@ -1,5 +1,5 @@
 // Gives the view's value for everything that could tell which machine, person or address layout
-// was recorded. Under the standard policy, that is the value itself.
+// was recorded. Under the standard policy, that is the value itself, but see file_names.h.
 // Numbers are handed out in order of first use, so the calls must come in the order of the view.
 #pragma once
 
@@ -11,6 +11,7 @@
 
 #include "convert/perfdata/sideband.h"
 #include "convert/process/address_space.h"
+#include "convert/sanitize/file_names.h"
 #include "convert/sanitize/origins.h"
 #include "convert/sanitize/policy.h"
 #include "convert/sanitize/synthetic_layout.h"
@@ -35,7 +36,7 @@ struct CodeSpaces {
 
 class Disguise {
  public:
-  explicit Disguise(Policy policy);
+  Disguise(Policy policy, Judge judge);
   Disguise(const Disguise&) = delete;
   Disguise& operator=(const Disguise&) = delete;
 
@@ -45,7 +46,7 @@ class Disguise {
   uint64_t EventId(uint64_t id);  // The kernel counts these up from boot.
   uint64_t Time(uint64_t time_ns);
   uint64_t CodeAddress(uint64_t address, CodeSpaces spaces) const;
-  const std::string& Path(const MappedFile& file);
+  const std::string& Path(const MappedFile& file) { return names_.Of(file); }
 
   void Apply(SampleId& id);
   // `mapping` is what the record made.
@@ -60,10 +61,10 @@ class Disguise {
   bool active_;
   Origins origins_;
   SyntheticLayout layout_;
+  FileNames names_;
   absl::flat_hash_map<uint32_t, uint32_t> pids_;
   absl::flat_hash_map<uint64_t, uint64_t> event_ids_;
   std::optional<uint64_t> first_time_ns_;
-  std::string kernel_name_;
 };
 
 }  // namespace unwindfs

@@ -11,7 +11,8 @@
 
 namespace unwindfs {
 
-// Where a table has no entry, as under the standard policy, the view's value is the original.
+// Where a table has no entry, as is usual under the standard policy, the view's value is the
+// original.
 struct Origins {
   struct Range {
     uint64_t length = 0;

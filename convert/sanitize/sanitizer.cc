@@ -42,12 +42,12 @@ bool IsKnownRecord(RecordType type) {
 }  // namespace
 
 Sanitizer::Sanitizer(const Metadata& recorded, const TracingData& tracing,
-                     const ViewOptions& options)
+                     const ViewOptions& options, Judge judge)
     : recorded_(recorded),
       options_(options),
       fates_(options.policy),
       zeroed_sample_bits_(fates_.SampleBits(Fate::kZero)),
-      disguise_(options.policy),
+      disguise_(options.policy, std::move(judge)),
       view_(MakeViewMetadata(recorded, tracing, options, disguise_, removed_)) {
   for (const Event& event : recorded.events) {
     payload_filters_.emplace_back(

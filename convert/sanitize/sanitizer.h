@@ -20,7 +20,8 @@ namespace unwindfs {
 class Sanitizer {
  public:
   // `recorded` must outlive it.
-  Sanitizer(const Metadata& recorded, const TracingData& tracing, const ViewOptions& options);
+  Sanitizer(const Metadata& recorded, const TracingData& tracing, const ViewOptions& options,
+            Judge judge);
 
   const Metadata& view() const { return view_; }
   Disguise& disguise() { return disguise_; }

@@ -1,7 +1,5 @@
 #include "convert/sanitize/synthetic_layout.h"
 
-#include <charconv>
-
 #include "convert/base/bytes.h"
 
 namespace unwindfs {
@@ -16,24 +14,13 @@ bool IsKernels(FileKind kind) {
          kind == FileKind::kKernelSymbol;
 }
 
-// Records describe one file in several ways, and it must get one name.
-FileIdentity NamingKey(const MappedFile& file) {
-  const FileIdentity& identity = file.identity;
-  if (file.kind != FileKind::kFile) return {.path = identity.path};
-  if (!identity.build_id.empty() && !file.build_id_from_table) {
-    return {.path = identity.path, .build_id = identity.build_id};
-  }
-  if (!file.path_is_reused) return {.path = identity.path};
-  return identity;
-}
-
 }  // namespace
 
-Result<SyntheticLayout::Placed> SyntheticLayout::Place(const Mapping& mapping, uint32_t pid) {
+Result<SyntheticLayout::Placed> SyntheticLayout::Place(const Mapping& mapping,
+                                                       const std::string& name, uint32_t pid) {
   const FileKind kind = mapping.file->kind;
   uint64_t length = Raw(mapping.end) - Raw(mapping.start);
   if (IsKernels(kind)) length = std::min(length, kLongestKernelRange);
-  const std::string& name = NameOf(*mapping.file);
   const auto key = kind == FileKind::kFile || kind == FileKind::kVdso
                        ? std::tuple(name, Raw(mapping.offset), length, 0U)
                        : std::tuple(name, Raw(mapping.start), length, pid);
@@ -65,37 +52,6 @@ uint64_t SyntheticLayout::Translate(RuntimeAddr address, const Mapping& mapping)
     if (offset < move.placed.length) return move.placed.start + offset;
   }
   return IsKernels(mapping.file->kind) ? kUnmappedKernelAddress : kUnmappedUserAddress;
-}
-
-const std::string& SyntheticLayout::NameOf(const MappedFile& file) {
-  const auto [entry, is_new] = names_.try_emplace(NamingKey(file));
-  if (!is_new) return entry->second;
-  const std::string plain = PlainName(file);
-  std::string& name = entry->second = plain;
-  if (file.kind != FileKind::kFile && file.kind != FileKind::kKernelModule) return name;
-  // perf takes files with one name for one file.
-  while (!origins_.files.try_emplace(name, file.identity).second) {
-    name = fmt::format("{}~{}", plain, 2 + name_uses_[plain]++);
-  }
-  return name;
-}
-
-std::string SyntheticLayout::PlainName(const MappedFile& file) {
-  const std::string_view path = file.identity.path;
-  if (file.kind == FileKind::kAnonymous) return "//anon";
-  const std::string_view base = path.substr(path.rfind('/') + 1);
-  // perf knows a module's mapping by its first character.
-  if (file.kind == FileKind::kKernelModule && path.starts_with('/')) return "/" + std::string(base);
-  // `perf inject --jit` and the runtimes that feed it name their files after the process.
-  for (const std::string_view prefix : {"jitted-", "jit-", "perf-"}) {
-    if (!base.starts_with(prefix)) continue;
-    uint32_t pid = 0;
-    const char* const end = base.data() + base.size();
-    const auto parsed = std::from_chars(base.data() + prefix.size(), end, pid);
-    if (parsed.ec != std::errc()) continue;
-    return fmt::format("{}{}{}", prefix, renumber_(pid), std::string_view(parsed.ptr, end));
-  }
-  return base.empty() ? "unnamed" : std::string(base);
 }
 
 }  // namespace unwindfs

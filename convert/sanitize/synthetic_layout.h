@@ -1,10 +1,9 @@
-// The address layout and the file names of an anonymous view. Each mapping gets the next free
+// The address layout of an anonymous view. Each mapping gets the next free
 // range, in order of appearance, so nothing of the real layout is left. Offsets within files stay,
 // which is all that resolving symbols needs.
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <string>
 #include <tuple>
@@ -32,14 +31,12 @@ class SyntheticLayout {
     uint64_t length = 0;
   };
 
-  // `renumber` gives the view's pid, for file names that hold one.
-  SyntheticLayout(Origins& origins, std::function<uint32_t(uint32_t)> renumber)
-      : origins_(origins), renumber_(std::move(renumber)) {}
+  explicit SyntheticLayout(Origins& origins) : origins_(origins) {}
 
-  Result<Placed> Place(const Mapping& mapping, uint32_t pid);
+  // `name` is that of the mapped file in the view.
+  Result<Placed> Place(const Mapping& mapping, const std::string& name, uint32_t pid);
   // `mapping` has been placed, or is a piece of one that has.
   uint64_t Translate(RuntimeAddr address, const Mapping& mapping) const;
-  const std::string& NameOf(const MappedFile& file);
 
  private:
   struct Move {
@@ -48,17 +45,13 @@ class SyntheticLayout {
   };
 
   Result<Placed> Allocate(const Mapping& mapping, uint64_t length);
-  std::string PlainName(const MappedFile& file);
 
   Origins& origins_;
-  std::function<uint32_t(uint32_t)> renumber_;
   uint64_t next_user_ = kSyntheticUserStart;
   uint64_t next_kernel_ = kSyntheticKernelStart;
   std::vector<Move> moves_;  // By Mapping::serial.
   // By name, then offset and length for a file, or start, length and pid for other memory.
   std::map<std::tuple<std::string, uint64_t, uint64_t, uint32_t>, Placed> ranges_;
-  std::map<FileIdentity, std::string> names_;
-  std::map<std::string, uint32_t> name_uses_;
 };
 
 }  // namespace unwindfs

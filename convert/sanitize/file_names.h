@@ -1,0 +1,58 @@
+// The name of each mapped file in a view. perf takes files with one name for one file, and its
+// table of build ids goes by name, so two different binaries must never share one:
+//
+//                              standard                      anonymous
+//   one binary in two places   /a/app     /b/app             app   app
+//   two binaries, two places   /a/app     /b/app             app   app~2
+//   two binaries, one place    /a/app     /a/./app           app   app~2
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <string>
+#include <tuple>
+
+#include "convert/binary/search.h"
+#include "convert/process/mapped_file.h"
+#include "convert/sanitize/origins.h"
+#include "convert/sanitize/policy.h"
+
+namespace unwindfs {
+
+using Judge = std::function<BinaryVerdict(const MappedFile&)>;
+
+class FileNames {
+ public:
+  // `judge` is asked about files that share a base name, and about the same ones under either
+  // policy, so that stored verdicts serve both. `renumber` gives the view's pid.
+  FileNames(Policy policy, Origins& origins, Judge judge,
+            std::function<uint32_t(uint32_t)> renumber);
+
+  const std::string& Of(const MappedFile& file);
+
+ private:
+  // Equal for files that may share a name.
+  using Key = std::tuple<FileIdentity, BinaryStatus>;
+  // The files with one base name.
+  struct Namesakes {
+    const MappedFile* first = nullptr;
+    std::map<Key, std::string> names;  // Empty while there is only the first.
+  };
+
+  std::string Choose(const MappedFile& file);
+  Key KeyOf(const MappedFile& file) const;
+  std::string UnusedName(const MappedFile& file);
+  std::string PlainName(const MappedFile& file) const;
+
+  bool is_anonymous_;
+  Origins& origins_;
+  Judge judge_;
+  std::function<uint32_t(uint32_t)> renumber_;
+  std::deque<std::string> names_;  // By MappedFile::index. Empty until chosen.
+  std::map<std::string, Namesakes, std::less<>> namesakes_;
+  std::map<std::string, uint32_t> clashes_;  // Has every name that is in use.
+};
+
+}  // namespace unwindfs
