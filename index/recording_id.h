@@ -25,6 +25,7 @@ struct RecordingId {
   // For any recording but a pipe. Refuses a directory whose files have different owners.
   static Result<RecordingId> Of(const RecordingFiles& files);
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 sees a 0 in the generated comparison.
   auto operator<=>(const RecordingId&) const = default;
 };
 

@@ -24,9 +24,10 @@ constexpr gid_t kNoGroup = 65534;
 // The sanitizers reserve terabytes of private memory.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr bool kCanLimitMemory = false;
-#elif defined(__has_feature)
-constexpr bool kCanLimitMemory =
-    !__has_feature(address_sanitizer) && !__has_feature(thread_sanitizer);
+#elif !defined(__has_feature)
+constexpr bool kCanLimitMemory = true;
+#elif __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+constexpr bool kCanLimitMemory = false;
 #else
 constexpr bool kCanLimitMemory = true;
 #endif

@@ -147,7 +147,8 @@ class Supervisor {
         const Artifact artifact = in.U8() == 0 ? Artifact::kExecutable : Artifact::kDebugInfo;
         const BuildId build_id(in.Rest());
         if (!assignment_.order.debuginfod || build_id.empty()) return Send(-1);
-        const UniqueFd file = DownloadFromDebuginfod(build_id, artifact);
+        const UniqueFd file =
+            DownloadFromDebuginfod(build_id, artifact, [this] { return !MayGoOn(); });
         TRY(MayGoOn());  // To answer "none" would store short callchains.
         return Send(file.get());
       }

@@ -38,7 +38,9 @@ constexpr std::initializer_list<int> kHarmlessCalls = {
     SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(getuid), SCMP_SYS(geteuid), SCMP_SYS(getgid),
     SCMP_SYS(getegid), SCMP_SYS(getrlimit), SCMP_SYS(getrusage), SCMP_SYS(uname), SCMP_SYS(sysinfo),
     SCMP_SYS(getrandom), SCMP_SYS(clock_gettime), SCMP_SYS(gettimeofday), SCMP_SYS(clock_nanosleep),
-    SCMP_SYS(nanosleep)};
+    SCMP_SYS(nanosleep),
+    // UBSan finds out whether memory is readable by writing it to a pipe.
+    SCMP_SYS(pipe), SCMP_SYS(pipe2)};
 
 class FilterBuilder {
  public:
