@@ -84,6 +84,7 @@ Rule Binary::Reader::DeriveWithoutEhFrame(ElfAddr address) {
   // Go's .debug_frame describes its trampoline as an ordinary function.
   if (auto rule = SignalReturnRule(elf, address)) return std::move(*rule);
   if (auto rule = StubRule(elf, address)) return std::move(*rule);
+  if (auto rule = CrtBeginRule(elf, address)) return std::move(*rule);
   if (auto row = FromDebugFrame(address)) return std::move(row->rule);
   if (IsJitDumpFile(binary_.file_.identity) || IsV8Builtin(address))
     return {.kind = RuleKind::kFramePointer};

@@ -120,6 +120,32 @@ std::optional<Rule> StubRule(const ElfFile& file, ElfAddr address) {
   return std::nullopt;
 }
 
+// Offsets are from the `cmpb` that begins __do_global_dtors_aux, the only one with a frame:
+//   -116 deregister_tm_clones | -68 register_tm_clones | -4 endbr64 | 9 push %rbp | 47 pop %rbp
+//   | 60 frame_dummy
+std::optional<Rule> CrtBeginRule(const ElfFile& file, ElfAddr address) {
+  if (file.machine() != EM_X86_64) return std::nullopt;
+  for (int64_t offset = -116; offset <= 64; ++offset) {
+    const uint64_t start = Raw(address) - offset;
+    if (!HasCodeAt(file, start + 7, "\x75\x2b\x55\x48\x83\x3d") ||
+        !HasCodeAt(file, start, "\x80\x3d") ||
+        !HasCodeAt(file, start + 18, "\x48\x89\xe5\x74\x0c") ||
+        !HasCodeAt(file, start + 47, "\x5d\xc3") || !HasCodeAt(file, start - 116, "\x48\x8d\x3d") ||
+        !HasCodeAt(file, start - 68, "\x48\x8d\x3d") ||
+        !HasCodeAt(file, start + 64, "\xe9\x77\xff\xff\xff")) {
+      continue;
+    }
+    Rule rule = EntryRule(kAmd64);
+    if (offset > 9 && offset <= 47) {
+      rule.cfa_offset = 16;
+      rule.saved_mask = 1U << kAmd64.fp;
+      rule.saved_offsets[kAmd64.fp] = -16;
+    }
+    return rule;
+  }
+  return std::nullopt;
+}
+
 bool IsCoroutineRoot(const ElfFile& file, ElfAddr address) {
   if (file.machine() != EM_X86_64) return false;
   uint64_t at = Raw(address) + 1;

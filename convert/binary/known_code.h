@@ -23,6 +23,8 @@ Rule SignalContextRule(const Machine& machine, uint64_t offset);
 std::optional<Rule> SignalReturnRule(const ElfFile& file, ElfAddr address);
 // A PLT entry, or the first instruction of .init or .fini.
 std::optional<Rule> StubRule(const ElfFile& file, ElfAddr address);
+// The four functions of GCC's crtbeginS.o, which run as each library is loaded and unloaded.
+std::optional<Rule> CrtBeginRule(const ElfFile& file, ElfAddr address);
 // Where makecontext has a coroutine return to. Its CFI starts only at that address.
 bool IsCoroutineRoot(const ElfFile& file, ElfAddr address);
 // OpenSSL's AVX2 code for SHA-2 moves the stack pointer in its loop, and its CFI reads the old one

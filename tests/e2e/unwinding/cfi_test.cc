@@ -114,6 +114,17 @@ TEST_F(KnownGraph, OpenSslsAssembly) {
   }
 }
 
+TEST_F(KnownGraph, TheCodeThatGccAddsToEachLibrary) {
+  Build("libempty.so", "", "-shared -fPIC");
+  Build("app", R"(
+    FRAME void leaf(void) { Spin(); }
+    void __cxa_finalize(void* library) { REPEAT(leaf()); }
+    int main(void) { dlclose(dlopen("./libempty.so", RTLD_NOW)); _exit(0); })",
+        "-rdynamic");
+  EXPECT_TRUE(HaveChain(Run("./app").In("leaf"),
+                        kToMain + ";[^;]*dlclose.*;__do_global_dtors_aux;__cxa_finalize;leaf"));
+}
+
 TEST_F(KnownGraph, CallsThatNeverReturn) {
   Build("app", R"(
     FRAME void leaf(void) { Spin(); }
