@@ -80,6 +80,10 @@ Row Binary::Reader::Derive(ElfAddr address) {
 
 Rule Binary::Reader::DeriveWithoutEhFrame(ElfAddr address) {
   const ElfFile& elf = *binary_.elf();
+  // A handler returns to a trampoline's first byte. Not every trampoline's CFI starts a byte early.
+  if (auto next = FromEhFrame(ElfAddr{Raw(address) + 1}); next && next->rule.is_signal_frame) {
+    return std::move(next->rule);
+  }
   if (IsCoroutineRoot(elf, address)) return {.kind = RuleKind::kRoot};
   // Go's .debug_frame describes its trampoline as an ordinary function.
   if (auto rule = SignalReturnRule(elf, address)) return std::move(*rule);

@@ -269,6 +269,13 @@ TEST(SignalFrame, GivesTheInterruptedAddressExactly) {
               IsChain({0x1010, 0x1100, 0x1200, kInRoot - 1}));
 }
 
+TEST(SignalFrame, IsFoundWhenItsCfiStartsAtTheReturnAddress) {
+  const auto elf =
+      WithRoot().Function(0x1000, 0x100).Function(0x1180, 0x10, Cfi(), {.is_signal_frame = true});
+  EXPECT_THAT(UnwindIn(elf, {.pc = 0x1010, .stack = {0x1180, kRoot}}),
+              IsChain({0x1010, 0x117f, kRoot}));
+}
+
 TEST(SignalFrame, IsRecognizedWithoutCfi) {
   const auto elf =
       WithRoot().Function(0x1000, 0x100).Code(0x1180, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv);

@@ -151,10 +151,12 @@ TEST_F(KnownGraph, SignalFrames) {
   for (const std::string flags :
        {"-DFLAGS=0", "-DFLAGS=0 -static", "-DFLAGS=0 -m32", "-DFLAGS=SA_SIGINFO -m32"}) {
     Build("app", kSignalProgram, flags);
-    // The registers that the kernel saves take up to 11 KiB.
-    EXPECT_TRUE(HaveChain(Run("./app", "--call-graph dwarf,16384").In("leaf"),
-                          kToMain + ";interrupted;[^;]+;handler;leaf"))
-        << flags;
+    // The registers that the kernel saves take up to 11 KiB. With -N there is no 32-bit vdso.
+    for (const std::string options : {"-N", ""}) {
+      EXPECT_TRUE(HaveChain(Run("./app", options + " --call-graph dwarf,16384").In("leaf"),
+                            kToMain + ";interrupted;[^;]+;handler;leaf"))
+          << flags << options;
+    }
   }
 }
 
