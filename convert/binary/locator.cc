@@ -21,6 +21,22 @@ bool HasBuildId(int fd, const BuildId& id) {
   return elf && id.Matches(elf->build_id());
 }
 
+// A later `perf record` of the same program hard-links it into the cache, which moves its ctime.
+bool WasOnlyCached(const ElfFile& elf, const FileStamp& stamp, const Provenance& provenance,
+                   const SearchPaths& paths) {
+  for (const std::string& entry : paths.CacheEntries(elf.build_id())) {
+    const UniqueFd link = OpenRegularFile(entry + "/elf");
+    const auto linked = link ? StampOf(link.get()) : std::nullopt;
+    const auto cached_ns = BirthTimeOf(entry);
+    if (linked && cached_ns && linked->inode == stamp.inode &&
+        linked->changed_ns == stamp.changed_ns &&
+        provenance.IsUnchangedButLinked(stamp, *cached_ns)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 LocatedBinary Located(BinaryStatus status, std::unique_ptr<ElfFile> elf) {
   BinaryVerdict verdict{.status = status, .build_id = elf->build_id(), .found_path = elf->path()};
   return {.verdict = std::move(verdict), .elf = std::move(elf)};
@@ -36,8 +52,8 @@ LocatedBinary NotLocated(const SearchPaths& paths, const BuildId& id) {
 }  // namespace
 
 bool IsJitDumpFile(const FileIdentity& identity) {
-  const std::string_view name =
-      std::string_view(identity.path).substr(identity.path.rfind('/') + 1);
+  std::string_view name = identity.path;
+  name.remove_prefix(name.rfind('/') + 1);
   return name.starts_with("jitted-") && name.ends_with(".so");
 }
 
@@ -139,8 +155,10 @@ LocatedBinary BinaryLocator::LocateByInode(const MappedFile& file) const {
   for (const std::string& path : paths.Originals()) {
     const UniqueFd fd = OpenRegularFile(path);
     const auto stamp = fd ? StampOf(fd.get()) : std::nullopt;
-    if (!stamp || !provenance.IsUnchanged(*stamp)) continue;
+    if (!stamp || !provenance.IsSameInode(*stamp)) continue;
     auto elf = ElfFile::FromFd(fd.get(), path);
+    if (!provenance.IsUnchanged(*stamp) && !(elf && WasOnlyCached(*elf, *stamp, provenance, paths)))
+      continue;
     if (elf && elf->has_code()) return Located(BinaryStatus::kVerified, std::move(elf));
     // Code that a program maps from a file of its own making.
     return {.verdict = {.status = BinaryStatus::kNotNeeded}};

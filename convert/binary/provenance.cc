@@ -43,11 +43,14 @@ Provenance::Provenance(const MappedFile& file, const RecordingFacts& facts, cons
   if (const int64_t last_ns = AsSignedTime(facts.last_sample_time_ns); last_ns > time_ns) {
     mapped_by_ns_ = SaturatingSum(end_ns_, time_ns - last_ns);
   }
+  const int64_t drift_ns = 2'000'000'000 + time_ns / 1000;
+  const int64_t by_host_clock_ns = SaturatingSum(time_ns, host.wall_offset_ns);
+  const int64_t latest_ns = SaturatingSum(by_host_clock_ns, drift_ns);
+  fits_host_clock_ =
+      latest_ns >= start_ns_ && SaturatingSum(by_host_clock_ns, -drift_ns) <= facts.modified_ns;
   // This bound holds even when the recording has been copied or piped, and has lost its own times.
   if (facts.hostname == host.hostname && facts.os_release == host.os_release) {
-    const int64_t drift_ns = 2'000'000'000 + time_ns / 1000;
-    mapped_by_ns_ = std::min(mapped_by_ns_,
-                             SaturatingSum(time_ns, SaturatingSum(host.wall_offset_ns, drift_ns)));
+    mapped_by_ns_ = std::min(mapped_by_ns_, latest_ns);
   }
 }
 
@@ -87,6 +90,15 @@ bool Provenance::IsUnchanged(const FileStamp& stamp) const {
   return CanCompareGenerations(stamp) && stamp.born_ns >= start_ns_;
 }
 
+bool Provenance::IsUnchangedButLinked(const FileStamp& stamp, int64_t directory_born_ns) const {
+  constexpr int64_t kLinkDelayNs = 1'000'000'000;
+  // An mtime from before its birth has been set back, and proves nothing.
+  const bool is_as_written = stamp.born_ns && *stamp.born_ns <= stamp.modified_ns &&
+                             stamp.modified_ns <= std::min(start_ns_, mapped_by_ns_);
+  return IsSameInode(stamp) && is_as_written && stamp.changed_ns >= directory_born_ns &&
+         stamp.changed_ns <= SaturatingSum(directory_born_ns, kLinkDelayNs);
+}
+
 bool Provenance::IsReplacement(const FileStamp& stamp) const {
   if (identity_.inode == 0 || !MayBeSameHost()) return false;
   if (IsSameInode(stamp)) {
@@ -100,6 +112,10 @@ bool Provenance::IsReplacement(const FileStamp& stamp) const {
 }
 
 bool Provenance::IsSameBoot() const {
+  // A recording that perf did not finish names no host. Another machine's uptime would not fit.
+  if (facts_.os_release.empty() && facts_.hostname.empty() && facts_.arch.empty()) {
+    return fits_host_clock_ && host_.booted_ns <= start_ns_;
+  }
   return facts_.os_release == host_.os_release && facts_.hostname == host_.hostname &&
          (facts_.arch.empty() || facts_.arch == host_.arch) && host_.booted_ns <= start_ns_;
 }

@@ -26,6 +26,8 @@ class Provenance {
   bool IsSameInode(const FileStamp& stamp) const;
   // Whether it also holds what it held then.
   bool IsUnchanged(const FileStamp& stamp) const;
+  // Whether all that has happened to it since is a hard link into a directory made at that time.
+  bool IsUnchangedButLinked(const FileStamp& stamp, int64_t directory_born_ns) const;
   // Whether this file took the place or changed the contents of the mapped one while perf was
   // recording. If so, and it has the table's build id, that id is not the mapped file's.
   bool IsReplacement(const FileStamp& stamp) const;
@@ -49,6 +51,7 @@ class Provenance {
   // The file was first mapped no later than this; exactly then if `is_exact_`.
   int64_t mapped_by_ns_;
   bool is_exact_ = false;
+  bool fits_host_clock_ = false;  // By this boot's clock, it was mapped during the recording.
 };
 
 }  // namespace unwindfs

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <array>
-#include <compare>
 #include <cstdint>
 #include <vector>
 
@@ -18,7 +17,7 @@ struct Operation {
   uint64_t operand = 0;
   uint64_t offset = 0;  // For DW_OP_bregx.
 
-  auto operator<=>(const Operation&) const = default;
+  bool operator==(const Operation&) const = default;
 };
 using Expression = std::vector<Operation>;
 
@@ -30,7 +29,7 @@ struct Recovery {
   bool is_value = false;  // Otherwise the expression gives the address that holds the value.
   Expression expression;
 
-  auto operator<=>(const Recovery&) const = default;
+  bool operator==(const Recovery&) const = default;
 };
 
 enum class RuleKind : uint8_t {
@@ -60,7 +59,7 @@ struct Rule {
   Expression cfa;
   std::vector<Recovery> recoveries;
 
-  auto operator<=>(const Rule&) const = default;
+  bool operator==(const Rule&) const = default;
 };
 
 // The one rule of a kind that has no fields.

@@ -43,7 +43,7 @@ std::string NoBinaryFinding(const LibraryReport& library) {
   if (library.build_id.empty() && library.status == BinaryStatus::kChanged) {
     return fmt::format(
         "stop in {}, {}: supply the original with --symfs (--symfs / if it has only been renamed, "
-        "or linked into ~/.debug by a later perf record), and next time record with --buildid-mmap",
+        "linked or had its mode changed), and next time record with --buildid-mmap",
         path, state);
   }
   if (library.build_id.empty()) {

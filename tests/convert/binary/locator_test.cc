@@ -238,6 +238,20 @@ TEST_F(Evidence, CopyingARecordingDoesNotHideAChange) {
   EXPECT_FALSE(Weigh().IsUnchanged(Stamp(50, 500, 500)));
 }
 
+TEST_F(Evidence, ALinkExplainsOnlyTheCtimeThatItSet) {
+  EXPECT_TRUE(Weigh().IsUnchangedButLinked(Stamp(50, 51, 250), 250 * kSecond));
+  EXPECT_FALSE(Weigh().IsUnchangedButLinked(Stamp(50, 51, 260), 250 * kSecond));
+  EXPECT_FALSE(Weigh().IsUnchangedButLinked(Stamp(50, 240, 250), 250 * kSecond));
+  EXPECT_FALSE(Weigh().IsUnchangedButLinked(Stamp(50, 40, 250), 250 * kSecond));
+}
+
+TEST_F(Evidence, AnUnfinishedRecordingIsOfThisBootIfItsClockFits) {
+  facts_.hostname.clear();
+  EXPECT_TRUE(Weigh().IsSameBoot());
+  file_.first_time_ns = 500 * kSecond;
+  EXPECT_FALSE(Weigh().IsSameBoot());
+}
+
 TEST_F(Evidence, AnInodeNumberAloneMeansNothingOnAnotherHost) {
   facts_.hostname = "other";
   file_.identity.generation = 0;

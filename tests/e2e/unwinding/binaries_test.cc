@@ -82,6 +82,13 @@ TEST_F(Binaries, OneMadeDuringTheRecordingIsUsed) {
   }
 }
 
+TEST_F(Binaries, RecordingItAgainDoesNotSpoilOneWithoutABuildId) {
+  Build("app", kPlainProgram);
+  const std::string recording = Record("-z");
+  box_.Record("later.data", "./app");
+  EXPECT_TRUE(HaveChain(Convert(recording).In("leaf"), kPlainChain));
+}
+
 TEST_F(Binaries, PerfsCacheOutlastsARebuild) {
   Build("app", kPlainProgram);
   const std::string recording = Record("");

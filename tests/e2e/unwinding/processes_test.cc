@@ -99,9 +99,10 @@ TEST_F(Processes, AttachingToAProcessThatIsAlreadyRunning) {
   for (const std::string options : {"", "-z"}) {
     // perf's own command sets the program going, and ends when that does.
     box_.RunOrDie(
-        "rm -f in out; mkfifo in out; ./app <in >out & exec 3>in 4<out; read -r <&4; "
-        "perf record --no-bpf-event -o raw.data -p $! " +
-        kDwarfOptions + " " + options + " -- sh -c 'echo >&3; cat <&4' || test $? = 143");
+        fmt::format("rm -f in out; mkfifo in out; ./app <in >out & exec 3>in 4<out; read -r <&4; "
+                    "perf record --no-bpf-event -o raw.data -p $! {} {} -- sh -c 'echo >&3; cat "
+                    "<&4' || test $? = 143",
+                    kDwarfOptions, options));
     EXPECT_TRUE(HaveChain(Convert(box_ / "raw.data").In("leaf"), kToThread + ";thread;leaf"))
         << options;
   }
