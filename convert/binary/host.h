@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "convert/base/build_id.h"
 #include "convert/base/bytes.h"
 
 namespace unwindfs {
@@ -22,5 +23,9 @@ struct Host {
 
 // The image of the vdso that the kernel gave this process. Empty if it gave none.
 Blob OwnVdso();
+
+// From a file of ELF notes, as sysfs has for the kernel and each module. Empty if there is none.
+BuildId BuildIdInNotes(const std::string& path);
+BuildId RunningKernelBuildId();
 
 }  // namespace unwindfs

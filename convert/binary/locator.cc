@@ -67,6 +67,12 @@ LocatedBinary BinaryLocator::Locate(const MappedFile& file) const {
       return TrustsRecordedId(file) ? LocateById(file, id) : LocateByInode(file);
     case FileKind::kVdso:
       return id.empty() ? LocateOwnVdso(file) : LocateById(file, id);
+    case FileKind::kKernel:
+      // A pipe or a compressed recording has no table of build ids.
+      if (id.empty() && Provenance(file, facts_, host_).IsSameBoot()) {
+        return {.verdict = {.build_id = RunningKernelBuildId()}};
+      }
+      [[fallthrough]];
     default:
       return {.verdict = {.status = BinaryStatus::kNotNeeded, .build_id = id}};
   }

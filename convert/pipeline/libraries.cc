@@ -25,7 +25,7 @@ std::optional<BuildIdEntry> Libraries::NoteFrame(const MappedFile& file) {
 }
 
 std::optional<BuildIdEntry> Libraries::NoteMapping(const MappedFile& file) {
-  return file.kind == FileKind::kKernel ? List(file, file.identity.build_id) : std::nullopt;
+  return file.kind == FileKind::kKernel ? List(file, Verdict(file).build_id) : std::nullopt;
 }
 
 std::optional<BuildIdEntry> Libraries::List(const MappedFile& file, const BuildId& id) {

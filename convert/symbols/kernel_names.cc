@@ -1,11 +1,7 @@
 #include "convert/symbols/kernel_names.h"
 
-#include <elf.h>
-#include <fcntl.h>
-
 #include <algorithm>
 
-#include "convert/base/cursor.h"
 #include "convert/base/file_io.h"
 #include "convert/binary/host.h"
 #include "convert/binary/regular_file.h"
@@ -14,21 +10,6 @@ namespace unwindfs {
 namespace {
 
 constexpr size_t kMaxKallsymsBytes = 256 << 20;
-constexpr size_t kMaxNotesBytes = 1 << 20;
-
-BuildId BuildIdInNotes(const std::string& path) {
-  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  const std::string notes = fd ? ReadToEnd(fd.get(), kMaxNotesBytes).value_or("") : "";
-  for (Cursor in(AsBytes(notes)); in.ok() && in.left() > 0;) {
-    const uint32_t name_size = in.U32();
-    const uint32_t size = in.U32();
-    const uint32_t type = in.U32();
-    const std::string_view name = in.FixedString(AlignUp(name_size, 4));
-    const Bytes contents = in.Take(AlignUp(size, 4));
-    if (in.ok() && type == NT_GNU_BUILD_ID && name == "GNU") return BuildId(contents.first(size));
-  }
-  return {};
-}
 
 // For a recording without the kernel's build id. The kernel's extent has to agree as well.
 bool MayBeThisMachine(const RecordingFacts& facts) {
@@ -46,8 +27,6 @@ std::string KernelModuleName(std::string_view path) {
   std::replace(name.begin(), name.end(), '-', '_');
   return name;
 }
-
-BuildId RunningKernelBuildId() { return BuildIdInNotes("/sys/kernel/notes"); }
 
 KernelNames::KernelNames(RecordedKernel kernel, KallsymsFile file, const BinarySearch& search,
                          const RecordingFacts& facts)

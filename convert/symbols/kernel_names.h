@@ -36,9 +36,6 @@ struct KallsymsFile {
 // "snd_hda" for /lib/modules/6.1/snd-hda.ko.xz, as kallsyms has it.
 std::string KernelModuleName(std::string_view path);
 
-// Empty when sysfs does not say.
-BuildId RunningKernelBuildId();
-
 class KernelNames {
  public:
   KernelNames(RecordedKernel kernel, KallsymsFile file, const BinarySearch& search,

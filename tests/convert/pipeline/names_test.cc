@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "convert/binary/host.h"
 #include "tests/support/files.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/shell.h"
@@ -54,6 +55,23 @@ TEST(FileNames, AChangedBinaryGetsABuildIdThatNoFileHas) {
                                               .Sample({.ip = 0x1000})
                                               .Build());
   EXPECT_THAT(view.build_ids, ElementsAre(Pair(directory / "app", std::string(40, 'f'))));
+}
+
+TEST(BuildIds, TheRunningKernelsIsListedOnlyForARecordingOfThisBoot) {
+  REQUIRE(!RunningKernelBuildId().empty(), "a kernel with a build id");
+  const Host host = Host::Current();
+  const auto ids_on = [&](std::string_view hostname) {
+    return ConvertOrDie(RecordingBuilder()
+                            .TextFeature(Feature::kArch, host.arch)
+                            .TextFeature(Feature::kHostname, hostname)
+                            .TextFeature(Feature::kOsRelease, host.os_release)
+                            .KernelMmap()
+                            .Build())
+        .build_ids;
+  };
+  EXPECT_THAT(ids_on(host.hostname),
+              ElementsAre(Pair("[kernel.kallsyms]", RunningKernelBuildId().Hex())));
+  EXPECT_THAT(ids_on("elsewhere"), ElementsAre());
 }
 
 }  // namespace

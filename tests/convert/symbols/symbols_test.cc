@@ -4,6 +4,7 @@
 #include <random>
 #include <set>
 
+#include "convert/binary/host.h"
 #include "convert/binary/regular_file.h"
 #include "convert/symbols/demangle.h"
 #include "convert/symbols/symbolizer.h"
