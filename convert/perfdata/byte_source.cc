@@ -1,5 +1,6 @@
 #include "convert/perfdata/byte_source.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -16,7 +17,11 @@ constexpr uint64_t kRecordRoom = 64 << 10;
 
 class FileRange final : public ByteSource {
  public:
-  FileRange(int fd, uint64_t begin, uint64_t end) : fd_(fd), end_(end) { offset_ = begin; }
+  FileRange(int fd, uint64_t begin, uint64_t end) : fd_(fd), end_(end) {
+    offset_ = begin;
+    // Not MADV_SEQUENTIAL, with which a cold read takes three times as long.
+    posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+  }
 
  private:
   // Windows overlap by the size of a record, so that each record is whole in one of them.
@@ -26,7 +31,6 @@ class FileRange final : public ByteSource {
     const uint64_t size = std::min(end_ - start, kFileWindowSize + kRecordRoom);
     void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED, fd_, static_cast<off_t>(start));
     if (data == MAP_FAILED) return FailErrno("cannot map the file at {:#x}", start);
-    madvise(data, size, MADV_SEQUENTIAL);
     block_ = std::make_shared<Block>(data, size, true);
     window_ = Bytes(block_->data(), size).subspan(offset_ - start);
     return {};
