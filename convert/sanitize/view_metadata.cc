@@ -101,6 +101,19 @@ TraceFormat StandInFormat(uint64_t id) {
       .print_format = "\"[format not recorded]\""};
 }
 
+// Else perf would print the zeros as if they had been recorded. It would also follow a dynamic
+// field's offset of 0 to the common fields and take those for its text, on which its CTF export
+// fails.
+void DescribeAsZeroed(TraceFormat& format) {
+  format.print_format = "\"[payload removed]\"";
+  for (TraceField& field : format.fields) {
+    if (!field.is_dynamic) continue;
+    field.is_dynamic = field.is_relative = false;
+    field.type = field.is_string ? "char" : "u32";
+    field.array_length = field.is_string ? field.size : 0;
+  }
+}
+
 // One for each tracepoint of the recording.
 std::vector<TraceFormat> ViewFormats(const TracingData& tracing, const Metadata& recorded,
                                      const ViewOptions& options) {
@@ -114,8 +127,7 @@ std::vector<TraceFormat> ViewFormats(const TracingData& tracing, const Metadata&
   for (const auto& [id, is_kept] : keeps_fields) {
     const TraceFormat* format = tracing.Find(id);
     formats.push_back(format != nullptr ? *format : StandInFormat(id));
-    // Else perf would print the zeros as if they had been recorded.
-    if (format != nullptr && !is_kept) formats.back().print_format = "\"[payload removed]\"";
+    if (format != nullptr && !is_kept) DescribeAsZeroed(formats.back());
   }
   return formats;
 }

@@ -143,6 +143,7 @@ TEST_F(RecordedProgram, APayloadIsShownAsRemovedUnlessItIsKept) {
     return box_.RunOrDie("perf script -F trace -i view.data");
   };
   EXPECT_EQ(trace(""), "[payload removed]\n");
+  EXPECT_THAT(ReadFile(box_ / "view.data"), HasSubstr("field:char filename[4];"));
   EXPECT_THAT(trace("--keep-payload=sched:sched_process_exec"), HasSubstr("filename=./app pid="));
   EXPECT_EQ(trace("--keep-payload=sched:sched_process_exec --policy=anonymous"),
             "[payload removed]\n");

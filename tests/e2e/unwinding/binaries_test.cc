@@ -68,7 +68,9 @@ TEST_F(Binaries, OneReplacedDuringTheRecordingGivesShortChains) {
     BuildOther("other");
     const std::string recording = Record("", "sh -c './app; " + replace + "'");
     ExpectShortChains(recording, BinaryStatus::kChanged);
-    EXPECT_EQ(ConvertPathOrDie(recording).build_ids.count(box_ / "app"), 0);
+    const auto listed = ConvertPathOrDie(recording).build_ids;
+    ASSERT_EQ(listed.count(box_ / "app"), 1);
+    EXPECT_EQ(listed.find(box_ / "app")->second, std::string(40, 'f'));
   }
 }
 
