@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -16,10 +17,14 @@
 namespace unwindfs {
 namespace {
 
+UniqueFd OpenProcFile(pid_t pid, std::string_view name) {
+  return UniqueFd(open(fmt::format("/proc/{}/{}", pid, name).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
 // Empty when the process is hidden or gone.
 std::string ReadProcFile(pid_t pid, std::string_view name) {
   constexpr size_t kMaxBytes = 1 << 20;  // Room for the kernel's limit of 65,536 groups.
-  const UniqueFd fd(open(fmt::format("/proc/{}/{}", pid, name).c_str(), O_RDONLY | O_CLOEXEC));
+  const UniqueFd fd = OpenProcFile(pid, name);
   return fd ? ReadToEnd(fd.get(), kMaxBytes).value_or("") : "";
 }
 
@@ -71,8 +76,12 @@ bool IsLister(const Caller& caller) {
   constexpr auto kListers = std::to_array<std::string_view>(
       {"ls", "dir", "vdir", "find", "du", "tree", "ncdu", "exa", "eza", "lsd", "getfattr", "attr",
        "sh", "bash", "dash", "zsh", "fish", "rsync", "sftp-server"});
-  std::string name = ReadProcFile(caller.pid, "comm");
-  if (name.ends_with('\n')) name.pop_back();
+  // This runs for each file of an `ls -l`, so it is one small read.
+  std::array<char, 64> buffer{};
+  const UniqueFd fd = OpenProcFile(caller.pid, "comm");
+  const ssize_t size = fd ? read(fd.get(), buffer.data(), buffer.size()) : 0;
+  std::string_view name(buffer.data(), std::max<ssize_t>(size, 0));
+  if (name.ends_with('\n')) name.remove_suffix(1);
   return std::find(kListers.begin(), kListers.end(), name) != kListers.end();
 }
 

@@ -2,6 +2,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <memory>
@@ -31,6 +34,16 @@ UniqueFd Descend(UniqueFd directory, std::string_view path) {
   return directory;
 }
 
+// What Descend does, in one call. Whenever it fails, as under some seccomp filters, Descend
+// decides.
+UniqueFd DescendAtOnce(const std::string& path) {
+  if (path.find("/..") != std::string::npos) return {};
+  open_how how{};
+  how.flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+  how.resolve = RESOLVE_NO_SYMLINKS;
+  return UniqueFd(static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+}
+
 // Looking at a recording should not count as using it, where the kernel lets us say so.
 UniqueFd ReopenForReading(int path_fd) {
   const std::string path = PathOfDescriptor(path_fd);
@@ -53,6 +66,7 @@ RecordingPlace Source::PlaceOf(std::string_view path) const {
 }
 
 Result<UniqueFd> Source::OpenDirectory(std::string_view path) const {
+  if (UniqueFd quick = DescendAtOnce(ChildPath(root_, path))) return quick;
   UniqueFd root = Descend(UniqueFd(open("/", O_PATH | O_DIRECTORY | O_CLOEXEC)), root_);
   if (!root) {
     Failure failure = FailErrno("cannot reach the source directory");

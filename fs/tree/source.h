@@ -1,8 +1,8 @@
 // SOURCE, as far as the mount may see it: its directories and its recordings. Any thread may call.
 //
-// Every call walks down from "/" one name at a time and follows no symlink, so nothing that is done
-// under SOURCE leads outside it. No descriptor is kept, so SOURCE's filesystem can be unmounted and
-// come back. Paths are relative to SOURCE, and errors name no other.
+// Every call resolves its whole path anew and follows no symlink and no "..", so nothing that is
+// done under SOURCE leads outside it. No descriptor is kept, so SOURCE's filesystem can be
+// unmounted and come back. Paths are relative to SOURCE, and errors name no other.
 #pragma once
 
 #include <sys/stat.h>
