@@ -88,6 +88,9 @@ void OnInit(void* /*filesystem*/, fuse_conn_info* connection) {
   connection->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS | FUSE_CAP_SPLICE_READ |
                         FUSE_CAP_READDIRPLUS_AUTO);
   connection->want |= connection->capable & FUSE_CAP_SPLICE_WRITE;
+  // RELEASE is a background request, and the kernel lets only 12 of those into the queue at once.
+  // With more readers than that, files would be opened faster than they are released.
+  connection->max_background = UINT16_MAX;
 }
 
 void OnLookup(const Call& lookup, NodeId parent, const char* name) {
