@@ -1,4 +1,5 @@
 // Puts the daemon together, runs it, and takes it apart in the right order.
+#include <malloc.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
@@ -7,6 +8,7 @@
 #include "convert/base/log.h"
 #include "fs/commands.h"
 #include "fs/daemon/detach.h"
+#include "fs/daemon/mount_table.h"
 #include "fs/daemon/preflight.h"
 #include "fs/daemon/session.h"
 #include "fs/upkeep/finisher.h"
@@ -22,6 +24,17 @@ void RaiseDescriptorLimit() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Left alone, glibc raises its thresholds to the largest block freed so far, and each thread's
+// arena then keeps room for the largest listing or set of callchains that it has ever held.
+void ReturnLargeBlocksWhenFreed() { mallopt(M_MMAP_THRESHOLD, 128 << 10); }
+
+Duration ShedMemory(ViewTree& tree) {
+  constexpr Duration kInterval = std::chrono::minutes(10);
+  tree.DropDeletedNodes(kInterval);
+  malloc_trim(0);
+  return kInterval;
 }
 
 // Said now, while the user is still looking.
@@ -44,9 +57,10 @@ Duration ReportToSystemd(const StatusBoard& status, ViewTree& tree) {
   return std::min<Duration>(kUsual, std::chrono::microseconds(watchdog_us / 3));
 }
 
-Result<> ServeMount(const Config& config, const OnReady& on_ready) {
+Result<> ServeMount(const Config& config, const std::string& where, const OnReady& on_ready) {
   HoldStopSignals();
   RaiseDescriptorLimit();
+  ReturnLargeBlocksWhenFreed();
   const std::unique_ptr<Cache> cache = TRY(Cache::Open(config.cache_dir, config.cache_bytes));
   if (!config.archive_dir.empty()) TRY(Archive(config).Prepare());
   const Source source(config.source, config.cache_dir);
@@ -61,7 +75,7 @@ Result<> ServeMount(const Config& config, const OnReady& on_ready) {
   Session session = TRY(Session::Mount(config, filesystem));
   if (chdir("/") != 0) return FailErrno("cannot leave the working directory");
   on_ready();
-  Log(LogLevel::kInfo, "serving {} at {}", config.source, config.mountpoint);
+  Log(LogLevel::kInfo, "serving {} at {}", config.source, where);
 
   if (!config.archive_dir.empty()) {
     views.OnConverted([&](const std::string& path) { finisher->Offer(path); });
@@ -69,6 +83,7 @@ Result<> ServeMount(const Config& config, const OnReady& on_ready) {
   if (config.eager || !config.archive_dir.empty()) finisher.emplace(config, source, views);
   Janitor janitor(source, views, *cache);
   const Periodic cleaning([&] { return janitor.Run(); });
+  const Periodic shedding([&] { return ShedMemory(tree); });
   const Periodic reporting([&] { return ReportToSystemd(status, tree); });
 
   sd_notify(0, "READY=1");
@@ -82,8 +97,9 @@ Result<> ServeMount(const Config& config, const OnReady& on_ready) {
 
 Result<> RunMount(const Config& config) {
   const Config checked = TRY(Preflight(config));
-  if (config.foreground) return ServeMount(checked, [] {});
-  return RunDetached([&](const OnReady& on_ready) { return ServeMount(checked, on_ready); });
+  const std::string where = MountpointForPeople(checked.mountpoint, config.source);
+  if (config.foreground) return ServeMount(checked, where, [] {});
+  return RunDetached([&](const OnReady& on_ready) { return ServeMount(checked, where, on_ready); });
 }
 
 }  // namespace unwindfs

@@ -1,6 +1,8 @@
 #include "fs/tree/node_table.h"
 
 #include <algorithm>
+#include <map>
+#include <vector>
 
 namespace unwindfs {
 namespace {
@@ -25,6 +27,7 @@ NodeId NodeTable::Reference(const Node& node) {
   Slot& slot = slots_[known->second];
   slot.node = node;
   ++slot.references;
+  slot.looked_up = std::chrono::steady_clock::now();
   return known->second;
 }
 
@@ -49,6 +52,31 @@ std::optional<Node> NodeTable::Find(NodeId id) const {
 size_t NodeTable::size() const {
   const std::lock_guard lock(mutex_);
   return slots_.size();
+}
+
+void NodeTable::DropGone(std::chrono::steady_clock::duration idle,
+                         const std::function<bool(const std::string&)>& is_gone) {
+  const auto limit = std::chrono::steady_clock::now() - idle;
+  const auto is_idle = [&](const Slot& slot) {
+    return slot.looked_up <= limit && slot.content.expired();
+  };
+  std::map<std::string, std::vector<NodeId>> by_path;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [id, slot] : slots_) {
+      if (id != NodeId::kRoot && is_idle(slot)) by_path[slot.node.place.path].push_back(id);
+    }
+  }
+  for (const auto& [path, ids] : by_path) {
+    if (!is_gone(path)) continue;
+    const std::lock_guard lock(mutex_);
+    for (const NodeId id : ids) {
+      const auto found = slots_.find(id);
+      if (found == slots_.end() || !is_idle(found->second)) continue;
+      by_identity_.erase(IdentityOf(found->second.node));
+      slots_.erase(found);
+    }
+  }
 }
 
 Attachment NodeTable::Attach(NodeId id, std::shared_ptr<const Content> content) {

@@ -6,8 +6,10 @@
 // that arrives late can leave a wrong size on a file that is being read.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <ctime>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -47,6 +49,10 @@ class NodeTable {
   void Forget(NodeId id, uint64_t references);
   std::optional<Node> Find(NodeId id) const;
   size_t size() const;
+  // Drops, whatever their references, the nodes that nobody has open or has looked up for `idle`,
+  // and whose path in SOURCE `is_gone`. That is called with no lock held.
+  void DropGone(std::chrono::steady_clock::duration idle,
+                const std::function<bool(const std::string& path)>& is_gone);
 
   // All who have a node open share one content, as they share its pages. This returns the content
   // that is open already, if there is one.
@@ -57,6 +63,7 @@ class NodeTable {
   struct Slot {
     Node node;
     uint64_t references = 0;
+    std::chrono::steady_clock::time_point looked_up;
     std::weak_ptr<const Content> content;
     std::optional<uint64_t> stamp;
   };

@@ -20,6 +20,11 @@ std::optional<Retry> Retries::Take(pid_t pid, const Place& place) {
   return std::move(taken.mapped().first);
 }
 
+void Retries::Cancel(pid_t pid) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(expected_, [&](const auto& item) { return std::get<0>(item.first) == pid; });
+}
+
 void Retries::DropOld() {
   const Clock::time_point limit = Clock::now() - std::chrono::seconds(10);
   const std::lock_guard lock(mutex_);

@@ -29,6 +29,7 @@ class Retries {
   void Expect(pid_t pid, const Place& place, Retry retry);
   std::shared_ptr<const Content> Peek(pid_t pid, const Place& place) const;
   std::optional<Retry> Take(pid_t pid, const Place& place);
+  void Cancel(pid_t pid);
   // Lets go of those whose caller was killed before it came back.
   void DropOld();
 

@@ -80,6 +80,13 @@ Answer<Node> ViewTree::Admit(const Caller& caller, NodeId id) const {
   return *std::move(node);
 }
 
+void ViewTree::DropDeletedNodes(std::chrono::steady_clock::duration idle) {
+  nodes_.DropGone(idle, [this](const std::string& path) {
+    const Result<SourceEntry> entry = source_.Inspect(path);
+    return !entry && entry.error().errno_value == ENOENT;
+  });
+}
+
 void ViewTree::WarnOnce(const std::string& path, const std::string& warning) {
   constexpr size_t kMaxWarnings = 100;
   const std::lock_guard lock(warned_mutex_);
@@ -91,6 +98,8 @@ void ViewTree::WarnOnce(const std::string& path, const std::string& warning) {
 Answer<SourceEntry> ViewTree::Inspect(const Caller& caller, const std::string& path) {
   Result<SourceEntry> entry = source_.Inspect(path);
   if (!entry) {
+    // A retry ends here, and the caller's next open must not be taken for it.
+    retries_.Cancel(caller.pid);
     const int cause = entry.error().errno_value;
     if (cause == ENOENT || cause == ENAMETOOLONG) return Refuse(cause);
     WarnOnce(path, cause == EACCES ? UnreadableWarning(path) : entry.error().message);

@@ -4,6 +4,7 @@
 // exactly once: before it returns, or later on the thread of a job.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -61,6 +62,9 @@ class ViewTree {
   Answer<Node> Admit(const Caller& caller, NodeId id) const;
 
   void Tick() { retries_.DropOld(); }  // Call it every few seconds.
+  // The kernel forgets a deleted name only when it is used again, or when memory runs short. This
+  // drops the nodes of those not used for `idle`, which then give ESTALE. It looks at SOURCE.
+  void DropDeletedNodes(std::chrono::steady_clock::duration idle);
   size_t node_count() const { return nodes_.size(); }
 
  private:

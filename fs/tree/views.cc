@@ -33,6 +33,12 @@ bool IsAboutRecording(const Error& error) {
   return error.errno_value != ENOENT && error.errno_value != ECANCELED;
 }
 
+// Of a job's error, fresh or remembered. To a reader ENOENT means that the recording is gone.
+Error WithoutEnoent(Error error) {
+  if (error.errno_value == ENOENT) error.errno_value = EIO;
+  return error;
+}
+
 // What a reader gets when the recording could not be converted.
 Outcome AfterFailure(const Wanted& wanted, const Error& error) {
   if (wanted.offering->kind != ArtifactKind::kReport || !IsAboutRecording(error)) {
@@ -65,7 +71,8 @@ ArtifactState Views::Peek(const Wanted& wanted) {
   // When the index cannot be read, the job that follows says why.
   ArtifactState state = cache_.Lookup(wanted.id, KeyOf(wanted)).value_or(ArtifactState{});
   if (state.failure) {
-    state.failure = ForReaders(wanted, InContext(wanted.path, *state.failure).value());
+    state.failure =
+        ForReaders(wanted, InContext(wanted.path, WithoutEnoent(*state.failure)).value());
   }
   return state;
 }
@@ -123,11 +130,7 @@ Outcome Views::Produce(const Wanted& wanted, const JobContext& context) {
                                                .background = context.urgency != Urgency::kReader,
                                                .stop = context.stop,
                                                .on_progress = context.on_progress});
-  if (!product) {
-    // From here on ENOENT means that the recording is gone, and nothing else.
-    if (product.error().errno_value == ENOENT) product.error().errno_value = EIO;
-    return Failure(product.error());
-  }
+  if (!product) return Failure(WithoutEnoent(product.error()));
   TRY(check_owner(product->id));
   if (product->unwound) {
     Log(LogLevel::kInfo, "{}: unwound {} samples", wanted.path, product->samples);

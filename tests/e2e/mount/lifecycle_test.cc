@@ -7,6 +7,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "fs/daemon/mount_table.h"
 #include "tests/e2e/mount/served.h"
 
 namespace unwindfs {
@@ -109,14 +110,31 @@ TEST_F(Lifecycle, ServesADescriptorThatAHelperMounted) {
   UniqueFd device(open("/dev/fuse", O_RDWR));
   const std::string options =
       fmt::format("fd={},rootmode=40000,user_id=0,group_id=0", device.get());
-  ASSERT_EQ(mount("raw", unmounter.path.c_str(), "fuse.unwindfs", MS_RDONLY, options.c_str()), 0);
-  Background daemon(
-      Unwindfs(fmt::format("{} /dev/fd/{} -f -o cache={}", source_, device.get(), box_ / "cache")));
+  ASSERT_EQ(
+      mount(source_.c_str(), unmounter.path.c_str(), "fuse.unwindfs", MS_RDONLY, options.c_str()),
+      0);
+  Background daemon(Unwindfs(fmt::format("{} /dev/fd/{} -f -o cache={} 2>{}", source_, device.get(),
+                                         box_ / "cache", box_ / "log")));
   device.Reset();
 
   EXPECT_EQ(ReadFile(box_ / "mnt/run.data"), view);
   box_.RunOrDie("umount mnt");
   EXPECT_EQ(daemon.Wait(), 0);
+  EXPECT_THAT(ReadFile(box_ / "log"), HasSubstr(" at " + box_ / "mnt\n"));
+}
+
+TEST(MountTable, FindsAMountByItsConnectionOrElseByItsSource) {
+  constexpr std::string_view kTable =
+      "20 1 8:1 / / rw shared:1 - ext4 /raw rw\n"
+      "30 20 0:41 /web /part ro - fuse.unwindfs /raw ro\n"
+      "31 20 0:41 / /mnt/my\\040views ro shared:7 master:2 - fuse.unwindfs /raw ro\n"
+      "32 20 0:41 / /bound ro - fuse.unwindfs /raw ro\n"
+      "33 20 0:42 / /standard ro - fuse.unwindfs /twice ro\n"
+      "34 20 0:43 / /anonymous ro - fuse.unwindfs /twice ro\n";
+  EXPECT_EQ(FindMountpoint(kTable, "pos:\t0\n", "/raw"), "/mnt/my views");
+  EXPECT_EQ(FindMountpoint(kTable, "pos:\t0\n", "/twice"), std::nullopt);
+  EXPECT_EQ(FindMountpoint(kTable, "pos:\t0\nfuse_connection:\t43\n", "/twice"), "/anonymous");
+  EXPECT_EQ(FindMountpoint(kTable, "pos:\t0\nfuse_connection:\t44\n", "/raw"), std::nullopt);
 }
 
 // A reader waits for a conversion that is held at the gate.

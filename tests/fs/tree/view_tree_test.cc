@@ -13,6 +13,7 @@
 #include "fs/tree/status.h"
 #include "fs/upkeep/finisher.h"
 #include "fs/upkeep/janitor.h"
+#include "index/recent_failures.h"
 #include "tests/support/mount.h"
 #include "tests/support/mount_recordings.h"
 #include "tests/support/or_die.h"
@@ -90,6 +91,54 @@ TEST_F(ViewTreeTest, TheRetryGetsItsViewThoughTheRecordingHasChangedAgain) {
   WriteFile(Raw("a"), later);
   EXPECT_EQ(Read("a", false), ConvertOrDie(raw).bytes);
   EXPECT_EQ(Read("a"), ConvertOrDie(later).bytes);
+}
+
+TEST_F(ViewTreeTest, ARetryThatFoundNoFileLeavesNoOldViewForTheNextOpen) {
+  const std::string later = NumberedRecording(2, 70).Build();
+  WriteFile(Raw("a"), NumberedRecording(1).Build());
+  ASSERT_EQ(Open(Lookup("a").value().node).error(), ESTALE);
+  std::filesystem::rename(Raw("a"), Raw("a.old"));
+  ASSERT_EQ(Read("a", false).error(), ENOENT);
+  WriteFile(Raw("a"), later);
+  EXPECT_EQ(Read("a"), ConvertOrDie(later).bytes);
+}
+
+TEST_F(ViewTreeTest, ARememberedFailureNeverSaysThatTheRecordingIsGone) {
+  WriteFile(Raw("a"), NumberedRecording(0).Build());
+  cache_->recent_failures().Add(*OrDie(source_.Inspect("a")).recording,
+                                ArtifactKey(MainView().Spec(config_.view)),
+                                {ErrorKind::kSystem, ENOENT, "cannot write to the cache"},
+                                RecentFailures::Clock::time_point::max());
+  EXPECT_EQ(Read("a").error(), EIO);
+}
+
+TEST_F(ViewTreeTest, NodesOfDeletedNamesGoThoughTheKernelNeverForgetsThem) {
+  const std::string raw = NumberedRecording(0).Build();
+  for (const char* name : {"kept", "open", "day/deleted"}) WriteFile(Raw(name), raw);
+  ASSERT_TRUE(Read("open").has_value());
+  const NodeId kept = Lookup("kept").value().node;
+  const NodeId opened = Lookup("open").value().node;
+  const OpenView held = Open(opened).value();
+  const NodeId deleted = Lookup("deleted", Lookup("day").value().node).value().node;
+  ASSERT_EQ(tree_.node_count(), 5);
+
+  std::filesystem::rename(source_.root(), directory_ / "away");
+  tree_.DropDeletedNodes({});
+  EXPECT_EQ(tree_.node_count(), 5);
+  std::filesystem::rename(directory_ / "away", source_.root());
+  for (const char* name : {"open", "day"}) std::filesystem::remove_all(Raw(name));
+  tree_.DropDeletedNodes(std::chrono::hours(1));
+  EXPECT_EQ(tree_.node_count(), 5);
+  tree_.DropDeletedNodes({});
+  EXPECT_EQ(tree_.node_count(), 3);
+  EXPECT_TRUE(tree_.Admit(Me(), kept).has_value());
+  EXPECT_TRUE(tree_.Admit(Me(), opened).has_value());
+  EXPECT_EQ(Open(deleted).error(), ESTALE);
+
+  WriteFile(Raw("day/deleted"), raw);
+  const NodeId again = Lookup("deleted", Lookup("day").value().node).value().node;
+  tree_.Forget(deleted, 1);
+  EXPECT_TRUE(tree_.Admit(Me(), again).has_value());
 }
 
 TEST_F(ViewTreeTest, NoNameLeadsOutOfTheSource) {
