@@ -18,11 +18,16 @@ const ElfFile* Binary::DebugFrame() {
   const std::lock_guard lock(mutex_);
   if (debug_frame_) return debug_frame_->get();
   debug_frame_ = ExtractDebugFrame(*elf());
-  if (*debug_frame_ == nullptr && !IsJitDumpFile(file_.identity)) {
+  if (*debug_frame_ != nullptr) {
+    go_functions_ = GoFunctions(*elf(), *elf());
+  } else if (!IsJitDumpFile(file_.identity)) {
     const auto separate = locator_.FindDebugFile(
         file_.identity, *elf(), [](const ElfFile& file) { return file.has_debug_frame(); },
         file_.first_pid);
-    if (separate) debug_frame_ = ExtractDebugFrame(*separate);
+    if (separate) {
+      debug_frame_ = ExtractDebugFrame(*separate);
+      go_functions_ = GoFunctions(*elf(), *separate);
+    }
   }
   return debug_frame_->get();
 }
@@ -89,7 +94,9 @@ Rule Binary::Reader::DeriveWithoutEhFrame(ElfAddr address) {
   if (auto rule = SignalReturnRule(elf, address)) return std::move(*rule);
   if (auto rule = StubRule(elf, address)) return std::move(*rule);
   if (auto rule = CrtBeginRule(elf, address)) return std::move(*rule);
-  if (auto row = FromDebugFrame(address)) return std::move(row->rule);
+  if (auto row = FromDebugFrame(address)) {
+    return binary_.go_functions_.Correct(address, std::move(row->rule));
+  }
   if (IsJitDumpFile(binary_.file_.identity) || IsV8Builtin(address))
     return {.kind = RuleKind::kFramePointer};
   // The dynamic linker's _start has no CFI to say that it is the root.

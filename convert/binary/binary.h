@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "convert/binary/cfi_reader.h"
+#include "convert/binary/go_functions.h"
 #include "convert/binary/locator.h"
 #include "convert/binary/row_cache.h"
 #include "convert/binary/rule.h"
@@ -63,6 +64,7 @@ class Binary {
 
   std::mutex mutex_;  // For what follows, and for the libelf handle of the binary.
   std::optional<std::unique_ptr<ElfFile>> debug_frame_;
+  GoFunctions go_functions_;  // Set with debug_frame_, and free to read once that has been.
   std::optional<bool> has_v8_;
   std::vector<std::unique_ptr<Reader>> readers_;
 };

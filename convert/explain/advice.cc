@@ -68,7 +68,8 @@ std::string NoUnwindInfoFinding(const LibraryReport& library) {
   }
   return fmt::format(
       "stop in code of {} that has no unwind information: install its debug file, or build it with "
-      "-fasynchronous-unwind-tables and give its assembly .cfi directives",
+      "-fasynchronous-unwind-tables (Go: without the linker's -s and -w) and give its assembly "
+      ".cfi directives",
       Printable(library.path));
 }
 
@@ -92,8 +93,8 @@ std::vector<Finding> Findings(const Report& report) {
     findings.push_back(
         {library.stops[Stop::kBadUnwindInfo],
          fmt::format(
-             "stop in {}, whose unwind information leads outside the copied stack: it may have "
-             "been interrupted by a handler with a stack of its own, or have wrong .cfi directives",
+             "stop in {}, whose unwind information leads outside the copied stack: it may switch "
+             "stacks, as Go's runtime and some signal handlers do, or have wrong .cfi directives",
              Printable(library.path))});
   }
   // Nearly every program has a few stacks that stop in its start-up code, and nothing is to be

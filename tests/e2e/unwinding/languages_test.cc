@@ -1,4 +1,6 @@
 // Languages other than C, and their JIT compilers.
+#include <set>
+
 #include "tests/e2e/unwinding/known_graph.h"
 
 namespace unwindfs {
@@ -53,6 +55,67 @@ func main() { done := make(chan bool, 1); outer(done); <-done; go outer(done); <
                         "runtime.goexit[^;]*;(runtime.main;main.main|main.main.[^;]*);main.outer;"
                         "main.middle;main.leaf"));
   EXPECT_GE(profile.report.stops[Stop::kReachedRoot], profile.In("main.leaf").size() * 99 / 100);
+}
+
+// Collects garbage, grows stacks, yields, asks the vdso for the time, calls C, and faults.
+constexpr std::string_view kGoRuntimeProgram = R"(package main
+// static volatile long sink;
+// __attribute__((noinline)) void in_c(void) { for (int i = 0; i < 500000; i++) sink += i; }
+import "C"
+import ("runtime"; "syscall"; "time")
+type node struct{ next *node }
+var sink int
+var live *node
+//go:noinline
+func grow(n int) int { if n == 0 { return 0 }; return grow(n-1) + 1 }
+//go:noinline
+func spin() { for i := 0; i < 500000; i++ { sink += i } }
+//go:noinline
+func fault(p *int) int { return *p }
+//go:noinline
+func rescue() { recover(); spin() }
+//go:noinline
+func risk() { defer rescue(); sink += fault(nil) }
+func used() int64 { var u syscall.Rusage; syscall.Getrusage(0, &u); return u.Utime.Nano() + u.Stime.Nano() }
+//go:noinline
+func repeat(f func()) { for end := used() + 80e6; used() < end; { f() } }
+func main() {
+  for i := 0; i < 200000; i++ { live = &node{live} }
+  repeat(runtime.GC)
+  repeat(func() { done := make(chan int); go func() { done <- grow(5000) }(); <-done })
+  repeat(func() { for i := 0; i < 1000; i++ { runtime.Gosched() } })
+  repeat(func() { for i := 0; i < 1000; i++ { time.Now() } })
+  repeat(func() { C.in_c() })
+  repeat(risk)
+}
+)";
+
+TEST_F(KnownGraph, GoChainsEndWhereTheRuntimeSwitchesStacks) {
+  REQUIRE_TOOL("go");
+  WriteFile(box_ / "app.go", kGoRuntimeProgram);
+  box_.RunOrDie("GO111MODULE=off CGO_ENABLED=1 GOTOOLCHAIN=local go build -o app app.go");
+  const Profile profile = Run("./app");
+
+  const testing::Matcher<std::string> is_last = testing::MatchesRegex(
+      "runtime.(systemstack|morestack|mcall|asmcgocall|nanotime1|goexit|mstart)(.abi0)?");
+  std::set<std::string> seen;
+  for (const ScriptSample& sample : profile.samples) {
+    const std::vector<ScriptFrame> frames = sample.UserFrames();
+    for (const ScriptFrame& frame : frames) {
+      if (!is_last.Matches(frame.symbol)) continue;
+      ASSERT_EQ(&frame, &frames.back()) << sample.UserChain();
+      seen.insert(frame.symbol.substr(0, frame.symbol.find(".abi0")));
+    }
+  }
+  EXPECT_THAT(seen, testing::IsSupersetOf({"runtime.systemstack", "runtime.morestack",
+                                           "runtime.mcall", "runtime.nanotime1"}));
+  EXPECT_TRUE(HaveChain(profile.In("in_c"), "runtime.asmcgocall[^;]*;([^;]*Cfunc_in_c;)?in_c"));
+  // A chain that lacks its callers does not count as complete.
+  EXPECT_GE(profile.report.stops[Stop::kBadUnwindInfo], profile.In("in_c").size());
+  // The fault is at the first instruction of its function.
+  EXPECT_TRUE(HaveChain(profile.In("main.spin"),
+                        "runtime.goexit[^;]*;runtime.main;main.main;main.repeat;main.risk;"
+                        "main.fault;runtime.sigpanic;(runtime[^;]*;)+main.rescue;main.spin"));
 }
 
 TEST_F(KnownGraph, CodeGeneratedAtRunTime) {
