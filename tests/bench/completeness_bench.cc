@@ -66,7 +66,6 @@ struct Comparison {
   uint64_t samples = 0;
   uint64_t perf_complete = 0;
   uint64_t perf_is_prefix = 0;
-  std::map<std::string, uint64_t> departures;  // By the last frame on which both agree.
 };
 
 Comparison Compare(const std::string& perfs_script, const std::string& our_script,
@@ -85,14 +84,7 @@ Comparison Compare(const std::string& perfs_script, const std::string& our_scrip
     if (stop == Stop::kReachedRoot && perfs.frames == ours.frames) ++result.perf_complete;
     const auto differs = std::mismatch(perfs.frames.begin(), perfs.frames.end(),
                                        ours.frames.begin(), ours.frames.end());
-    if (differs.first == perfs.frames.end()) {
-      ++result.perf_is_prefix;
-    } else {
-      const bool we_stop = differs.second == ours.frames.end();
-      ++result.departures[fmt::format(
-          "{} after {}", we_stop ? StopName(stop) : "another caller",
-          differs.first == perfs.frames.begin() ? "no frame" : *(differs.first - 1))];
-    }
+    if (differs.first == perfs.frames.end()) ++result.perf_is_prefix;
   }
   return result;
 }
@@ -101,7 +93,7 @@ std::string Percent(uint64_t count, uint64_t total) {
   return fmt::format("{:.2f}%", 100.0 * static_cast<double>(count) / static_cast<double>(total));
 }
 
-// Prints its row, and returns the commonest places at which perf's chain goes another way.
+// Prints its row, and returns the row that says who is right where perf's chain goes another way.
 std::string Measure(const std::filesystem::path& recording, const std::string& scripts,
                     const TempDir& scratch) {
   const std::string name = recording.stem();
@@ -123,14 +115,10 @@ std::string Measure(const std::filesystem::path& recording, const std::string& s
              Percent(roots, stacks - stops[Stop::kStackCopyExhausted]),
              Percent(result.perf_is_prefix, result.samples));
 
-  std::multimap<uint64_t, std::string, std::greater<>> by_count;
-  for (const auto& [place, count] : result.departures) by_count.emplace(count, place);
-  std::string notes;
-  int left = 8;
-  for (auto entry = by_count.begin(); entry != by_count.end() && left-- > 0; ++entry) {
-    notes += fmt::format("| {} | {} | {} |\n", name, entry->first, entry->second);
-  }
-  return notes;
+  return fmt::format("| {} | {} | {} |\n", name, result.samples - result.perf_is_prefix,
+                     ShellOrDie(fmt::format("python3 {} {} {} | tr -d '\\n'",
+                                            Quote(SourcePath("tests/bench/departures.py")),
+                                            Quote(perfs_script), Quote(scratch / "view.script"))));
 }
 
 }  // namespace
@@ -154,8 +142,10 @@ int main(int argc, char** argv) try {
   for (const auto& recording : recordings) {
     notes += unwindfs::Measure(recording, argc == 3 ? argv[2] : scratch.path(), scratch);
   }
-  fmt::print("\n| Workload | Samples | Where perf goes on, and unwindfs has |\n|---|--:|---|\n{}",
-             notes);
+  fmt::print(
+      "\n| Workload | Not a prefix | Ours is shorter | Ours is impossible | perf's is impossible | "
+      "Only ours is direct | Undecided |\n|---|--:|--:|--:|--:|--:|--:|\n{}",
+      notes);
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "completeness_bench: {}\n", error.what());
