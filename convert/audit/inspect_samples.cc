@@ -83,9 +83,10 @@ void Inspector::InspectSampleTail(const Attr& attr, Cursor& in) {
   if (attr.Samples(kSampleStackUser)) {
     // The stale bytes past dyn_size are earlier samples' stacks, and count as well.
     const Bytes stack = in.Take(in.U64());
-    if (!stack.empty()) in.U64();
+    const uint64_t live_size = stack.empty() ? 0 : std::min<uint64_t>(in.U64(), stack.size());
     tally_.Add(Leak::kStack, stack.size());
-    FindEnvironmentNames(stack, environment_);
+    // But they are partly overwritten, so a string there may start in the middle of a value.
+    FindEnvironmentNames(stack.first(live_size), environment_);
   }
   if (attr.Samples(kSampleWeight | kSampleWeightStruct)) in.U64();
   in.TakeWords(std::popcount(attr.sample_type & (kSampleDataSrc | kSampleTransaction)));

@@ -298,5 +298,14 @@ TEST(Audit, NamesEnvironmentVariablesButNotTokensThatLookLikeThem) {
   EXPECT_THAT(AuditTable(report), testing::AllOf(HasSubstr("API_KEY"), Not(HasSubstr("hunter2"))));
 }
 
+TEST(Audit, TakesNoNameFromTheTornStringsPastTheLiveStack) {
+  // What is left of "URL=/path/hunter2=x" once a record has overwritten its start.
+  const AuditReport report = OrDie(AuditBytes(
+      RecordingBuilder()
+          .Sample({.stack_tail = "\0HOME=/\0LANG=C\0"s, .stale = "\0hunter2=x\0TERM=dumb\0"s})
+          .Build()));
+  EXPECT_THAT(report.environment_names, ElementsAre("HOME", "LANG"));
+}
+
 }  // namespace
 }  // namespace unwindfs
