@@ -23,6 +23,20 @@ struct CodeRun {
   size_t symbol_count = 0;
 };
 
+bool IsUserStandIn(StandInKind kind) {
+  return kind == StandInKind::kUser || kind == StandInKind::kUserWithoutAddresses;
+}
+
+// Whether any address changed.
+bool PlaceAtOffsets(std::vector<StandInSymbol>& symbols) {
+  bool has_moved = false;
+  for (StandInSymbol& symbol : symbols) {
+    has_moved |= symbol.address != symbol.offset;
+    symbol.address = symbol.offset;
+  }
+  return has_moved;
+}
+
 std::vector<CodeRun> RunsOf(const std::vector<StandInSymbol>& symbols, StandInKind kind) {
   std::vector<CodeRun> runs;
   for (const StandInSymbol& symbol : symbols) {
@@ -30,7 +44,7 @@ std::vector<CodeRun> RunsOf(const std::vector<StandInSymbol>& symbols, StandInKi
         runs.back().address - runs.back().offset != symbol.address - symbol.offset) {
       if (runs.size() == kMaxStandInRuns) break;
       // perf takes the kernel's or a module's .text to start where its mapping does.
-      const uint64_t before = kind == StandInKind::kUser ? 0 : symbol.offset;
+      const uint64_t before = IsUserStandIn(kind) ? 0 : symbol.offset;
       runs.push_back({.offset = symbol.offset - before, .address = symbol.address - before});
     }
     CodeRun& run = runs.back();
@@ -94,10 +108,26 @@ ByteWriter BuildIdNote(const BuildId& build_id) {
   return note;
 }
 
+// perf takes the segments from the first file that has a .dynsym. Without one here, that would be
+// the real binary, if the reader has it, and its segments do not hold the moved addresses.
+// The last section so far is the string table.
+void AddEmptyDynamicSymbols(SectionWriter& sections) {
+  ByteWriter table;
+  table.Zeros(sizeof(Elf64_Sym));
+  sections.Add(".dynsym",
+               {.sh_type = SHT_DYNSYM,
+                .sh_link = sections.count() - 1,
+                .sh_info = 1,
+                .sh_addralign = 8,
+                .sh_entsize = sizeof(Elf64_Sym)},
+               table);
+}
+
 }  // namespace
 
 Blob MakeStandInElf(StandInKind kind, std::string_view arch, const BuildId& build_id,
-                    const std::vector<StandInSymbol>& symbols) {
+                    std::vector<StandInSymbol> symbols) {
+  const bool has_moved = kind == StandInKind::kUserWithoutAddresses && PlaceAtOffsets(symbols);
   const std::vector<CodeRun> runs = RunsOf(symbols, kind);
   ByteWriter file;
   file.Zeros(sizeof(Elf64_Ehdr) + (runs.size() + 1) * sizeof(Elf64_Phdr));
@@ -149,10 +179,9 @@ Blob MakeStandInElf(StandInKind kind, std::string_view arch, const BuildId& buil
                 .sh_entsize = sizeof(Elf64_Sym)},
                table);
   sections.Add(".strtab", {.sh_type = SHT_STRTAB, .sh_addralign = 1}, names);
+  if (has_moved) AddEmptyDynamicSymbols(sections);
 
-  const int type = kind == StandInKind::kUser     ? ET_DYN
-                   : kind == StandInKind::kKernel ? ET_EXEC
-                                                  : ET_REL;
+  const int type = IsUserStandIn(kind) ? ET_DYN : kind == StandInKind::kKernel ? ET_EXEC : ET_REL;
   Elf64_Ehdr header{
       .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
       .e_type = static_cast<uint16_t>(type),

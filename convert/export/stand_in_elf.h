@@ -19,10 +19,17 @@ struct StandInSymbol {
   std::string name;
 };
 
-enum class StandInKind { kUser, kKernel, kKernelModule };
+enum class StandInKind {
+  kUser,
+  // States offsets in place of addresses: a binary that is not position-independent runs at the
+  // addresses that it was linked for.
+  kUserWithoutAddresses,
+  kKernel,
+  kKernelModule,
+};
 
 // `symbols` ascend by offset. `arch` is as uname gives it.
 Blob MakeStandInElf(StandInKind kind, std::string_view arch, const BuildId& build_id,
-                    const std::vector<StandInSymbol>& symbols);
+                    std::vector<StandInSymbol> symbols);
 
 }  // namespace unwindfs

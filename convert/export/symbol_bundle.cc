@@ -48,7 +48,13 @@ std::string DirectoryName(std::string_view path) {
 
 // The path below symfs/, or "" for one that is not a plain way down from there.
 std::string SymfsPath(std::string_view path) {
-  const std::string rooted = (path.starts_with('/') ? "" : "/") + std::string(path);
+  std::string rooted = (path.starts_with('/') ? "" : "/") + std::string(path);
+  // A view tells a second binary at one path from the first by a spelling such as /bin/./app.
+  for (const std::string_view detour : {"/./", "//"}) {
+    for (size_t at = 0; (at = rooted.find(detour, at)) != std::string::npos;) {
+      rooted.erase(at, detour.size() - 1);
+    }
+  }
   const std::string closed = rooted + "/";
   for (const std::string_view odd : {"//", "/./", "/../", "/.debug/"}) {
     if (closed.find(odd) != std::string::npos) return "";
@@ -72,8 +78,7 @@ class BundleWriter {
       const bool is_module = binary.module->kind == FileKind::kKernelModule;
       const std::string directory = TRY(Link(DirectoryName(binary.module->identity.path), id));
       TRY(PutElf(directory + (binary.module->kind == FileKind::kVdso ? "/vdso" : "/elf"),
-                 is_module ? StandInKind::kKernelModule : StandInKind::kUser, id,
-                 InOrder(binary.symbols)));
+                 is_module ? StandInKind::kKernelModule : UserKind(), id, InOrder(binary.symbols)));
     }
     TRY(WriteSymfs());
     for (const auto& [pid, hits] : jit_hits_) {
@@ -83,6 +88,11 @@ class BundleWriter {
   }
 
  private:
+  StandInKind UserKind() const {
+    return profile_.policy == Policy::kAnonymous ? StandInKind::kUserWithoutAddresses
+                                                 : StandInKind::kUser;
+  }
+
   void Collect(const Location& location) {
     const Module& module = profile_.table.modules[location.module];
     const Symbol& symbol = location.names->symbol;
@@ -172,14 +182,25 @@ class BundleWriter {
     return PutElf(directory + "/elf", StandInKind::kKernel, kernel.build_id, symbols);
   }
 
+  // perf would give every binary at such a path the names of the one stand-in there.
+  void DropSharedPaths() {
+    for (const Module& module : profile_.table.modules) {
+      if (module.kind != FileKind::kFile || !module.identity.build_id.empty()) continue;
+      const auto bundled = by_path_.find(SymfsPath(module.identity.path));
+      if (bundled == by_path_.end()) continue;
+      if (bundled->second.module->identity.path != module.identity.path) by_path_.erase(bundled);
+    }
+  }
+
   Result<> WriteSymfs() {
     by_path_.erase("");
+    DropSharedPaths();
     bool has_any = false;
     for (const auto& [path, binary] : by_path_) {
       // One recording can have a path as a file, and later as a directory.
       const auto below = by_path_.lower_bound(path + "/");
       if (below != by_path_.end() && below->first.starts_with(path + "/")) continue;
-      TRY(PutElf(path, StandInKind::kUser, {}, InOrder(binary.symbols)));
+      TRY(PutElf(path, UserKind(), {}, InOrder(binary.symbols)));
       has_any = true;
     }
     // With --symfs, perf looks for its build-id cache there.

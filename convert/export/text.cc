@@ -89,6 +89,12 @@ std::string AnonymousFunctionName(std::string_view name) {
   if (at != std::string_view::npos && name.find('/', at) != std::string_view::npos) {
     return WithoutDirectories(name, at + 4);
   }
+  // Such a package also stands within the names of a type's functions and of generic ones.
+  for (size_t mark = 0; (mark = name.find("_/", mark + 1)) != std::string_view::npos;) {
+    const bool starts_word =
+        std::string_view(".*[](, ").find(name[mark - 1]) != std::string_view::npos;
+    if (starts_word) return WithoutDirectories(name, mark);
+  }
   // GCC names a file's static constructor after its path, with underscores for the slashes.
   for (const std::string_view prefix : {"_GLOBAL__sub_I_", "_GLOBAL__sub_D_"}) {
     if (name.starts_with(prefix) && name.substr(prefix.size()).starts_with('_') &&

@@ -40,6 +40,9 @@ TEST(ExportText, AnonymousNamesHoldNoDirectoryOrAddress) {
   EXPECT_EQ(AnonymousFunctionName("sort<(lambda at /home/ann/a.cc:1:2)>"),
             "sort<(lambda at a.cc:1:2)>");
   EXPECT_EQ(AnonymousFunctionName("_/home/ann/pkg.Run"), "pkg.Run");
+  EXPECT_EQ(AnonymousFunctionName("type:.eq._/home/ann/pkg.T"), "type:.eq.pkg.T");
+  EXPECT_EQ(AnonymousFunctionName("sort.F[go.shape.*_/home/ann/pkg.T]"), "sort.F[go.shape.*pkg.T]");
+  EXPECT_EQ(AnonymousFunctionName("lib/odd_/pkg.Run"), "lib/odd_/pkg.Run");
   EXPECT_EQ(AnonymousFunctionName("_GLOBAL__sub_I__home_ann_a.cc"), "_GLOBAL__sub_I_");
   EXPECT_EQ(AnonymousFunctionName("operator/"), "operator/");
   EXPECT_EQ(AnonymousFunctionName("net/http.Serve"), "net/http.Serve");

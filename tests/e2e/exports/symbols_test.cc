@@ -40,8 +40,13 @@ TEST_P(Bundle, GivesAReaderWithoutBinariesOrRootTheSameReport) {
 
   RunOrDie("mkdir reader && tar -C reader -xf " + Export("symbols", "symbols.tar.zst", options));
   RunOrDie("rm -r spinner .debug && chmod 755 . && chmod 644 view.data");
-  EXPECT_THAT(RunOrDie(PerfsAccount(kAsNobody + std::string("perf"), "-i view.data")),
-              AllOf(Not(HasSubstr("Spinner")), Not(HasSubstr("sys_read"))));
+  const std::string unaided =
+      RunOrDie(PerfsAccount(kAsNobody + std::string("perf"), "-i view.data"));
+  EXPECT_THAT(unaided, Not(HasSubstr("Spinner")));
+  // With perf_event_paranoid below 2, everyone may see the kernel's addresses.
+  if (RunOrDie(kAsNobody + std::string("grep -m1 ' _text$' /proc/kallsyms")).starts_with("0000")) {
+    EXPECT_THAT(unaided, Not(HasSubstr("sys_read")));
+  }
   EXPECT_EQ(RunOrDie(PerfsAccount(kAsNobody + std::string("perf --buildid-dir reader/symbols"),
                                   "-i view.data")),
             expected);
@@ -116,6 +121,48 @@ TEST_P(Bundle, AfterWarmEveryExportIsTheSameWithoutTheBinaries) {
 
 INSTANTIATE_TEST_SUITE_P(Policies, Bundle, testing::Values("standard", "anonymous"),
                          [](const auto& test) { return test.param; });
+
+TEST_F(Exports, AnAnonymousBundleHoldsNoAddressOfAProgramThatIsNotPie) {
+  REQUIRE_PERF();
+  REQUIRE_TOOL("zstd");
+  RecordSpinner("-e cpu-clock:u -c 1000000", "-no-pie -Wl,-Ttext-segment=0x5ec00000");
+  for (const std::string policy : {"standard", "anonymous"}) {
+    Export("perf", policy + ".data", "--policy " + policy);
+    RunOrDie(fmt::format("mkdir {0} && tar -C {0} -xf {1}", policy,
+                         Export("symbols", "symbols.tar.zst", "--policy " + policy)));
+  }
+  EXPECT_THAT(RunOrDie("readelf -aW standard/symbols/spinner/*/elf"), HasSubstr("00005ec0"));
+  EXPECT_THAT(RunOrDie("readelf -aW anonymous/symbols/spinner/*/elf"),
+              AllOf(HasSubstr("Spinner"), Not(HasSubstr("00005ec0"))));
+
+  const auto account = [&](const std::string& policy) {
+    return RunOrDie(fmt::format(
+        "perf --buildid-dir {0}/symbols script -i {0}.data --no-inline -F ip,sym,symoff", policy));
+  };
+  const std::string expected = account("standard");
+  EXPECT_THAT(expected, HasSubstr("Spinner<int>::Outer+0x"));
+  // perf also opens the real binary, if one of that name is in the reader's directory.
+  EXPECT_EQ(account("anonymous"), expected);
+  RunOrDie("rm spinner");
+  EXPECT_EQ(account("anonymous"), expected);
+}
+
+TEST_F(Exports, ABundleNamesNeitherOfTwoBinariesThatShareAPathAndLackABuildId) {
+  REQUIRE_TOOL("gcc");
+  REQUIRE_TOOL("zstd");
+  Compile("lib", "void function(void) {}",
+          "-shared -nostdlib -Wl,--build-id=none,-z,separate-code");
+  RunOrDie("mkdir root && cp lib root/alone && cp lib root/shared");
+  RecordingBuilder builder;
+  builder.Event({.sample_type = kFramePointerLayout})
+      .Mmap("/./alone", 0x10000, 0x2000)
+      .Mmap("/shared", 0x20000, 0x2000)
+      .Mmap("/.//shared", 0x30000, 0x2000, {.inode = 77})
+      .Sample({.ip = 0x11000, .callchain = {kContextUser, 0x11000, 0x21000, 0x31000}});
+  WriteFile(*this / "raw.data", builder.Build());
+  EXPECT_EQ(RunOrDie("tar tf " + Export("symbols", "s.tar.zst", "--symfs root")),
+            "symbols/\nsymbols/symfs/\nsymbols/symfs/alone\n");
+}
 
 TEST_F(Exports, AnonymousExportsHoldNoDirectoryPidOrAddress) {
   REQUIRE_PERF();
