@@ -97,7 +97,10 @@ Result<> Database::ConnectLocked(Link& link) {
   connection.RunScript(
       "PRAGMA foreign_keys = ON; PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 0;"
       "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; PRAGMA cache_size = 48");
-  return Migrate(connection, CurrentSchema());
+  TRY(Migrate(connection, CurrentSchema()));
+  // Its log has now begun, so this costs nothing until the next one begins.
+  if (is_new) connection.RunScript(kSyncAtCheckpoints);
+  return connection.status();
 }
 
 Result<> Database::Recover(Link& link, const std::string& cause) {

@@ -3,6 +3,7 @@
 // a walk of every known root does not find its inode.
 #include <fts.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <set>
@@ -21,7 +22,7 @@ struct Sighting {
   RowId row;
   RecordingId id;
   RecordingPlace place;
-  uint64_t root_inode = 0;
+  uint64_t root_stamp = 0;
   std::optional<int64_t> missing_since_ns;
 };
 
@@ -34,18 +35,11 @@ struct Judgement {
 
 bool IsAbsence(int errno_value) { return errno_value == ENOENT || errno_value == ENOTDIR; }
 
-// Of `data`, for a recording that is a directory.
-bool StatMainFile(const std::string& path, struct stat& status) {
-  if (lstat(path.c_str(), &status) != 0) return false;
-  return !S_ISDIR(status.st_mode) || lstat((path + "/data").c_str(), &status) == 0;
-}
-
 // A filesystem that has been unmounted leaves a directory of another device.
 bool IsFilesystemThere(const Sighting& sighting) {
+  const uint64_t stamp = Anchor::StampAt(sighting.place.root);
+  if (stamp == 0 || stamp != sighting.root_stamp) return false;
   struct stat status {};
-  if (stat(sighting.place.root.c_str(), &status) != 0 || status.st_ino != sighting.root_inode) {
-    return false;
-  }
   std::string path = sighting.place.path;
   while (path.find('/') != std::string::npos) {
     path.resize(path.rfind('/'));
@@ -62,18 +56,18 @@ class Search {
     for (const Sighting& sighting : sightings) {
       roots_.insert(sighting.place.root);
       known_.emplace(sighting.id.device, sighting.id.inode);
+      current_.insert(sighting.id);
     }
   }
 
   Judgement Judge(const Sighting& sighting) {
-    struct stat status {};
-    if (StatMainFile(sighting.place.path, status)) {
-      const Inode there{status.st_dev, status.st_ino};
-      if (there == Inode{sighting.id.device, sighting.id.inode}) return {Fate::kPresent};
-      // Restored from a copy, or on a renumbered device. Its next conversion will tell.
-      const bool may_be_same =
-          status.st_ino == sighting.id.inode || std::cmp_equal(status.st_size, sighting.id.size);
-      if (may_be_same && !known_.contains(there)) return {Fate::kPresent};
+    if (const std::optional<RecordingId> there = RecordingId::At(sighting.place.path)) {
+      const bool same_number = there->inode == sighting.id.inode;
+      if (same_number && there->device == sighting.id.device) return {Fate::kPresent};
+      // Restored from a copy, or on a renumbered device. Its next conversion will tell. That some
+      // row has its inode tells nothing: a copy often gets the one that its neighbour gave up.
+      const bool may_be_same = same_number || there->size == sighting.id.size;
+      if (may_be_same && !current_.contains(*there)) return {Fate::kPresent};
     } else if (!IsAbsence(errno)) {
       return {Fate::kUnreachable};
     }
@@ -89,7 +83,10 @@ class Search {
         return {Fate::kMoved, {place.path.substr(0, place.path.size() - 5), place.root}};
       }
     }
-    const bool is_sure = !incomplete_.contains(sighting.place.root) && IsFilesystemThere(sighting);
+    const auto holds_it = [&sighting](const std::string& root) {
+      return IsUnder(sighting.place.path, root);
+    };
+    const bool is_sure = std::ranges::none_of(incomplete_, holds_it) && IsFilesystemThere(sighting);
     return {is_sure ? Fate::kMissing : Fate::kUnreachable};
   }
 
@@ -123,6 +120,7 @@ class Search {
 
   std::set<std::string> roots_;
   std::set<Inode> known_;
+  std::set<RecordingId> current_;
   bool walked_ = false;
   std::map<Inode, Found> found_;
   std::set<std::string> incomplete_;
@@ -131,7 +129,7 @@ class Search {
 std::vector<Sighting> LoadSightings(Connection& db) {
   std::vector<Sighting> sightings;
   Rows rows = db.Query(
-      "SELECT id, device, inode, size, ctime_ns, owner, path, root, root_inode, missing_since_ns"
+      "SELECT id, device, inode, size, ctime_ns, owner, path, root, root_stamp, missing_since_ns"
       " FROM recordings");
   while (rows.Next()) {
     sightings.push_back(
@@ -139,7 +137,7 @@ std::vector<Sighting> LoadSightings(Connection& db) {
          .id = {rows.Uint(1), rows.Uint(2), rows.Uint(3), rows.Int(4),
                 static_cast<uid_t>(rows.Int(5))},
          .place = {rows.Text(6), rows.Text(7)},
-         .root_inode = rows.Uint(8),
+         .root_stamp = rows.Uint(8),
          .missing_since_ns = rows.IsNull(9) ? std::nullopt : std::optional(rows.Int(9))});
   }
   return sightings;
@@ -153,8 +151,8 @@ Result<> PruneFailures(Database& database) {
     while (rows.Next()) failed[{rows.Uint(0), rows.Uint(1)}] = rows.Text(2);
   }));
   std::erase_if(failed, [](const auto& entry) {
-    struct stat status {};
-    return StatMainFile(entry.second, status) && entry.first == Inode{status.st_dev, status.st_ino};
+    const std::optional<RecordingId> there = RecordingId::At(entry.second);
+    return there && entry.first == Inode{there->device, there->inode};
   });
   if (failed.empty()) return {};
   return database.Write([&](Connection& db) {
@@ -173,9 +171,9 @@ void NoteWhereabouts(Connection& db, const Sighting& sighting, const Judgement& 
   }
   db.Run("UPDATE recordings SET missing_since_ns = NULL WHERE id = ?", row);
   if (judgement.fate != Fate::kMoved) return;
-  const RecordingPlace& place = judgement.new_place;
-  db.Run("UPDATE recordings SET path = ?, root = ?, root_inode = ? WHERE id = ?", place.path,
-         place.root, InodeOfRoot(place), row);
+  const Anchor anchor = Anchor::Of(judgement.new_place);
+  db.Run("UPDATE recordings SET path = ?, root = ?, root_stamp = ? WHERE id = ?",
+         judgement.new_place.path, anchor.path, anchor.stamp, row);
 }
 
 }  // namespace

@@ -10,6 +10,22 @@
 namespace unwindfs {
 namespace {
 
+// Frees the inode's number for a new row. A row with another path and other callchains may be that
+// of a recording which was restored from a copy, or whose device was renumbered. It gets a number
+// that no file has, and is left for its path to find it or for a prune to drop it.
+void VacateInode(Connection& db, const NewRecording& recording,
+                 std::vector<std::string>& dead_files) {
+  const RecordingId& id = recording.id;
+  db.Run(
+      "UPDATE recordings SET inode = -id"
+      " WHERE device = ? AND inode = ? AND owner = ? AND path != ? AND checksum != ?",
+      id.device, id.inode, id.owner, recording.path, recording.checksum);
+  const RowId earlier{
+      db.Number("SELECT id FROM recordings WHERE device = ? AND inode = ? AND owner = ?", id.device,
+                id.inode, id.owner)};
+  if (earlier != RowId{}) DeleteRecording(db, earlier, dead_files);
+}
+
 // The row that the publication belongs under, or nothing if that has been forgotten.
 std::optional<RowId> StoreRecording(Connection& db, const Publication& publication,
                                     const NewRecording& recording,
@@ -22,16 +38,14 @@ std::optional<RowId> StoreRecording(Connection& db, const Publication& publicati
     const uint64_t checksum = db.Number("SELECT checksum FROM recordings WHERE id = ?", Raw(*row));
     return checksum == stored->checksum ? row : std::nullopt;
   }
-  const RowId earlier{
-      db.Number("SELECT id FROM recordings WHERE device = ? AND inode = ? AND owner = ?", id.device,
-                id.inode, id.owner)};
-  if (earlier != RowId{}) DeleteRecording(db, earlier, dead_files);
+  VacateInode(db, recording, dead_files);
   if (stored == nullptr) return InsertRecording(db, recording, *publication.unwound);
 
   // The same file, from before its device was renumbered. No prune would find it again.
-  const RowId renumbered{db.Number(
-      "SELECT id FROM recordings WHERE path = ? AND inode = ? AND owner = ? AND checksum = ?",
-      publication.place.path, id.inode, id.owner, stored->checksum)};
+  const RowId renumbered{
+      db.Number("SELECT id FROM recordings"
+                " WHERE path = ? AND inode IN (?, -id) AND owner = ? AND checksum = ?",
+                publication.place.path, id.inode, id.owner, stored->checksum)};
   if (renumbered != RowId{}) DeleteRecording(db, renumbered, dead_files);
   const RowId row = InsertRecording(db, recording, UnwindingRef::To(stored->unwinding));
   InsertNames(db, row, stored->names);
@@ -108,8 +122,8 @@ Result<std::vector<StoredRecording>> LoadCandidates(Cache& cache, const Recordin
 Result<> Publish(Cache& cache, const Publication& publication, StagedFile& file) {
   const FileRow file_row = TRY(cache.files().Describe(file, publication.file_checksum));
   const NewRecording recording{.id = publication.id,
-                               .place = publication.place,
-                               .root_inode = InodeOfRoot(publication.place),
+                               .path = publication.place.path,
+                               .anchor = Anchor::Of(publication.place),
                                .samples = publication.samples,
                                .checksum = publication.stored != nullptr
                                                ? publication.stored->checksum

@@ -1,8 +1,31 @@
 #include "index/recording_id.h"
 
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/statvfs.h>
+
 #include <algorithm>
+#include <array>
+
+#include "index/checksum.h"
 
 namespace unwindfs {
+namespace {
+
+void AddPart(const struct stat& status, RecordingId& id) {
+  const RecordingId part = RecordingId::FromStat(status);
+  id.size += part.size;
+  id.ctime_ns = std::max(id.ctime_ns, part.ctime_ns);
+}
+
+// Unlike a change of device, this also shows a bind mount.
+bool IsMountPoint(const std::string& path) {
+  struct statx status {};
+  return statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+}  // namespace
 
 RecordingId RecordingId::FromStat(const struct stat& status) {
   return {.device = status.st_dev,
@@ -16,12 +39,29 @@ Result<RecordingId> RecordingId::Of(const RecordingFiles& files) {
   struct stat status {};
   if (fstat(files.main.get(), &status) != 0) return FailErrno("cannot stat the recording");
   RecordingId id = FromStat(status);
-  for (const UniqueFd& fd : files.parts) {
+  // They were opened with this process's rights, and will be read on behalf of the owner.
+  const auto stat_as_owners = [&](const UniqueFd& fd) -> Result<> {
     if (fstat(fd.get(), &status) != 0) return FailErrno("cannot stat the recording");
-    const RecordingId part = FromStat(status);
-    if (part.owner != id.owner) return Fail("the files of this recording have different owners");
-    id.size += part.size;
-    id.ctime_ns = std::max(id.ctime_ns, part.ctime_ns);
+    if (status.st_uid != id.owner) return Fail("the files of this recording have different owners");
+    return {};
+  };
+  if (files.kallsyms) TRY(stat_as_owners(files.kallsyms));
+  for (const UniqueFd& fd : files.parts) {
+    TRY(stat_as_owners(fd));
+    AddPart(status, id);
+  }
+  return id;
+}
+
+std::optional<RecordingId> RecordingId::At(const std::string& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0) return std::nullopt;
+  if (!S_ISDIR(status.st_mode)) return FromStat(status);
+  if (lstat((path + "/data").c_str(), &status) != 0) return std::nullopt;
+  RecordingId id = FromStat(status);
+  for (size_t part = 0; lstat(fmt::format("{}/data.{}", path, part).c_str(), &status) == 0;
+       ++part) {
+    AddPart(status, id);
   }
   return id;
 }
@@ -32,9 +72,20 @@ bool IsUnder(std::string_view path, std::string_view directory) {
          (path.size() == directory.size() || path[directory.size()] == '/');
 }
 
-uint64_t InodeOfRoot(const RecordingPlace& place) {
+Anchor Anchor::Of(const RecordingPlace& place) {
+  for (std::string path = place.path; path.size() > place.root.size();
+       path.resize(std::min(path.rfind('/'), path.size() - 1))) {
+    if (IsMountPoint(path)) return {.path = path, .stamp = StampAt(path)};
+  }
+  return {.path = place.root, .stamp = StampAt(place.root)};
+}
+
+uint64_t Anchor::StampAt(const std::string& path) {
   struct stat status {};
-  return stat(place.root.c_str(), &status) == 0 ? status.st_ino : 0;
+  struct statvfs filesystem {};
+  if (stat(path.c_str(), &status) != 0 || statvfs(path.c_str(), &filesystem) != 0) return 0;
+  const std::array<uint64_t, 2> words = {status.st_ino, filesystem.f_fsid};
+  return Checksum(BytesOf<uint64_t>(words));
 }
 
 }  // namespace unwindfs

@@ -5,6 +5,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,8 @@ struct RecordingId {
   static RecordingId FromStat(const struct stat& status);
   // For any recording but a pipe. Refuses a directory whose files have different owners.
   static Result<RecordingId> Of(const RecordingFiles& files);
+  // Of whatever is at `path`, which is neither opened nor followed. Fails with errno set.
+  static std::optional<RecordingId> At(const std::string& path);
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 sees a 0 in the generated comparison.
   auto operator<=>(const RecordingId&) const = default;
@@ -37,7 +40,18 @@ struct RecordingPlace {
 
 // Whether `path` is `directory` or lies below it, going by their text.
 bool IsUnder(std::string_view path, std::string_view directory);
-// 0 if it cannot be reached.
-uint64_t InodeOfRoot(const RecordingPlace& place);
+
+// A directory above a recording. While it is the directory that it was, and only then, the
+// recording's absence means that it was deleted.
+struct Anchor {
+  std::string path;
+  uint64_t stamp = 0;
+
+  // The place's root, or else the deepest mount point between that and the recording.
+  static Anchor Of(const RecordingPlace& place);
+  // Of its inode and its filesystem's id, as another disk may come with the same device and inode
+  // numbers. 0 if it cannot be reached.
+  static uint64_t StampAt(const std::string& path);
+};
 
 }  // namespace unwindfs

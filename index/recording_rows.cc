@@ -118,11 +118,11 @@ RowId InsertRecording(Connection& db, const NewRecording& recording,
                       const UnwindingRef& unwinding) {
   const RecordingId& id = recording.id;
   db.Run(
-      "INSERT INTO recordings (device, inode, owner, size, ctime_ns, path, root, root_inode,"
+      "INSERT INTO recordings (device, inode, owner, size, ctime_ns, path, root, root_stamp,"
       " samples, digest, checksum) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      id.device, id.inode, id.owner, id.size, id.ctime_ns, recording.place.path,
-      recording.place.root, recording.root_inode, recording.samples,
-      BytesOf<uint64_t>(unwinding.digest), recording.checksum);
+      id.device, id.inode, id.owner, id.size, id.ctime_ns, recording.path, recording.anchor.path,
+      recording.anchor.stamp, recording.samples, BytesOf<uint64_t>(unwinding.digest),
+      recording.checksum);
   const int64_t row = db.Number("SELECT last_insert_rowid()");
   ForEachBatch(unwinding.chains, [&](int64_t batch, Bytes data) {
     db.Run("INSERT INTO callchains VALUES (?, ?, ?)", row, batch, data);

@@ -36,8 +36,8 @@ std::vector<BinaryUse> LoadBinaries(Connection& db, RowId row);
 
 struct NewRecording {
   RecordingId id;
-  RecordingPlace place;
-  uint64_t root_inode = 0;
+  std::string path;
+  Anchor anchor;
   uint64_t samples = 0;
   uint64_t checksum = 0;  // Of the unwinding.
 };

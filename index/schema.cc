@@ -14,7 +14,7 @@ CREATE TABLE recordings (
   id INTEGER PRIMARY KEY,
   device INTEGER NOT NULL, inode INTEGER NOT NULL, owner INTEGER NOT NULL,
   size INTEGER NOT NULL, ctime_ns INTEGER NOT NULL,
-  path TEXT NOT NULL, root TEXT NOT NULL, root_inode INTEGER NOT NULL, missing_since_ns INTEGER,
+  path TEXT NOT NULL, root TEXT NOT NULL, root_stamp INTEGER NOT NULL, missing_since_ns INTEGER,
   samples INTEGER NOT NULL, digest BLOB NOT NULL, checksum INTEGER NOT NULL,
   names_resolved INTEGER NOT NULL DEFAULT 0,
   UNIQUE (device, inode, owner));

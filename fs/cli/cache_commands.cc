@@ -93,11 +93,12 @@ std::vector<CacheEntry> EntriesFor(const std::string& operand, std::vector<Cache
   std::error_code error;
   const std::string path =
       std::filesystem::weakly_canonical(std::filesystem::absolute(operand, error), error);
-  struct stat status {};
-  if (stat((path + "/data").c_str(), &status) != 0) stat(path.c_str(), &status);
+  // The size too, since the file may have been given the inode of another.
+  const RecordingId there = RecordingId::At(path).value_or(RecordingId());
   std::erase_if(entries, [&](const CacheEntry& entry) {
     return (path.empty() || !IsUnder(entry.path, path)) &&
-           (entry.id.device != status.st_dev || entry.id.inode != status.st_ino);
+           (entry.id.device != there.device || entry.id.inode != there.inode ||
+            entry.id.size != there.size);
   });
   return entries;
 }

@@ -42,6 +42,57 @@ TEST_F(Prune, KeepsARecordingThatWasRestoredFromACopy) {
   EXPECT_THAT(Candidates(IdOf("a"), "a"), testing::SizeIs(1));
 }
 
+// Each copy has the inode that the other recording had, as happens on ext4.
+TEST_F(Prune, KeepsRestoredRecordingsThatHaveTakenEachOthersInodes) {
+  const std::string a = "the first";
+  const std::string b = "the second, which is longer";
+  WriteFile(PathOf("a"), a);
+  WriteFile(PathOf("b"), b);
+  Put("a", "view", UnwindingOf(1));
+  Put("b", "view", UnwindingOf(2));
+  WriteFile(PathOf("a"), b);
+  WriteFile(PathOf("b"), a);
+  std::filesystem::rename(PathOf("a"), PathOf("swap"));
+  std::filesystem::rename(PathOf("b"), PathOf("a"));
+  std::filesystem::rename(PathOf("swap"), PathOf("b"));
+  for (const auto& [name, seed] : {std::pair("a", 1), std::pair("b", 2)}) {
+    // The second prune drops the row that the conversion of `a` has superseded.
+    EXPECT_EQ(OrDie(cache_->Prune({})).deleted, seed - 1);
+    const std::vector<StoredRecording> stored = Candidates(IdOf(name), name);
+    ASSERT_THAT(stored, testing::SizeIs(1)) << name;
+    EXPECT_TRUE(stored[0].unwinding == UnwindingOf(seed));
+    Store(*cache_, name, "again", {.id = IdOf(name), .key = "view", .stored = stored.data()});
+  }
+  EXPECT_THAT(Listed(), testing::ElementsAre(PathOf("a"), PathOf("b")));
+  EXPECT_THAT(FilesIn("views"), testing::SizeIs(2));
+}
+
+TEST_F(Prune, DropsADeletedRecordingWhoseInodeAnotherHasTaken) {
+  Put("a", "view", UnwindingOf(1));
+  std::filesystem::rename(PathOf("a"), PathOf("b"));
+  WriteFile(PathOf("b"), "another recording");
+  const RecordingId b = Put("b", "new", UnwindingOf(2));
+  EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 1);
+  EXPECT_THAT(Listed(), testing::ElementsAre(PathOf("b")));
+  EXPECT_EQ(Get(b), "new");
+}
+
+TEST_F(Prune, KeepsADirectoryRecordingThatWasRestoredFromACopy) {
+  WriteFile(PathOf("a/data"), "header");
+  WriteFile(PathOf("a/data.0"), "samples");
+  const auto id = [this] {
+    return OrDie(RecordingId::Of(OrDie(RecordingFiles::FromPath(PathOf("a")))));
+  };
+  EXPECT_EQ(RecordingId::At(PathOf("a")), id());
+  const Unwinding unwinding = UnwindingOf(1);
+  const UnwindingRef unwound = UnwindingRef::To(unwinding);
+  Store(*cache_, "a", "view", {.id = id(), .key = "view", .unwound = &unwound});
+  std::filesystem::rename(PathOf("a"), dir_ / "backup");
+  std::filesystem::copy(dir_ / "backup", PathOf("a"));
+  EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 0);
+  EXPECT_THAT(Candidates(id(), "a"), testing::SizeIs(1));
+}
+
 TEST_F(Prune, AnUnreachableSourceDeletesNothingUnlessForced) {
   Put("a", "view");
   std::filesystem::rename(dir_ / "source", dir_ / "away");

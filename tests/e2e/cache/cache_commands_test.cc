@@ -162,6 +162,61 @@ TEST_F(CacheCommands, PruneKeepsWhatIsOnAnUnmountedFilesystem) {
                              HasSubstr("raw/disk/a.data"), Not(HasSubstr("raw/a.data"))));
 }
 
+TEST_F(CacheCommands, PruneKeepsWhatIsUnderABindMountThatIsAway) {
+  EXPECT_THAT(OutputWithMounts(R"(
+      mkdir raw/bound store; mv raw/a.data store; mount --bind store raw/bound; u warm -q raw
+      umount raw/bound; u cache prune; rm app; mount --bind store raw/bound
+      u convert raw/bound/a.data -o v; cmp v expected; rm store/a.data; u cache prune)"),
+              testing::ContainsRegex("dropped 0 .*kept 1 .*dropped 1 "));
+}
+
+// The second one gets the device and root inode of the first, as two disks in one slot do.
+TEST_F(CacheCommands, PruneKeepsWhatWasOnAFilesystemThatAnotherHasReplaced) {
+  EXPECT_THAT(OutputWithMounts(R"(
+      mkdir disk; mount -t tmpfs none disk; cp raw/a.data disk; u warm -q disk
+      umount disk; mount -t tmpfs none disk; u cache prune)"),
+              HasSubstr("kept 1 recording"));
+}
+
+TEST_F(CacheCommands, RecordingsThatAreRestoredFromCopiesKeepTheirCallchains) {
+  for (const char* name : {"raw/b.data", "raw/c.data"}) {
+    box_.Record(name, "./app 30", "-N -e cpu-clock -F 999 --call-graph dwarf");
+  }
+  Output(R"(
+      for f in a b c; do u convert raw/$f.data -o $f.v; done; rm app
+      for f in a b c; do cp raw/$f.data raw/copy; mv raw/copy raw/$f.data; done
+      for f in b a c; do u cache prune; u convert raw/$f.data -o v; cmp v $f.v; done)");
+  EXPECT_THAT(Output("u cache prune; u cache list"), HasSubstr("3 recordings"));
+}
+
+// Root's copy of the recording has put all of it in the cache first.
+TEST_F(CacheCommands, NothingOfAFileThatTheOwnerCannotReadReachesTheirExports) {
+  REQUIRE(geteuid() == 0, "root");
+  REQUIRE_TOOL("zstd");
+  Output("chmod 755 .; chmod 700 app; u warm raw");
+  const auto exports = [this] {
+    return Output(R"(
+        for f in folded flamegraph script; do u convert raw/a.data --format $f -o -; done
+        u convert raw/a.data --format pprof -o - | gzip -d
+        u convert raw/a.data --format symbols -o - | zstd -d)");
+  };
+  const auto callers = [this] {
+    return Output("u convert raw/a.data --format folded -o - 2>/dev/null");
+  };
+  EXPECT_THAT(callers(), HasSubstr("main;outer;middle;leaf"));
+  EXPECT_TRUE(exports().find("middle") != std::string::npos);
+  for (const char* change :
+       {"chown 54321 raw/a.data", "cp raw/a.data b; chown 54322 b; mv b raw/a.data",
+        "mv app away; mkfifo -m 666 app; chown 54323 raw/a.data",
+        "rm app; ln -s /dev/zero app; chown 54324 raw/a.data"}) {
+    Output(change);
+    EXPECT_TRUE(exports().find("middle") == std::string::npos) << change;
+    EXPECT_THAT(callers(), Not(HasSubstr("leaf"))) << change;
+  }
+  Output("rm app; mv away app; chmod 755 app; chown 54325 raw/a.data");
+  EXPECT_THAT(callers(), HasSubstr("main;outer;middle;leaf"));
+}
+
 TEST_F(CacheCommands, BinariesAreReadWithTheOwnersRights) {
   REQUIRE(geteuid() == 0, "root");
   Output(
