@@ -7,6 +7,7 @@
 #include <future>
 
 #include "convert/base/file_io.h"
+#include "index/database.h"
 #include "index/inspect.h"
 #include "tests/support/files.h"
 #include "tests/support/mount.h"
@@ -35,7 +36,7 @@ class Produce : public testing::Test {
     RecordingFiles files = OrDie(RecordingFiles::FromPath(path_));
     files.name = "a.data";
     request.files = &files;
-    request.place = {path_, dir_ / "source"};
+    request.place = {path_, root_};
     return Producer(config_, &cache).Produce(request);
   }
   static std::string BytesIn(const Product& product) { return ReadFd(product.file.fd.get()); }
@@ -54,6 +55,7 @@ class Produce : public testing::Test {
   bool NoFileIsLeft() const { return std::filesystem::is_empty(dir_ / "cache/views"); }
 
   TempDir dir_;
+  std::string root_ = dir_ / "source";
   std::string path_ = dir_ / "source/a.data";
   const std::string raw_ = RecordingAt(0x1100);
   JobConfig config_{.threads = 2, .worker_program = UnwindfsPath()};
@@ -124,6 +126,61 @@ TEST_F(Produce, AnotherOwnerGetsNothingThatWasCached) {
   EXPECT_TRUE(OrDie(Try()).unwound);
 }
 
+// The parent opens it, so the worker's rights would not keep it out.
+TEST_F(Produce, RefusesADirectoryWhoseKallsymsIsAnotherUsers) {
+  REQUIRE(geteuid() == 0, "root");
+  path_ = dir_ / "source/kcore.data";
+  WriteFile(path_ + "/data", raw_);
+  WriteFile(path_ + "/kcore_dir/kallsyms", "ffffffff81000000 T _text\n");
+  EXPECT_TRUE(Try());
+  ASSERT_EQ(chown((path_ + "/data").c_str(), 54321, 54321), 0);
+  const Result<Product> refused = Try();
+  ASSERT_FALSE(refused);
+  EXPECT_THAT(refused.error().message, HasSubstr("different owners"));
+}
+
+// This fails if the schema, a checksum, the digest or an encoding changes without a migration.
+TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
+  std::string hex = ReadFile(SourcePath("tests/fs/job/version_1/recording.hex"));
+  std::erase(hex, '\n');
+  std::string raw;
+  for (size_t i = 0; i < hex.size(); i += 2) {
+    raw += static_cast<char>(std::stoi(hex.substr(i, 2), nullptr, 16));
+  }
+  WriteFile(path_, raw);
+  WriteFile(dir_ / "old/index.db", "");
+  {
+    Connection old(dir_ / "old/index.db");
+    old.RunScript(ReadFile(SourcePath("tests/fs/job/version_1/index.sql")));
+    old.Run("UPDATE recordings SET path = ?, owner = ?", path_, geteuid());
+    OrDie(old.status());
+  }
+  const auto schema = [this] {
+    std::string text;
+    OrDie(cache_->database().Read([&text](Connection& db) {
+      Rows rows = db.Query("SELECT sql FROM sqlite_schema ORDER BY name");
+      while (rows.Next()) text += rows.Text(0) + "\n";
+    }));
+    return text;
+  };
+  const std::string fresh = schema();
+  cache_ = OrDie(Cache::Open(dir_ / "old", UINT64_MAX));
+  EXPECT_EQ(schema(), fresh);
+  EXPECT_EQ(OrDie(VerifyCache(*cache_)).problems, 0);
+
+  const Product view = OrDie(Try());
+  EXPECT_FALSE(view.unwound);
+  constexpr uint64_t kAt = 0x7f3a'5c21'1000;
+  const std::vector<std::vector<uint64_t>> chains = {
+      {kAt + 0x10, kAt + 0x11f, kAt + 0x22f, kAt + 0x33f},
+      {kAt + 0x20, kAt + 0x11f, kAt + 0x22f, kAt + 0x33f},
+      {kAt + 0x110, kAt + 0x33f},
+      {kAt + 0x10, kAt + 0x11f, kAt + 0x22f, kAt + 0x33f}};
+  EXPECT_EQ(ParseView(BytesIn(view)).user_chains, chains);
+  EXPECT_EQ(BytesIn(OrDie(Try({.spec = {.kind = ArtifactKind::kFolded}}))),
+            "app;root;middle 1\napp;root;outer;middle;leaf 3\n");
+}
+
 TEST_F(Produce, ManyCallersOnTwoHandlesUnwindOnce) {
   const std::unique_ptr<Cache> other = OrDie(Cache::Open(dir_ / "cache", UINT64_MAX));
   std::vector<std::future<Product>> calls(8);
@@ -188,6 +245,42 @@ TEST_F(Produce, TakesSigbusForASourceThatWentAway) {
   const Error error = Try().error();
   EXPECT_EQ(error.errno_value, EIO);
   EXPECT_THAT(error.message, HasSubstr("shrank or went away"));
+}
+
+// The filesystem is a mount of unwindfs, whose views are recordings too, and its daemon is killed.
+TEST_F(Produce, AFilesystemThatDiesMidConversionLosesNothing) {
+  REQUIRE_FUSE();
+  WriteFile(dir_ / "disk/a.data", raw_);
+  WriteFile(dir_ / "disk/b.data", RecordingAt(0x1200, 5));
+  Mount disk(dir_ / "disk");
+  root_ = disk.path();
+  path_ = disk / "a.data";
+  const std::string kept = BytesIn(OrDie(Try()));
+
+  path_ = disk / "b.data";
+  BeforeEachWorker("touch started; until [ -e dead ]; do sleep 0.01; done");
+  auto call = std::async(std::launch::async, [this] { return Try(); });
+  EXPECT_TRUE(Eventually([this] { return std::filesystem::exists(dir_ / "started"); }));
+  disk.Kill();
+  EXPECT_TRUE(Eventually([this] { return !RecordingId::At(path_); }));
+  WriteFile(dir_ / "dead", "");
+  // A kernel that reads the open file without its daemon lets the job finish.
+  const Result<Product> cut = call.get();
+  if (cut) {
+    EXPECT_EQ(ParseView(BytesIn(*cut)).samples.size(), 5);
+  } else {
+    EXPECT_EQ(cut.error().kind, ErrorKind::kSystem) << cut.error().message;
+  }
+  const PruneSummary pruned = OrDie(cache_->Prune({}));
+  EXPECT_EQ(pruned.deleted, 0);
+  EXPECT_EQ(pruned.unreachable, cut ? 2 : 1);
+
+  disk.Start();
+  EXPECT_EQ(OrDie(Try({.retry_failed = true})).samples, 5);
+  path_ = disk / "a.data";
+  const Product again = OrDie(Try());
+  EXPECT_FALSE(again.unwound);
+  EXPECT_EQ(BytesIn(again), kept);
 }
 
 TEST_F(Produce, StoresNothingFromAWorkerThatOnlySaysItIsDone) {
