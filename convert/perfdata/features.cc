@@ -20,6 +20,12 @@ bool IsText(Feature feature) {
          feature == Feature::kCpuDesc || feature == Feature::kCpuId;
 }
 
+// Stored digests depend on this set, so it does not grow when more features come to be read.
+bool IsInChecksum(Feature feature) {
+  return feature <= Feature::kPmuCaps && feature != Feature::kAuxtrace &&
+         feature != Feature::kBpfProgInfo && feature != Feature::kBpfBtf;
+}
+
 // The attrs in here are copies, and only the names are taken.
 void ParseEventNames(Cursor& in, std::vector<Event>& events) {
   std::map<uint64_t, Event*> by_first_id;
@@ -91,7 +97,7 @@ Result<> ParseFeature(Feature feature, Cursor in, Metadata& metadata) {
     metadata.unread.push_back(feature);
     return {};
   }
-  AddToChecksum(Cursor(in).Rest(), metadata);
+  if (IsInChecksum(feature)) AddToChecksum(Cursor(in).Rest(), metadata);
   if (IsText(feature)) {
     metadata.texts[feature] = ParseFeatureString(in);
   } else if (feature == Feature::kTracingData) {

@@ -41,7 +41,7 @@ Result<> Resolver::Resolve(Batch& batch) {
     if (record.type == RecordType::kSample) {
       if (next + 1 < batch.samples.size()) prefetcher_.Prefetch(batch.samples[next + 1].sample);
       TRY(ResolveSample(record, batch.samples[next++], batch));
-    } else if (IsKnownKernelRecord(record.type) || record.type == RecordType::kBuildId) {
+    } else if (IsKernelRecord(record.type) || record.type == RecordType::kBuildId) {
       AddToDigest(record, record.bytes(), batch.digest);
     }
   }

@@ -67,6 +67,18 @@ TEST(Rebuild, ChainsAreStaleWhenAByteThatWasUsedChanges) {
   EXPECT_TRUE(TryConvert(with(JitSample(0x1000, 0x1800, 0x5ec7e7)), {.stored = &stored}));
 }
 
+TEST(Rebuild, TheDigestDoesNotDependOnWhatThisReleaseUnderstands) {
+  const auto digest = [](std::string_view record, const std::string& feature) {
+    return ConvertOrDie(JitRecording()
+                            .Record(RecordType{60}, record)
+                            .RawFeature(Feature{40}, feature)
+                            .Build())
+        .unwinding.digest;
+  };
+  EXPECT_NE(digest("one", "one"), digest("two", "one"));
+  EXPECT_EQ(digest("one", "one"), digest("one", "two"));
+}
+
 // A stored digest is what lets a later release use the chains that an earlier one found.
 TEST(Rebuild, TheDigestOfARecordingNeverChanges) {
   const std::string raw = JitRecording().Comm("app").Sample(JitSample(0x1000, 0x1800)).Build();
