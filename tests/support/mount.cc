@@ -36,9 +36,13 @@ Mount::Mount(std::string source, std::string options)
 }
 
 Mount::~Mount() {
-  if (pid_ > 0) End(SIGTERM);
-  struct statfs facts {};
-  if (statfs(mountpoint_.c_str(), &facts) != 0) Shell("fusermount3 -uz " + Quote(mountpoint_));
+  try {
+    if (pid_ > 0) End(SIGTERM);
+    struct statfs facts {};
+    if (statfs(mountpoint_.c_str(), &facts) != 0) Shell("fusermount3 -uz " + Quote(mountpoint_));
+  } catch (const std::exception& error) {
+    ADD_FAILURE() << "cannot unmount: " << error.what();
+  }
 }
 
 void Mount::Start() {

@@ -135,7 +135,11 @@ std::vector<std::string> UpToMain(const std::string& script) {
   std::vector<std::string> samples;
   std::string sample;
   for (const std::string& line : SplitOn(script)) {
-    sample = line.starts_with('\t') ? sample + "\n" + line : line;
+    if (line.starts_with('\t')) {
+      sample.append("\n").append(line);
+    } else {
+      sample = line;
+    }
     if (line.find(" main+0x") != std::string::npos && sample.find("Outer") != std::string::npos) {
       samples.push_back(sample);
     }
