@@ -74,11 +74,12 @@ const Inspector::AuditedEvent* Inspector::EventOf(RecordType type, Bytes body) c
   const Words words(is_sample ? body : body.subspan(body.size() % 8));
   if (distance >= words.size()) return nullptr;
   const uint64_t id = words[is_sample ? distance : words.size() - 1 - distance];
+  // perf gives the id 0 to the records that it makes up, whichever event lists that id.
+  if (id == 0) return events_.data();
   if (const auto found = event_by_id_.find(id); found != event_by_id_.end()) {
     return &events_[found->second];
   }
-  // perf gives the id 0 to the records that it makes up.
-  return id == 0 || !layouts_differ_ ? events_.data() : nullptr;
+  return layouts_differ_ ? nullptr : events_.data();
 }
 
 bool Inspector::KeepsPayload(std::string_view event_name) const {

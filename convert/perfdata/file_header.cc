@@ -1,5 +1,7 @@
 #include "convert/perfdata/file_header.h"
 
+#include <algorithm>
+
 #include "convert/base/file_io.h"
 #include "convert/perfdata/features.h"
 #include "convert/perfdata/limits.h"
@@ -26,8 +28,15 @@ class SectionReader {
         section.offset, section.size, file_size_);
   }
 
+  // A damaged offset could otherwise pass a stack off as ids or a feature, which views keep.
+  void ForbidRecords(uint64_t begin, uint64_t end) { records_ = {begin, end - begin}; }
+
   Result<Blob> Read(std::string_view what, Section section) const {
     TRY(CheckBounds(what, section));
+    if (std::max(section.offset, records_.offset) <
+        std::min(section.offset + section.size, records_.offset + records_.size)) {
+      return Fail("{} at {:#x}: overlaps the records; the header is damaged", what, section.offset);
+    }
     Blob bytes(section.size);
     if (TRY(ReadFullAt(fd_, bytes, section.offset)) < bytes.size()) {
       return Fail("{} at {:#x}: the file shrank while it was read", what, section.offset);
@@ -38,6 +47,7 @@ class SectionReader {
  private:
   int fd_;
   uint64_t file_size_;
+  Section records_;
 };
 
 // Each entry is an attr, and then the section that holds its ids.
@@ -96,7 +106,7 @@ Result<> ReadFeatures(const SectionReader& file, const std::vector<Feature>& fea
 }  // namespace
 
 Result<FileHeader> ReadFileHeader(int fd, uint64_t file_size) {
-  const SectionReader file(fd, file_size);
+  SectionReader file(fd, file_size);
   const Blob bytes = TRY(file.Read("header", {0, kFileHeaderSize}));
   Cursor in(bytes);
   in.Skip(kPipeHeaderSize);
@@ -108,10 +118,11 @@ Result<FileHeader> ReadFileHeader(int fd, uint64_t file_size) {
 
   FileHeader header{.data_begin = data.offset, .finished = data.size != 0};
   for (const Feature feature : features) header.has_parts |= feature == Feature::kDirFormat;
-  TRY(ReadEvents(file, attrs, attr_entry_size, header.metadata));
   TRY(file.CheckBounds("data", data));
   if (data.offset < kFileHeaderSize) return Fail("data at {:#x}: inside the header", data.offset);
   header.data_end = header.finished ? data.offset + data.size : file_size;
+  file.ForbidRecords(header.data_begin, header.data_end);
+  TRY(ReadEvents(file, attrs, attr_entry_size, header.metadata));
   if (header.finished) TRY(ReadFeatures(file, features, header.data_end, header.metadata));
   return header;
 }
