@@ -10,7 +10,6 @@
 #include "convert/unwind/frame_state.h"
 #include "convert/unwind/register_layout.h"
 #include "convert/unwind/rule_table.h"
-#include "convert/unwind/stack_prefetcher.h"
 #include "convert/unwind/step.h"
 
 namespace unwindfs {
@@ -38,10 +37,7 @@ class Unwinder::State {
     }
     frame_.Reset(layout_, registers.values, stack);
     jit_frames_ = 0;
-    const uint64_t sp = frame_.sp;
-    prefetcher_.Prefetch(sp, stack);
     Stop stop = Walk(code, max_frames);
-    prefetcher_.Remember(sp, frame_.reads());
     // The kernel copies nothing in the middle of an exec or an exit, or before the page at the
     // stack pointer is there. A larger copy would not help.
     if (stack.empty() && (stop == Stop::kStackCopyExhausted || stop == Stop::kLeftCode)) {
@@ -180,7 +176,6 @@ class Unwinder::State {
   FrameState frame_;
   std::vector<RuntimeAddr> frames_;
   uint32_t jit_frames_ = 0;
-  StackPrefetcher prefetcher_;
 };
 
 Unwinder::Unwinder(std::string_view arch, BinaryStore& binaries)
