@@ -15,7 +15,7 @@ CREATE TABLE recordings (
   samples INTEGER NOT NULL, digest BLOB NOT NULL, checksum INTEGER NOT NULL,
   names_resolved INTEGER NOT NULL DEFAULT 0,
   UNIQUE (device, inode, owner));
-INSERT INTO recordings VALUES(1,44,3,0,1376,1798177193627349402,'/srv/profiles/a.data','/srv/profiles',2,NULL,4,X'41b47677b7acea0bc7566ba9f35caff4',2961899988686819536,1);
+INSERT INTO recordings VALUES(1,44,3,0,1376,1798177193627349402,'/srv/profiles/a.data','/srv/profiles',2,NULL,4,X'e11929fe681e14ba23c5850342f04fd1',-5063020122280013164,1);
 CREATE TABLE callchains (
   recording INTEGER NOT NULL REFERENCES recordings ON DELETE CASCADE,
   batch INTEGER NOT NULL, data BLOB NOT NULL,
