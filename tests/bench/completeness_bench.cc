@@ -2,7 +2,8 @@
 //
 //   completeness_bench DIRECTORY [SCRIPTS]
 //
-// perf's unwinding takes minutes. With SCRIPTS, a directory, its output is kept there and reused.
+// perf runs twice: on the recording (plain), and on the copy that forget_maps.py makes (helped).
+// Its unwinding takes minutes. With SCRIPTS, a directory, its output is kept there and reused.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -93,32 +94,49 @@ std::string Percent(uint64_t count, uint64_t total) {
   return fmt::format("{:.2f}%", 100.0 * static_cast<double>(count) / static_cast<double>(total));
 }
 
-// Prints its row, and returns the row that says who is right where perf's chain goes another way.
+std::string RunScript(const std::string& name, const std::string& from, const std::string& to) {
+  return ShellOrDie(fmt::format("python3 -B {} {} {}", Quote(SourcePath("tests/bench/" + name)),
+                                Quote(from), Quote(to)));
+}
+
+// Prints its row, and returns the rows that say who is right where perf's chain goes another way.
 std::string Measure(const std::filesystem::path& recording, const std::string& scripts,
                     const TempDir& scratch) {
   const std::string name = recording.stem();
-  const std::string perfs_script = scripts + "/" + name + ".txt";
-  if (!std::filesystem::exists(perfs_script)) PrintScript(recording, perfs_script);
+  const std::string plain_script = scripts + "/" + name + ".txt";
+  const std::string helped_script = scripts + "/" + name + ".helped.txt";
+  const std::string our_script = scratch / "view.script";
+  if (!std::filesystem::exists(plain_script)) PrintScript(recording, plain_script);
+  if (!std::filesystem::exists(helped_script)) {
+    RunScript("forget_maps.py", recording, scratch / "helped.data");
+    PrintScript(scratch / "helped.data", helped_script);
+  }
   const char* home = std::getenv("HOME");
   const ConvertedView view =
       ConvertPathOrDie(recording, {.search = {.owner_home = home != nullptr ? home : ""}});
   WriteFile(scratch / "view.data", view.bytes);
-  PrintScript(scratch / "view.data", scratch / "view.script");
-  const Comparison result = Compare(perfs_script, scratch / "view.script", StopsOf(view));
+  PrintScript(scratch / "view.data", our_script);
+  const std::vector<Stop> stop_of_sample = StopsOf(view);
+  const Comparison plain = Compare(plain_script, our_script, stop_of_sample);
+  const Comparison helped = Compare(helped_script, our_script, stop_of_sample);
 
   const StopCounts& stops = view.report.stops;
-  const uint64_t stacks = result.samples - stops[Stop::kNoUserStack];
+  const uint64_t stacks = plain.samples - stops[Stop::kNoUserStack];
   const uint64_t roots = stops[Stop::kReachedRoot];
   fmt::print("| {} | {} | {} | {} | {} | {} | {} |\n", name, stacks,
-             Percent(result.perf_complete, stacks), Percent(roots, stacks),
-             Percent(stops[Stop::kStackCopyExhausted], stacks),
-             Percent(roots, stacks - stops[Stop::kStackCopyExhausted]),
-             Percent(result.perf_is_prefix, result.samples));
+             Percent(plain.perf_complete, stacks), Percent(helped.perf_complete, stacks),
+             Percent(roots, stacks), Percent(stops[Stop::kStackCopyExhausted], stacks),
+             Percent(roots, stacks - stops[Stop::kStackCopyExhausted]));
 
-  return fmt::format("| {} | {} | {} |\n", name, result.samples - result.perf_is_prefix,
-                     ShellOrDie(fmt::format("python3 {} {} {} | tr -d '\\n'",
-                                            Quote(SourcePath("tests/bench/departures.py")),
-                                            Quote(perfs_script), Quote(scratch / "view.script"))));
+  const auto departures = [&](std::string_view perf, const Comparison& result,
+                              const std::string& script) {
+    std::string verdicts = RunScript("departures.py", script, our_script);
+    std::erase(verdicts, '\n');
+    return fmt::format("| {} | {} | {} | {} | {} |\n", name, perf,
+                       Percent(result.perf_is_prefix, result.samples),
+                       result.samples - result.perf_is_prefix, verdicts);
+  };
+  return departures("plain", plain, plain_script) + departures("helped", helped, helped_script);
 }
 
 }  // namespace
@@ -135,16 +153,16 @@ int main(int argc, char** argv) try {
     if (entry.path().extension() == ".data") recordings.insert(entry.path());
   }
   fmt::print(
-      "| Workload | Stacks | perf complete | unwindfs complete | Outgrew the copy | Complete, of "
-      "the rest "
-      "| perf's chain is a prefix |\n|---|--:|--:|--:|--:|--:|--:|\n");
+      "| Workload | Stacks | perf complete | perf complete, helped | unwindfs complete | Outgrew "
+      "the copy | Complete, of the rest |\n|---|--:|--:|--:|--:|--:|--:|\n");
   std::string notes;
   for (const auto& recording : recordings) {
     notes += unwindfs::Measure(recording, argc == 3 ? argv[2] : scratch.path(), scratch);
   }
   fmt::print(
-      "\n| Workload | Not a prefix | Ours is shorter | Ours is impossible | perf's is impossible | "
-      "Only ours is direct | Undecided |\n|---|--:|--:|--:|--:|--:|--:|\n{}",
+      "\n| Workload | perf | Is a prefix | Is not | Ours is shorter | Ours is impossible | perf's "
+      "is impossible | Only ours is direct | Undecided "
+      "|\n|---|---|--:|--:|--:|--:|--:|--:|--:|\n{}",
       notes);
   return 0;
 } catch (const std::exception& error) {

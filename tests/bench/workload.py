@@ -3,13 +3,9 @@
 import functools
 import json
 import re
-import struct
 
+import perf_file
 from measure import AtLeast, BenchmarkError, output_of, read_seconds, seconds_of
-
-_RECORD_COMPRESSED = 81
-_RECORD_COMPRESSED2 = 83
-_FEATURE_COMPRESSED = 27
 
 
 def count_samples(path):
@@ -25,9 +21,8 @@ class Workload:
         self._scratch = scratch
         self._peer_limit = peer_limit
         with open(path, "rb") as file:
-            header = struct.unpack("<8s9Q", file.read(80))
-        self._data_offset, self._data_size = header[5:7]
-        self.compressed = bool(header[9] >> _FEATURE_COMPRESSED & 1)
+            self._header = perf_file.Header(file.read(4096))
+        self.compressed = self._header.compressed
 
     @functools.cached_property
     def samples(self):
@@ -67,17 +62,6 @@ class Workload:
 
     @functools.cached_property
     def _zstd_stream(self):
-        """The payloads of the compressed records, joined."""
         path = self._scratch / f"{self.name}.zst"
-        with open(self.path, "rb") as source, open(path, "wb") as stream:
-            source.seek(self._data_offset)
-            while source.tell() < self._data_offset + self._data_size:
-                kind, _, size = struct.unpack("<IHH", source.read(8))
-                payload = source.read(size - 8)
-                if kind == _RECORD_COMPRESSED:
-                    stream.write(payload)
-                elif kind == _RECORD_COMPRESSED2:
-                    stream.write(payload[8 : 8 + struct.unpack_from("<Q", payload)[0]])
-            # perf never ends its frame, which zstd takes for damage. This is an empty last block.
-            stream.write(b"\x01\x00\x00")
+        path.write_bytes(perf_file.zstd_stream(self.path.read_bytes(), self._header))
         return path
