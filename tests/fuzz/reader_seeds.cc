@@ -90,10 +90,11 @@ int main(int argc, char** argv) {
   for (const RecordingBuilder& builder :
        {StacksSeed(TestArch::kX86_64), StacksSeed(TestArch::kX86_32),
         StacksSeed(TestArch::kAarch64), FieldsSeed(), SidebandSeed(), TracepointSeed()}) {
-    for (const Container& container :
-         {Container{}, Container{.pipe = true}, Container{.attr_size = 176, .unfinished = true},
-          Container{.compression = Compression::kZstd},
-          Container{.pipe = true, .compression = Compression::kZstd2}}) {
+    for (const ContainerSpec& container :
+         {ContainerSpec{}, ContainerSpec{.pipe = true},
+          ContainerSpec{.attr_size = 176, .unfinished = true},
+          ContainerSpec{.compression = Compression::kZstd},
+          ContainerSpec{.pipe = true, .compression = Compression::kZstd2}}) {
       WriteFile(fmt::format("{}/seed-{}", argv[1], count++), builder.Build(container));
     }
   }

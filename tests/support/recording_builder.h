@@ -135,7 +135,7 @@ std::string BuildTracingData(const std::vector<TracepointSpec>& tracepoints,
 
 enum class Compression { kNone, kZstd, kZstd2 };  // Records 81 and 83.
 
-struct Container {
+struct ContainerSpec {
   bool pipe = false;
   Compression compression = Compression::kNone;
   size_t chunk_size = 100;  // Compressed bytes in each record: inner records span them.
@@ -190,9 +190,9 @@ class RecordingBuilder {
   RecordingBuilder& ListBuildId(std::string_view path, std::string_view hex,
                                 CpuMode mode = CpuMode::kUser);
 
-  std::string Build(const Container& container = {}) const;
+  std::string Build(const ContainerSpec& container = {}) const;
   // As `perf record --threads` does.
-  void WriteDirectory(const std::string& path, const Container& container = {}) const;
+  void WriteDirectory(const std::string& path, const ContainerSpec& container = {}) const;
   // The records of the current part, as they are in an uncompressed file.
   std::string RecordBytes() const;
 
@@ -205,10 +205,10 @@ class RecordingBuilder {
   const EventSpec& CurrentEvent();
   std::string SampleId();
   void Add(RecordType type, uint16_t misc, std::string_view body);
-  std::string Data(size_t part, const Container& container) const;
-  std::map<Feature, std::string> Features(const Container& container) const;
-  std::string BuildFile(const Container& container) const;
-  std::string BuildPipe(const Container& container) const;
+  std::string Data(size_t part, const ContainerSpec& container) const;
+  std::map<Feature, std::string> Features(const ContainerSpec& container) const;
+  std::string BuildFile(const ContainerSpec& container) const;
+  std::string BuildPipe(const ContainerSpec& container) const;
 
   TestArch arch_;
   std::vector<EventSpec> events_;

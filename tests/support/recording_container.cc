@@ -34,7 +34,7 @@ std::string PackedAttr(const EventSpec& event, uint32_t size, std::string_view f
 // One zstd stream that never ends its frame, as perf writes it, cut into records.
 class ChunkWriter {
  public:
-  explicit ChunkWriter(const Container& container) : container_(container) {}
+  explicit ChunkWriter(const ContainerSpec& container) : container_(container) {}
 
   std::string Compress(std::string_view records) {
     if (records.empty()) return "";
@@ -58,7 +58,7 @@ class ChunkWriter {
   }
 
  private:
-  Container container_;
+  ContainerSpec container_;
   std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> stream_{ZSTD_createCCtx(), ZSTD_freeCCtx};
 };
 
@@ -126,7 +126,7 @@ RecordingBuilder& RecordingBuilder::ListBuildId(std::string_view path, std::stri
   return *this;
 }
 
-std::string RecordingBuilder::Data(size_t part, const Container& container) const {
+std::string RecordingBuilder::Data(size_t part, const ContainerSpec& container) const {
   ChunkWriter chunks(container);
   std::string data;
   std::string pending;  // perf compresses only what the kernel wrote.
@@ -140,7 +140,7 @@ std::string RecordingBuilder::Data(size_t part, const Container& container) cons
   return data + chunks.Compress(pending);
 }
 
-std::map<Feature, std::string> RecordingBuilder::Features(const Container& container) const {
+std::map<Feature, std::string> RecordingBuilder::Features(const ContainerSpec& container) const {
   std::map<Feature, std::string> features;
   Pack names;
   names.U32(events_.size()).U32(container.attr_size);
@@ -167,7 +167,7 @@ std::map<Feature, std::string> RecordingBuilder::Features(const Container& conta
   return features;
 }
 
-std::string RecordingBuilder::BuildFile(const Container& container) const {
+std::string RecordingBuilder::BuildFile(const ContainerSpec& container) const {
   const std::string data = Data(0, container);
   const std::map<Feature, std::string> features = Features(container);
   const uint64_t entry_size = container.attr_size + 16;
@@ -199,7 +199,7 @@ std::string RecordingBuilder::BuildFile(const Container& container) const {
   return out.str();
 }
 
-std::string RecordingBuilder::BuildPipe(const Container& container) const {
+std::string RecordingBuilder::BuildPipe(const ContainerSpec& container) const {
   Pack out;
   out.Text(kPerfMagic).U64(kPipeHeaderSize);
   for (size_t i = 0; i < events_.size(); ++i) {
@@ -221,12 +221,13 @@ std::string RecordingBuilder::BuildPipe(const Container& container) const {
   return out.Text(Data(0, container)).str();
 }
 
-std::string RecordingBuilder::Build(const Container& container) const {
+std::string RecordingBuilder::Build(const ContainerSpec& container) const {
   if (events_.empty()) return RecordingBuilder(*this).Event({}).Build(container);
   return container.pipe ? BuildPipe(container) : BuildFile(container);
 }
 
-void RecordingBuilder::WriteDirectory(const std::string& path, const Container& container) const {
+void RecordingBuilder::WriteDirectory(const std::string& path,
+                                      const ContainerSpec& container) const {
   RecordingBuilder main = *this;
   WriteFile(path + "/data",
             main.RawFeature(Feature::kDirFormat, Pack().U64(1).str()).Build(container));

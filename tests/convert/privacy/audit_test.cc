@@ -193,9 +193,10 @@ class AuditOfLeak : public testing::TestWithParam<PlantedLeak> {};
 
 TEST_P(AuditOfLeak, NamesItInEveryContainerAndNotInTheView) {
   const PlantedLeak& leak = GetParam();
-  for (const Container container :
-       {Container{}, Container{.pipe = true}, Container{.compression = Compression::kZstd},
-        Container{.pipe = true, .compression = Compression::kZstd2, .chunk_size = 9}}) {
+  for (const ContainerSpec container :
+       {ContainerSpec{}, ContainerSpec{.pipe = true},
+        ContainerSpec{.compression = Compression::kZstd},
+        ContainerSpec{.pipe = true, .compression = Compression::kZstd2, .chunk_size = 9}}) {
     const std::string raw = leak.Recording().Build(container);
     if (leak.forbidden_from == Policy::kStandard) {
       EXPECT_THAT(Forbidden(raw), ElementsAre(leak.kind));

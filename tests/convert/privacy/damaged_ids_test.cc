@@ -20,7 +20,7 @@ void SetWordOf(std::string& bytes, size_t at, uint64_t value) {
 }
 
 size_t IdsOffsetAt(const std::string& raw, size_t event) {
-  return WordOf(raw, kAttrsOffsetAt) + (event + 1) * (Container().attr_size + 16) - 16;
+  return WordOf(raw, kAttrsOffsetAt) + (event + 1) * (ContainerSpec().attr_size + 16) - 16;
 }
 
 TEST(DamagedIds, CannotBringRecordsIntoAView) {

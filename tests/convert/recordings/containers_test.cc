@@ -126,9 +126,10 @@ TEST_F(Containers, SalvagesAKilledRecordingUpToItsLastWholeRecord) {
 }
 
 TEST_F(Containers, SalvagesKilledPipesAndCompressedRecordingsAtEveryLength) {
-  for (const Container container :
-       {Container{.pipe = true}, Container{.pipe = true, .compression = Compression::kZstd2},
-        Container{.compression = Compression::kZstd, .unfinished = true}}) {
+  for (const ContainerSpec container :
+       {ContainerSpec{.pipe = true},
+        ContainerSpec{.pipe = true, .compression = Compression::kZstd2},
+        ContainerSpec{.compression = Compression::kZstd, .unfinished = true}}) {
     const std::string raw = builder_.Build(container);
     size_t previous = kContainedSamples;
     for (size_t cut = 1; cut < 300; cut += 23) {

@@ -40,7 +40,7 @@ class BuiltRecording : public testing::Test {
     EXPECT_THAT(ReadFile(box_ / "view.data"), Not(HasSubstr("SECRET")));
   }
 
-  void ExpectChains(size_t count, const Container& container) const {
+  void ExpectChains(size_t count, const ContainerSpec& container) const {
     WriteFile(box_ / "raw.data", builder_.Build(container));
     ExpectChains(count);
   }

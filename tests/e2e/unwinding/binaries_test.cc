@@ -27,7 +27,7 @@ class Binaries : public KnownGraph {
   // Every chain that gets to the program ends at its first frame there.
   void ExpectShortChains(const std::string& recording, BinaryStatus status) const {
     const ConvertedView view = ConvertPathOrDie(recording, {.search = {.owner_home = box_.path()}});
-    const Profile profile{.report = view.report};
+    const KnownProfile profile{.report = view.report};
     const LibraryReport& app = profile.Library("/app");
     EXPECT_EQ(app.status, status);
     EXPECT_GE(app.stops[Stop::kNoBinary], 30);
@@ -102,7 +102,7 @@ TEST_F(Binaries, SymfsSuppliesOneThatCannotBeVerified) {
   Build("app", kPlainProgram);
   const std::string recording = Record("-z");
   box_.RunOrDie("mkdir -p symfs$PWD && cp app symfs$PWD && rm app");
-  const Profile profile = Convert(recording, {.symfs = box_ / "symfs"});
+  const KnownProfile profile = Convert(recording, {.symfs = box_ / "symfs"});
   EXPECT_EQ(profile.Library("/app").status, BinaryStatus::kUnverified);
   EXPECT_GE(profile.Library("/app").stops[Stop::kReachedRoot], 30);
 }
@@ -154,7 +154,8 @@ TEST_F(Binaries, AMissedOneIsNamedAndCanBeSuppliedAfterForgetting) {
 
   const auto has_callers = [&] {
     EXPECT_EQ(Unwindfs(convert).status, 0);
-    return HaveChain(Profile{.samples = box_.Script(box_ / "view.data")}.In("leaf"), kPlainChain);
+    return HaveChain(KnownProfile{.samples = box_.Script(box_ / "view.data")}.In("leaf"),
+                     kPlainChain);
   };
   box_.RunOrDie("mv kept app");
   EXPECT_FALSE(has_callers());

@@ -25,7 +25,7 @@ TEST_P(Toolchains, GiveTheWholeChain) {
   REQUIRE_TOOL(GetParam().tool);
   Build("app", kPlainProgram, GetParam().flags, GetParam().compiler);
   box_.RunOrDie(GetParam().then);
-  const Profile profile = Run("./app");
+  const KnownProfile profile = Run("./app");
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kPlainChain));
   EXPECT_GE(profile.report.stops[Stop::kReachedRoot], profile.In("leaf").size() * 99 / 100);
 }
@@ -63,7 +63,7 @@ TEST_F(KnownGraph, PltStubsOfEachLinker) {
       int main(int argc, char** argv) { if (argc > 1) printf("%p", getpid); else calls(); })",
           flags + " -fno-pie -no-pie");
     const std::string stub = box_.RunOrDie("./app address");
-    const Profile profile =
+    const KnownProfile profile =
         Convert(box_.Record("raw.data", "./app", "-e mem:" + stub + ":xu -c 1 --call-graph dwarf"));
     EXPECT_TRUE(HaveChain(profile.samples, kToMain + ";calls;[^;]+")) << flags;
   }
@@ -160,7 +160,7 @@ TEST_F(KnownGraph, SignalFrames) {
   }
 }
 
-std::vector<ScriptSample> InVdso(const Profile& profile) {
+std::vector<ScriptSample> InVdso(const KnownProfile& profile) {
   std::vector<ScriptSample> samples = profile.samples;
   std::erase_if(samples, [](const ScriptSample& sample) {
     return sample.UserFrames().empty() || !sample.UserFrames()[0].dso.starts_with("[vdso");
@@ -211,7 +211,7 @@ TEST_F(KnownGraph, ThreadsAndCoroutines) {
       makecontext(&context, coroutine, 0);
       swapcontext(&back, &context);
     })");
-  const Profile profile = Run("./app");
+  const KnownProfile profile = Run("./app");
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kToThread + ";thread;leaf"));
   EXPECT_TRUE(HaveChain(profile.In("other_leaf"), "[^;]+;coroutine;other_leaf"));
   EXPECT_LE(profile.Library("libc.so.6").stops[Stop::kNoUnwindInfo], 2);
@@ -243,7 +243,7 @@ TEST_F(KnownGraph, ASecretPushedByAssemblyWithoutCfiIsNotAFrame) {
     void bare(void), lying(void);
     int main(void) { REPEAT(bare()); REPEAT(lying()); })",
         "-fno-omit-frame-pointer");
-  const Profile profile = Run("./app");
+  const KnownProfile profile = Run("./app");
   EXPECT_TRUE(HaveChain(profile.In("bare"), "bare"));
   EXPECT_TRUE(HaveChain(profile.In("lying"), "lying"));
   EXPECT_GE(profile.Library("/app").stops[Stop::kNoUnwindInfo], profile.In("bare").size());

@@ -39,14 +39,14 @@ FRAME void outer(void) { middle(); }
 int main(void) { REPEAT(outer()); }
 )";
 
-const LibraryReport& Profile::Library(std::string_view suffix) const {
+const LibraryReport& KnownProfile::Library(std::string_view suffix) const {
   for (const LibraryReport& library : report.libraries) {
     if (library.path.ends_with(suffix)) return library;
   }
   throw std::runtime_error("the report does not name " + std::string(suffix));
 }
 
-std::vector<ScriptSample> Profile::In(const std::string& leaf) const {
+std::vector<ScriptSample> KnownProfile::In(const std::string& leaf) const {
   const testing::Matcher<std::string> is_leaf = testing::MatchesRegex(leaf);
   std::vector<ScriptSample> found;
   for (const ScriptSample& sample : samples) {
@@ -82,7 +82,7 @@ std::string KnownGraph::Build(const std::string& name, std::string_view source,
       compiler);
 }
 
-Profile KnownGraph::Convert(const std::string& recording, BinarySearch search) const {
+KnownProfile KnownGraph::Convert(const std::string& recording, BinarySearch search) const {
   search.owner_home = box_.path();
   const ConvertedView view = ConvertPathOrDie(recording, {.search = std::move(search)});
   WriteFile(box_ / "view.data", view.bytes);

@@ -18,7 +18,7 @@ inline const std::string kToMain = "_start;[^;]+;[^;]+;main";
 inline const std::string kToThread = "[^;]+;[^;]+";
 inline const std::string kDwarfOptions = "-e cpu-clock -F 2000 --call-graph dwarf";
 
-struct Profile {
+struct KnownProfile {
   Report report;
   std::vector<ScriptSample> samples;
 
@@ -42,8 +42,8 @@ class KnownGraph : public testing::Test {
   std::string Build(const std::string& name, std::string_view source, const std::string& flags = "",
                     const std::string& compiler = "gcc -x c") const;
   // Looks for binaries in the sandbox's ~/.debug too.
-  Profile Convert(const std::string& recording, BinarySearch search = {}) const;
-  Profile Run(const std::string& command, const std::string& options = "") const {
+  KnownProfile Convert(const std::string& recording, BinarySearch search = {}) const;
+  KnownProfile Run(const std::string& command, const std::string& options = "") const {
     return Convert(box_.Record("raw.data", command, kDwarfOptions + " " + options));
   }
 

@@ -50,7 +50,7 @@ func outer(done chan bool) { for i := 0; i < 500; i++ { middle() }; done <- true
 func main() { done := make(chan bool, 1); outer(done); <-done; go outer(done); <-done }
 )");
   box_.RunOrDie("GO111MODULE=off CGO_ENABLED=0 GOTOOLCHAIN=local go build -o app app.go");
-  const Profile profile = Run("./app");
+  const KnownProfile profile = Run("./app");
   EXPECT_TRUE(HaveChain(profile.In("main.leaf"),
                         "runtime.goexit[^;]*;(runtime.main;main.main|main.main.[^;]*);main.outer;"
                         "main.middle;main.leaf"));
@@ -94,7 +94,7 @@ TEST_F(KnownGraph, GoChainsEndWhereTheRuntimeSwitchesStacks) {
   REQUIRE_TOOL("go");
   WriteFile(box_ / "app.go", kGoRuntimeProgram);
   box_.RunOrDie("GO111MODULE=off CGO_ENABLED=1 GOTOOLCHAIN=local go build -o app app.go");
-  const Profile profile = Run("./app");
+  const KnownProfile profile = Run("./app");
 
   const testing::Matcher<std::string> is_last = testing::MatchesRegex(
       "runtime.(systemstack|morestack|mcall|asmcgocall|nanotime1|goexit|mstart)(.abi0)?");
@@ -127,14 +127,14 @@ TEST_F(KnownGraph, CodeGeneratedAtRunTime) {
       memcpy(code, "\x55\x48\x89\xe5\xff\xd7\x5d\xc3", 8);  // Makes a frame, and calls its argument.
       REPEAT(outer((void*)code));
     })");
-  const Profile profile = Run("./app");
+  const KnownProfile profile = Run("./app");
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kToMain + ";outer;\\[unknown\\];leaf"));
   EXPECT_GE(profile.report.jit_frames, profile.In("leaf").size());
   EXPECT_LE(profile.report.jit_frames, profile.samples.size());
 }
 
 // Runtimes write the names of their code to /tmp/perf-PID.map.
-void RemoveJitMap(const Profile& profile) {
+void RemoveJitMap(const KnownProfile& profile) {
   if (!profile.samples.empty())
     unlink(("/tmp/perf-" + std::to_string(profile.samples.back().pid) + ".map").c_str());
 }
@@ -147,7 +147,7 @@ TEST_F(KnownGraph, Node) {
     function middle() { leaf(); sink++; }
     function outer() { for (let i = 0; i < 200; i++) middle(); }
     outer();)");
-  const Profile profile =
+  const KnownProfile profile =
       Run("node --no-turbo-inlining --perf-basic-prof --interpreted-frames-native-stack app.js",
           "-F 500 --call-graph dwarf,16384");
   RemoveJitMap(profile);
@@ -182,7 +182,7 @@ TEST_F(KnownGraph, TheOutputOfPerfInject) {
     })");
   box_.Record("raw.data", "./app", kDwarfOptions + " -k mono");
   box_.RunOrDie("perf inject --jit -i raw.data -o jit.data");
-  const Profile profile = Convert(box_ / "jit.data");
+  const KnownProfile profile = Convert(box_ / "jit.data");
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kToMain + ";outer;written;leaf"));
   EXPECT_GE(profile.report.jit_frames, 30);
 }
@@ -198,7 +198,7 @@ TEST_F(KnownGraph, Java) {
       public static void main(String[] arguments) { outer(); }
     })");
   box_.RunOrDie("javac App.java");
-  const Profile profile =
+  const KnownProfile profile =
       Run("java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit "
           "-XX:-Inline "
           "-Xcomp -XX:TieredStopAtLevel=1 '-XX:CompileCommand=compileonly,App::*' -XX:-UsePerfData "

@@ -17,7 +17,7 @@ class Processes : public KnownGraph {
     Build("first", kVariant, flags + " -DNAME=in_first -DPAD=24");
     Build("second", kVariant, flags + " -DNAME=in_second -DPAD=88");
   }
-  static void ExpectVariants(const Profile& profile) {
+  static void ExpectVariants(const KnownProfile& profile) {
     EXPECT_TRUE(HaveChain(profile.In("in_first"), kToMain + ";work;in_first"));
     EXPECT_TRUE(HaveChain(profile.In("in_second"), kToMain + ";work;in_second"));
   }
@@ -47,7 +47,7 @@ TEST_F(Processes, APidThatIsUsedAgain) {
             "done; true");
   box_.RunOrDie("unshare -pf --mount-proc perf record --no-bpf-event -o raw.data " + kDwarfOptions +
                 " sh twice.sh");
-  const Profile profile = Convert(box_ / "raw.data");
+  const KnownProfile profile = Convert(box_ / "raw.data");
   ExpectVariants(profile);
   EXPECT_EQ(profile.In("in_first").at(0).pid, profile.In("in_second").at(0).pid);
 }

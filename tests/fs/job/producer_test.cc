@@ -20,7 +20,7 @@ namespace {
 
 using testing::HasSubstr;
 
-std::string RecordingAt(uint64_t ip, int samples = 3, const Container& container = {}) {
+std::string RecordingAt(uint64_t ip, int samples = 3, const ContainerSpec& container = {}) {
   RecordingBuilder builder;
   builder.Mmap("/gone/lib.so", 0x1000, 0x2000);
   for (int i = 0; i < samples; ++i) builder.Sample({.ip = ip});
