@@ -1,6 +1,8 @@
 # The library. It knows neither FUSE nor SQLite.
 add_library(unwindfs_convert STATIC)
 unwindfs_sources(unwindfs_convert RECURSE *.cc)
+# Conversion is 4% faster with it. For the rest of the code it would only lengthen the build.
+target_compile_options(unwindfs_convert PRIVATE $<$<CONFIG:Release>:-O3>)
 target_link_libraries(unwindfs_convert
   PUBLIC fmt::fmt tl::expected absl::flat_hash_map absl::flat_hash_set Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog ${IBERTY_LIBRARY} ${CMAKE_DL_LIBS}

@@ -6,7 +6,10 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <vector>
+
+#include "convert/perfdata/read_ahead.h"
 
 namespace unwindfs {
 namespace {
@@ -15,9 +18,15 @@ constexpr uint64_t kHugePageSize = 2 << 20;
 constexpr uint64_t kFileWindowSize = 8 << 20;
 constexpr uint64_t kRecordRoom = 64 << 10;
 
+bool IsInMemory(uint8_t* page) {
+  unsigned char state = 0;
+  return mincore(page, 1, &state) != 0 || (state & 1) != 0;
+}
+
 class FileRange final : public ByteSource {
  public:
-  FileRange(int fd, uint64_t begin, uint64_t end) : fd_(fd), end_(end) {
+  FileRange(int fd, uint64_t begin, uint64_t end, Fetcher fetcher)
+      : fd_(fd), end_(end), fetcher_(fetcher) {
     offset_ = begin;
     // Not MADV_SEQUENTIAL, with which a cold read takes three times as long.
     posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
@@ -33,11 +42,19 @@ class FileRange final : public ByteSource {
     if (data == MAP_FAILED) return FailErrno("cannot map the file at {:#x}", start);
     block_ = std::make_shared<Block>(data, size, true);
     window_ = Bytes(block_->data(), size).subspan(offset_ - start);
+    if (read_ahead_) {
+      read_ahead_->NoteReaderAt(start);
+    } else if (fetcher_ == Fetcher::kOwnThread && size > kFileWindowSize &&
+               !IsInMemory(block_->data() + kFileWindowSize)) {
+      read_ahead_.emplace(fd_, start, end_);
+    }
     return {};
   }
 
   int fd_;
   uint64_t end_;
+  Fetcher fetcher_;
+  std::optional<ReadAhead> read_ahead_;  // Started late, since it slows a file that is in memory.
 };
 
 class Pipe final : public BufferedSource {
@@ -64,8 +81,8 @@ void Block::DropPages() const {
   if (is_file_) madvise(data_, size_, MADV_DONTNEED);
 }
 
-std::unique_ptr<ByteSource> MapFileRange(int fd, uint64_t begin, uint64_t end) {
-  return std::make_unique<FileRange>(fd, begin, end);
+std::unique_ptr<ByteSource> MapFileRange(int fd, uint64_t begin, uint64_t end, Fetcher fetcher) {
+  return std::make_unique<FileRange>(fd, begin, end, fetcher);
 }
 
 std::unique_ptr<ByteSource> ReadPipe(int fd, uint64_t offset) {

@@ -57,8 +57,11 @@ class ByteSource {
   std::shared_ptr<const Block> block_;
 };
 
+// Who fetches the pages that are not in memory. The many files of a directory get no thread each.
+enum class Fetcher { kOwnThread, kReader };
+
 // The bytes from `begin` to `end` of a regular file, mapped a few megabytes at a time.
-std::unique_ptr<ByteSource> MapFileRange(int fd, uint64_t begin, uint64_t end);
+std::unique_ptr<ByteSource> MapFileRange(int fd, uint64_t begin, uint64_t end, Fetcher fetcher);
 // The rest of a pipe. `offset` bytes of it have been read.
 std::unique_ptr<ByteSource> ReadPipe(int fd, uint64_t offset);
 

@@ -36,9 +36,10 @@ Result<uint64_t> ReadHeaderSize(int fd, bool is_pipe) {
 
 Result<Container> OpenPipeMode(int fd, const FileSizes& sizes) {
   const auto open_stream = [&] {
-    return RecordStream(
-        sizes.empty() ? ReadPipe(fd, kPipeHeaderSize) : MapFileRange(fd, kPipeHeaderSize, sizes[0]),
-        Ending::kUnknown);
+    return RecordStream(sizes.empty()
+                            ? ReadPipe(fd, kPipeHeaderSize)
+                            : MapFileRange(fd, kPipeHeaderSize, sizes[0], Fetcher::kOwnThread),
+                        Ending::kUnknown);
   };
   Container container;
   container.metadata = TRY(ReadPipeHeader(container.streams.emplace_back(open_stream())));
@@ -61,10 +62,12 @@ Result<Container> OpenFileMode(const RecordingFiles& files, const FileSizes& siz
   }
   const Ending ending = header.finished ? Ending::kStated : Ending::kUnknown;
   Container container{.metadata = std::move(header.metadata), .finished = header.finished};
-  container.streams.emplace_back(MapFileRange(files.main.get(), header.data_begin, header.data_end),
-                                 ending);
+  container.streams.emplace_back(
+      MapFileRange(files.main.get(), header.data_begin, header.data_end, Fetcher::kOwnThread),
+      ending);
   for (size_t i = 0; i < files.parts.size(); ++i) {
-    container.streams.emplace_back(MapFileRange(files.parts[i].get(), 0, sizes[1 + i]), ending);
+    container.streams.emplace_back(
+        MapFileRange(files.parts[i].get(), 0, sizes[1 + i], Fetcher::kReader), ending);
   }
   return container;
 }

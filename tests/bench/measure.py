@@ -47,11 +47,13 @@ def medians(runs, *contenders):
     return [statistics.median(times) for times in zip(*rounds)]
 
 
-def read_seconds(path):
-    """Opens and reads a file in this process: starting cat would outweigh a small file."""
+def read_seconds(path, count_opening=True):
+    """Reads a file in this process: starting cat would outweigh a small file."""
     buffer = bytearray(128 << 10)
     start = time.perf_counter()
     with open(path, "rb", buffering=0) as file:
+        if not count_opening:
+            start = time.perf_counter()
         while file.readinto(buffer):
             pass
     return time.perf_counter() - start
@@ -66,22 +68,20 @@ def evict(path):
 def peak_bytes(*command):
     """The sum of the peak resident sizes of the command's process and of its descendants.
 
-    The kernel reports the largest of them exactly, at exit. The others are polled.
+    The kernel reports the largest of them exactly, at exit. The others are polled. GNU time starts
+    the command, because a process begins with the peak of the one that started it.
     """
     peaks = {}
-    with tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=errors)
-        while True:
-            ended, status, usage = os.wait4(process.pid, os.WNOHANG)
-            if ended:
-                break
-            for pid in _family_of(process.pid):
+    with tempfile.TemporaryFile() as errors, tempfile.NamedTemporaryFile() as largest:
+        process = subprocess.Popen(["time", "--format=%M", "--output", largest.name, *command],
+                                   stdin=subprocess.DEVNULL, stderr=errors)
+        while process.poll() is None:
+            for pid in _family_of(process.pid)[1:]:
                 peaks[pid] = max(peaks.get(pid, 0), _high_water_kib(pid))
             time.sleep(0.002)
-        process.returncode = os.waitstatus_to_exitcode(status)
         errors.seek(0)
         _check(command, process.returncode, errors.read())
-    return (usage.ru_maxrss + sum(sorted(peaks.values())[:-1])) << 10
+        return (int(largest.read()) + sum(sorted(peaks.values())[:-1])) << 10
 
 
 def _family_of(ancestor):

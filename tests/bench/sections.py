@@ -48,7 +48,7 @@ def mount(bench):
             "The first read is `cat` on a new mount with an empty cache. A repeat read is set "
             "against a plain file with the same bytes.")
     columns("Workload", "convert", "First read", "over convert", "Plain file", "Repeat read",
-            "of plain speed")
+            "of plain speed", "once open")
     for workload in bench.workloads():
         def first_read():
             with bench.mounted() as views:
@@ -61,8 +61,12 @@ def mount(bench):
                 raise BenchmarkError(f"{workload.name}: the mount's view differs from convert's")
             plain, repeat = medians(10 * bench.runs, lambda: read_seconds(bench.output),
                                     lambda: read_seconds(view))
+            open_plain, open_view = medians(
+                10 * bench.runs, lambda: read_seconds(bench.output, count_opening=False),
+                lambda: read_seconds(view, count_opening=False))
         row(workload.name, duration(converting), duration(first), ratio(first, converting),
-            duration(plain), duration(repeat), f"{plain / repeat:.0%}")
+            duration(plain), duration(repeat), f"{plain / repeat:.0%}",
+            f"{open_plain / open_view:.0%}")
 
 
 def rebuild(bench):
@@ -112,18 +116,23 @@ def scale(bench):
         row(workload.name, megabytes(workload.size), f"{workload.size / small.size:.1f}",
             duration(seconds), f"{seconds / times[0]:.1f}",
             megabytes(peak_bytes(*bench.prepare_convert(workload))))
+    _compare_cold(bench, [large])
     evict(large.path)
 
 
 def cold(bench):
+    _compare_cold(bench, bench.workloads())
+
+
+def _compare_cold(bench, workloads):
     heading("Cold page cache", "The recording is evicted before each run. The binaries are not.")
     columns("Workload", "cat", "unwindfs", "over cat")
-    for workload in bench.workloads():
+    for workload in workloads:
         def from_disk(contender):
             evict(workload.path)
             return contender()
 
-        cat, ours = medians(min(bench.runs, 3), lambda: from_disk(workload.cat),
+        cat, ours = medians(bench.runs, lambda: from_disk(workload.cat),
                             lambda: from_disk(lambda: bench.convert(workload)))
         row(workload.name, duration(cat), duration(ours), ratio(ours, cat))
 
