@@ -18,6 +18,7 @@ constexpr uint64_t kHugePageSize = 2 << 20;
 constexpr uint64_t kFileWindowSize = 8 << 20;
 constexpr uint64_t kRecordRoom = 64 << 10;
 
+// The kernel says yes for every page of a file that the caller neither owns nor may write.
 bool IsInMemory(uint8_t* page) {
   unsigned char state = 0;
   return mincore(page, 1, &state) != 0 || (state & 1) != 0;

@@ -152,14 +152,11 @@ enum BranchBit : uint64_t {
 
 // The bits of Attr::flags that matter here.
 enum AttrFlag : uint64_t {
-  kAttrExcludeUser = 1ULL << 4,
-  kAttrExcludeKernel = 1ULL << 5,
   kAttrFreq = 1ULL << 10,
   kAttrMmapData = 1ULL << 17,
   kAttrSampleIdAll = 1ULL << 18,
   kAttrExcludeCallchainKernel = 1ULL << 21,
   kAttrExcludeCallchainUser = 1ULL << 22,
-  kAttrUseClockId = 1ULL << 25,
   kAttrWriteBackward = 1ULL << 27,
   kAttrNamespaces = 1ULL << 28,
   kAttrAuxOutput = 1ULL << 31,

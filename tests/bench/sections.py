@@ -32,7 +32,7 @@ def convert(bench):
             workload.check_samply()
             leads.append(times["samply"] / ours)
         if bench.slow_peers:
-            times["perf"] = workload.perf_script_seconds
+            times["perf"] = workload.perf_script()
         cells = []
         for peer in "samply", "perf", "cat", "zstd":
             cells += duration(times.get(peer)), ratio(times.get(peer), ours)
@@ -146,7 +146,7 @@ def folded(bench):
         [ours] = medians(min(bench.runs, 3), lambda: bench.convert(workload, "--format=folded"))
         if bench.output.stat().st_size == 0:
             raise BenchmarkError(f"{workload.name}: the folded stacks are empty")
-        perf = workload.perf_script_seconds if bench.slow_peers else None
+        perf = workload.perf_script() if bench.slow_peers else None
         row(workload.name, duration(ours), duration(perf), ratio(perf, ours))
 
 

@@ -46,8 +46,7 @@ class Workload:
         threads = json.loads((self._scratch / "samply.json").read_bytes())["threads"]
         self.check_read_all("samply", sum(thread["samples"]["length"] for thread in threads))
 
-    @functools.cached_property
-    def perf_script_seconds(self):
+    def perf_script(self):
         """Too slow to repeat."""
         text = self._scratch / "script.txt"
         seconds = seconds_of("perf", "script", "--no-inline", "-i", self.path, stdout=text,
