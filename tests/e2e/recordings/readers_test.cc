@@ -57,7 +57,10 @@ TEST_F(Readers, SchedLatencyAndTimehist) {
       "sh -c './app 10; ./app 10'");
   REQUIRE(recorded.status == 0, "the scheduler's tracepoints: " + recorded.err);
   box_.RunOrDie(UnwindfsPath() + " convert raw.data -o view.data");
-  ExpectSameOutput("perf sched latency", "app:\\(?[0-9]+\\)? +\\| +[0-9.]+ ms");
+  // Tracepoints hold the host's pids. In another pid namespace, perf cannot give them names.
+  const bool has_host_pids = Shell("readlink /proc/self/ns/pid").out == "pid:[4026531836]\n";
+  const std::string task = has_host_pids ? "app" : ":[0-9]+";
+  ExpectSameOutput("perf sched latency", task + ":\\(?[0-9]+\\)? +\\| +[0-9.]+ ms");
   ExpectSameOutput("perf sched timehist --no-call-graph", "app\\[[0-9]+\\]");
 }
 
