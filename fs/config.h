@@ -29,7 +29,7 @@ struct JobConfig {
 struct Config {
   std::string cache_dir;  // Absolute. Empty only for a command that keeps no state.
   uint64_t cache_bytes = uint64_t{10} << 30;
-  ViewOptions view;
+  sanitize::ViewOptions view;
   JobConfig job;
   unsigned jobs = 1;
 

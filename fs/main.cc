@@ -32,49 +32,50 @@ void PrepareProcess() {
   }
 }
 
-Result<ExitStatus> Dispatch(const Invocation& invocation) {
-  const auto succeed = [] { return ExitStatus::kSuccess; };
-  if (invocation.help) return Print(HelpText(invocation.command)).map(succeed);
-  if (invocation.version) return Print("unwindfs " UNWINDFS_VERSION "\n").map(succeed);
+Result<cli::ExitStatus> Dispatch(const cli::Invocation& invocation) {
+  const auto succeed = [] { return cli::ExitStatus::kSuccess; };
+  if (invocation.help) return cli::Print(cli::HelpText(invocation.command)).map(succeed);
+  if (invocation.version) return cli::Print("unwindfs " UNWINDFS_VERSION "\n").map(succeed);
   switch (invocation.command) {
-    case Command::kMount:
+    case cli::Command::kMount:
       return RunMount(invocation.config).map(succeed);
-    case Command::kStatus:
+    case cli::Command::kStatus:
       return RunStatus(invocation.operands[0], invocation.json).map(succeed);
-    case Command::kConvert:
-      return RunConvert(invocation);
-    case Command::kExplain:
-      return RunExplain(invocation);
-    case Command::kAudit:
-      return RunAudit(invocation);
-    case Command::kWarm:
-      return RunWarm(invocation);
+    case cli::Command::kConvert:
+      return cli::RunConvert(invocation);
+    case cli::Command::kExplain:
+      return cli::RunExplain(invocation);
+    case cli::Command::kAudit:
+      return cli::RunAudit(invocation);
+    case cli::Command::kWarm:
+      return cli::RunWarm(invocation);
     default:
-      return RunCacheCommand(invocation);
+      return cli::RunCacheCommand(invocation);
   }
 }
 
-ExitStatus Main(const std::vector<std::string>& arguments) {
+cli::ExitStatus Main(const std::vector<std::string>& arguments) {
   PrepareProcess();
-  const Result<Invocation> invocation = ParseArguments(arguments);
-  SetUpLogging(invocation ? invocation->log_level : LogLevel::kInfo);
+  const Result<cli::Invocation> invocation = cli::ParseArguments(arguments);
+  cli::SetUpLogging(invocation ? invocation->log_level : LogLevel::kInfo);
   if (!invocation) {
     Log(LogLevel::kError, "{}", invocation.error().message);
     Log(LogLevel::kInfo, "`unwindfs --help` lists the commands and options");
-    return ExitStatus::kUsage;
+    return cli::ExitStatus::kUsage;
   }
-  const Result<ExitStatus> status = Dispatch(*invocation);
+  const Result<cli::ExitStatus> status = Dispatch(*invocation);
   // A reader that has seen enough, such as head, is no news.
   if (!status && status.error().errno_value != EPIPE) {
     Log(LogLevel::kError, "{}", status.error().message);
   }
-  return status.value_or(ExitStatus::kFailure);
+  return status.value_or(cli::ExitStatus::kFailure);
 }
 
 }  // namespace
 }  // namespace unwindfs
 
 int main(int argc, char** argv) {
-  if (argc == 1 && std::string_view(argv[0]) == unwindfs::kWorkerName) unwindfs::WorkerMain();
+  if (argc == 1 && std::string_view(argv[0]) == unwindfs::job::kWorkerName)
+    unwindfs::job::WorkerMain();
   return static_cast<int>(unwindfs::Main({argv + std::min(argc, 1), argv + argc}));
 }

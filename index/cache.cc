@@ -5,7 +5,7 @@
 #include "index/recent_failures.h"
 #include "index/recording_rows.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 // The first process to open the index reads its whole log.
@@ -100,4 +100,4 @@ Result<> Cache::Maintain() {
 
 Result<> Cache::Sync() { return database_->Checkpoint(); }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

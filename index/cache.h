@@ -18,7 +18,7 @@
 #include "convert/base/unique_fd.h"
 #include "index/recording_id.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 // A finished file. It is not evicted while `fd` or a duplicate is open, and stays whole whatever
 // becomes of its recording. Read it with pread.
@@ -100,4 +100,4 @@ class Cache {
   std::atomic<uint64_t> recoveries_swept_ = 0;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -8,7 +8,7 @@
 
 #include "convert/base/log.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 bool MakePrivateDirectories(const std::filesystem::path& path) {
@@ -102,4 +102,4 @@ Result<UniqueFd> CacheDirectory::TryLockSlot(uint64_t slot) const {
   return FailErrno("cannot lock the cache");
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -11,7 +11,7 @@
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 class CacheDirectory {
  public:
@@ -42,4 +42,4 @@ class CacheDirectory {
   gid_t gid_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -13,7 +13,7 @@
 #include "convert/base/log.h"
 #include "index/checksum.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 constexpr int kOpenCached = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
@@ -215,4 +215,4 @@ Result<> CacheFiles::Sweep() {
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -18,7 +18,7 @@
 #include "index/cache.h"
 #include "index/database.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 struct FileRow {
   std::string name;
@@ -89,4 +89,4 @@ class CacheFiles {
 
 int64_t WallClockNs();
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

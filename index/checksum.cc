@@ -11,7 +11,7 @@
 
 #include "convert/base/file_io.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 // A file's checksum is a chain over pieces of this size, so it is part of the stored format.
@@ -52,4 +52,4 @@ Result<uint64_t> ChecksumMappedFile(int fd) {
   return size % kPieceBytes == 0 ? Checksum({}, checksum) : checksum;  // The last piece is short.
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

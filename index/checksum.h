@@ -6,7 +6,7 @@
 #include "convert/base/bytes.h"
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 // Pass one checksum as the `seed` of the next to cover several pieces.
 uint64_t Checksum(Bytes bytes, uint64_t seed = 0);
@@ -14,4 +14,4 @@ Result<uint64_t> ChecksumFile(int fd);
 // The same value without copying the bytes. If the file shrinks it raises SIGBUS: for workers.
 Result<uint64_t> ChecksumMappedFile(int fd);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -8,7 +8,7 @@
 #include "convert/base/log.h"
 #include "index/schema.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 constexpr size_t kMaxConnections = 6;
@@ -163,4 +163,4 @@ uint64_t Database::total_bytes() const {
   return StatOrZero(directory_ / "index.db").st_size + log_bytes();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -15,7 +15,7 @@
 #include "index/cache_directory.h"
 #include "index/sqlite.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 class Database {
  public:
@@ -59,4 +59,4 @@ class Database {
   size_t busy_ = 0;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -6,7 +6,7 @@
 #include "index/cache_files.h"
 #include "index/recording_rows.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 // False if they were damaged.
@@ -51,7 +51,8 @@ Result<std::vector<CacheEntry>> ListCache(Cache& cache) {
         " count(file), sum(a.size), names_resolved FROM recordings r"
         " LEFT JOIN artifacts a ON a.recording = id AND file IS NOT NULL AND a.size > 0"
         " GROUP BY id",
-        static_cast<int>(BinaryStatus::kMissing), static_cast<int>(BinaryStatus::kChanged));
+        static_cast<int>(binary::BinaryStatus::kMissing),
+        static_cast<int>(binary::BinaryStatus::kChanged));
     while (rows.Next()) {
       entries.push_back({.id = {rows.Uint(0), rows.Uint(1), rows.Uint(2), rows.Int(3),
                                 static_cast<uid_t>(rows.Int(4))},
@@ -75,8 +76,8 @@ Result<std::vector<CacheEntry>> ListCache(Cache& cache) {
   return entries;
 }
 
-Result<std::vector<BinaryUse>> StoredBinaries(Cache& cache, const RecordingId& id) {
-  std::vector<BinaryUse> binaries;
+Result<std::vector<pipeline::BinaryUse>> StoredBinaries(Cache& cache, const RecordingId& id) {
+  std::vector<pipeline::BinaryUse> binaries;
   TRY(cache.database().Read([&](Connection& db) {
     if (const std::optional<RowId> row = FindRecording(db, id)) binaries = LoadBinaries(db, *row);
   }));
@@ -120,4 +121,4 @@ Result<VerifySummary> VerifyCache(Cache& cache) {
   return summary;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -8,7 +8,7 @@
 #include "convert/pipeline/unwinding.h"
 #include "index/cache.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 struct CacheEntry {
   RecordingId id;
@@ -25,7 +25,7 @@ struct CacheEntry {
 // Sorted by path.
 Result<std::vector<CacheEntry>> ListCache(Cache& cache);
 
-Result<std::vector<BinaryUse>> StoredBinaries(Cache& cache, const RecordingId& id);
+Result<std::vector<pipeline::BinaryUse>> StoredBinaries(Cache& cache, const RecordingId& id);
 // Drops its callchains, names, files and failures.
 Result<> Forget(Cache& cache, const RecordingId& id);
 
@@ -38,4 +38,4 @@ struct VerifySummary {
 // Reads everything. What is damaged is logged, and set aside or dropped so that it is rebuilt.
 Result<VerifySummary> VerifyCache(Cache& cache);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -13,7 +13,7 @@
 #include "index/database.h"
 #include "index/recording_rows.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 using Inode = std::pair<uint64_t, uint64_t>;  // Device and number.
@@ -213,4 +213,4 @@ Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
   return summary;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

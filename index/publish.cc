@@ -7,7 +7,7 @@
 #include "index/checksum.h"
 #include "index/recent_failures.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 // Frees the inode's number for a new row. A row with another path and other callchains may be that
@@ -152,4 +152,4 @@ Result<> RememberBadInput(Cache& cache, const RecordingId& id, const std::string
   });
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

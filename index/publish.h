@@ -10,7 +10,7 @@
 #include "index/cache_files.h"
 #include "index/recording_rows.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 enum class RecordingLock { kUnwinding, kNames };
 
@@ -34,7 +34,7 @@ struct Publication {
   // What the file was made from: new callchains, or else stored ones that the digest confirmed.
   const UnwindingRef* unwound = nullptr;
   const StoredRecording* stored = nullptr;
-  const StoredNames* new_names = nullptr;
+  const symbols::StoredNames* new_names = nullptr;
   bool resolves_all_names = false;
 };
 
@@ -46,4 +46,4 @@ Result<> Publish(Cache& cache, const Publication& publication, StagedFile& file)
 Result<> RememberBadInput(Cache& cache, const RecordingId& id, const std::string& path,
                           const std::string& key, const std::string& message);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -12,7 +12,7 @@
 
 #include "index/recording_id.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 class RecentFailures {
  public:
@@ -47,4 +47,4 @@ class RecentFailures {
   std::map<std::pair<RecordingId, std::string>, Entry> failures_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

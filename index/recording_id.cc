@@ -9,7 +9,7 @@
 
 #include "index/checksum.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 void AddPart(const struct stat& status, RecordingId& id) {
@@ -35,7 +35,7 @@ RecordingId RecordingId::FromStat(const struct stat& status) {
           .owner = status.st_uid};
 }
 
-Result<RecordingId> RecordingId::Of(const RecordingFiles& files) {
+Result<RecordingId> RecordingId::Of(const perf::RecordingFiles& files) {
   struct stat status {};
   if (fstat(files.main.get(), &status) != 0) return FailErrno("cannot stat the recording");
   RecordingId id = FromStat(status);
@@ -88,4 +88,4 @@ uint64_t Anchor::StampAt(const std::string& path) {
   return Checksum(BytesOf<uint64_t>(words));
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -12,7 +12,7 @@
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 struct RecordingId {
   uint64_t device = 0;  // Of `data`, for a directory.
@@ -24,7 +24,7 @@ struct RecordingId {
   // For a recording that is one regular file.
   static RecordingId FromStat(const struct stat& status);
   // For any recording but a pipe. Refuses a directory whose files have different owners.
-  static Result<RecordingId> Of(const RecordingFiles& files);
+  static Result<RecordingId> Of(const perf::RecordingFiles& files);
   // Of whatever is at `path`, which is neither opened nor followed. Fails with errno set.
   static std::optional<RecordingId> At(const std::string& path);
 
@@ -54,4 +54,4 @@ struct Anchor {
   static uint64_t StampAt(const std::string& path);
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -4,7 +4,7 @@
 
 #include "index/checksum.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 // SQLite copies each row once on its way in. This much stays in the CPU's cache.
@@ -23,7 +23,7 @@ void ForEachBatch(Bytes bytes, Insert insert) {
 
 uint64_t NameChecksum(Bytes key, Bytes data) { return Checksum(data, Checksum(key)); }
 
-void LoadChains(Connection& db, RowId row, Unwinding& unwinding) {
+void LoadChains(Connection& db, RowId row, pipeline::Unwinding& unwinding) {
   unwinding.chains.reserve(
       db.Number("SELECT sum(length(data)) FROM callchains WHERE recording = ?", Raw(row)));
   Rows chains =
@@ -66,7 +66,7 @@ std::vector<RowId> FindCandidates(Connection& db, const RecordingId& id, const s
   return candidates;
 }
 
-std::vector<BinaryUse> LoadBinaries(Connection& db, RowId row) {
+std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row) {
   Rows rows = db.Query(
       "SELECT path, recorded_build_id, major, minor, inode, generation, status, build_id,"
       " found_path FROM binaries WHERE recording = ? ORDER BY position",
@@ -74,7 +74,7 @@ std::vector<BinaryUse> LoadBinaries(Connection& db, RowId row) {
   const auto build_id = [&rows](int column) {
     return BuildId::FromHex(rows.Text(column)).value_or(BuildId());
   };
-  std::vector<BinaryUse> binaries;
+  std::vector<pipeline::BinaryUse> binaries;
   while (rows.Next()) {
     binaries.push_back({.identity = {.path = rows.Text(0),
                                      .build_id = build_id(1),
@@ -82,7 +82,7 @@ std::vector<BinaryUse> LoadBinaries(Connection& db, RowId row) {
                                      .minor = static_cast<uint32_t>(rows.Int(3)),
                                      .inode = rows.Uint(4),
                                      .generation = rows.Uint(5)},
-                        .verdict = {.status = static_cast<BinaryStatus>(rows.Int(6)),
+                        .verdict = {.status = static_cast<binary::BinaryStatus>(rows.Int(6)),
                                     .build_id = build_id(7),
                                     .found_path = rows.Text(8)}});
   }
@@ -142,7 +142,7 @@ RowId InsertRecording(Connection& db, const NewRecording& recording,
   return RowId{row};
 }
 
-void InsertNames(Connection& db, RowId row, const StoredNames& names) {
+void InsertNames(Connection& db, RowId row, const symbols::StoredNames& names) {
   for (const auto& [key, data] : names) {
     db.Run("INSERT OR REPLACE INTO names VALUES (?, ?, ?, ?)", Raw(row), AsBytes(key),
            NameChecksum(AsBytes(key), data), Bytes(data));
@@ -158,4 +158,4 @@ void DeleteRecording(Connection& db, RowId row, std::vector<std::string>& files)
   db.Run("DELETE FROM recordings WHERE id = ?", Raw(row));
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

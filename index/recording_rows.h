@@ -9,15 +9,15 @@
 #include "index/sqlite.h"
 #include "index/unwinding_codec.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 enum class RowId : int64_t {};
 constexpr int64_t Raw(RowId row) { return static_cast<int64_t>(row); }
 
 struct StoredRecording {
-  Unwinding unwinding;
+  pipeline::Unwinding unwinding;
   uint64_t checksum = 0;
-  StoredNames names;
+  symbols::StoredNames names;
   bool names_resolved = false;
   // It was stored for this very state of the file. If not, only the digest can tell whether it is
   // the same recording.
@@ -32,7 +32,7 @@ std::vector<RowId> FindCandidates(Connection& db, const RecordingId& id, const s
 
 // Nothing if the callchains fail their checksum. Names that fail theirs are left out, and counted.
 std::optional<StoredRecording> LoadRecording(Connection& db, RowId row, int& damaged_names);
-std::vector<BinaryUse> LoadBinaries(Connection& db, RowId row);
+std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row);
 
 struct NewRecording {
   RecordingId id;
@@ -42,8 +42,8 @@ struct NewRecording {
   uint64_t checksum = 0;  // Of the unwinding.
 };
 RowId InsertRecording(Connection& db, const NewRecording& recording, const UnwindingRef& unwinding);
-void InsertNames(Connection& db, RowId row, const StoredNames& names);
+void InsertNames(Connection& db, RowId row, const symbols::StoredNames& names);
 // Appends the names of its cached files, for the caller to remove after the commit.
 void DeleteRecording(Connection& db, RowId row, std::vector<std::string>& files);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

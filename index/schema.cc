@@ -3,7 +3,7 @@
 #include <array>
 #include <set>
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 constexpr int64_t kApplicationId = 0x756e7766;  // "unwf"
@@ -122,4 +122,4 @@ int64_t SalvageRecordings(Connection& connection, const std::string& damaged_pat
   return saved;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -7,7 +7,7 @@
 #include "convert/base/result.h"
 #include "index/sqlite.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 // Step N takes `user_version` from N to N + 1. A released step never changes.
 using SchemaSteps = std::span<const char* const>;
@@ -21,4 +21,4 @@ Result<> Migrate(Connection& connection, SchemaSteps steps);
 // Copies every recording that can still be read out of a damaged index, and counts them.
 int64_t SalvageRecordings(Connection& connection, const std::string& damaged_path);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

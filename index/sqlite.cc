@@ -4,7 +4,7 @@
 
 #include <system_error>
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 Rows::~Rows() { sqlite3_reset(statement_); }
 
@@ -112,4 +112,4 @@ void Connection::Note(int code) {
   if (system_errno != 0) message_ += ": " + std::generic_category().message(system_errno);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

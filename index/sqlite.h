@@ -16,7 +16,7 @@
 struct sqlite3;
 struct sqlite3_stmt;
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 class Connection;
 
@@ -99,4 +99,4 @@ class Connection {
   std::string message_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

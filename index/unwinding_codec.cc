@@ -2,12 +2,12 @@
 
 #include "index/checksum.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 namespace {
 
 constexpr uint64_t kMaxListLength = 1 << 20;
 
-void WriteBinaryUse(ByteWriter& out, const BinaryUse& use) {
+void WriteBinaryUse(ByteWriter& out, const pipeline::BinaryUse& use) {
   WriteSized(out, use.identity.path);
   WriteSized(out, use.identity.build_id.bytes());
   out.U32(use.identity.major);
@@ -19,21 +19,21 @@ void WriteBinaryUse(ByteWriter& out, const BinaryUse& use) {
   WriteSized(out, use.verdict.found_path);
 }
 
-BinaryUse ReadBinaryUse(Cursor& in) {
+pipeline::BinaryUse ReadBinaryUse(Cursor& in) {
   return {.identity = {.path = ReadSizedText(in),
                        .build_id = BuildId(ReadSized(in)),
                        .major = in.U32(),
                        .minor = in.U32(),
                        .inode = in.U64(),
                        .generation = in.U64()},
-          .verdict = {.status = static_cast<BinaryStatus>(in.U8()),
+          .verdict = {.status = static_cast<binary::BinaryStatus>(in.U8()),
                       .build_id = BuildId(ReadSized(in)),
                       .found_path = ReadSizedText(in)}};
 }
 
 }  // namespace
 
-UnwindingRef UnwindingRef::To(const Unwinding& unwinding) {
+UnwindingRef UnwindingRef::To(const pipeline::Unwinding& unwinding) {
   UnwindingRef ref{
       .digest = unwinding.digest, .chains = unwinding.chains, .binaries = unwinding.binaries};
   for (const std::vector<uint32_t>& numbers : unwinding.sample_chains) {
@@ -42,8 +42,9 @@ UnwindingRef UnwindingRef::To(const Unwinding& unwinding) {
   return ref;
 }
 
-Unwinding UnwindingRef::Copy() const {
-  Unwinding copy{.digest = digest, .chains = {chains.begin(), chains.end()}, .binaries = binaries};
+pipeline::Unwinding UnwindingRef::Copy() const {
+  pipeline::Unwinding copy{
+      .digest = digest, .chains = {chains.begin(), chains.end()}, .binaries = binaries};
   for (const Bytes bytes : sample_chains) {
     std::vector<uint32_t>& numbers = copy.sample_chains.emplace_back(bytes.size() / 4);
     if (!numbers.empty()) std::memcpy(numbers.data(), bytes.data(), numbers.size() * 4);
@@ -56,8 +57,8 @@ uint64_t UnwindingRef::Checksum() const {
   ByteWriter small;
   std::vector<Bytes> large;
   WriteUnwinding(small, *this, large);
-  uint64_t checksum = unwindfs::Checksum(small.bytes());
-  for (const Bytes bytes : large) checksum = unwindfs::Checksum(bytes, checksum);
+  uint64_t checksum = index::Checksum(small.bytes());
+  for (const Bytes bytes : large) checksum = index::Checksum(bytes, checksum);
   return checksum;
 }
 
@@ -69,7 +70,7 @@ void WriteSized(ByteWriter& out, Bytes bytes) {
 void WriteUnwinding(ByteWriter& out, const UnwindingRef& unwinding, std::vector<Bytes>& large) {
   for (const uint64_t word : unwinding.digest) out.U64(word);
   out.U64(unwinding.binaries.size());
-  for (const BinaryUse& use : unwinding.binaries) WriteBinaryUse(out, use);
+  for (const pipeline::BinaryUse& use : unwinding.binaries) WriteBinaryUse(out, use);
   out.U64(unwinding.chains.size());
   large.push_back(unwinding.chains);
   out.U64(unwinding.sample_chains.size());
@@ -84,8 +85,9 @@ Result<UnwindingRef> ReadUnwinding(Cursor& in) {
   const uint64_t binaries = in.U64();
   if (binaries > kMaxListLength) return Fail("more than {} binaries", kMaxListLength);
   while (unwinding.binaries.size() < binaries && in.ok()) {
-    const BinaryUse& use = unwinding.binaries.emplace_back(ReadBinaryUse(in));
-    if (use.verdict.status > BinaryStatus::kChanged) return Fail("unknown status of a binary");
+    const pipeline::BinaryUse& use = unwinding.binaries.emplace_back(ReadBinaryUse(in));
+    if (use.verdict.status > binary::BinaryStatus::kChanged)
+      return Fail("unknown status of a binary");
   }
   const uint64_t chain_bytes = in.U64();
   const Words counts = in.TakeWords(in.U64());
@@ -98,4 +100,4 @@ Result<UnwindingRef> ReadUnwinding(Cursor& in) {
   return unwinding;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

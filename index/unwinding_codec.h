@@ -9,16 +9,16 @@
 #include "convert/base/cursor.h"
 #include "convert/pipeline/unwinding.h"
 
-namespace unwindfs {
+namespace unwindfs::index {
 
 struct UnwindingRef {
-  Digest digest{};
+  pipeline::Digest digest{};
   Bytes chains;
   std::vector<Bytes> sample_chains;  // Each is an array of u32.
-  std::vector<BinaryUse> binaries;
+  std::vector<pipeline::BinaryUse> binaries;
 
-  static UnwindingRef To(const Unwinding& unwinding);
-  Unwinding Copy() const;
+  static UnwindingRef To(const pipeline::Unwinding& unwinding);
+  pipeline::Unwinding Copy() const;
   uint64_t Checksum() const;
 };
 
@@ -33,4 +33,4 @@ void WriteUnwinding(ByteWriter& out, const UnwindingRef& unwinding, std::vector<
 // Trusts nothing.
 Result<UnwindingRef> ReadUnwinding(Cursor& in);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::index

@@ -5,7 +5,7 @@
 #include "convert/sanitize/disguise.h"
 #include "convert/sanitize/synthetic_layout.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 namespace {
 
 using AuditedRange = std::pair<uint64_t, uint64_t>;
@@ -33,9 +33,10 @@ bool RangesHold(const std::vector<AuditedRange>& ranges, uint64_t address) {
 
 bool IsOriginalAddress(uint64_t address) {
   // The symbol by which perf relocates the kernel may lie a little before its mapping.
-  constexpr uint64_t kLowestKernelAddress = kSyntheticKernelStart - (1ULL << 32);
-  return address != 0 && (address < kSyntheticUserStart || address > kSyntheticUserEnd) &&
-         (address < kLowestKernelAddress || address > kSyntheticKernelEnd);
+  constexpr uint64_t kLowestKernelAddress = sanitize::kSyntheticKernelStart - (1ULL << 32);
+  return address != 0 &&
+         (address < sanitize::kSyntheticUserStart || address > sanitize::kSyntheticUserEnd) &&
+         (address < kLowestKernelAddress || address > sanitize::kSyntheticKernelEnd);
 }
 
 }  // namespace
@@ -43,7 +44,7 @@ bool IsOriginalAddress(uint64_t address) {
 void AddressEvidence::CodeMapping(uint32_t pid, uint64_t start, uint64_t length) {
   Code(start);
   code_mappings_[pid].push_back(SaturatedRange(start, length));
-  if (pid != kNoPid) code_mappings_[kNoPid].push_back(SaturatedRange(start, length));
+  if (pid != perf::kNoPid) code_mappings_[perf::kNoPid].push_back(SaturatedRange(start, length));
 }
 
 void AddressEvidence::DataMapping(uint64_t start, uint64_t length) {
@@ -64,7 +65,7 @@ void AddressEvidence::Judge(Tally& tally) {
   tally.Add(Leak::kDataAddresses, data_.size() + data_mappings_.size());
   tally.Add(Leak::kCodeAddresses, std::count_if(code_.begin(), code_.end(), IsOriginalAddress));
   tally.Add(Leak::kPids, std::count_if(tasks_.begin(), tasks_.end(), [](uint32_t id) {
-              return id != 0 && id < kFirstSyntheticPid;
+              return id != 0 && id < sanitize::kFirstSyntheticPid;
             }));
 }
 
@@ -95,4 +96,4 @@ uint64_t AddressEvidence::CountUnusedDataMappings() const {
   });
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

@@ -12,7 +12,7 @@
 #include "convert/audit/tally.h"
 #include "convert/perfdata/format.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 
 class AddressEvidence {
  public:
@@ -43,4 +43,4 @@ class AddressEvidence {
   absl::flat_hash_set<uint32_t> tasks_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

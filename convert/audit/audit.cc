@@ -10,7 +10,7 @@
 #include "convert/audit/record_walker.h"
 #include "convert/base/file_io.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 namespace {
 
 constexpr size_t kAuditReadSize = 256 << 10;
@@ -115,13 +115,15 @@ AuditedFile::Section TakeAuditedSection(Cursor& in) {
 // The size that the header says it has.
 Result<uint64_t> AuditMagic(Bytes start) {
   Cursor in(start);
-  const std::string_view magic = AsText(in.Take(kPerfMagic.size()));
+  const std::string_view magic = AsText(in.Take(perf::kPerfMagic.size()));
   if (magic == "2ELIFREP") return Fail("recorded on a machine of another byte order");
   if (magic == "PERFFILE") return Fail("the old PERFFILE format is not supported");
-  if (magic != kPerfMagic) return Fail("not a perf recording: it does not start with PERFILE2");
+  if (magic != perf::kPerfMagic)
+    return Fail("not a perf recording: it does not start with PERFILE2");
   const uint64_t size = in.U64();
   if (!in.ok()) return in.Fail("file header");
-  if (size != kPipeHeaderSize && size != kOldFileHeaderSize && size != kFileHeaderSize) {
+  if (size != perf::kPipeHeaderSize && size != kOldFileHeaderSize &&
+      size != perf::kFileHeaderSize) {
     return Fail("file header at 0x0 has the unknown size {}", size);
   }
   return size;
@@ -155,9 +157,10 @@ Result<> AuditFeatureTable(AuditedFile& file, uint64_t offset, Words bitmap, Ins
 
 Result<> AuditRegularFile(int fd, Inspector& inspector) {
   AuditedFile file = TRY(AuditedFile::Open(fd));
-  const Blob start = TRY(file.Read({0, std::min(file.size(), kPipeHeaderSize)}, "file header"));
+  const Blob start =
+      TRY(file.Read({0, std::min(file.size(), perf::kPipeHeaderSize)}, "file header"));
   const uint64_t header_size = TRY(AuditMagic(start));
-  if (header_size == kPipeHeaderSize) {
+  if (header_size == perf::kPipeHeaderSize) {
     return file.WalkRecords({header_size, file.size() - header_size}, inspector);
   }
   const Blob header = TRY(file.Read({start.size(), header_size - start.size()}, "file header"));
@@ -179,10 +182,10 @@ Result<> AuditRegularFile(int fd, Inspector& inspector) {
 }
 
 Result<> AuditPipe(int fd, Inspector& inspector) {
-  Blob start(kPipeHeaderSize);
+  Blob start(perf::kPipeHeaderSize);
   start.resize(TRY(ReadFull(fd, start)));
-  if (TRY(AuditMagic(start)) == kPipeHeaderSize) {
-    RecordWalker walker(inspector, kPipeHeaderSize);
+  if (TRY(AuditMagic(start)) == perf::kPipeHeaderSize) {
+    RecordWalker walker(inspector, perf::kPipeHeaderSize);
     TRY(DrainPipe(fd, [&](Bytes bytes) { return walker.Feed(bytes); }));
     walker.Finish();
     return {};
@@ -194,7 +197,7 @@ Result<> AuditPipe(int fd, Inspector& inspector) {
   return AuditRegularFile(copy.get(), inspector);
 }
 
-Result<> AuditAllFiles(const RecordingFiles& files, Inspector& inspector) {
+Result<> AuditAllFiles(const perf::RecordingFiles& files, Inspector& inspector) {
   struct stat status {};
   if (fstat(files.main.get(), &status) != 0) return FailErrno("cannot stat");
   TRY(S_ISREG(status.st_mode) ? AuditRegularFile(files.main.get(), inspector)
@@ -211,7 +214,7 @@ Result<> AuditAllFiles(const RecordingFiles& files, Inspector& inspector) {
 
 }  // namespace
 
-Result<AuditReport> Audit(const RecordingFiles& files, const ViewOptions& options) {
+Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options) {
   Inspector inspector(options);
   if (Result<> walked = AuditAllFiles(files, inspector); !walked) {
     return InContext(files.name, walked.error());
@@ -219,4 +222,4 @@ Result<AuditReport> Audit(const RecordingFiles& files, const ViewOptions& option
   return inspector.Finish();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

@@ -10,7 +10,7 @@
 #include "convert/perfdata/recording_files.h"
 #include "convert/sanitize/policy.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 
 struct AuditFinding {
   std::string kind;  // Such as "stack" or "host". A key of the JSON output.
@@ -21,7 +21,7 @@ struct AuditFinding {
 };
 
 struct AuditReport {
-  Policy policy = Policy::kStandard;
+  sanitize::Policy policy = sanitize::Policy::kStandard;
   uint64_t samples = 0;
   std::vector<AuditFinding> findings;          // Only the kinds that were found.
   std::vector<std::string> environment_names;  // Found in stacks. Never their values.
@@ -32,10 +32,10 @@ struct AuditReport {
 
 // Of `options` it heeds the policy and keep_payload. Reads files, pipes and directories. A file
 // that cannot be walked to its end is an error, which starts with the recording's name.
-Result<AuditReport> Audit(const RecordingFiles& files, const ViewOptions& options);
+Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options);
 
 // Both end with a newline.
 std::string AuditTable(const AuditReport& report);
 std::string AuditJson(const AuditReport& report);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

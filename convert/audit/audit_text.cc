@@ -4,11 +4,11 @@
 
 #include "convert/audit/audit.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 namespace {
 
-const char* AuditedPolicyName(Policy policy) {
-  return policy == Policy::kAnonymous ? "anonymous" : "standard";
+const char* AuditedPolicyName(sanitize::Policy policy) {
+  return policy == sanitize::Policy::kAnonymous ? "anonymous" : "standard";
 }
 
 std::string WrappedEnvironmentNames(const std::vector<std::string>& names) {
@@ -52,7 +52,7 @@ std::string AuditTable(const AuditReport& report) {
                     "\nSamples: {}. Does not meet the {} policy. To make a copy that does:\n"
                     "  unwindfs convert FILE -o OUTPUT{}\n",
                     report.samples, policy,
-                    report.policy == Policy::kAnonymous ? " --policy=anonymous" : "");
+                    report.policy == sanitize::Policy::kAnonymous ? " --policy=anonymous" : "");
 }
 
 std::string AuditJson(const AuditReport& report) {
@@ -69,4 +69,4 @@ std::string AuditJson(const AuditReport& report) {
   return json.dump(2) + "\n";
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace unwindfs {
+namespace unwindfs::audit {
 namespace {
 
 constexpr size_t kMaxEnvironmentNames = 1000;
@@ -51,4 +51,4 @@ void FindEnvironmentNames(Bytes stack, EnvironmentNames& names) {
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

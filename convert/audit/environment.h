@@ -6,10 +6,10 @@
 
 #include "convert/base/bytes.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 
 using EnvironmentNames = std::set<std::string, std::less<>>;
 
 void FindEnvironmentNames(Bytes stack, EnvironmentNames& names);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

@@ -3,13 +3,14 @@
 
 #include "convert/audit/inspector.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 
 void Inspector::InspectFeature(uint64_t feature, Bytes body) {
   // A pipe's features end with an empty one, whose number is one past the last that perf knows.
   if (body.empty()) return;
   Cursor in(body);
-  if (feature <= UINT32_MAX && InspectKnownFeature(static_cast<Feature>(feature), in) && in.ok()) {
+  if (feature <= UINT32_MAX && InspectKnownFeature(static_cast<perf::Feature>(feature), in) &&
+      in.ok()) {
     tally_.AddNonzero(Leak::kPadding, in.Rest());
   } else {
     tally_.Add(Leak::kUnknownFeatures);
@@ -31,67 +32,67 @@ void Inspector::SkipFeatureList(std::string_view item, Cursor& in) {
   }
 }
 
-bool Inspector::InspectKnownFeature(Feature feature, Cursor& in) {
+bool Inspector::InspectKnownFeature(perf::Feature feature, Cursor& in) {
   switch (feature) {
-    case Feature::kTracingData:
+    case perf::Feature::kTracingData:
       return InspectTracingData(in.Rest());
-    case Feature::kBuildId:
+    case perf::Feature::kBuildId:
       while (in.left() > 0 && in.ok()) {
         in.Skip(6);
-        Cursor entry(in.Take(in.U16() - kRecordHeaderSize));
+        Cursor entry(in.Take(in.U16() - perf::kRecordHeaderSize));
         InspectBuildId(entry);
         if (!entry.ok()) return false;
       }
       return true;
-    case Feature::kHostname: {
+    case perf::Feature::kHostname: {
       const std::string_view name = FeatureString(in);
       if (!name.empty() && name != "localhost" && name != "anonymous") tally_.Add(Leak::kHost);
       return true;
     }
-    case Feature::kOsRelease:
-    case Feature::kVersion:  // A build's suffix can name its machine or its maker.
+    case perf::Feature::kOsRelease:
+    case perf::Feature::kVersion:  // A build's suffix can name its machine or its maker.
       if (FeatureString(in).find_first_not_of("0123456789.") != std::string_view::npos) {
         tally_.Add(Leak::kHost);
       }
       return true;
-    case Feature::kArch:
-    case Feature::kCpuDesc:
-    case Feature::kCpuId:
+    case perf::Feature::kArch:
+    case perf::Feature::kCpuDesc:
+    case perf::Feature::kCpuId:
       FeatureString(in);
       return true;
-    case Feature::kCmdline:
+    case perf::Feature::kCmdline:
       for (uint64_t i = 0, count = in.Count(in.U32(), 4); i < count; ++i) {
         const std::string_view word = FeatureString(in);
         if (i > 1 || word != (i == 0 ? "perf" : "record")) tally_.Add(Leak::kArguments);
       }
       return true;
-    case Feature::kEventDesc:
+    case perf::Feature::kEventDesc:
       InspectEventDescriptions(in);
       return true;
-    case Feature::kGroupDesc:
+    case perf::Feature::kGroupDesc:
       SkipFeatureList("s44", in);
       return true;
-    case Feature::kSampleTime:
+    case perf::Feature::kSampleTime:
       InspectTime(in.U64());
       InspectTime(in.U64());
       return true;
-    case Feature::kClockData:
+    case perf::Feature::kClockData:
       in.U64();
       tally_.AddIfSet(Leak::kClock, in.U64());
       InspectTime(in.U64());
       return true;
-    case Feature::kClockId:
-    case Feature::kDirFormat:
+    case perf::Feature::kClockId:
+    case perf::Feature::kDirFormat:
       in.U64();
       return true;
-    case Feature::kCompressed:
+    case perf::Feature::kCompressed:
       in.Skip(20);
       return true;
-    case Feature::kAuxtrace:  // Where the trace data is, but none of it.
+    case perf::Feature::kAuxtrace:  // Where the trace data is, but none of it.
       in.Skip(in.Count(in.U64(), 16) * 16);
       return true;
-    case Feature::kBpfProgInfo:
-    case Feature::kBpfBtf: {
+    case perf::Feature::kBpfProgInfo:
+    case perf::Feature::kBpfBtf: {
       const uint32_t count = in.U32();
       tally_.Add(Leak::kKernelCode, count);
       if (count > 0) in.Rest();
@@ -102,16 +103,16 @@ bool Inspector::InspectKnownFeature(Feature feature, Cursor& in) {
   }
 }
 
-bool Inspector::InspectHardwareFeature(Feature feature, Cursor& in) {
+bool Inspector::InspectHardwareFeature(perf::Feature feature, Cursor& in) {
   switch (feature) {
-    case Feature::kNrCpus:
+    case perf::Feature::kNrCpus:
       cpus_ = in.U32();
       in.U32();
       return true;
-    case Feature::kTotalMem:
+    case perf::Feature::kTotalMem:
       tally_.AddIfSet(Leak::kHost, in.U64());
       return true;
-    case Feature::kCpuTopology:
+    case perf::Feature::kCpuTopology:
       SkipFeatureList("s", in);
       SkipFeatureList("s", in);
       // Later versions of perf added each CPU's core and socket, and then the dies.
@@ -121,18 +122,18 @@ bool Inspector::InspectHardwareFeature(Feature feature, Cursor& in) {
         in.Skip(4ULL * cpus_);
       }
       return true;
-    case Feature::kNumaTopology:
+    case perf::Feature::kNumaTopology:
       SkipFeatureList("488s", in);
       tally_.Add(Leak::kHost);
       return true;
-    case Feature::kPmuMappings:
+    case perf::Feature::kPmuMappings:
       SkipFeatureList("4s", in);
       return true;
-    case Feature::kCache:
+    case perf::Feature::kCache:
       in.U32();
       SkipFeatureList("4444sss", in);
       return true;
-    case Feature::kMemTopology:
+    case perf::Feature::kMemTopology:
       in.Skip(16);
       for (uint64_t left = in.Count(in.U64(), 24); left > 0; --left) {
         in.Skip(16);
@@ -141,18 +142,18 @@ bool Inspector::InspectHardwareFeature(Feature feature, Cursor& in) {
       }
       tally_.Add(Leak::kHost);
       return true;
-    case Feature::kCpuPmuCaps:
-    case Feature::kHybridTopology:
+    case perf::Feature::kCpuPmuCaps:
+    case perf::Feature::kHybridTopology:
       SkipFeatureList("ss", in);
       return true;
-    case Feature::kPmuCaps:
+    case perf::Feature::kPmuCaps:
       for (uint64_t left = in.Count(in.U32(), 8); left > 0; --left) {
         SkipFeatureList("ss", in);
         FeatureString(in);
       }
       return true;
-    case Feature::kBranchStack:
-    case Feature::kStat:
+    case perf::Feature::kBranchStack:
+    case perf::Feature::kStat:
       return true;
     default:
       return false;
@@ -173,7 +174,7 @@ void Inspector::InspectEventDescriptions(Cursor& in) {
 }
 
 bool Inspector::InspectTracingData(Bytes bytes) {
-  Result<TracingData> parsed = ParseTracingData(bytes);
+  Result<perf::TracingData> parsed = perf::ParseTracingData(bytes);
   if (!parsed) return false;
   tracing_ = *std::move(parsed);
   tally_.Add(Leak::kKernelTables, tracing_.kallsyms.size() + tracing_.printk_formats.size() +
@@ -182,9 +183,9 @@ bool Inspector::InspectTracingData(Bytes bytes) {
   const auto nonzero = [](Bytes text) {
     return text.size() - std::count(text.begin(), text.end(), 0);
   };
-  const size_t explained = nonzero(WriteTracingData(tracing_));
+  const size_t explained = nonzero(perf::WriteTracingData(tracing_));
   tally_.Add(Leak::kPadding, std::max<size_t>(nonzero(bytes), explained) - explained);
   return true;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

@@ -3,7 +3,7 @@
 
 #include "convert/audit/inspector.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 namespace {
 
 constexpr size_t kAuditedBuildIdSize = 20;
@@ -32,25 +32,26 @@ bool SkipAuditedCpuMap(Cursor& in, Tally& tally) {
 
 }  // namespace
 
-void Inspector::InspectRecord(RecordType type, uint16_t misc, Bytes body) {
-  if (type == RecordType::kSample) ++samples_;
+void Inspector::InspectRecord(perf::RecordType type, uint16_t misc, Bytes body) {
+  if (type == perf::RecordType::kSample) ++samples_;
   Cursor in(body);
-  const AuditedEvent* event = IsKernelRecord(type) ? EventOf(type, body) : nullptr;
+  const AuditedEvent* event = perf::IsKernelRecord(type) ? EventOf(type, body) : nullptr;
   bool known = false;
   if (event == nullptr) {
     known = InspectToolRecord(type, in);
-  } else if (type == RecordType::kSample) {
+  } else if (type == perf::RecordType::kSample) {
     InspectSample(*event, misc, in);
     known = true;
   } else {
-    constexpr uint64_t kIdBits =
-        kSampleTid | kSampleTime | kSampleId | kSampleStreamId | kSampleCpu | kSampleIdentifier;
-    const Attr& attr = event->attr;
+    constexpr uint64_t kIdBits = perf::kSampleTid | perf::kSampleTime | perf::kSampleId |
+                                 perf::kSampleStreamId | perf::kSampleCpu | perf::kSampleIdentifier;
+    const perf::Attr& attr = event->attr;
     const size_t id_size =
-        attr.Has(kAttrSampleIdAll) ? 8 * std::popcount(attr.sample_type & kIdBits) : 0;
+        attr.Has(perf::kAttrSampleIdAll) ? 8 * std::popcount(attr.sample_type & kIdBits) : 0;
     if (id_size <= body.size()) {
       in = Cursor(body.first(body.size() - id_size));
-      const uint32_t pid = id_size > 0 ? InspectSampleId(attr, Cursor(body.last(id_size))) : kNoPid;
+      const uint32_t pid =
+          id_size > 0 ? InspectSampleId(attr, Cursor(body.last(id_size))) : perf::kNoPid;
       known = InspectKernelRecord(type, misc, attr, pid, in);
     }
   }
@@ -61,91 +62,91 @@ void Inspector::InspectRecord(RecordType type, uint16_t misc, Bytes body) {
   }
 }
 
-bool Inspector::InspectKernelRecord(RecordType type, uint16_t misc, const Attr& attr, uint32_t pid,
-                                    Cursor& in) {
+bool Inspector::InspectKernelRecord(perf::RecordType type, uint16_t misc, const perf::Attr& attr,
+                                    uint32_t pid, Cursor& in) {
   switch (type) {
-    case RecordType::kMmap:
-    case RecordType::kMmap2:
+    case perf::RecordType::kMmap:
+    case perf::RecordType::kMmap2:
       InspectMmap(type, misc, in);
       return true;
-    case RecordType::kComm:
+    case perf::RecordType::kComm:
       InspectTasks(in);
       names_.emplace(tally_.Text(in.Rest()));
       return true;
-    case RecordType::kFork:
-    case RecordType::kExit: {
+    case perf::RecordType::kFork:
+    case perf::RecordType::kExit: {
       Cursor pids = in;
       const uint32_t child = pids.U32();
-      if (type == RecordType::kFork) addresses_.Fork(child, pids.U32());
+      if (type == perf::RecordType::kFork) addresses_.Fork(child, pids.U32());
       InspectTasks(in);
       InspectTasks(in);
       InspectTime(in.U64());
       return true;
     }
-    case RecordType::kThrottle:
-    case RecordType::kUnthrottle:
+    case perf::RecordType::kThrottle:
+    case perf::RecordType::kUnthrottle:
       InspectTime(in.U64());
       [[fallthrough]];
-    case RecordType::kLost:
+    case perf::RecordType::kLost:
       in.Skip(16);
       return true;
-    case RecordType::kRead:
+    case perf::RecordType::kRead:
       InspectTasks(in);
       SkipCounters(attr.read_format, in);
       return true;
-    case RecordType::kAux:
+    case perf::RecordType::kAux:
       in.Skip(24);
       return true;
-    case RecordType::kItraceStart:
-    case RecordType::kSwitchCpuWide:
+    case perf::RecordType::kItraceStart:
+    case perf::RecordType::kSwitchCpuWide:
       InspectTasks(in);
       return true;
-    case RecordType::kLostSamples:
-    case RecordType::kAuxOutputHwId:
+    case perf::RecordType::kLostSamples:
+    case perf::RecordType::kAuxOutputHwId:
       in.U64();
       return true;
-    case RecordType::kSwitch:
+    case perf::RecordType::kSwitch:
       return true;
-    case RecordType::kNamespaces:
+    case perf::RecordType::kNamespaces:
       InspectTasks(in);
       in.Skip(in.Count(in.U64(), 16) * 16);
       tally_.Add(Leak::kContainers);
       return true;
-    case RecordType::kCgroup:
+    case perf::RecordType::kCgroup:
       in.U64();
       tally_.Text(in.Rest());
       tally_.Add(Leak::kContainers);
       return true;
-    case RecordType::kKsymbol: {
+    case perf::RecordType::kKsymbol: {
       const uint64_t start = in.U64();
-      addresses_.CodeMapping(kNoPid, start, in.U32());
+      addresses_.CodeMapping(perf::kNoPid, start, in.U32());
       in.U32();
       InspectPath(tally_.Text(in.Rest()));
       return true;
     }
-    case RecordType::kBpfEvent:  // A program's number and hash, but none of its code.
+    case perf::RecordType::kBpfEvent:  // A program's number and hash, but none of its code.
       in.Skip(16);
       return true;
-    case RecordType::kTextPoke:
+    case perf::RecordType::kTextPoke:
       in.Rest();
       tally_.Add(Leak::kKernelCode);
       return true;
-    case RecordType::kCallchainDeferred:
+    case perf::RecordType::kCallchainDeferred:
       in.U64();
-      InspectCallchain(pid, CpuMode::kUser, in.TakeWords(in.U64()));
+      InspectCallchain(pid, perf::CpuMode::kUser, in.TakeWords(in.U64()));
       return true;
     default:
       return false;
   }
 }
 
-void Inspector::InspectMmap(RecordType type, uint16_t misc, Cursor& in) {
+void Inspector::InspectMmap(perf::RecordType type, uint16_t misc, Cursor& in) {
   const uint32_t pid = InspectTasks(in);
   const uint64_t start = in.U64();
   const uint64_t length = in.U64();
   const uint64_t pgoff = in.U64();
-  if (type == RecordType::kMmap2) {
-    if ((misc & kMiscMmapBuildId) != 0) {
+  if (type == perf::RecordType::kMmap2) {
+    if ((misc & perf::kMiscMmapBuildId) != 0) {
       const size_t size = std::min<size_t>(in.U8(), kAuditedBuildIdSize);
       tally_.AddNonzero(Leak::kPadding, in.Take(3));
       if (size > 0) build_ids_.emplace(AsText(in.Take(size)));
@@ -158,7 +159,7 @@ void Inspector::InspectMmap(RecordType type, uint16_t misc, Cursor& in) {
   }
   const std::string_view path = tally_.Text(in.Rest());
   InspectPath(path);
-  if ((misc & kMiscMmapData) != 0) {
+  if ((misc & perf::kMiscMmapData) != 0) {
     addresses_.DataMapping(start, length);
     return;
   }
@@ -190,21 +191,21 @@ bool Inspector::InspectEventUpdate(Cursor& in) {
   return kind == kUnit || kind == kName;
 }
 
-bool Inspector::InspectToolRecord(RecordType type, Cursor& in) {
+bool Inspector::InspectToolRecord(perf::RecordType type, Cursor& in) {
   switch (type) {
-    case RecordType::kFinishedRound:
-    case RecordType::kFinishedInit:
+    case perf::RecordType::kFinishedRound:
+    case perf::RecordType::kFinishedInit:
       return true;
-    case RecordType::kBuildId:
+    case perf::RecordType::kBuildId:
       InspectBuildId(in);
       return true;
-    case RecordType::kEventType:
+    case perf::RecordType::kEventType:
       in.U64();
       InspectEventName(tally_.Text(in.Rest()));
       return true;
-    case RecordType::kEventUpdate:
+    case perf::RecordType::kEventUpdate:
       return InspectEventUpdate(in);
-    case RecordType::kIdIndex: {
+    case perf::RecordType::kIdIndex: {
       const uint64_t count = in.Count(in.U64(), 32);
       for (uint64_t i = 0; i < count; ++i) {
         in.Skip(24);
@@ -218,33 +219,33 @@ bool Inspector::InspectToolRecord(RecordType type, Cursor& in) {
       }
       return true;
     }
-    case RecordType::kThreadMap:
+    case perf::RecordType::kThreadMap:
       for (uint64_t left = in.Count(in.U64(), 24); left > 0; --left) {
         addresses_.Task(in.U64());
         tally_.Text(in.Take(16));
       }
       return true;
-    case RecordType::kCpuMap:
+    case perf::RecordType::kCpuMap:
       return SkipAuditedCpuMap(in, tally_);
-    case RecordType::kStatConfig:
+    case perf::RecordType::kStatConfig:
       in.Skip(in.Count(in.U64(), 16) * 16);
       return true;
-    case RecordType::kStat:
+    case perf::RecordType::kStat:
       in.Skip(40);
       return true;
-    case RecordType::kStatRound:
+    case perf::RecordType::kStatRound:
       in.Skip(16);
       return true;
-    case RecordType::kTimeConv:  // Relates the records' times to the cycles since boot.
+    case perf::RecordType::kTimeConv:  // Relates the records' times to the cycles since boot.
       in.Skip(std::min<size_t>(in.left(), 42));
       tally_.Add(Leak::kClock);
       return true;
-    case RecordType::kAuxtraceInfo:
-    case RecordType::kAuxtrace:
-    case RecordType::kAuxtraceError:
+    case perf::RecordType::kAuxtraceInfo:
+    case perf::RecordType::kAuxtrace:
+    case perf::RecordType::kAuxtraceError:
       tally_.Add(Leak::kTraceData, in.Rest().size());
       return true;
-    case RecordType::kBpfMetadata:
+    case perf::RecordType::kBpfMetadata:
       in.Rest();
       tally_.Add(Leak::kKernelCode);
       return true;
@@ -253,4 +254,4 @@ bool Inspector::InspectToolRecord(RecordType type, Cursor& in) {
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

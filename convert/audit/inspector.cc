@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstdlib>
 
-namespace unwindfs {
+namespace unwindfs::audit {
 namespace {
 
 constexpr size_t kAuditedAttrSize = 136;
@@ -16,14 +16,14 @@ constexpr uint64_t kLatestNeutralStartNs = 2'000'000'000;
 
 }  // namespace
 
-Attr Inspector::InspectAttr(Bytes bytes) {
+perf::Attr Inspector::InspectAttr(Bytes bytes) {
   std::array<uint8_t, kAuditedAttrSize> whole{};
   const size_t known = std::min(bytes.size(), whole.size());
   std::copy_n(bytes.begin(), known, whole.begin());
   tally_.AddNonzero(Leak::kPadding, bytes.subspan(known));
 
   Cursor in(whole);
-  Attr attr{.type = in.U32()};
+  perf::Attr attr{.type = in.U32()};
   in.U32();
   for (uint64_t* field :
        {&attr.config, &attr.sample_period, &attr.sample_type, &attr.read_format, &attr.flags}) {
@@ -41,14 +41,14 @@ Attr Inspector::InspectAttr(Bytes bytes) {
   in.Skip(8);
   tally_.AddIfSet(Leak::kDataAddresses, in.U64());  // sig_data
   // These hold a breakpoint's or a probe's address. For a breakpoint, config2 is only a length.
-  const uint64_t config2 = attr.type == kTypeBreakpoint ? 0 : attr.config2;
+  const uint64_t config2 = attr.type == perf::kTypeBreakpoint ? 0 : attr.config2;
   tally_.AddIfSet(Leak::kDataAddresses, attr.config1 | config2 | in.U64());
   return attr;
 }
 
 Result<> Inspector::InspectEvent(Bytes attr_bytes, Words ids) {
-  const Attr attr = InspectAttr(attr_bytes);
-  if (const uint64_t unknown = attr.sample_type & ~kSampleKnownBits; unknown != 0) {
+  const perf::Attr attr = InspectAttr(attr_bytes);
+  if (const uint64_t unknown = attr.sample_type & ~perf::kSampleKnownBits; unknown != 0) {
     return Fail("event {} has the unknown sample_type bit {}", events_.size(),
                 std::countr_zero(unknown));
   }
@@ -58,19 +58,20 @@ Result<> Inspector::InspectEvent(Bytes attr_bytes, Words ids) {
   return {};
 }
 
-const Inspector::AuditedEvent* Inspector::EventOf(RecordType type, Bytes body) const {
+const Inspector::AuditedEvent* Inspector::EventOf(perf::RecordType type, Bytes body) const {
   if (events_.empty()) return nullptr;
-  const Attr& first = events_[0].attr;
-  const bool is_sample = type == RecordType::kSample;
-  if (events_.size() == 1 || !first.Samples(kSampleId | kSampleIdentifier) ||
-      (!is_sample && !first.Has(kAttrSampleIdAll))) {
+  const perf::Attr& first = events_[0].attr;
+  const bool is_sample = type == perf::RecordType::kSample;
+  if (events_.size() == 1 || !first.Samples(perf::kSampleId | perf::kSampleIdentifier) ||
+      (!is_sample && !first.Has(perf::kAttrSampleIdAll))) {
     return events_.data();
   }
   // The id is at the same place for all events: so many words from the start, or from the end.
   const uint64_t between =
-      is_sample ? kSampleIp | kSampleTid | kSampleTime | kSampleAddr : kSampleStreamId | kSampleCpu;
+      is_sample ? perf::kSampleIp | perf::kSampleTid | perf::kSampleTime | perf::kSampleAddr
+                : perf::kSampleStreamId | perf::kSampleCpu;
   const size_t distance =
-      first.Samples(kSampleIdentifier) ? 0 : std::popcount(first.sample_type & between);
+      first.Samples(perf::kSampleIdentifier) ? 0 : std::popcount(first.sample_type & between);
   const Words words(is_sample ? body : body.subspan(body.size() % 8));
   if (distance >= words.size()) return nullptr;
   const uint64_t id = words[is_sample ? distance : words.size() - 1 - distance];
@@ -127,4 +128,4 @@ AuditReport Inspector::Finish() {
           .environment_names = {environment_.begin(), environment_.end()}};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

@@ -18,29 +18,29 @@
 #include "convert/perfdata/attr.h"
 #include "convert/perfdata/tracing_data.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 
 class Inspector {
  public:
-  explicit Inspector(ViewOptions options) : options_(std::move(options)) {}
+  explicit Inspector(sanitize::ViewOptions options) : options_(std::move(options)) {}
 
   Result<> InspectEvent(Bytes attr, Words ids);
   void InspectFeature(uint64_t feature, Bytes body);
   // Not the records that hold attrs, features or other records: the walker unwraps those.
-  void InspectRecord(RecordType type, uint16_t misc, Bytes body);
+  void InspectRecord(perf::RecordType type, uint16_t misc, Bytes body);
 
   Tally& tally() { return tally_; }
   AuditReport Finish();
 
  private:
   struct AuditedEvent {
-    Attr attr;
+    perf::Attr attr;
     std::string name;
   };
 
   // inspector.cc
-  Attr InspectAttr(Bytes bytes);
-  const AuditedEvent* EventOf(RecordType type, Bytes body) const;
+  perf::Attr InspectAttr(Bytes bytes);
+  const AuditedEvent* EventOf(perf::RecordType type, Bytes body) const;
   bool KeepsPayload(std::string_view event_name) const;
   void InspectEventName(std::string_view name);
   void InspectPath(std::string_view path);
@@ -49,36 +49,36 @@ class Inspector {
 
   // inspect_samples.cc
   void InspectSample(const AuditedEvent& event, uint16_t misc, Cursor& in);
-  void InspectSampleTail(const Attr& attr, Cursor& in);
-  uint32_t InspectSampleId(const Attr& attr, Cursor in);
-  void InspectCallchain(uint32_t pid, CpuMode mode, Words entries);
+  void InspectSampleTail(const perf::Attr& attr, Cursor& in);
+  uint32_t InspectSampleId(const perf::Attr& attr, Cursor in);
+  void InspectCallchain(uint32_t pid, perf::CpuMode mode, Words entries);
   void InspectPayload(const AuditedEvent& event, Bytes payload);
   void InspectRegisters(uint64_t mask, Cursor& in);
   static void SkipCounters(uint64_t read_format, Cursor& in);
 
   // inspect_records.cc. These are false for a type that they do not know.
-  bool InspectKernelRecord(RecordType type, uint16_t misc, const Attr& attr, uint32_t pid,
-                           Cursor& in);
-  bool InspectToolRecord(RecordType type, Cursor& in);
-  void InspectMmap(RecordType type, uint16_t misc, Cursor& in);
+  bool InspectKernelRecord(perf::RecordType type, uint16_t misc, const perf::Attr& attr,
+                           uint32_t pid, Cursor& in);
+  bool InspectToolRecord(perf::RecordType type, Cursor& in);
+  void InspectMmap(perf::RecordType type, uint16_t misc, Cursor& in);
   void InspectBuildId(Cursor& in);
   bool InspectEventUpdate(Cursor& in);
 
   // inspect_features.cc
-  bool InspectKnownFeature(Feature feature, Cursor& in);
-  bool InspectHardwareFeature(Feature feature, Cursor& in);
+  bool InspectKnownFeature(perf::Feature feature, Cursor& in);
+  bool InspectHardwareFeature(perf::Feature feature, Cursor& in);
   bool InspectTracingData(Bytes bytes);
   void InspectEventDescriptions(Cursor& in);
   std::string_view FeatureString(Cursor& in);
   void SkipFeatureList(std::string_view item, Cursor& in);
 
-  ViewOptions options_;
+  sanitize::ViewOptions options_;
   Tally tally_;
   AddressEvidence addresses_;
   EnvironmentNames environment_;
   std::vector<AuditedEvent> events_;
   absl::flat_hash_map<uint64_t, size_t> event_by_id_;
-  TracingData tracing_;
+  perf::TracingData tracing_;
   std::set<std::string, std::less<>> paths_;
   std::set<std::string, std::less<>> names_;
   std::set<std::string, std::less<>> build_ids_;
@@ -88,4 +88,4 @@ class Inspector {
   bool layouts_differ_ = false;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

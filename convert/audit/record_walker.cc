@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace unwindfs {
+namespace unwindfs::audit {
 
 Result<> RecordWalker::Feed(Bytes bytes) {
   pending_.insert(pending_.end(), bytes.begin(), bytes.end());
@@ -28,36 +28,36 @@ Result<size_t> RecordWalker::WalkOne(Bytes bytes) {
     return size;
   }
   Cursor in(bytes);
-  const auto type = static_cast<RecordType>(in.U32());
+  const auto type = static_cast<perf::RecordType>(in.U32());
   const uint16_t misc = in.U16();
   const uint16_t size = in.U16();
-  if (in.ok() && size < kRecordHeaderSize) {
+  if (in.ok() && size < perf::kRecordHeaderSize) {
     return Fail("record at {:#x}: its size is {}, less than its header", offset_, size);
   }
-  const Bytes body = in.Take(size - kRecordHeaderSize);
+  const Bytes body = in.Take(size - perf::kRecordHeaderSize);
   if (!in.ok()) return 0;
 
-  Cursor fields(body, offset_ + kRecordHeaderSize);
-  if (type == RecordType::kAttr) {
+  Cursor fields(body, offset_ + perf::kRecordHeaderSize);
+  if (type == perf::RecordType::kAttr) {
     Cursor start = fields;
     start.U32();
     const uint32_t attr_size = start.U32();
     const Bytes attr = fields.Take(attr_size == 0 ? 64 : attr_size);
     if (!fields.ok()) return fields.Fail("ATTR record");
     TRY(inspector_.InspectEvent(attr, fields.TakeWords(fields.left() / 8)));
-  } else if (type == RecordType::kFeature) {
+  } else if (type == perf::RecordType::kFeature) {
     const uint64_t feature = fields.U64();
     inspector_.InspectFeature(feature, fields.Rest());
-  } else if (type == RecordType::kTracingData) {
+  } else if (type == perf::RecordType::kTracingData) {
     const Bytes section = in.Take(fields.U32());
     if (!in.ok()) return 0;
-    inspector_.InspectFeature(static_cast<uint64_t>(Feature::kTracingData), section);
-  } else if (type == RecordType::kCompressed) {
+    inspector_.InspectFeature(static_cast<uint64_t>(perf::Feature::kTracingData), section);
+  } else if (type == perf::RecordType::kCompressed) {
     TRY(Decompress(fields.Rest()));
-  } else if (type == RecordType::kCompressed2) {
+  } else if (type == perf::RecordType::kCompressed2) {
     TRY(Decompress(fields.Take(fields.U64())));
   } else {
-    if (type == RecordType::kAuxtrace) trace_bytes_left_ = fields.U64();
+    if (type == perf::RecordType::kAuxtrace) trace_bytes_left_ = fields.U64();
     inspector_.InspectRecord(type, misc, body);
     return in.position();
   }
@@ -88,4 +88,4 @@ Result<> RecordWalker::Decompress(Bytes packed) {
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

@@ -11,7 +11,7 @@
 #include "convert/base/bytes.h"
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 
 class RecordWalker {
  public:
@@ -38,4 +38,4 @@ class RecordWalker {
   std::unique_ptr<RecordWalker> inner_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace unwindfs {
+namespace unwindfs::audit {
 namespace {
 
 struct LeakText {
@@ -50,8 +50,9 @@ std::string_view Tally::Text(Bytes field) {
   return text;
 }
 
-std::vector<AuditFinding> Tally::Findings(Policy policy) const {
-  const Leak first_allowed = policy == Policy::kAnonymous ? Leak::kNames : Leak::kEventFields;
+std::vector<AuditFinding> Tally::Findings(sanitize::Policy policy) const {
+  const Leak first_allowed =
+      policy == sanitize::Policy::kAnonymous ? Leak::kNames : Leak::kEventFields;
   std::vector<AuditFinding> findings;
   for (const LeakText& text : kLeakTexts) {
     const uint64_t count = counts_[static_cast<size_t>(text.leak)];
@@ -65,4 +66,4 @@ std::vector<AuditFinding> Tally::Findings(Policy policy) const {
   return findings;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

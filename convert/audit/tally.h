@@ -8,7 +8,7 @@
 #include "convert/audit/audit.h"
 #include "convert/base/bytes.h"
 
-namespace unwindfs {
+namespace unwindfs::audit {
 
 enum class Leak {
   // Forbidden by both policies.
@@ -50,10 +50,10 @@ class Tally {
   // The text of a field, up to its first NUL. What follows that is padding.
   std::string_view Text(Bytes field);
 
-  std::vector<AuditFinding> Findings(Policy policy) const;
+  std::vector<AuditFinding> Findings(sanitize::Policy policy) const;
 
  private:
   std::array<uint64_t, kLeakKinds> counts_{};
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::audit

@@ -8,7 +8,7 @@
 
 #include "convert/base/log.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 namespace {
 
 // The part of <elfutils/debuginfod.h> that is used. Its ABI has not changed since it appeared.
@@ -79,4 +79,4 @@ UniqueFd DownloadFromDebuginfod(const BuildId& build_id, Artifact artifact,
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

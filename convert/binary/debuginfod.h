@@ -7,7 +7,7 @@
 #include "convert/base/unique_fd.h"
 #include "convert/binary/search.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 
 // Fits BinarySearch::download. Gives no descriptor when no server has the file, and logs any other
 // cause. `give_up` is asked about once a second, and ends the download by returning true. Any
@@ -15,4 +15,4 @@ namespace unwindfs {
 UniqueFd DownloadFromDebuginfod(const BuildId& build_id, Artifact artifact,
                                 const std::function<bool()>& give_up = {});
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

@@ -8,7 +8,7 @@
 
 #include "convert/base/file_io.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 namespace {
 
 void StartLibelf() { [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT); }
@@ -193,4 +193,4 @@ std::optional<DebugLink> ElfFile::debug_link() const {
   return DebugLink{.name = name, .crc = crc};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

@@ -18,7 +18,7 @@
 struct Elf;
 struct Elf_Scn;
 
-namespace unwindfs {
+namespace unwindfs::binary {
 
 struct ElfCloser {
   void operator()(Elf* elf) const;
@@ -104,4 +104,4 @@ class ElfFile {
   bool has_debug_frame_ = false;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

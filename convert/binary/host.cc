@@ -10,7 +10,7 @@
 #include "convert/base/cursor.h"
 #include "convert/base/file_io.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 namespace {
 
 int64_t ReadClock(clockid_t clock) {
@@ -57,4 +57,4 @@ BuildId BuildIdInNotes(const std::string& path) {
 
 BuildId RunningKernelBuildId() { return BuildIdInNotes("/sys/kernel/notes"); }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

@@ -7,7 +7,7 @@
 #include "convert/base/build_id.h"
 #include "convert/base/bytes.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 
 struct Host {
   std::string arch;  // These three as uname gives them, like the features of a recording.
@@ -28,4 +28,4 @@ Blob OwnVdso();
 BuildId BuildIdInNotes(const std::string& path);
 BuildId RunningKernelBuildId();
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

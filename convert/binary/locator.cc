@@ -6,7 +6,7 @@
 #include "convert/binary/regular_file.h"
 #include "convert/binary/search_paths.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 namespace {
 
 constexpr std::string_view kVdsoPath = "[vdso]";
@@ -51,7 +51,7 @@ LocatedBinary NotLocated(const SearchPaths& paths, const BuildId& id) {
 
 }  // namespace
 
-bool IsJitDumpFile(const FileIdentity& identity) {
+bool IsJitDumpFile(const process::FileIdentity& identity) {
   std::string_view name = identity.path;
   name.remove_prefix(name.rfind('/') + 1);
   return name.starts_with("jitted-") && name.ends_with(".so");
@@ -60,14 +60,14 @@ bool IsJitDumpFile(const FileIdentity& identity) {
 BinaryLocator::BinaryLocator(BinarySearch search, RecordingFacts facts, Host host)
     : search_(std::move(search)), facts_(std::move(facts)), host_(std::move(host)) {}
 
-LocatedBinary BinaryLocator::Locate(const MappedFile& file) const {
+LocatedBinary BinaryLocator::Locate(const process::MappedFile& file) const {
   const BuildId& id = file.identity.build_id;
   switch (file.kind) {
-    case FileKind::kFile:
+    case process::FileKind::kFile:
       return TrustsRecordedId(file) ? LocateById(file, id) : LocateByInode(file);
-    case FileKind::kVdso:
+    case process::FileKind::kVdso:
       return id.empty() ? LocateOwnVdso(file) : LocateById(file, id);
-    case FileKind::kKernel:
+    case process::FileKind::kKernel:
       // A pipe or a compressed recording has no table of build ids.
       if (id.empty() && Provenance(file, facts_, host_).IsSameBoot()) {
         return {.verdict = {.build_id = RunningKernelBuildId()}};
@@ -78,17 +78,17 @@ LocatedBinary BinaryLocator::Locate(const MappedFile& file) const {
   }
 }
 
-LocatedBinary BinaryLocator::LocateAgain(const FileIdentity& identity, const BinaryVerdict& verdict,
-                                         uint32_t pid) const {
+LocatedBinary BinaryLocator::LocateAgain(const process::FileIdentity& identity,
+                                         const BinaryVerdict& verdict, uint32_t pid) const {
   if (verdict.status == BinaryStatus::kNotNeeded) return {.verdict = verdict};
-  const MappedFile file{
-      .kind = identity.path == kVdsoPath ? FileKind::kVdso : FileKind::kFile,
+  const process::MappedFile file{
+      .kind = identity.path == kVdsoPath ? process::FileKind::kVdso : process::FileKind::kFile,
       .identity = identity,
       .first_pid = pid,
       // No bound on the time but the recording's end.
       .first_time_ns = verdict.status == BinaryStatus::kVerified ? UINT64_MAX : 0};
   if (verdict.build_id.empty()) {
-    return file.kind == FileKind::kVdso ? LocateOwnVdso(file) : LocateByInode(file);
+    return file.kind == process::FileKind::kVdso ? LocateOwnVdso(file) : LocateByInode(file);
   }
   LocatedBinary located = LocateById(file, verdict.build_id);
   if (located.elf && verdict.status == BinaryStatus::kUnverified) {
@@ -99,7 +99,7 @@ LocatedBinary BinaryLocator::LocateAgain(const FileIdentity& identity, const Bin
 
 // The kernel puts an id in a mapping's record as it maps the file. perf fills its table when the
 // recording ends, from whatever is at each path by then.
-bool BinaryLocator::TrustsRecordedId(const MappedFile& file) const {
+bool BinaryLocator::TrustsRecordedId(const process::MappedFile& file) const {
   const BuildId& id = file.identity.build_id;
   if (id.empty()) return false;
   if (!file.build_id_from_table || IsJitDumpFile(file.identity)) return true;
@@ -135,7 +135,7 @@ bool BinaryLocator::TrustsRecordedId(const MappedFile& file) const {
   return !is_doubted;
 }
 
-LocatedBinary BinaryLocator::LocateById(const MappedFile& file, const BuildId& id) const {
+LocatedBinary BinaryLocator::LocateById(const process::MappedFile& file, const BuildId& id) const {
   std::unique_ptr<ElfFile> best;
   const auto is_final = [&](std::unique_ptr<ElfFile> elf) {
     if (!elf || !id.Matches(elf->build_id()) || !elf->has_code()) return false;
@@ -144,7 +144,7 @@ LocatedBinary BinaryLocator::LocateById(const MappedFile& file, const BuildId& i
     return can_unwind;
   };
   const SearchPaths paths(search_, file.identity.path, file.first_pid);
-  bool done = file.kind == FileKind::kVdso &&
+  bool done = file.kind == process::FileKind::kVdso &&
               is_final(ElfFile::FromImage(OwnVdso(), std::string(kVdsoPath)));
   for (const std::string& path : paths.Binaries(id)) done = done || is_final(OpenElfAt(path));
   if (!done) is_final(Download(id, Artifact::kExecutable));
@@ -155,7 +155,7 @@ LocatedBinary BinaryLocator::LocateById(const MappedFile& file, const BuildId& i
   return located;
 }
 
-LocatedBinary BinaryLocator::LocateByInode(const MappedFile& file) const {
+LocatedBinary BinaryLocator::LocateByInode(const process::MappedFile& file) const {
   const Provenance provenance(file, facts_, host_);
   const SearchPaths paths(search_, file.identity.path, file.first_pid);
   for (const std::string& path : paths.Originals()) {
@@ -175,7 +175,7 @@ LocatedBinary BinaryLocator::LocateByInode(const MappedFile& file) const {
   return NotLocated(paths, BuildId());
 }
 
-LocatedBinary BinaryLocator::LocateOwnVdso(const MappedFile& file) const {
+LocatedBinary BinaryLocator::LocateOwnVdso(const process::MappedFile& file) const {
   if (Provenance(file, facts_, host_).IsSameBoot()) {
     if (auto elf = ElfFile::FromImage(OwnVdso(), std::string(kVdsoPath))) {
       return Located(BinaryStatus::kVerified, std::move(elf));
@@ -188,7 +188,7 @@ LocatedBinary BinaryLocator::LocateOwnVdso(const MappedFile& file) const {
   return {.verdict = {.status = BinaryStatus::kMissing}};
 }
 
-std::unique_ptr<ElfFile> BinaryLocator::FindDebugFile(const FileIdentity& identity,
+std::unique_ptr<ElfFile> BinaryLocator::FindDebugFile(const process::FileIdentity& identity,
                                                       const ElfFile& binary, const Wanted& wanted,
                                                       uint32_t pid) const {
   const BuildId& id = binary.build_id();
@@ -213,4 +213,4 @@ std::unique_ptr<ElfFile> BinaryLocator::Download(const BuildId& id, Artifact art
   return fd ? ElfFile::FromFd(fd.get(), "debuginfod:" + id.Hex()) : nullptr;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

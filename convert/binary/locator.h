@@ -11,7 +11,7 @@
 #include "convert/binary/search.h"
 #include "convert/process/mapped_file.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 
 struct LocatedBinary {
   BinaryVerdict verdict;
@@ -20,7 +20,7 @@ struct LocatedBinary {
 };
 
 // Whether this is one of the files in which `perf inject --jit` puts each compiled function.
-bool IsJitDumpFile(const FileIdentity& identity);
+bool IsJitDumpFile(const process::FileIdentity& identity);
 
 class BinaryLocator {
  public:
@@ -29,24 +29,25 @@ class BinaryLocator {
   BinaryLocator(BinarySearch search, RecordingFacts facts, Host host = Host::Current());
 
   // Of several copies, gives the first that has unwind information, or else the first.
-  LocatedBinary Locate(const MappedFile& file) const;
+  LocatedBinary Locate(const process::MappedFile& file) const;
 
   // The same for a file on which a conversion gave its verdict, perhaps long ago. `pid` is a
   // process that mapped it, or 0; if that still runs, its root directory is searched too.
-  LocatedBinary LocateAgain(const FileIdentity& identity, const BinaryVerdict& verdict,
+  LocatedBinary LocateAgain(const process::FileIdentity& identity, const BinaryVerdict& verdict,
                             uint32_t pid = 0) const;
 
   // The first separate debug file or other copy of `binary` that `wanted` accepts, or null. It has
   // the same build id, or the checksum in the binary's debuglink. Its addresses are the binary's,
   // but only the binary's segments can translate file offsets.
-  std::unique_ptr<ElfFile> FindDebugFile(const FileIdentity& identity, const ElfFile& binary,
-                                         const Wanted& wanted, uint32_t pid = 0) const;
+  std::unique_ptr<ElfFile> FindDebugFile(const process::FileIdentity& identity,
+                                         const ElfFile& binary, const Wanted& wanted,
+                                         uint32_t pid = 0) const;
 
  private:
-  LocatedBinary LocateById(const MappedFile& file, const BuildId& id) const;
-  LocatedBinary LocateByInode(const MappedFile& file) const;
-  LocatedBinary LocateOwnVdso(const MappedFile& file) const;
-  bool TrustsRecordedId(const MappedFile& file) const;
+  LocatedBinary LocateById(const process::MappedFile& file, const BuildId& id) const;
+  LocatedBinary LocateByInode(const process::MappedFile& file) const;
+  LocatedBinary LocateOwnVdso(const process::MappedFile& file) const;
+  bool TrustsRecordedId(const process::MappedFile& file) const;
   std::unique_ptr<ElfFile> Download(const BuildId& id, Artifact artifact) const;
 
   BinarySearch search_;
@@ -55,4 +56,4 @@ class BinaryLocator {
   mutable std::mutex download_mutex_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

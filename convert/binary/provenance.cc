@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-namespace unwindfs {
+namespace unwindfs::binary {
 namespace {
 
 int64_t SaturatingSum(int64_t left, int64_t right) {
@@ -22,7 +22,8 @@ bool IsPackagePath(std::string_view path) {
 
 }  // namespace
 
-Provenance::Provenance(const MappedFile& file, const RecordingFacts& facts, const Host& host)
+Provenance::Provenance(const process::MappedFile& file, const RecordingFacts& facts,
+                       const Host& host)
     : identity_(file.identity),
       facts_(facts),
       host_(host),
@@ -120,4 +121,4 @@ bool Provenance::IsSameBoot() const {
          (facts_.arch.empty() || facts_.arch == host_.arch) && host_.booted_ns <= start_ns_;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

@@ -15,12 +15,12 @@
 #include "convert/binary/search.h"
 #include "convert/process/mapped_file.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 
 class Provenance {
  public:
   // Borrows its arguments.
-  Provenance(const MappedFile& file, const RecordingFacts& facts, const Host& host);
+  Provenance(const process::MappedFile& file, const RecordingFacts& facts, const Host& host);
 
   // Whether this is the inode that was mapped, whatever it holds by now.
   bool IsSameInode(const FileStamp& stamp) const;
@@ -43,7 +43,7 @@ class Provenance {
   bool CanCompareGenerations(const FileStamp& stamp) const;
   bool IsUntouchedPackageFile(const FileStamp& stamp) const;
 
-  const FileIdentity& identity_;
+  const process::FileIdentity& identity_;
   const RecordingFacts& facts_;
   const Host& host_;
   int64_t start_ns_;
@@ -54,4 +54,4 @@ class Provenance {
   bool fits_host_clock_ = false;  // By this boot's clock, it was mapped during the recording.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-namespace unwindfs {
+namespace unwindfs::binary {
 namespace {
 
 bool IsKernelInterface(int fd) {
@@ -86,4 +86,4 @@ std::optional<int64_t> BirthTimeOf(const std::string& path) {
   return BirthTimeIn(status);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

@@ -7,7 +7,7 @@
 
 #include "convert/base/unique_fd.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 
 // For reading. Gives no descriptor unless the path leads to a regular file that holds stored bytes.
 // A FIFO, a device or a file of /proc or /sys is not opened at all, since that alone can block or
@@ -29,4 +29,4 @@ struct FileStamp {
 std::optional<FileStamp> StampOf(int fd);
 std::optional<int64_t> BirthTimeOf(const std::string& path);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

@@ -11,7 +11,7 @@
 #include "convert/base/build_id.h"
 #include "convert/base/unique_fd.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 
 enum class Artifact { kExecutable, kDebugInfo };
 
@@ -60,4 +60,4 @@ struct BinaryVerdict {
   bool operator==(const BinaryVerdict&) const = default;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

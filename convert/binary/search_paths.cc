@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-namespace unwindfs {
+namespace unwindfs::binary {
 namespace {
 
 std::string BuildIdLink(const BuildId& id) {
@@ -96,4 +96,4 @@ std::vector<std::string> SearchPaths::DebugFiles(const BuildId& id,
   return paths;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

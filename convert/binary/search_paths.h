@@ -9,7 +9,7 @@
 #include "convert/base/build_id.h"
 #include "convert/binary/search.h"
 
-namespace unwindfs {
+namespace unwindfs::binary {
 
 class SearchPaths {
  public:
@@ -38,4 +38,4 @@ class SearchPaths {
   std::vector<std::string> roots_;   // Laid out like /.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::binary

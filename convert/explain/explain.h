@@ -6,16 +6,16 @@
 
 #include "convert/pipeline/report.h"
 
-namespace unwindfs {
+namespace unwindfs::explain {
 
 // report.json and `explain --json`. These three end with a newline.
-std::string ReportJson(const Report& report);
+std::string ReportJson(const pipeline::Report& report);
 // report.json when the conversion failed.
 std::string FailureJson(std::string_view error);
 // `explain`.
-std::string ExplainText(const Report& report);
+std::string ExplainText(const pipeline::Report& report);
 
 // One line to log as a warning, after the recording's name. Empty when no binary was missed.
-std::string MissedBinariesWarning(const Report& report);
+std::string MissedBinariesWarning(const pipeline::Report& report);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::explain

@@ -1,18 +1,18 @@
 // The view's table of build ids, as `perf buildid-list` prints it.
+#include "convert/base/text.h"
 #include "convert/export/formats.h"
 #include "convert/export/output.h"
-#include "convert/export/text.h"
-#include "convert/export/view_reader.h"
+#include "convert/profile/view_reader.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 
 Result<> WriteBuildIds(int view_fd, int fd) {
-  const Metadata metadata = TRY(ReadViewMetadata(view_fd));
+  const perf::Metadata metadata = TRY(profile::ReadViewMetadata(view_fd));
   TextOutput out(fd);
-  for (const BuildIdEntry& entry : metadata.build_ids) {
+  for (const perf::BuildIdEntry& entry : metadata.build_ids) {
     out.Print("{:<40} {}\n", entry.id.Hex(), EscapedText(entry.path));
   }
   return out.Flush();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

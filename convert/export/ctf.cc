@@ -7,9 +7,9 @@
 
 #include "convert/export/ctf_events.h"
 #include "convert/export/formats.h"
-#include "convert/export/view_reader.h"
+#include "convert/profile/view_reader.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 namespace {
 
 constexpr uint32_t kCtfMagic = 0xc1fc1fc1;
@@ -63,12 +63,14 @@ stream {
 )";
 
 // Trace Compass chooses its analyses by the last two.
-std::string CtfEnvironment(const Metadata& metadata) {
+std::string CtfEnvironment(const perf::Metadata& metadata) {
   return fmt::format(
       "\nenv {{\n\thost = {};\n\tsysname = \"Linux\";\n\trelease = {};\n\tversion = {};\n"
       "\tmachine = {};\n\tdomain = \"kernel\";\n\ttracer_name = \"perf\";\n}};\n",
-      CtfLiteral(metadata.Text(Feature::kHostname)), CtfLiteral(metadata.Text(Feature::kOsRelease)),
-      CtfLiteral(metadata.Text(Feature::kVersion)), CtfLiteral(metadata.Text(Feature::kArch)));
+      CtfLiteral(metadata.Text(perf::Feature::kHostname)),
+      CtfLiteral(metadata.Text(perf::Feature::kOsRelease)),
+      CtfLiteral(metadata.Text(perf::Feature::kVersion)),
+      CtfLiteral(metadata.Text(perf::Feature::kArch)));
 }
 
 class CtfStream {
@@ -115,17 +117,17 @@ using CtfVisitor = std::function<Result<>(uint32_t cpu, uint32_t id, uint64_t ti
 // As in perf's traces, what is not a sample, or has no CPU, goes to CPU 0.
 Result<> ForEachCtfEvent(int view_fd, const CtfEvents& events, const CtfVisitor& visit) {
   ByteWriter fields;
-  const auto on_sample = [&](size_t event, const Sample& sample) {
+  const auto on_sample = [&](size_t event, const perf::Sample& sample) {
     fields.Clear();
     events.EncodeSample(event, sample, fields);
     return visit(sample.cpu < kCtfMaxCpus ? sample.cpu : 0, event, sample.time_ns, fields.bytes());
   };
-  const auto on_other = [&](const Record& record, const Attr& attr) -> Result<> {
+  const auto on_other = [&](const perf::Record& record, const perf::Attr& attr) -> Result<> {
     fields.Clear();
     const std::optional<uint32_t> id = TRY(events.EncodeOther(record, attr, fields));
     return id ? visit(0, *id, record.time_ns, fields.bytes()) : Result<>();
   };
-  return ReadView(view_fd, {on_sample, on_other});
+  return profile::ReadView(view_fd, {on_sample, on_other});
 }
 
 // One pass over the view. The first stream goes straight to the tree.
@@ -154,7 +156,7 @@ Result<> WriteCtfStreams(int view_fd, const CtfEvents& events,
 }  // namespace
 
 Result<> WriteCtf(int view_fd, TreeSink& tree) {
-  const Metadata metadata = TRY(ReadViewMetadata(view_fd));
+  const perf::Metadata metadata = TRY(profile::ReadViewMetadata(view_fd));
   const CtfEvents events = TRY(CtfEvents::Create(metadata));
   TRY(tree.BeginFile("metadata"));
   TRY(tree.Append(
@@ -177,4 +179,4 @@ Result<> WriteCtf(int view_fd, TreeSink& tree) {
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

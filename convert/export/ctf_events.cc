@@ -6,30 +6,34 @@
 #include <cctype>
 #include <set>
 
-#include "convert/export/text.h"
-#include "convert/export/view_reader.h"
+#include "convert/base/text.h"
 #include "convert/perfdata/sideband.h"
+#include "convert/profile/view_reader.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 namespace {
 
 struct CtfSampleField {
   uint64_t sample_bits;
   std::string_view type;
   std::string_view name;
-  uint64_t (*value)(const Sample&);
+  uint64_t (*value)(const perf::Sample&);
 };
 
 constexpr std::array<CtfSampleField, 9> kCtfSampleFields = {{
-    {kSampleIp, "x64", "perf_ip", [](const Sample& s) { return s.ip; }},
-    {kSampleTid, "s32", "perf_tid", [](const Sample& s) { return uint64_t{s.tid}; }},
-    {kSampleTid, "s32", "perf_pid", [](const Sample& s) { return uint64_t{s.pid}; }},
-    {kSampleId | kSampleIdentifier, "u64", "perf_id", [](const Sample& s) { return s.id; }},
-    {kSampleStreamId, "u64", "perf_stream_id", [](const Sample& s) { return s.stream_id; }},
-    {kSamplePeriod, "u64", "perf_period", [](const Sample& s) { return s.period; }},
-    {kSampleWeight, "u64", "perf_weight", [](const Sample& s) { return s.weight; }},
-    {kSampleDataSrc, "u64", "perf_data_src", [](const Sample& s) { return s.data_src; }},
-    {kSampleTransaction, "u64", "perf_transaction", [](const Sample& s) { return s.transaction; }},
+    {perf::kSampleIp, "x64", "perf_ip", [](const perf::Sample& s) { return s.ip; }},
+    {perf::kSampleTid, "s32", "perf_tid", [](const perf::Sample& s) { return uint64_t{s.tid}; }},
+    {perf::kSampleTid, "s32", "perf_pid", [](const perf::Sample& s) { return uint64_t{s.pid}; }},
+    {perf::kSampleId | perf::kSampleIdentifier, "u64", "perf_id",
+     [](const perf::Sample& s) { return s.id; }},
+    {perf::kSampleStreamId, "u64", "perf_stream_id",
+     [](const perf::Sample& s) { return s.stream_id; }},
+    {perf::kSamplePeriod, "u64", "perf_period", [](const perf::Sample& s) { return s.period; }},
+    {perf::kSampleWeight, "u64", "perf_weight", [](const perf::Sample& s) { return s.weight; }},
+    {perf::kSampleDataSrc, "u64", "perf_data_src",
+     [](const perf::Sample& s) { return s.data_src; }},
+    {perf::kSampleTransaction, "u64", "perf_transaction",
+     [](const perf::Sample& s) { return s.transaction; }},
 }};
 
 // Their ids follow those of the recording's events, in this order.
@@ -44,11 +48,11 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kCtfOther
     {"perf_mmap2", kCtfMmapFields},
 }};
 
-bool IsBpfOutput(const Attr& attr) {
-  return attr.type == kTypeSoftware && attr.config == PERF_COUNT_SW_BPF_OUTPUT;
+bool IsBpfOutput(const perf::Attr& attr) {
+  return attr.type == perf::kTypeSoftware && attr.config == PERF_COUNT_SW_BPF_OUTPUT;
 }
 
-std::string_view CtfNumberType(const FieldLayout& layout) {
+std::string_view CtfNumberType(const profile::FieldLayout& layout) {
   if (layout.is_hex) return "x64";
   if (layout.field.is_signed) return layout.number_size == 8 ? "s64" : "s32";
   return layout.number_size == 8 ? "u64" : "u32";
@@ -97,12 +101,12 @@ std::string CtfLiteral(std::string_view text) {
   return literal + '"';
 }
 
-Result<CtfEvents> CtfEvents::Create(const Metadata& metadata) {
-  return CtfEvents(metadata, TRY(TraceFieldsOf(metadata)));
+Result<CtfEvents> CtfEvents::Create(const perf::Metadata& metadata) {
+  return CtfEvents(metadata, TRY(profile::TraceFieldsOf(metadata)));
 }
 
 std::string CtfEvents::SampleDeclarations(size_t event) const {
-  const Attr& attr = metadata_->events[event].attr;
+  const perf::Attr& attr = metadata_->events[event].attr;
   std::string text;
   std::set<std::string> used = {"perf_callchain_size", "perf_callchain"};
   for (const CtfSampleField& field : kCtfSampleFields) {
@@ -110,17 +114,17 @@ std::string CtfEvents::SampleDeclarations(size_t event) const {
     text += fmt::format("{} {}; ", field.type, field.name);
     used.emplace(field.name);
   }
-  if (attr.Samples(kSampleCallchain)) {
+  if (attr.Samples(perf::kSampleCallchain)) {
     text += "u32 perf_callchain_size; x64 perf_callchain[perf_callchain_size]; ";
   }
-  for (const FieldLayout& layout : fields_[event]) {
+  for (const profile::FieldLayout& layout : fields_[event]) {
     const std::string name = CtfIdentifier(layout.field.name, used);
-    if (layout.shape == FieldShape::kString) {
+    if (layout.shape == profile::FieldShape::kString) {
       text += fmt::format("string {}; ", name);
-    } else if (layout.shape == FieldShape::kBytes) {
+    } else if (layout.shape == profile::FieldShape::kBytes) {
       const std::string length = CtfIdentifier(layout.field.name + "_len", used);
       text += fmt::format("u32 {0}; x8 {1}[{0}]; ", length, name);
-    } else if (layout.shape == FieldShape::kArray) {
+    } else if (layout.shape == profile::FieldShape::kArray) {
       text += fmt::format("{} {}[{}]; ", CtfNumberType(layout), name, layout.count);
     } else {
       text += fmt::format("{} {}; ", CtfNumberType(layout), name);
@@ -141,27 +145,27 @@ std::string CtfEvents::Declarations() const {
         id++, CtfLiteral(name), fields);
   };
   for (size_t event = 0; event < fields_.size(); ++event) {
-    declare(EventName(metadata_->events[event]), SampleDeclarations(event));
+    declare(profile::EventName(metadata_->events[event]), SampleDeclarations(event));
   }
   for (const auto& [name, fields] : kCtfOthers) declare(name, fields);
   return text;
 }
 
-void CtfEvents::EncodeSample(size_t event, const Sample& sample, ByteWriter& out) const {
-  const Attr& attr = metadata_->events[event].attr;
+void CtfEvents::EncodeSample(size_t event, const perf::Sample& sample, ByteWriter& out) const {
+  const perf::Attr& attr = metadata_->events[event].attr;
   for (const CtfSampleField& field : kCtfSampleFields) {
     if (attr.Samples(field.sample_bits)) PutCtfNumber(field.type, field.value(sample), out);
   }
-  if (attr.Samples(kSampleCallchain)) {
+  if (attr.Samples(perf::kSampleCallchain)) {
     out.U32(sample.callchain.size());
     out.Append(sample.callchain.bytes());
   }
-  for (const FieldLayout& layout : fields_[event]) {
-    if (layout.shape == FieldShape::kString) {
+  for (const profile::FieldLayout& layout : fields_[event]) {
+    if (layout.shape == profile::FieldShape::kString) {
       // perf reads up to a NUL, whatever the field's length.
       const std::string_view text = AsText(layout.FromStartIn(sample.raw));
       PutCtfString(text.substr(0, text.find('\0')), out);
-    } else if (layout.shape == FieldShape::kBytes) {
+    } else if (layout.shape == profile::FieldShape::kBytes) {
       out.U32(layout.BytesIn(sample.raw).size());
       out.Append(layout.BytesIn(sample.raw));
     } else {
@@ -176,36 +180,37 @@ void CtfEvents::EncodeSample(size_t event, const Sample& sample, ByteWriter& out
   }
 }
 
-Result<std::optional<uint32_t>> CtfEvents::EncodeOther(const Record& record, const Attr& attr,
+Result<std::optional<uint32_t>> CtfEvents::EncodeOther(const perf::Record& record,
+                                                       const perf::Attr& attr,
                                                        ByteWriter& out) const {
   const auto first_id = static_cast<uint32_t>(fields_.size());
   switch (record.type) {
-    case RecordType::kComm: {
-      const Comm comm = TRY(ParseComm(record, attr));
+    case perf::RecordType::kComm: {
+      const perf::Comm comm = TRY(perf::ParseComm(record, attr));
       out.U32(comm.pid);
       out.U32(comm.tid);
       PutCtfString(comm.name, out);
       return first_id + kCtfComm;
     }
-    case RecordType::kExit:
-    case RecordType::kFork: {
-      const Task task = TRY(ParseTask(record, attr));
+    case perf::RecordType::kExit:
+    case perf::RecordType::kFork: {
+      const perf::Task task = TRY(perf::ParseTask(record, attr));
       for (const uint32_t id : {task.pid, task.ppid, task.tid, task.ptid}) out.U32(id);
       out.U64(task.time_ns);
-      return first_id + (record.type == RecordType::kExit ? kCtfExit : kCtfFork);
+      return first_id + (record.type == perf::RecordType::kExit ? kCtfExit : kCtfFork);
     }
-    case RecordType::kMmap:
-    case RecordType::kMmap2: {
-      const Mmap mmap = TRY(ParseMmap(record, attr));
+    case perf::RecordType::kMmap:
+    case perf::RecordType::kMmap2: {
+      const perf::Mmap mmap = TRY(perf::ParseMmap(record, attr));
       out.U32(mmap.pid);
       out.U32(mmap.tid);
       out.U64(mmap.start);
       PutCtfString(mmap.path, out);
-      return first_id + (record.type == RecordType::kMmap ? kCtfMmap : kCtfMmap2);
+      return first_id + (record.type == perf::RecordType::kMmap ? kCtfMmap : kCtfMmap2);
     }
     default:
       return std::nullopt;
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

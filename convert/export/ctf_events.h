@@ -8,37 +8,37 @@
 
 #include "convert/base/byte_writer.h"
 #include "convert/base/result.h"
-#include "convert/export/trace_fields.h"
 #include "convert/perfdata/metadata.h"
 #include "convert/perfdata/record.h"
 #include "convert/perfdata/sample.h"
+#include "convert/profile/trace_fields.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 
 class CtfEvents {
  public:
   // `metadata` must outlive the result.
-  static Result<CtfEvents> Create(const Metadata& metadata);
+  static Result<CtfEvents> Create(const perf::Metadata& metadata);
 
   // The `event` blocks of the trace's metadata. They use the type names that ctf.cc declares.
   std::string Declarations() const;
 
   // These write an event's fields. A sample's event id is the index of its event.
-  void EncodeSample(size_t event, const Sample& sample, ByteWriter& out) const;
+  void EncodeSample(size_t event, const perf::Sample& sample, ByteWriter& out) const;
   // Gives the event id, or nothing for a record that the trace leaves out.
-  Result<std::optional<uint32_t>> EncodeOther(const Record& record, const Attr& attr,
+  Result<std::optional<uint32_t>> EncodeOther(const perf::Record& record, const perf::Attr& attr,
                                               ByteWriter& out) const;
 
  private:
-  CtfEvents(const Metadata& metadata, std::vector<std::vector<FieldLayout>> fields)
+  CtfEvents(const perf::Metadata& metadata, std::vector<std::vector<profile::FieldLayout>> fields)
       : metadata_(&metadata), fields_(std::move(fields)) {}
   std::string SampleDeclarations(size_t event) const;
 
-  const Metadata* metadata_;
-  std::vector<std::vector<FieldLayout>> fields_;
+  const perf::Metadata* metadata_;
+  std::vector<std::vector<profile::FieldLayout>> fields_;
 };
 
 // A string literal of CTF's metadata language.
 std::string CtfLiteral(std::string_view text);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

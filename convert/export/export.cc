@@ -1,23 +1,24 @@
 #include "convert/export/export.h"
 
 #include "convert/export/formats.h"
-#include "convert/export/profile.h"
 #include "convert/export/profile_names.h"
 #include "convert/export/tar_sink.h"
+#include "convert/profile/profile.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 namespace {
 
-Result<Profile> ReadNamedProfile(const ExportInput& input, ProfileDetail detail,
-                                 StoredNames& names) {
-  Profile profile = TRY(ReadProfile(input, detail));
+Result<profile::Profile> ReadNamedProfile(const ExportInput& input, profile::ProfileDetail detail,
+                                          symbols::StoredNames& names) {
+  profile::Profile profile = TRY(profile::ReadProfile(input, detail));
   NameLocations(input, names, profile);
   return profile;
 }
 
-Result<> ExportOneEvent(ExportFormat format, const ExportInput& input, StoredNames& names, int fd) {
-  Profile profile = TRY(ReadProfile(input, ProfileDetail::kStacks));
-  const size_t event = TRY(ChooseEvent(profile, input.event));
+Result<> ExportOneEvent(ExportFormat format, const ExportInput& input, symbols::StoredNames& names,
+                        int fd) {
+  profile::Profile profile = TRY(profile::ReadProfile(input, profile::ProfileDetail::kStacks));
+  const size_t event = TRY(profile::ChooseEvent(profile, input.event));
   NameLocations(input, names, profile);
   return format == ExportFormat::kFolded ? WriteFolded(profile, event, fd)
                                          : WriteFlamegraph(profile, event, fd);
@@ -25,22 +26,25 @@ Result<> ExportOneEvent(ExportFormat format, const ExportInput& input, StoredNam
 
 }  // namespace
 
-Result<> ExportFile(ExportFormat format, const ExportInput& input, StoredNames& names,
+Result<> ExportFile(ExportFormat format, const ExportInput& input, symbols::StoredNames& names,
                     int output_fd) {
   switch (format) {
     case ExportFormat::kFolded:
     case ExportFormat::kFlamegraph:
       return ExportOneEvent(format, input, names, output_fd);
     case ExportFormat::kPprof:
-      return WritePprof(TRY(ReadNamedProfile(input, ProfileDetail::kStacks, names)), output_fd);
+      return WritePprof(TRY(ReadNamedProfile(input, profile::ProfileDetail::kStacks, names)),
+                        output_fd);
     case ExportFormat::kScript: {
-      Profile profile = TRY(ReadNamedProfile(input, ProfileDetail::kLocations, names));
+      profile::Profile profile =
+          TRY(ReadNamedProfile(input, profile::ProfileDetail::kLocations, names));
       return WriteScript(profile, input.view_fd, output_fd);
     }
     case ExportFormat::kBuildIds:
       return WriteBuildIds(input.view_fd, output_fd);
     case ExportFormat::kSymbolsArchive: {
-      const Profile profile = TRY(ReadNamedProfile(input, ProfileDetail::kLocations, names));
+      const profile::Profile profile =
+          TRY(ReadNamedProfile(input, profile::ProfileDetail::kLocations, names));
       const auto fill = [&profile](TreeSink& tree) { return WriteSymbolBundle(profile, tree); };
       return WriteTarZst("symbols", fill, output_fd);
     }
@@ -51,16 +55,17 @@ Result<> ExportFile(ExportFormat format, const ExportInput& input, StoredNames& 
   return Fail("this format is a directory, not a file");
 }
 
-Result<> ExportTree(ExportFormat format, const ExportInput& input, StoredNames& names,
+Result<> ExportTree(ExportFormat format, const ExportInput& input, symbols::StoredNames& names,
                     TreeSink& tree) {
   if (format == ExportFormat::kCtf) return WriteCtf(input.view_fd, tree);
   if (format != ExportFormat::kSymbolsTree) return Fail("this format is a file, not a directory");
-  return WriteSymbolBundle(TRY(ReadNamedProfile(input, ProfileDetail::kLocations, names)), tree);
+  return WriteSymbolBundle(TRY(ReadNamedProfile(input, profile::ProfileDetail::kLocations, names)),
+                           tree);
 }
 
-Result<> ResolveNames(const ExportInput& input, StoredNames& names) {
-  TRY(ReadNamedProfile(input, ProfileDetail::kLocations, names));
+Result<> ResolveNames(const ExportInput& input, symbols::StoredNames& names) {
+  TRY(ReadNamedProfile(input, profile::ProfileDetail::kLocations, names));
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

@@ -9,10 +9,11 @@
 #include "convert/base/bytes.h"
 #include "convert/base/result.h"
 #include "convert/binary/search.h"
+#include "convert/export/tree_sink.h"
 #include "convert/pipeline/convert.h"
 #include "convert/symbols/stored_names.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 
 enum class ExportFormat {
   kPprof,
@@ -27,29 +28,20 @@ enum class ExportFormat {
 
 struct ExportInput {
   int view_fd = -1;  // A file-mode view of the same conversion.
-  const Conversion* conversion = nullptr;
-  BinarySearch search;
+  const pipeline::Conversion* conversion = nullptr;
+  binary::BinarySearch search;
   int kallsyms_fd = -1;  // RecordingFiles::kallsyms, or else /proc/kallsyms; checked before use.
   bool kallsyms_is_recorded = false;
   std::string event;  // For folded stacks and the flame graph. Empty: the first that has samples.
   unsigned threads = 1;
 };
 
-// Receives a directory. Paths are relative, and their parent directories are implied.
-class TreeSink {
- public:
-  virtual ~TreeSink() = default;
-  virtual Result<> BeginFile(std::string_view path) = 0;
-  virtual Result<> Append(Bytes bytes) = 0;  // To the file that was begun last.
-  virtual Result<> AddSymlink(std::string_view path, std::string_view target) = 0;
-};
-
 // Each of these uses the names that are in `names`, and adds those that it has to look up.
-Result<> ExportFile(ExportFormat format, const ExportInput& input, StoredNames& names,
+Result<> ExportFile(ExportFormat format, const ExportInput& input, symbols::StoredNames& names,
                     int output_fd);
-Result<> ExportTree(ExportFormat format, const ExportInput& input, StoredNames& names,
+Result<> ExportTree(ExportFormat format, const ExportInput& input, symbols::StoredNames& names,
                     TreeSink& tree);
 // Looks up all that any export of the recording could need. The view has every callchain.
-Result<> ResolveNames(const ExportInput& input, StoredNames& names);
+Result<> ResolveNames(const ExportInput& input, symbols::StoredNames& names);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

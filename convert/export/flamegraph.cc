@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <array>
 
+#include "convert/base/text.h"
 #include "convert/export/flamegraph_script.h"
 #include "convert/export/formats.h"
-#include "convert/export/named_stacks.h"
 #include "convert/export/output.h"
-#include "convert/export/text.h"
-#include "convert/export/view_reader.h"
+#include "convert/profile/named_stacks.h"
+#include "convert/profile/view_reader.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 namespace {
 
 // In pixels.
@@ -40,7 +40,7 @@ constexpr std::array<FlameColour, 6> kFlameColours = {{
 }};
 
 // A function has the same shade in every graph.
-std::string ColourOf(std::string_view name, FrameKind kind) {
+std::string ColourOf(std::string_view name, profile::FrameKind kind) {
   const FlameColour& range = kFlameColours[static_cast<size_t>(kind)];
   const int shade = XXH3_64bits(name.data(), name.size()) % 256;
   std::string colour;
@@ -55,16 +55,16 @@ struct FlameNode {
   uint32_t frame = 0;
   uint32_t depth = 0;
   uint64_t start = 0;  // The weight of all that is to its left.
-  Totals own;
-  Totals total;
+  profile::Totals own;
+  profile::Totals total;
 };
 
 // In preorder, from a root whose frame is `root_frame`.
-std::vector<FlameNode> BuildFlameTree(const NamedStacks& named, uint32_t root_frame) {
+std::vector<FlameNode> BuildFlameTree(const profile::NamedStacks& named, uint32_t root_frame) {
   std::vector<FlameNode> nodes = {{.frame = root_frame}};
   std::vector<size_t> path = {0};
   std::span<const uint32_t> previous;
-  for (const NamedStack& stack : named.stacks) {
+  for (const profile::NamedStack& stack : named.stacks) {
     const std::span<const uint32_t> row = named.Row(stack);
     const size_t shared =
         std::mismatch(row.begin(), row.end(), previous.begin(), previous.end()).first - row.begin();
@@ -99,15 +99,16 @@ std::string FittedName(const std::string& name, double width) {
   return name;
 }
 
-void PrintFlameBar(const std::string& title, const std::vector<NamedFrame>& frames,
+void PrintFlameBar(const std::string& title, const std::vector<profile::NamedFrame>& frames,
                    TextOutput& out) {
   out.Print("<g id=\"bar\"><rect width=\"100%\" height=\"{}\" fill=\"#fff\" opacity=\"0.93\"/>\n",
             kFlameTop);
   out.Print("<text id=\"title\" x=\"{}\" y=\"22\">{}</text>\n", kFlameMargin, XmlEscaped(title));
   int x = kFlameMargin;
-  for (const FrameKind kind : {FrameKind::kUser, FrameKind::kInlined, FrameKind::kKernel,
-                               FrameKind::kJit, FrameKind::kUnnamed}) {
-    const auto has_kind = [kind](const NamedFrame& frame) { return frame.kind == kind; };
+  for (const profile::FrameKind kind :
+       {profile::FrameKind::kUser, profile::FrameKind::kInlined, profile::FrameKind::kKernel,
+        profile::FrameKind::kJit, profile::FrameKind::kUnnamed}) {
+    const auto has_kind = [kind](const profile::NamedFrame& frame) { return frame.kind == kind; };
     if (std::none_of(frames.begin(), frames.end(), has_kind)) continue;
     const std::string_view legend = kFlameColours[static_cast<size_t>(kind)].legend;
     out.Print(
@@ -121,14 +122,14 @@ void PrintFlameBar(const std::string& title, const std::vector<NamedFrame>& fram
   out.Print("<text id=\"details\" x=\"{}\" y=\"63\"/></g>\n", kFlameMargin);
 }
 
-void PrintFlameData(const std::vector<NamedFrame>& frames, const std::vector<FlameNode>& nodes,
-                    TextOutput& out) {
+void PrintFlameData(const std::vector<profile::NamedFrame>& frames,
+                    const std::vector<FlameNode>& nodes, TextOutput& out) {
   out.Print(
       "const profile = {{\ntop: {}, row: {}, margin: {}, minWidth: {}, charWidth: {},\nnames: [",
       kFlameTop, kFlameRow, kFlameMargin, kFlameMinWidth, kFlameCharWidth);
-  for (const NamedFrame& frame : frames) out.Print("{},", JavaScriptString(frame.name));
+  for (const profile::NamedFrame& frame : frames) out.Print("{},", JavaScriptString(frame.name));
   out.Put("],\ncolours: \"");
-  for (const NamedFrame& frame : frames) out.Put(ColourOf(frame.name, frame.kind));
+  for (const profile::NamedFrame& frame : frames) out.Put(ColourOf(frame.name, frame.kind));
   out.Put("\",\nnodes: [");
   for (size_t index = 0; index < nodes.size(); ++index) {
     const FlameNode& node = nodes[index];
@@ -141,11 +142,11 @@ void PrintFlameData(const std::vector<NamedFrame>& frames, const std::vector<Fla
 
 }  // namespace
 
-Result<> WriteFlamegraph(const Profile& profile, size_t event, int fd) {
-  NamedStacks named = NameStacks(profile, event, FrameKinds::kDistinct);
-  named.frames.push_back({"all", FrameKind::kThread});
+Result<> WriteFlamegraph(const profile::Profile& profile, size_t event, int fd) {
+  profile::NamedStacks named = profile::NameStacks(profile, event, profile::FrameKinds::kDistinct);
+  named.frames.push_back({"all", profile::FrameKind::kThread});
   const std::vector<FlameNode> nodes = BuildFlameTree(named, named.frames.size() - 1);
-  const Totals all = nodes[0].total;
+  const profile::Totals all = nodes[0].total;
   const double unit = 1.0 / static_cast<double>(std::max<uint64_t>(all.weight, 1));
   const double scale = (kFlameWidth - 2 * kFlameMargin) * unit;
   const auto is_visible = [scale](const FlameNode& node) {
@@ -165,7 +166,7 @@ Result<> WriteFlamegraph(const Profile& profile, size_t event, int fd) {
       kFlameWidth, height, kFlamegraphStyle);
   for (const FlameNode& node : nodes) {
     if (!is_visible(node)) continue;
-    const NamedFrame& frame = named.frames[node.frame];
+    const profile::NamedFrame& frame = named.frames[node.frame];
     const double x = kFlameMargin + node.start * scale;
     const double width = node.total.weight * scale;
     const int64_t y = height - kFlameMargin - (int64_t{node.depth} + 1) * kFlameRow;
@@ -179,9 +180,9 @@ Result<> WriteFlamegraph(const Profile& profile, size_t event, int fd) {
     out.Put("</g>\n");
   }
   out.Put("</g>\n");
-  PrintFlameBar(
-      fmt::format("{}: {} samples", EventName(profile.metadata.events[event]), all.samples),
-      named.frames, out);
+  PrintFlameBar(fmt::format("{}: {} samples", profile::EventName(profile.metadata.events[event]),
+                            all.samples),
+                named.frames, out);
   out.Put("<script><![CDATA[\n");
   PrintFlameData(named.frames, nodes, out);
   out.Put(kFlamegraphScript);
@@ -189,4 +190,4 @@ Result<> WriteFlamegraph(const Profile& profile, size_t event, int fd) {
   return out.Flush();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-namespace unwindfs {
+namespace unwindfs::exports {
 
 inline constexpr std::string_view kFlamegraphStyle = R"(
 text { font: 12px ui-monospace, Menlo, Consolas, "DejaVu Sans Mono", monospace; fill: #1c1c1c; white-space: pre }
@@ -142,4 +142,4 @@ inline constexpr std::string_view kFlamegraphScript = R"js(
 })();
 )js";
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

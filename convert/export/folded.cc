@@ -2,22 +2,22 @@
 #include <algorithm>
 
 #include "convert/export/formats.h"
-#include "convert/export/named_stacks.h"
 #include "convert/export/output.h"
+#include "convert/profile/named_stacks.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 
-Result<> WriteFolded(const Profile& profile, size_t event, int fd) {
-  NamedStacks named = NameStacks(profile, event, FrameKinds::kMerged);
+Result<> WriteFolded(const profile::Profile& profile, size_t event, int fd) {
+  profile::NamedStacks named = profile::NameStacks(profile, event, profile::FrameKinds::kMerged);
   // The format has no escapes. stackcollapse-perf.pl makes the same exchange.
-  for (NamedFrame& frame : named.frames)
+  for (profile::NamedFrame& frame : named.frames)
     std::replace(frame.name.begin(), frame.name.end(), ';', ':');
 
   TextOutput out(fd);
   std::string line;
   std::vector<size_t> ends;  // Where in the line each frame's semicolon ends.
   std::span<const uint32_t> previous;
-  for (const NamedStack& stack : named.stacks) {
+  for (const profile::NamedStack& stack : named.stacks) {
     // The rows are sorted, so most of a line is there from the one before.
     const std::span<const uint32_t> row = named.Row(stack);
     ends.resize(std::mismatch(row.begin(), row.end(), previous.begin(), previous.end()).first -
@@ -33,4 +33,4 @@ Result<> WriteFolded(const Profile& profile, size_t event, int fd) {
   return out.Flush();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

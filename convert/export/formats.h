@@ -3,21 +3,21 @@
 
 #include "convert/base/result.h"
 #include "convert/export/export.h"
-#include "convert/export/profile.h"
+#include "convert/profile/profile.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 
 // These need ProfileDetail::kStacks.
-Result<> WriteFolded(const Profile& profile, size_t event, int fd);
-Result<> WriteFlamegraph(const Profile& profile, size_t event, int fd);
-Result<> WritePprof(const Profile& profile, int fd);
+Result<> WriteFolded(const profile::Profile& profile, size_t event, int fd);
+Result<> WriteFlamegraph(const profile::Profile& profile, size_t event, int fd);
+Result<> WritePprof(const profile::Profile& profile, int fd);
 
 // Walks the view that `profile` was read from a second time.
-Result<> WriteScript(Profile& profile, int view_fd, int fd);
-Result<> WriteSymbolBundle(const Profile& profile, TreeSink& tree);
+Result<> WriteScript(profile::Profile& profile, int view_fd, int fd);
+Result<> WriteSymbolBundle(const profile::Profile& profile, TreeSink& tree);
 
 // These name nothing.
 Result<> WriteCtf(int view_fd, TreeSink& tree);
 Result<> WriteBuildIds(int view_fd, int fd);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

@@ -10,7 +10,7 @@
 #include "convert/base/file_io.h"
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 
 // It remembers its first failure, so a writer checks once, with Flush.
 class TextOutput {
@@ -42,4 +42,4 @@ class TextOutput {
   Result<> status_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

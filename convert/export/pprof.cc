@@ -7,10 +7,10 @@
 
 #include "convert/base/file_io.h"
 #include "convert/export/formats.h"
-#include "convert/export/frame_labels.h"
-#include "convert/export/view_reader.h"
+#include "convert/profile/frame_labels.h"
+#include "convert/profile/view_reader.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 namespace {
 
 namespace proto {
@@ -56,13 +56,13 @@ using Builder = protozero::pbf_builder<Message>;
 
 class PprofEncoder {
  public:
-  explicit PprofEncoder(const Profile& profile)
-      : profile_(profile), labels_(LabelFrames(profile, LabelDetail::kSources)) {}
+  explicit PprofEncoder(const profile::Profile& profile)
+      : profile_(profile), labels_(profile::LabelFrames(profile, profile::LabelDetail::kSources)) {}
 
   std::string Encode() && {
     AddSampleTypes();
     AddTimes();
-    for (const StackTotals& stack : profile_.stacks) AddSample(stack);
+    for (const profile::StackTotals& stack : profile_.stacks) AddSample(stack);
     AddMappings();
     for (size_t id = 0; id < labels_.frames.size(); ++id) AddLocation(id);
     for (uint32_t id = 0; id < labels_.strings.size(); ++id) {
@@ -74,19 +74,20 @@ class PprofEncoder {
  private:
   uint32_t Text(std::string_view text) { return labels_.strings.Intern(text); }
 
-  void AddValueType(proto::Profile field, std::string_view name, const Attr& attr) {
+  void AddValueType(proto::Profile field, std::string_view name, const perf::Attr& attr) {
     proto::Builder<proto::ValueType> type(out_, field);
     type.add_int64(proto::ValueType::kType, Text(name));
-    type.add_int64(proto::ValueType::kUnit, Text(CountsTime(attr) ? "nanoseconds" : "count"));
+    type.add_int64(proto::ValueType::kUnit,
+                   Text(profile::CountsTime(attr) ? "nanoseconds" : "count"));
   }
 
   void AddSampleTypes() {
-    const size_t shown = ChooseEvent(profile_, "").value_or(0);
+    const size_t shown = profile::ChooseEvent(profile_, "").value_or(0);
     std::set<std::string> used;
     for (size_t index = 0; index < profile_.events.size(); ++index) {
-      const Event& event = profile_.metadata.events[index];
+      const perf::Event& event = profile_.metadata.events[index];
       const uint64_t samples = profile_.events[index].samples;
-      std::string name = EventName(event);
+      std::string name = profile::EventName(event);
       column_of_.push_back(columns_);
       // perf adds this event to carry the records of processes and mappings.
       if (samples == 0 && index != shown && name.starts_with("dummy")) continue;
@@ -103,7 +104,7 @@ class PprofEncoder {
   }
 
   void AddTimes() {
-    if (const std::optional<ClockData>& clock = profile_.metadata.clock;
+    if (const std::optional<perf::ClockData>& clock = profile_.metadata.clock;
         clock && profile_.first_time_ns != 0) {
       out_.add_uint64(proto::Profile::kTimeNanos,
                       clock->wall_ns + profile_.first_time_ns - clock->clock_ns);
@@ -111,10 +112,11 @@ class PprofEncoder {
     out_.add_uint64(proto::Profile::kDurationNanos, profile_.last_time_ns - profile_.first_time_ns);
   }
 
-  void AddSample(const StackTotals& stack) {
+  void AddSample(const profile::StackTotals& stack) {
     proto::Builder<proto::Sample> sample(out_, proto::Profile::kSample);
     numbers_.clear();
-    for (const LocationId frame : profile_.FramesOf(stack)) numbers_.push_back(uint64_t{frame} + 1);
+    for (const profile::LocationId frame : profile_.FramesOf(stack))
+      numbers_.push_back(uint64_t{frame} + 1);
     sample.add_packed_uint64(proto::Sample::kLocationId, numbers_.begin(), numbers_.end());
     numbers_.assign(columns_, 0);
     numbers_[column_of_[stack.event]] = stack.weight;
@@ -125,7 +127,7 @@ class PprofEncoder {
       label.add_int64(proto::Label::kKey, Text(key));
       label.add_int64(field, value);
     };
-    const Thread& thread = profile_.threads[stack.thread];
+    const profile::Thread& thread = profile_.threads[stack.thread];
     add_label("comm", proto::Label::kStr, Text(thread.comm));
     add_label("pid", proto::Label::kNum, static_cast<int32_t>(thread.pid));
     add_label("tid", proto::Label::kNum, static_cast<int32_t>(thread.tid));
@@ -133,19 +135,19 @@ class PprofEncoder {
 
   // pprof takes the first mapping for the main program, so the heaviest program goes first.
   std::vector<uint32_t> MappingOrder() const {
-    const std::vector<Module>& modules = profile_.table.modules;
+    const std::vector<profile::Module>& modules = profile_.table.modules;
     std::vector<uint64_t> roots(modules.size());
-    for (const StackTotals& stack : profile_.stacks) {
+    for (const profile::StackTotals& stack : profile_.stacks) {
       if (stack.depth == 0) continue;
       const uint32_t root = profile_.table.locations[profile_.FramesOf(stack).back()].module;
-      if (modules[root].kind == FileKind::kFile) roots[root] += stack.samples;
+      if (modules[root].kind == process::FileKind::kFile) roots[root] += stack.samples;
     }
     std::vector<uint32_t> order;
     for (uint32_t index = 0; index < modules.size(); ++index) {
       if (!modules[index].is_unknown()) order.push_back(index);
     }
     const auto rank = [&](uint32_t index) {
-      return std::pair(modules[index].kind == FileKind::kFile &&
+      return std::pair(modules[index].kind == process::FileKind::kFile &&
                            modules[index].identity.path.find(".so") == std::string::npos,
                        roots[index]);
     };
@@ -156,19 +158,20 @@ class PprofEncoder {
 
   void AddMappings() {
     std::vector<bool> has_lines(profile_.table.modules.size());
-    for (const Location& location : profile_.table.locations) {
+    for (const profile::Location& location : profile_.table.locations) {
       if (location.names && location.names->source.line != 0) has_lines[location.module] = true;
     }
     for (const uint32_t index : MappingOrder()) {
-      const Module& module = profile_.table.modules[index];
+      const profile::Module& module = profile_.table.modules[index];
       proto::Builder<proto::Mapping> mapping(out_, proto::Profile::kMapping);
       mapping.add_uint64(proto::Mapping::kId, index + 1);
       mapping.add_uint64(proto::Mapping::kMemoryStart, module.start);
       mapping.add_uint64(proto::Mapping::kMemoryLimit, module.end);
-      if (module.kind != FileKind::kAnonymous) {
+      if (module.kind != process::FileKind::kAnonymous) {
         mapping.add_uint64(proto::Mapping::kFileOffset, module.start_offset);
       }
-      mapping.add_int64(proto::Mapping::kFilename, Text(ModuleLabel(module, profile_.policy)));
+      mapping.add_int64(proto::Mapping::kFilename,
+                        Text(profile::ModuleLabel(module, profile_.policy)));
       mapping.add_int64(proto::Mapping::kBuildId, Text(module.identity.build_id.Hex()));
       // Or pprof would name the frames again, from whatever is at that path on the reader's side.
       mapping.add_bool(proto::Mapping::kHasFunctions, true);
@@ -178,7 +181,7 @@ class PprofEncoder {
     }
   }
 
-  uint64_t FunctionId(const FrameLabel& label) {
+  uint64_t FunctionId(const profile::FrameLabel& label) {
     const auto [entry, is_new] =
         functions_.try_emplace({label.function, label.symbol, label.file}, functions_.size() + 1);
     if (is_new) {
@@ -194,12 +197,12 @@ class PprofEncoder {
   }
 
   void AddLocation(size_t id) {
-    const std::vector<FrameLabel>& frames = labels_.frames[id];
+    const std::vector<profile::FrameLabel>& frames = labels_.frames[id];
     numbers_.clear();
-    for (const FrameLabel& label : frames) numbers_.push_back(FunctionId(label));
+    for (const profile::FrameLabel& label : frames) numbers_.push_back(FunctionId(label));
 
-    const Location& place = profile_.table.locations[id];
-    const Module& module = profile_.table.modules[place.module];
+    const profile::Location& place = profile_.table.locations[id];
+    const profile::Module& module = profile_.table.modules[place.module];
     proto::Builder<proto::Location> location(out_, proto::Profile::kLocation);
     location.add_uint64(proto::Location::kId, id + 1);
     if (!module.is_unknown()) location.add_uint64(proto::Location::kMappingId, place.module + 1);
@@ -211,8 +214,8 @@ class PprofEncoder {
     }
   }
 
-  const Profile& profile_;
-  FrameLabels labels_;
+  const profile::Profile& profile_;
+  profile::FrameLabels labels_;
   std::string bytes_;
   proto::Builder<proto::Profile> out_{bytes_};
   std::vector<size_t> column_of_;  // By event.
@@ -246,8 +249,8 @@ Result<> WriteGzipped(Bytes bytes, int fd) {
 
 }  // namespace
 
-Result<> WritePprof(const Profile& profile, int fd) {
+Result<> WritePprof(const profile::Profile& profile, int fd) {
   return WriteGzipped(AsBytes(PprofEncoder(profile).Encode()), fd);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

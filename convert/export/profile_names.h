@@ -3,10 +3,11 @@
 #pragma once
 
 #include "convert/export/export.h"
-#include "convert/export/profile.h"
+#include "convert/profile/profile.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 
-void NameLocations(const ExportInput& input, StoredNames& stored, Profile& profile);
+void NameLocations(const ExportInput& input, symbols::StoredNames& stored,
+                   profile::Profile& profile);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

@@ -6,53 +6,57 @@
 //   <empty line>
 #include <algorithm>
 
+#include "convert/base/text.h"
 #include "convert/export/formats.h"
-#include "convert/export/frame_labels.h"
 #include "convert/export/output.h"
-#include "convert/export/sample_walk.h"
-#include "convert/export/text.h"
-#include "convert/export/trace_fields.h"
-#include "convert/export/view_reader.h"
+#include "convert/profile/frame_labels.h"
+#include "convert/profile/sample_walk.h"
+#include "convert/profile/trace_fields.h"
+#include "convert/profile/view_reader.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 namespace {
 
 // The lines of each location. perf prints a file offset for user code, and otherwise an address.
-std::vector<std::string> FrameLines(const Profile& profile) {
-  const FrameLabels labels = LabelFrames(profile, LabelDetail::kFunctions);
+std::vector<std::string> FrameLines(const profile::Profile& profile) {
+  const profile::FrameLabels labels =
+      profile::LabelFrames(profile, profile::LabelDetail::kFunctions);
   std::vector<std::string> lines(labels.frames.size());
   for (size_t id = 0; id < lines.size(); ++id) {
-    const Location& location = profile.table.locations[id];
-    const Module& module = profile.table.modules[location.module];
-    const uint64_t address =
-        module.kind == FileKind::kKernel ? module.AddressOf(location.offset) : location.offset;
-    for (const FrameLabel& label : labels.frames[id]) {
+    const profile::Location& location = profile.table.locations[id];
+    const profile::Module& module = profile.table.modules[location.module];
+    const uint64_t address = module.kind == process::FileKind::kKernel
+                                 ? module.AddressOf(location.offset)
+                                 : location.offset;
+    for (const profile::FrameLabel& label : labels.frames[id]) {
       const std::string name =
           location.names == nullptr
               ? "[unknown]"
               : fmt::format("{}+{:#x}", labels.strings[label.function], location.offset_in_symbol);
-      lines[id] += fmt::format(
-          "\t{:16x} {} ({})\n", address, name,
-          label.kind == FrameKind::kInlined ? "inlined" : ModuleLabel(module, profile.policy));
+      lines[id] += fmt::format("\t{:16x} {} ({})\n", address, name,
+                               label.kind == profile::FrameKind::kInlined
+                                   ? "inlined"
+                                   : profile::ModuleLabel(module, profile.policy));
     }
   }
   return lines;
 }
 
-void PrintTraceNumber(const FieldLayout& layout, uint64_t value, TextOutput& out) {
+void PrintTraceNumber(const profile::FieldLayout& layout, uint64_t value, TextOutput& out) {
   if (layout.is_hex) return out.Print("{:#x}", value);
   if (layout.field.is_signed) return out.Print("{}", static_cast<int64_t>(value));
   out.Print("{}", value);
 }
 
-void PrintTraceFields(const std::vector<FieldLayout>& layouts, Bytes payload, TextOutput& out) {
+void PrintTraceFields(const std::vector<profile::FieldLayout>& layouts, Bytes payload,
+                      TextOutput& out) {
   const char* separator = "";
-  for (const FieldLayout& layout : layouts) {
+  for (const profile::FieldLayout& layout : layouts) {
     if (layout.field.is_common) continue;
     out.Print("{}{}=", std::exchange(separator, " "), EscapedText(layout.field.name));
-    if (layout.shape == FieldShape::kString) {
+    if (layout.shape == profile::FieldShape::kString) {
       out.Put(EscapedText(layout.StringIn(payload)));
-    } else if (layout.shape == FieldShape::kBytes) {
+    } else if (layout.shape == profile::FieldShape::kBytes) {
       for (const uint8_t byte : layout.BytesIn(payload)) out.Print("{:02x}", byte);
     } else {
       for (uint32_t index = 0; index < layout.count; ++index) {
@@ -65,36 +69,36 @@ void PrintTraceFields(const std::vector<FieldLayout>& layouts, Bytes payload, Te
 
 }  // namespace
 
-Result<> WriteScript(Profile& profile, int view_fd, int fd) {
-  const std::vector<Event>& events = profile.metadata.events;
+Result<> WriteScript(profile::Profile& profile, int view_fd, int fd) {
+  const std::vector<perf::Event>& events = profile.metadata.events;
   const std::vector<std::string> lines = FrameLines(profile);
-  const auto fields = TRY(TraceFieldsOf(profile.metadata));
+  const auto fields = TRY(profile::TraceFieldsOf(profile.metadata));
   std::vector<std::string> names;
   size_t name_width = 0;
-  for (const Event& event : events) {
-    name_width = std::max(name_width, names.emplace_back(EventName(event)).size());
+  for (const perf::Event& event : events) {
+    name_width = std::max(name_width, names.emplace_back(profile::EventName(event)).size());
   }
 
   TextOutput out(fd);
-  const auto print = [&](const LocatedSample& located) -> Result<> {
-    const Sample& sample = located.sample;
-    const Attr& attr = events[located.event].attr;
+  const auto print = [&](const profile::LocatedSample& located) -> Result<> {
+    const perf::Sample& sample = located.sample;
+    const perf::Attr& attr = events[located.event].attr;
     out.Print("{} {:5} ", located.comm, static_cast<int32_t>(sample.tid));
-    if (attr.Samples(kSampleCpu)) out.Print("[{:03}] ", sample.cpu);
+    if (attr.Samples(perf::kSampleCpu)) out.Print("[{:03}] ", sample.cpu);
     out.Print("{:5}.{:06}: ", sample.time_ns / 1'000'000'000, sample.time_ns / 1000 % 1'000'000);
-    if (attr.type != kTypeTracepoint) out.Print("{:10} ", sample.period);
+    if (attr.type != perf::kTypeTracepoint) out.Print("{:10} ", sample.period);
     out.Print("{:>{}}: ", names[located.event], name_width);
     PrintTraceFields(fields[located.event], sample.raw, out);
     out.Put("\n");
-    for (const LocationId frame : located.frames) {
+    for (const profile::LocationId frame : located.frames) {
       if (frame >= lines.size()) return Fail("the view changed while it was being exported");
       out.Put(lines[frame]);
     }
     out.Put("\n");
     return out.status();
   };
-  TRY(WalkSamples(view_fd, profile.metadata, profile.table, print));
+  TRY(profile::WalkSamples(view_fd, profile.metadata, profile.table, print));
   return out.Flush();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

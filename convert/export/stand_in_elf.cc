@@ -11,7 +11,7 @@
 
 #include "convert/base/byte_writer.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 namespace {
 
 constexpr size_t kMaxStandInRuns = 4096;
@@ -200,4 +200,4 @@ Blob MakeStandInElf(StandInKind kind, std::string_view arch, const BuildId& buil
   return file.ToBlob();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

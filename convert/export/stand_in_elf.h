@@ -10,7 +10,7 @@
 #include "convert/base/build_id.h"
 #include "convert/base/bytes.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 
 struct StandInSymbol {
   uint64_t offset = 0;   // In the real file.
@@ -32,4 +32,4 @@ enum class StandInKind {
 Blob MakeStandInElf(StandInKind kind, std::string_view arch, const BuildId& build_id,
                     std::vector<StandInSymbol> symbols);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

@@ -9,20 +9,20 @@
 #include <cctype>
 #include <map>
 
+#include "convert/base/text.h"
 #include "convert/export/formats.h"
-#include "convert/export/frame_labels.h"
 #include "convert/export/stand_in_elf.h"
-#include "convert/export/text.h"
+#include "convert/profile/frame_labels.h"
 #include "convert/symbols/kallsyms.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 namespace {
 
 using SymbolsByOffset = std::map<uint64_t, StandInSymbol>;
 
 // One file of the bundle. A binary may be several modules, under different paths.
 struct BundledBinary {
-  const Module* module = nullptr;
+  const profile::Module* module = nullptr;
   SymbolsByOffset symbols;
 };
 
@@ -67,17 +67,17 @@ std::string SymfsPath(std::string_view path) {
 
 class BundleWriter {
  public:
-  BundleWriter(const Profile& profile, TreeSink& tree) : profile_(profile), tree_(tree) {}
+  BundleWriter(const profile::Profile& profile, TreeSink& tree) : profile_(profile), tree_(tree) {}
 
   Result<> Write() {
-    for (const Location& location : profile_.table.locations) {
+    for (const profile::Location& location : profile_.table.locations) {
       if (location.names != nullptr) Collect(location);
     }
     TRY(WriteKernel());
     for (const auto& [id, binary] : by_build_id_) {
-      const bool is_module = binary.module->kind == FileKind::kKernelModule;
+      const bool is_module = binary.module->kind == process::FileKind::kKernelModule;
       const std::string directory = TRY(Link(DirectoryName(binary.module->identity.path), id));
-      TRY(PutElf(directory + (binary.module->kind == FileKind::kVdso ? "/vdso" : "/elf"),
+      TRY(PutElf(directory + (binary.module->kind == process::FileKind::kVdso ? "/vdso" : "/elf"),
                  is_module ? StandInKind::kKernelModule : UserKind(), id, InOrder(binary.symbols)));
     }
     TRY(WriteSymfs());
@@ -89,33 +89,33 @@ class BundleWriter {
 
  private:
   StandInKind UserKind() const {
-    return profile_.policy == Policy::kAnonymous ? StandInKind::kUserWithoutAddresses
-                                                 : StandInKind::kUser;
+    return profile_.policy == sanitize::Policy::kAnonymous ? StandInKind::kUserWithoutAddresses
+                                                           : StandInKind::kUser;
   }
 
-  void Collect(const Location& location) {
-    const Module& module = profile_.table.modules[location.module];
-    const Symbol& symbol = location.names->symbol;
+  void Collect(const profile::Location& location) {
+    const profile::Module& module = profile_.table.modules[location.module];
+    const symbols::Symbol& symbol = location.names->symbol;
     const uint64_t start = location.offset - location.offset_in_symbol;
     const auto add = [&](SymbolsByOffset& symbols, uint64_t address) {
       const auto [entry, is_new] = symbols.try_emplace(start);
       if (!is_new) return;
       entry->second = {start, address, symbol.size,
-                       EscapedText(AllowedName(symbol.name, module, profile_.policy))};
+                       EscapedText(profile::AllowedName(symbol.name, module, profile_.policy))};
     };
-    if (module.kind == FileKind::kKernelSymbol) return;
-    if (module.kind == FileKind::kAnonymous) {
+    if (module.kind == process::FileKind::kKernelSymbol) return;
+    if (module.kind == process::FileKind::kAnonymous) {
       jit_hits_[module.mapper_pid].emplace(location.offset, &location);
       return;
     }
-    if (module.kind == FileKind::kKernel) return add(kernel_, module.AddressOf(start));
-    if (module.kind == FileKind::kKernelModule) {
+    if (module.kind == process::FileKind::kKernel) return add(kernel_, module.AddressOf(start));
+    if (module.kind == process::FileKind::kKernelModule) {
       add(kernel_modules_[location.module], module.AddressOf(start));
     }
     BundledBinary* binary = nullptr;
     if (module.identity.build_id.bytes().size() > 1) {
       binary = &by_build_id_[module.identity.build_id];
-    } else if (module.kind == FileKind::kFile) {
+    } else if (module.kind == process::FileKind::kFile) {
       binary = &by_path_[SymfsPath(module.identity.path)];
     }
     if (binary == nullptr) return;
@@ -125,24 +125,26 @@ class BundleWriter {
 
   // A function may have been partly replaced by a later one, or in an anonymous view lie in several
   // mappings that have moved apart. So that no two lines overlap, each ends at its last hit.
-  std::string JitMapText(const std::map<uint64_t, const Location*>& hits) const {
-    const auto start_of = [](const Location& hit) { return hit.offset - hit.offset_in_symbol; };
+  std::string JitMapText(const std::map<uint64_t, const profile::Location*>& hits) const {
+    const auto start_of = [](const profile::Location& hit) {
+      return hit.offset - hit.offset_in_symbol;
+    };
     std::string text;
     uint64_t free_from = 0;
     for (auto hit = hits.begin(); hit != hits.end(); ++hit) {
-      const Location& last = *hit->second;
+      const profile::Location& last = *hit->second;
       const auto next = std::next(hit);
       if (next != hits.end() && next->second->names->symbol == last.names->symbol &&
           start_of(*next->second) == start_of(last)) {
         continue;
       }
-      const Module& module = profile_.table.modules[last.module];
+      const profile::Module& module = profile_.table.modules[last.module];
       const uint64_t start = std::max(start_of(last), free_from);
       free_from = last.offset + 1;
       // perf skips a line whose name is shorter than this.
-      text +=
-          fmt::format("{:x} {:x} {:<3}\n", start, free_from - start,
-                      EscapedText(AllowedName(last.names->symbol.name, module, profile_.policy)));
+      text += fmt::format(
+          "{:x} {:x} {:<3}\n", start, free_from - start,
+          EscapedText(profile::AllowedName(last.names->symbol.name, module, profile_.policy)));
     }
     return text;
   }
@@ -153,24 +155,25 @@ class BundleWriter {
       for (const auto& [offset, symbol] : symbols) {
         text += fmt::format("{:016x} T {}{}\n", symbol.address, symbol.name, suffix);
         if (symbols.contains(offset + symbol.size)) continue;
-        text +=
-            fmt::format("{:016x} t {}{}\n", symbol.address + symbol.size, kUnsampledSymbol, suffix);
+        text += fmt::format("{:016x} t {}{}\n", symbol.address + symbol.size,
+                            symbols::kUnsampledSymbol, suffix);
       }
     };
     text += fmt::format("{:016x} T {}\n", profile_.kernel.reference_address,
                         EscapedText(profile_.kernel.reference));
     put(kernel_, "");
     for (const auto& [module, symbols] : kernel_modules_) {
-      put(symbols, "\t[" +
-                       EscapedText(KernelModuleName(profile_.table.modules[module].identity.path)) +
-                       "]");
+      put(symbols,
+          "\t[" +
+              EscapedText(symbols::KernelModuleName(profile_.table.modules[module].identity.path)) +
+              "]");
     }
     return text;
   }
 
   Result<> WriteKernel() {
     if (kernel_.empty() && kernel_modules_.empty()) return {};
-    const RecordedKernel& kernel = profile_.kernel;
+    const symbols::RecordedKernel& kernel = profile_.kernel;
     if (kernel.build_id.bytes().size() <= 1) return Put("kallsyms", AsBytes(KallsymsText()));
     const std::string directory = TRY(Link("[kernel.kallsyms]", kernel.build_id));
     TRY(Put(directory + "/kallsyms", AsBytes(KallsymsText())));
@@ -184,8 +187,8 @@ class BundleWriter {
 
   // perf would give every binary at such a path the names of the one stand-in there.
   void DropSharedPaths() {
-    for (const Module& module : profile_.table.modules) {
-      if (module.kind != FileKind::kFile || !module.identity.build_id.empty()) continue;
+    for (const profile::Module& module : profile_.table.modules) {
+      if (module.kind != process::FileKind::kFile || !module.identity.build_id.empty()) continue;
       const auto bundled = by_path_.find(SymfsPath(module.identity.path));
       if (bundled == by_path_.end()) continue;
       if (bundled->second.module->identity.path != module.identity.path) by_path_.erase(bundled);
@@ -217,7 +220,8 @@ class BundleWriter {
 
   Result<> PutElf(const std::string& path, StandInKind kind, const BuildId& id,
                   const std::vector<StandInSymbol>& symbols) {
-    return Put(path, MakeStandInElf(kind, profile_.metadata.Text(Feature::kArch), id, symbols));
+    return Put(path,
+               MakeStandInElf(kind, profile_.metadata.Text(perf::Feature::kArch), id, symbols));
   }
 
   Result<> Put(const std::string& path, Bytes contents) {
@@ -225,20 +229,21 @@ class BundleWriter {
     return tree_.Append(contents);
   }
 
-  const Profile& profile_;
+  const profile::Profile& profile_;
   TreeSink& tree_;
   SymbolsByOffset kernel_;
   std::map<uint32_t, SymbolsByOffset> kernel_modules_;
   std::map<BuildId, BundledBinary> by_build_id_;
   std::map<std::string, BundledBinary> by_path_;
-  std::map<uint32_t, std::map<uint64_t, const Location*>> jit_hits_;  // By pid, then by address.
+  std::map<uint32_t, std::map<uint64_t, const profile::Location*>>
+      jit_hits_;  // By pid, then by address.
   bool has_links_ = false;
 };
 
 }  // namespace
 
-Result<> WriteSymbolBundle(const Profile& profile, TreeSink& tree) {
+Result<> WriteSymbolBundle(const profile::Profile& profile, TreeSink& tree) {
   return BundleWriter(profile, tree).Write();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

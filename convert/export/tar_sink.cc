@@ -10,7 +10,7 @@
 
 #include "convert/base/file_io.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 namespace {
 
 // libarchive brings libxml2 and ICU with it, which would add milliseconds to the start of every
@@ -162,4 +162,4 @@ Result<> WriteTarZst(std::string_view root, const std::function<Result<>(TreeSin
   return sink.Close();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

@@ -8,9 +8,9 @@
 #include "convert/base/result.h"
 #include "convert/export/export.h"
 
-namespace unwindfs {
+namespace unwindfs::exports {
 
 // Every entry is below the directory `root`.
 Result<> WriteTarZst(std::string_view root, const std::function<Result<>(TreeSink&)>& fill, int fd);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::exports

@@ -6,7 +6,7 @@
 
 #include "convert/perfdata/limits.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 constexpr std::array<uint32_t, 9> kAttrSizes = {64, 72, 80, 96, 104, 112, 120, 128, 136};
@@ -111,4 +111,4 @@ void WriteAttr(const Attr& attr, uint32_t size, ByteWriter& out) {
   out.Truncate(start + size);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

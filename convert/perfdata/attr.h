@@ -7,7 +7,7 @@
 #include "convert/base/cursor.h"
 #include "convert/perfdata/format.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 // Fields that a short attr lacks are zero. Fields newer than these are not read.
 struct Attr {
@@ -45,4 +45,4 @@ Result<Attr> ParseAttr(Cursor& in);
 uint32_t ShortestAttrSize(const Attr& attr);
 void WriteAttr(const Attr& attr, uint32_t size, ByteWriter& out);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

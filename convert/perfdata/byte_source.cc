@@ -11,7 +11,7 @@
 
 #include "convert/perfdata/read_ahead.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 constexpr uint64_t kHugePageSize = 2 << 20;
@@ -136,4 +136,4 @@ Result<> BufferedSource::Refill(size_t need) {
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -7,7 +7,7 @@
 #include "convert/base/bytes.h"
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 // A region of memory from mmap, which is unmapped with its last owner.
 class Block {
@@ -80,4 +80,4 @@ class BufferedSource : public ByteSource {
   std::span<uint8_t> room_;  // Follows the window.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -8,7 +8,7 @@
 #include "convert/perfdata/file_header.h"
 #include "convert/perfdata/pipe_header.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 // Checks the magic, and returns the size of the header, which tells the two modes apart.
@@ -99,4 +99,4 @@ Result<Container> OpenContainer(const RecordingFiles& files, const FileSizes& si
   return OpenFileMode(files, sizes);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -8,7 +8,7 @@
 #include "convert/perfdata/record_stream.h"
 #include "convert/perfdata/recording_files.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 // How long each file was when it was first looked at. What is appended later is not read.
 using FileSizes = std::vector<uint64_t>;
@@ -24,4 +24,4 @@ struct Container {
 Result<FileSizes> MeasureFiles(const RecordingFiles& files);
 Result<Container> OpenContainer(const RecordingFiles& files, const FileSizes& sizes);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -7,7 +7,7 @@
 #include "convert/base/check.h"
 #include "convert/perfdata/limits.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 Decompressor::Decompressor() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx) { CHECK(context_); }
 
@@ -39,4 +39,4 @@ Result<size_t> Decompressor::Produce(std::span<uint8_t> room) {
   return out.pos;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -10,7 +10,7 @@
 
 struct ZSTD_DCtx_s;
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 class Decompressor final : public BufferedSource {
  public:
@@ -32,4 +32,4 @@ class Decompressor final : public BufferedSource {
   uint64_t bytes_out_ = 0;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 EventTable::Layout EventTable::LayoutOf(const Attr& attr) {
   const auto count = [&attr](uint64_t bits) {
@@ -62,4 +62,4 @@ Result<bool> EventTable::Identify(Record& record) const {
   return true;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

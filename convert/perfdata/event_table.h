@@ -10,7 +10,7 @@
 #include "convert/perfdata/metadata.h"
 #include "convert/perfdata/record.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 class EventTable {
  public:
@@ -46,4 +46,4 @@ class EventTable {
   bool has_times_ = false;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -6,7 +6,7 @@
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 inline std::string_view ParseFeatureString(Cursor& in) { return in.FixedString(in.U32()); }
 
@@ -17,4 +17,4 @@ inline void WriteFeatureString(std::string_view text, ByteWriter& out) {
   out.FixedString(text, size);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

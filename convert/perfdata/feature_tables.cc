@@ -2,7 +2,7 @@
 
 #include "convert/perfdata/feature_string.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 // In a schema, 4 and 8 are integers of that size, s is a string, and [...] is a u32 count followed
@@ -96,4 +96,4 @@ std::optional<Blob> ReencodeTable(Feature feature, Cursor& in, const Metadata& e
   return out.ToBlob();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -7,9 +7,9 @@
 #include "convert/base/cursor.h"
 #include "convert/perfdata/metadata.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 // Nothing when the feature is not such a table. The caller checks `in`.
 std::optional<Blob> ReencodeTable(Feature feature, Cursor& in, const Metadata& earlier);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -9,7 +9,7 @@
 #include "convert/perfdata/limits.h"
 #include "convert/perfdata/record_frame.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 constexpr uint32_t kClockDataVersion = 1;
@@ -198,4 +198,4 @@ void AddToChecksum(Bytes bytes, Metadata& metadata) {
   metadata.checksum = XXH3_64bits_withSeed(bytes.data(), bytes.size(), metadata.checksum);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

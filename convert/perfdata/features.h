@@ -7,7 +7,7 @@
 #include "convert/base/cursor.h"
 #include "convert/perfdata/metadata.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 // Whether ParseFeature looks at the feature's bytes. Those that it does not can be large.
 bool IsFeatureRead(Feature feature);
@@ -23,4 +23,4 @@ void WriteBuildIdRecord(const BuildIdEntry& entry, ByteWriter& out);
 uint32_t CommonAttrSize(const Metadata& metadata);
 void AddToChecksum(Bytes bytes, Metadata& metadata);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -6,7 +6,7 @@
 #include "convert/perfdata/features.h"
 #include "convert/perfdata/limits.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 struct Section {
@@ -127,4 +127,4 @@ Result<FileHeader> ReadFileHeader(int fd, uint64_t file_size) {
   return header;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

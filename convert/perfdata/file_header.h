@@ -8,7 +8,7 @@
 #include "convert/base/result.h"
 #include "convert/perfdata/metadata.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 struct FileHeader {
   Metadata metadata;
@@ -21,4 +21,4 @@ struct FileHeader {
 
 Result<FileHeader> ReadFileHeader(int fd, uint64_t file_size);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

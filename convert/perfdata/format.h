@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 inline constexpr std::string_view kPerfMagic = "PERFILE2";
 inline constexpr std::string_view kSwappedPerfMagic = "2ELIFREP";
@@ -206,4 +206,4 @@ constexpr bool IsContextMarker(uint64_t entry) { return entry >= -4095ULL; }
 // The `abi` word before a block of registers.
 enum RegsAbi : uint64_t { kAbiNone = 0, kAbi32 = 1, kAbi64 = 2, kAbiSimd = 4 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -6,7 +6,7 @@
 
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 struct Limit {
   uint64_t most;
@@ -33,4 +33,4 @@ inline constexpr Limit kStackSampleLimit{UINT32_MAX - 1, "samples with stacks in
 inline constexpr Limit kExpansionLimit{2048, "decompressed bytes for each compressed byte"};
 inline constexpr uint64_t kFreeExpansionBytes = 64 << 20;
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

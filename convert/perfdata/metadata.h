@@ -12,7 +12,7 @@
 #include "convert/perfdata/attr.h"
 #include "convert/perfdata/format.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 struct Event {
   Attr attr;
@@ -59,4 +59,4 @@ struct Metadata {
   }
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

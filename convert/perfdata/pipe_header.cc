@@ -6,7 +6,7 @@
 #include "convert/perfdata/limits.h"
 #include "convert/perfdata/record_frame.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 class PipeHeaderParser {
@@ -118,4 +118,4 @@ bool IsPipeHeaderRecord(RecordType type) {
          type == RecordType::kEventType;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

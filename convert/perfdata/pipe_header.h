@@ -5,7 +5,7 @@
 #include "convert/perfdata/metadata.h"
 #include "convert/perfdata/record_stream.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 // Leaves the stream at its first record of another kind.
 Result<Metadata> ReadPipeHeader(RecordStream& stream);
@@ -17,4 +17,4 @@ bool IsPipeHeaderRecord(RecordType type);
 // The kind of an EVENT_UPDATE record that renames an event.
 inline constexpr uint64_t kEventUpdateName = 2;
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

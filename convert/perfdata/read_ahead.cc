@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <system_error>
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 ReadAhead::ReadAhead(int fd, uint64_t begin, uint64_t end) : reader_(begin) {
   try {
@@ -38,4 +38,4 @@ void ReadAhead::Run(const std::stop_token& stop, int fd, uint64_t offset, uint64
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

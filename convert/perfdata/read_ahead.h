@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 class ReadAhead {
  public:
@@ -26,4 +26,4 @@ class ReadAhead {
   std::jthread thread_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -6,7 +6,7 @@
 #include "convert/base/cursor.h"
 #include "convert/perfdata/format.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 struct Record {
   const uint8_t* data = nullptr;  // The header, then the body.
@@ -25,4 +25,4 @@ struct Record {
   }
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

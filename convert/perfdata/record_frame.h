@@ -7,7 +7,7 @@
 #include "convert/base/byte_writer.h"
 #include "convert/perfdata/format.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 // Returns where the record starts, for EndRecord.
 inline size_t BeginRecord(RecordType type, uint16_t misc, ByteWriter& out) {
@@ -33,4 +33,4 @@ inline void WriteName(std::string_view name, ByteWriter& out) {
   out.FixedString(name, AlignUp(name.size() + 1, 8));
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

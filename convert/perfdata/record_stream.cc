@@ -5,7 +5,7 @@
 
 #include "convert/perfdata/limits.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 bool IsCompressed(RecordType type) {
@@ -113,4 +113,4 @@ Result<bool> RecordStream::End() {
   return false;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

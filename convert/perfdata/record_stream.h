@@ -8,7 +8,7 @@
 #include "convert/perfdata/decompressor.h"
 #include "convert/perfdata/record.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 // What it means when the bytes end inside a record.
 enum class Ending {
@@ -50,4 +50,4 @@ class RecordStream {
   bool was_cut_short_ = false;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

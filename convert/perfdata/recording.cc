@@ -10,7 +10,7 @@
 #include "convert/perfdata/round_sorter.h"
 #include "convert/perfdata/tail_records.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 class Recording::Reader {
  public:
@@ -178,4 +178,4 @@ Result<> Recording::ForEach(const std::function<Result<>(const Record&)>& visit)
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

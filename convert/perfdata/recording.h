@@ -12,7 +12,7 @@
 #include "convert/perfdata/record.h"
 #include "convert/perfdata/recording_files.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 struct RecordBatch {
   std::vector<Record> records;
@@ -57,4 +57,4 @@ class Recording {
   std::unique_ptr<Reader> reader_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

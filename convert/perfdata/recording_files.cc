@@ -7,7 +7,7 @@
 #include "convert/perfdata/format.h"
 #include "convert/perfdata/limits.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 mode_t FileTypeAt(int directory, const std::string& name) {
@@ -94,4 +94,4 @@ bool IsRecording(int fd) {
          (HasDirectoryFeature(header) || FileTypeAt(fd, "kcore_dir") == S_IFDIR);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

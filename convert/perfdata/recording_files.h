@@ -8,7 +8,7 @@
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 struct RecordingFiles {
   std::string name;             // For messages.
@@ -26,4 +26,4 @@ struct RecordingFiles {
 // `perf record` made. It may still be a recording that cannot be converted.
 bool IsRecording(int fd);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 bool RoundSorter::IsLater(const Run& a, const Run& b) {
   return std::pair(a.time_ns(), a.serial) > std::pair(b.time_ns(), b.serial);
@@ -87,4 +87,4 @@ void RoundSorter::Pop(RecordBatch& batch, size_t size) {
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -18,7 +18,7 @@
 #include "convert/perfdata/byte_source.h"
 #include "convert/perfdata/recording.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 class RoundSorter {
  public:
@@ -91,4 +91,4 @@ class RoundSorter {
   uint64_t late_records_ = 0;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

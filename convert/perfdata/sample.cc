@@ -2,7 +2,7 @@
 
 #include <bit>
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 constexpr uint64_t kSampleIdBits =
@@ -177,4 +177,4 @@ void WriteSampleId(const SampleId& id, const Attr& attr, ByteWriter& out) {
   if (attr.Samples(kSampleIdentifier)) out.U64(id.id);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -9,7 +9,7 @@
 #include "convert/perfdata/attr.h"
 #include "convert/perfdata/record.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 struct SampleId {
   uint32_t pid = kNoPid;
@@ -66,4 +66,4 @@ size_t SampleIdSize(const Attr& attr);
 SampleId ParseSampleId(Cursor& in, const Attr& attr);
 void WriteSampleId(const SampleId& id, const Attr& attr, ByteWriter& out);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -2,7 +2,7 @@
 
 #include "convert/perfdata/record_frame.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 std::string_view ParseName(Cursor& in) { return in.CString().substr(0, kMaxNameLength); }
@@ -146,4 +146,4 @@ void WriteRecord(const Ksymbol& symbol, const Attr& attr, ByteWriter& out) {
   EndRecord(start, out);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -10,7 +10,7 @@
 #include "convert/perfdata/record.h"
 #include "convert/perfdata/sample.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 // MMAP and MMAP2.
 struct Mmap {
@@ -94,4 +94,4 @@ void WriteRecord(const Comm& comm, const Attr& attr, ByteWriter& out);
 void WriteRecord(const Task& task, const Attr& attr, ByteWriter& out);
 void WriteRecord(const Ksymbol& symbol, const Attr& attr, ByteWriter& out);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -5,7 +5,7 @@
 
 #include "convert/perfdata/sideband.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 // At that time, these addresses of a process came to mean something else.
@@ -74,4 +74,4 @@ Result<std::vector<TailRecord>> FindTailRecords(Container container, const Event
   return tail;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

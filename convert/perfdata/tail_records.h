@@ -8,7 +8,7 @@
 #include "convert/perfdata/container.h"
 #include "convert/perfdata/event_table.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 struct TailRecord {
   Record record;
@@ -22,4 +22,4 @@ bool IsUntimedDescription(const Record& record, const EventTable& events);
 // to hold: that of the last exec, fork or other mapping which it would contradict.
 Result<std::vector<TailRecord>> FindTailRecords(Container container, const EventTable& events);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -15,7 +15,7 @@
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 constexpr std::string_view kTracingMagic = "\x17\x08\x44tracing";
@@ -234,4 +234,4 @@ Blob WriteTracingData(const TracingData& data) {
   return out.ToBlob();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -9,7 +9,7 @@
 #include "convert/base/bytes.h"
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 struct TraceField {
   std::string name;
@@ -49,4 +49,4 @@ struct TracingData {
 Result<TracingData> ParseTracingData(Bytes bytes);
 Blob WriteTracingData(const TracingData& data);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

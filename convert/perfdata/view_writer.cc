@@ -8,7 +8,7 @@
 #include "convert/perfdata/pipe_header.h"
 #include "convert/perfdata/record_frame.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 namespace {
 
 void WriteSection(uint64_t offset, uint64_t size, ByteWriter& out) {
@@ -153,4 +153,4 @@ Result<> ViewWriter::FinishFile() {
   return WriteAllAt(fd_, header.bytes(), 0);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

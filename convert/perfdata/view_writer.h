@@ -7,7 +7,7 @@
 #include "convert/base/result.h"
 #include "convert/perfdata/metadata.h"
 
-namespace unwindfs {
+namespace unwindfs::perf {
 
 enum class OutputMode {
   kFile,  // The output is an empty file that can seek.
@@ -48,4 +48,4 @@ class ViewWriter {
   uint64_t last_sample_ns_ = 0;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::perf

@@ -14,13 +14,13 @@
 #include "convert/sanitize/disguise.h"
 #include "convert/unwind/stop.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 // What the stages know about one sample.
 struct SampleWork {
   // From the Tracker.
-  Sample sample;
-  CodeSpaces spaces;
+  perf::Sample sample;
+  sanitize::CodeSpaces spaces;
   Words deferred;
   std::optional<uint32_t> data_mapping;  // Index into Batch::data_mappings.
 
@@ -31,25 +31,26 @@ struct SampleWork {
   // For a sample with a stack.
   uint32_t unwound_frames = 0;  // They end the chain.
   uint32_t jit_frames = 0;
-  Stop stop = Stop::kReachedRoot;
+  unwind::Stop stop = unwind::Stop::kReachedRoot;
   Digest chain_hash{};
-  const MappedFile* last_file = nullptr;
+  const process::MappedFile* last_file = nullptr;
 };
 
 struct Batch {
   // From the Tracker.
-  RecordBatch input;
+  perf::RecordBatch input;
   std::vector<SampleWork> samples;
-  std::vector<std::pair<uint32_t, Mapping>> mappings;  // With the index of the record that made it.
-  std::vector<Mmap> data_mappings;
-  std::vector<Snapshot> snapshots;  // Keep the samples' address spaces alive.
+  std::vector<std::pair<uint32_t, process::Mapping>>
+      mappings;  // With the index of the record that made it.
+  std::vector<perf::Mmap> data_mappings;
+  std::vector<process::Snapshot> snapshots;  // Keep the samples' address spaces alive.
   std::vector<std::shared_ptr<const Blob>> deferred_chains;
-  Progress progress;
+  perf::Progress progress;
 
   // From the Resolver.
   std::vector<RuntimeAddr> chains;  // With their context markers.
   std::vector<uint16_t> reads;
-  std::vector<const MappedFile*> new_files;  // Each file that a frame is in, once.
+  std::vector<const process::MappedFile*> new_files;  // Each file that a frame is in, once.
   uint64_t cut_frames = 0;
   Digest digest{};
 
@@ -70,4 +71,4 @@ struct Batch {
   }
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

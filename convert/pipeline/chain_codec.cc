@@ -4,7 +4,7 @@
 
 #include "convert/base/cursor.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 namespace {
 
 // More than a record can have frames, or a stack words.
@@ -38,7 +38,7 @@ void ChainEncoder::AddList(size_t size, ValueAt value_at, History& history) {
   }
 }
 
-void ChainEncoder::Add(const Unwound& chain, uint32_t tid) {
+void ChainEncoder::Add(const unwind::Unwound& chain, uint32_t tid) {
   Thread& thread = threads_[tid % threads_.size()];
   lists_.Clear();
   lists_.Varint(static_cast<uint64_t>(chain.stop));
@@ -100,12 +100,13 @@ bool ChainDecoder::DecodeList(std::span<const EncodedChain> chains, uint32_t num
   return true;
 }
 
-Result<Unwound> ChainDecoder::Decode(std::span<const EncodedChain> chains, uint32_t number) {
+Result<unwind::Unwound> ChainDecoder::Decode(std::span<const EncodedChain> chains,
+                                             uint32_t number) {
   if (number >= chains.size()) return DamagedChains();
   Cursor head(chains[number].frames);
   const uint64_t stop = head.Varint();
   const auto jit_frames = static_cast<uint32_t>(head.Varint());
-  if (stop >= kStopCount || !DecodeList(chains, number, &EncodedChain::frames)) {
+  if (stop >= unwind::kStopCount || !DecodeList(chains, number, &EncodedChain::frames)) {
     return DamagedChains();
   }
   frames_.resize(values_.size());
@@ -118,10 +119,10 @@ Result<Unwound> ChainDecoder::Decode(std::span<const EncodedChain> chains, uint3
   for (size_t i = 0; i < reads_.size(); ++i) {
     reads_[i] = static_cast<uint16_t>(offset += values_[values_.size() - 1 - i]);
   }
-  return Unwound{.frames = frames_,
-                 .reads = reads_,
-                 .stop = static_cast<Stop>(stop),
-                 .jit_frames = jit_frames};
+  return unwind::Unwound{.frames = frames_,
+                         .reads = reads_,
+                         .stop = static_cast<unwind::Stop>(stop),
+                         .jit_frames = jit_frames};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

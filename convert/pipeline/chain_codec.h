@@ -22,12 +22,12 @@
 #include "convert/base/result.h"
 #include "convert/unwind/unwinder.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 class ChainEncoder {
  public:
   // Chains are numbered from 0. Those of one thread are likely to be alike.
-  void Add(const Unwound& chain, uint32_t tid);
+  void Add(const unwind::Unwound& chain, uint32_t tid);
   Bytes bytes() const { return out_.bytes(); }
 
  private:
@@ -60,7 +60,7 @@ Result<std::vector<EncodedChain>> SplitChains(Bytes chains);
 class ChainDecoder {
  public:
   // The result is valid until the next call.
-  Result<Unwound> Decode(std::span<const EncodedChain> chains, uint32_t number);
+  Result<unwind::Unwound> Decode(std::span<const EncodedChain> chains, uint32_t number);
 
  private:
   bool DecodeList(std::span<const EncodedChain> chains, uint32_t number, Bytes EncodedChain::*list);
@@ -70,4 +70,4 @@ class ChainDecoder {
   std::vector<uint16_t> reads_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -10,13 +10,14 @@
 #include "convert/pipeline/chain_codec.h"
 #include "convert/pipeline/unwinding.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 class ChainTable {
  public:
   // Chains are told apart by `hash` alone, whose 128 bits make a collision less likely than a
   // fault in the memory that holds them.
-  void Add(const Record& sample, uint32_t tid, const Digest& hash, const Unwound& chain) {
+  void Add(const perf::Record& sample, uint32_t tid, const Digest& hash,
+           const unwind::Unwound& chain) {
     const auto [entry, is_new] = numbers_.try_emplace(hash, numbers_.size());
     if (is_new) chains_.Add(chain, tid);
     if (sample.part >= sample_chains_.size()) sample_chains_.resize(size_t{sample.part} + 1);
@@ -42,4 +43,4 @@ class ChainTable {
   std::vector<std::vector<uint32_t>> sample_chains_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -4,49 +4,50 @@
 #include <deque>
 #include <map>
 
-#include "convert/binary/binary_store.h"
+#include "convert/cfi/binary_store.h"
 #include "convert/pipeline/emitter.h"
 #include "convert/pipeline/facts.h"
 #include "convert/pipeline/resolver.h"
 #include "convert/pipeline/stage_runner.h"
 #include "convert/pipeline/tracker.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 namespace {
 
-Judge StoredVerdicts(const Unwinding& stored) {
-  std::map<FileIdentity, BinaryVerdict> verdicts;
+sanitize::Judge StoredVerdicts(const Unwinding& stored) {
+  std::map<process::FileIdentity, binary::BinaryVerdict> verdicts;
   for (const BinaryUse& use : stored.binaries) verdicts.emplace(use.identity, use.verdict);
-  return [verdicts = std::move(verdicts)](const MappedFile& file) {
+  return [verdicts = std::move(verdicts)](const process::MappedFile& file) {
     const auto found = verdicts.find(file.identity);
     return found != verdicts.end() ? found->second
-                                   : BinaryVerdict{.build_id = file.identity.build_id};
+                                   : binary::BinaryVerdict{.build_id = file.identity.build_id};
   };
 }
 
-Result<Conversion> ConvertUnnamed(const RecordingFiles& files, const ConvertOptions& options,
+Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const ConvertOptions& options,
                                   int output_fd) {
-  Recording recording = TRY(Recording::Open(files));
-  const Metadata& metadata = recording.metadata();
-  const TracingData tracing =
-      metadata.tracing_data.empty() ? TracingData() : TRY(ParseTracingData(metadata.tracing_data));
-  RecordingFacts facts = GatherFacts(files, metadata);
+  perf::Recording recording = TRY(perf::Recording::Open(files));
+  const perf::Metadata& metadata = recording.metadata();
+  const perf::TracingData tracing = metadata.tracing_data.empty()
+                                        ? perf::TracingData()
+                                        : TRY(perf::ParseTracingData(metadata.tracing_data));
+  binary::RecordingFacts facts = GatherFacts(files, metadata);
   const unsigned threads = std::max(1U, options.threads);
 
   // Declared first, since it owns the files that the others point to.
   Tracker tracker(recording);
-  std::optional<BinaryStore> binaries;
+  std::optional<cfi::BinaryStore> binaries;
   StoredChains stored{.unwinding = options.stored};
   std::deque<Resolver> resolvers;
-  Judge judge;
+  sanitize::Judge judge;
   if (options.stored != nullptr) {
     stored.chains = TRY(SplitChains(options.stored->chains));
     while (resolvers.size() < threads) resolvers.emplace_back(metadata, stored);
     judge = StoredVerdicts(*options.stored);
   } else {
-    BinaryStore& store = binaries.emplace(options.search, facts);
+    cfi::BinaryStore& store = binaries.emplace(options.search, facts);
     while (resolvers.size() < threads) resolvers.emplace_back(metadata, store);
-    judge = [&store](const MappedFile& file) { return store.Verdict(file); };
+    judge = [&store](const process::MappedFile& file) { return store.Verdict(file); };
   }
 
   Emitter emitter(metadata, tracing, options, std::move(judge), output_fd);
@@ -64,11 +65,11 @@ Result<Conversion> ConvertUnnamed(const RecordingFiles& files, const ConvertOpti
 
 }  // namespace
 
-Result<Conversion> Convert(const RecordingFiles& files, const ConvertOptions& options,
+Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptions& options,
                            int output_fd) {
   Result<Conversion> conversion = ConvertUnnamed(files, options, output_fd);
   if (!conversion) return InContext(files.name, std::move(conversion.error()));
   return conversion;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -14,30 +14,30 @@
 #include "convert/sanitize/origins.h"
 #include "convert/sanitize/policy.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 struct ConvertOptions {
-  ViewOptions view;
-  BinarySearch search;
-  OutputMode output_mode = OutputMode::kFile;
+  sanitize::ViewOptions view;
+  binary::BinarySearch search;
+  perf::OutputMode output_mode = perf::OutputMode::kFile;
   unsigned threads = 1;
   // Callchains to use in place of unwinding; no binary is opened. If they turn out to be another
   // recording's, the error is ErrorKind::kStale.
   const Unwinding* stored = nullptr;
   // Called often, by one thread at a time.
-  std::function<void(Progress)> on_progress;
+  std::function<void(perf::Progress)> on_progress;
 };
 
 struct Conversion {
   Report report;
   Unwinding unwinding;  // With ConvertOptions::stored, only its binaries are filled in.
-  Origins origins;
-  RecordingFacts facts;
+  sanitize::Origins origins;
+  binary::RecordingFacts facts;
 };
 
 // After an error the output must be thrown away. Errors start with the recording's name. Regular
 // files are mapped, so one that shrinks meanwhile raises SIGBUS: convert in a child process.
-Result<Conversion> Convert(const RecordingFiles& files, const ConvertOptions& options,
+Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptions& options,
                            int output_fd);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

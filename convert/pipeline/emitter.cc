@@ -4,7 +4,7 @@
 
 #include "convert/pipeline/resolver.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 namespace {
 
 // The part of one of a batch's arrays that belongs to a sample.
@@ -17,12 +17,12 @@ std::span<const T> PartOf(const std::vector<T>& all, const Batch& batch, size_t 
 
 }  // namespace
 
-Emitter::Emitter(const Metadata& recorded, const TracingData& tracing,
-                 const ConvertOptions& options, Judge judge, int output_fd)
+Emitter::Emitter(const perf::Metadata& recorded, const perf::TracingData& tracing,
+                 const ConvertOptions& options, sanitize::Judge judge, int output_fd)
     : recorded_(recorded),
       options_(options),
       sanitizer_(recorded, tracing, options.view,
-                 [this](const MappedFile& file) { return libraries_.Verdict(file); }),
+                 [this](const process::MappedFile& file) { return libraries_.Verdict(file); }),
       writer_(output_fd, options.output_mode, sanitizer_.view()),
       libraries_(std::move(judge), sanitizer_.disguise()),
       digest_{recorded.checksum, 0} {}
@@ -31,11 +31,11 @@ Result<> Emitter::Emit(const Batch& batch) {
   size_t next_sample = 0;
   auto next_mapping = batch.mappings.begin();
   for (uint32_t i = 0; i < batch.input.records.size(); ++i) {
-    const Record& record = batch.input.records[i];
-    if (record.type == RecordType::kSample) {
+    const perf::Record& record = batch.input.records[i];
+    if (record.type == perf::RecordType::kSample) {
       TRY(EmitSample(record, batch, next_sample++));
     } else {
-      std::optional<Mapping> mapping;
+      std::optional<process::Mapping> mapping;
       if (next_mapping != batch.mappings.end() && next_mapping->first == i) {
         mapping = next_mapping++->second;
         List(libraries_.NoteMapping(*mapping->file));
@@ -51,10 +51,11 @@ Result<> Emitter::Emit(const Batch& batch) {
   return {};
 }
 
-Result<> Emitter::EmitSample(const Record& record, const Batch& batch, size_t index) {
+Result<> Emitter::EmitSample(const perf::Record& record, const Batch& batch, size_t index) {
   const SampleWork& work = batch.samples[index];
   if (index + 8 < batch.samples.size()) chains_.Prefetch(batch.samples[index + 8].chain_hash);
-  for (const MappedFile* file : PartOf(batch.new_files, batch, index, &SampleWork::new_files_end)) {
+  for (const process::MappedFile* file :
+       PartOf(batch.new_files, batch, index, &SampleWork::new_files_end)) {
     List(libraries_.NoteFrame(*file));
   }
   if (work.data_mapping) {
@@ -65,13 +66,13 @@ Result<> Emitter::EmitSample(const Record& record, const Batch& batch, size_t in
   writer_.NoteSampleTime(TRY(
       sanitizer_.WriteSample(work.sample, record.event, chain, work.spaces, writer_.records())));
   ++report_.samples;
-  if (recorded_.events[record.event].attr.Samples(kSampleStackUser)) {
+  if (recorded_.events[record.event].attr.Samples(perf::kSampleStackUser)) {
     CountUnwound(record, work, chain, PartOf(batch.reads, batch, index, &SampleWork::reads_end));
   }
   return {};
 }
 
-void Emitter::CountUnwound(const Record& record, const SampleWork& work,
+void Emitter::CountUnwound(const perf::Record& record, const SampleWork& work,
                            std::span<const RuntimeAddr> chain, std::span<const uint16_t> reads) {
   ++report_.stops[work.stop];
   report_.frames += work.unwound_frames;
@@ -82,23 +83,23 @@ void Emitter::CountUnwound(const Record& record, const SampleWork& work,
               {chain.last(work.unwound_frames), reads, work.stop, work.jit_frames});
 }
 
-void Emitter::List(std::optional<BuildIdEntry> entry) {
+void Emitter::List(std::optional<perf::BuildIdEntry> entry) {
   if (entry) writer_.AddBuildId(*std::move(entry));
 }
 
-Result<Conversion> Emitter::Finish(const ReadSummary& summary) {
+Result<Conversion> Emitter::Finish(const perf::ReadSummary& summary) {
   if (options_.stored != nullptr && options_.stored->digest != digest_) return StaleChains();
   report_.view_bytes = TRY(writer_.Finish());
   report_.policy = options_.view.policy;
-  report_.arch = recorded_.Text(Feature::kArch);
-  for (const Event& event : recorded_.events) {
-    if (!event.attr.Samples(kSampleStackUser)) continue;
+  report_.arch = recorded_.Text(perf::Feature::kArch);
+  for (const perf::Event& event : recorded_.events) {
+    if (!event.attr.Samples(perf::kSampleStackUser)) continue;
     report_.stack_copy_bytes = std::max(report_.stack_copy_bytes, event.attr.sample_stack_user);
   }
   report_.salvaged = summary.salvaged;
   report_.late_records = summary.late_records;
   report_.libraries = libraries_.Reports();
-  Removed& removed = sanitizer_.removed();
+  sanitize::Removed& removed = sanitizer_.removed();
   removed.trace_bytes += summary.trace_bytes;
   removed.orphan_records = summary.orphan_records;
   report_.removed = removed.ByName();
@@ -110,4 +111,4 @@ Result<Conversion> Emitter::Finish(const ReadSummary& summary) {
   return conversion;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -9,32 +9,32 @@
 #include "convert/pipeline/libraries.h"
 #include "convert/sanitize/sanitizer.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 class Emitter {
  public:
-  Emitter(const Metadata& recorded, const TracingData& tracing, const ConvertOptions& options,
-          Judge judge, int output_fd);
+  Emitter(const perf::Metadata& recorded, const perf::TracingData& tracing,
+          const ConvertOptions& options, sanitize::Judge judge, int output_fd);
 
   Result<> Begin() { return writer_.Begin(); }
   Result<> Emit(const Batch& batch);
   // Fills in all but the facts and the recording's size.
-  Result<Conversion> Finish(const ReadSummary& summary);
+  Result<Conversion> Finish(const perf::ReadSummary& summary);
 
  private:
-  Result<> EmitSample(const Record& record, const Batch& batch, size_t index);
-  void CountUnwound(const Record& record, const SampleWork& work,
+  Result<> EmitSample(const perf::Record& record, const Batch& batch, size_t index);
+  void CountUnwound(const perf::Record& record, const SampleWork& work,
                     std::span<const RuntimeAddr> chain, std::span<const uint16_t> reads);
-  void List(std::optional<BuildIdEntry> entry);
+  void List(std::optional<perf::BuildIdEntry> entry);
 
-  const Metadata& recorded_;
+  const perf::Metadata& recorded_;
   const ConvertOptions& options_;
-  Sanitizer sanitizer_;
-  ViewWriter writer_;
+  sanitize::Sanitizer sanitizer_;
+  perf::ViewWriter writer_;
   Libraries libraries_;
   ChainTable chains_;
   Digest digest_;
   Report report_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

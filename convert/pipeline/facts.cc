@@ -5,7 +5,7 @@
 
 #include <chrono>
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 namespace {
 
 int64_t Nanoseconds(const statx_timestamp& time) {
@@ -14,16 +14,17 @@ int64_t Nanoseconds(const statx_timestamp& time) {
 
 }  // namespace
 
-RecordingFacts GatherFacts(const RecordingFiles& files, const Metadata& metadata) {
-  RecordingFacts facts{.arch = std::string(metadata.Text(Feature::kArch)),
-                       .hostname = std::string(metadata.Text(Feature::kHostname)),
-                       .os_release = std::string(metadata.Text(Feature::kOsRelease))};
+binary::RecordingFacts GatherFacts(const perf::RecordingFiles& files,
+                                   const perf::Metadata& metadata) {
+  binary::RecordingFacts facts{.arch = std::string(metadata.Text(perf::Feature::kArch)),
+                               .hostname = std::string(metadata.Text(perf::Feature::kHostname)),
+                               .os_release = std::string(metadata.Text(perf::Feature::kOsRelease))};
   facts.last_sample_time_ns = metadata.last_sample_ns.value_or(0);
-  if (const std::optional<ClockData>& clock = metadata.clock) {
+  if (const std::optional<perf::ClockData>& clock = metadata.clock) {
     facts.wall_offset_ns = static_cast<int64_t>(clock->wall_ns - clock->clock_ns);
   }
-  for (const BuildIdEntry& entry : metadata.build_ids) {
-    if (entry.path == kCompatVdsoPath) facts.compat_vdso_id = entry.id;
+  for (const perf::BuildIdEntry& entry : metadata.build_ids) {
+    if (entry.path == perf::kCompatVdsoPath) facts.compat_vdso_id = entry.id;
   }
   struct statx status {};
   if (statx(files.main.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_MTIME | STATX_BTIME, &status) ==
@@ -39,4 +40,4 @@ RecordingFacts GatherFacts(const RecordingFiles& files, const Metadata& metadata
   return facts;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

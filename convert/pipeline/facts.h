@@ -5,8 +5,9 @@
 #include "convert/perfdata/metadata.h"
 #include "convert/perfdata/recording_files.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
-RecordingFacts GatherFacts(const RecordingFiles& files, const Metadata& metadata);
+binary::RecordingFacts GatherFacts(const perf::RecordingFiles& files,
+                                   const perf::Metadata& metadata);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

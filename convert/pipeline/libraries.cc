@@ -4,36 +4,39 @@
 #include <tuple>
 #include <utility>
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
-Libraries::Use& Libraries::UseOf(const MappedFile& file) {
+Libraries::Use& Libraries::UseOf(const process::MappedFile& file) {
   if (file.index >= uses_.size()) uses_.resize(size_t{file.index} + 1);
   std::unique_ptr<Use>& use = uses_[file.index];
   if (!use) use = std::make_unique<Use>(Use{.file = &file, .verdict = judge_(file)});
   return *use;
 }
 
-std::optional<BuildIdEntry> Libraries::NoteFrame(const MappedFile& file) {
+std::optional<perf::BuildIdEntry> Libraries::NoteFrame(const process::MappedFile& file) {
   Use& use = UseOf(file);
   if (std::exchange(use.has_frames, true)) return std::nullopt;
   // With no id to check, perf would name the frames after whatever is at the path now.
-  if (use.verdict.status == BinaryStatus::kChanged && use.verdict.build_id.empty() &&
-      file.kind == FileKind::kFile) {
+  if (use.verdict.status == binary::BinaryStatus::kChanged && use.verdict.build_id.empty() &&
+      file.kind == process::FileKind::kFile) {
     return List(file, BuildId(Blob(BuildId::kMaxSize, 0xff)));
   }
   return List(file, use.verdict.build_id);
 }
 
-std::optional<BuildIdEntry> Libraries::NoteMapping(const MappedFile& file) {
-  return file.kind == FileKind::kKernel ? List(file, Verdict(file).build_id) : std::nullopt;
+std::optional<perf::BuildIdEntry> Libraries::NoteMapping(const process::MappedFile& file) {
+  return file.kind == process::FileKind::kKernel ? List(file, Verdict(file).build_id)
+                                                 : std::nullopt;
 }
 
-std::optional<BuildIdEntry> Libraries::List(const MappedFile& file, const BuildId& id) {
+std::optional<perf::BuildIdEntry> Libraries::List(const process::MappedFile& file,
+                                                  const BuildId& id) {
   const std::string& path = disguise_.Path(file);
   if (id.empty() || !listed_paths_.insert(path).second) return std::nullopt;
-  const bool is_kernel = file.kind == FileKind::kKernel || file.kind == FileKind::kKernelModule;
-  return BuildIdEntry{
-      .mode = is_kernel ? CpuMode::kKernel : CpuMode::kUser, .id = id, .path = path};
+  const bool is_kernel =
+      file.kind == process::FileKind::kKernel || file.kind == process::FileKind::kKernelModule;
+  return perf::BuildIdEntry{
+      .mode = is_kernel ? perf::CpuMode::kKernel : perf::CpuMode::kUser, .id = id, .path = path};
 }
 
 std::vector<BinaryUse> Libraries::Uses() const {
@@ -46,14 +49,14 @@ std::vector<BinaryUse> Libraries::Uses() const {
 
 std::vector<LibraryReport> Libraries::Reports() const {
   // One file can have several identities, as records describe it in more than one way.
-  std::map<std::tuple<std::string, BuildId, BinaryStatus>, LibraryReport> merged;
+  std::map<std::tuple<std::string, BuildId, binary::BinaryStatus>, LibraryReport> merged;
   for (const std::unique_ptr<Use>& use : uses_) {
     if (!use || !use->has_frames) continue;
     const LibraryReport fresh{disguise_.Path(*use->file), use->file->kind, use->verdict.build_id,
                               use->verdict.status};
     LibraryReport& report =
         merged.try_emplace({fresh.path, fresh.build_id, fresh.status}, fresh).first->second;
-    for (size_t i = 0; i < kStopCount; ++i) report.stops.counts[i] += use->stops.counts[i];
+    for (size_t i = 0; i < unwind::kStopCount; ++i) report.stops.counts[i] += use->stops.counts[i];
   }
   std::vector<LibraryReport> reports;
   reports.reserve(merged.size());
@@ -61,4 +64,4 @@ std::vector<LibraryReport> Libraries::Reports() const {
   return reports;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -13,41 +13,46 @@
 #include "convert/pipeline/unwinding.h"
 #include "convert/sanitize/disguise.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 class Libraries {
  public:
-  Libraries(Judge judge, Disguise& disguise) : judge_(std::move(judge)), disguise_(disguise) {}
+  Libraries(sanitize::Judge judge, sanitize::Disguise& disguise)
+      : judge_(std::move(judge)), disguise_(disguise) {}
 
   // Asks the judge once, and keeps the answer for the index.
-  const BinaryVerdict& Verdict(const MappedFile& file) { return UseOf(file).verdict; }
+  const binary::BinaryVerdict& Verdict(const process::MappedFile& file) {
+    return UseOf(file).verdict;
+  }
 
   // These two give the entry that the view's table lacks, if any.
   // A frame is in the file.
-  std::optional<BuildIdEntry> NoteFrame(const MappedFile& file);
+  std::optional<perf::BuildIdEntry> NoteFrame(const process::MappedFile& file);
   // The view maps the file. perf wants the kernel's build id even when no frame is in it.
-  std::optional<BuildIdEntry> NoteMapping(const MappedFile& file);
+  std::optional<perf::BuildIdEntry> NoteMapping(const process::MappedFile& file);
   // A chain ends in a file that NoteFrame has been given.
-  void CountStop(const MappedFile& file, Stop stop) { ++uses_[file.index]->stops[stop]; }
+  void CountStop(const process::MappedFile& file, unwind::Stop stop) {
+    ++uses_[file.index]->stops[stop];
+  }
 
   std::vector<BinaryUse> Uses() const;
   std::vector<LibraryReport> Reports() const;
 
  private:
   struct Use {
-    const MappedFile* file;
-    BinaryVerdict verdict;
+    const process::MappedFile* file;
+    binary::BinaryVerdict verdict;
     bool has_frames = false;
-    StopCounts stops;
+    unwind::StopCounts stops;
   };
 
-  Use& UseOf(const MappedFile& file);
-  std::optional<BuildIdEntry> List(const MappedFile& file, const BuildId& id);
+  Use& UseOf(const process::MappedFile& file);
+  std::optional<perf::BuildIdEntry> List(const process::MappedFile& file, const BuildId& id);
 
-  Judge judge_;
-  Disguise& disguise_;
+  sanitize::Judge judge_;
+  sanitize::Disguise& disguise_;
   std::vector<std::unique_ptr<Use>> uses_;  // By MappedFile::index.
   std::set<std::string> listed_paths_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

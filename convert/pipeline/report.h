@@ -12,21 +12,21 @@
 #include "convert/sanitize/policy.h"
 #include "convert/unwind/stop.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 struct LibraryReport {
   std::string path;  // As in the view.
-  FileKind kind = FileKind::kFile;
+  process::FileKind kind = process::FileKind::kFile;
   BuildId build_id;
-  BinaryStatus status = BinaryStatus::kNotNeeded;
-  StopCounts stops;  // Of the chains whose last frame is in it.
+  binary::BinaryStatus status = binary::BinaryStatus::kNotNeeded;
+  unwind::StopCounts stops;  // Of the chains whose last frame is in it.
 };
 
 struct Report {
-  Policy policy = Policy::kStandard;
+  sanitize::Policy policy = sanitize::Policy::kStandard;
   std::string arch;
   uint64_t samples = 0;
-  StopCounts stops;  // One for each sample of an event that copies stacks.
+  unwind::StopCounts stops;  // One for each sample of an event that copies stacks.
   uint64_t frames = 0;
   uint64_t jit_frames = 0;
   uint32_t stack_copy_bytes = 0;  // The largest size that an event asked for.
@@ -38,4 +38,4 @@ struct Report {
   std::map<std::string, uint64_t> removed;  // Such as "stack_bytes" or "unknown_records".
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

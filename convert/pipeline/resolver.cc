@@ -5,7 +5,7 @@
 
 #include "convert/sanitize/callchain.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 namespace {
 
 Digest Hash(Bytes bytes, uint64_t seed) {
@@ -14,7 +14,7 @@ Digest Hash(Bytes bytes, uint64_t seed) {
 }
 
 // A sum does not depend on the order in which records are sorted, which a later release may change.
-void AddToDigest(const Record& record, Bytes bytes, Digest& digest) {
+void AddToDigest(const perf::Record& record, Bytes bytes, Digest& digest) {
   const Digest hash = Hash(bytes, 0);
   const uint64_t weight = 2 * (record.offset + record.ordinal + (uint64_t{record.part} << 48)) + 1;
   digest[0] += hash[0] * weight;
@@ -28,30 +28,31 @@ Failure StaleChains() {
       Error{.kind = ErrorKind::kStale, .message = "it is not the recording that was unwound"});
 }
 
-Resolver::Resolver(const Metadata& metadata, BinaryStore& binaries)
-    : metadata_(metadata), unwinder_(std::in_place, metadata.Text(Feature::kArch), binaries) {}
+Resolver::Resolver(const perf::Metadata& metadata, cfi::BinaryStore& binaries)
+    : metadata_(metadata),
+      unwinder_(std::in_place, metadata.Text(perf::Feature::kArch), binaries) {}
 
-Resolver::Resolver(const Metadata& metadata, const StoredChains& stored)
+Resolver::Resolver(const perf::Metadata& metadata, const StoredChains& stored)
     : metadata_(metadata), stored_(&stored) {}
 
 Result<> Resolver::Resolve(Batch& batch) {
   ++batch_number_;
   size_t next = 0;
-  for (const Record& record : batch.input.records) {
-    if (record.type == RecordType::kSample) {
+  for (const perf::Record& record : batch.input.records) {
+    if (record.type == perf::RecordType::kSample) {
       if (next + 1 < batch.samples.size()) prefetcher_.Prefetch(batch.samples[next + 1].sample);
       TRY(ResolveSample(record, batch.samples[next++], batch));
-    } else if (IsKernelRecord(record.type) || record.type == RecordType::kBuildId) {
+    } else if (perf::IsKernelRecord(record.type) || record.type == perf::RecordType::kBuildId) {
       AddToDigest(record, record.bytes(), batch.digest);
     }
   }
   return {};
 }
 
-Result<> Resolver::ResolveSample(const Record& record, SampleWork& work, Batch& batch) {
-  const Sample& sample = work.sample;
-  Unwound unwound;
-  if (metadata_.events[record.event].attr.Samples(kSampleStackUser)) {
+Result<> Resolver::ResolveSample(const perf::Record& record, SampleWork& work, Batch& batch) {
+  const perf::Sample& sample = work.sample;
+  unwind::Unwound unwound;
+  if (metadata_.events[record.event].attr.Samples(perf::kSampleStackUser)) {
     unwound = TRY(FindUserFrames(record, work));
     TRY(DigestStackSample(record, sample, unwound.reads, batch));
     prefetcher_.Learn(sample, unwound.reads);
@@ -71,11 +72,11 @@ Result<> Resolver::ResolveSample(const Record& record, SampleWork& work, Batch& 
   }
 
   const size_t chain_begin = batch.chains.size();
-  batch.cut_frames += JoinCallchain({.recorded = sample.callchain,
-                                     .deferred = work.deferred,
-                                     .unwound = unwound.frames,
-                                     .mode = CpuModeOf(sample.misc)},
-                                    *work.spaces.user, batch.chains);
+  batch.cut_frames += sanitize::JoinCallchain({.recorded = sample.callchain,
+                                               .deferred = work.deferred,
+                                               .unwound = unwound.frames,
+                                               .mode = perf::CpuModeOf(sample.misc)},
+                                              *work.spaces.user, batch.chains);
   NoteFiles(std::span(batch.chains).subspan(chain_begin), work, batch);
   work.chain_end = static_cast<uint32_t>(batch.chains.size());
   work.reads_end = static_cast<uint32_t>(batch.reads.size());
@@ -83,7 +84,8 @@ Result<> Resolver::ResolveSample(const Record& record, SampleWork& work, Batch& 
   return {};
 }
 
-Result<Unwound> Resolver::FindUserFrames(const Record& record, const SampleWork& work) {
+Result<unwind::Unwound> Resolver::FindUserFrames(const perf::Record& record,
+                                                 const SampleWork& work) {
   if (!unwinder_) {
     const auto& parts = stored_->unwinding->sample_chains;
     if (record.part >= parts.size() || record.ordinal >= parts[record.part].size()) {
@@ -93,21 +95,21 @@ Result<Unwound> Resolver::FindUserFrames(const Record& record, const SampleWork&
   }
 
   // The view's sample loses the stack and registers, and gains a count, a marker and the frames.
-  const Sample& sample = work.sample;
+  const perf::Sample& sample = work.sample;
   const size_t kept =
       record.size - sample.stack_area.size() - sample.user_regs.values.bytes().size();
-  const size_t max_frames = (kMaxRecordSize - std::min(kMaxRecordSize - 8, kept)) / 8;
-  Unwound unwound =
+  const size_t max_frames = (perf::kMaxRecordSize - std::min(perf::kMaxRecordSize - 8, kept)) / 8;
+  unwind::Unwound unwound =
       unwinder_->Unwind(sample.user_regs, sample.stack, *work.spaces.user, max_frames);
-  if (unwound.frames.empty() && CpuModeOf(sample.misc) == CpuMode::kUser && sample.ip != 0 &&
-      sample.callchain.empty()) {
+  if (unwound.frames.empty() && perf::CpuModeOf(sample.misc) == perf::CpuMode::kUser &&
+      sample.ip != 0 && sample.callchain.empty()) {
     leaf_ = RuntimeAddr{sample.ip};
     unwound.frames = {&leaf_, 1};
   }
   return unwound;
 }
 
-Result<> Resolver::DigestStackSample(const Record& record, const Sample& sample,
+Result<> Resolver::DigestStackSample(const perf::Record& record, const perf::Sample& sample,
                                      std::span<const uint16_t> reads, Batch& batch) {
   const Bytes bytes = record.bytes();
   const size_t area_begin =
@@ -115,7 +117,7 @@ Result<> Resolver::DigestStackSample(const Record& record, const Sample& sample,
   scratch_.Clear();
   scratch_.Append(bytes.first(area_begin));
   scratch_.Append(bytes.subspan(area_begin + sample.stack_area.size()));
-  const size_t word_size = sample.user_regs.abi == kAbi32 ? 4 : 8;
+  const size_t word_size = sample.user_regs.abi == perf::kAbi32 ? 4 : 8;
   uint8_t* out = scratch_.Extend(reads.size() * 8);
   for (const uint16_t offset : reads) {
     if (offset + word_size > sample.stack.size()) return StaleChains();
@@ -129,8 +131,8 @@ Result<> Resolver::DigestStackSample(const Record& record, const Sample& sample,
 }
 
 void Resolver::NoteFiles(std::span<const RuntimeAddr> chain, SampleWork& work, Batch& batch) {
-  const Sample& sample = work.sample;
-  const Mapping* mapping = nullptr;
+  const perf::Sample& sample = work.sample;
+  const process::Mapping* mapping = nullptr;
   const auto note = [&](uint64_t address) {
     if (mapping != nullptr && mapping->Contains(RuntimeAddr{address})) return;
     mapping = work.spaces.Find(RuntimeAddr{address});
@@ -142,12 +144,12 @@ void Resolver::NoteFiles(std::span<const RuntimeAddr> chain, SampleWork& work, B
     note(sample.branches[i + 1]);
   }
   for (const RuntimeAddr entry : chain) {
-    if (!IsContextMarker(Raw(entry))) note(Raw(entry));
+    if (!perf::IsContextMarker(Raw(entry))) note(Raw(entry));
   }
   if (work.unwound_frames > 0 && mapping != nullptr) work.last_file = mapping->file;
 }
 
-void Resolver::NoteFile(const Mapping* mapping, Batch& batch) {
+void Resolver::NoteFile(const process::Mapping* mapping, Batch& batch) {
   if (mapping == nullptr) return;
   const uint32_t index = mapping->file->index;
   if (index >= last_batch_of_file_.size()) last_batch_of_file_.resize(size_t{index} + 1);
@@ -156,4 +158,4 @@ void Resolver::NoteFile(const Mapping* mapping, Batch& batch) {
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -12,7 +12,7 @@
 #include "convert/pipeline/stack_prefetcher.h"
 #include "convert/unwind/unwinder.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 struct StoredChains {
   const Unwinding* unwinding = nullptr;
@@ -23,28 +23,28 @@ Failure StaleChains();
 
 class Resolver {
  public:
-  Resolver(const Metadata& metadata, BinaryStore& binaries);
-  Resolver(const Metadata& metadata, const StoredChains& stored);
+  Resolver(const perf::Metadata& metadata, cfi::BinaryStore& binaries);
+  Resolver(const perf::Metadata& metadata, const StoredChains& stored);
 
   Result<> Resolve(Batch& batch);
 
  private:
-  Result<> ResolveSample(const Record& record, SampleWork& work, Batch& batch);
-  Result<Unwound> FindUserFrames(const Record& record, const SampleWork& work);
+  Result<> ResolveSample(const perf::Record& record, SampleWork& work, Batch& batch);
+  Result<unwind::Unwound> FindUserFrames(const perf::Record& record, const SampleWork& work);
   void NoteFiles(std::span<const RuntimeAddr> chain, SampleWork& work, Batch& batch);
-  void NoteFile(const Mapping* mapping, Batch& batch);
-  Result<> DigestStackSample(const Record& record, const Sample& sample,
+  void NoteFile(const process::Mapping* mapping, Batch& batch);
+  Result<> DigestStackSample(const perf::Record& record, const perf::Sample& sample,
                              std::span<const uint16_t> reads, Batch& batch);
 
-  const Metadata& metadata_;
-  std::optional<Unwinder> unwinder_;
+  const perf::Metadata& metadata_;
+  std::optional<unwind::Unwinder> unwinder_;
   const StoredChains* stored_ = nullptr;
   ChainDecoder decoder_;
-  StackPrefetcher prefetcher_{metadata_.Text(Feature::kArch)};
+  StackPrefetcher prefetcher_{metadata_.Text(perf::Feature::kArch)};
   RuntimeAddr leaf_{};
   ByteWriter scratch_;
   uint64_t batch_number_ = 0;
   std::vector<uint64_t> last_batch_of_file_;  // By MappedFile::index.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -13,19 +13,19 @@
 #include "convert/perfdata/sample.h"
 #include "convert/unwind/register_layout.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 class StackPrefetcher {
  public:
   explicit StackPrefetcher(std::string_view arch) : arch_(arch) {}
 
-  void Learn(const Sample& sample, std::span<const uint16_t> reads) {
+  void Learn(const perf::Sample& sample, std::span<const uint16_t> reads) {
     Thread& thread = threads_[sample.tid % threads_.size()];
     thread.stack_pointer = StackPointer(sample.user_regs);
     thread.reads.assign(reads.begin(), reads.end());
   }
 
-  void Prefetch(const Sample& sample) {
+  void Prefetch(const perf::Sample& sample) {
     // The innermost frames are new every time.
     constexpr size_t kInnerBytes = 512;
     const Bytes stack = sample.stack;
@@ -45,10 +45,11 @@ class StackPrefetcher {
     std::vector<uint16_t> reads;
   };
 
-  uint64_t StackPointer(const Registers& registers) {
-    if (registers.mask != mask_ && registers.abi != kAbiNone) {
+  uint64_t StackPointer(const perf::Registers& registers) {
+    if (registers.mask != mask_ && registers.abi != perf::kAbiNone) {
       mask_ = registers.mask;
-      const RegisterLayout layout = RegisterLayout::For(arch_, registers.abi, mask_);
+      const unwind::RegisterLayout layout =
+          unwind::RegisterLayout::For(arch_, registers.abi, mask_);
       index_ = layout.machine != nullptr ? layout.registers[layout.machine->sp] : SIZE_MAX;
     }
     return index_ < registers.values.size() ? registers.values[index_] : 0;
@@ -60,4 +61,4 @@ class StackPrefetcher {
   std::array<Thread, 64> threads_;  // By tid, modulo their number.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

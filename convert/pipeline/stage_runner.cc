@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 namespace {
 
 class StageRunner {
@@ -107,4 +107,4 @@ Result<> RunStages(const Stages& stages, unsigned threads) {
   return runner.result();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -7,7 +7,7 @@
 #include "convert/base/result.h"
 #include "convert/pipeline/batch.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 struct Stages {
   std::function<Result<bool>(Batch&)> first;  // One at a time. False at the end.
@@ -18,4 +18,4 @@ struct Stages {
 // The calling thread is one of the `threads`. Of several errors, gives that of the earliest batch.
 Result<> RunStages(const Stages& stages, unsigned threads);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -5,13 +5,13 @@
 #include "convert/perfdata/features.h"
 #include "convert/sanitize/callchain.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 namespace {
 
 // A task can sleep in the kernel for ever. Past this, its samples go without their user frames.
 constexpr size_t kMostHeldBatches = 512;
 
-const AddressSpace* Keep(const Snapshot& snapshot, Batch& batch) {
+const process::AddressSpace* Keep(const process::Snapshot& snapshot, Batch& batch) {
   constexpr size_t kRecent = 4;
   const auto recent = std::span(batch.snapshots).last(std::min(kRecent, batch.snapshots.size()));
   if (std::ranges::find(recent, snapshot) == recent.end()) batch.snapshots.push_back(snapshot);
@@ -20,12 +20,13 @@ const AddressSpace* Keep(const Snapshot& snapshot, Batch& batch) {
 
 }  // namespace
 
-Tracker::Tracker(Recording& recording)
+Tracker::Tracker(perf::Recording& recording)
     : recording_(recording),
       metadata_(recording.metadata()),
       processes_(metadata_.build_ids),
-      samples_data_addresses_(std::ranges::any_of(
-          metadata_.events, [](const Event& event) { return event.attr.Samples(kSampleAddr); })) {}
+      samples_data_addresses_(std::ranges::any_of(metadata_.events, [](const perf::Event& event) {
+        return event.attr.Samples(perf::kSampleAddr);
+      })) {}
 
 Result<bool> Tracker::Next(Batch& batch) {
   while (!at_end_ &&
@@ -44,16 +45,16 @@ Result<bool> Tracker::Read(Held& held) {
   Batch& batch = held.batch;
   if (!TRY(recording_.Next(batch.input))) return false;
   batch.progress = recording_.progress();
-  const std::vector<Record>& records = batch.input.records;
+  const std::vector<perf::Record>& records = batch.input.records;
   for (uint32_t i = 0; i < records.size(); ++i) {
     // Sorting has let these go cold. A sample's fields are at its two ends, around its stack.
     constexpr size_t kAhead = 8;
     if (i + kAhead < records.size()) {
-      const Record& coming = records[i + kAhead];
+      const perf::Record& coming = records[i + kAhead];
       for (const size_t offset : {0, 64, 128, 192, 256}) __builtin_prefetch(coming.data + offset);
       __builtin_prefetch(coming.data + coming.size - 16);
     }
-    if (records[i].type == RecordType::kSample) {
+    if (records[i].type == perf::RecordType::kSample) {
       TRY(AddSample(records[i], held));
       continue;
     }
@@ -63,11 +64,11 @@ Result<bool> Tracker::Read(Held& held) {
   return true;
 }
 
-Result<> Tracker::AddSample(const Record& record, Held& held) {
+Result<> Tracker::AddSample(const perf::Record& record, Held& held) {
   Batch& batch = held.batch;
   SampleWork& work = batch.samples.emplace_back();
-  const Sample& sample = work.sample;
-  TRY(ParseSample(record, metadata_.events[record.event].attr, work.sample));
+  const perf::Sample& sample = work.sample;
+  TRY(perf::ParseSample(record, metadata_.events[record.event].attr, work.sample));
   work.spaces = {.user = Keep(processes_.Code(sample.pid), batch),
                  .kernel = Keep(processes_.Kernel(), batch)};
   if (sample.addr != 0) {
@@ -76,51 +77,51 @@ Result<> Tracker::AddSample(const Record& record, Held& held) {
       batch.data_mappings.push_back(*mmap);
     }
   }
-  if (const auto cookie = DeferredCookie(sample.callchain)) {
+  if (const auto cookie = sanitize::DeferredCookie(sample.callchain)) {
     waiters_[*cookie].push_back({&held, batch.samples.size() - 1});
     ++held.waiting;
   }
   return {};
 }
 
-Result<> Tracker::AddOther(const Record& record) {
-  const Attr& attr = metadata_.events[record.event].attr;
+Result<> Tracker::AddOther(const perf::Record& record) {
+  const perf::Attr& attr = metadata_.events[record.event].attr;
   switch (record.type) {
-    case RecordType::kMmap:
-    case RecordType::kMmap2: {
-      const Mmap mmap = TRY(ParseMmap(record, attr));
+    case perf::RecordType::kMmap:
+    case perf::RecordType::kMmap2: {
+      const perf::Mmap mmap = TRY(perf::ParseMmap(record, attr));
       if (samples_data_addresses_) TRY(data_maps_.Apply(mmap));
       return processes_.Apply(mmap);
     }
-    case RecordType::kComm: {
-      const Comm comm = TRY(ParseComm(record, attr));
+    case perf::RecordType::kComm: {
+      const perf::Comm comm = TRY(perf::ParseComm(record, attr));
       data_maps_.Apply(comm);
       processes_.Apply(comm);
       return {};
     }
-    case RecordType::kFork:
-    case RecordType::kExit: {
-      const Task task = TRY(ParseTask(record, attr));
+    case perf::RecordType::kFork:
+    case perf::RecordType::kExit: {
+      const perf::Task task = TRY(perf::ParseTask(record, attr));
       data_maps_.Apply(task);
       processes_.Apply(task);
       return {};
     }
-    case RecordType::kKsymbol:
-      return processes_.Apply(TRY(ParseKsymbol(record, attr)));
-    case RecordType::kBuildId: {
+    case perf::RecordType::kKsymbol:
+      return processes_.Apply(TRY(perf::ParseKsymbol(record, attr)));
+    case perf::RecordType::kBuildId: {
       Cursor in(record.bytes(), record.offset);
-      processes_.Apply(TRY(ParseBuildIdRecord(in)));
+      processes_.Apply(TRY(perf::ParseBuildIdRecord(in)));
       return {};
     }
-    case RecordType::kCallchainDeferred:
+    case perf::RecordType::kCallchainDeferred:
       return AddDeferredChain(record, attr);
     default:
       return {};
   }
 }
 
-Result<> Tracker::AddDeferredChain(const Record& record, const Attr& attr) {
-  auto [in, id] = TRY(SplitSampleId(record, attr));
+Result<> Tracker::AddDeferredChain(const perf::Record& record, const perf::Attr& attr) {
+  auto [in, id] = TRY(perf::SplitSampleId(record, attr));
   const auto waiting = waiters_.find(in.U64());
   const Bytes frames = in.TakeWords(in.U64()).bytes();
   if (!in.ok()) return in.Fail("CALLCHAIN_DEFERRED record");
@@ -129,7 +130,7 @@ Result<> Tracker::AddDeferredChain(const Record& record, const Attr& attr) {
   const auto copy = std::make_shared<const Blob>(frames.begin(), frames.end());
   std::erase_if(waiting->second, [&, tid = id.tid](const Waiter& waiter) {
     SampleWork& work = waiter.held->batch.samples[waiter.sample];
-    if (tid != kNoPid && tid != work.sample.tid) return false;
+    if (tid != perf::kNoPid && tid != work.sample.tid) return false;
     work.deferred = Words(*copy);
     waiter.held->batch.deferred_chains.push_back(copy);
     --waiter.held->waiting;
@@ -142,7 +143,7 @@ Result<> Tracker::AddDeferredChain(const Record& record, const Attr& attr) {
 void Tracker::StopWaiting(Held& held) {
   if (held.waiting == 0) return;
   for (const SampleWork& work : held.batch.samples) {
-    const auto cookie = DeferredCookie(work.sample.callchain);
+    const auto cookie = sanitize::DeferredCookie(work.sample.callchain);
     const auto waiting = cookie ? waiters_.find(*cookie) : waiters_.end();
     if (waiting == waiters_.end()) continue;
     std::erase_if(waiting->second, [&](const Waiter& waiter) { return waiter.held == &held; });
@@ -150,4 +151,4 @@ void Tracker::StopWaiting(Held& held) {
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -12,11 +12,11 @@
 #include "convert/process/data_maps.h"
 #include "convert/process/process_table.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 class Tracker {
  public:
-  explicit Tracker(Recording& recording);
+  explicit Tracker(perf::Recording& recording);
 
   // Fills a cleared batch. False at the end.
   Result<bool> Next(Batch& batch);
@@ -33,19 +33,19 @@ class Tracker {
   };
 
   Result<bool> Read(Held& held);
-  Result<> AddSample(const Record& record, Held& held);
-  Result<> AddOther(const Record& record);
-  Result<> AddDeferredChain(const Record& record, const Attr& attr);
+  Result<> AddSample(const perf::Record& record, Held& held);
+  Result<> AddOther(const perf::Record& record);
+  Result<> AddDeferredChain(const perf::Record& record, const perf::Attr& attr);
   void StopWaiting(Held& held);
 
-  Recording& recording_;
-  const Metadata& metadata_;
-  ProcessTable processes_;
-  DataMaps data_maps_;
+  perf::Recording& recording_;
+  const perf::Metadata& metadata_;
+  process::ProcessTable processes_;
+  process::DataMaps data_maps_;
   bool samples_data_addresses_ = false;
   std::deque<Held> held_;
   absl::flat_hash_map<uint64_t, std::vector<Waiter>> waiters_;  // By cookie.
   bool at_end_ = false;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

@@ -11,15 +11,15 @@
 #include "convert/process/mapped_file.h"
 #include "convert/unwind/stop.h"
 
-namespace unwindfs {
+namespace unwindfs::pipeline {
 
 // Of the bytes that conversion used: every record, and of each stack the words that were read.
 using Digest = std::array<uint64_t, 2>;
 
 // A file that some frame is in, or that had to be told from another with its base name.
 struct BinaryUse {
-  FileIdentity identity;
-  BinaryVerdict verdict;
+  process::FileIdentity identity;
+  binary::BinaryVerdict verdict;
 
   bool operator==(const BinaryUse&) const = default;
 };
@@ -36,4 +36,4 @@ struct Unwinding {
   bool operator==(const Unwinding&) const = default;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::pipeline

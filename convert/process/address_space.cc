@@ -1,6 +1,6 @@
 #include "convert/process/address_space.h"
 
-namespace unwindfs {
+namespace unwindfs::process {
 
 void AddressSpace::Map(const Mapping& mapping) {
   if (mapping.start >= mapping.end) return;
@@ -26,4 +26,4 @@ void AddressSpace::Unmap(RuntimeAddr start, RuntimeAddr end) {
   if (before.start < before.end) mappings_.insert(at, before);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::process

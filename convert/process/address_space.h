@@ -9,7 +9,7 @@
 #include "convert/base/address.h"
 #include "convert/process/mapped_file.h"
 
-namespace unwindfs {
+namespace unwindfs::process {
 
 // Stops at the top of the address space rather than wrap around.
 constexpr RuntimeAddr EndOf(uint64_t start, uint64_t length) {
@@ -55,4 +55,4 @@ class AddressSpace {
   std::vector<Mapping> mappings_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::process

@@ -3,11 +3,11 @@
 #include "convert/perfdata/limits.h"
 #include "convert/process/address_space.h"
 
-namespace unwindfs {
+namespace unwindfs::process {
 
-Result<> DataMaps::Apply(const Mmap& mmap) {
+Result<> DataMaps::Apply(const perf::Mmap& mmap) {
   const uint64_t end = Raw(EndOf(mmap.start, mmap.length));
-  if (CpuModeOf(mmap.misc) == CpuMode::kKernel || end == mmap.start) return {};
+  if (perf::CpuModeOf(mmap.misc) == perf::CpuMode::kKernel || end == mmap.start) return {};
   Pieces& pieces = processes_[mmap.pid].Edit();
   auto next = pieces.upper_bound(mmap.start);
   if (next != pieces.end() && next->second.start < mmap.start) {
@@ -20,30 +20,30 @@ Result<> DataMaps::Apply(const Mmap& mmap) {
   auto path = paths_.find(mmap.path);
   if (path == paths_.end()) path = paths_.emplace(mmap.path).first;
   pieces.emplace_hint(next, end, Piece{mmap.start, mmap})->second.mmap.path = *path;
-  TRY(kMappedFileLimit.Check(paths_.size()));
-  return kMappingLimit.Check(pieces.size());
+  TRY(perf::kMappedFileLimit.Check(paths_.size()));
+  return perf::kMappingLimit.Check(pieces.size());
 }
 
-void DataMaps::Apply(const Comm& comm) {
+void DataMaps::Apply(const perf::Comm& comm) {
   if (const auto process = processes_.find(comm.pid); comm.exec() && process != processes_.end()) {
     process->second.pieces = std::make_shared<Pieces>();
   }
 }
 
-void DataMaps::Apply(const Task& task) {
+void DataMaps::Apply(const perf::Task& task) {
   if (task.StartsProcess()) {
     const auto parent = processes_.find(task.ppid);
     Process child;
     if (parent != processes_.end()) child.pieces = parent->second.pieces;
     processes_[task.pid] = std::move(child);
-  } else if (task.type == RecordType::kFork) {
+  } else if (task.type == perf::RecordType::kFork) {
     if (task.pid != task.tid) ++processes_[task.pid].threads;
   } else if (const auto process = processes_.find(task.pid); process != processes_.end()) {
     if (--process->second.threads <= 0) processes_.erase(process);
   }
 }
 
-std::optional<Mmap> DataMaps::Reveal(uint32_t pid, uint64_t address) {
+std::optional<perf::Mmap> DataMaps::Reveal(uint32_t pid, uint64_t address) {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return std::nullopt;
   const auto found = process->second.pieces->upper_bound(address);
@@ -54,11 +54,11 @@ std::optional<Mmap> DataMaps::Reveal(uint32_t pid, uint64_t address) {
   const uint64_t end = found->first;
   Piece& piece = process->second.Edit()[end];
   piece.is_revealed = true;
-  Mmap mmap = piece.mmap;
+  perf::Mmap mmap = piece.mmap;
   mmap.pgoff += piece.start - mmap.start;
   mmap.start = piece.start;
   mmap.length = end - piece.start;
   return mmap;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::process

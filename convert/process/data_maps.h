@@ -14,22 +14,22 @@
 #include "convert/base/result.h"
 #include "convert/perfdata/sideband.h"
 
-namespace unwindfs {
+namespace unwindfs::process {
 
 class DataMaps {
  public:
-  Result<> Apply(const Mmap& mmap);
-  void Apply(const Comm& comm);
-  void Apply(const Task& task);
+  Result<> Apply(const perf::Mmap& mmap);
+  void Apply(const perf::Comm& comm);
+  void Apply(const perf::Task& task);
 
   // What is left of the mapping around the address, the first time that it is asked for. Its path
   // lasts as long as this object.
-  std::optional<Mmap> Reveal(uint32_t pid, uint64_t address);
+  std::optional<perf::Mmap> Reveal(uint32_t pid, uint64_t address);
 
  private:
   struct Piece {
     uint64_t start = 0;
-    Mmap mmap;
+    perf::Mmap mmap;
     bool is_revealed = false;
   };
   using Pieces = std::map<uint64_t, Piece>;  // By where they end.
@@ -50,4 +50,4 @@ class DataMaps {
   std::unordered_set<std::string, TextHash, std::equal_to<>> paths_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::process

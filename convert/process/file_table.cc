@@ -2,10 +2,10 @@
 
 #include "convert/perfdata/limits.h"
 
-namespace unwindfs {
+namespace unwindfs::process {
 namespace {
 
-bool IsAnonymousMemory(const Mmap& mmap) {
+bool IsAnonymousMemory(const perf::Mmap& mmap) {
   const std::string_view path = mmap.path;
   // A memfd may as well hold a library, in which frame pointers cannot be followed.
   if (path.starts_with("/memfd:")) {
@@ -19,8 +19,8 @@ bool IsAnonymousMemory(const Mmap& mmap) {
 
 }  // namespace
 
-FileKind KindOf(const Mmap& mmap) {
-  if (CpuModeOf(mmap.misc) == CpuMode::kKernel) {
+FileKind KindOf(const perf::Mmap& mmap) {
+  if (perf::CpuModeOf(mmap.misc) == perf::CpuMode::kKernel) {
     if (mmap.path.starts_with(kKernelPath)) return FileKind::kKernel;
     return mmap.path.starts_with('/') || mmap.path.starts_with('[') ? FileKind::kKernelModule
                                                                     : FileKind::kKernelSymbol;
@@ -30,12 +30,13 @@ FileKind KindOf(const Mmap& mmap) {
   return mmap.path.starts_with('[') ? FileKind::kSpecial : FileKind::kFile;
 }
 
-bool FileTable::AddBuildId(const BuildIdEntry& entry) {
-  if (entry.id.empty() || (entry.mode != CpuMode::kUser && entry.mode != CpuMode::kKernel)) {
+bool FileTable::AddBuildId(const perf::BuildIdEntry& entry) {
+  if (entry.id.empty() ||
+      (entry.mode != perf::CpuMode::kUser && entry.mode != perf::CpuMode::kKernel)) {
     return false;
   }
   // The kernel is listed under the path of its vmlinux, when perf has found one.
-  const bool is_kernel = entry.mode == CpuMode::kKernel && !entry.path.starts_with('[') &&
+  const bool is_kernel = entry.mode == perf::CpuMode::kKernel && !entry.path.starts_with('[') &&
                          entry.path.find(".ko") == std::string::npos;
   Path& path = paths_[is_kernel ? std::string(kKernelPath) : entry.path];
   if (!path.table_id.empty()) {
@@ -51,8 +52,8 @@ const MappedFile* FileTable::WithBuildId(const MappedFile& file) {
   return file.identity.build_id.empty() ? Intern(file.identity.path, file) : &file;
 }
 
-Result<const MappedFile*> FileTable::Intern(const Mmap& mmap) {
-  TRY(kMappedFileLimit.Check(files_.size() + 1));
+Result<const MappedFile*> FileTable::Intern(const perf::Mmap& mmap) {
+  TRY(perf::kMappedFileLimit.Check(files_.size() + 1));
   MappedFile file{.kind = KindOf(mmap), .first_pid = mmap.pid, .first_time_ns = mmap.id.time_ns};
   if (file.kind != FileKind::kAnonymous) {
     file.identity = {.build_id = mmap.build_id,
@@ -64,11 +65,11 @@ Result<const MappedFile*> FileTable::Intern(const Mmap& mmap) {
   return Intern(file.kind == FileKind::kKernel ? kKernelPath : mmap.path, std::move(file));
 }
 
-Result<const MappedFile*> FileTable::Intern(const Ksymbol& symbol) {
-  TRY(kMappedFileLimit.Check(files_.size() + 1));
-  return Intern(
-      symbol.name,
-      {.kind = FileKind::kKernelSymbol, .first_pid = kNoPid, .first_time_ns = symbol.id.time_ns});
+Result<const MappedFile*> FileTable::Intern(const perf::Ksymbol& symbol) {
+  TRY(perf::kMappedFileLimit.Check(files_.size() + 1));
+  return Intern(symbol.name, {.kind = FileKind::kKernelSymbol,
+                              .first_pid = perf::kNoPid,
+                              .first_time_ns = symbol.id.time_ns});
 }
 
 const MappedFile* FileTable::Intern(std::string_view path, MappedFile file) {
@@ -95,4 +96,4 @@ const MappedFile* FileTable::Intern(std::string_view path, MappedFile file) {
   return interned;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::process

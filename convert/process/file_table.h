@@ -13,19 +13,19 @@
 #include "convert/perfdata/sideband.h"
 #include "convert/process/mapped_file.h"
 
-namespace unwindfs {
+namespace unwindfs::process {
 
-FileKind KindOf(const Mmap& mmap);
+FileKind KindOf(const perf::Mmap& mmap);
 
 class FileTable {
  public:
   // True when a file that is already known has gained an id: see WithBuildId.
-  bool AddBuildId(const BuildIdEntry& entry);
+  bool AddBuildId(const perf::BuildIdEntry& entry);
   // The file, or its successor that has the build id since added for its path.
   const MappedFile* WithBuildId(const MappedFile& file);
 
-  Result<const MappedFile*> Intern(const Mmap& mmap);
-  Result<const MappedFile*> Intern(const Ksymbol& symbol);
+  Result<const MappedFile*> Intern(const perf::Mmap& mmap);
+  Result<const MappedFile*> Intern(const perf::Ksymbol& symbol);
 
  private:
   struct Path {
@@ -44,4 +44,4 @@ class FileTable {
   absl::flat_hash_map<std::string, Path> paths_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::process

@@ -8,7 +8,7 @@
 
 #include "convert/base/build_id.h"
 
-namespace unwindfs {
+namespace unwindfs::process {
 
 // Two mappings with equal identities map the same bytes. Fields that were not recorded are zero.
 struct FileIdentity {
@@ -52,4 +52,4 @@ struct MappedFile {
   bool path_is_reused = false;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::process

@@ -7,7 +7,7 @@
 #include "convert/perfdata/limits.h"
 #include "convert/process/file_table.h"
 
-namespace unwindfs {
+namespace unwindfs::process {
 namespace {
 
 // An address space that is copied when it has to change after someone has taken a snapshot.
@@ -40,18 +40,18 @@ class SharedSpace {
 
 class ProcessTable::State {
  public:
-  explicit State(std::span<const BuildIdEntry> build_ids) {
-    for (const BuildIdEntry& entry : build_ids) files.AddBuildId(entry);
+  explicit State(std::span<const perf::BuildIdEntry> build_ids) {
+    for (const perf::BuildIdEntry& entry : build_ids) files.AddBuildId(entry);
   }
 
   Result<> Map(SharedSpace& space, Mapping mapping) {
     mapping.serial = next_serial++;
     space.Edit().Map(mapping);
     new_mapping = mapping;
-    return kMappingLimit.Check(space.Peek().mappings().size());
+    return perf::kMappingLimit.Check(space.Peek().mappings().size());
   }
 
-  Result<> MapKernel(const Mmap& mmap) {
+  Result<> MapKernel(const perf::Mmap& mmap) {
     Mapping mapping{.start = RuntimeAddr{mmap.start},
                     .end = EndOf(mmap.start, mmap.length),
                     .file = TRY(files.Intern(mmap))};
@@ -65,7 +65,7 @@ class ProcessTable::State {
     return Map(kernel, mapping);
   }
 
-  void Unmap(const Mmap& mmap) {
+  void Unmap(const perf::Mmap& mmap) {
     const auto process = processes.find(mmap.pid);
     const RuntimeAddr start{mmap.start};
     const RuntimeAddr end = EndOf(mmap.start, mmap.length);
@@ -88,19 +88,19 @@ class ProcessTable::State {
   std::optional<Mapping> new_mapping;
 };
 
-ProcessTable::ProcessTable(std::span<const BuildIdEntry> build_ids)
+ProcessTable::ProcessTable(std::span<const perf::BuildIdEntry> build_ids)
     : state_(std::make_unique<State>(build_ids)) {}
 
 ProcessTable::~ProcessTable() = default;
 
-Result<> ProcessTable::Apply(const Mmap& mmap) {
-  const CpuMode mode = CpuModeOf(mmap.misc);
-  if (mode == CpuMode::kGuestKernel || mode == CpuMode::kGuestUser) return {};
+Result<> ProcessTable::Apply(const perf::Mmap& mmap) {
+  const perf::CpuMode mode = perf::CpuModeOf(mmap.misc);
+  if (mode == perf::CpuMode::kGuestKernel || mode == perf::CpuMode::kGuestUser) return {};
   if (!mmap.executable()) {
     state_->Unmap(mmap);
     return {};
   }
-  if (mode == CpuMode::kKernel) return state_->MapKernel(mmap);
+  if (mode == perf::CpuMode::kKernel) return state_->MapKernel(mmap);
   const MappedFile* file = TRY(state_->files.Intern(mmap));
   // For memory without a file, the kernel reports the address again.
   const uint64_t offset = file->kind == FileKind::kVdso ? 0 : mmap.pgoff;
@@ -110,7 +110,7 @@ Result<> ProcessTable::Apply(const Mmap& mmap) {
                                                    .file = file});
 }
 
-Result<> ProcessTable::Apply(const Ksymbol& symbol) {
+Result<> ProcessTable::Apply(const perf::Ksymbol& symbol) {
   const RuntimeAddr start{symbol.start};
   const RuntimeAddr end = EndOf(symbol.start, symbol.length);
   if (symbol.unregisters()) {
@@ -121,17 +121,17 @@ Result<> ProcessTable::Apply(const Ksymbol& symbol) {
                      {.start = start, .end = end, .file = TRY(state_->files.Intern(symbol))});
 }
 
-void ProcessTable::Apply(const Comm& comm) {
+void ProcessTable::Apply(const perf::Comm& comm) {
   if (comm.exec()) state_->processes.erase(comm.pid);
 }
 
-void ProcessTable::Apply(const Task& task) {
+void ProcessTable::Apply(const perf::Task& task) {
   if (!task.StartsProcess()) return;
   Snapshot inherited = Code(task.ppid);
   state_->processes[task.pid].Reset(std::move(inherited));
 }
 
-void ProcessTable::Apply(const BuildIdEntry& entry) {
+void ProcessTable::Apply(const perf::BuildIdEntry& entry) {
   if (!state_->files.AddBuildId(entry)) return;
   const auto update = [this](SharedSpace& space) {
     for (size_t i = 0; i < space.Peek().mappings().size(); ++i) {
@@ -155,4 +155,4 @@ std::optional<Mapping> ProcessTable::TakeNewMapping() {
   return std::exchange(state_->new_mapping, std::nullopt);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::process

@@ -13,21 +13,21 @@
 #include "convert/perfdata/sideband.h"
 #include "convert/process/address_space.h"
 
-namespace unwindfs {
+namespace unwindfs::process {
 
 using Snapshot = std::shared_ptr<const AddressSpace>;
 
 class ProcessTable {
  public:
-  explicit ProcessTable(std::span<const BuildIdEntry> build_ids);
+  explicit ProcessTable(std::span<const perf::BuildIdEntry> build_ids);
   ~ProcessTable();
 
-  Result<> Apply(const Mmap& mmap);
-  Result<> Apply(const Ksymbol& symbol);
-  void Apply(const Comm& comm);
-  void Apply(const Task& task);
+  Result<> Apply(const perf::Mmap& mmap);
+  Result<> Apply(const perf::Ksymbol& symbol);
+  void Apply(const perf::Comm& comm);
+  void Apply(const perf::Task& task);
   // A build id that arrives among the records, as in a pipe.
-  void Apply(const BuildIdEntry& entry);
+  void Apply(const perf::BuildIdEntry& entry);
 
   // Never null: an unknown process has no mappings.
   const Snapshot& Code(uint32_t pid) const;
@@ -42,4 +42,4 @@ class ProcessTable {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::process

@@ -15,7 +15,7 @@
 #include "convert/process/address_space.h"
 #include "convert/sanitize/policy.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 // The cookie of the CALLCHAIN_DEFERRED record that holds the chain's user frames, if it has one.
 std::optional<uint64_t> DeferredCookie(Words callchain);
@@ -25,16 +25,16 @@ struct ChainSources {
   Words deferred;
   // Takes the place of any user frames in the above.
   std::span<const RuntimeAddr> unwound;
-  CpuMode mode = CpuMode::kUnknown;  // Of the sample.
+  perf::CpuMode mode = perf::CpuMode::kUnknown;  // Of the sample.
 };
 
 // Appends the whole chain. A recorded user caller outside `code` may be a word of the stack, so the
 // chain is cut before it. Returns how many frames were cut.
-size_t JoinCallchain(const ChainSources& sources, const AddressSpace& code,
+size_t JoinCallchain(const ChainSources& sources, const process::AddressSpace& code,
                      std::vector<RuntimeAddr>& chain);
 
 // Appends the part that the filter allows.
-void FilterCallchain(std::span<const RuntimeAddr> chain, CpuMode mode, CallchainFilter filter,
+void FilterCallchain(std::span<const RuntimeAddr> chain, perf::CpuMode mode, CallchainFilter filter,
                      std::vector<RuntimeAddr>& out);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 Disguise::Disguise(Policy policy, Judge judge)
     : active_(policy == Policy::kAnonymous),
@@ -10,7 +10,7 @@ Disguise::Disguise(Policy policy, Judge judge)
       names_(policy, origins_, std::move(judge), [this](uint32_t pid) { return Pid(pid); }) {}
 
 uint32_t Disguise::Pid(uint32_t pid) {
-  if (!active_ || pid == 0 || pid == kNoPid) return pid;
+  if (!active_ || pid == 0 || pid == perf::kNoPid) return pid;
   const auto [entry, is_new] = pids_.try_emplace(pid, kFirstSyntheticPid + pids_.size());
   if (is_new) origins_.pids[entry->second] = pid;
   return entry->second;
@@ -31,12 +31,12 @@ uint64_t Disguise::Time(uint64_t time_ns) {
 
 uint64_t Disguise::CodeAddress(uint64_t address, CodeSpaces spaces) const {
   if (!active_ || address == 0) return address;
-  const Mapping* mapping = spaces.Find(RuntimeAddr{address});
+  const process::Mapping* mapping = spaces.Find(RuntimeAddr{address});
   if (mapping != nullptr) return layout_.Translate(RuntimeAddr{address}, *mapping);
   return address >> 63 != 0 ? kUnmappedKernelAddress : kUnmappedUserAddress;
 }
 
-void Disguise::Apply(SampleId& id) {
+void Disguise::Apply(perf::SampleId& id) {
   if (!active_) return;
   id.pid = Pid(id.pid);
   id.tid = Pid(id.tid);
@@ -45,10 +45,10 @@ void Disguise::Apply(SampleId& id) {
   id.stream_id = EventId(id.stream_id);
 }
 
-Result<> Disguise::Apply(Mmap& mmap, const Mapping& mapping) {
-  const MappedFile& file = *mapping.file;
+Result<> Disguise::Apply(perf::Mmap& mmap, const process::Mapping& mapping) {
+  const process::MappedFile& file = *mapping.file;
   const std::string& name = names_.Of(file);
-  if (file.kind != FileKind::kKernel) mmap.path = name;
+  if (file.kind != process::FileKind::kKernel) mmap.path = name;
   if (!active_) return {};
   const SyntheticLayout::Placed placed = mapping.start < mapping.end
                                              ? TRY(layout_.Place(mapping, name, mmap.pid))
@@ -60,7 +60,7 @@ Result<> Disguise::Apply(Mmap& mmap, const Mapping& mapping) {
   mmap.major = mmap.minor = 0;
   mmap.inode = mmap.generation = 0;
   Apply(mmap.id);
-  if (file.kind == FileKind::kKernel) {
+  if (file.kind == process::FileKind::kKernel) {
     // perf moves the kernel's symbols by how far this is from the symbol that ends the name.
     const bool has_symbol = mmap.pgoff != 0 && placed.length != 0;
     mmap.pgoff = has_symbol ? placed.start - Raw(mapping.offset) : 0;
@@ -68,15 +68,15 @@ Result<> Disguise::Apply(Mmap& mmap, const Mapping& mapping) {
     return {};
   }
   // In any but a file's record, this field holds an address or nothing.
-  if (file.kind != FileKind::kFile)
-    mmap.pgoff = file.kind == FileKind::kAnonymous ? placed.start : 0;
+  if (file.kind != process::FileKind::kFile)
+    mmap.pgoff = file.kind == process::FileKind::kAnonymous ? placed.start : 0;
   return {};
 }
 
-Result<> Disguise::Apply(Ksymbol& symbol, const Mapping& mapping) {
+Result<> Disguise::Apply(perf::Ksymbol& symbol, const process::Mapping& mapping) {
   if (!active_) return {};
   symbol.name = names_.Of(*mapping.file);
-  symbol.start = TRY(layout_.Place(mapping, names_.Of(*mapping.file), kNoPid)).start;
+  symbol.start = TRY(layout_.Place(mapping, names_.Of(*mapping.file), perf::kNoPid)).start;
   Apply(symbol.id);
   return {};
 }
@@ -84,14 +84,15 @@ Result<> Disguise::Apply(Ksymbol& symbol, const Mapping& mapping) {
 //   alone:  value | times | id | lost
 //   group:  count | times | (value | id | lost)...
 void Disguise::AppendReadValues(Words values, uint64_t read_format, ByteWriter& out) {
-  const size_t times = std::popcount(read_format & (kReadTimeEnabled | kReadTimeRunning));
-  const size_t stride = 1 + std::popcount(read_format & (kReadId | kReadLost));
-  const size_t first_id = times + ((read_format & kReadGroup) != 0 ? 2 : 1);
+  const size_t times =
+      std::popcount(read_format & (perf::kReadTimeEnabled | perf::kReadTimeRunning));
+  const size_t stride = 1 + std::popcount(read_format & (perf::kReadId | perf::kReadLost));
+  const size_t first_id = times + ((read_format & perf::kReadGroup) != 0 ? 2 : 1);
   for (size_t i = 0; i < values.size(); ++i) {
     const bool is_id =
-        (read_format & kReadId) != 0 && i >= first_id && (i - first_id) % stride == 0;
+        (read_format & perf::kReadId) != 0 && i >= first_id && (i - first_id) % stride == 0;
     out.U64(is_id ? EventId(values[i]) : values[i]);
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

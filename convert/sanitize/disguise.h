@@ -16,7 +16,7 @@
 #include "convert/sanitize/policy.h"
 #include "convert/sanitize/synthetic_layout.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 // Above the largest pid that Linux gives, so that it is no real process here or on the machine of
 // a reader, where perf would look in /proc and /tmp for it.
@@ -25,11 +25,11 @@ inline constexpr uint64_t kFirstSyntheticTimeNs = 1'000'000'000;
 
 // The mappings that a sample's code addresses can be in.
 struct CodeSpaces {
-  const AddressSpace* user = nullptr;
-  const AddressSpace* kernel = nullptr;
+  const process::AddressSpace* user = nullptr;
+  const process::AddressSpace* kernel = nullptr;
 
-  const Mapping* Find(RuntimeAddr address) const {
-    const Mapping* mapping = user->Find(address);
+  const process::Mapping* Find(RuntimeAddr address) const {
+    const process::Mapping* mapping = user->Find(address);
     return mapping != nullptr ? mapping : kernel->Find(address);
   }
 };
@@ -46,12 +46,12 @@ class Disguise {
   uint64_t EventId(uint64_t id);  // The kernel counts these up from boot.
   uint64_t Time(uint64_t time_ns);
   uint64_t CodeAddress(uint64_t address, CodeSpaces spaces) const;
-  const std::string& Path(const MappedFile& file) { return names_.Of(file); }
+  const std::string& Path(const process::MappedFile& file) { return names_.Of(file); }
 
-  void Apply(SampleId& id);
+  void Apply(perf::SampleId& id);
   // `mapping` is what the record made.
-  Result<> Apply(Mmap& mmap, const Mapping& mapping);
-  Result<> Apply(Ksymbol& symbol, const Mapping& mapping);
+  Result<> Apply(perf::Mmap& mmap, const process::Mapping& mapping);
+  Result<> Apply(perf::Ksymbol& symbol, const process::Mapping& mapping);
   // The counter values of a sample or a READ record, which may hold event ids.
   void AppendReadValues(Words values, uint64_t read_format, ByteWriter& out);
 
@@ -67,4 +67,4 @@ class Disguise {
   std::optional<uint64_t> first_time_ns_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

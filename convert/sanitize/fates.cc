@@ -2,7 +2,7 @@
 
 #include <span>
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 namespace {
 
 template <typename Subject>
@@ -20,72 +20,72 @@ constexpr Fate kRemove = Fate::kRemove;
 // clang-format off
 
 // Under anonymous, every record's pids, event ids, times and addresses are moved: see Disguise.
-constexpr Row<RecordType> kRecordFates[] = {
+constexpr Row<perf::RecordType> kRecordFates[] = {
   //                               standard  anonymous
-  {RecordType::kSample,            kRewrite, kRewrite},  // Field by field, below.
-  {RecordType::kMmap,              kRewrite, kRewrite},  // Executable ones; under standard, also
-  {RecordType::kMmap2,             kRewrite, kRewrite},  // those that a sample's address is in.
-  {RecordType::kComm,              kKeep,    kRewrite},
-  {RecordType::kFork,              kKeep,    kRewrite},
-  {RecordType::kExit,              kKeep,    kRewrite},
-  {RecordType::kKsymbol,           kKeep,    kRewrite},
-  {RecordType::kLost,              kKeep,    kRewrite},
-  {RecordType::kLostSamples,       kKeep,    kRewrite},
-  {RecordType::kThrottle,          kKeep,    kRewrite},
-  {RecordType::kUnthrottle,        kKeep,    kRewrite},
-  {RecordType::kRead,              kKeep,    kRewrite},
-  {RecordType::kSwitch,            kKeep,    kRewrite},
-  {RecordType::kSwitchCpuWide,     kKeep,    kRewrite},
-  {RecordType::kNamespaces,        kKeep,    kRemove},
-  {RecordType::kCgroup,            kKeep,    kRemove},
-  {RecordType::kCallchainDeferred, kRewrite, kRewrite},  // Into the callchains of its samples.
-  {RecordType::kBuildId,           kRewrite, kRewrite},  // Into the table of build ids.
-  {RecordType::kTextPoke,          kRemove,  kRemove},   // Code.
-  {RecordType::kBpfEvent,          kRemove,  kRemove},
-  {RecordType::kBpfMetadata,       kRemove,  kRemove},
-  {RecordType::kAux,               kRemove,  kRemove},   // Hardware traces, and their plumbing.
-  {RecordType::kAuxOutputHwId,     kRemove,  kRemove},
-  {RecordType::kItraceStart,       kRemove,  kRemove},
-  {RecordType::kAuxtrace,          kRemove,  kRemove},
-  {RecordType::kAuxtraceInfo,      kRemove,  kRemove},
-  {RecordType::kAuxtraceError,     kRemove,  kRemove},
-  {RecordType::kIdIndex,           kRemove,  kRemove},
-  {RecordType::kTimeConv,          kRemove,  kRemove},
-  {RecordType::kThreadMap,         kRemove,  kRemove},   // Only `perf stat` needs these.
-  {RecordType::kCpuMap,            kRemove,  kRemove},
-  {RecordType::kEventUpdate,       kRemove,  kRemove},
-  {RecordType::kStatConfig,        kRemove,  kRemove},
-  {RecordType::kStat,              kRemove,  kRemove},
-  {RecordType::kStatRound,         kRemove,  kRemove},
-  {RecordType::kFinishedInit,      kRemove,  kRemove},   // An older perf refuses it.
+  {perf::RecordType::kSample,            kRewrite, kRewrite},  // Field by field, below.
+  {perf::RecordType::kMmap,              kRewrite, kRewrite},  // Executable ones; under standard, also
+  {perf::RecordType::kMmap2,             kRewrite, kRewrite},  // those that a sample's address is in.
+  {perf::RecordType::kComm,              kKeep,    kRewrite},
+  {perf::RecordType::kFork,              kKeep,    kRewrite},
+  {perf::RecordType::kExit,              kKeep,    kRewrite},
+  {perf::RecordType::kKsymbol,           kKeep,    kRewrite},
+  {perf::RecordType::kLost,              kKeep,    kRewrite},
+  {perf::RecordType::kLostSamples,       kKeep,    kRewrite},
+  {perf::RecordType::kThrottle,          kKeep,    kRewrite},
+  {perf::RecordType::kUnthrottle,        kKeep,    kRewrite},
+  {perf::RecordType::kRead,              kKeep,    kRewrite},
+  {perf::RecordType::kSwitch,            kKeep,    kRewrite},
+  {perf::RecordType::kSwitchCpuWide,     kKeep,    kRewrite},
+  {perf::RecordType::kNamespaces,        kKeep,    kRemove},
+  {perf::RecordType::kCgroup,            kKeep,    kRemove},
+  {perf::RecordType::kCallchainDeferred, kRewrite, kRewrite},  // Into the callchains of its samples.
+  {perf::RecordType::kBuildId,           kRewrite, kRewrite},  // Into the table of build ids.
+  {perf::RecordType::kTextPoke,          kRemove,  kRemove},   // Code.
+  {perf::RecordType::kBpfEvent,          kRemove,  kRemove},
+  {perf::RecordType::kBpfMetadata,       kRemove,  kRemove},
+  {perf::RecordType::kAux,               kRemove,  kRemove},   // Hardware traces, and their plumbing.
+  {perf::RecordType::kAuxOutputHwId,     kRemove,  kRemove},
+  {perf::RecordType::kItraceStart,       kRemove,  kRemove},
+  {perf::RecordType::kAuxtrace,          kRemove,  kRemove},
+  {perf::RecordType::kAuxtraceInfo,      kRemove,  kRemove},
+  {perf::RecordType::kAuxtraceError,     kRemove,  kRemove},
+  {perf::RecordType::kIdIndex,           kRemove,  kRemove},
+  {perf::RecordType::kTimeConv,          kRemove,  kRemove},
+  {perf::RecordType::kThreadMap,         kRemove,  kRemove},   // Only `perf stat` needs these.
+  {perf::RecordType::kCpuMap,            kRemove,  kRemove},
+  {perf::RecordType::kEventUpdate,       kRemove,  kRemove},
+  {perf::RecordType::kStatConfig,        kRemove,  kRemove},
+  {perf::RecordType::kStat,              kRemove,  kRemove},
+  {perf::RecordType::kStatRound,         kRemove,  kRemove},
+  {perf::RecordType::kFinishedInit,      kRemove,  kRemove},   // An older perf refuses it.
 };
 
-constexpr Row<SampleBit> kSampleFates[] = {
-  {kSampleIp,           kKeep,    kRewrite},
-  {kSampleTid,          kKeep,    kRewrite},
-  {kSampleTime,         kKeep,    kRewrite},
-  {kSampleAddr,         kKeep,    kZero},
-  {kSampleRead,         kKeep,    kRewrite},
-  {kSampleCallchain,    kRewrite, kRewrite},  // Unwound, cut where it leaves code, and filtered.
-  {kSampleId,           kKeep,    kRewrite},
-  {kSampleIdentifier,   kKeep,    kRewrite},
-  {kSampleStreamId,     kKeep,    kRewrite},
-  {kSampleCpu,          kKeep,    kKeep},
-  {kSamplePeriod,       kKeep,    kKeep},
-  {kSampleRaw,          kRewrite, kRewrite},  // See payload.h.
-  {kSampleBranchStack,  kKeep,    kRewrite},
-  {kSampleRegsUser,     kRemove,  kRemove},
-  {kSampleRegsIntr,     kRemove,  kRemove},
-  {kSampleStackUser,    kRemove,  kRemove},
-  {kSampleAux,          kRemove,  kRemove},
-  {kSampleWeight,       kKeep,    kKeep},
-  {kSampleWeightStruct, kKeep,    kKeep},
-  {kSampleDataSrc,      kKeep,    kKeep},
-  {kSampleTransaction,  kKeep,    kKeep},
-  {kSamplePhysAddr,     kKeep,    kZero},
-  {kSampleCgroup,       kKeep,    kRemove},
-  {kSampleDataPageSize, kKeep,    kKeep},
-  {kSampleCodePageSize, kKeep,    kKeep},
+constexpr Row<perf::SampleBit> kSampleFates[] = {
+  {perf::kSampleIp,           kKeep,    kRewrite},
+  {perf::kSampleTid,          kKeep,    kRewrite},
+  {perf::kSampleTime,         kKeep,    kRewrite},
+  {perf::kSampleAddr,         kKeep,    kZero},
+  {perf::kSampleRead,         kKeep,    kRewrite},
+  {perf::kSampleCallchain,    kRewrite, kRewrite},  // Unwound, cut where it leaves code, and filtered.
+  {perf::kSampleId,           kKeep,    kRewrite},
+  {perf::kSampleIdentifier,   kKeep,    kRewrite},
+  {perf::kSampleStreamId,     kKeep,    kRewrite},
+  {perf::kSampleCpu,          kKeep,    kKeep},
+  {perf::kSamplePeriod,       kKeep,    kKeep},
+  {perf::kSampleRaw,          kRewrite, kRewrite},  // See payload.h.
+  {perf::kSampleBranchStack,  kKeep,    kRewrite},
+  {perf::kSampleRegsUser,     kRemove,  kRemove},
+  {perf::kSampleRegsIntr,     kRemove,  kRemove},
+  {perf::kSampleStackUser,    kRemove,  kRemove},
+  {perf::kSampleAux,          kRemove,  kRemove},
+  {perf::kSampleWeight,       kKeep,    kKeep},
+  {perf::kSampleWeightStruct, kKeep,    kKeep},
+  {perf::kSampleDataSrc,      kKeep,    kKeep},
+  {perf::kSampleTransaction,  kKeep,    kKeep},
+  {perf::kSamplePhysAddr,     kKeep,    kZero},
+  {perf::kSampleCgroup,       kKeep,    kRemove},
+  {perf::kSampleDataPageSize, kKeep,    kKeep},
+  {perf::kSampleCodePageSize, kKeep,    kKeep},
 };
 
 constexpr Row<AttrField> kAttrFates[] = {
@@ -106,37 +106,37 @@ constexpr Row<AttrField> kAttrFates[] = {
   {AttrField::kSignalData,     kZero,    kZero},     // A word of the recorder's choosing.
 };
 
-constexpr Row<Feature> kFeatureFates[] = {
-  {Feature::kTracingData,    kRewrite, kRewrite},  // The formats; under standard, its lists too.
-  {Feature::kBuildId,        kRewrite, kRewrite},  // Of the files that the view maps.
-  {Feature::kEventDesc,      kRewrite, kRewrite},  // The view's attrs and event names.
-  {Feature::kSampleTime,     kRewrite, kRewrite},  // Of the view's samples.
-  {Feature::kCmdline,        kRewrite, kRewrite},  // "perf record".
-  {Feature::kHostname,       kKeep,    kRewrite},  // "anonymous".
-  {Feature::kOsRelease,      kKeep,    kRewrite},  // Its first two numbers.
-  {Feature::kVersion,        kKeep,    kRewrite},  // Likewise.
-  {Feature::kArch,           kKeep,    kKeep},
-  {Feature::kNrCpus,         kKeep,    kKeep},
-  {Feature::kCpuDesc,        kKeep,    kKeep},
-  {Feature::kCpuId,          kKeep,    kKeep},
-  {Feature::kCpuTopology,    kKeep,    kKeep},
-  {Feature::kHybridTopology, kKeep,    kKeep},
-  {Feature::kCpuPmuCaps,     kKeep,    kKeep},
-  {Feature::kBranchStack,    kKeep,    kKeep},
-  {Feature::kGroupDesc,      kKeep,    kKeep},
-  {Feature::kClockId,        kKeep,    kKeep},
-  {Feature::kClockData,      kKeep,    kRemove},
-  {Feature::kTotalMem,       kKeep,    kRemove},   // These would fingerprint the machine.
-  {Feature::kNumaTopology,   kKeep,    kRemove},
-  {Feature::kMemTopology,    kKeep,    kRemove},
-  {Feature::kCache,          kKeep,    kRemove},
-  {Feature::kPmuMappings,    kKeep,    kRemove},
-  {Feature::kPmuCaps,        kKeep,    kRemove},
-  {Feature::kAuxtrace,       kRemove,  kRemove},
-  {Feature::kBpfProgInfo,    kRemove,  kRemove},
-  {Feature::kBpfBtf,         kRemove,  kRemove},
-  {Feature::kCompressed,     kRemove,  kRemove},   // A view is one plain file.
-  {Feature::kDirFormat,      kRemove,  kRemove},
+constexpr Row<perf::Feature> kFeatureFates[] = {
+  {perf::Feature::kTracingData,    kRewrite, kRewrite},  // The formats; under standard, its lists too.
+  {perf::Feature::kBuildId,        kRewrite, kRewrite},  // Of the files that the view maps.
+  {perf::Feature::kEventDesc,      kRewrite, kRewrite},  // The view's attrs and event names.
+  {perf::Feature::kSampleTime,     kRewrite, kRewrite},  // Of the view's samples.
+  {perf::Feature::kCmdline,        kRewrite, kRewrite},  // "perf record".
+  {perf::Feature::kHostname,       kKeep,    kRewrite},  // "anonymous".
+  {perf::Feature::kOsRelease,      kKeep,    kRewrite},  // Its first two numbers.
+  {perf::Feature::kVersion,        kKeep,    kRewrite},  // Likewise.
+  {perf::Feature::kArch,           kKeep,    kKeep},
+  {perf::Feature::kNrCpus,         kKeep,    kKeep},
+  {perf::Feature::kCpuDesc,        kKeep,    kKeep},
+  {perf::Feature::kCpuId,          kKeep,    kKeep},
+  {perf::Feature::kCpuTopology,    kKeep,    kKeep},
+  {perf::Feature::kHybridTopology, kKeep,    kKeep},
+  {perf::Feature::kCpuPmuCaps,     kKeep,    kKeep},
+  {perf::Feature::kBranchStack,    kKeep,    kKeep},
+  {perf::Feature::kGroupDesc,      kKeep,    kKeep},
+  {perf::Feature::kClockId,        kKeep,    kKeep},
+  {perf::Feature::kClockData,      kKeep,    kRemove},
+  {perf::Feature::kTotalMem,       kKeep,    kRemove},   // These would fingerprint the machine.
+  {perf::Feature::kNumaTopology,   kKeep,    kRemove},
+  {perf::Feature::kMemTopology,    kKeep,    kRemove},
+  {perf::Feature::kCache,          kKeep,    kRemove},
+  {perf::Feature::kPmuMappings,    kKeep,    kRemove},
+  {perf::Feature::kPmuCaps,        kKeep,    kRemove},
+  {perf::Feature::kAuxtrace,       kRemove,  kRemove},
+  {perf::Feature::kBpfProgInfo,    kRemove,  kRemove},
+  {perf::Feature::kBpfBtf,         kRemove,  kRemove},
+  {perf::Feature::kCompressed,     kRemove,  kRemove},   // A view is one plain file.
+  {perf::Feature::kDirFormat,      kRemove,  kRemove},
 };
 
 // clang-format on
@@ -151,17 +151,23 @@ Fate LookUp(std::span<const Row<Subject>> rows, Subject subject, Policy policy) 
 
 }  // namespace
 
-Fate Fates::Of(RecordType type) const { return LookUp<RecordType>(kRecordFates, type, policy_); }
-Fate Fates::Of(SampleBit field) const { return LookUp<SampleBit>(kSampleFates, field, policy_); }
+Fate Fates::Of(perf::RecordType type) const {
+  return LookUp<perf::RecordType>(kRecordFates, type, policy_);
+}
+Fate Fates::Of(perf::SampleBit field) const {
+  return LookUp<perf::SampleBit>(kSampleFates, field, policy_);
+}
 Fate Fates::Of(AttrField field) const { return LookUp<AttrField>(kAttrFates, field, policy_); }
-Fate Fates::Of(Feature feature) const { return LookUp<Feature>(kFeatureFates, feature, policy_); }
+Fate Fates::Of(perf::Feature feature) const {
+  return LookUp<perf::Feature>(kFeatureFates, feature, policy_);
+}
 
 uint64_t Fates::SampleBits(Fate fate) const {
   uint64_t bits = 0;
-  for (const Row<SampleBit>& row : kSampleFates) {
+  for (const Row<perf::SampleBit>& row : kSampleFates) {
     if (Of(row.subject) == fate) bits |= row.subject;
   }
   return bits;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

@@ -7,7 +7,7 @@
 #include "convert/perfdata/format.h"
 #include "convert/sanitize/policy.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 enum class Fate : uint8_t {
   kKeep,     // Its value is copied. In a record, so are the values of the fields.
@@ -38,10 +38,10 @@ class Fates {
  public:
   explicit Fates(Policy policy) : policy_(policy) {}
 
-  Fate Of(RecordType type) const;
-  Fate Of(SampleBit field) const;
+  Fate Of(perf::RecordType type) const;
+  Fate Of(perf::SampleBit field) const;
   Fate Of(AttrField field) const;
-  Fate Of(Feature feature) const;
+  Fate Of(perf::Feature feature) const;
 
   // The bits of sample_type whose fields have that fate.
   uint64_t SampleBits(Fate fate) const;
@@ -50,4 +50,4 @@ class Fates {
   Policy policy_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

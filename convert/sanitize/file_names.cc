@@ -4,14 +4,14 @@
 
 #include <charconv>
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 namespace {
 
 std::string_view LastComponent(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 // Records describe one file in several ways: with and without its generation or its build id.
-bool IsSameFile(const FileIdentity& a, const FileIdentity& b) {
-  return a.path == b.path && IsSameInode(a, b) &&
+bool IsSameFile(const process::FileIdentity& a, const process::FileIdentity& b) {
+  return a.path == b.path && process::IsSameInode(a, b) &&
          (a.build_id == b.build_id || a.build_id.empty() || b.build_id.empty());
 }
 
@@ -32,15 +32,16 @@ FileNames::FileNames(Policy policy, Origins& origins, Judge judge,
       judge_(std::move(judge)),
       renumber_(std::move(renumber)) {}
 
-const std::string& FileNames::Of(const MappedFile& file) {
+const std::string& FileNames::Of(const process::MappedFile& file) {
   if (file.index >= names_.size()) names_.resize(size_t{file.index} + 1);
   if (names_[file.index].empty()) names_[file.index] = Choose(file);
   return names_[file.index];
 }
 
-std::string FileNames::Choose(const MappedFile& file) {
-  const bool is_module = file.kind == FileKind::kKernelModule;
-  if (file.kind != FileKind::kFile && !(is_module && is_anonymous_)) return PlainName(file);
+std::string FileNames::Choose(const process::MappedFile& file) {
+  const bool is_module = file.kind == process::FileKind::kKernelModule;
+  if (file.kind != process::FileKind::kFile && !(is_module && is_anonymous_))
+    return PlainName(file);
   Namesakes& namesakes = namesakes_[std::string(LastComponent(file.identity.path))];
   if (namesakes.first == nullptr) {
     namesakes.first = &file;
@@ -54,17 +55,18 @@ std::string FileNames::Choose(const MappedFile& file) {
   return entry->second;
 }
 
-FileNames::Key FileNames::KeyOf(const MappedFile& file) const {
-  const FileIdentity& identity = file.identity;
-  if (file.kind != FileKind::kFile) return {{.path = identity.path}, BinaryStatus::kNotNeeded};
-  const BinaryVerdict verdict = judge_(file);
+FileNames::Key FileNames::KeyOf(const process::MappedFile& file) const {
+  const process::FileIdentity& identity = file.identity;
+  if (file.kind != process::FileKind::kFile)
+    return {{.path = identity.path}, binary::BinaryStatus::kNotNeeded};
+  const binary::BinaryVerdict verdict = judge_(file);
   if (verdict.build_id.empty()) {
     return {{identity.path, {}, identity.major, identity.minor, identity.inode}, verdict.status};
   }
-  return {{is_anonymous_ ? "" : identity.path, verdict.build_id}, BinaryStatus::kVerified};
+  return {{is_anonymous_ ? "" : identity.path, verdict.build_id}, binary::BinaryStatus::kVerified};
 }
 
-std::string FileNames::UnusedName(const MappedFile& file) {
+std::string FileNames::UnusedName(const process::MappedFile& file) {
   const std::string plain = PlainName(file);
   std::string name = plain;
   while (!clashes_.try_emplace(name).second) {
@@ -75,13 +77,14 @@ std::string FileNames::UnusedName(const MappedFile& file) {
   return name;
 }
 
-std::string FileNames::PlainName(const MappedFile& file) const {
+std::string FileNames::PlainName(const process::MappedFile& file) const {
   const std::string_view path = file.identity.path;
   if (!is_anonymous_) return std::string(path);
-  if (file.kind == FileKind::kAnonymous) return "//anon";
+  if (file.kind == process::FileKind::kAnonymous) return "//anon";
   const std::string_view base = LastComponent(path);
   // perf knows a module's mapping by its first character.
-  if (file.kind == FileKind::kKernelModule && path.starts_with('/')) return "/" + std::string(base);
+  if (file.kind == process::FileKind::kKernelModule && path.starts_with('/'))
+    return "/" + std::string(base);
   // `perf inject --jit` and the runtimes that feed it name their files after the process.
   for (const std::string_view prefix : {"jitted-", "jit-", "perf-"}) {
     if (!base.starts_with(prefix)) continue;
@@ -94,4 +97,4 @@ std::string FileNames::PlainName(const MappedFile& file) const {
   return base.empty() ? "unnamed" : std::string(base);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

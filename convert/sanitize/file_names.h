@@ -19,9 +19,9 @@
 #include "convert/sanitize/origins.h"
 #include "convert/sanitize/policy.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
-using Judge = std::function<BinaryVerdict(const MappedFile&)>;
+using Judge = std::function<binary::BinaryVerdict(const process::MappedFile&)>;
 
 class FileNames {
  public:
@@ -30,21 +30,21 @@ class FileNames {
   FileNames(Policy policy, Origins& origins, Judge judge,
             std::function<uint32_t(uint32_t)> renumber);
 
-  const std::string& Of(const MappedFile& file);
+  const std::string& Of(const process::MappedFile& file);
 
  private:
   // Equal for files that may share a name.
-  using Key = std::tuple<FileIdentity, BinaryStatus>;
+  using Key = std::tuple<process::FileIdentity, binary::BinaryStatus>;
   // The files with one base name.
   struct Namesakes {
-    const MappedFile* first = nullptr;
+    const process::MappedFile* first = nullptr;
     std::map<Key, std::string> names;  // Empty while there is only the first.
   };
 
-  std::string Choose(const MappedFile& file);
-  Key KeyOf(const MappedFile& file) const;
-  std::string UnusedName(const MappedFile& file);
-  std::string PlainName(const MappedFile& file) const;
+  std::string Choose(const process::MappedFile& file);
+  Key KeyOf(const process::MappedFile& file) const;
+  std::string UnusedName(const process::MappedFile& file);
+  std::string PlainName(const process::MappedFile& file) const;
 
   bool is_anonymous_;
   Origins& origins_;
@@ -55,4 +55,4 @@ class FileNames {
   std::map<std::string, uint32_t> clashes_;  // Has every name that is in use.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

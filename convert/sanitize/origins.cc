@@ -1,6 +1,6 @@
 #include "convert/sanitize/origins.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 uint32_t Origins::Pid(uint32_t view_pid) const {
   const auto found = pids.find(view_pid);
@@ -15,9 +15,9 @@ RuntimeAddr Origins::Address(RuntimeAddr view_address) const {
   return offset < range.length ? RuntimeAddr{Raw(range.original) + offset} : view_address;
 }
 
-const FileIdentity& Origins::File(const FileIdentity& view_file) const {
+const process::FileIdentity& Origins::File(const process::FileIdentity& view_file) const {
   const auto found = files.find(view_file.path);
   return found == files.end() ? view_file : found->second;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

@@ -9,7 +9,7 @@
 #include "convert/base/address.h"
 #include "convert/process/mapped_file.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 // Where a table has no entry, as is usual under the standard policy, the view's value is the
 // original.
@@ -21,11 +21,11 @@ struct Origins {
 
   std::map<uint32_t, uint32_t> pids;
   std::map<RuntimeAddr, Range> ranges;  // By start. The synthetic layout is one for all processes.
-  std::map<std::string, FileIdentity, std::less<>> files;  // By path in the view.
+  std::map<std::string, process::FileIdentity, std::less<>> files;  // By path in the view.
 
   uint32_t Pid(uint32_t view_pid) const;
   RuntimeAddr Address(RuntimeAddr view_address) const;
-  const FileIdentity& File(const FileIdentity& view_file) const;
+  const process::FileIdentity& File(const process::FileIdentity& view_file) const;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

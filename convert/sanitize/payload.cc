@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 namespace {
 
 // Their fields are task names, pids, CPUs, priorities, times, interrupt and sector numbers. Others
@@ -24,9 +24,10 @@ constexpr size_t kCommonFieldsSize = 8;
 constexpr size_t kCommonPidOffset = 4;
 
 // A probe can be given any name, but its format always starts with its address.
-bool IsProbe(const TraceFormat& format) {
-  return std::ranges::any_of(
-      format.fields, [](const TraceField& field) { return field.name.starts_with("__probe_"); });
+bool IsProbe(const perf::TraceFormat& format) {
+  return std::ranges::any_of(format.fields, [](const perf::TraceField& field) {
+    return field.name.starts_with("__probe_");
+  });
 }
 
 size_t CopyRange(Bytes payload, size_t offset, size_t size, bool ends_at_nul, Blob& out) {
@@ -43,9 +44,9 @@ bool IsHarmlessTracepoint(std::string_view system, std::string_view name) {
   return std::ranges::count(kHarmlessTracepoints, fmt::format("{}:{}", system, name)) > 0;
 }
 
-PayloadFilter::PayloadFilter(const Event& event, const TraceFormat* format,
+PayloadFilter::PayloadFilter(const perf::Event& event, const perf::TraceFormat* format,
                              const ViewOptions& options)
-    : is_tracepoint_(event.attr.type == kTypeTracepoint) {
+    : is_tracepoint_(event.attr.type == perf::kTypeTracepoint) {
   if (options.policy != Policy::kStandard) return;
   is_requested_ = std::ranges::any_of(options.keep_payload, [&](const std::string& name) {
     return (!name.empty() && name == event.name) ||
@@ -69,7 +70,7 @@ size_t PayloadFilter::Apply(Bytes payload, Disguise& disguise, Blob& out) const 
     const uint32_t pid = disguise.Pid(Load<uint32_t>(&payload[kCommonPidOffset]));
     std::memcpy(&out[kCommonPidOffset], &pid, sizeof pid);
   }
-  for (const TraceField& field : fields_) {
+  for (const perf::TraceField& field : fields_) {
     if (field.offset < kCommonFieldsSize) continue;
     // Past a name's NUL lie stale bytes. An array of char that was asked for may be binary.
     const bool ends_at_nul = field.is_string && !is_requested_;
@@ -85,4 +86,4 @@ size_t PayloadFilter::Apply(Bytes payload, Disguise& disguise, Blob& out) const 
   return payload.size() - std::min(copied, payload.size());
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

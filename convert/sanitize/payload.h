@@ -11,7 +11,7 @@
 #include "convert/sanitize/disguise.h"
 #include "convert/sanitize/policy.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 // Whether the tracepoint is known to hold no data of the profiled programs.
 bool IsHarmlessTracepoint(std::string_view system, std::string_view name);
@@ -19,7 +19,8 @@ bool IsHarmlessTracepoint(std::string_view system, std::string_view name);
 class PayloadFilter {
  public:
   // `format` is the event's, when it is a tracepoint whose format was recorded.
-  PayloadFilter(const Event& event, const TraceFormat* format, const ViewOptions& options);
+  PayloadFilter(const perf::Event& event, const perf::TraceFormat* format,
+                const ViewOptions& options);
 
   bool keeps_fields() const { return !fields_.empty(); }
 
@@ -27,9 +28,9 @@ class PayloadFilter {
   size_t Apply(Bytes payload, Disguise& disguise, Blob& out) const;
 
  private:
-  std::vector<TraceField> fields_;
+  std::vector<perf::TraceField> fields_;
   bool is_tracepoint_ = false;
   bool is_requested_ = false;  // By keep-payload.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 enum class Policy { kStandard, kAnonymous };
 enum class CallchainFilter { kAll, kUser, kKernel };
@@ -18,4 +18,4 @@ struct ViewOptions {
   bool operator==(const ViewOptions&) const = default;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

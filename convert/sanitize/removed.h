@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 struct Removed {
   uint64_t stack_bytes = 0;
@@ -38,4 +38,4 @@ struct Removed {
   }
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

@@ -4,44 +4,44 @@
 #include "convert/sanitize/callchain.h"
 #include "convert/sanitize/view_metadata.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 namespace {
 
 // The mode, and the four bits to which records give meanings.
-constexpr uint16_t kKnownMiscBits = 0xf000 | kMiscCpuModeMask;
+constexpr uint16_t kKnownMiscBits = 0xf000 | perf::kMiscCpuModeMask;
 
 // The fields of the records that need no code of their own: see CopyField.
-std::string_view FieldsOf(RecordType type) {
+std::string_view FieldsOf(perf::RecordType type) {
   switch (type) {
-    case RecordType::kLost:
+    case perf::RecordType::kLost:
       return "i8";
-    case RecordType::kLostSamples:
+    case perf::RecordType::kLostSamples:
       return "8";
-    case RecordType::kThrottle:
-    case RecordType::kUnthrottle:
+    case perf::RecordType::kThrottle:
+    case perf::RecordType::kUnthrottle:
       return "tii";
-    case RecordType::kRead:
+    case perf::RecordType::kRead:
       return "ppr";
-    case RecordType::kSwitchCpuWide:
+    case perf::RecordType::kSwitchCpuWide:
       return "pp";
-    case RecordType::kNamespaces:
+    case perf::RecordType::kNamespaces:
       return "ppn";
-    case RecordType::kCgroup:
+    case perf::RecordType::kCgroup:
       return "8s";
     default:
-      CHECK(type == RecordType::kSwitch);
+      CHECK(type == perf::RecordType::kSwitch);
       return "";
   }
 }
 
-bool IsKnownRecord(RecordType type) {
-  return IsKnownKernelRecord(type) ||
-         (type >= RecordType::kAttr && type <= RecordType::kBpfMetadata);
+bool IsKnownRecord(perf::RecordType type) {
+  return perf::IsKnownKernelRecord(type) ||
+         (type >= perf::RecordType::kAttr && type <= perf::RecordType::kBpfMetadata);
 }
 
 }  // namespace
 
-Sanitizer::Sanitizer(const Metadata& recorded, const TracingData& tracing,
+Sanitizer::Sanitizer(const perf::Metadata& recorded, const perf::TracingData& tracing,
                      const ViewOptions& options, Judge judge)
     : recorded_(recorded),
       options_(options),
@@ -49,65 +49,66 @@ Sanitizer::Sanitizer(const Metadata& recorded, const TracingData& tracing,
       zeroed_sample_bits_(fates_.SampleBits(Fate::kZero)),
       disguise_(options.policy, std::move(judge)),
       view_(MakeViewMetadata(recorded, tracing, options, disguise_, removed_)) {
-  for (const Event& event : recorded.events) {
+  for (const perf::Event& event : recorded.events) {
     payload_filters_.emplace_back(
-        event, event.attr.type == kTypeTracepoint ? tracing.Find(event.attr.config) : nullptr,
+        event, event.attr.type == perf::kTypeTracepoint ? tracing.Find(event.attr.config) : nullptr,
         options);
   }
 }
 
-Result<uint64_t> Sanitizer::WriteSample(Sample sample, uint16_t event,
+Result<uint64_t> Sanitizer::WriteSample(perf::Sample sample, uint16_t event,
                                         std::span<const RuntimeAddr> chain, CodeSpaces spaces,
                                         ByteWriter& out) {
-  const Attr& attr = view_.events[event].attr;
+  const perf::Attr& attr = view_.events[event].attr;
   removed_.stack_bytes += sample.stack_area.size();
-  removed_.register_sets += (sample.user_regs.abi != kAbiNone ? 1 : 0);
-  removed_.register_sets += (sample.intr_regs.abi != kAbiNone ? 1 : 0);
+  removed_.register_sets += (sample.user_regs.abi != perf::kAbiNone ? 1 : 0);
+  removed_.register_sets += (sample.intr_regs.abi != perf::kAbiNone ? 1 : 0);
   removed_.trace_bytes += sample.aux.size();
   removed_.padding_bytes += sample.padding.size();
 
-  if ((zeroed_sample_bits_ & kSampleAddr) != 0) sample.addr = 0;
-  if ((zeroed_sample_bits_ & kSamplePhysAddr) != 0) sample.phys_addr = 0;
+  if ((zeroed_sample_bits_ & perf::kSampleAddr) != 0) sample.addr = 0;
+  if ((zeroed_sample_bits_ & perf::kSamplePhysAddr) != 0) sample.phys_addr = 0;
   // In this mode the branch records are the user's callchain.
-  if ((attr.branch_sample_type & kBranchCallStack) != 0 &&
+  if ((attr.branch_sample_type & perf::kBranchCallStack) != 0 &&
       options_.callchains == CallchainFilter::kKernel) {
     sample.branches = sample.branch_counters = {};
   }
   if (disguise_.active()) DisguiseSample(sample, attr, spaces);
-  if (attr.Samples(kSampleRaw)) {
+  if (attr.Samples(perf::kSampleRaw)) {
     removed_.payload_bytes += payload_filters_[event].Apply(sample.raw, disguise_, payload_);
     sample.raw = payload_;
   }
-  sample.callchain = Words(BytesOf(ViewChain(chain, CpuModeOf(sample.misc), spaces)));
+  sample.callchain = Words(BytesOf(ViewChain(chain, perf::CpuModeOf(sample.misc), spaces)));
 
-  const size_t start = BeginRecord(RecordType::kSample, sample.misc & kKnownMiscBits, out);
-  WriteSampleBody(sample, attr, out);
-  if (const size_t size = out.size() - start; size > kMaxRecordSize) {
+  const size_t start =
+      perf::BeginRecord(perf::RecordType::kSample, sample.misc & kKnownMiscBits, out);
+  perf::WriteSampleBody(sample, attr, out);
+  if (const size_t size = out.size() - start; size > perf::kMaxRecordSize) {
     // Deferred frames have had no limit yet. The outermost give way.
-    const size_t excess = AlignUp(size - kMaxRecordSize, 8);
+    const size_t excess = AlignUp(size - perf::kMaxRecordSize, 8);
     const Bytes frames = sample.callchain.bytes();
     if (excess > frames.size()) return Fail("a sample does not fit in a record of the view");
     sample.callchain = Words(frames.first(frames.size() - excess));
-    out.Truncate(start + kRecordHeaderSize);
-    WriteSampleBody(sample, attr, out);
+    out.Truncate(start + perf::kRecordHeaderSize);
+    perf::WriteSampleBody(sample, attr, out);
   }
-  EndRecord(start, out);
+  perf::EndRecord(start, out);
   return sample.time_ns;
 }
 
-std::span<const RuntimeAddr> Sanitizer::ViewChain(std::span<const RuntimeAddr> chain, CpuMode mode,
-                                                  CodeSpaces spaces) {
+std::span<const RuntimeAddr> Sanitizer::ViewChain(std::span<const RuntimeAddr> chain,
+                                                  perf::CpuMode mode, CodeSpaces spaces) {
   if (options_.callchains == CallchainFilter::kAll && !disguise_.active()) return chain;
   chain_.clear();
   FilterCallchain(chain, mode, options_.callchains, chain_);
   for (RuntimeAddr& entry : chain_) {
-    if (!IsContextMarker(Raw(entry)))
+    if (!perf::IsContextMarker(Raw(entry)))
       entry = RuntimeAddr{disguise_.CodeAddress(Raw(entry), spaces)};
   }
   return chain_;
 }
 
-void Sanitizer::DisguiseSample(Sample& sample, const Attr& attr, CodeSpaces spaces) {
+void Sanitizer::DisguiseSample(perf::Sample& sample, const perf::Attr& attr, CodeSpaces spaces) {
   disguise_.Apply(sample);
   sample.ip = disguise_.CodeAddress(sample.ip, spaces);
   read_values_.Clear();
@@ -122,104 +123,105 @@ void Sanitizer::DisguiseSample(Sample& sample, const Attr& attr, CodeSpaces spac
   sample.branches = Words(branches_.bytes());
 }
 
-void Sanitizer::WriteDataMapping(Mmap mmap, const Sample& sample, uint16_t event, ByteWriter& out) {
-  if ((zeroed_sample_bits_ & kSampleAddr) != 0) return;
+void Sanitizer::WriteDataMapping(perf::Mmap mmap, const perf::Sample& sample, uint16_t event,
+                                 ByteWriter& out) {
+  if ((zeroed_sample_bits_ & perf::kSampleAddr) != 0) return;
   mmap.misc &= kKnownMiscBits;
   mmap.pid = sample.pid;
   mmap.tid = sample.tid;
   mmap.id = sample;
-  WriteRecord(mmap, view_.events[event].attr, out);
+  perf::WriteRecord(mmap, view_.events[event].attr, out);
 }
 
-Result<> Sanitizer::WriteOther(const Record& record, const std::optional<Mapping>& mapping,
-                               ByteWriter& out) {
+Result<> Sanitizer::WriteOther(const perf::Record& record,
+                               const std::optional<process::Mapping>& mapping, ByteWriter& out) {
   if (fates_.Of(record.type) == Fate::kRemove) {
     ++(IsKnownRecord(record.type) ? removed_.records : removed_.unknown_records);
     return {};
   }
-  Record known = record;
+  perf::Record known = record;
   known.misc &= kKnownMiscBits;
   switch (record.type) {
-    case RecordType::kMmap:
-    case RecordType::kMmap2:
+    case perf::RecordType::kMmap:
+    case perf::RecordType::kMmap2:
       return WriteMmap(known, mapping, out);
-    case RecordType::kComm:
+    case perf::RecordType::kComm:
       return WriteComm(known, out);
-    case RecordType::kFork:
-    case RecordType::kExit:
+    case perf::RecordType::kFork:
+    case perf::RecordType::kExit:
       return WriteTask(known, out);
-    case RecordType::kKsymbol:
+    case perf::RecordType::kKsymbol:
       return WriteKsymbol(known, mapping, out);
-    case RecordType::kCallchainDeferred:
-    case RecordType::kBuildId:
+    case perf::RecordType::kCallchainDeferred:
+    case perf::RecordType::kBuildId:
       return {};
     default:
       return WritePlainRecord(known, out);
   }
 }
 
-Result<> Sanitizer::WriteMmap(const Record& record, const std::optional<Mapping>& mapping,
-                              ByteWriter& out) {
-  if (!mapping && (record.misc & kMiscMmapData) != 0) {
+Result<> Sanitizer::WriteMmap(const perf::Record& record,
+                              const std::optional<process::Mapping>& mapping, ByteWriter& out) {
+  if (!mapping && (record.misc & perf::kMiscMmapData) != 0) {
     ++removed_.data_mappings;
     return {};
   }
-  Mmap mmap = TRY(ParseMmap(record, RecordedAttr(record)));
+  perf::Mmap mmap = TRY(perf::ParseMmap(record, RecordedAttr(record)));
   if (mapping) {
     TRY(disguise_.Apply(mmap, *mapping));
   } else if (disguise_.active()) {
     ++removed_.records;  // A guest's.
     return {};
   }
-  WriteRecord(mmap, ViewAttr(record), out);
+  perf::WriteRecord(mmap, ViewAttr(record), out);
   return {};
 }
 
-Result<> Sanitizer::WriteComm(const Record& record, ByteWriter& out) {
-  Comm comm = TRY(ParseComm(record, RecordedAttr(record)));
+Result<> Sanitizer::WriteComm(const perf::Record& record, ByteWriter& out) {
+  perf::Comm comm = TRY(perf::ParseComm(record, RecordedAttr(record)));
   comm.pid = disguise_.Pid(comm.pid);
   comm.tid = disguise_.Pid(comm.tid);
   disguise_.Apply(comm.id);
-  WriteRecord(comm, ViewAttr(record), out);
+  perf::WriteRecord(comm, ViewAttr(record), out);
   return {};
 }
 
-Result<> Sanitizer::WriteTask(const Record& record, ByteWriter& out) {
-  Task task = TRY(ParseTask(record, RecordedAttr(record)));
+Result<> Sanitizer::WriteTask(const perf::Record& record, ByteWriter& out) {
+  perf::Task task = TRY(perf::ParseTask(record, RecordedAttr(record)));
   for (uint32_t* pid : {&task.ppid, &task.ptid, &task.pid, &task.tid}) *pid = disguise_.Pid(*pid);
   disguise_.Apply(task.id);
   task.time_ns = disguise_.Time(task.time_ns);
-  WriteRecord(task, ViewAttr(record), out);
+  perf::WriteRecord(task, ViewAttr(record), out);
   return {};
 }
 
-Result<> Sanitizer::WriteKsymbol(const Record& record, const std::optional<Mapping>& mapping,
-                                 ByteWriter& out) {
-  Ksymbol symbol = TRY(ParseKsymbol(record, RecordedAttr(record)));
+Result<> Sanitizer::WriteKsymbol(const perf::Record& record,
+                                 const std::optional<process::Mapping>& mapping, ByteWriter& out) {
+  perf::Ksymbol symbol = TRY(perf::ParseKsymbol(record, RecordedAttr(record)));
   if (mapping && mapping->start < mapping->end) {
     TRY(disguise_.Apply(symbol, *mapping));
   } else if (disguise_.active()) {
     ++removed_.records;  // The end of a symbol, whose synthetic range is never used again.
     return {};
   }
-  WriteRecord(symbol, ViewAttr(record), out);
+  perf::WriteRecord(symbol, ViewAttr(record), out);
   return {};
 }
 
-Result<> Sanitizer::WritePlainRecord(const Record& record, ByteWriter& out) {
-  auto [in, id] = TRY(SplitSampleId(record, RecordedAttr(record)));
+Result<> Sanitizer::WritePlainRecord(const perf::Record& record, ByteWriter& out) {
+  auto [in, id] = TRY(perf::SplitSampleId(record, RecordedAttr(record)));
   disguise_.Apply(id);
-  const size_t start = BeginRecord(record.type, record.misc, out);
+  const size_t start = perf::BeginRecord(record.type, record.misc, out);
   for (const char kind : FieldsOf(record.type)) CopyField(kind, RecordedAttr(record), in, out);
   if (!in.ok())
     return in.Fail(fmt::format("record of type {}", static_cast<uint32_t>(record.type)));
   removed_.padding_bytes += in.left();
-  WriteSampleId(id, ViewAttr(record), out);
-  EndRecord(start, out);
+  perf::WriteSampleId(id, ViewAttr(record), out);
+  perf::EndRecord(start, out);
   return {};
 }
 
-void Sanitizer::CopyField(char kind, const Attr& attr, Cursor& in, ByteWriter& out) {
+void Sanitizer::CopyField(char kind, const perf::Attr& attr, Cursor& in, ByteWriter& out) {
   switch (kind) {
     case 'p':
       return out.U32(disguise_.Pid(in.U32()));
@@ -228,10 +230,10 @@ void Sanitizer::CopyField(char kind, const Attr& attr, Cursor& in, ByteWriter& o
     case 't':
       return out.U64(disguise_.Time(in.U64()));
     case 's':
-      return WriteName(in.CString(), out);
+      return perf::WriteName(in.CString(), out);
     case 'r':
-      return disguise_.AppendReadValues(ParseReadValues(in, attr.read_format), attr.read_format,
-                                        out);
+      return disguise_.AppendReadValues(perf::ParseReadValues(in, attr.read_format),
+                                        attr.read_format, out);
     case 'n': {  // Namespaces: a count, then a device and an inode for each.
       const uint64_t count = in.Count(in.U64(), 16);
       out.U64(count);
@@ -242,4 +244,4 @@ void Sanitizer::CopyField(char kind, const Attr& attr, Cursor& in, ByteWriter& o
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

@@ -2,26 +2,26 @@
 
 #include "convert/base/bytes.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 namespace {
 
 constexpr uint64_t kRangeAlignment = 64 << 10;
 // Old versions of perf run the kernel's mapping to the end of the address space.
 constexpr uint64_t kLongestKernelRange = uint64_t{1} << 32;
 
-bool IsKernels(FileKind kind) {
-  return kind == FileKind::kKernel || kind == FileKind::kKernelModule ||
-         kind == FileKind::kKernelSymbol;
+bool IsKernels(process::FileKind kind) {
+  return kind == process::FileKind::kKernel || kind == process::FileKind::kKernelModule ||
+         kind == process::FileKind::kKernelSymbol;
 }
 
 }  // namespace
 
-Result<SyntheticLayout::Placed> SyntheticLayout::Place(const Mapping& mapping,
+Result<SyntheticLayout::Placed> SyntheticLayout::Place(const process::Mapping& mapping,
                                                        const std::string& name, uint32_t pid) {
-  const FileKind kind = mapping.file->kind;
+  const process::FileKind kind = mapping.file->kind;
   uint64_t length = Raw(mapping.end) - Raw(mapping.start);
   if (IsKernels(kind)) length = std::min(length, kLongestKernelRange);
-  const auto key = kind == FileKind::kFile || kind == FileKind::kVdso
+  const auto key = kind == process::FileKind::kFile || kind == process::FileKind::kVdso
                        ? std::tuple(name, Raw(mapping.offset), length, 0U)
                        : std::tuple(name, Raw(mapping.start), length, pid);
   auto found = ranges_.find(key);
@@ -31,7 +31,8 @@ Result<SyntheticLayout::Placed> SyntheticLayout::Place(const Mapping& mapping,
   return found->second;
 }
 
-Result<SyntheticLayout::Placed> SyntheticLayout::Allocate(const Mapping& mapping, uint64_t length) {
+Result<SyntheticLayout::Placed> SyntheticLayout::Allocate(const process::Mapping& mapping,
+                                                          uint64_t length) {
   const bool is_kernel = IsKernels(mapping.file->kind);
   uint64_t& next = is_kernel ? next_kernel_ : next_user_;
   const uint64_t room = (is_kernel ? kSyntheticKernelEnd : kSyntheticUserEnd) - next;
@@ -45,7 +46,7 @@ Result<SyntheticLayout::Placed> SyntheticLayout::Allocate(const Mapping& mapping
   return placed;
 }
 
-uint64_t SyntheticLayout::Translate(RuntimeAddr address, const Mapping& mapping) const {
+uint64_t SyntheticLayout::Translate(RuntimeAddr address, const process::Mapping& mapping) const {
   if (mapping.serial < moves_.size()) {
     const Move& move = moves_[mapping.serial];
     const uint64_t offset = Raw(address) - move.original_start;
@@ -54,4 +55,4 @@ uint64_t SyntheticLayout::Translate(RuntimeAddr address, const Mapping& mapping)
   return IsKernels(mapping.file->kind) ? kUnmappedKernelAddress : kUnmappedUserAddress;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

@@ -13,7 +13,7 @@
 #include "convert/process/address_space.h"
 #include "convert/sanitize/origins.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 // Far from where Linux puts anything, so that no synthetic address is also a real one.
 inline constexpr uint64_t kSyntheticUserStart = 0x0000'1000'0000'0000;
@@ -34,9 +34,9 @@ class SyntheticLayout {
   explicit SyntheticLayout(Origins& origins) : origins_(origins) {}
 
   // `name` is that of the mapped file in the view.
-  Result<Placed> Place(const Mapping& mapping, const std::string& name, uint32_t pid);
+  Result<Placed> Place(const process::Mapping& mapping, const std::string& name, uint32_t pid);
   // `mapping` has been placed, or is a piece of one that has.
-  uint64_t Translate(RuntimeAddr address, const Mapping& mapping) const;
+  uint64_t Translate(RuntimeAddr address, const process::Mapping& mapping) const;
 
  private:
   struct Move {
@@ -44,7 +44,7 @@ class SyntheticLayout {
     Placed placed;
   };
 
-  Result<Placed> Allocate(const Mapping& mapping, uint64_t length);
+  Result<Placed> Allocate(const process::Mapping& mapping, uint64_t length);
 
   Origins& origins_;
   uint64_t next_user_ = kSyntheticUserStart;
@@ -54,4 +54,4 @@ class SyntheticLayout {
   std::map<std::tuple<std::string, uint64_t, uint64_t, uint32_t>, Placed> ranges_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

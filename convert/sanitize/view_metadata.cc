@@ -7,58 +7,58 @@
 #include "convert/sanitize/fates.h"
 #include "convert/sanitize/payload.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 namespace {
 
-constexpr uint64_t kKnownAttrFlags = kAttrDeferCallchain - 1;
+constexpr uint64_t kKnownAttrFlags = perf::kAttrDeferCallchain - 1;
 
-uint64_t ViewFlags(const Attr& attr, const ViewOptions& options, const Fates& fates) {
+uint64_t ViewFlags(const perf::Attr& attr, const ViewOptions& options, const Fates& fates) {
   uint64_t flags = attr.flags & kKnownAttrFlags;
-  flags &= ~(kAttrWriteBackward | kAttrAuxOutput | kAttrTextPoke);
-  if (fates.Of(RecordType::kNamespaces) == Fate::kRemove) flags &= ~kAttrNamespaces;
-  if (fates.Of(RecordType::kCgroup) == Fate::kRemove) flags &= ~kAttrCgroup;
-  if (options.policy == Policy::kAnonymous) flags &= ~kAttrMmapData;
-  if (attr.Samples(kSampleStackUser)) {
-    flags &= ~kAttrExcludeCallchainUser;
-    if (!attr.Samples(kSampleCallchain)) flags |= kAttrExcludeCallchainKernel;
+  flags &= ~(perf::kAttrWriteBackward | perf::kAttrAuxOutput | perf::kAttrTextPoke);
+  if (fates.Of(perf::RecordType::kNamespaces) == Fate::kRemove) flags &= ~perf::kAttrNamespaces;
+  if (fates.Of(perf::RecordType::kCgroup) == Fate::kRemove) flags &= ~perf::kAttrCgroup;
+  if (options.policy == Policy::kAnonymous) flags &= ~perf::kAttrMmapData;
+  if (attr.Samples(perf::kSampleStackUser)) {
+    flags &= ~perf::kAttrExcludeCallchainUser;
+    if (!attr.Samples(perf::kSampleCallchain)) flags |= perf::kAttrExcludeCallchainKernel;
   }
-  if (attr.Samples(kSampleStackUser | kSampleCallchain)) {
-    if (options.callchains == CallchainFilter::kUser) flags |= kAttrExcludeCallchainKernel;
-    if (options.callchains == CallchainFilter::kKernel) flags |= kAttrExcludeCallchainUser;
+  if (attr.Samples(perf::kSampleStackUser | perf::kSampleCallchain)) {
+    if (options.callchains == CallchainFilter::kUser) flags |= perf::kAttrExcludeCallchainKernel;
+    if (options.callchains == CallchainFilter::kKernel) flags |= perf::kAttrExcludeCallchainUser;
   }
   return flags;
 }
 
-Attr ViewAttr(const Attr& attr, const ViewOptions& options, const Fates& fates) {
-  Attr view;
+perf::Attr ViewAttr(const perf::Attr& attr, const ViewOptions& options, const Fates& fates) {
+  perf::Attr view;
   const auto copy = [&](AttrField field, auto... members) {
     if (fates.Of(field) == Fate::kKeep) ((view.*members = attr.*members), ...);
   };
-  copy(AttrField::kTypeAndConfig, &Attr::type, &Attr::config);
-  copy(AttrField::kPeriod, &Attr::sample_period);
-  copy(AttrField::kWakeup, &Attr::wakeup);
-  copy(AttrField::kBreakpointType, &Attr::bp_type);
-  copy(AttrField::kConfig1, &Attr::config1);
-  copy(AttrField::kConfig2, &Attr::config2);
-  copy(AttrField::kConfig3, &Attr::config3);
-  copy(AttrField::kRegisterMasks, &Attr::sample_regs_user, &Attr::sample_regs_intr);
-  copy(AttrField::kStackSize, &Attr::sample_stack_user);
-  copy(AttrField::kClock, &Attr::clockid);
-  copy(AttrField::kMaxStack, &Attr::sample_max_stack);
-  copy(AttrField::kAuxSizes, &Attr::aux_watermark, &Attr::aux_sample_size);
-  copy(AttrField::kSignalData, &Attr::sig_data);
-  if (attr.type == kTypeBreakpoint) view.config2 = attr.config2;
+  copy(AttrField::kTypeAndConfig, &perf::Attr::type, &perf::Attr::config);
+  copy(AttrField::kPeriod, &perf::Attr::sample_period);
+  copy(AttrField::kWakeup, &perf::Attr::wakeup);
+  copy(AttrField::kBreakpointType, &perf::Attr::bp_type);
+  copy(AttrField::kConfig1, &perf::Attr::config1);
+  copy(AttrField::kConfig2, &perf::Attr::config2);
+  copy(AttrField::kConfig3, &perf::Attr::config3);
+  copy(AttrField::kRegisterMasks, &perf::Attr::sample_regs_user, &perf::Attr::sample_regs_intr);
+  copy(AttrField::kStackSize, &perf::Attr::sample_stack_user);
+  copy(AttrField::kClock, &perf::Attr::clockid);
+  copy(AttrField::kMaxStack, &perf::Attr::sample_max_stack);
+  copy(AttrField::kAuxSizes, &perf::Attr::aux_watermark, &perf::Attr::aux_sample_size);
+  copy(AttrField::kSignalData, &perf::Attr::sig_data);
+  if (attr.type == perf::kTypeBreakpoint) view.config2 = attr.config2;
 
   view.sample_type = attr.sample_type & ~fates.SampleBits(Fate::kRemove);
-  if (attr.Samples(kSampleStackUser)) view.sample_type |= kSampleCallchain;
+  if (attr.Samples(perf::kSampleStackUser)) view.sample_type |= perf::kSampleCallchain;
   view.read_format = attr.read_format;
-  view.branch_sample_type = attr.branch_sample_type & kBranchKnownBits;
+  view.branch_sample_type = attr.branch_sample_type & perf::kBranchKnownBits;
   view.flags = ViewFlags(attr, options, fates);
   return view;
 }
 
 // An event's name is what the user typed, such as mem:0x7f12a000:w, and repeats its attr's fields.
-std::string AnonymousEventName(const Event& event, const Attr& view) {
+std::string AnonymousEventName(const perf::Event& event, const perf::Attr& view) {
   const auto was_zeroed = [&](uint64_t value) {
     return value != 0 && ((value == event.attr.config1 && view.config1 == 0) ||
                           (value == event.attr.config2 && view.config2 == 0) ||
@@ -86,7 +86,7 @@ std::string FirstTwoNumbers(std::string_view version) {
 }
 
 // perf writes the formats last, and refuses a whole file in which a tracepoint lacks one.
-TraceFormat StandInFormat(uint64_t id) {
+perf::TraceFormat StandInFormat(uint64_t id) {
   return {
       .id = id,
       .system = "unknown",
@@ -104,9 +104,9 @@ TraceFormat StandInFormat(uint64_t id) {
 // Else perf would print the zeros as if they had been recorded. It would also follow a dynamic
 // field's offset of 0 to the common fields and take those for its text, on which its CTF export
 // fails.
-void DescribeAsZeroed(TraceFormat& format) {
+void DescribeAsZeroed(perf::TraceFormat& format) {
   format.print_format = "\"[payload removed]\"";
-  for (TraceField& field : format.fields) {
+  for (perf::TraceField& field : format.fields) {
     if (!field.is_dynamic) continue;
     field.is_dynamic = field.is_relative = false;
     field.type = field.is_string ? "char" : "u32";
@@ -115,17 +115,18 @@ void DescribeAsZeroed(TraceFormat& format) {
 }
 
 // One for each tracepoint of the recording.
-std::vector<TraceFormat> ViewFormats(const TracingData& tracing, const Metadata& recorded,
-                                     const ViewOptions& options) {
+std::vector<perf::TraceFormat> ViewFormats(const perf::TracingData& tracing,
+                                           const perf::Metadata& recorded,
+                                           const ViewOptions& options) {
   std::map<uint64_t, bool> keeps_fields;
-  for (const Event& event : recorded.events) {
-    if (event.attr.type != kTypeTracepoint || event.attr.config > INT32_MAX) continue;
+  for (const perf::Event& event : recorded.events) {
+    if (event.attr.type != perf::kTypeTracepoint || event.attr.config > INT32_MAX) continue;
     keeps_fields[event.attr.config] |=
         PayloadFilter(event, tracing.Find(event.attr.config), options).keeps_fields();
   }
-  std::vector<TraceFormat> formats;
+  std::vector<perf::TraceFormat> formats;
   for (const auto& [id, is_kept] : keeps_fields) {
-    const TraceFormat* format = tracing.Find(id);
+    const perf::TraceFormat* format = tracing.Find(id);
     formats.push_back(format != nullptr ? *format : StandInFormat(id));
     if (format != nullptr && !is_kept) DescribeAsZeroed(formats.back());
   }
@@ -133,7 +134,8 @@ std::vector<TraceFormat> ViewFormats(const TracingData& tracing, const Metadata&
 }
 
 // Empty when there is no tracepoint.
-Blob ViewTracingData(TracingData tracing, const Metadata& recorded, const ViewOptions& options) {
+Blob ViewTracingData(perf::TracingData tracing, const perf::Metadata& recorded,
+                     const ViewOptions& options) {
   tracing.formats = ViewFormats(tracing, recorded, options);
   if (tracing.formats.empty()) return {};
   if (recorded.tracing_data.empty()) {
@@ -149,22 +151,24 @@ Blob ViewTracingData(TracingData tracing, const Metadata& recorded, const ViewOp
     tracing.printk_formats.clear();
     tracing.process_names.clear();
   }
-  return WriteTracingData(tracing);
+  return perf::WriteTracingData(tracing);
 }
 
 }  // namespace
 
-Metadata MakeViewMetadata(const Metadata& recorded, const TracingData& tracing,
-                          const ViewOptions& options, Disguise& disguise, Removed& removed) {
+perf::Metadata MakeViewMetadata(const perf::Metadata& recorded, const perf::TracingData& tracing,
+                                const ViewOptions& options, Disguise& disguise, Removed& removed) {
   const Fates fates(options.policy);
-  const auto stays = [&](Feature feature) {
+  const auto stays = [&](perf::Feature feature) {
     const bool is_removed = fates.Of(feature) == Fate::kRemove;
-    if (is_removed) ++(feature > Feature::kPmuCaps ? removed.unknown_features : removed.features);
+    if (is_removed)
+      ++(feature > perf::Feature::kPmuCaps ? removed.unknown_features : removed.features);
     return !is_removed;
   };
-  Metadata view{.cmdline = {"perf", "record"}};
-  for (const Event& event : recorded.events) {
-    Event& copy = view.events.emplace_back(Event{.attr = ViewAttr(event.attr, options, fates)});
+  perf::Metadata view{.cmdline = {"perf", "record"}};
+  for (const perf::Event& event : recorded.events) {
+    perf::Event& copy =
+        view.events.emplace_back(perf::Event{.attr = ViewAttr(event.attr, options, fates)});
     for (const uint64_t id : event.ids) copy.ids.push_back(disguise.EventId(id));
     copy.name = disguise.active() ? AnonymousEventName(event, copy.attr) : event.name;
   }
@@ -173,17 +177,18 @@ Metadata MakeViewMetadata(const Metadata& recorded, const TracingData& tracing,
     if (fates.Of(feature) == Fate::kKeep) {
       view.texts[feature] = text;
     } else {
-      view.texts[feature] =
-          feature == Feature::kHostname ? std::string(kAnonymousHostname) : FirstTwoNumbers(text);
+      view.texts[feature] = feature == perf::Feature::kHostname ? std::string(kAnonymousHostname)
+                                                                : FirstTwoNumbers(text);
     }
   }
   for (const auto& [feature, table] : recorded.tables) {
     if (stays(feature)) view.tables[feature] = table;
   }
-  if (recorded.clock && stays(Feature::kClockData)) view.clock = recorded.clock;
-  if (stays(Feature::kTracingData)) view.tracing_data = ViewTracingData(tracing, recorded, options);
-  for (const Feature feature : recorded.unread) stays(feature);
+  if (recorded.clock && stays(perf::Feature::kClockData)) view.clock = recorded.clock;
+  if (stays(perf::Feature::kTracingData))
+    view.tracing_data = ViewTracingData(tracing, recorded, options);
+  for (const perf::Feature feature : recorded.unread) stays(feature);
   return view;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

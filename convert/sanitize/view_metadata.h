@@ -7,13 +7,13 @@
 #include "convert/sanitize/policy.h"
 #include "convert/sanitize/removed.h"
 
-namespace unwindfs {
+namespace unwindfs::sanitize {
 
 inline constexpr std::string_view kAnonymousHostname = "anonymous";
 
 // Leaves out the build ids of mapped files, which are known only as the records go by. `tracing` is
 // the parsed form of the recording's tracing data.
-Metadata MakeViewMetadata(const Metadata& recorded, const TracingData& tracing,
-                          const ViewOptions& options, Disguise& disguise, Removed& removed);
+perf::Metadata MakeViewMetadata(const perf::Metadata& recorded, const perf::TracingData& tracing,
+                                const ViewOptions& options, Disguise& disguise, Removed& removed);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::sanitize

@@ -11,19 +11,19 @@
 #include "convert/symbols/source_lookup.h"
 #include "convert/symbols/symbol_table.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 namespace {
 
 constexpr size_t kMaxMiniDebugInfoBytes = 256 << 20;
 
-bool HasSymbolTable(const ElfFile& file) { return file.FindSection(".symtab") != nullptr; }
+bool HasSymbolTable(const binary::ElfFile& file) { return file.FindSection(".symtab") != nullptr; }
 
-bool HasDwarf(const ElfFile& file) {
+bool HasDwarf(const binary::ElfFile& file) {
   return file.FindSection(".debug_info") != nullptr || file.FindSection(".zdebug_info") != nullptr;
 }
 
 // An xz-compressed ELF file with the symbols that .dynsym lacks, as Fedora and Android ship.
-std::unique_ptr<ElfFile> OpenMiniDebugInfo(const ElfFile& binary) {
+std::unique_ptr<binary::ElfFile> OpenMiniDebugInfo(const binary::ElfFile& binary) {
   const Bytes packed = binary.SectionBytes(".gnu_debugdata");
   if (packed.empty()) return nullptr;
   for (size_t size = packed.size() * 8; size <= kMaxMiniDebugInfoBytes; size *= 2) {
@@ -37,16 +37,17 @@ std::unique_ptr<ElfFile> OpenMiniDebugInfo(const ElfFile& binary) {
     if (status == LZMA_BUF_ERROR) continue;
     if (status != LZMA_OK) break;
     image.resize(produced);
-    return ElfFile::FromImage(std::move(image), binary.path());
+    return binary::ElfFile::FromImage(std::move(image), binary.path());
   }
   return nullptr;
 }
 
-std::unique_ptr<ElfFile> FindSharedFile(const BuildId& id, std::string_view named,
-                                        const ElfFile& debug_file, const BinarySearch& search) {
+std::unique_ptr<binary::ElfFile> FindSharedFile(const BuildId& id, std::string_view named,
+                                                const binary::ElfFile& debug_file,
+                                                const binary::BinarySearch& search) {
   if (id.empty()) return nullptr;
   const auto accept = [&](const UniqueFd& fd, const std::string& path) {
-    std::unique_ptr<ElfFile> file = fd ? ElfFile::FromFd(fd.get(), path) : nullptr;
+    std::unique_ptr<binary::ElfFile> file = fd ? binary::ElfFile::FromFd(fd.get(), path) : nullptr;
     if (file && !file->build_id().Matches(id)) file.reset();
     return file;
   };
@@ -66,28 +67,30 @@ std::unique_ptr<ElfFile> FindSharedFile(const BuildId& id, std::string_view name
     paths.push_back(search.symfs + "/" + std::string(named));
   }
   for (const std::string& path : paths) {
-    if (auto file = accept(OpenRegularFile(path), path)) return file;
+    if (auto file = accept(binary::OpenRegularFile(path), path)) return file;
   }
-  return search.download ? accept(search.download(id, Artifact::kDebugInfo), by_id) : nullptr;
+  return search.download ? accept(search.download(id, binary::Artifact::kDebugInfo), by_id)
+                         : nullptr;
 }
 
 }  // namespace
 
 void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
-                const BinaryLocator& locator, const BinarySearch& search, ModuleNames& names) {
-  const std::unique_ptr<ElfFile> elf =
+                const binary::BinaryLocator& locator, const binary::BinarySearch& search,
+                ModuleNames& names) {
+  const std::unique_ptr<binary::ElfFile> elf =
       locator.LocateAgain(binary.identity, binary.verdict, binary.pid).elf;
   if (!elf) return;
 
-  std::unique_ptr<ElfFile> debug;
+  std::unique_ptr<binary::ElfFile> debug;
   if (!HasDwarf(*elf)) debug = locator.FindDebugFile(binary.identity, *elf, HasDwarf, binary.pid);
-  std::unique_ptr<ElfFile> extra;
+  std::unique_ptr<binary::ElfFile> extra;
   if (!HasSymbolTable(*elf) && !(debug && HasSymbolTable(*debug))) {
     extra = locator.FindDebugFile(binary.identity, *elf, HasSymbolTable, binary.pid);
     if (!extra) extra = OpenMiniDebugInfo(*elf);
   }
   SymbolTable symbols;
-  for (const ElfFile* file : {debug.get(), extra.get(), elf.get()}) {
+  for (const binary::ElfFile* file : {debug.get(), extra.get(), elf.get()}) {
     if (file != nullptr) symbols.AddFile(*file);
   }
   symbols.Finish();
@@ -120,7 +123,7 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
     names.Add(offset, std::move(found));
   };
 
-  const ElfFile& sources = debug ? *debug : *elf;
+  const binary::ElfFile& sources = debug ? *debug : *elf;
   if (HasDwarf(sources)) {
     const auto find_shared = [&](const BuildId& id, std::string_view path) {
       return FindSharedFile(id, path, sources, search);
@@ -132,4 +135,4 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

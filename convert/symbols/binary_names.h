@@ -7,16 +7,17 @@
 #include "convert/binary/locator.h"
 #include "convert/symbols/module_names.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 struct BinaryToName {
-  FileIdentity identity;  // As recorded, whatever the view calls it.
-  BinaryVerdict verdict;
+  process::FileIdentity identity;  // As recorded, whatever the view calls it.
+  binary::BinaryVerdict verdict;
   uint32_t pid = 0;  // A process that mapped it.
 };
 
 // `offsets` are file offsets. `search` is the one that the locator was made with.
 void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
-                const BinaryLocator& locator, const BinarySearch& search, ModuleNames& names);
+                const binary::BinaryLocator& locator, const binary::BinarySearch& search,
+                ModuleNames& names);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

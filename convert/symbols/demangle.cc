@@ -8,7 +8,7 @@
 #include <libiberty/demangle.h>
 #undef HAVE_DECL_BASENAME
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 std::string Demangle(std::string_view symbol) {
   std::string mangled(symbol);
@@ -18,4 +18,4 @@ std::string Demangle(std::string_view symbol) {
   return name ? std::string(name.get()) : mangled;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 // Any other name comes back as it is. Any thread may call it.
 std::string Demangle(std::string_view symbol);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

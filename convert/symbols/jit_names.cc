@@ -13,7 +13,7 @@
 #include "convert/base/file_io.h"
 #include "convert/binary/regular_file.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 namespace {
 
 constexpr size_t kMaxJitMapBytes = 1 << 30;
@@ -32,7 +32,7 @@ std::optional<std::string> ReadJitMap(const std::string& path) {
   // Anyone may make a link in /tmp, to a file that is not theirs to read.
   struct stat named {};
   struct stat opened {};
-  const UniqueFd fd = OpenRegularFile(path);
+  const UniqueFd fd = binary::OpenRegularFile(path);
   if (!fd || lstat(path.c_str(), &named) != 0 || fstat(fd.get(), &opened) != 0 ||
       named.st_dev != opened.st_dev || named.st_ino != opened.st_ino) {
     return std::nullopt;
@@ -51,7 +51,7 @@ std::optional<std::string> InnermostPid(uint32_t pid) {
   return line.substr(line.rfind('\t') + 1);
 }
 
-std::optional<std::string> FindJitMap(uint32_t pid, const BinarySearch& search) {
+std::optional<std::string> FindJitMap(uint32_t pid, const binary::BinarySearch& search) {
   const std::string path = fmt::format("/tmp/perf-{}.map", pid);
   std::optional<std::string> map;
   if (!search.symfs.empty()) map = ReadJitMap(search.symfs + path);
@@ -86,12 +86,12 @@ void NameFromJitMap(std::string_view map, std::span<const uint64_t> addresses, M
   }
 }
 
-void NameJit(const JitToName& jit, std::span<const uint64_t> addresses, const BinarySearch& search,
-             ModuleNames& names) {
+void NameJit(const JitToName& jit, std::span<const uint64_t> addresses,
+             const binary::BinarySearch& search, ModuleNames& names) {
   // Add keeps the first name, so a child's own map comes before the one that it inherited.
   if (const auto map = FindJitMap(jit.pid, search)) NameFromJitMap(*map, addresses, names);
   if (jit.mapper_pid == jit.pid) return;
   if (const auto map = FindJitMap(jit.mapper_pid, search)) NameFromJitMap(*map, addresses, names);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

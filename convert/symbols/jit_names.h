@@ -8,7 +8,7 @@
 #include "convert/binary/search.h"
 #include "convert/symbols/module_names.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 struct JitToName {
   uint32_t pid = 0;
@@ -19,7 +19,7 @@ struct JitToName {
 void NameFromJitMap(std::string_view map, std::span<const uint64_t> addresses, ModuleNames& names);
 
 // Looks for the map in symfs, then inside the process's container, then in /tmp.
-void NameJit(const JitToName& jit, std::span<const uint64_t> addresses, const BinarySearch& search,
-             ModuleNames& names);
+void NameJit(const JitToName& jit, std::span<const uint64_t> addresses,
+             const binary::BinarySearch& search, ModuleNames& names);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 namespace {
 
 constexpr uint64_t kKernelPageSize = 4096;
@@ -62,4 +62,4 @@ std::optional<Symbol> Kallsyms::Find(uint64_t address, std::string_view module) 
   return Symbol{.name = line.name, .start = line.address, .size = end - line.address};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -10,7 +10,7 @@
 
 #include "convert/symbols/module_names.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 // kallsyms has no sizes, so where a bundle leaves symbols out it ends the one before with this.
 inline constexpr std::string_view kUnsampledSymbol = "__unsampled";
@@ -39,4 +39,4 @@ class Kallsyms {
   std::vector<Line> lines_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -6,14 +6,14 @@
 #include "convert/binary/host.h"
 #include "convert/binary/regular_file.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 namespace {
 
 constexpr size_t kMaxKallsymsBytes = 256 << 20;
 
 // For a recording without the kernel's build id. The kernel's extent has to agree as well.
-bool MayBeThisMachine(const RecordingFacts& facts) {
-  const Host host = Host::Current();
+bool MayBeThisMachine(const binary::RecordingFacts& facts) {
+  const binary::Host host = binary::Host::Current();
   return (facts.os_release.empty() || facts.os_release == host.os_release) &&
          (facts.hostname.empty() || facts.hostname == host.hostname);
 }
@@ -28,15 +28,15 @@ std::string KernelModuleName(std::string_view path) {
   return name;
 }
 
-KernelNames::KernelNames(RecordedKernel kernel, KallsymsFile file, const BinarySearch& search,
-                         const RecordingFacts& facts)
+KernelNames::KernelNames(RecordedKernel kernel, KallsymsFile file,
+                         const binary::BinarySearch& search, const binary::RecordingFacts& facts)
     : kernel_(std::move(kernel)) {
   // kptr_restrict hid the kernel's address from perf, so the offsets mean nothing.
   if (kernel_.reference_address == 0) return;
   if (file.is_recorded) {
     if (TryKallsyms(file.fd, /*is_vouched_for=*/true)) return;
   } else if (kernel_.build_id.empty() ? MayBeThisMachine(facts)
-                                      : kernel_.build_id.Matches(RunningKernelBuildId())) {
+                                      : kernel_.build_id.Matches(binary::RunningKernelBuildId())) {
     is_running_ = TryKallsyms(file.fd);
     if (is_running_) return;
   }
@@ -45,7 +45,7 @@ KernelNames::KernelNames(RecordedKernel kernel, KallsymsFile file, const BinaryS
   // `perf record` keeps a copy for each kernel that it has run on.
   const std::string copy = "/[kernel.kallsyms]/" + kernel_.build_id.Hex() + "/kallsyms";
   const auto try_cache = [&](const std::string& root, const char* directory) {
-    return !root.empty() && TryKallsyms(OpenRegularFile(root + directory + copy).get());
+    return !root.empty() && TryKallsyms(binary::OpenRegularFile(root + directory + copy).get());
   };
   if (try_cache(search.buildid_dir, "") || try_cache(search.owner_home, "/.debug")) return;
   try_cache(search.symfs, "/.debug");
@@ -101,7 +101,8 @@ void KernelNames::NameModule(const KernelModuleToName& module, std::span<const u
   // The kernel's build id says nothing of a module, which may have been rebuilt and loaded again.
   // It needs an id of its own, or to be where it was.
   const BuildId loaded =
-      is_running_ ? BuildIdInNotes("/sys/module/" + name + "/notes/.note.gnu.build-id") : BuildId();
+      is_running_ ? binary::BuildIdInNotes("/sys/module/" + name + "/notes/.note.gnu.build-id")
+                  : BuildId();
   const bool is_same =
       !loaded.empty() && !module.build_id.empty()
           ? loaded.Matches(module.build_id)
@@ -109,4 +110,4 @@ void KernelNames::NameModule(const KernelModuleToName& module, std::span<const u
   if (is_same) Name(*base, name, offsets, names);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -12,7 +12,7 @@
 #include "convert/symbols/kallsyms.h"
 #include "convert/symbols/module_names.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 // What the recording says about its kernel. The addresses are the original ones.
 struct RecordedKernel {
@@ -38,8 +38,8 @@ std::string KernelModuleName(std::string_view path);
 
 class KernelNames {
  public:
-  KernelNames(RecordedKernel kernel, KallsymsFile file, const BinarySearch& search,
-              const RecordingFacts& facts);
+  KernelNames(RecordedKernel kernel, KallsymsFile file, const binary::BinarySearch& search,
+              const binary::RecordingFacts& facts);
 
   void NameKernel(std::span<const uint64_t> offsets, ModuleNames& names) const;
   void NameModule(const KernelModuleToName& module, std::span<const uint64_t> offsets,
@@ -56,4 +56,4 @@ class KernelNames {
   bool is_running_ = false;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -13,7 +13,7 @@
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 namespace {
 
 constexpr uint64_t kNamesVersion = 1;
@@ -113,4 +113,4 @@ std::optional<ModuleNames> ModuleNames::Decode(Bytes bytes) {
   return result;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

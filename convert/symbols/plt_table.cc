@@ -7,7 +7,7 @@
 
 #include "convert/symbols/demangle.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 namespace {
 
 // [endbr] [mov $index, %r11d | %ecx] [bnd] jmp *slot
@@ -41,7 +41,7 @@ std::optional<uint64_t> Aarch64Slot(Bytes code, uint64_t address) {
 
 }  // namespace
 
-PltTable::PltTable(const ElfFile& binary, const SymbolTable& symbols)
+PltTable::PltTable(const binary::ElfFile& binary, const SymbolTable& symbols)
     : binary_(binary), symbols_(symbols) {
   GElf_Shdr header;
   for (const std::string_view name : {".plt", ".plt.sec", ".plt.got", ".iplt"}) {
@@ -114,4 +114,4 @@ std::optional<PltStub> PltTable::Find(ElfAddr address) {
   return std::nullopt;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

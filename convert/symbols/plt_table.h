@@ -13,7 +13,7 @@
 #include "convert/binary/elf_file.h"
 #include "convert/symbols/symbol_table.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 struct PltStub {
   std::string name;  // Such as "memcpy@plt".
@@ -24,7 +24,7 @@ struct PltStub {
 class PltTable {
  public:
   // Knows x86-64, i386 and aarch64. Both arguments must outlive the table.
-  PltTable(const ElfFile& binary, const SymbolTable& symbols);
+  PltTable(const binary::ElfFile& binary, const SymbolTable& symbols);
 
   std::optional<PltStub> Find(ElfAddr address);
 
@@ -37,7 +37,7 @@ class PltTable {
   std::optional<uint64_t> SlotOf(uint64_t stub, uint64_t size) const;
   void ReadRelocations(Elf_Scn* section);
 
-  const ElfFile& binary_;
+  const binary::ElfFile& binary_;
   const SymbolTable& symbols_;
   std::vector<Section> sections_;
   uint64_t got_ = 0;
@@ -45,4 +45,4 @@ class PltTable {
   std::map<uint64_t, std::string_view> slots_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -10,14 +10,14 @@
 #include <string>
 #include <vector>
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 namespace {
 
 constexpr int kMaxScopeDepth = 512;
 
 using DwarfHandle = std::unique_ptr<Dwarf, decltype(&dwarf_end)>;
 
-DwarfHandle OpenDwarf(const ElfFile& file) {
+DwarfHandle OpenDwarf(const binary::ElfFile& file) {
   return {dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr), &dwarf_end};
 }
 
@@ -198,9 +198,9 @@ void LookUpInUnits(Dwarf* dwarf, std::span<const ElfAddr> addresses, const Sourc
 
 }  // namespace
 
-void LookUpSources(const ElfFile& file, std::span<const ElfAddr> addresses,
+void LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> addresses,
                    const FindSharedDebugFile& find_shared, const SourceVisitor& visit) {
-  std::unique_ptr<ElfFile> shared_file;
+  std::unique_ptr<binary::ElfFile> shared_file;
   DwarfHandle shared(nullptr, &dwarf_end);
   const DwarfHandle dwarf = OpenDwarf(file);
   if (!dwarf) return;
@@ -219,4 +219,4 @@ void LookUpSources(const ElfFile& file, std::span<const ElfAddr> addresses,
   LookUpInUnits(dwarf.get(), addresses, visit);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

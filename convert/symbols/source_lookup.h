@@ -12,18 +12,18 @@
 #include "convert/binary/elf_file.h"
 #include "convert/symbols/module_names.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 // Finds the file into which dwz moved what several debug files share, or gives null.
 using FindSharedDebugFile =
-    std::function<std::unique_ptr<ElfFile>(const BuildId& id, std::string_view path)>;
+    std::function<std::unique_ptr<binary::ElfFile>(const BuildId& id, std::string_view path)>;
 
 // Receives an index into the addresses. The symbol is the enclosing function, if DWARF has one, at
 // the address that the ELF file states. The strings last only for the call.
 using SourceVisitor = std::function<void(size_t index, AddressNames names)>;
 
 // `addresses` ascend. Visits, once each, those that the file's DWARF covers.
-void LookUpSources(const ElfFile& file, std::span<const ElfAddr> addresses,
+void LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> addresses,
                    const FindSharedDebugFile& find_shared, const SourceVisitor& visit);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

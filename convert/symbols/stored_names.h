@@ -7,9 +7,9 @@
 
 #include "convert/base/bytes.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 // One entry for each binary, kernel or JIT map. Only convert/symbols looks inside keys and values.
 using StoredNames = std::map<std::string, Blob>;
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -7,7 +7,7 @@
 
 #include "convert/symbols/demangle.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 namespace {
 
 // Which of two names for one address to show. The order is perf's (choose_best_symbol), so that
@@ -37,13 +37,13 @@ std::vector<uint64_t> CodeSectionEnds(Elf* elf) {
 
 }  // namespace
 
-void SymbolTable::AddFile(const ElfFile& file) {
+void SymbolTable::AddFile(const binary::ElfFile& file) {
   for (const std::string_view name : {".symtab", ".dynsym"}) {
     if (Elf_Scn* section = file.FindSection(name)) AddSection(file, section);
   }
 }
 
-void SymbolTable::AddSection(const ElfFile& file, Elf_Scn* section) {
+void SymbolTable::AddSection(const binary::ElfFile& file, Elf_Scn* section) {
   GElf_Shdr header;
   Elf_Data* data = elf_getdata(section, nullptr);
   if (data == nullptr || gelf_getshdr(section, &header) == nullptr) return;
@@ -101,4 +101,4 @@ const SymbolTable::Entry* SymbolTable::Find(ElfAddr address) const {
   return best;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -8,7 +8,7 @@
 #include "convert/base/address.h"
 #include "convert/binary/elf_file.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 class SymbolTable {
  public:
@@ -21,17 +21,17 @@ class SymbolTable {
   };
 
   // Reads .symtab and .dynsym. The file must outlive the table.
-  void AddFile(const ElfFile& file);
+  void AddFile(const binary::ElfFile& file);
   // Call once, between the last AddFile and the first Find.
   void Finish();
   // The innermost symbol that covers the address, or null.
   const Entry* Find(ElfAddr address) const;
 
  private:
-  void AddSection(const ElfFile& file, Elf_Scn* section);
+  void AddSection(const binary::ElfFile& file, Elf_Scn* section);
 
   std::vector<Entry> entries_;
   std::vector<uint64_t> reach_;  // The highest end among the entries up to each.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -8,14 +8,14 @@
 #include <mutex>
 #include <optional>
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 namespace {
 
 // The keys are stored: a release that changes one loses the names under it.
 struct KeyMaker {
   std::string operator()(const BinaryToName& binary) const {
     if (!binary.verdict.build_id.empty()) return "elf " + binary.verdict.build_id.Hex();
-    const FileIdentity& file = binary.identity;
+    const process::FileIdentity& file = binary.identity;
     return fmt::format("file {}:{} {} {} {}", file.major, file.minor, file.inode, file.generation,
                        file.path);
   }
@@ -53,10 +53,10 @@ class Namer {
   }
 
  private:
-  BinarySearch SerializedSearch() {
-    BinarySearch search = sources_.search;
+  binary::BinarySearch SerializedSearch() {
+    binary::BinarySearch search = sources_.search;
     if (!search.download) return search;
-    search.download = [this](const BuildId& id, Artifact artifact) {
+    search.download = [this](const BuildId& id, binary::Artifact artifact) {
       const std::lock_guard lock(download_mutex_);
       return sources_.search.download(id, artifact);
     };
@@ -80,8 +80,8 @@ class Namer {
 
   const NameSources& sources_;
   std::mutex download_mutex_;
-  BinarySearch search_;
-  BinaryLocator locator_;
+  binary::BinarySearch search_;
+  binary::BinaryLocator locator_;
   std::mutex kernel_mutex_;
   std::optional<KernelNames> kernel_;
 };
@@ -126,4 +126,4 @@ std::map<std::string, ModuleNames> Symbolize(const std::vector<NameRequest>& req
   return result;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -15,7 +15,7 @@
 #include "convert/symbols/module_names.h"
 #include "convert/symbols/stored_names.h"
 
-namespace unwindfs {
+namespace unwindfs::symbols {
 
 struct KernelToName {};
 
@@ -25,8 +25,8 @@ struct NameRequest {
 };
 
 struct NameSources {
-  BinarySearch search;
-  RecordingFacts facts;
+  binary::BinarySearch search;
+  binary::RecordingFacts facts;
   RecordedKernel kernel;
   KallsymsFile kallsyms;
   unsigned threads = 1;
@@ -40,4 +40,4 @@ std::string NamesKey(const NameRequest& request);
 std::map<std::string, ModuleNames> Symbolize(const std::vector<NameRequest>& requests,
                                              const NameSources& sources, StoredNames& stored);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::symbols

@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 namespace {
 
 constexpr size_t kMaxExpressionDepth = 32;
@@ -15,7 +15,7 @@ class Evaluator {
   Evaluator(FrameState& frame, std::optional<uint64_t> cfa)
       : frame_(frame), cfa_(cfa), mask_(frame.machine().word_mask()) {}
 
-  std::optional<uint64_t> Run(const Expression& expression) {
+  std::optional<uint64_t> Run(const cfi::Expression& expression) {
     for (size_t steps = 0; next_ < expression.size() && !failure_; ++steps) {
       Execute(expression[next_++]);
       if (steps == kMaxExpressionSteps) Reject();
@@ -63,7 +63,7 @@ class Evaluator {
     stack_[depth_ - 1 - count] = top;
   }
 
-  void Execute(const Operation& operation) {
+  void Execute(const cfi::Operation& operation) {
     switch (operation.code) {
       case DW_OP_constu:
         return Push(operation.operand);
@@ -163,9 +163,9 @@ class Evaluator {
 
 }  // namespace
 
-std::optional<uint64_t> Evaluate(const Expression& expression, FrameState& frame,
+std::optional<uint64_t> Evaluate(const cfi::Expression& expression, FrameState& frame,
                                  std::optional<uint64_t> cfa) {
   return Evaluator(frame, cfa).Run(expression);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <bit>
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 
 void FrameState::Reset(const RegisterLayout& layout, Words values, Bytes stack) {
   layout_ = &layout;
   values_ = values;
-  const Machine& cpu = machine();
+  const arch::Machine& cpu = machine();
   pc = values[layout.pc] & cpu.word_mask();
   sp = values[layout.registers[cpu.sp]] & cpu.word_mask();
   pc_is_exact = sp_is_exact = true;
@@ -44,7 +44,7 @@ void FrameState::ApplyNotes() {
 }
 
 bool FrameState::Get(uint64_t number, uint64_t& value) {
-  const Machine& cpu = machine();
+  const arch::Machine& cpu = machine();
   if (number == cpu.sp) {
     value = sp;
     return sp_is_exact || Abandon(Stop::kBadUnwindInfo);
@@ -78,4 +78,4 @@ void FrameState::Forget(uint32_t mask) {
   known_mask_ &= ~mask;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

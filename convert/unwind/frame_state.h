@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "convert/base/bytes.h"
-#include "convert/binary/rule.h"
+#include "convert/cfi/rule.h"
 #include "convert/unwind/register_layout.h"
 #include "convert/unwind/stop.h"
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 
 class FrameState {
  public:
@@ -22,7 +22,7 @@ class FrameState {
   // the program counter and the stack pointer.
   void Reset(const RegisterLayout& layout, Words values, Bytes stack);
 
-  const Machine& machine() const { return *layout_->machine; }
+  const arch::Machine& machine() const { return *layout_->machine; }
   std::span<const uint16_t> reads() const { return reads_; }
 
   // Why the last function that gave nothing, or false, did so.
@@ -58,7 +58,7 @@ class FrameState {
   }
 
   // The caller's registers are where this rule, of kind kOffsets, saved them.
-  void NoteSaved(const Rule& rule, uint64_t cfa) { notes_.push_back({&rule, cfa}); }
+  void NoteSaved(const cfi::Rule& rule, uint64_t cfa) { notes_.push_back({&rule, cfa}); }
   void SetValue(unsigned number, uint64_t value);
   void SetAddress(unsigned number, uint64_t address);
   void Forget(uint32_t mask);
@@ -71,7 +71,7 @@ class FrameState {
  private:
   enum class Place : uint8_t { kSample, kValue, kStack };
   struct Note {
-    const Rule* rule;
+    const cfi::Rule* rule;
     uint64_t cfa;
   };
 
@@ -86,10 +86,10 @@ class FrameState {
   Stop failure_ = Stop::kBadUnwindInfo;
 
   uint32_t known_mask_ = 0;
-  std::array<Place, kRegisterCount> places_{};
-  std::array<uint64_t, kRegisterCount> words_{};  // A value or an address, as its place says.
+  std::array<Place, arch::kRegisterCount> places_{};
+  std::array<uint64_t, arch::kRegisterCount> words_{};  // A value or an address, as its place says.
   std::vector<Note> notes_;
   std::vector<uint16_t> reads_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

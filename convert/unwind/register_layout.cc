@@ -5,7 +5,7 @@
 
 #include "convert/perfdata/format.h"
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 namespace {
 
 // From DWARF's numbers to perf's, which are in each architecture's asm/perf_regs.h.
@@ -39,17 +39,17 @@ RegisterLayout RegisterLayout::For(std::string_view arch, uint64_t abi, uint64_t
   };
   RegisterLayout layout;
   if (const auto pc = PerfNumberOfPc(arch)) layout.pc = index_of(*pc);
-  if (IsX86(arch)) layout.machine = abi == kAbi32 ? &kI386 : &kAmd64;
-  if (IsArm64(arch) && abi != kAbi32) layout.machine = &kArm64;
+  if (IsX86(arch)) layout.machine = abi == perf::kAbi32 ? &arch::kI386 : &arch::kAmd64;
+  if (IsArm64(arch) && abi != perf::kAbi32) layout.machine = &arch::kArm64;
   if (layout.machine == nullptr) return layout;
 
   for (unsigned number = 0; number < layout.machine->register_count; ++number) {
-    layout.registers[number] = index_of(layout.machine == &kAmd64  ? kAmd64PerfNumbers[number]
-                                        : layout.machine == &kI386 ? kI386PerfNumbers[number]
-                                                                   : number);
+    layout.registers[number] = index_of(layout.machine == &arch::kAmd64  ? kAmd64PerfNumbers[number]
+                                        : layout.machine == &arch::kI386 ? kI386PerfNumbers[number]
+                                                                         : number);
     if (layout.registers[number] != kAbsent) layout.present_mask |= 1U << number;
   }
   return layout;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

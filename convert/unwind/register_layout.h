@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <string_view>
 
-#include "convert/binary/machine.h"
+#include "convert/arch/machine.h"
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 
 struct RegisterLayout {
   static constexpr uint8_t kAbsent = 0xff;
@@ -15,11 +15,11 @@ struct RegisterLayout {
   // `abi` and `mask` are those of the sample's registers.
   static RegisterLayout For(std::string_view arch, uint64_t abi, uint64_t mask);
 
-  const Machine* machine = nullptr;  // Null when it cannot be unwound.
+  const arch::Machine* machine = nullptr;  // Null when it cannot be unwound.
   // Indexes into the sample's values.
   uint8_t pc = kAbsent;
-  std::array<uint8_t, kRegisterCount> registers{};
+  std::array<uint8_t, arch::kRegisterCount> registers{};
   uint32_t present_mask = 0;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

@@ -2,21 +2,24 @@
 
 #include <utility>
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 namespace {
 
-const Rule& RuleWithoutBinary(const MappedFile& file, BinaryStatus status, const Machine& machine) {
-  if (file.kind == FileKind::kAnonymous || IsJitDumpFile(file.identity)) {
-    return PlainRule<RuleKind::kFramePointer>();
+const cfi::Rule& RuleWithoutBinary(const process::MappedFile& file, binary::BinaryStatus status,
+                                   const arch::Machine& machine) {
+  if (file.kind == process::FileKind::kAnonymous || binary::IsJitDumpFile(file.identity)) {
+    return cfi::PlainRule<cfi::RuleKind::kFramePointer>();
   }
-  if (file.kind == FileKind::kVdso && &machine == &kI386) return PlainRule<RuleKind::kCompatVdso>();
-  return status == BinaryStatus::kNotNeeded ? PlainRule<RuleKind::kNoUnwindInfo>()
-                                            : PlainRule<RuleKind::kNoBinary>();
+  if (file.kind == process::FileKind::kVdso && &machine == &arch::kI386)
+    return cfi::PlainRule<cfi::RuleKind::kCompatVdso>();
+  return status == binary::BinaryStatus::kNotNeeded ? cfi::PlainRule<cfi::RuleKind::kNoUnwindInfo>()
+                                                    : cfi::PlainRule<cfi::RuleKind::kNoBinary>();
 }
 
 }  // namespace
 
-RuleTable::RuleTable(Binary& binary, const MappedFile& file, const Machine& machine)
+RuleTable::RuleTable(cfi::Binary& binary, const process::MappedFile& file,
+                     const arch::Machine& machine)
     : slots_(8), mask_(slots_.size() - 1) {
   if (binary.elf() != nullptr && binary.elf()->machine() == machine.elf_machine) {
     elf_ = binary.elf();
@@ -26,7 +29,7 @@ RuleTable::RuleTable(Binary& binary, const MappedFile& file, const Machine& mach
   }
 }
 
-const Rule& RuleTable::Add(FileOffset offset) {
+const cfi::Rule& RuleTable::Add(FileOffset offset) {
   if (reader_ == nullptr) return *only_rule_;
   if (++used_ * 2 > slots_.size()) {
     const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(slots_.size() * 2));
@@ -35,7 +38,7 @@ const Rule& RuleTable::Add(FileOffset offset) {
       if (slot.rule != nullptr) Insert(slot);
     }
   }
-  const Rule& rule = reader_->RuleAt(offset);
+  const cfi::Rule& rule = reader_->RuleAt(offset);
   Insert({offset, &rule});
   return rule;
 }
@@ -46,4 +49,4 @@ void RuleTable::Insert(const Slot& slot) {
   slots_[index] = slot;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

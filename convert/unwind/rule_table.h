@@ -4,19 +4,19 @@
 #include <cstdint>
 #include <vector>
 
-#include "convert/binary/binary.h"
-#include "convert/binary/rule.h"
+#include "convert/cfi/binary.h"
+#include "convert/cfi/rule.h"
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 
 class RuleTable {
  public:
-  RuleTable(Binary& binary, const MappedFile& file, const Machine& machine);
+  RuleTable(cfi::Binary& binary, const process::MappedFile& file, const arch::Machine& machine);
 
   // Null when there is no binary for this machine.
-  const ElfFile* elf() const { return elf_; }
+  const binary::ElfFile* elf() const { return elf_; }
 
-  const Rule& At(FileOffset offset) {
+  const cfi::Rule& At(FileOffset offset) {
     for (size_t index = Home(offset);; index = (index + 1) & mask_) {
       const Slot& slot = slots_[index];
       if (slot.rule == nullptr) [[unlikely]] {
@@ -31,19 +31,19 @@ class RuleTable {
  private:
   struct Slot {
     FileOffset offset{};
-    const Rule* rule = nullptr;
+    const cfi::Rule* rule = nullptr;
   };
 
   size_t Home(FileOffset offset) const { return (Raw(offset) * 0x9e3779b97f4a7c15 >> 32) & mask_; }
-  const Rule& Add(FileOffset offset);
+  const cfi::Rule& Add(FileOffset offset);
   void Insert(const Slot& slot);
 
   std::vector<Slot> slots_;  // A power of two of them, at most half in use.
   size_t mask_;
   size_t used_ = 0;
-  const ElfFile* elf_ = nullptr;
-  Binary::Reader* reader_ = nullptr;
-  const Rule* only_rule_ = nullptr;  // For every address, when there is no reader.
+  const binary::ElfFile* elf_ = nullptr;
+  cfi::Binary::Reader* reader_ = nullptr;
+  const cfi::Rule* only_rule_ = nullptr;  // For every address, when there is no reader.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

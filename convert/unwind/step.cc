@@ -3,15 +3,15 @@
 #include <array>
 #include <bit>
 
-#include "convert/binary/known_code.h"
+#include "convert/cfi/known_code.h"
 #include "convert/unwind/expression.h"
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 namespace {
 
 // GCC's CFI for a realigned stack finds each saved register through the frame pointer, even after
 // the epilogue has popped them all. Such a slot is outside the frame.
-bool IsStaleSlot(const Rule& rule, const Recovery& recovery, uint64_t address,
+bool IsStaleSlot(const cfi::Rule& rule, const cfi::Recovery& recovery, uint64_t address,
                  const FrameState& frame, uint64_t cfa) {
   if (rule.is_signal_frame || recovery.is_value || !frame.pc_is_exact) return false;
   return address < frame.sp || (address >= cfa && recovery.expression.size() == 2 &&
@@ -22,8 +22,8 @@ bool IsStaleSlot(const Rule& rule, const Recovery& recovery, uint64_t address,
 
 // If the function has a frame record, the frame pointer is the address of that, and the rule says
 // how far it is from the CFA.
-bool FindCfaByFrameRecord(const Rule& rule, FrameState& frame, uint64_t& cfa) {
-  const Machine& machine = frame.machine();
+bool FindCfaByFrameRecord(const cfi::Rule& rule, FrameState& frame, uint64_t& cfa) {
+  const arch::Machine& machine = frame.machine();
   const bool has_record = (rule.saved_mask >> machine.fp & 1) != 0 &&
                           rule.saved_offsets[machine.fp] + machine.word_size == rule.return_offset;
   if (!has_record) return frame.Abandon(Stop::kBadUnwindInfo);
@@ -32,8 +32,8 @@ bool FindCfaByFrameRecord(const Rule& rule, FrameState& frame, uint64_t& cfa) {
   return true;
 }
 
-bool StepByExpressions(const Rule& rule, FrameState& frame) {
-  const Machine& machine = frame.machine();
+bool StepByExpressions(const cfi::Rule& rule, FrameState& frame) {
+  const arch::Machine& machine = frame.machine();
   // A function's own calls overwrite its link register.
   if (machine.has_link_register() && !frame.pc_is_exact) frame.Forget(1U << machine.return_column);
   const std::optional<uint64_t> cfa = Evaluate(rule.cfa, frame, std::nullopt);
@@ -42,13 +42,13 @@ bool StepByExpressions(const Rule& rule, FrameState& frame) {
   // Every expression sees this frame's registers, so none is changed until all are evaluated.
   std::optional<uint64_t> return_address;
   uint64_t sp = *cfa;
-  std::array<uint64_t, kRegisterCount> words;
+  std::array<uint64_t, arch::kRegisterCount> words;
   uint32_t values = 0;
   uint32_t addresses = 0;
   uint32_t lost = 0;
-  for (const Recovery& recovery : rule.recoveries) {
+  for (const cfi::Recovery& recovery : rule.recoveries) {
     std::optional<uint64_t> word = Evaluate(recovery.expression, frame, cfa);
-    if (recovery.target == Recovery::kReturnAddress || recovery.target == machine.sp) {
+    if (recovery.target == cfi::Recovery::kReturnAddress || recovery.target == machine.sp) {
       if (word && !recovery.is_value) word = frame.ReadWord(*word);
       if (!word) return false;
       if (recovery.target == machine.sp) {
@@ -90,7 +90,7 @@ bool StepByExpressions(const Rule& rule, FrameState& frame) {
 bool StepByFramePointer(FrameState& frame) {
   // No compiler's frame is this large, so a pointer this far away is some other value.
   constexpr uint64_t kMaxFrameSize = 1 << 20;
-  const Machine& machine = frame.machine();
+  const arch::Machine& machine = frame.machine();
   const std::optional<uint64_t> record = frame.Register(machine.fp);
   if (!record && frame.failure() == Stop::kStackCopyExhausted) return false;
   if (!record || *record % machine.word_size != 0 || *record - frame.sp > kMaxFrameSize) {
@@ -111,13 +111,13 @@ bool StepOutOfCompatVdso(FrameState& frame) {
     // __kernel_vsyscall pushes ecx, edx and ebp, and the kernel preserves the first two.
     constexpr unsigned kEcx = 1;
     constexpr unsigned kEdx = 2;
-    static const Rule in_system_call = [] {
-      Rule rule{.kind = RuleKind::kOffsets,
-                .cfa_register = kI386.sp,
-                .return_offset = -4,
-                .cfa_offset = 16,
-                .saved_mask = 1U << kI386.fp};
-      rule.saved_offsets[kI386.fp] = -16;
+    static const cfi::Rule in_system_call = [] {
+      cfi::Rule rule{.kind = cfi::RuleKind::kOffsets,
+                     .cfa_register = arch::kI386.sp,
+                     .return_offset = -4,
+                     .cfa_offset = 16,
+                     .saved_mask = 1U << arch::kI386.fp};
+      rule.saved_offsets[arch::kI386.fp] = -16;
       return rule;
     }();
     if (word(8) && word(8) == frame.Register(kEcx) && word(4) == frame.Register(kEdx)) {
@@ -126,8 +126,8 @@ bool StepOutOfCompatVdso(FrameState& frame) {
   }
   // An rt_sigframe points at its own siginfo_t and ucontext_t. Both kinds of frame have a
   // sigcontext, with the selectors of 32-bit user code.
-  static const Rule plain_signal = SignalContextRule(kI386, 4);
-  static const Rule rt_signal = SignalContextRule(kI386, 160);
+  static const cfi::Rule plain_signal = cfi::SignalContextRule(arch::kI386, 4);
+  static const cfi::Rule rt_signal = cfi::SignalContextRule(arch::kI386, 160);
   const bool is_rt = word(4) == frame.sp + 12 && word(8) == frame.sp + 140;
   const uint64_t context = is_rt ? 160 : 4;
   const uint64_t cs = word(context + 60).value_or(0) & 0xffff;
@@ -138,4 +138,4 @@ bool StepOutOfCompatVdso(FrameState& frame) {
   return StepByExpressions(is_rt ? rt_signal : plain_signal, frame);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

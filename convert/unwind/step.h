@@ -4,15 +4,15 @@
 
 #include <cstdint>
 
-#include "convert/binary/rule.h"
+#include "convert/cfi/rule.h"
 #include "convert/unwind/frame_state.h"
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 
 // For a rule that starts from the stack pointer, when that was lost in JIT code.
-bool FindCfaByFrameRecord(const Rule& rule, FrameState& frame, uint64_t& cfa);
+bool FindCfaByFrameRecord(const cfi::Rule& rule, FrameState& frame, uint64_t& cfa);
 
-[[gnu::always_inline]] inline bool StepByOffsets(const Rule& rule, FrameState& frame) {
+[[gnu::always_inline]] inline bool StepByOffsets(const cfi::Rule& rule, FrameState& frame) {
   uint64_t cfa = frame.sp + rule.cfa_offset;
   if (rule.cfa_register != frame.machine().sp) {
     uint64_t base = 0;
@@ -31,11 +31,11 @@ bool FindCfaByFrameRecord(const Rule& rule, FrameState& frame, uint64_t& cfa);
   return frame.Read(cfa + rule.return_offset, frame.pc);
 }
 
-bool StepByExpressions(const Rule& rule, FrameState& frame);
+bool StepByExpressions(const cfi::Rule& rule, FrameState& frame);
 
 // Whoever calls these two checks that the result is plausible.
 bool StepByFramePointer(FrameState& frame);
 // Recognizes a system call or a signal's return by what the kernel's ABI puts on the stack.
 bool StepOutOfCompatVdso(FrameState& frame);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

@@ -6,24 +6,24 @@
 #include <vector>
 
 #include "convert/binary/host.h"
-#include "convert/binary/known_code.h"
+#include "convert/cfi/known_code.h"
 #include "convert/unwind/frame_state.h"
 #include "convert/unwind/register_layout.h"
 #include "convert/unwind/rule_table.h"
 #include "convert/unwind/step.h"
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 
 class Unwinder::State {
  public:
-  State(std::string_view arch, BinaryStore& binaries)
-      : arch_(arch.empty() ? Host::Current().arch : arch), binaries_(binaries) {}
+  State(std::string_view arch, cfi::BinaryStore& binaries)
+      : arch_(arch.empty() ? binary::Host::Current().arch : arch), binaries_(binaries) {}
 
-  Unwound Unwind(const Registers& registers, Bytes stack, const AddressSpace& code,
+  Unwound Unwind(const perf::Registers& registers, Bytes stack, const process::AddressSpace& code,
                  size_t max_frames) {
-    if (registers.abi == kAbiNone) return {.stop = Stop::kNoUserStack};
+    if (registers.abi == perf::kAbiNone) return {.stop = Stop::kNoUserStack};
     if (registers.abi != abi_ || registers.mask != mask_) UseLayoutOf(registers);
-    const Machine* machine = layout_.machine;
+    const arch::Machine* machine = layout_.machine;
     if (layout_.pc == RegisterLayout::kAbsent || registers.values.size() < register_count_) {
       return {.stop = machine != nullptr ? Stop::kNoUserStack : Stop::kUnsupportedArch};
     }
@@ -55,14 +55,14 @@ class Unwinder::State {
     RuleTable* rules = nullptr;
   };
 
-  void UseLayoutOf(const Registers& registers) {
+  void UseLayoutOf(const perf::Registers& registers) {
     abi_ = registers.abi;
     mask_ = registers.mask;
     register_count_ = std::popcount(mask_);
     layout_ = RegisterLayout::For(arch_, abi_, mask_);
   }
 
-  RuleTable& RulesOf(const MappedFile& file) {
+  RuleTable& RulesOf(const process::MappedFile& file) {
     // Tasks of both word sizes can be in one recording, and their vdsos look alike in it.
     auto& tables = layout_.machine->word_size == 8 ? tables_64_ : tables_32_;
     if (file.index >= tables.size()) tables.resize(size_t{file.index} + 1);
@@ -71,19 +71,21 @@ class Unwinder::State {
     return *table;
   }
 
-  Binary& BinaryOf(const MappedFile& file) {
-    Binary& binary = binaries_.Get(file);
-    const bool is_compat_vdso = file.kind == FileKind::kVdso && layout_.machine == &kI386 &&
+  cfi::Binary& BinaryOf(const process::MappedFile& file) {
+    cfi::Binary& binary = binaries_.Get(file);
+    const bool is_compat_vdso = file.kind == process::FileKind::kVdso &&
+                                layout_.machine == &arch::kI386 &&
                                 (binary.elf() == nullptr || binary.elf()->machine() != EM_386);
     return is_compat_vdso ? binaries_.CompatVdso() : binary;
   }
 
   // Has no rules when the address is outside every mapping.
-  Place PlaceOf(uint64_t address, const AddressSpace& code) {
-    const Mapping* mapping = code.Find(RuntimeAddr{address});
+  Place PlaceOf(uint64_t address, const process::AddressSpace& code) {
+    const process::Mapping* mapping = code.Find(RuntimeAddr{address});
     if (mapping == nullptr) return {};
     // Old kernels record the vdso's address as its offset.
-    const uint64_t offset = mapping->file->kind == FileKind::kVdso ? 0 : Raw(mapping->offset);
+    const uint64_t offset =
+        mapping->file->kind == process::FileKind::kVdso ? 0 : Raw(mapping->offset);
     return {.start = Raw(mapping->start),
             .size = Raw(mapping->end) - Raw(mapping->start),
             .to_offset = offset - Raw(mapping->start),
@@ -92,7 +94,7 @@ class Unwinder::State {
 
   // Pointer authentication signs a return address in the bits that no address uses. How many those
   // are depends on the kernel, which puts the stack and the vdso near the top of the rest.
-  uint64_t AddressMask(const AddressSpace& code) const {
+  uint64_t AddressMask(const process::AddressSpace& code) const {
     if (!layout_.machine->has_link_register() || code.mappings().empty()) return UINT64_MAX;
     constexpr uint64_t kSmallestSpace = uint64_t{1} << 36;
     constexpr uint64_t kWithoutTag = (uint64_t{1} << 55) - 1;
@@ -103,34 +105,34 @@ class Unwinder::State {
 
   // A frame pointer may hold anything, so where it leads into a binary there must be a call.
   static bool IsPlausibleCaller(const Place& place, uint64_t address) {
-    const ElfFile* elf = place.rules->elf();
+    const binary::ElfFile* elf = place.rules->elf();
     if (elf == nullptr) return true;
     const FileOffset offset{address + place.to_offset};
     const std::optional<ElfAddr> last_byte = elf->AddressOf(offset);
-    return last_byte && (FollowsCall(*elf, ElfAddr{Raw(*last_byte) + 1}) ||
+    return last_byte && (cfi::FollowsCall(*elf, ElfAddr{Raw(*last_byte) + 1}) ||
                          place.rules->At(offset).is_signal_frame);
   }
 
-  bool StepByOtherRule(const Rule& rule) {
+  bool StepByOtherRule(const cfi::Rule& rule) {
     switch (rule.kind) {
-      case RuleKind::kExpressions:
+      case cfi::RuleKind::kExpressions:
         return StepByExpressions(rule, frame_);
-      case RuleKind::kFramePointer:
+      case cfi::RuleKind::kFramePointer:
         return StepByFramePointer(frame_);
-      case RuleKind::kCompatVdso:
+      case cfi::RuleKind::kCompatVdso:
         return StepOutOfCompatVdso(frame_);
-      case RuleKind::kRoot:
+      case cfi::RuleKind::kRoot:
         return frame_.Abandon(Stop::kReachedRoot);
-      case RuleKind::kNoBinary:
+      case cfi::RuleKind::kNoBinary:
         return frame_.Abandon(Stop::kNoBinary);
-      case RuleKind::kNoUnwindInfo:
+      case cfi::RuleKind::kNoUnwindInfo:
         return frame_.Abandon(Stop::kNoUnwindInfo);
       default:
         return frame_.Abandon(Stop::kBadUnwindInfo);
     }
   }
 
-  Stop Walk(const AddressSpace& code, size_t max_frames) {
+  Stop Walk(const process::AddressSpace& code, size_t max_frames) {
     const uint64_t address_mask = AddressMask(code);
     uint64_t address = frame_.pc;
     frames_.push_back(RuntimeAddr{address});
@@ -138,16 +140,16 @@ class Unwinder::State {
     if (place.rules == nullptr) return Stop::kLeftCode;
 
     while (true) {
-      const Rule& rule = place.rules->At(FileOffset{address + place.to_offset});
-      const bool is_common = rule.kind == RuleKind::kOffsets;
+      const cfi::Rule& rule = place.rules->At(FileOffset{address + place.to_offset});
+      const bool is_common = rule.kind == cfi::RuleKind::kOffsets;
       if (!(is_common ? StepByOffsets(rule, frame_) : StepByOtherRule(rule)))
         return frame_.failure();
       frame_.pc &= address_mask;
       address = frame_.pc - (frame_.pc_is_exact ? 0 : 1);
       if (address - place.start >= place.size) place = PlaceOf(address, code);
 
-      if (rule.kind == RuleKind::kFramePointer || rule.kind == RuleKind::kCompatVdso) {
-        const bool is_jit = rule.kind == RuleKind::kFramePointer;
+      if (rule.kind == cfi::RuleKind::kFramePointer || rule.kind == cfi::RuleKind::kCompatVdso) {
+        const bool is_jit = rule.kind == cfi::RuleKind::kFramePointer;
         if (place.rules == nullptr || (!frame_.pc_is_exact && !IsPlausibleCaller(place, address))) {
           return is_jit ? Stop::kNoUnwindInfo : Stop::kNoBinary;
         }
@@ -163,13 +165,13 @@ class Unwinder::State {
   }
 
   const std::string arch_;
-  BinaryStore& binaries_;
+  cfi::BinaryStore& binaries_;
   // By MappedFile::index.
   std::vector<std::unique_ptr<RuleTable>> tables_64_;
   std::vector<std::unique_ptr<RuleTable>> tables_32_;
 
   // Of the last sample.
-  uint64_t abi_ = kAbiNone;
+  uint64_t abi_ = perf::kAbiNone;
   uint64_t mask_ = 0;
   size_t register_count_ = 0;
   RegisterLayout layout_;
@@ -178,14 +180,14 @@ class Unwinder::State {
   uint32_t jit_frames_ = 0;
 };
 
-Unwinder::Unwinder(std::string_view arch, BinaryStore& binaries)
+Unwinder::Unwinder(std::string_view arch, cfi::BinaryStore& binaries)
     : state_(std::make_unique<State>(arch, binaries)) {}
 
 Unwinder::~Unwinder() = default;
 
-Unwound Unwinder::Unwind(const Registers& registers, Bytes stack, const AddressSpace& code,
-                         size_t max_frames) {
+Unwound Unwinder::Unwind(const perf::Registers& registers, Bytes stack,
+                         const process::AddressSpace& code, size_t max_frames) {
   return state_->Unwind(registers, stack, code, max_frames);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

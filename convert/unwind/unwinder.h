@@ -9,12 +9,12 @@
 
 #include "convert/base/address.h"
 #include "convert/base/bytes.h"
-#include "convert/binary/binary_store.h"
+#include "convert/cfi/binary_store.h"
 #include "convert/perfdata/sample.h"
 #include "convert/process/address_space.h"
 #include "convert/unwind/stop.h"
 
-namespace unwindfs {
+namespace unwindfs::unwind {
 
 // Valid until the next call of Unwind.
 struct Unwound {
@@ -30,11 +30,11 @@ struct Unwound {
 class Unwinder {
  public:
   // `arch` is the recording's ARCH feature. Empty means the host's.
-  Unwinder(std::string_view arch, BinaryStore& binaries);
+  Unwinder(std::string_view arch, cfi::BinaryStore& binaries);
   ~Unwinder();
 
   // Gives no frames when the registers do not include the program counter.
-  Unwound Unwind(const Registers& registers, Bytes stack, const AddressSpace& code,
+  Unwound Unwind(const perf::Registers& registers, Bytes stack, const process::AddressSpace& code,
                  size_t max_frames);
 
  private:
@@ -42,4 +42,4 @@ class Unwinder {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::unwind

@@ -10,16 +10,17 @@
 #include "fs/job/work_order.h"
 #include "index/inspect.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 namespace {
 
-std::string CacheListJson(const std::vector<CacheEntry>& entries, const CacheUsage& usage) {
+std::string CacheListJson(const std::vector<index::CacheEntry>& entries,
+                          const index::CacheUsage& usage) {
   nlohmann::ordered_json json = {{"recordings", nlohmann::ordered_json::array()},
                                  {"failures", nlohmann::ordered_json::array()},
                                  {"cached_files", usage.files},
                                  {"cached_bytes", usage.file_bytes},
                                  {"index_bytes", usage.index_bytes}};
-  for (const CacheEntry& entry : entries) {
+  for (const index::CacheEntry& entry : entries) {
     if (entry.error) {
       json["failures"].push_back({{"path", entry.path}, {"error", *entry.error}});
       continue;
@@ -36,20 +37,21 @@ std::string CacheListJson(const std::vector<CacheEntry>& entries, const CacheUsa
   return json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
 }
 
-std::string CacheListTable(const std::vector<CacheEntry>& entries, const CacheUsage& usage) {
+std::string CacheListTable(const std::vector<index::CacheEntry>& entries,
+                           const index::CacheUsage& usage) {
   std::string text;
   const auto add_row = [&text](const auto&... cells) {
     text += fmt::format("{:>10} {:>10} {:>10} {:>6} {:>5}  {}\n", cells...);
   };
   if (!entries.empty()) add_row("SAMPLES", "RECORDING", "CACHED", "MISSED", "NAMES", "PATH");
-  for (const CacheEntry& entry : entries) {
+  for (const index::CacheEntry& entry : entries) {
     const std::string size = FormatSize(entry.id.size);
     if (entry.error) {
-      add_row("failed", size, "-", "-", "-", PrintableLine(entry.path + ": " + *entry.error));
+      add_row("failed", size, "-", "-", "-", job::PrintableLine(entry.path + ": " + *entry.error));
     } else {
       add_row(entry.samples, size, entry.files > 0 ? FormatSize(entry.file_bytes) : "evicted",
               entry.missed_binaries, entry.names_resolved ? "yes" : "no",
-              PrintableLine(entry.path));
+              job::PrintableLine(entry.path));
     }
   }
   return text + fmt::format("{}, {} in cached files, {} in the index\n",
@@ -57,24 +59,24 @@ std::string CacheListTable(const std::vector<CacheEntry>& entries, const CacheUs
                             FormatSize(usage.index_bytes));
 }
 
-Result<ExitStatus> ListCommand(const Invocation& invocation, Cache& cache) {
-  const std::vector<CacheEntry> entries = TRY(ListCache(cache));
-  const CacheUsage usage = TRY(cache.Usage());
+Result<ExitStatus> ListCommand(const Invocation& invocation, index::Cache& cache) {
+  const std::vector<index::CacheEntry> entries = TRY(index::ListCache(cache));
+  const index::CacheUsage usage = TRY(cache.Usage());
   TRY(Print(invocation.json ? CacheListJson(entries, usage) : CacheListTable(entries, usage)));
   return ExitStatus::kSuccess;
 }
 
-Result<ExitStatus> VerifyCommand(Cache& cache) {
-  const VerifySummary summary = TRY(VerifyCache(cache));
+Result<ExitStatus> VerifyCommand(index::Cache& cache) {
+  const index::VerifySummary summary = TRY(index::VerifyCache(cache));
   TRY(Print(fmt::format("checked {} and {}: {}\n", Counted(summary.recordings, "recording"),
                         Counted(summary.files, "file"),
                         summary.problems == 0 ? "ok" : Counted(summary.problems, "problem"))));
   return summary.problems == 0 ? ExitStatus::kSuccess : ExitStatus::kFailure;
 }
 
-Result<ExitStatus> PruneCommand(const Invocation& invocation, Cache& cache) {
+Result<ExitStatus> PruneCommand(const Invocation& invocation, index::Cache& cache) {
   const uint64_t bytes_before = TRY(cache.Usage()).file_bytes;
-  const PruneSummary summary = TRY(cache.Prune({.drop_unreachable = invocation.force}));
+  const index::PruneSummary summary = TRY(cache.Prune({.drop_unreachable = invocation.force}));
   TRY(cache.Maintain());
   TRY(cache.Sync());
   const uint64_t bytes_after = std::min(bytes_before, TRY(cache.Usage()).file_bytes);
@@ -89,34 +91,37 @@ Result<ExitStatus> PruneCommand(const Invocation& invocation, Cache& cache) {
 }
 
 // Those last seen at or under `operand`, and those of the file that is there now.
-std::vector<CacheEntry> EntriesFor(const std::string& operand, std::vector<CacheEntry> entries) {
+std::vector<index::CacheEntry> EntriesFor(const std::string& operand,
+                                          std::vector<index::CacheEntry> entries) {
   std::error_code error;
   const std::string path =
       std::filesystem::weakly_canonical(std::filesystem::absolute(operand, error), error);
   // The size too, since the file may have been given the inode of another.
-  const RecordingId there = RecordingId::At(path).value_or(RecordingId());
-  std::erase_if(entries, [&](const CacheEntry& entry) {
-    return (path.empty() || !IsUnder(entry.path, path)) &&
+  const index::RecordingId there = index::RecordingId::At(path).value_or(index::RecordingId());
+  std::erase_if(entries, [&](const index::CacheEntry& entry) {
+    return (path.empty() || !index::IsUnder(entry.path, path)) &&
            (entry.id.device != there.device || entry.id.inode != there.inode ||
             entry.id.size != there.size);
   });
   return entries;
 }
 
-Result<> CheckBinariesRemain(Cache& cache, const CacheEntry& entry, const JobConfig& config) {
-  BinarySearch search{.owner_home = LookUpOwner(entry.id.owner).home,
-                      .buildid_dir = config.buildid_dir,
-                      .symfs = config.symfs};
+Result<> CheckBinariesRemain(index::Cache& cache, const index::CacheEntry& entry,
+                             const JobConfig& config) {
+  binary::BinarySearch search{.owner_home = job::LookUpOwner(entry.id.owner).home,
+                              .buildid_dir = config.buildid_dir,
+                              .symfs = config.symfs};
   if (config.debuginfod) {
-    search.download = [](const BuildId& id, Artifact artifact) {
-      return DownloadFromDebuginfod(id, artifact);
+    search.download = [](const BuildId& id, binary::Artifact artifact) {
+      return binary::DownloadFromDebuginfod(id, artifact);
     };
   }
-  const BinaryLocator locator(search, {});
-  std::vector<BinaryUse> gone = TRY(StoredBinaries(cache, entry.id));
-  std::erase_if(gone, [&locator](const BinaryUse& use) {
-    const BinaryStatus status = use.verdict.status;
-    const bool was_used = status == BinaryStatus::kVerified || status == BinaryStatus::kUnverified;
+  const binary::BinaryLocator locator(search, {});
+  std::vector<pipeline::BinaryUse> gone = TRY(index::StoredBinaries(cache, entry.id));
+  std::erase_if(gone, [&locator](const pipeline::BinaryUse& use) {
+    const binary::BinaryStatus status = use.verdict.status;
+    const bool was_used =
+        status == binary::BinaryStatus::kVerified || status == binary::BinaryStatus::kUnverified;
     return !was_used || locator.LocateAgain(use.identity, use.verdict).elf != nullptr;
   });
   if (gone.empty()) return {};
@@ -127,25 +132,25 @@ Result<> CheckBinariesRemain(Cache& cache, const CacheEntry& entry, const JobCon
       gone.size() > 1 ? fmt::format(" and {} more", gone.size() - 1) : "");
 }
 
-Result<ExitStatus> ForgetCommand(const Invocation& invocation, Cache& cache) {
+Result<ExitStatus> ForgetCommand(const Invocation& invocation, index::Cache& cache) {
   ExitStatus status = ExitStatus::kSuccess;
   const auto report = [&status](const std::string& message) {
     Log(LogLevel::kError, "{}", message);
     status = ExitStatus::kFailure;
   };
-  const std::vector<CacheEntry> all = TRY(ListCache(cache));
+  const std::vector<index::CacheEntry> all = TRY(index::ListCache(cache));
   for (const std::string& operand : invocation.operands) {
-    const std::vector<CacheEntry> entries = EntriesFor(operand, all);
+    const std::vector<index::CacheEntry> entries = EntriesFor(operand, all);
     if (entries.empty()) report(operand + ": not in the index; `cache list` shows what is");
-    for (const CacheEntry& entry : entries) {
+    for (const index::CacheEntry& entry : entries) {
       const Result<> safe =
           invocation.force ? Result<>() : CheckBinariesRemain(cache, entry, invocation.config.job);
       if (!safe) {
         report(safe.error().message);
         continue;
       }
-      TRY(Forget(cache, entry.id));
-      TRY(Print(fmt::format("forgot {}\n", PrintableLine(entry.path))));
+      TRY(index::Forget(cache, entry.id));
+      TRY(Print(fmt::format("forgot {}\n", job::PrintableLine(entry.path))));
     }
   }
   TRY(cache.Sync());
@@ -159,7 +164,8 @@ Result<ExitStatus> RunCacheCommand(const Invocation& invocation) {
   if (access(config.cache_dir.c_str(), F_OK) != 0 && errno == ENOENT) {
     return Fail("there is no cache at {}: name one with --cache=DIR", config.cache_dir);
   }
-  const std::unique_ptr<Cache> cache = TRY(Cache::Open(config.cache_dir, config.cache_bytes));
+  const std::unique_ptr<index::Cache> cache =
+      TRY(index::Cache::Open(config.cache_dir, config.cache_bytes));
   switch (invocation.command) {
     case Command::kCacheVerify:
       return VerifyCommand(*cache);
@@ -172,4 +178,4 @@ Result<ExitStatus> RunCacheCommand(const Invocation& invocation) {
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -5,7 +5,7 @@
 #include "convert/base/result.h"
 #include "fs/cli/invocation.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 Result<ExitStatus> RunConvert(const Invocation& invocation);
 Result<ExitStatus> RunExplain(const Invocation& invocation);
@@ -13,4 +13,4 @@ Result<ExitStatus> RunAudit(const Invocation& invocation);
 Result<ExitStatus> RunWarm(const Invocation& invocation);
 Result<ExitStatus> RunCacheCommand(const Invocation& invocation);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -2,7 +2,7 @@
 
 #include "fs/cli/options.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 namespace {
 
 constexpr size_t kHelpWidth = 80;
@@ -63,4 +63,4 @@ std::string HelpText(Command command) {
   return text;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

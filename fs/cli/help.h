@@ -5,9 +5,9 @@
 
 #include "fs/cli/invocation.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 // For Command::kMount, which has no name of its own, it covers every command and option.
 std::string HelpText(Command command);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

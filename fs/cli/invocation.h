@@ -8,7 +8,7 @@
 #include "fs/config.h"
 #include "fs/job/artifact.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 enum class Command {
   kMount,
@@ -30,7 +30,7 @@ struct Invocation {
   std::vector<std::string> operands;
   Config config;
   std::string output;
-  ArtifactKind format = ArtifactKind::kPerf;
+  job::ArtifactKind format = job::ArtifactKind::kPerf;
   std::string event;
   LogLevel log_level = LogLevel::kInfo;
   bool json = false;
@@ -40,4 +40,4 @@ struct Invocation {
   bool version = false;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -12,7 +12,7 @@
 #include "fs/cli/terminal.h"
 #include "fs/job/work_order.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 namespace {
 
 // The variable is inherited, so it counts only if it describes stderr: see systemd.exec(5).
@@ -33,7 +33,7 @@ class StderrSink : public spdlog::sinks::base_sink<std::mutex> {
     // File names may hold newlines and escapes.
     const std::string line = fmt::format(
         "{}{}{}\n", IsProgressShown() ? kEraseLine : "", (journal_ ? kPriorities : kLabels)[level],
-        PrintableLine({message.payload.data(), message.payload.size()}));
+        job::PrintableLine({message.payload.data(), message.payload.size()}));
     (void)WriteAll(STDERR_FILENO, AsBytes(line));
   }
   void flush_() override {}
@@ -51,4 +51,4 @@ void SetUpLogging(LogLevel level) {
   spdlog::set_default_logger(std::move(logger));
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -3,9 +3,9 @@
 
 #include "convert/base/log.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 // Lines read "unwindfs: warning: text". When stderr is the journal they carry its priorities.
 void SetUpLogging(LogLevel level);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

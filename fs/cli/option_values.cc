@@ -11,7 +11,7 @@
 #include <numeric>
 #include <vector>
 
-namespace unwindfs {
+namespace unwindfs::cli {
 namespace {
 
 size_t EditDistance(std::string_view a, std::string_view b) {
@@ -93,4 +93,4 @@ std::string Suggestion(std::string_view typed, std::span<const std::string_view>
   return fmt::format("; did you mean '{}{}'?", prefix, *best);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

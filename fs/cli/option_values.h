@@ -10,7 +10,7 @@
 
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 Result<bool> ParseFlag(std::string_view text);
 Result<uint64_t> ParseCount(std::string_view text, uint64_t min, uint64_t max);
@@ -27,4 +27,4 @@ Result<std::string> ParsePath(std::string_view text);
 std::string Suggestion(std::string_view typed, std::span<const std::string_view> words,
                        std::string_view prefix = "");
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -4,7 +4,7 @@
 
 #include "fs/cli/option_values.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 namespace {
 
 constexpr size_t kAnyNumber = SIZE_MAX;
@@ -52,11 +52,11 @@ constexpr std::string_view kCallchainChoices = "all|user|kernel";
 constexpr std::string_view kSizeChoices = "auto|exact|estimate";
 constexpr std::string_view kLevelChoices = "debug|info|warning|error";
 
-Result<ArtifactKind> ParseFormat(std::string_view text) {
-  constexpr std::array kKinds = {ArtifactKind::kPerf,          ArtifactKind::kPprof,
-                                 ArtifactKind::kFolded,        ArtifactKind::kFlamegraph,
-                                 ArtifactKind::kScript,        ArtifactKind::kCtf,
-                                 ArtifactKind::kSymbolsArchive};
+Result<job::ArtifactKind> ParseFormat(std::string_view text) {
+  constexpr std::array kKinds = {job::ArtifactKind::kPerf,          job::ArtifactKind::kPprof,
+                                 job::ArtifactKind::kFolded,        job::ArtifactKind::kFlamegraph,
+                                 job::ArtifactKind::kScript,        job::ArtifactKind::kCtf,
+                                 job::ArtifactKind::kSymbolsArchive};
   return kKinds[TRY(ParseChoice(text, "perf|pprof|folded|flamegraph|script|ctf|symbols"))];
 }
 
@@ -148,4 +148,4 @@ std::span<const CommandInfo> AllCommands() { return kCommandTable; }
 const CommandInfo& InfoOf(Command command) { return kCommandTable[static_cast<size_t>(command)]; }
 std::span<const OptionInfo> AllOptions() { return kOptionTable; }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

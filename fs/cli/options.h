@@ -8,7 +8,7 @@
 #include "convert/base/result.h"
 #include "fs/cli/invocation.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 struct CommandInfo {
   Command command;
@@ -35,4 +35,4 @@ std::span<const CommandInfo> AllCommands();
 const CommandInfo& InfoOf(Command command);
 std::span<const OptionInfo> AllOptions();
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -10,7 +10,7 @@
 #include "convert/base/file_copy.h"
 #include "fs/job/packed_tree.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 namespace {
 
 // While a temporary name exists, so that Ctrl-C cannot leave it behind.
@@ -30,7 +30,7 @@ class SignalsHeld {
   sigset_t before_{};
 };
 
-bool IsPartOf(const struct stat& file, const RecordingFiles& input) {
+bool IsPartOf(const struct stat& file, const perf::RecordingFiles& input) {
   const auto is_same = [&file](const UniqueFd& fd) {
     struct stat status {};
     return fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode) &&
@@ -51,7 +51,8 @@ bool GiveName(int fd, const std::string& path) {
 
 }  // namespace
 
-Result<Output> Output::Prepare(const std::string& path, bool is_tree, const RecordingFiles& input) {
+Result<Output> Output::Prepare(const std::string& path, bool is_tree,
+                               const perf::RecordingFiles& input) {
   Output output;
   output.name_ = path;
   output.is_tree_ = is_tree;
@@ -64,7 +65,7 @@ Result<Output> Output::Prepare(const std::string& path, bool is_tree, const Reco
   return output;
 }
 
-Result<> Output::PrepareFile(const RecordingFiles& input) {
+Result<> Output::PrepareFile(const perf::RecordingFiles& input) {
   const bool is_stdout = name_ == "-" || name_ == "/dev/stdout";
   struct stat status {};
   if ((is_stdout ? fstat(STDOUT_FILENO, &status) : stat(name_.c_str(), &status)) == 0) {
@@ -96,7 +97,7 @@ Result<> Output::PrepareTree() {
   return {};
 }
 
-Result<> Output::Commit(const CachedFile& product) {
+Result<> Output::Commit(const index::CachedFile& product) {
   Result<> committed;
   if (stream_) {
     committed = CopyRange(product.fd.get(), 0, product.size, stream_.get());
@@ -112,7 +113,7 @@ Result<> Output::Commit(const CachedFile& product) {
   return committed ? committed : InContext(name_ == "-" ? "stdout" : name_, committed.error());
 }
 
-Result<> Output::CommitFile(const CachedFile& product, const std::string& temporary) {
+Result<> Output::CommitFile(const index::CachedFile& product, const std::string& temporary) {
   if (unnamed_) {
     if (replaced_mode_) fchmod(unnamed_.get(), *replaced_mode_);
     if (GiveName(unnamed_.get(), path_)) return {};
@@ -130,12 +131,12 @@ Result<> Output::CommitFile(const CachedFile& product, const std::string& tempor
   return {};
 }
 
-Result<> Output::CommitTree(const CachedFile& product, const std::string& temporary) {
+Result<> Output::CommitTree(const index::CachedFile& product, const std::string& temporary) {
   if (mkdir(temporary.c_str(), 0777) != 0) return FailErrno("cannot create it");
   const UniqueFd directory(open(temporary.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  TRY(UnpackTree(product.fd.get(), directory.get()));
+  TRY(job::UnpackTree(product.fd.get(), directory.get()));
   if (rename(temporary.c_str(), path_.c_str()) != 0) return FailErrno("cannot create it");
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -8,27 +8,28 @@
 #include "convert/perfdata/recording_files.h"
 #include "index/cache.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 class Output {
  public:
   // Finds out now, before any work, whether `path` can be written. "-" is stdout. Refuses any of
   // the input's own files.
-  static Result<Output> Prepare(const std::string& path, bool is_tree, const RecordingFiles& input);
+  static Result<Output> Prepare(const std::string& path, bool is_tree,
+                                const perf::RecordingFiles& input);
 
   bool is_pipe() const { return is_pipe_; }  // It is "-", or cannot seek.
   bool is_terminal() const { return stream_ && isatty(stream_.get()) != 0; }
   // A file with no name yet, to be filled before Commit. -1 if Commit has to make the copy.
   int unnamed_fd() const { return unnamed_.get(); }
 
-  Result<> Commit(const CachedFile& product);
+  Result<> Commit(const index::CachedFile& product);
 
  private:
   Output() = default;
-  Result<> PrepareFile(const RecordingFiles& input);
+  Result<> PrepareFile(const perf::RecordingFiles& input);
   Result<> PrepareTree();
-  Result<> CommitFile(const CachedFile& product, const std::string& temporary);
-  Result<> CommitTree(const CachedFile& product, const std::string& temporary);
+  Result<> CommitFile(const index::CachedFile& product, const std::string& temporary);
+  Result<> CommitTree(const index::CachedFile& product, const std::string& temporary);
 
   std::string name_;  // For messages.
   std::string path_;  // With symlinks followed.
@@ -39,4 +40,4 @@ class Output {
   UniqueFd unnamed_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

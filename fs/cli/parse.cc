@@ -11,7 +11,7 @@
 #include "fs/cli/tokenizer.h"
 #include "fs/job/sandbox.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 namespace {
 
 // What mount(8) and fstab may give to any filesystem. The mount is always read-only, without
@@ -124,7 +124,7 @@ Result<std::string> DefaultCacheDirectory() {
   if (const std::string state = absolute("XDG_STATE_HOME"); !state.empty()) {
     return state + "/unwindfs";
   }
-  const std::string home = LookUpOwner(geteuid()).home;
+  const std::string home = job::LookUpOwner(geteuid()).home;
   if (home.empty()) return Fail("this user has no home directory for the cache: give --cache=DIR");
   return home + "/.local/state/unwindfs";
 }
@@ -149,11 +149,11 @@ Result<> Complete(Invocation& invocation) {
   if (command == Command::kConvert && invocation.output.empty()) {
     return Fail("convert needs -o OUTPUT, or -o - for stdout");
   }
-  if (!invocation.event.empty() && invocation.format != ArtifactKind::kFolded &&
-      invocation.format != ArtifactKind::kFlamegraph) {
+  if (!invocation.event.empty() && invocation.format != job::ArtifactKind::kFolded &&
+      invocation.format != job::ArtifactKind::kFlamegraph) {
     return Fail("--event is for the formats folded and flamegraph; the others hold every event");
   }
-  if (IsTree(invocation.format) && invocation.output == "-") {
+  if (job::IsTree(invocation.format) && invocation.output == "-") {
     return Fail("a CTF trace is a directory, so it cannot go to stdout");
   }
   const bool needs_cache = command == Command::kMount || command >= Command::kWarm;
@@ -191,4 +191,4 @@ Result<Invocation> ParseArguments(std::span<const std::string> arguments) {
   return invocation;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

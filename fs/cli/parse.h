@@ -7,9 +7,9 @@
 #include "convert/base/result.h"
 #include "fs/cli/invocation.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 // `arguments` excludes the program's name. Every error is one of usage.
 Result<Invocation> ParseArguments(std::span<const std::string> arguments);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

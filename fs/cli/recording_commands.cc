@@ -11,43 +11,44 @@
 #include "fs/cli/terminal.h"
 #include "fs/job/producer.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 namespace {
 
-Result<RecordingFiles> OpenInput(const std::string& operand) {
-  if (operand != "-") return RecordingFiles::FromPath(operand);
+Result<perf::RecordingFiles> OpenInput(const std::string& operand) {
+  if (operand != "-") return perf::RecordingFiles::FromPath(operand);
   if (isatty(STDIN_FILENO) != 0) {
     return Fail("stdin is a terminal: pipe `perf record -o -` into it, or name a file");
   }
-  return RecordingFiles::FromFd(UniqueFd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), "stdin");
+  return perf::RecordingFiles::FromFd(UniqueFd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), "stdin");
 }
 
 // Nothing for a pipe, or a file without a name, which could never be seen again.
-std::optional<RecordingPlace> PlaceOfInput(const std::string& operand) {
+std::optional<index::RecordingPlace> PlaceOfInput(const std::string& operand) {
   std::error_code error;
   const std::filesystem::path path =
       std::filesystem::canonical(operand == "-" ? "/proc/self/fd/0" : operand, error);
   if (error) return std::nullopt;
-  return RecordingPlace{.path = path, .root = path.parent_path()};
+  return index::RecordingPlace{.path = path, .root = path.parent_path()};
 }
 
 // Makes one artifact, and passes it to `deliver` before any upkeep of the cache.
-Result<> ProduceOne(const Invocation& invocation, JobRequest request,
-                    const std::function<Result<>(const Product&)>& deliver) {
+Result<> ProduceOne(const Invocation& invocation, job::JobRequest request,
+                    const std::function<Result<>(const job::Product&)>& deliver) {
   const Config& config = invocation.config;
-  WorkerProcess worker = TRY(WorkerProcess::Fork());
-  const std::optional<RecordingPlace> place = PlaceOfInput(invocation.operands[0]);
-  std::unique_ptr<Cache> cache;
-  if (!config.cache_dir.empty()) cache = TRY(Cache::Open(config.cache_dir, config.cache_bytes));
-  Producer producer(config.job, place ? cache.get() : nullptr, std::move(worker));
+  job::WorkerProcess worker = TRY(job::WorkerProcess::Fork());
+  const std::optional<index::RecordingPlace> place = PlaceOfInput(invocation.operands[0]);
+  std::unique_ptr<index::Cache> cache;
+  if (!config.cache_dir.empty())
+    cache = TRY(index::Cache::Open(config.cache_dir, config.cache_bytes));
+  job::Producer producer(config.job, place ? cache.get() : nullptr, std::move(worker));
   {
     ProgressBar bar(!invocation.quiet);
-    request.place = place.value_or(RecordingPlace());
+    request.place = place.value_or(index::RecordingPlace());
     request.retry_failed = true;
     request.on_progress = [&](uint64_t done, uint64_t total) {
       bar.Show(request.files->name, done, total);
     };
-    const Product product = TRY(producer.Produce(request));
+    const job::Product product = TRY(producer.Produce(request));
     bar.Erase();
     TRY(deliver(product));
   }
@@ -60,15 +61,16 @@ Result<> ProduceOne(const Invocation& invocation, JobRequest request,
 }  // namespace
 
 Result<ExitStatus> RunConvert(const Invocation& invocation) {
-  const RecordingFiles files = TRY(OpenInput(invocation.operands[0]));
-  ArtifactKind kind = invocation.format;
-  Output output = TRY(Output::Prepare(invocation.output, IsTree(kind), files));
-  if (output.is_terminal() && (kind == ArtifactKind::kPerf || kind == ArtifactKind::kPprof ||
-                               kind == ArtifactKind::kSymbolsArchive)) {
+  const perf::RecordingFiles files = TRY(OpenInput(invocation.operands[0]));
+  job::ArtifactKind kind = invocation.format;
+  Output output = TRY(Output::Prepare(invocation.output, job::IsTree(kind), files));
+  if (output.is_terminal() &&
+      (kind == job::ArtifactKind::kPerf || kind == job::ArtifactKind::kPprof ||
+       kind == job::ArtifactKind::kSymbolsArchive)) {
     return Fail("this format is binary, and the output is a terminal: redirect it, or name a file");
   }
-  if (kind == ArtifactKind::kPerf && output.is_pipe()) kind = ArtifactKind::kPerfPipe;
-  const auto deliver = [&](const Product& product) -> Result<> {
+  if (kind == job::ArtifactKind::kPerf && output.is_pipe()) kind = job::ArtifactKind::kPerfPipe;
+  const auto deliver = [&](const job::Product& product) -> Result<> {
     TRY(output.Commit(product.file));
     if (!invocation.quiet && IsProgressShown() && !output.is_pipe()) {
       Log(LogLevel::kInfo, "wrote {}: {}, {}", invocation.output,
@@ -85,26 +87,27 @@ Result<ExitStatus> RunConvert(const Invocation& invocation) {
 }
 
 Result<ExitStatus> RunExplain(const Invocation& invocation) {
-  const ArtifactKind kind = invocation.json ? ArtifactKind::kReport : ArtifactKind::kExplanation;
-  const auto deliver = [](const Product& product) {
+  const job::ArtifactKind kind =
+      invocation.json ? job::ArtifactKind::kReport : job::ArtifactKind::kExplanation;
+  const auto deliver = [](const job::Product& product) {
     return CopyRange(product.file.fd.get(), 0, product.file.size, STDOUT_FILENO);
   };
   const Result<> explained =
-      OpenInput(invocation.operands[0]).and_then([&](const RecordingFiles& files) {
+      OpenInput(invocation.operands[0]).and_then([&](const perf::RecordingFiles& files) {
         return ProduceOne(invocation,
                           {.files = &files, .spec = {.kind = kind, .view = invocation.config.view}},
                           deliver);
       });
   if (explained) return ExitStatus::kSuccess;
-  if (invocation.json) TRY(Print(FailureJson(explained.error().message)));
+  if (invocation.json) TRY(Print(explain::FailureJson(explained.error().message)));
   return Failure(explained.error());
 }
 
 Result<ExitStatus> RunAudit(const Invocation& invocation) {
-  const RecordingFiles files = TRY(OpenInput(invocation.operands[0]));
-  const AuditReport report = TRY(Audit(files, invocation.config.view));
-  TRY(Print(invocation.json ? AuditJson(report) : AuditTable(report)));
+  const perf::RecordingFiles files = TRY(OpenInput(invocation.operands[0]));
+  const audit::AuditReport report = TRY(audit::Audit(files, invocation.config.view));
+  TRY(Print(invocation.json ? audit::AuditJson(report) : audit::AuditTable(report)));
   return report.Passes() ? ExitStatus::kSuccess : ExitStatus::kFailure;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

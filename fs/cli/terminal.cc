@@ -9,7 +9,7 @@
 #include "convert/base/file_io.h"
 #include "fs/job/work_order.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 Result<> Print(std::string_view text) {
   const Result<> written = WriteAll(STDOUT_FILENO, AsBytes(text));
@@ -50,7 +50,7 @@ void ProgressBar::Show(std::string_view label, uint64_t done_bytes, uint64_t tot
       line += fmt::format(", {:.0f} s left", elapsed.count() * (1 - share) / share);
     }
   }
-  line += "  " + PrintableLine(label);
+  line += "  " + job::PrintableLine(label);
   // A line that wraps cannot be erased.
   winsize window{};
   const bool knows_width = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 1;
@@ -62,4 +62,4 @@ void ProgressBar::Erase() {
   if (std::exchange(visible_, false)) (void)WriteAll(STDERR_FILENO, AsBytes(kEraseLine));
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -8,7 +8,7 @@
 
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 inline constexpr std::string_view kEraseLine = "\r\x1b[K";
 
@@ -39,4 +39,4 @@ class ProgressBar {
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -6,7 +6,7 @@
 
 #include <map>
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 Result<Tokens> Tokenize(Command command, std::span<const std::string> arguments) {
   for (const std::string& argument : arguments) {
@@ -71,4 +71,4 @@ std::vector<std::string> SplitOptionList(std::string_view list) {
   return items;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

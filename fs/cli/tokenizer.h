@@ -7,7 +7,7 @@
 
 #include "fs/cli/options.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 
 struct OptionToken {
   const OptionInfo* option = nullptr;  // Null for a mount's `-o`, whose value is a list.
@@ -25,4 +25,4 @@ Result<Tokens> Tokenize(Command command, std::span<const std::string> arguments)
 // "a,b=c" as its items. A comma stays in its item after a backslash, or between double quotes.
 std::vector<std::string> SplitOptionList(std::string_view list);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -16,12 +16,12 @@
 #include "fs/job/work_order.h"
 #include "fs/tree/status.h"
 
-namespace unwindfs {
+namespace unwindfs::cli {
 namespace {
 
 struct WarmItem {
   std::string name;  // As the user would write it.
-  RecordingPlace place;
+  index::RecordingPlace place;
   uint64_t size = 0;
   uint64_t done_bytes = 0;
   bool is_view = false;  // Then the place's root is its mountpoint.
@@ -34,7 +34,8 @@ std::optional<std::string> MountpointAbove(std::filesystem::path path) {
     return statfs(at.c_str(), &status) == 0 && status.f_type == FUSE_SUPER_MAGIC;
   };
   for (; path.has_relative_path() && is_fuse(path); path = path.parent_path()) {
-    if (getxattr(path.c_str(), std::string(kStatusAttribute).c_str(), nullptr, 0) >= 0) return path;
+    if (getxattr(path.c_str(), std::string(tree::kStatusAttribute).c_str(), nullptr, 0) >= 0)
+      return path;
   }
   return std::nullopt;
 }
@@ -48,12 +49,12 @@ Result<std::string> WarmThroughMount(const WarmItem& item) {
     if (errno != EIO) return FailErrno("cannot open {}", file);
     return Fail("{}: cannot be converted: see {}/report.json", item.name, exports);
   }
-  return fmt::format("{}: cached by its mount\n", PrintableLine(item.name));
+  return fmt::format("{}: cached by its mount\n", job::PrintableLine(item.name));
 }
 
 class Warmer {
  public:
-  Warmer(const Invocation& invocation, Cache& cache)
+  Warmer(const Invocation& invocation, index::Cache& cache)
       : invocation_(invocation),
         producer_(invocation.config.job, &cache),
         bar_(!invocation.quiet) {}
@@ -92,22 +93,22 @@ class Warmer {
 
  private:
   // True also if it cannot be opened, which has then been reported.
-  bool AddIfRecording(const std::string& name, const RecordingPlace& place) {
+  bool AddIfRecording(const std::string& name, const index::RecordingPlace& place) {
     UniqueFd fd(open(place.path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
     if (!fd) {
       Report(FailErrno("cannot open {}", name).value().message);
       return true;
     }
-    if (!IsRecording(fd.get())) return false;
-    const Result<RecordingId> id =
-        RecordingFiles::FromFd(std::move(fd), name).and_then(RecordingId::Of);
+    if (!perf::IsRecording(fd.get())) return false;
+    const Result<index::RecordingId> id =
+        perf::RecordingFiles::FromFd(std::move(fd), name).and_then(index::RecordingId::Of);
     items_.push_back({.name = name, .place = place, .size = id ? id->size : 0});
     total_bytes_ += items_.back().size;
     return true;
   }
 
   std::vector<std::filesystem::directory_entry> List(const std::filesystem::path& name,
-                                                     const RecordingPlace& directory) {
+                                                     const index::RecordingPlace& directory) {
     std::error_code error;
     std::vector<std::filesystem::directory_entry> entries;
     for (std::filesystem::directory_iterator it(directory.path, error), end; it != end;
@@ -120,7 +121,7 @@ class Warmer {
   }
 
   // It stats nothing, since that would convert each view before the next is found.
-  void AddViews(const std::filesystem::path& name, const RecordingPlace& place) {
+  void AddViews(const std::filesystem::path& name, const index::RecordingPlace& place) {
     if (!UniqueFd(open(place.path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC))) {
       items_.push_back({.name = name, .place = place, .is_view = true});
       return;
@@ -131,15 +132,15 @@ class Warmer {
   }
 
   // Like the mount, it follows no symlink.
-  void AddDirectory(const std::filesystem::path& name, const RecordingPlace& directory) {
+  void AddDirectory(const std::filesystem::path& name, const index::RecordingPlace& directory) {
     std::error_code error;
     for (const std::filesystem::directory_entry& entry : List(name, directory)) {
       const std::filesystem::file_status status = entry.symlink_status(error);
       const bool is_directory = std::filesystem::is_directory(status);
       if (!is_directory && !std::filesystem::is_regular_file(status)) continue;
-      const RecordingPlace place{.path = entry.path(), .root = directory.root};
+      const index::RecordingPlace place{.path = entry.path(), .root = directory.root};
       // Both hold views, which would pass for recordings.
-      if (IsUnder(place.path, invocation_.config.cache_dir)) continue;
+      if (index::IsUnder(place.path, invocation_.config.cache_dir)) continue;
       if (is_directory && MountpointAbove(place.path)) continue;
       const std::filesystem::path entry_name = name / entry.path().filename();
       if (!AddIfRecording(entry_name, place) && is_directory) AddDirectory(entry_name, place);
@@ -151,20 +152,20 @@ class Warmer {
     if (item.is_view) return WarmThroughMount(item);
     UniqueFd fd(open(item.place.path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
     if (!fd) return FailErrno("cannot open {}", item.name);
-    const RecordingFiles files = TRY(RecordingFiles::FromFd(std::move(fd), item.name));
-    JobRequest request{.files = &files,
-                       .place = item.place,
-                       .spec = {.view = invocation_.config.view},
-                       .retry_failed = true,
-                       .on_progress = [&](uint64_t done, uint64_t total) {
-                         const std::lock_guard lock(mutex_);
-                         Advance(item, total > 0 ? done : 0);
-                       }};
-    const Product view = TRY(producer_.Produce(request));
-    request.spec.kind = ArtifactKind::kNames;
-    const Product names = TRY(producer_.Produce(request));
-    return fmt::format("{}: {}, {}{}\n", PrintableLine(item.name), Counted(view.samples, "sample"),
-                       FormatSize(view.file.size),
+    const perf::RecordingFiles files = TRY(perf::RecordingFiles::FromFd(std::move(fd), item.name));
+    job::JobRequest request{.files = &files,
+                            .place = item.place,
+                            .spec = {.view = invocation_.config.view},
+                            .retry_failed = true,
+                            .on_progress = [&](uint64_t done, uint64_t total) {
+                              const std::lock_guard lock(mutex_);
+                              Advance(item, total > 0 ? done : 0);
+                            }};
+    const job::Product view = TRY(producer_.Produce(request));
+    request.spec.kind = job::ArtifactKind::kNames;
+    const job::Product names = TRY(producer_.Produce(request));
+    return fmt::format("{}: {}, {}{}\n", job::PrintableLine(item.name),
+                       Counted(view.samples, "sample"), FormatSize(view.file.size),
                        view.from_cache && names.from_cache ? ", already cached" : "");
   }
 
@@ -188,7 +189,7 @@ class Warmer {
   }
 
   const Invocation& invocation_;
-  Producer producer_;
+  job::Producer producer_;
   std::vector<WarmItem> items_;
   uint64_t total_bytes_ = 0;
   std::mutex mutex_;  // Guards what follows, once there are threads.
@@ -200,8 +201,8 @@ class Warmer {
 }  // namespace
 
 Result<ExitStatus> RunWarm(const Invocation& invocation) {
-  const std::unique_ptr<Cache> cache =
-      TRY(Cache::Open(invocation.config.cache_dir, invocation.config.cache_bytes));
+  const std::unique_ptr<index::Cache> cache =
+      TRY(index::Cache::Open(invocation.config.cache_dir, invocation.config.cache_bytes));
   Warmer warmer(invocation, *cache);
   for (const std::string& operand : invocation.operands) warmer.AddOperand(operand);
   const bool succeeded = warmer.Run();
@@ -210,4 +211,4 @@ Result<ExitStatus> RunWarm(const Invocation& invocation) {
   return succeeded ? ExitStatus::kSuccess : ExitStatus::kFailure;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::cli

@@ -15,7 +15,7 @@
 #include "fs/upkeep/janitor.h"
 #include "fs/upkeep/periodic.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 namespace {
 
 // Each open view takes a descriptor.
@@ -30,47 +30,48 @@ void RaiseDescriptorLimit() {
 // arena then keeps room for the largest listing or set of callchains that it has ever held.
 void ReturnLargeBlocksWhenFreed() { mallopt(M_MMAP_THRESHOLD, 128 << 10); }
 
-Duration ShedMemory(ViewTree& tree) {
-  constexpr Duration kInterval = std::chrono::minutes(10);
+upkeep::Duration ShedMemory(tree::ViewTree& tree) {
+  constexpr upkeep::Duration kInterval = std::chrono::minutes(10);
   tree.DropDeletedNodes(kInterval);
   malloc_trim(0);
   return kInterval;
 }
 
 // Said now, while the user is still looking.
-void WarnOfUnreadableFiles(const Source& source) {
+void WarnOfUnreadableFiles(const tree::Source& source) {
   if (geteuid() == 0) return;
-  const Result<SourceListing> top = source.List("");
+  const Result<tree::SourceListing> top = source.List("");
   if (!top || top->unreadable.empty()) return;
   const size_t others = top->unreadable.size() - 1;
-  Log(LogLevel::kWarning, "{}{}", UnreadableWarning(top->unreadable.front()),
+  Log(LogLevel::kWarning, "{}{}", tree::UnreadableWarning(top->unreadable.front()),
       others > 0 ? fmt::format(" (and {} more)", others) : "");
 }
 
 // Making the summary takes the daemon's main locks, so a deadlock silences the watchdog.
-Duration ReportToSystemd(const StatusBoard& status, ViewTree& tree) {
+upkeep::Duration ReportToSystemd(const tree::StatusBoard& status, tree::ViewTree& tree) {
   tree.Tick();
   sd_notify(0, fmt::format("WATCHDOG=1\nSTATUS={}", status.Summary()).c_str());
-  constexpr Duration kUsual = std::chrono::seconds(2);
+  constexpr upkeep::Duration kUsual = std::chrono::seconds(2);
   uint64_t watchdog_us = 0;
   if (sd_watchdog_enabled(0, &watchdog_us) <= 0) return kUsual;
-  return std::min<Duration>(kUsual, std::chrono::microseconds(watchdog_us / 3));
+  return std::min<upkeep::Duration>(kUsual, std::chrono::microseconds(watchdog_us / 3));
 }
 
 Result<> ServeMount(const Config& config, const std::string& where, const OnReady& on_ready) {
   HoldStopSignals();
   RaiseDescriptorLimit();
   ReturnLargeBlocksWhenFreed();
-  const std::unique_ptr<Cache> cache = TRY(Cache::Open(config.cache_dir, config.cache_bytes));
-  if (!config.archive_dir.empty()) TRY(Archive(config).Prepare());
-  const Source source(config.source, config.cache_dir);
+  const std::unique_ptr<index::Cache> cache =
+      TRY(index::Cache::Open(config.cache_dir, config.cache_bytes));
+  if (!config.archive_dir.empty()) TRY(upkeep::Archive(config).Prepare());
+  const tree::Source source(config.source, config.cache_dir);
   WarnOfUnreadableFiles(source);
 
-  Views views(config, source, *cache);
-  ViewTree tree(config, source, views);
-  std::optional<Finisher> finisher;
-  const StatusBoard status(config, source, *cache, views,
-                           [&] { return finisher ? finisher->backlog() : 0; });
+  tree::Views views(config, source, *cache);
+  tree::ViewTree tree(config, source, views);
+  std::optional<upkeep::Finisher> finisher;
+  const tree::StatusBoard status(config, source, *cache, views,
+                                 [&] { return finisher ? finisher->backlog() : 0; });
   Filesystem filesystem{.tree = tree, .status = status};
   Session session = TRY(Session::Mount(config, filesystem));
   if (chdir("/") != 0) return FailErrno("cannot leave the working directory");
@@ -81,10 +82,10 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
     views.OnConverted([&](const std::string& path) { finisher->Offer(path); });
   }
   if (config.eager || !config.archive_dir.empty()) finisher.emplace(config, source, views);
-  Janitor janitor(source, views, *cache);
-  const Periodic cleaning([&] { return janitor.Run(); });
-  const Periodic shedding([&] { return ShedMemory(tree); });
-  const Periodic reporting([&] { return ReportToSystemd(status, tree); });
+  upkeep::Janitor janitor(source, views, *cache);
+  const upkeep::Periodic cleaning([&] { return janitor.Run(); });
+  const upkeep::Periodic shedding([&] { return ShedMemory(tree); });
+  const upkeep::Periodic reporting([&] { return ReportToSystemd(status, tree); });
 
   sd_notify(0, "READY=1");
   Result<> served = session.Serve();
@@ -102,4 +103,4 @@ Result<> RunMount(const Config& config) {
   return RunDetached([&](const OnReady& on_ready) { return ServeMount(checked, where, on_ready); });
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

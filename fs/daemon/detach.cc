@@ -12,7 +12,7 @@
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 namespace {
 
 constexpr std::string_view kReadyMessage = "\n";  // Anything else in the pipe is an error's text.
@@ -61,4 +61,4 @@ Result<> RunDetached(const std::function<Result<>(const OnReady&)>& serve) {
   return Fail("{}", message.empty() ? "the daemon died as it started; run it with -f" : message);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

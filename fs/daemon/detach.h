@@ -5,7 +5,7 @@
 
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 
 // The function that a daemon calls once it serves. No other thread may log during the call.
 using OnReady = std::function<void()>;
@@ -15,4 +15,4 @@ using OnReady = std::function<void()>;
 // logs to syslog.
 Result<> RunDetached(const std::function<Result<>(const OnReady&)>& serve);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

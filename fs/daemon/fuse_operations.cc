@@ -7,20 +7,20 @@
 
 #include "convert/base/log.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 namespace {
 
-using DirectoryHandle = std::vector<DirectoryEntry>;
+using DirectoryHandle = std::vector<tree::DirectoryEntry>;
 
 struct FileHandle {
-  OpenView view;
+  tree::OpenView view;
   std::shared_ptr<const Backing> backing;
 };
 
 // Names are never cached: each use checks the recording's state and the caller's rights anew.
 constexpr double kEntrySeconds = 0;
 
-double SecondsToKeep(const Attributes& attributes) { return attributes.settled ? 86400 : 0; }
+double SecondsToKeep(const tree::Attributes& attributes) { return attributes.settled ? 86400 : 0; }
 
 // One request. A copy may answer later, on any thread; only the first answer counts.
 class Call {
@@ -51,7 +51,7 @@ class Call {
   }
 
   Filesystem& filesystem;
-  const Caller caller;
+  const tree::Caller caller;
   const WaitingRequests::Ticket ticket;
 };
 
@@ -60,7 +60,7 @@ template <auto Handler, typename... Args>
 void Callback(fuse_req_t request, fuse_ino_t inode, Args... args) {
   const Call call(request);
   try {
-    Handler(call, static_cast<NodeId>(inode), args...);
+    Handler(call, static_cast<tree::NodeId>(inode), args...);
     call.filesystem.waiting.Defer(call.ticket);
   } catch (const std::exception& exception) {
     call.Refuse(EIO);
@@ -78,7 +78,7 @@ void AnswerOpen(const Call& call, std::unique_ptr<Handle> handle, const Send& se
 }
 
 template <typename Handle>
-void OnRelease(const Call& call, NodeId /*node*/, fuse_file_info* info) {
+void OnRelease(const Call& call, tree::NodeId /*node*/, fuse_file_info* info) {
   delete reinterpret_cast<Handle*>(info->fh);
   call.Answer([](fuse_req_t request) { return fuse_reply_err(request, 0); });
 }
@@ -93,8 +93,8 @@ void OnInit(void* /*filesystem*/, fuse_conn_info* connection) {
   connection->max_background = UINT16_MAX;
 }
 
-void OnLookup(const Call& lookup, NodeId parent, const char* name) {
-  const auto answer = lookup.Then([](const Call& call, const Entry& entry) {
+void OnLookup(const Call& lookup, tree::NodeId parent, const char* name) {
+  const auto answer = lookup.Then([](const Call& call, const tree::Entry& entry) {
     const fuse_entry_param reply{.ino = static_cast<fuse_ino_t>(entry.node),
                                  .attr = entry.attributes.status,
                                  .attr_timeout = SecondsToKeep(entry.attributes),
@@ -108,12 +108,12 @@ void OnLookup(const Call& lookup, NodeId parent, const char* name) {
 
 void OnForget(fuse_req_t request, fuse_ino_t inode, uint64_t references) {
   static_cast<Filesystem*>(fuse_req_userdata(request))
-      ->tree.Forget(static_cast<NodeId>(inode), references);
+      ->tree.Forget(static_cast<tree::NodeId>(inode), references);
   fuse_reply_none(request);
 }
 
-void OnGetAttributes(const Call& stat_call, NodeId node, fuse_file_info* /*info*/) {
-  const auto answer = stat_call.Then([](const Call& call, const Attributes& attributes) {
+void OnGetAttributes(const Call& stat_call, tree::NodeId node, fuse_file_info* /*info*/) {
+  const auto answer = stat_call.Then([](const Call& call, const tree::Attributes& attributes) {
     call.Answer([&](fuse_req_t request) {
       return fuse_reply_attr(request, &attributes.status, SecondsToKeep(attributes));
     });
@@ -121,24 +121,24 @@ void OnGetAttributes(const Call& stat_call, NodeId node, fuse_file_info* /*info*
   stat_call.filesystem.tree.GetAttributes(stat_call.caller, node, answer);
 }
 
-void OnReadLink(const Call& call, NodeId id) {
-  const Answer<Node> node = call.filesystem.tree.Admit(call.caller, id);
+void OnReadLink(const Call& call, tree::NodeId id) {
+  const tree::Answer<tree::Node> node = call.filesystem.tree.Admit(call.caller, id);
   if (!node) return call.Refuse(node.error());
   call.Answer(
       [&](fuse_req_t request) { return fuse_reply_readlink(request, node->link_target.c_str()); });
 }
 
-void OnAccess(const Call& call, NodeId id, int mask) {
+void OnAccess(const Call& call, tree::NodeId id, int mask) {
   if ((mask & W_OK) != 0) return call.Refuse(EROFS);
-  const Answer<Node> node = call.filesystem.tree.Admit(call.caller, id);
+  const tree::Answer<tree::Node> node = call.filesystem.tree.Admit(call.caller, id);
   if (!node) return call.Refuse(node.error());
   if ((mask & X_OK) != 0 && !node->place.IsDirectory()) return call.Refuse(EACCES);
   call.Answer([](fuse_req_t request) { return fuse_reply_err(request, 0); });
 }
 
-void OnOpen(const Call& open_call, NodeId node, fuse_file_info* info) {
+void OnOpen(const Call& open_call, tree::NodeId node, fuse_file_info* info) {
   if ((info->flags & O_ACCMODE) != O_RDONLY) return open_call.Refuse(EROFS);
-  const auto answer = open_call.Then([](const Call& call, const OpenView& view) {
+  const auto answer = open_call.Then([](const Call& call, const tree::OpenView& view) {
     auto handle =
         std::make_unique<FileHandle>(FileHandle{view, call.filesystem.passthrough.Acquire(view)});
     const Backing backing = *handle->backing;
@@ -151,8 +151,9 @@ void OnOpen(const Call& open_call, NodeId node, fuse_file_info* info) {
   open_call.filesystem.tree.Open(open_call.caller, node, answer);
 }
 
-void OnRead(const Call& call, NodeId /*node*/, size_t size, off_t offset, fuse_file_info* info) {
-  const OpenView& view = reinterpret_cast<FileHandle*>(info->fh)->view;
+void OnRead(const Call& call, tree::NodeId /*node*/, size_t size, off_t offset,
+            fuse_file_info* info) {
+  const tree::OpenView& view = reinterpret_cast<FileHandle*>(info->fh)->view;
   const uint64_t start = std::min<uint64_t>(offset, view.size);
   fuse_bufvec data{.count = 1};
   data.buf[0] = {
@@ -163,8 +164,8 @@ void OnRead(const Call& call, NodeId /*node*/, size_t size, off_t offset, fuse_f
   call.Answer([&](fuse_req_t request) { return fuse_reply_data(request, &data, {}); });
 }
 
-void OnOpenDirectory(const Call& call, NodeId id, fuse_file_info* /*info*/) {
-  const Answer<Node> node = call.filesystem.tree.Admit(call.caller, id);
+void OnOpenDirectory(const Call& call, tree::NodeId id, fuse_file_info* /*info*/) {
+  const tree::Answer<tree::Node> node = call.filesystem.tree.Admit(call.caller, id);
   if (!node) return call.Refuse(node.error());
   AnswerOpen(
       call, std::make_unique<DirectoryHandle>(),
@@ -187,7 +188,7 @@ int SendEntries(fuse_req_t request, const DirectoryHandle& entries, size_t first
 }
 
 // A directory is listed whole at its first read and when it is rewound, so that offsets hold still.
-void OnReadDirectory(const Call& read_call, NodeId node, size_t size, off_t offset,
+void OnReadDirectory(const Call& read_call, tree::NodeId node, size_t size, off_t offset,
                      fuse_file_info* info) {
   auto* handle = reinterpret_cast<DirectoryHandle*>(info->fh);
   if (offset != 0 && !handle->empty()) {
@@ -212,13 +213,13 @@ void AnswerWithAttribute(const Call& call, const std::string& value, size_t room
   });
 }
 
-void OnGetExtendedAttribute(const Call& call, NodeId id, const char* name, size_t room) {
+void OnGetExtendedAttribute(const Call& call, tree::NodeId id, const char* name, size_t room) {
   // After this answer ls stops asking each file for its ACL and its security label.
   if (!std::string_view(name).starts_with("user.")) return call.Refuse(EOPNOTSUPP);
-  const Answer<Node> node = call.filesystem.tree.Admit(call.caller, id);
+  const tree::Answer<tree::Node> node = call.filesystem.tree.Admit(call.caller, id);
   if (!node) return call.Refuse(node.error());
-  const StatusBoard& status = call.filesystem.status;
-  if (id == NodeId::kRoot && name == kStatusAttribute) {
+  const tree::StatusBoard& status = call.filesystem.status;
+  if (id == tree::NodeId::kRoot && name == tree::kStatusAttribute) {
     return AnswerWithAttribute(call, status.Json(call.caller), room);
   }
   const std::map<std::string, std::string> attributes = status.ExtendedAttributes(*node);
@@ -227,8 +228,8 @@ void OnGetExtendedAttribute(const Call& call, NodeId id, const char* name, size_
   AnswerWithAttribute(call, found->second, room);
 }
 
-void OnListExtendedAttributes(const Call& call, NodeId id, size_t room) {
-  const Answer<Node> node = call.filesystem.tree.Admit(call.caller, id);
+void OnListExtendedAttributes(const Call& call, tree::NodeId id, size_t room) {
+  const tree::Answer<tree::Node> node = call.filesystem.tree.Admit(call.caller, id);
   if (!node) return call.Refuse(node.error());
   std::string names;
   for (const auto& attribute : call.filesystem.status.ExtendedAttributes(*node)) {
@@ -259,4 +260,4 @@ const fuse_lowlevel_ops& FuseOperations() {
   return kOperations;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

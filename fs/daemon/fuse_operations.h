@@ -8,16 +8,16 @@
 #include "fs/tree/status.h"
 #include "fs/tree/view_tree.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 
 // The session's user data.
 struct Filesystem {
-  ViewTree& tree;
-  const StatusBoard& status;
+  tree::ViewTree& tree;
+  const tree::StatusBoard& status;
   Passthrough passthrough;
   WaitingRequests waiting;
 };
 
 const fuse_lowlevel_ops& FuseOperations();
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

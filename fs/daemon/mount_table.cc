@@ -10,7 +10,7 @@
 #include "fs/daemon/preflight.h"
 #include "fs/tree/paths.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 namespace {
 
 // The kernel writes white space and backslashes as \ooo.
@@ -38,7 +38,7 @@ std::string DeviceOfConnection(std::string_view fdinfo) {
 
 std::string ReadAboutSelf(std::string_view name) {
   constexpr size_t kMaxBytes = 64 << 20;
-  const UniqueFd fd(open(ChildPath("/proc/self", name).c_str(), O_RDONLY | O_CLOEXEC));
+  const UniqueFd fd(open(tree::ChildPath("/proc/self", name).c_str(), O_RDONLY | O_CLOEXEC));
   return fd ? ReadToEnd(fd.get(), kMaxBytes).value_or("") : "";
 }
 
@@ -68,8 +68,9 @@ std::optional<std::string> FindMountpoint(std::string_view mountinfo, std::strin
 std::string MountpointForPeople(const std::string& mountpoint, std::string_view source) {
   if (!IsPremounted(mountpoint)) return mountpoint;
   return FindMountpoint(ReadAboutSelf("mountinfo"),
-                        ReadAboutSelf(ChildPath("fdinfo", LastName(mountpoint))), source)
+                        ReadAboutSelf(tree::ChildPath("fdinfo", tree::LastName(mountpoint))),
+                        source)
       .value_or(mountpoint);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 
 // Takes the texts of /proc/self/mountinfo and of the descriptor's /proc/self/fdinfo. Only recent
 // kernels name the connection in the latter. On others it is the mount of `source`, if there is
@@ -17,4 +17,4 @@ std::optional<std::string> FindMountpoint(std::string_view mountinfo, std::strin
 // the mountpoint as it is.
 std::string MountpointForPeople(const std::string& mountpoint, std::string_view source);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

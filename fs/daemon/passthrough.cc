@@ -11,7 +11,7 @@
 
 #include "convert/base/bytes.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 namespace {
 
 // Of protocol 7.40, which is newer than Debian 12's <linux/fuse.h>.
@@ -88,13 +88,13 @@ Result<> Passthrough::Negotiate(fuse_session* session) {
   return AnswerWithPassthrough(session, request);
 }
 
-std::shared_ptr<const Backing> Passthrough::Acquire(const OpenView& view) {
+std::shared_ptr<const Backing> Passthrough::Acquire(const tree::OpenView& view) {
   // A file in a tree is only a part of its cached file.
   if (device_fd_ < 0 || !view.content->entries.empty()) return std::make_shared<Backing>();
   const auto release = [this, content = view.content](const Backing* backing) mutable {
     if (backing->id > 0) ioctl(device_fd_, kBackingClose, &backing->id);
     delete backing;
-    const std::shared_ptr<const Content> last = std::move(content);
+    const std::shared_ptr<const tree::Content> last = std::move(content);
     const std::lock_guard lock(mutex_);
     const auto slot = backings_.find(last.get());
     if (slot != backings_.end() && slot->second.expired()) backings_.erase(slot);
@@ -114,4 +114,4 @@ int ReplyWithBacking(fuse_req_t request, uint64_t handle, const Backing& backing
   return fuse_reply_buf(request, reinterpret_cast<const char*>(&reply), sizeof reply);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

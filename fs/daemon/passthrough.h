@@ -13,7 +13,7 @@
 #include "convert/base/result.h"
 #include "fs/tree/view_tree.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 
 // An open file's choice between the two ways, and what keeps that choice valid.
 struct Backing {
@@ -28,15 +28,15 @@ class Passthrough {
 
   // The kernel fails an open unless all who have the node open made the same choice, so those who
   // share a content share the result. Hold it until the file's release. Any thread may call it.
-  std::shared_ptr<const Backing> Acquire(const OpenView& view);
+  std::shared_ptr<const Backing> Acquire(const tree::OpenView& view);
 
  private:
   int device_fd_ = -1;  // Stays so unless the kernel offers passthrough.
   std::mutex mutex_;
-  std::map<const Content*, std::weak_ptr<const Backing>> backings_;
+  std::map<const tree::Content*, std::weak_ptr<const Backing>> backings_;
 };
 
 // In place of fuse_reply_open, for a Backing that has an id.
 int ReplyWithBacking(fuse_req_t request, uint64_t handle, const Backing& backing);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

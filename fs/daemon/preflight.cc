@@ -17,7 +17,7 @@
 #include "fs/tree/paths.h"
 #include "fs/tree/status.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 namespace {
 
 // The path need not exist.
@@ -80,7 +80,7 @@ Result<> CheckMountpoint(const std::string& mountpoint) {
   if (!S_ISDIR(status.st_mode)) return Fail("the mountpoint {} is not a directory", mountpoint);
   struct statfs facts {};
   if (statfs(mountpoint.c_str(), &facts) == 0 && facts.f_type == FUSE_SUPER_MAGIC &&
-      getxattr(mountpoint.c_str(), std::string(kStatusAttribute).c_str(), nullptr, 0) > 0) {
+      getxattr(mountpoint.c_str(), std::string(tree::kStatusAttribute).c_str(), nullptr, 0) > 0) {
     return Fail("{0} is already mounted; unmount it with: fusermount3 -u {0}", mountpoint);
   }
   return {};
@@ -102,21 +102,21 @@ Result<> CheckDevice() {
 Result<> CheckOverlaps(const Config& config) {
   const std::string& source = config.source;
   const std::string& archive = config.archive_dir;
-  if (!archive.empty() && (IsWithin(archive, source) || IsWithin(source, archive))) {
+  if (!archive.empty() && (tree::IsWithin(archive, source) || tree::IsWithin(source, archive))) {
     return Fail("the archive {} overlaps the source directory {}; choose one outside it", archive,
                 source);
   }
-  if (IsWithin(source, config.cache_dir)) {
+  if (tree::IsWithin(source, config.cache_dir)) {
     return Fail("the source directory {} is inside the cache; choose another with -o cache=DIR",
                 source);
   }
   if (IsPremounted(config.mountpoint)) return {};
-  if (IsWithin(config.mountpoint, source)) {
+  if (tree::IsWithin(config.mountpoint, source)) {
     return Fail("the mountpoint {} is inside the source directory {}; choose one outside it",
                 config.mountpoint, source);
   }
   for (const std::string* directory : {&source, &config.cache_dir, &archive}) {
-    if (!IsWithin(*directory, config.mountpoint)) continue;
+    if (!tree::IsWithin(*directory, config.mountpoint)) continue;
     return Fail("mounting on {} would hide {}; choose another mountpoint", config.mountpoint,
                 *directory);
   }
@@ -178,4 +178,4 @@ Failure ExplainMountFailure(const Config& config) {
       mountpoint);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

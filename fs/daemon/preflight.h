@@ -6,7 +6,7 @@
 #include "convert/base/result.h"
 #include "fs/config.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 
 // Whether it is /dev/fd/N, which a helper has mounted already.
 bool IsPremounted(std::string_view mountpoint);
@@ -18,4 +18,4 @@ Result<Config> Preflight(Config config);
 // Once libfuse has failed to mount, and has printed what it knows.
 Failure ExplainMountFailure(const Config& config);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

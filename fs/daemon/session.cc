@@ -8,7 +8,7 @@
 
 #include "fs/daemon/preflight.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 namespace {
 
 void MaskStopSignals(int how) {
@@ -81,4 +81,4 @@ Result<> Session::Serve() {
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

@@ -9,7 +9,7 @@
 #include "fs/config.h"
 #include "fs/daemon/fuse_operations.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 
 // From now on this thread and those that it starts take SIGHUP, SIGINT and SIGTERM only within
 // Session::Serve. libfuse notices them on no other thread than the one that runs its loop.
@@ -30,4 +30,4 @@ class Session {
   Handle handle_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

@@ -9,15 +9,15 @@
 #include "fs/job/work_order.h"
 #include "fs/tree/status.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 namespace {
 
 using Document = nlohmann::ordered_json;
 
 Result<Document> FetchStatus(const std::string& mountpoint) {
-  std::string text(kMaxAttributeBytes, '\0');
-  const ssize_t size =
-      getxattr(mountpoint.c_str(), std::string(kStatusAttribute).c_str(), text.data(), text.size());
+  std::string text(tree::kMaxAttributeBytes, '\0');
+  const ssize_t size = getxattr(mountpoint.c_str(), std::string(tree::kStatusAttribute).c_str(),
+                                text.data(), text.size());
   if (size >= 0) {
     text.resize(size);
     Document document = Document::parse(text, nullptr, false);
@@ -31,11 +31,11 @@ Result<Document> FetchStatus(const std::string& mountpoint) {
   return Fail("{} is not the mountpoint of an unwindfs mount", mountpoint);
 }
 
-std::string SizeForPeople(const Document& bytes) { return FormatSize(bytes.get<uint64_t>()); }
+std::string SizeForPeople(const Document& bytes) { return cli::FormatSize(bytes.get<uint64_t>()); }
 
 // Other users choose these names, and must not get to control the terminal with them.
 std::string ForTerminal(const Document& value) {
-  return PrintableLine(value.is_string() ? value.get<std::string>() : value.dump());
+  return job::PrintableLine(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
 std::string JobLine(const Document& job) {
@@ -87,10 +87,10 @@ std::string StatusText(const Document& status) {
 Result<> RunStatus(const std::string& mountpoint, bool json) {
   const Document status = TRY(FetchStatus(mountpoint));
   try {
-    return Print(json ? status.dump(2) + "\n" : StatusText(status));
+    return cli::Print(json ? status.dump(2) + "\n" : StatusText(status));
   } catch (const Document::exception&) {
     return Fail("{} is served by another version of unwindfs; try --json", mountpoint);
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

@@ -4,9 +4,9 @@
 #include <chrono>
 #include <vector>
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 
-Caller CallerOf(fuse_req_t request) {
+tree::Caller CallerOf(fuse_req_t request) {
   const fuse_ctx* context = fuse_req_ctx(request);
   return {.uid = context->uid, .gid = context->gid, .pid = context->pid};
 }
@@ -46,17 +46,17 @@ void WaitingRequests::WatchForSignals() {
   while (true) {
     changed_.wait(lock, [&] { return stopping_ || !requests_.empty(); });
     if (changed_.wait_for(lock, std::chrono::milliseconds(50), [&] { return stopping_; })) return;
-    std::vector<std::pair<Ticket, Caller>> interrupted;
+    std::vector<std::pair<Ticket, tree::Caller>> interrupted;
     for (const auto& [ticket, request] : requests_) {
       if (fuse_req_interrupted(request) != 0) interrupted.emplace_back(ticket, CallerOf(request));
     }
     lock.unlock();
     for (const auto& [ticket, caller] : interrupted) {
-      if (!IsBeingEnded(caller)) continue;
+      if (!tree::IsBeingEnded(caller)) continue;
       if (fuse_req_t request = Take(ticket)) fuse_reply_err(request, EINTR);
     }
     lock.lock();
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

@@ -12,9 +12,9 @@
 
 #include "fs/tree/caller.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 
-Caller CallerOf(fuse_req_t request);
+tree::Caller CallerOf(fuse_req_t request);
 
 class WaitingRequests {
  public:
@@ -40,4 +40,4 @@ class WaitingRequests {
   std::thread thread_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon

@@ -4,7 +4,7 @@
 #include <set>
 #include <string_view>
 
-namespace unwindfs {
+namespace unwindfs::job {
 namespace {
 
 // Raise this when any artifact's bytes change between releases, as the version does at each one.
@@ -23,13 +23,13 @@ std::string ArtifactKey(const ArtifactSpec& spec) {
   key += kKinds[static_cast<size_t>(spec.kind)];
   if (spec.kind == ArtifactKind::kNames) return key;
 
-  key += spec.view.policy == Policy::kStandard ? " standard" : " anonymous";
+  key += spec.view.policy == sanitize::Policy::kStandard ? " standard" : " anonymous";
   key += kFilters[static_cast<size_t>(spec.view.callchains)];
   // Each name follows its length, so that no name can pass for two.
   const auto add = [&key](const char* label, const std::string& name) {
     key += label + std::to_string(name.size()) + ":" + name;
   };
-  if (spec.view.policy == Policy::kStandard) {
+  if (spec.view.policy == sanitize::Policy::kStandard) {
     const std::vector<std::string>& kept = spec.view.keep_payload;
     for (const std::string& name : std::set(kept.begin(), kept.end())) add(" keep=", name);
   }
@@ -39,4 +39,4 @@ std::string ArtifactKey(const ArtifactSpec& spec) {
   return key;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

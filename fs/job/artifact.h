@@ -6,7 +6,7 @@
 
 #include "convert/sanitize/policy.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 
 enum class ArtifactKind {
   kPerf,
@@ -26,7 +26,7 @@ enum class ArtifactKind {
 
 struct ArtifactSpec {
   ArtifactKind kind = ArtifactKind::kPerf;
-  ViewOptions view;
+  sanitize::ViewOptions view;
   std::string event;  // For kFolded and kFlamegraph. Empty: the first that has samples.
 
   bool operator==(const ArtifactSpec&) const = default;
@@ -48,4 +48,4 @@ constexpr bool IsTree(ArtifactKind kind) {
 // gives other bytes has other keys.
 std::string ArtifactKey(const ArtifactSpec& spec);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -7,7 +7,7 @@
 
 #include <array>
 
-namespace unwindfs {
+namespace unwindfs::job {
 namespace {
 
 // One byte, with room for one descriptor.
@@ -74,4 +74,4 @@ SealedBytes::~SealedBytes() {
   if (!bytes_.empty()) munmap(const_cast<uint8_t*>(bytes_.data()), bytes_.size());
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -10,7 +10,7 @@
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 
 // A message's first byte. One that starts otherwise is text that the worker wrote to its stderr.
 enum class MessageType : uint8_t {
@@ -46,4 +46,4 @@ class SealedBytes {
   Bytes bytes_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -7,40 +7,45 @@
 #include "convert/export/export.h"
 #include "fs/job/packed_tree.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 namespace {
 
-Result<> Derive(ArtifactKind kind, const ExportInput& input, StoredNames& names, int fd) {
-  const auto file = [&](ExportFormat format) { return ExportFile(format, input, names, fd); };
-  const auto tree = [&](ExportFormat format) {
-    return PackTree(fd, [&](TreeSink& sink) { return ExportTree(format, input, names, sink); });
+Result<> Derive(ArtifactKind kind, const exports::ExportInput& input, symbols::StoredNames& names,
+                int fd) {
+  const auto file = [&](exports::ExportFormat format) {
+    return exports::ExportFile(format, input, names, fd);
+  };
+  const auto tree = [&](exports::ExportFormat format) {
+    return PackTree(fd, [&](exports::TreeSink& sink) {
+      return exports::ExportTree(format, input, names, sink);
+    });
   };
   switch (kind) {
     case ArtifactKind::kPerf:
     case ArtifactKind::kPerfPipe:
       break;
     case ArtifactKind::kReport:
-      return WriteAll(fd, AsBytes(ReportJson(input.conversion->report)));
+      return WriteAll(fd, AsBytes(explain::ReportJson(input.conversion->report)));
     case ArtifactKind::kExplanation:
-      return WriteAll(fd, AsBytes(ExplainText(input.conversion->report)));
+      return WriteAll(fd, AsBytes(explain::ExplainText(input.conversion->report)));
     case ArtifactKind::kBuildIds:
-      return file(ExportFormat::kBuildIds);
+      return file(exports::ExportFormat::kBuildIds);
     case ArtifactKind::kPprof:
-      return file(ExportFormat::kPprof);
+      return file(exports::ExportFormat::kPprof);
     case ArtifactKind::kFolded:
-      return file(ExportFormat::kFolded);
+      return file(exports::ExportFormat::kFolded);
     case ArtifactKind::kFlamegraph:
-      return file(ExportFormat::kFlamegraph);
+      return file(exports::ExportFormat::kFlamegraph);
     case ArtifactKind::kScript:
-      return file(ExportFormat::kScript);
+      return file(exports::ExportFormat::kScript);
     case ArtifactKind::kSymbolsArchive:
-      return file(ExportFormat::kSymbolsArchive);
+      return file(exports::ExportFormat::kSymbolsArchive);
     case ArtifactKind::kSymbolsTree:
-      return tree(ExportFormat::kSymbolsTree);
+      return tree(exports::ExportFormat::kSymbolsTree);
     case ArtifactKind::kCtf:
-      return tree(ExportFormat::kCtf);
+      return tree(exports::ExportFormat::kCtf);
     case ArtifactKind::kNames:
-      return ResolveNames(input, names);
+      return exports::ResolveNames(input, names);
   }
   return {};
 }
@@ -49,29 +54,30 @@ Result<> Derive(ArtifactKind kind, const ExportInput& input, StoredNames& names,
 
 Result<Workpiece> MakeArtifact(const WorkOrder& order, const Workbench& bench) {
   const ArtifactKind kind = order.spec.kind;
-  const Unwinding stored = order.stored ? order.stored->Copy() : Unwinding();
-  const ConvertOptions options{
-      .view = kind == ArtifactKind::kNames ? ViewOptions() : order.spec.view,
+  const pipeline::Unwinding stored = order.stored ? order.stored->Copy() : pipeline::Unwinding();
+  const pipeline::ConvertOptions options{
+      .view = kind == ArtifactKind::kNames ? sanitize::ViewOptions() : order.spec.view,
       .search = bench.search,
-      .output_mode = kind == ArtifactKind::kPerfPipe ? OutputMode::kPipe : OutputMode::kFile,
+      .output_mode =
+          kind == ArtifactKind::kPerfPipe ? perf::OutputMode::kPipe : perf::OutputMode::kFile,
       .threads = order.threads,
       .stored = order.stored ? &stored : nullptr,
       .on_progress = bench.on_progress};
   const int view_fd = IsPerfView(kind) ? bench.output.get() : bench.scratch.get();
-  Workpiece piece{.conversion = TRY(Convert(bench.files, options, view_fd))};
+  Workpiece piece{.conversion = TRY(pipeline::Convert(bench.files, options, view_fd))};
   if (IsPerfView(kind)) return piece;
 
   // Opened with the owner's rights, which decide whether it shows addresses. Otherwise a forged
   // recording could have the kernel's layout named.
   const UniqueFd& recorded = bench.files.kallsyms;
   const UniqueFd running(recorded ? -1 : open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
-  const ExportInput input{.view_fd = view_fd,
-                          .conversion = &piece.conversion,
-                          .search = bench.search,
-                          .kallsyms_fd = recorded ? recorded.get() : running.get(),
-                          .kallsyms_is_recorded = static_cast<bool>(recorded),
-                          .event = order.spec.event,
-                          .threads = order.threads};
+  const exports::ExportInput input{.view_fd = view_fd,
+                                   .conversion = &piece.conversion,
+                                   .search = bench.search,
+                                   .kallsyms_fd = recorded ? recorded.get() : running.get(),
+                                   .kallsyms_is_recorded = static_cast<bool>(recorded),
+                                   .event = order.spec.event,
+                                   .threads = order.threads};
   piece.new_names = order.names;
   TRY(Derive(kind, input, piece.new_names, bench.output.get()));
   std::erase_if(piece.new_names, [&order](const auto& entry) {
@@ -81,4 +87,4 @@ Result<Workpiece> MakeArtifact(const WorkOrder& order, const Workbench& bench) {
   return piece;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -7,21 +7,21 @@
 #include "convert/pipeline/convert.h"
 #include "fs/job/work_order.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 
 struct Workbench {
-  RecordingFiles files;
+  perf::RecordingFiles files;
   UniqueFd output;
   UniqueFd scratch;  // For the view, when that is not the artifact.
-  BinarySearch search;
-  std::function<void(Progress)> on_progress;
+  binary::BinarySearch search;
+  std::function<void(perf::Progress)> on_progress;
 };
 
 struct Workpiece {
-  Conversion conversion;
-  StoredNames new_names;
+  pipeline::Conversion conversion;
+  symbols::StoredNames new_names;
 };
 
 Result<Workpiece> MakeArtifact(const WorkOrder& order, const Workbench& bench);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

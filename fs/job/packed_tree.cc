@@ -13,12 +13,12 @@
 #include "convert/base/file_io.h"
 #include "convert/export/export.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 namespace {
 
 constexpr uint64_t kMaxListingBytes = uint64_t{64} << 20;
 
-class TreePacker : public TreeSink {
+class TreePacker : public exports::TreeSink {
  public:
   explicit TreePacker(int fd) : fd_(fd) {}
 
@@ -115,7 +115,7 @@ Result<> UnpackEntry(int fd, const TreeEntry& entry, int directory_fd) {
 
 }  // namespace
 
-Result<> PackTree(int fd, const std::function<Result<>(TreeSink&)>& fill) {
+Result<> PackTree(int fd, const std::function<Result<>(exports::TreeSink&)>& fill) {
   TreePacker packer(fd);
   TRY(fill(packer));
   return packer.Finish();
@@ -156,4 +156,4 @@ Result<> UnpackTree(int fd, int directory_fd) {
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -11,10 +11,9 @@
 #include <vector>
 
 #include "convert/base/result.h"
+#include "convert/export/tree_sink.h"
 
-namespace unwindfs {
-
-class TreeSink;
+namespace unwindfs::job {
 
 struct TreeEntry {
   std::string path;         // Relative. Its parent directories are implied.
@@ -24,7 +23,7 @@ struct TreeEntry {
 };
 
 // Packs what `fill` gives to its sink into the empty file `fd`.
-Result<> PackTree(int fd, const std::function<Result<>(TreeSink&)>& fill);
+Result<> PackTree(int fd, const std::function<Result<>(exports::TreeSink&)>& fill);
 
 // The entries, sorted by path. Trusts nothing: no path or link leads out of the tree, no path is
 // repeated or lies under another entry, and all contents are within the file.
@@ -33,4 +32,4 @@ Result<std::vector<TreeEntry>> ListPackedTree(int fd);
 // Creates the entries under the empty directory `directory_fd`.
 Result<> UnpackTree(int fd, int directory_fd);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -14,7 +14,7 @@
 #include "index/publish.h"
 #include "index/recent_failures.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 namespace {
 
 using namespace std::chrono_literals;
@@ -61,7 +61,8 @@ class Producer::Job {
     is_pipe_ = !S_ISREG(status.st_mode);
     cache_ = is_pipe_ ? nullptr : producer_.cache_;
     for (;; ++attempt_) {
-      id_ = is_pipe_ ? RecordingId{.owner = geteuid()} : TRY(RecordingId::Of(*request_.files));
+      id_ = is_pipe_ ? index::RecordingId{.owner = geteuid()}
+                     : TRY(index::RecordingId::Of(*request_.files));
       failure_is_old_ = false;
       Result<Product> product = cache_ != nullptr ? ThroughCache() : WithoutCache();
       if (product || failure_is_old_ || request_.stop.stop_requested()) return product;
@@ -93,33 +94,34 @@ class Producer::Job {
     // Always in this order. A job that needs neither lock waits for no other.
     UniqueFd names_lock;
     UniqueFd unwinding_lock;
-    if (UsesNames(request_.spec.kind)) names_lock = TRY(Lock(RecordingLock::kNames));
-    if (!TRY(IsUnwound(*cache_, id_))) unwinding_lock = TRY(Lock(RecordingLock::kUnwinding));
+    if (UsesNames(request_.spec.kind)) names_lock = TRY(Lock(index::RecordingLock::kNames));
+    if (!TRY(index::IsUnwound(*cache_, id_)))
+      unwinding_lock = TRY(Lock(index::RecordingLock::kUnwinding));
     if (std::optional<Product> cached = TRY(Cached())) return *std::move(cached);
 
-    const std::vector<StoredRecording> candidates =
-        TRY(LoadCandidates(*cache_, id_, request_.place.path));
-    for (const StoredRecording& stored : candidates) {
+    const std::vector<index::StoredRecording> candidates =
+        TRY(index::LoadCandidates(*cache_, id_, request_.place.path));
+    for (const index::StoredRecording& stored : candidates) {
       if (stored.is_current) unwinding_lock.Reset();
       Result<Product> product = MakeAndPublish(&stored);
       if (product || product.error().kind != ErrorKind::kStale) return product;
     }
-    if (!unwinding_lock) unwinding_lock = TRY(Lock(RecordingLock::kUnwinding));
+    if (!unwinding_lock) unwinding_lock = TRY(Lock(index::RecordingLock::kUnwinding));
     return MakeAndPublish(nullptr);
   }
 
-  Result<UniqueFd> Lock(RecordingLock lock) {
-    return LockRecording(*cache_, id_, lock, request_.stop);
+  Result<UniqueFd> Lock(index::RecordingLock lock) {
+    return index::LockRecording(*cache_, id_, lock, request_.stop);
   }
 
   Result<std::optional<Product>> Cached() {
-    const ArtifactState state = TRY(cache_->Lookup(id_, key_));
+    const index::ArtifactState state = TRY(cache_->Lookup(id_, key_));
     if (state.failure && !request_.retry_failed) {
       failure_is_old_ = true;
       return Failure(*state.failure);
     }
     if (!state.cached) return std::nullopt;
-    std::optional<CachedFile> file = TRY(cache_->OpenFile(id_, key_));
+    std::optional<index::CachedFile> file = TRY(cache_->OpenFile(id_, key_));
     if (!file) return std::nullopt;
     TRY(CopyOut(file->fd.get(), file->size));
     return Product{.file = *std::move(file),
@@ -128,31 +130,31 @@ class Producer::Job {
                    .from_cache = true};
   }
 
-  Result<Product> MakeAndPublish(const StoredRecording* stored) {
+  Result<Product> MakeAndPublish(const index::StoredRecording* stored) {
     WaitForClockToPass(id_.ctime_ns);
-    StagedFile file = TRY(cache_->files().Stage());
+    index::StagedFile file = TRY(cache_->files().Stage());
     const Made made = TRY(Make(file.fd(), stored));
     const WorkReply& reply = made.answer.reply;
     const uint64_t size = TRY(SizeOf(file.fd()));
     std::future<Result<>> copied =
         std::async(request_.copy_fd >= 0 ? std::launch::async : std::launch::deferred,
                    [&] { return CopyOut(file.fd(), size); });
-    TRY(Publish(*cache_,
-                {.id = id_,
-                 .place = request_.place,
-                 .key = key_,
-                 .samples = reply.samples,
-                 .file_checksum = made.answer.checksum,
-                 .unwound = reply.unwound ? &*reply.unwound : nullptr,
-                 .stored = stored,
-                 .new_names = &reply.new_names,
-                 .resolves_all_names = request_.spec.kind == ArtifactKind::kNames},
-                file));
+    TRY(index::Publish(*cache_,
+                       {.id = id_,
+                        .place = request_.place,
+                        .key = key_,
+                        .samples = reply.samples,
+                        .file_checksum = made.answer.checksum,
+                        .unwound = reply.unwound ? &*reply.unwound : nullptr,
+                        .stored = stored,
+                        .new_names = &reply.new_names,
+                        .resolves_all_names = request_.spec.kind == ArtifactKind::kNames},
+                       file));
     TRY(copied.get());
     return Finish(file.TakeFd(), size, made);
   }
 
-  Result<Made> Make(int output_fd, const StoredRecording* stored) {
+  Result<Made> Make(int output_fd, const index::StoredRecording* stored) {
     const JobConfig& config = producer_.config_;
     WorkerProcess worker = TRY(producer_.TakeWorker());
     WorkOrder order{.spec = request_.spec,
@@ -166,7 +168,7 @@ class Producer::Job {
                     .threads = config.threads,
                     .parts = static_cast<uint32_t>(request_.files->parts.size()),
                     .is_for_cache = cache_ != nullptr};
-    if (stored != nullptr) order.stored = UnwindingRef::To(stored->unwinding);
+    if (stored != nullptr) order.stored = index::UnwindingRef::To(stored->unwinding);
     if (stored != nullptr && UsesNames(request_.spec.kind)) order.names = stored->names;
     const UniqueFd scratch = IsPerfView(request_.spec.kind) ? UniqueFd() : TRY(CreateScratch());
     TRY(Empty(output_fd));
@@ -191,7 +193,7 @@ class Producer::Job {
   // any other change, the worker may have read some of the old and some of the new.
   Result<> CheckSnapshot(const WorkReply& reply) const {
     if (is_pipe_) return {};
-    const RecordingId now = TRY(RecordingId::Of(*request_.files));
+    const index::RecordingId now = TRY(index::RecordingId::Of(*request_.files));
     // A saved pipe can look finished between any two records, but it is growing every time.
     const bool is_being_recorded = reply.salvaged || attempt_ == kMaxAttempts;
     if (now == id_ || (is_being_recorded && now.size > id_.size)) return {};
@@ -245,12 +247,12 @@ class Producer::Job {
     if (is_pipe_ || output_failed_) return false;
     if (error.errno_value == EINTR) return true;
     if (IsOutOfSpace(error) && cache_ != nullptr) return MakeRoom();
-    return RecordingId::Of(*request_.files).value_or(id_) != id_;
+    return index::RecordingId::Of(*request_.files).value_or(id_) != id_;
   }
 
   // Half of the cached files at the first attempt, and the rest at the second.
   bool MakeRoom() {
-    const auto bytes = [this] { return cache_->Usage().value_or(CacheUsage()).file_bytes; };
+    const auto bytes = [this] { return cache_->Usage().value_or(index::CacheUsage()).file_bytes; };
     const uint64_t before = bytes();
     (void)cache_->files().Sweep();
     // An error here is from noting the evictions on a full disk, after the files have gone.
@@ -260,20 +262,20 @@ class Producer::Job {
   void Remember(const Error& error) {
     if (cache_ == nullptr || output_failed_) return;
     if (error.kind == ErrorKind::kBadInput &&
-        RememberBadInput(*cache_, id_, request_.place.path, key_, error.message)) {
+        index::RememberBadInput(*cache_, id_, request_.place.path, key_, error.message)) {
       return;
     }
     const int cause = error.errno_value;
     const bool is_costly = cause == ETIME || cause == ENOMEM || cause == EPROTO;
     cache_->recent_failures().Add(id_, key_, error,
-                                  RecentFailures::Clock::now() + (is_costly ? 600s : 5s));
+                                  index::RecentFailures::Clock::now() + (is_costly ? 600s : 5s));
   }
 
   Producer& producer_;
   const JobRequest& request_;
   const std::string key_;
-  Cache* cache_ = nullptr;
-  RecordingId id_;
+  index::Cache* cache_ = nullptr;
+  index::RecordingId id_;
   int attempt_ = 1;
   bool is_pipe_ = false;
   bool failure_is_old_ = false;
@@ -302,4 +304,4 @@ Result<Product> Producer::Produce(const JobRequest& request) {
   return product;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

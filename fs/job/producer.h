@@ -17,11 +17,11 @@
 #include "index/cache.h"
 #include "index/recording_id.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 
 struct JobRequest {
-  const RecordingFiles* files = nullptr;  // Errors start with its name.
-  RecordingPlace place;
+  const perf::RecordingFiles* files = nullptr;  // Errors start with its name.
+  index::RecordingPlace place;
   ArtifactSpec spec;
   bool retry_failed = false;  // Try even if the cache remembers a failure.
   bool background = false;    // Nobody is waiting: the worker gets a low priority.
@@ -34,10 +34,10 @@ struct JobRequest {
 };
 
 struct Product {
-  CachedFile file;
+  index::CachedFile file;
   // The state of the recording that the file shows. If the recording changed during the job, this
   // is not what it was when the job began.
-  RecordingId id;
+  index::RecordingId id;
   uint64_t samples = 0;
   bool from_cache = false;  // No worker ran.
   bool unwound = false;     // The unwinder ran.
@@ -47,7 +47,7 @@ class Producer {
  public:
   // Without a cache, or for a pipe, each call converts afresh and keeps nothing.
   // The first job takes `first_worker`, if there is one.
-  Producer(JobConfig config, Cache* cache, std::optional<WorkerProcess> first_worker = {})
+  Producer(JobConfig config, index::Cache* cache, std::optional<WorkerProcess> first_worker = {})
       : config_(std::move(config)), cache_(cache), spare_worker_(std::move(first_worker)) {}
 
   // Blocks until the file is there. It is taken from the cache, or rebuilt from stored callchains,
@@ -64,10 +64,10 @@ class Producer {
   Result<WorkerProcess> TakeWorker();
 
   const JobConfig config_;
-  Cache* const cache_;
+  index::Cache* const cache_;
   std::mutex spare_mutex_;
   std::optional<WorkerProcess> spare_worker_;
   std::atomic<uint64_t> unwinds_ = 0;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -16,7 +16,7 @@
 #include "convert/base/unique_fd.h"
 #include "fs/job/syscall_filter.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 namespace {
 
 constexpr gid_t kNoGroup = 65534;
@@ -143,4 +143,4 @@ Result<> EnterSandbox(const Confinement& confinement) {
   return LoadSyscallFilter(abi);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -10,7 +10,7 @@
 
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 
 struct Owner {
   uid_t uid = 0;
@@ -36,4 +36,4 @@ Result<> EnterSandbox(const Confinement& confinement);
 // 0 on a kernel without Landlock, where the seccomp filter alone refuses to open files for writing.
 int LandlockAbi();
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

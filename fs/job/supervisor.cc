@@ -15,7 +15,7 @@
 #include "convert/base/log.h"
 #include "convert/binary/debuginfod.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 namespace {
 
 constexpr uint64_t kMaxReplyBytes = uint64_t{4} << 30;
@@ -69,7 +69,7 @@ class Supervisor {
       : worker_(worker), assignment_(assignment) {}
 
   Result<> SendFiles(int order_fd, int reply_fd) {
-    const RecordingFiles& files = *assignment_.request.files;
+    const perf::RecordingFiles& files = *assignment_.request.files;
     for (const int fd : {order_fd, reply_fd, assignment_.output_fd, assignment_.scratch_fd,
                          files.main.get(), files.kallsyms.get()}) {
       TRY(Send(fd));
@@ -144,11 +144,12 @@ class Supervisor {
         return {};
       }
       case MessageType::kDownload: {
-        const Artifact artifact = in.U8() == 0 ? Artifact::kExecutable : Artifact::kDebugInfo;
+        const binary::Artifact artifact =
+            in.U8() == 0 ? binary::Artifact::kExecutable : binary::Artifact::kDebugInfo;
         const BuildId build_id(in.Rest());
         if (!assignment_.order.debuginfod || build_id.empty()) return Send(-1);
         const UniqueFd file =
-            DownloadFromDebuginfod(build_id, artifact, [this] { return !MayGoOn(); });
+            binary::DownloadFromDebuginfod(build_id, artifact, [this] { return !MayGoOn(); });
         TRY(MayGoOn());  // To answer "none" would store short callchains.
         return Send(file.get());
       }
@@ -205,4 +206,4 @@ Result<Answer> Supervise(WorkerProcess& worker, const Assignment& assignment) {
   return error->errno_value == ENOMEM ? OutOfMemory(assignment.order.confinement) : Failure(*error);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

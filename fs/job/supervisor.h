@@ -9,7 +9,7 @@
 #include "fs/job/work_order.h"
 #include "fs/job/worker_process.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 
 struct Assignment {
   const WorkOrder& order;
@@ -31,4 +31,4 @@ struct Answer {
 //   EIO        a mapped file shrank or went away
 Result<Answer> Supervise(WorkerProcess& worker, const Assignment& assignment);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -11,7 +11,7 @@
 #include <initializer_list>
 #include <memory>
 
-namespace unwindfs {
+namespace unwindfs::job {
 namespace {
 
 // libseccomp skips those that the architecture lacks.
@@ -92,4 +92,4 @@ Result<> LoadSyscallFilter(int landlock_abi) {
   return filter.Load();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -3,9 +3,9 @@
 
 #include "convert/base/result.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 
 // For a process that Landlock of this ABI already restricts, or none if it is 0.
 Result<> LoadSyscallFilter(int landlock_abi);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

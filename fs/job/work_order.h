@@ -10,7 +10,7 @@
 #include "fs/job/sandbox.h"
 #include "index/unwinding_codec.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 
 // The worker receives descriptors in this order: the order, the reply, the output, the scratch file
 // or none, the recording's main file, its kallsyms or none, and its parts.
@@ -23,8 +23,8 @@ struct WorkOrder {
   unsigned threads = 1;
   uint32_t parts = 0;
   bool is_for_cache = false;  // If not, neither callchains nor a checksum come back.
-  StoredNames names;
-  std::optional<UnwindingRef> stored;
+  symbols::StoredNames names;
+  std::optional<index::UnwindingRef> stored;
 };
 
 struct WorkReply {
@@ -32,8 +32,8 @@ struct WorkReply {
   uint64_t samples = 0;
   bool salvaged = false;
   std::string warning;
-  StoredNames new_names;
-  std::optional<UnwindingRef> unwound;  // Unless the order had stored callchains.
+  symbols::StoredNames new_names;
+  std::optional<index::UnwindingRef> unwound;  // Unless the order had stored callchains.
 };
 
 // What is read borrows from `bytes`.
@@ -45,4 +45,4 @@ Result<WorkReply> ReadReply(Bytes bytes);
 // Cut to a few lines' length, with control characters replaced, so that it is safe on a terminal.
 std::string PrintableLine(std::string_view text);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

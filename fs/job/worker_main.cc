@@ -16,7 +16,7 @@
 #include "fs/job/worker_process.h"
 #include "index/checksum.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 namespace {
 
 constexpr int kParentSocket = STDIN_FILENO;
@@ -61,12 +61,12 @@ void ResetProcessState() {
   spdlog::set_default_logger(std::move(logger));
 }
 
-BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
-  BinarySearch search{.owner_home = order.confinement.owner.home,
-                      .buildid_dir = order.buildid_dir,
-                      .symfs = order.symfs};
+binary::BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
+  binary::BinarySearch search{.owner_home = order.confinement.owner.home,
+                              .buildid_dir = order.buildid_dir,
+                              .symfs = order.symfs};
   if (order.debuginfod) {
-    search.download = [&parent](const BuildId& build_id, Artifact artifact) {
+    search.download = [&parent](const BuildId& build_id, binary::Artifact artifact) {
       ByteWriter body;
       body.U8(static_cast<uint8_t>(artifact));
       body.Append(build_id.bytes());
@@ -84,8 +84,8 @@ BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
   return search;
 }
 
-std::function<void(Progress)> ProgressReporter() {
-  return [next = std::chrono::steady_clock::time_point()](Progress progress) mutable {
+std::function<void(perf::Progress)> ProgressReporter() {
+  return [next = std::chrono::steady_clock::time_point()](perf::Progress progress) mutable {
     const auto now = std::chrono::steady_clock::now();
     if (now < next) return;
     next = now + std::chrono::milliseconds(100);
@@ -114,12 +114,13 @@ WorkReply ReplyFor(const WorkOrder& order, Result<Workpiece>& piece) {
     if (error.message.starts_with(prefix)) error.message.erase(0, prefix.size());
     return {.error = error};
   }
-  const Conversion& conversion = piece->conversion;
+  const pipeline::Conversion& conversion = piece->conversion;
   WorkReply reply{.samples = conversion.report.samples,
                   .salvaged = conversion.report.salvaged,
-                  .warning = MissedBinariesWarning(conversion.report),
+                  .warning = explain::MissedBinariesWarning(conversion.report),
                   .new_names = std::move(piece->new_names)};
-  if (order.is_for_cache && !order.stored) reply.unwound = UnwindingRef::To(conversion.unwinding);
+  if (order.is_for_cache && !order.stored)
+    reply.unwound = index::UnwindingRef::To(conversion.unwinding);
   return reply;
 }
 
@@ -134,7 +135,8 @@ Result<> ServeOrder() {
   Result<Workpiece> piece =
       EnterSandbox(order.confinement).and_then([&] { return MakeArtifact(order, bench); });
   std::future<Result<uint64_t>> checksum;
-  if (piece && order.is_for_cache) checksum = std::async(ChecksumMappedFile, bench.output.get());
+  if (piece && order.is_for_cache)
+    checksum = std::async(index::ChecksumMappedFile, bench.output.get());
   TRY(WriteReply(reply_file.get(), ReplyFor(order, piece)));
   ByteWriter body;
   body.U64(checksum.valid() ? TRY(checksum.get()) : 0);
@@ -150,4 +152,4 @@ void WorkerMain() {
   _exit(EXIT_FAILURE);
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

@@ -8,7 +8,7 @@
 #include <csignal>
 #include <vector>
 
-namespace unwindfs {
+namespace unwindfs::job {
 namespace {
 
 struct SocketPair {
@@ -79,4 +79,4 @@ int WorkerProcess::Reap() {
   return status;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

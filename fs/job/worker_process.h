@@ -10,7 +10,7 @@
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 
-namespace unwindfs {
+namespace unwindfs::job {
 
 // The argv[0] that makes the program a worker, and the name that ps shows.
 inline constexpr const char* kWorkerName = "unwindfs-worker";
@@ -41,4 +41,4 @@ class WorkerProcess {
   UniqueFd socket_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::job

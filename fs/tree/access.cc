@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 Rights::Rights(const Config& config, const Caller& caller) : config_(config), caller_(caller) {}
 
@@ -30,4 +30,4 @@ bool Rights::InGroup(gid_t group) const {
   return std::find(groups_->begin(), groups_->end(), group) != groups_->end();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

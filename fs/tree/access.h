@@ -10,7 +10,7 @@
 #include "fs/config.h"
 #include "fs/tree/caller.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 // One caller's rights, for the length of one request.
 class Rights {
@@ -31,4 +31,4 @@ class Rights {
   mutable std::optional<std::vector<gid_t>> groups_;  // Read on first use.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace unwindfs {
+namespace unwindfs::tree {
 namespace {
 
 // It errs on the large side: a program that trusts it pads its copy, which perf can still read,
@@ -42,4 +42,4 @@ Attributes AttributesOf(const Node& node, const Config& config) {
   return {.status = status, .settled = node.size.has_value()};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -6,7 +6,7 @@
 #include "fs/config.h"
 #include "fs/tree/node_table.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 struct Attributes {
   struct stat status {};
@@ -18,4 +18,4 @@ Attributes AttributesOf(const Node& node, const Config& config);
 
 mode_t FileTypeOf(Role role);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -14,7 +14,7 @@
 
 #include "convert/base/file_io.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 namespace {
 
 UniqueFd OpenProcFile(pid_t pid, std::string_view name) {
@@ -105,4 +105,4 @@ bool IsBeingEnded(const Caller& caller) {
                      [&](int number) { return (pending >> (number - 1) & 1) != 0; });
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

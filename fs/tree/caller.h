@@ -5,7 +5,7 @@
 
 #include <vector>
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 struct Caller {
   uid_t uid = 0;
@@ -26,4 +26,4 @@ bool IsOwnWorker(const Caller& caller);
 // Whether a signal that asks it to end is pending. True as well when that cannot be told.
 bool IsBeingEnded(const Caller& caller);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

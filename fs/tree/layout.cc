@@ -7,32 +7,36 @@
 #include "fs/tree/paths.h"
 #include "fs/tree/source.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 namespace {
 
-constexpr Offering kMainView{.kind = ArtifactKind::kPerf};
+constexpr Offering kMainView{.kind = job::ArtifactKind::kPerf};
 
 constexpr auto kOfferings = std::to_array<Offering>({
-    {.name = "anonymous.data", .kind = ArtifactKind::kPerf, .anonymous = true},
-    {.name = "buildids.txt", .kind = ArtifactKind::kBuildIds},
-    {.name = "ctf", .kind = ArtifactKind::kCtf},
-    {.name = "flamegraph.svg", .kind = ArtifactKind::kFlamegraph},
-    {.name = "kernel.data", .kind = ArtifactKind::kPerf, .callchains = CallchainFilter::kKernel},
-    {.name = "profile.pb.gz", .kind = ArtifactKind::kPprof},
-    {.name = "report.json", .kind = ArtifactKind::kReport},
-    {.name = "script.txt", .kind = ArtifactKind::kScript},
-    {.name = "stacks.folded", .kind = ArtifactKind::kFolded},
-    {.name = "symbols", .kind = ArtifactKind::kSymbolsTree},
-    {.name = "symbols.tar.zst", .kind = ArtifactKind::kSymbolsArchive},
-    {.name = "user.data", .kind = ArtifactKind::kPerf, .callchains = CallchainFilter::kUser},
+    {.name = "anonymous.data", .kind = job::ArtifactKind::kPerf, .anonymous = true},
+    {.name = "buildids.txt", .kind = job::ArtifactKind::kBuildIds},
+    {.name = "ctf", .kind = job::ArtifactKind::kCtf},
+    {.name = "flamegraph.svg", .kind = job::ArtifactKind::kFlamegraph},
+    {.name = "kernel.data",
+     .kind = job::ArtifactKind::kPerf,
+     .callchains = sanitize::CallchainFilter::kKernel},
+    {.name = "profile.pb.gz", .kind = job::ArtifactKind::kPprof},
+    {.name = "report.json", .kind = job::ArtifactKind::kReport},
+    {.name = "script.txt", .kind = job::ArtifactKind::kScript},
+    {.name = "stacks.folded", .kind = job::ArtifactKind::kFolded},
+    {.name = "symbols", .kind = job::ArtifactKind::kSymbolsTree},
+    {.name = "symbols.tar.zst", .kind = job::ArtifactKind::kSymbolsArchive},
+    {.name = "user.data",
+     .kind = job::ArtifactKind::kPerf,
+     .callchains = sanitize::CallchainFilter::kUser},
 });
 
 }  // namespace
 
-ArtifactSpec Offering::Spec(const ViewOptions& mount) const {
-  ArtifactSpec spec{.kind = kind, .view = mount};
+job::ArtifactSpec Offering::Spec(const sanitize::ViewOptions& mount) const {
+  job::ArtifactSpec spec{.kind = kind, .view = mount};
   if (callchains) spec.view.callchains = *callchains;
-  if (anonymous) spec.view.policy = Policy::kAnonymous;
+  if (anonymous) spec.view.policy = sanitize::Policy::kAnonymous;
   return spec;
 }
 
@@ -52,4 +56,4 @@ uint64_t InodeNumber(std::string_view path_in_mount) {
   return XXH3_64bits(path_in_mount.data(), path_in_mount.size()) >> 1 | 2;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -10,16 +10,16 @@
 
 #include "fs/job/artifact.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 // One of the things that a recording is shown as.
 struct Offering {
   std::string_view name;  // In .views/NAME/. Empty for the view under the recording's own name.
-  ArtifactKind kind;
-  std::optional<CallchainFilter> callchains;  // Unset: the mount's.
-  bool anonymous = false;                     // False: the mount's policy, which may be anonymous.
+  job::ArtifactKind kind;
+  std::optional<sanitize::CallchainFilter> callchains;  // Unset: the mount's.
+  bool anonymous = false;  // False: the mount's policy, which may be anonymous.
 
-  ArtifactSpec Spec(const ViewOptions& mount) const;
+  job::ArtifactSpec Spec(const sanitize::ViewOptions& mount) const;
 };
 
 const Offering& MainView();
@@ -51,4 +51,4 @@ struct Place {
 // the same between a program's stat and its open, which cp and tar check.
 uint64_t InodeNumber(std::string_view path_in_mount);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

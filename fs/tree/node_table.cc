@@ -4,11 +4,11 @@
 #include <map>
 #include <vector>
 
-namespace unwindfs {
+namespace unwindfs::tree {
 namespace {
 
 std::string IdentityOf(const Node& node) {
-  const RecordingId& id = node.id;
+  const index::RecordingId& id = node.id;
   return fmt::format("{} {:x} {:x} {:x} {:x} {:x} {:x} {}{}{}", static_cast<int>(node.place.role),
                      id.device, id.inode, id.size, id.ctime_ns, id.owner,
                      node.size ? *node.size + 1 : 0, node.place.PathInMount(), '\0',
@@ -97,4 +97,4 @@ std::shared_ptr<const Content> NodeTable::Attached(NodeId id) const {
   return found == slots_.end() ? nullptr : found->second.content.lock();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

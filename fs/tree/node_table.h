@@ -20,13 +20,13 @@
 #include "fs/tree/views.h"
 #include "index/recording_id.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 enum class NodeId : uint64_t { kRoot = 1 };
 
 struct Node {
   Place place;
-  RecordingId id;                // For a directory, only the owner of its recording, if it has one.
+  index::RecordingId id;         // For a directory, only the owner of its recording, if it has one.
   std::optional<uint64_t> size;  // Unset for a directory, and for a provisional node.
   timespec mtime{};
   std::string link_target;
@@ -74,4 +74,4 @@ class NodeTable {
   std::unordered_map<std::string, NodeId> by_identity_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -4,18 +4,20 @@
 
 #include "fs/tree/paths.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
-const TreeEntry* FindTreeEntry(std::span<const TreeEntry> entries, std::string_view path) {
-  const auto found = std::partition_point(
-      entries.begin(), entries.end(), [&](const TreeEntry& entry) { return entry.path < path; });
+const job::TreeEntry* FindTreeEntry(std::span<const job::TreeEntry> entries,
+                                    std::string_view path) {
+  const auto found =
+      std::partition_point(entries.begin(), entries.end(),
+                           [&](const job::TreeEntry& entry) { return entry.path < path; });
   return found != entries.end() && found->path == path ? &*found : nullptr;
 }
 
-std::map<std::string_view, Role> ListTreeDirectory(std::span<const TreeEntry> entries,
+std::map<std::string_view, Role> ListTreeDirectory(std::span<const job::TreeEntry> entries,
                                                    std::string_view directory) {
   std::map<std::string_view, Role> children;
-  for (const TreeEntry& entry : entries) {
+  for (const job::TreeEntry& entry : entries) {
     if (entry.path == directory || !IsWithin(entry.path, directory)) continue;
     std::string_view rest = entry.path;
     rest.remove_prefix(directory.empty() ? 0 : directory.size() + 1);
@@ -26,4 +28,4 @@ std::map<std::string_view, Role> ListTreeDirectory(std::span<const TreeEntry> en
   return children;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -8,13 +8,13 @@
 #include "fs/job/packed_tree.h"
 #include "fs/tree/layout.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 // The file or link at `path`, in entries that are sorted by path. Null if there is none.
-const TreeEntry* FindTreeEntry(std::span<const TreeEntry> entries, std::string_view path);
+const job::TreeEntry* FindTreeEntry(std::span<const job::TreeEntry> entries, std::string_view path);
 
 // What a directory holds. Empty if there is no such directory. The names borrow from `entries`.
-std::map<std::string_view, Role> ListTreeDirectory(std::span<const TreeEntry> entries,
+std::map<std::string_view, Role> ListTreeDirectory(std::span<const job::TreeEntry> entries,
                                                    std::string_view directory);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

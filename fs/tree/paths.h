@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 inline std::string ChildPath(std::string_view directory, std::string_view name) {
   std::string path(directory);
@@ -33,4 +33,4 @@ inline bool IsWithin(std::string_view path, std::string_view directory) {
          path[directory.size()] == '/';
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

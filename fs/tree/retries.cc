@@ -1,6 +1,6 @@
 #include "fs/tree/retries.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 void Retries::Expect(pid_t pid, const Place& place, Retry retry) {
   const std::lock_guard lock(mutex_);
@@ -31,4 +31,4 @@ void Retries::DropOld() {
   std::erase_if(expected_, [&](const auto& item) { return item.second.second < limit; });
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

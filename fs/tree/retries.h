@@ -17,7 +17,7 @@
 #include "fs/tree/node_table.h"
 #include "fs/tree/views.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 struct Retry {
   std::shared_ptr<const Content> content;
@@ -44,4 +44,4 @@ class Retries {
   std::map<Key, std::pair<Retry, Clock::time_point>> expected_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <exception>
 
-namespace unwindfs {
+namespace unwindfs::tree {
 namespace {
 
 Failure Cancelled() {
@@ -135,4 +135,4 @@ void Scheduler::Stop() {
   for (std::thread& thread : threads) thread.join();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -19,7 +19,7 @@
 #include "convert/base/result.h"
 #include "index/recording_id.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 struct Content;
 using Outcome = Result<std::shared_ptr<const Content>>;
@@ -30,7 +30,7 @@ struct JobName {
   std::string path;  // In SOURCE.
   // The state of the recording that the submitter saw. A job takes the recording as it is when it
   // starts, so a queued job serves any state of the same owner's, and a running one only its own.
-  RecordingId id;
+  index::RecordingId id;
   std::string key;    // What is made of it.
   std::string label;  // The same, for people.
 };
@@ -92,4 +92,4 @@ class Scheduler {
   std::vector<std::thread> threads_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

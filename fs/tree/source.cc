@@ -11,7 +11,7 @@
 
 #include "fs/tree/paths.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 namespace {
 
 Failure NotShown(std::string_view path) {
@@ -61,7 +61,7 @@ std::string PathOfDescriptor(int fd) { return fmt::format("/proc/self/fd/{}", fd
 Source::Source(std::string root, std::string hidden)
     : root_(std::move(root)), hidden_(std::move(hidden)) {}
 
-RecordingPlace Source::PlaceOf(std::string_view path) const {
+index::RecordingPlace Source::PlaceOf(std::string_view path) const {
   return {.path = ChildPath(root_, path), .root = root_};
 }
 
@@ -99,17 +99,17 @@ Result<SourceEntry> Source::InspectChild(int directory_fd, std::string_view path
   SourceEntry entry{.path = std::string(path)};
   UniqueFd fd = TRY(OpenChild(directory_fd, path, entry.status));
   const bool is_directory = S_ISDIR(entry.status.st_mode);
-  if (!IsRecording(fd.get())) {
+  if (!perf::IsRecording(fd.get())) {
     if (is_directory) return entry;
     return NotShown(path);
   }
   if (!is_directory) {
-    entry.recording = RecordingId::FromStat(entry.status);
+    entry.recording = index::RecordingId::FromStat(entry.status);
     return entry;
   }
-  const RecordingFiles files = TRY(RecordingFiles::FromFd(std::move(fd), entry.path));
+  const perf::RecordingFiles files = TRY(perf::RecordingFiles::FromFd(std::move(fd), entry.path));
   if (fstat(files.main.get(), &entry.status) != 0) return FailErrno("cannot examine {}", path);
-  entry.recording = TRY(RecordingId::Of(files));
+  entry.recording = TRY(index::RecordingId::Of(files));
   return entry;
 }
 
@@ -121,12 +121,12 @@ Result<SourceEntry> Source::Inspect(std::string_view path) const {
   return root;
 }
 
-Result<RecordingFiles> Source::OpenRecording(std::string_view path) const {
+Result<perf::RecordingFiles> Source::OpenRecording(std::string_view path) const {
   const UniqueFd parent = TRY(OpenDirectory(ParentPath(path)));
   struct stat status {};
   UniqueFd fd = TRY(OpenChild(parent.get(), path, status));
-  if (!IsRecording(fd.get())) return NotShown(path);
-  return RecordingFiles::FromFd(std::move(fd), std::string(path));
+  if (!perf::IsRecording(fd.get())) return NotShown(path);
+  return perf::RecordingFiles::FromFd(std::move(fd), std::string(path));
 }
 
 Result<SourceListing> Source::List(std::string_view path) const {
@@ -172,4 +172,4 @@ void Source::Walk(std::string_view top, const std::function<bool(const std::stri
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -17,14 +17,14 @@
 #include "convert/perfdata/recording_files.h"
 #include "index/recording_id.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 inline constexpr std::string_view kViewsName = ".views";
 
 struct SourceEntry {
   std::string path;
-  struct stat status {};                 // Of `data`, for a recording that is a directory.
-  std::optional<RecordingId> recording;  // Unset for a plain directory.
+  struct stat status {};                        // Of `data`, for a recording that is a directory.
+  std::optional<index::RecordingId> recording;  // Unset for a plain directory.
 };
 
 struct SourceListing {
@@ -39,11 +39,11 @@ class Source {
   Source(std::string root, std::string hidden);
 
   const std::string& root() const { return root_; }
-  RecordingPlace PlaceOf(std::string_view path) const;
+  index::RecordingPlace PlaceOf(std::string_view path) const;
 
   // These fail with ENOENT for all that is not shown, and with EIO when SOURCE is out of reach.
   Result<SourceEntry> Inspect(std::string_view path) const;
-  Result<RecordingFiles> OpenRecording(std::string_view path) const;
+  Result<perf::RecordingFiles> OpenRecording(std::string_view path) const;
   Result<SourceListing> List(std::string_view path) const;
   Result<UniqueFd> OpenDirectory(std::string_view path) const;  // With O_PATH.
 
@@ -63,4 +63,4 @@ class Source {
 // A name under which the file behind a descriptor can be opened again.
 std::string PathOfDescriptor(int fd);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

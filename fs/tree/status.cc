@@ -4,14 +4,14 @@
 
 #include <nlohmann/json.hpp>
 
-namespace unwindfs {
+namespace unwindfs::tree {
 namespace {
 
 using StatusJson = nlohmann::ordered_json;
 
 constexpr size_t kMaxListed = 100;
 
-std::string_view StateAtRest(const ArtifactState& state) {
+std::string_view StateAtRest(const index::ArtifactState& state) {
   if (state.cached) return "ready";
   if (state.failure) return "failed";
   return state.size ? "evicted" : "unconverted";
@@ -40,8 +40,8 @@ std::string DumpToFit(StatusJson document) {
 
 }  // namespace
 
-StatusBoard::StatusBoard(const Config& config, const Source& source, Cache& cache, Views& views,
-                         std::function<size_t()> backlog)
+StatusBoard::StatusBoard(const Config& config, const Source& source, index::Cache& cache,
+                         Views& views, std::function<size_t()> backlog)
     : config_(config),
       source_(source),
       cache_(cache),
@@ -59,7 +59,7 @@ std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& n
   }
   // Jobs first: one that ends between the two questions is then seen in the cache.
   const std::vector<JobStatus> jobs = views_.scheduler().Jobs();
-  const ArtifactState state = views_.Peek(wanted);
+  const index::ArtifactState state = views_.Peek(wanted);
   std::string_view name = StateAtRest(state);
   const std::string label = wanted.Label();
   for (const JobStatus& job : jobs) {
@@ -83,7 +83,7 @@ std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& n
 
 std::string StatusBoard::Json(const Caller& caller) const {
   const Rights rights(config_, caller);
-  const bool anonymous = config_.view.policy == Policy::kAnonymous;
+  const bool anonymous = config_.view.policy == sanitize::Policy::kAnonymous;
   StatusJson document = {{"version", UNWINDFS_VERSION},
                          {"policy", anonymous ? "anonymous" : "standard"}};
   if (!anonymous && rights.MayReadAll()) {
@@ -108,7 +108,7 @@ std::string StatusBoard::Json(const Caller& caller) const {
     if (rights.MayReadAll()) counts["unreadable"] += listing.unreadable.size();
     for (const SourceEntry& entry : listing.entries) {
       if (!entry.recording || !rights.MayRead(entry.recording->owner)) continue;
-      const ArtifactState state = views_.Peek({entry.path, *entry.recording, &MainView()});
+      const index::ArtifactState state = views_.Peek({entry.path, *entry.recording, &MainView()});
       if (!state.cached && state.failure) errors[entry.path] = state.failure->message;
       for (auto [at, end] = recent.equal_range(entry.path); at != end; ++at) {
         const RecentFailure& failure = at->second;
@@ -132,7 +132,7 @@ std::string StatusBoard::Json(const Caller& caller) const {
   }
   document["jobs"] = std::move(jobs);
   document["failures"] = std::move(failures);
-  if (const Result<CacheUsage> usage = cache_.Usage()) {
+  if (const Result<index::CacheUsage> usage = cache_.Usage()) {
     document["cache"] = {{"recordings", usage->recordings},
                          {"files", usage->files},
                          {"file_bytes", usage->file_bytes},
@@ -148,4 +148,4 @@ std::string StatusBoard::Summary() const {
                      views_.RecentFailures().size());
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

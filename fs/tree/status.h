@@ -14,7 +14,7 @@
 #include "fs/tree/views.h"
 #include "index/cache.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 // The attribute of the mount's root that holds the status document. It is not listed.
 inline constexpr std::string_view kStatusAttribute = "user.unwindfs.status";
@@ -23,7 +23,7 @@ inline constexpr size_t kMaxAttributeBytes = 65536;  // The kernel's limit.
 class StatusBoard {
  public:
   // `backlog` counts the recordings that wait to be converted unasked or archived.
-  StatusBoard(const Config& config, const Source& source, Cache& cache, Views& views,
+  StatusBoard(const Config& config, const Source& source, index::Cache& cache, Views& views,
               std::function<size_t()> backlog);
 
   std::map<std::string, std::string> ExtendedAttributes(const Node& node) const;
@@ -33,9 +33,9 @@ class StatusBoard {
  private:
   const Config& config_;
   const Source& source_;
-  Cache& cache_;
+  index::Cache& cache_;
   Views& views_;
   std::function<size_t()> backlog_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -7,7 +7,7 @@
 #include "fs/tree/packed_directory.h"
 #include "fs/tree/paths.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 namespace {
 
 tl::unexpected<int> Refuse(int errno_value) { return tl::unexpected(errno_value); }
@@ -28,7 +28,7 @@ Node DirectoryNode(Place place, const SourceEntry& entry) {
 }
 
 Answer<Node> NodeInTree(Place place, const SourceEntry& recording, const Content& content) {
-  const TreeEntry* entry = FindTreeEntry(content.entries, place.inner);
+  const job::TreeEntry* entry = FindTreeEntry(content.entries, place.inner);
   if (entry == nullptr) {
     if (ListTreeDirectory(content.entries, place.inner).empty()) return Refuse(ENOENT);
     return DirectoryNode(std::move(place), recording);
@@ -157,7 +157,7 @@ Answer<Node> ViewTree::Resolve(const Caller& caller, const Place& parent, std::s
 
 Node ViewTree::OfferingNode(const Caller& caller, const SourceEntry& entry,
                             const Offering& offering) {
-  if (IsTree(offering.kind)) {
+  if (job::IsTree(offering.kind)) {
     return DirectoryNode({.role = Role::kTree, .path = entry.path, .offering = &offering}, entry);
   }
   Node node{.place = {.role = Role::kFile, .path = entry.path, .offering = &offering},
@@ -234,7 +234,7 @@ Answer<OpenView> ViewTree::OpenContent(const Caller& caller, NodeId id, const No
                                        std::shared_ptr<const Content> content, bool is_retry) {
   const auto range_of = [&](const std::shared_ptr<const Content>& whole) -> Answer<OpenView> {
     if (node.place.inner.empty()) return OpenView{.content = whole, .size = whole->file.size};
-    const TreeEntry* entry = FindTreeEntry(whole->entries, node.place.inner);
+    const job::TreeEntry* entry = FindTreeEntry(whole->entries, node.place.inner);
     if (entry == nullptr) return Refuse(ENOENT);
     return OpenView{.content = whole, .offset = entry->offset, .size = entry->size};
   };
@@ -265,7 +265,7 @@ void ViewTree::List(const Caller& caller, NodeId id, Reply<std::vector<Directory
   if (place.role == Role::kRecording) {
     Listing listing(place);
     for (const Offering& offering : ViewsOfARecording()) {
-      listing.Add(offering.name, IsTree(offering.kind) ? Role::kTree : Role::kFile);
+      listing.Add(offering.name, job::IsTree(offering.kind) ? Role::kTree : Role::kFile);
     }
     return reply(listing.Take());
   }
@@ -299,4 +299,4 @@ Answer<std::vector<DirectoryEntry>> ViewTree::ListSource(const Caller& caller, c
   return listing.Take();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -21,7 +21,7 @@
 #include "fs/tree/source.h"
 #include "fs/tree/views.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 template <typename T>
 using Answer = tl::expected<T, int>;  // The error is an errno.
@@ -92,4 +92,4 @@ class ViewTree {
 // What to tell the user about a file in SOURCE that the daemon may not read.
 std::string UnreadableWarning(std::string_view path);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

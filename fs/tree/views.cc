@@ -11,12 +11,12 @@
 #include "convert/base/log.h"
 #include "convert/explain/explain.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 namespace {
 
 constexpr size_t kMaxRecentFailures = 64;
 
-Outcome MakeContent(CachedFile file, const RecordingId& id, ArtifactKind kind) {
+Outcome MakeContent(index::CachedFile file, const index::RecordingId& id, job::ArtifactKind kind) {
   auto content = std::make_shared<Content>(Content{.file = std::move(file), .id = id});
   const int fd = content->file.fd.get();
   struct statx facts {};
@@ -24,7 +24,7 @@ Outcome MakeContent(CachedFile file, const RecordingId& id, ArtifactKind kind) {
     return FailErrno("cannot examine a cached file");
   }
   content->stamp = facts.stx_ino ^ uint64_t { facts.stx_btime.tv_nsec } << 32;
-  if (IsTree(kind)) content->entries = TRY(ListPackedTree(fd));
+  if (job::IsTree(kind)) content->entries = TRY(job::ListPackedTree(fd));
   return content;
 }
 
@@ -41,13 +41,13 @@ Error WithoutEnoent(Error error) {
 
 // What a reader gets when the recording could not be converted.
 Outcome AfterFailure(const Wanted& wanted, const Error& error) {
-  if (wanted.offering->kind != ArtifactKind::kReport || !IsAboutRecording(error)) {
+  if (wanted.offering->kind != job::ArtifactKind::kReport || !IsAboutRecording(error)) {
     return Failure(error);
   }
-  const std::string json = FailureJson(error.message);
-  CachedFile file{.fd = TRY(CreateMemoryFile()), .size = json.size()};
+  const std::string json = explain::FailureJson(error.message);
+  index::CachedFile file{.fd = TRY(CreateMemoryFile()), .size = json.size()};
   TRY(WriteAll(file.fd.get(), AsBytes(json)));
-  return MakeContent(std::move(file), wanted.id, ArtifactKind::kReport);
+  return MakeContent(std::move(file), wanted.id, job::ArtifactKind::kReport);
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ std::string Wanted::Label() const {
   return Place{.role = Role::kFile, .path = path, .offering = offering}.PathInMount();
 }
 
-Views::Views(const Config& config, const Source& source, Cache& cache)
+Views::Views(const Config& config, const Source& source, index::Cache& cache)
     : config_(config),
       source_(source),
       cache_(cache),
@@ -64,12 +64,13 @@ Views::Views(const Config& config, const Source& source, Cache& cache)
       scheduler_(config.jobs) {}
 
 std::string Views::KeyOf(const Wanted& wanted) const {
-  return ArtifactKey(wanted.offering->Spec(config_.view));
+  return job::ArtifactKey(wanted.offering->Spec(config_.view));
 }
 
-ArtifactState Views::Peek(const Wanted& wanted) {
+index::ArtifactState Views::Peek(const Wanted& wanted) {
   // When the index cannot be read, the job that follows says why.
-  ArtifactState state = cache_.Lookup(wanted.id, KeyOf(wanted)).value_or(ArtifactState{});
+  index::ArtifactState state =
+      cache_.Lookup(wanted.id, KeyOf(wanted)).value_or(index::ArtifactState{});
   if (state.failure) {
     state.failure =
         ForReaders(wanted, InContext(wanted.path, WithoutEnoent(*state.failure)).value());
@@ -79,7 +80,8 @@ ArtifactState Views::Peek(const Wanted& wanted) {
 
 void Views::Obtain(const Wanted& wanted, Urgency urgency, Scheduler::Done done) {
   std::string key = KeyOf(wanted);
-  if (Result<std::optional<CachedFile>> file = cache_.OpenFile(wanted.id, key); file && *file) {
+  if (Result<std::optional<index::CachedFile>> file = cache_.OpenFile(wanted.id, key);
+      file && *file) {
     return done(MakeContent(std::move(**file), wanted.id, wanted.offering->kind));
   }
   if (const std::optional<Error> failure = Peek(wanted).failure) {
@@ -116,20 +118,21 @@ Outcome Views::Make(const Wanted& wanted, const JobContext& context) {
 }
 
 Outcome Views::Produce(const Wanted& wanted, const JobContext& context) {
-  const RecordingFiles files = TRY(source_.OpenRecording(wanted.path));
+  const perf::RecordingFiles files = TRY(source_.OpenRecording(wanted.path));
   // Readers were admitted for one owner's file, and another may have been put in its place since.
-  const auto check_owner = [&](const RecordingId& id) -> Result<> {
+  const auto check_owner = [&](const index::RecordingId& id) -> Result<> {
     if (id.owner == wanted.id.owner) return {};
     errno = ENOENT;
     return FailErrno("{} was replaced by another user's recording", wanted.path);
   };
-  TRY(check_owner(TRY(RecordingId::Of(files))));
-  Result<Product> product = producer_.Produce({.files = &files,
-                                               .place = source_.PlaceOf(wanted.path),
-                                               .spec = wanted.offering->Spec(config_.view),
-                                               .background = context.urgency != Urgency::kReader,
-                                               .stop = context.stop,
-                                               .on_progress = context.on_progress});
+  TRY(check_owner(TRY(index::RecordingId::Of(files))));
+  Result<job::Product> product =
+      producer_.Produce({.files = &files,
+                         .place = source_.PlaceOf(wanted.path),
+                         .spec = wanted.offering->Spec(config_.view),
+                         .background = context.urgency != Urgency::kReader,
+                         .stop = context.stop,
+                         .on_progress = context.on_progress});
   if (!product) return Failure(WithoutEnoent(product.error()));
   TRY(check_owner(product->id));
   if (product->unwound) {
@@ -141,7 +144,7 @@ Outcome Views::Produce(const Wanted& wanted, const JobContext& context) {
 Error Views::ForReaders(const Wanted& wanted, Error error) const {
   // What is wrong with a recording is told without quoting it. What went wrong on this machine may
   // name a directory, a user or a process.
-  if (config_.view.policy == Policy::kAnonymous && error.kind == ErrorKind::kSystem) {
+  if (config_.view.policy == sanitize::Policy::kAnonymous && error.kind == ErrorKind::kSystem) {
     error.message = fmt::format(
         "{}: {}; the daemon's log has the details", wanted.path,
         std::generic_category().message(error.errno_value != 0 ? error.errno_value : EIO));
@@ -176,4 +179,4 @@ std::vector<RecentFailure> Views::RecentFailures() const {
   return {failures_.begin(), failures_.end()};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

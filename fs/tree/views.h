@@ -19,19 +19,19 @@
 #include "fs/tree/source.h"
 #include "index/cache.h"
 
-namespace unwindfs {
+namespace unwindfs::tree {
 
 // A finished artifact. Its bytes never change, and it is not evicted while this lives.
 struct Content {
-  CachedFile file;
-  RecordingId id;                  // The state of the recording that it shows.
-  uint64_t stamp = 0;              // Differs when the artifact has been made again.
-  std::vector<TreeEntry> entries;  // Of a tree.
+  index::CachedFile file;
+  index::RecordingId id;                // The state of the recording that it shows.
+  uint64_t stamp = 0;                   // Differs when the artifact has been made again.
+  std::vector<job::TreeEntry> entries;  // Of a tree.
 };
 
 struct Wanted {
-  std::string path;  // In SOURCE.
-  RecordingId id;    // The result shows this state or a later one, and has the same owner.
+  std::string path;       // In SOURCE.
+  index::RecordingId id;  // The result shows this state or a later one, and has the same owner.
   const Offering* offering = nullptr;
 
   std::string Label() const;  // Its path in the mount.
@@ -45,10 +45,10 @@ struct RecentFailure {
 class Views {
  public:
   // All three must outlive it.
-  Views(const Config& config, const Source& source, Cache& cache);
+  Views(const Config& config, const Source& source, index::Cache& cache);
 
   // Starts nothing.
-  ArtifactState Peek(const Wanted& wanted);
+  index::ArtifactState Peek(const Wanted& wanted);
 
   // Calls `done` exactly once, perhaps before it returns. A recording's report.json says why it
   // could not be converted, where anything else is an error.
@@ -77,8 +77,8 @@ class Views {
 
   const Config& config_;
   const Source& source_;
-  Cache& cache_;
-  Producer producer_;
+  index::Cache& cache_;
+  job::Producer producer_;
   std::atomic<uint64_t> products_ = 0;
   std::function<void(const std::string&)> on_converted_;
   mutable std::mutex failures_mutex_;
@@ -86,4 +86,4 @@ class Views {
   Scheduler scheduler_;  // Last, so that its threads end first.
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::tree

@@ -14,7 +14,7 @@
 #include "convert/base/file_io.h"
 #include "fs/tree/paths.h"
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 namespace {
 
 constexpr const char* kSymbolsSuffix = ".symbols.tar.zst";
@@ -25,7 +25,8 @@ constexpr const char* kPartialSymbols = ".unwindfs-partial-symbols";
 constexpr size_t kCopyBytes = 1 << 20;
 
 // Calls `use` on each piece of the file, with its offset.
-Result<> ForEachPiece(const CachedFile& file, const std::function<Result<>(Bytes, uint64_t)>& use) {
+Result<> ForEachPiece(const index::CachedFile& file,
+                      const std::function<Result<>(Bytes, uint64_t)>& use) {
   Blob buffer(std::min<uint64_t>(file.size, kCopyBytes));
   for (uint64_t offset = 0; offset < file.size; offset += buffer.size()) {
     buffer.resize(std::min<uint64_t>(file.size - offset, kCopyBytes));
@@ -37,7 +38,7 @@ Result<> ForEachPiece(const CachedFile& file, const std::function<Result<>(Bytes
   return {};
 }
 
-bool HasSameBytes(int directory_fd, const std::string& name, const CachedFile& file) {
+bool HasSameBytes(int directory_fd, const std::string& name, const index::CachedFile& file) {
   const UniqueFd fd(
       openat(directory_fd, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   struct stat status {};
@@ -55,7 +56,7 @@ bool HasSameBytes(int directory_fd, const std::string& name, const CachedFile& f
 }
 
 // The raw file of an earlier view may be gone, so the view is all that is left of it.
-Result<> KeepEarlierView(int directory_fd, const std::string& name, const CachedFile& view) {
+Result<> KeepEarlierView(int directory_fd, const std::string& name, const index::CachedFile& view) {
   struct stat status {};
   const auto exists = [&](const std::string& candidate) {
     return fstatat(directory_fd, candidate.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
@@ -88,12 +89,12 @@ Result<> Publish(int directory_fd, const char* partial, const std::string& name)
 Result<> Archive::Prepare() const {
   const std::string& path = config_.archive_dir;
   std::error_code ignored;  // The next step says what is wrong.
-  std::filesystem::create_directories(ParentPath(path), ignored);
-  const std::string parent_path = std::string(ParentPath(path)) + "/";
+  std::filesystem::create_directories(tree::ParentPath(path), ignored);
+  const std::string parent_path = std::string(tree::ParentPath(path)) + "/";
   const UniqueFd parent(open(parent_path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (access(path.c_str(), F_OK) != 0) {
     if (!parent) return FailErrno("cannot create the archive directory {}", path);
-    if (Result<> made = MakeDirectory(parent.get(), std::string(LastName(path))); !made) {
+    if (Result<> made = MakeDirectory(parent.get(), std::string(tree::LastName(path))); !made) {
       return InContext(fmt::format("archive={}", path), made.error());
     }
   }
@@ -124,7 +125,7 @@ Result<UniqueFd> Archive::OpenDirectory(std::string_view path, IfMissing if_miss
   constexpr int kFlags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
   UniqueFd directory(open(config_.archive_dir.c_str(), kFlags));
   while (directory && !path.empty()) {
-    const std::string name(TakeFirstName(path));
+    const std::string name(tree::TakeFirstName(path));
     if (if_missing == IfMissing::kCreate) TRY(MakeDirectory(directory.get(), name));
     directory.Reset(openat(directory.get(), name.c_str(), kFlags | O_NOFOLLOW));
   }
@@ -132,9 +133,10 @@ Result<UniqueFd> Archive::OpenDirectory(std::string_view path, IfMissing if_miss
   return directory;
 }
 
-bool Archive::Has(const SourceEntry& recording) const {
-  const Result<UniqueFd> directory = OpenDirectory(ParentPath(recording.path), IfMissing::kFail);
-  const std::string name(LastName(recording.path));
+bool Archive::Has(const tree::SourceEntry& recording) const {
+  const Result<UniqueFd> directory =
+      OpenDirectory(tree::ParentPath(recording.path), IfMissing::kFail);
+  const std::string name(tree::LastName(recording.path));
   struct stat status {};
   if (!directory || fstatat(directory->get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
     return false;
@@ -148,13 +150,14 @@ bool Archive::Has(const SourceEntry& recording) const {
   return S_ISREG(status.st_mode) && same_mtime && stored_ns > recording.recording->ctime_ns;
 }
 
-Result<> Archive::Store(const SourceEntry& recording, const CachedFile& view,
-                        const CachedFile& symbols) const {
-  const std::string name(LastName(recording.path));
+Result<> Archive::Store(const tree::SourceEntry& recording, const index::CachedFile& view,
+                        const index::CachedFile& symbols) const {
+  const std::string name(tree::LastName(recording.path));
   if (name.ends_with(kSymbolsSuffix) || name.starts_with(".unwindfs-") || name.ends_with('~')) {
     return Fail("the archive uses such names itself; rename the recording");
   }
-  const UniqueFd directory = TRY(OpenDirectory(ParentPath(recording.path), IfMissing::kCreate));
+  const UniqueFd directory =
+      TRY(OpenDirectory(tree::ParentPath(recording.path), IfMissing::kCreate));
   const int fd = directory.get();
   // NFS cannot lock a directory, so threads are kept apart by a mutex too.
   const std::lock_guard lock(mutex_);
@@ -173,8 +176,8 @@ Result<> Archive::Store(const SourceEntry& recording, const CachedFile& view,
   return stored;
 }
 
-Result<> Archive::WriteDurably(int directory_fd, const char* name, const CachedFile& file,
-                               const SourceEntry& recording) const {
+Result<> Archive::WriteDurably(int directory_fd, const char* name, const index::CachedFile& file,
+                               const tree::SourceEntry& recording) const {
   unlinkat(directory_fd, name, 0);
   const UniqueFd fd(openat(directory_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
   if (!fd) return FailErrno("cannot create a file");
@@ -211,4 +214,4 @@ Result<> Archive::GrantReaders(int fd, uid_t owner) const {
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

@@ -15,7 +15,7 @@
 #include "fs/tree/source.h"
 #include "index/cache.h"
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 
 class Archive {
  public:
@@ -23,20 +23,20 @@ class Archive {
 
   Result<> Prepare() const;  // Creates the directory, and checks that it can be written.
   // Whether the view was stored after the recording last changed.
-  bool Has(const SourceEntry& recording) const;
-  Result<> Store(const SourceEntry& recording, const CachedFile& view,
-                 const CachedFile& symbols) const;
+  bool Has(const tree::SourceEntry& recording) const;
+  Result<> Store(const tree::SourceEntry& recording, const index::CachedFile& view,
+                 const index::CachedFile& symbols) const;
 
  private:
   enum class IfMissing { kFail, kCreate };
   Result<UniqueFd> OpenDirectory(std::string_view path, IfMissing if_missing) const;
   Result<> MakeDirectory(int parent_fd, const std::string& name) const;
-  Result<> WriteDurably(int directory_fd, const char* name, const CachedFile& file,
-                        const SourceEntry& recording) const;
+  Result<> WriteDurably(int directory_fd, const char* name, const index::CachedFile& file,
+                        const tree::SourceEntry& recording) const;
   Result<> GrantReaders(int fd, uid_t owner) const;
 
   const Config& config_;
   mutable std::mutex mutex_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

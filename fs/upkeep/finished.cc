@@ -11,7 +11,7 @@
 
 #include "convert/base/file_io.h"
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 namespace {
 
 enum class Writers { kNone, kUnknown, kSome };  // From best to worst.
@@ -42,7 +42,7 @@ bool HeaderIsFinal(int fd) {
 
 }  // namespace
 
-bool IsFinished(const RecordingFiles& files, const RecordingId& id, bool was_closed) {
+bool IsFinished(const perf::RecordingFiles& files, const index::RecordingId& id, bool was_closed) {
   using std::chrono::seconds;
   Writers writers = WritersOf(files.main.get());
   for (const UniqueFd& part : files.parts) writers = std::max(writers, WritersOf(part.get()));
@@ -70,4 +70,4 @@ bool IsOnSharedFilesystem(int fd) {
          kShared.end();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

@@ -11,16 +11,17 @@
 #include "fs/upkeep/finished.h"
 #include "fs/upkeep/periodic.h"
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 namespace {
 
 // Steps that have no file in the mount. `status` shows their names.
-constexpr Offering kNamesStep{.name = "(names)", .kind = ArtifactKind::kNames};
-constexpr Offering kArchiveStep{.name = "(archive)", .kind = ArtifactKind::kSymbolsArchive};
+constexpr tree::Offering kNamesStep{.name = "(names)", .kind = job::ArtifactKind::kNames};
+constexpr tree::Offering kArchiveStep{.name = "(archive)",
+                                      .kind = job::ArtifactKind::kSymbolsArchive};
 
 }  // namespace
 
-Finisher::Finisher(const Config& config, const Source& source, Views& views)
+Finisher::Finisher(const Config& config, const tree::Source& source, tree::Views& views)
     : config_(config),
       source_(source),
       views_(views),
@@ -68,7 +69,7 @@ void Finisher::Run() {
 }
 
 bool Finisher::SourceWasReplaced() {
-  const struct stat status = source_.Inspect("").value_or(SourceEntry{}).status;
+  const struct stat status = source_.Inspect("").value_or(tree::SourceEntry{}).status;
   const std::pair now(status.st_dev, status.st_ino);
   return std::exchange(root_, now) != now;
 }
@@ -95,8 +96,8 @@ void Finisher::Scan(const std::string& top) {
     watcher_.Watch(directory);
     return true;
   };
-  source_.Walk(top, watch, [&](const SourceListing& listing) {
-    for (const SourceEntry& entry : listing.entries) {
+  source_.Walk(top, watch, [&](const tree::SourceListing& listing) {
+    for (const tree::SourceEntry& entry : listing.entries) {
       if (entry.recording && NeedsWork(entry, false)) unfinished_.try_emplace(entry.path);
     }
   });
@@ -105,7 +106,7 @@ void Finisher::Scan(const std::string& top) {
 void Finisher::Hear(const SourceChanges& changes) {
   const bool heard_everything = watcher_.hears_everything();
   for (const std::string& directory : changes.directories) {
-    const Result<SourceEntry> entry = source_.Inspect(directory);
+    const Result<tree::SourceEntry> entry = source_.Inspect(directory);
     if (!entry) continue;
     if (!entry->recording) Scan(directory);
     unfinished_.try_emplace(directory);
@@ -114,52 +115,52 @@ void Finisher::Hear(const SourceChanges& changes) {
   for (const std::string& path : changes.written) {
     unfinished_[path] = true;
     // The directory may be a recording, which is not finished just because one of its files is.
-    unfinished_.try_emplace(std::string(ParentPath(path)));
+    unfinished_.try_emplace(std::string(tree::ParentPath(path)));
   }
   if (changes.lost || heard_everything != watcher_.hears_everything()) next_rescan_ = {};
 }
 
 // True when there is no more reason to look at the path.
 bool Finisher::Settle(const std::string& path, bool was_closed) {
-  const Result<SourceEntry> entry = source_.Inspect(path);
+  const Result<tree::SourceEntry> entry = source_.Inspect(path);
   if (!entry || !entry->recording || !NeedsWork(*entry, was_closed)) return true;
-  const Result<SourceEntry> parent = source_.Inspect(ParentPath(path));
+  const Result<tree::SourceEntry> parent = source_.Inspect(tree::ParentPath(path));
   if (!parent || parent->recording) return true;
-  const Result<RecordingFiles> files = source_.OpenRecording(path);
+  const Result<perf::RecordingFiles> files = source_.OpenRecording(path);
   if (!files) return true;
   if (!IsFinished(*files, *entry->recording, was_closed)) return false;
-  const auto work = [this, recording = *entry](const JobContext&) -> Outcome {
+  const auto work = [this, recording = *entry](const tree::JobContext&) -> tree::Outcome {
     TRY(Finish(recording));
     return nullptr;
   };
   // Each step has reported its own failure.
-  steps_.Submit({.path = path, .id = *entry->recording}, Urgency::kBackground, work,
-                [](const Outcome&) {});
+  steps_.Submit({.path = path, .id = *entry->recording}, tree::Urgency::kBackground, work,
+                [](const tree::Outcome&) {});
   return true;
 }
 
-bool Finisher::NeedsWork(const SourceEntry& entry, bool was_closed) {
-  const ArtifactState state = views_.Peek({entry.path, *entry.recording, &MainView()});
+bool Finisher::NeedsWork(const tree::SourceEntry& entry, bool was_closed) {
+  const index::ArtifactState state = views_.Peek({entry.path, *entry.recording, &tree::MainView()});
   if (state.failure || (!state.size && !config_.eager)) return false;
   if (config_.eager && !(state.size && state.names_resolved)) return true;
   return !config_.archive_dir.empty() && (was_closed || !archive_.Has(entry));
 }
 
-Result<> Finisher::Finish(const SourceEntry& entry) {
-  const RecordingId& id = *entry.recording;
+Result<> Finisher::Finish(const tree::SourceEntry& entry) {
+  const index::RecordingId& id = *entry.recording;
   // A step fails too if the recording has changed, since it may no longer be finished.
-  const auto step = [&](const Offering& offering) -> Outcome {
-    Outcome content = views_.Await({entry.path, id, &offering}, Urgency::kBackground);
+  const auto step = [&](const tree::Offering& offering) -> tree::Outcome {
+    tree::Outcome content = views_.Await({entry.path, id, &offering}, tree::Urgency::kBackground);
     if (!content || (*content)->id == id) return content;
     Offer(entry.path);
     return Fail("{} has changed", entry.path);
   };
-  const std::shared_ptr<const Content> view = TRY(step(MainView()));
+  const std::shared_ptr<const tree::Content> view = TRY(step(tree::MainView()));
   if (config_.eager) TRY(step(kNamesStep));
   if (config_.archive_dir.empty()) return {};
 
-  const std::shared_ptr<const Content> symbols = TRY(step(kArchiveStep));
-  const Wanted wanted{entry.path, id, &kArchiveStep};
+  const std::shared_ptr<const tree::Content> symbols = TRY(step(kArchiveStep));
+  const tree::Wanted wanted{entry.path, id, &kArchiveStep};
   Result<> stored = archive_.Store(entry, view->file, symbols->file);
   if (stored) {
     views_.NoteSuccess(wanted);
@@ -171,4 +172,4 @@ Result<> Finisher::Finish(const SourceEntry& entry) {
   return stored;
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

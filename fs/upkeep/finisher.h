@@ -15,12 +15,12 @@
 #include "fs/upkeep/archive.h"
 #include "fs/upkeep/watcher.h"
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 
 class Finisher {
  public:
   // Starts at once. All three must outlive it. Stop `views` first, or it waits for their jobs.
-  Finisher(const Config& config, const Source& source, Views& views);
+  Finisher(const Config& config, const tree::Source& source, tree::Views& views);
   ~Finisher();
 
   // Has the recording looked at soon. `was_closed` says that its writer has just closed it.
@@ -36,12 +36,12 @@ class Finisher {
   void Hear(const SourceChanges& changes);
   bool SourceWasReplaced();
   bool Settle(const std::string& path, bool was_closed);
-  bool NeedsWork(const SourceEntry& entry, bool was_closed);
-  Result<> Finish(const SourceEntry& entry);
+  bool NeedsWork(const tree::SourceEntry& entry, bool was_closed);
+  Result<> Finish(const tree::SourceEntry& entry);
 
   const Config& config_;
-  const Source& source_;
-  Views& views_;
+  const tree::Source& source_;
+  tree::Views& views_;
   const Archive archive_;
   UniqueFd wake_;
 
@@ -57,8 +57,8 @@ class Finisher {
 
   // Each of its jobs sees one recording through the conversions that it needs, so that a reader
   // finds only a few of those ahead in `views`, and one of its threads free.
-  Scheduler steps_;
+  tree::Scheduler steps_;
   std::thread thread_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

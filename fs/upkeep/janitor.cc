@@ -2,7 +2,7 @@
 
 #include "convert/base/log.h"
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 
 Duration Janitor::Run() {
   // Pruning may free the room that the rest needs, so neither is skipped when the other fails.
@@ -32,7 +32,7 @@ Result<> Janitor::Prune() {
   const auto start = std::chrono::steady_clock::now();
   if (start < next_prune_ || !source_.Inspect("")) return {};
   const Duration cpu_before = ThreadCpuTime();
-  const Result<PruneSummary> summary =
+  const Result<index::PruneSummary> summary =
       cache_.Prune({.root = source_.root(), .grace = std::chrono::seconds(3)});
   // However many recordings there are, this takes no more than a 300th of a CPU.
   next_prune_ = start + 300 * (ThreadCpuTime() - cpu_before);
@@ -41,4 +41,4 @@ Result<> Janitor::Prune() {
   return {};
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

@@ -10,11 +10,11 @@
 #include "fs/upkeep/periodic.h"
 #include "index/cache.h"
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 
 class Janitor {
  public:
-  Janitor(const Source& source, const Views& views, Cache& cache)
+  Janitor(const tree::Source& source, const tree::Views& views, index::Cache& cache)
       : source_(source), views_(views), cache_(cache) {}
 
   Duration Run();  // Returns when it should run again.
@@ -25,12 +25,12 @@ class Janitor {
   Result<> Save();
   void Report(const Result<>& result);
 
-  const Source& source_;
-  const Views& views_;
-  Cache& cache_;
+  const tree::Source& source_;
+  const tree::Views& views_;
+  index::Cache& cache_;
   uint64_t durable_products_ = 0;
   std::chrono::steady_clock::time_point next_prune_;
   std::string last_error_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

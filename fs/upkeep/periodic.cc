@@ -2,7 +2,7 @@
 
 #include <ctime>
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 
 Duration ThreadCpuTime() {
   timespec used{};
@@ -28,4 +28,4 @@ Periodic::~Periodic() {
   thread_.join();
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 
 using Duration = std::chrono::steady_clock::duration;
 
@@ -27,4 +27,4 @@ class Periodic {
   std::thread thread_;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

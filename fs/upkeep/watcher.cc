@@ -8,16 +8,17 @@
 #include "fs/tree/paths.h"
 #include "fs/upkeep/finished.h"
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 
-Watcher::Watcher(const Source& source)
+Watcher::Watcher(const tree::Source& source)
     : source_(source), inotify_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {}
 
 void Watcher::Watch(const std::string& directory) {
   const Result<UniqueFd> fd = source_.OpenDirectory(directory);
   if (!fd) return;
   constexpr uint32_t kEvents = IN_CLOSE_WRITE | IN_MOVED_TO | IN_CREATE | IN_ONLYDIR;
-  const int watch = inotify_add_watch(inotify_.get(), PathOfDescriptor(fd->get()).c_str(), kEvents);
+  const int watch =
+      inotify_add_watch(inotify_.get(), tree::PathOfDescriptor(fd->get()).c_str(), kEvents);
   if (watch >= 0) directories_[watch] = directory;
   if (watch < 0 || IsOnSharedFilesystem(fd->get())) hears_everything_ = false;
 }
@@ -54,7 +55,7 @@ void Watcher::Classify(int watch, uint32_t mask, const char* name, SourceChanges
   if ((mask & (IN_Q_OVERFLOW | IN_UNMOUNT)) != 0) changes.lost = true;
   const auto directory = directories_.find(watch);
   if (directory == directories_.end()) return;
-  std::string path = ChildPath(directory->second, name);
+  std::string path = tree::ChildPath(directory->second, name);
   if ((mask & IN_IGNORED) != 0) {
     directories_.erase(directory);
   } else if ((mask & IN_ISDIR) != 0) {
@@ -66,4 +67,4 @@ void Watcher::Classify(int watch, uint32_t mask, const char* name, SourceChanges
   }
 }
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

@@ -8,7 +8,7 @@
 #include "convert/base/unique_fd.h"
 #include "fs/tree/source.h"
 
-namespace unwindfs {
+namespace unwindfs::upkeep {
 
 struct SourceChanges {
   std::vector<std::string> written;      // Closed by a writer, or moved into place.
@@ -19,7 +19,7 @@ struct SourceChanges {
 
 class Watcher {
  public:
-  explicit Watcher(const Source& source);
+  explicit Watcher(const tree::Source& source);
 
   // Call it before listing the directory, so that nothing falls between the two.
   void Watch(const std::string& directory);
@@ -35,11 +35,11 @@ class Watcher {
  private:
   void Classify(int watch, uint32_t mask, const char* name, SourceChanges& changes);
 
-  const Source& source_;
+  const tree::Source& source_;
   UniqueFd inotify_;
   std::map<int, std::string> directories_;
   std::map<int, std::string> before_scan_;
   bool hears_everything_ = true;
 };
 
-}  // namespace unwindfs
+}  // namespace unwindfs::upkeep

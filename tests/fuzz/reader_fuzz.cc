@@ -13,12 +13,12 @@
 namespace unwindfs {
 namespace {
 
-void ConvertAndAudit(const RecordingFiles& raw, const ConvertOptions& options) {
-  const RecordingFiles view{.name = "view", .main = OrDie(CreateMemoryFile())};
-  const Result<Conversion> conversion = Convert(raw, options, view.main.get());
+void ConvertAndAudit(const perf::RecordingFiles& raw, const pipeline::ConvertOptions& options) {
+  const perf::RecordingFiles view{.name = "view", .main = OrDie(CreateMemoryFile())};
+  const Result<pipeline::Conversion> conversion = pipeline::Convert(raw, options, view.main.get());
   if (!conversion) return;
-  const AuditReport audit = OrDie(Audit(view, options.view));
-  if (!audit.Passes()) std::fputs(AuditTable(audit).c_str(), stderr);
+  const audit::AuditReport audit = OrDie(audit::Audit(view, options.view));
+  if (!audit.Passes()) std::fputs(audit::AuditTable(audit).c_str(), stderr);
   CHECK(audit.Passes());
   CHECK(audit.samples == conversion->report.samples);
 }
@@ -28,13 +28,14 @@ void ConvertAndAudit(const RecordingFiles& raw, const ConvertOptions& options) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace unwindfs;
-  const RecordingFiles raw{.name = "input", .main = MemoryFileWith(AsText({data, size}))};
-  if (const Result<AuditReport> audit = Audit(raw, {})) AuditJson(*audit);
+  const perf::RecordingFiles raw{.name = "input", .main = MemoryFileWith(AsText({data, size}))};
+  if (const Result<audit::AuditReport> audit = audit::Audit(raw, {})) audit::AuditJson(*audit);
   // The size picks the other options, so that an input is nothing but a recording.
-  for (const Policy policy : {Policy::kStandard, Policy::kAnonymous}) {
-    ConvertAndAudit(
-        raw, {.view = {.policy = policy, .callchains = static_cast<CallchainFilter>(size % 3)},
-              .output_mode = static_cast<OutputMode>(size / 3 % 2)});
+  for (const sanitize::Policy policy :
+       {sanitize::Policy::kStandard, sanitize::Policy::kAnonymous}) {
+    ConvertAndAudit(raw, {.view = {.policy = policy,
+                                   .callchains = static_cast<sanitize::CallchainFilter>(size % 3)},
+                          .output_mode = static_cast<perf::OutputMode>(size / 3 % 2)});
   }
   return 0;
 }

@@ -73,7 +73,7 @@ void AddFuzzedInstruction(Cursor& in, Cfi& cfi) {
   }
 }
 
-ElfBuilder FuzzedBinary(Cursor& in, const Machine& machine) {
+ElfBuilder FuzzedBinary(Cursor& in, const arch::Machine& machine) {
   constexpr uint64_t kFunctionSize =
       48;  // Four of them leave some of FuzzedWord's range without CFI.
   ElfBuilder elf(machine);
@@ -89,7 +89,8 @@ ElfBuilder FuzzedBinary(Cursor& in, const Machine& machine) {
 }
 
 void FuzzRules(Cursor in) {
-  const Machine& machine = *std::array{&kAmd64, &kI386, &kArm64}[in.U8() % 3];
+  const arch::Machine& machine =
+      *std::array{&arch::kAmd64, &arch::kI386, &arch::kArm64}[in.U8() % 3];
   BuiltProcess process(machine, FuzzedBinary(in, machine).Build());
   BuiltSample sample{.pc = FuzzedWord(in), .max_frames = 64};
   for (int left = in.U8() % 8; left > 0; --left) {

@@ -15,14 +15,15 @@
 
 namespace unwindfs {
 
-inline Unwinding UnwindingOf(uint8_t seed, size_t chain_bytes = 100) {
-  Unwinding unwinding{.digest = {seed, ~uint64_t{seed}}, .sample_chains = {{}, {seed, 0, 7}, {}}};
+inline pipeline::Unwinding UnwindingOf(uint8_t seed, size_t chain_bytes = 100) {
+  pipeline::Unwinding unwinding{.digest = {seed, ~uint64_t{seed}},
+                                .sample_chains = {{}, {seed, 0, 7}, {}}};
   for (size_t i = 0; i < chain_bytes; ++i) unwinding.chains.push_back(i * 31 / 7 + seed);
   const BuildId build_id = BuildId::FromHex("00112233445566778899aabbccddeeff00112233").value();
   unwinding.binaries = {
       {{.path = "/lib/a.so", .major = 8, .minor = 1, .inode = UINT64_MAX, .generation = 3},
-       {BinaryStatus::kVerified, build_id, "/found/a.so"}},
-      {{.path = "/odd \xff\n", .build_id = build_id}, {.status = BinaryStatus::kMissing}}};
+       {binary::BinaryStatus::kVerified, build_id, "/found/a.so"}},
+      {{.path = "/odd \xff\n", .build_id = build_id}, {.status = binary::BinaryStatus::kMissing}}};
   return unwinding;
 }
 
@@ -30,45 +31,47 @@ class CacheFixture : public testing::Test {
  protected:
   void Reopen(uint64_t max_bytes = UINT64_MAX) {
     cache_.reset();
-    cache_ = OrDie(Cache::Open(dir_ / "cache", max_bytes));
+    cache_ = OrDie(index::Cache::Open(dir_ / "cache", max_bytes));
   }
 
   std::string PathOf(const std::string& name) const { return dir_ / ("source/" + name); }
   std::string IndexPath() const { return dir_ / "cache/index.db"; }
 
-  RecordingId IdOf(const std::string& name) const {
+  index::RecordingId IdOf(const std::string& name) const {
     if (!std::filesystem::exists(PathOf(name))) WriteFile(PathOf(name), "recording " + name);
     struct stat status {};
     stat(PathOf(name).c_str(), &status);
-    return RecordingId::FromStat(status);
+    return index::RecordingId::FromStat(status);
   }
 
   // Publishes the "view" of a recording that has just been unwound.
-  RecordingId Put(const std::string& name, const std::string& view,
-                  const Unwinding& unwinding = UnwindingOf(1), const StoredNames& names = {}) {
-    const UnwindingRef unwound = UnwindingRef::To(unwinding);
+  index::RecordingId Put(const std::string& name, const std::string& view,
+                         const pipeline::Unwinding& unwinding = UnwindingOf(1),
+                         const symbols::StoredNames& names = {}) {
+    const index::UnwindingRef unwound = index::UnwindingRef::To(unwinding);
     Store(*cache_, name, view,
           {.id = IdOf(name), .key = "view", .unwound = &unwound, .new_names = &names});
     return IdOf(name);
   }
 
-  void Store(Cache& cache, const std::string& name, const std::string& bytes,
-             Publication publication) const {
+  void Store(index::Cache& cache, const std::string& name, const std::string& bytes,
+             index::Publication publication) const {
     publication.place = {PathOf(name), dir_ / "source"};
     publication.samples = 3;
-    StagedFile file = OrDie(cache.files().Stage());
+    index::StagedFile file = OrDie(cache.files().Stage());
     OrDie(WriteAll(file.fd(), AsBytes(bytes)));
-    publication.file_checksum = OrDie(ChecksumMappedFile(file.fd()));
-    OrDie(Publish(cache, publication, file));
+    publication.file_checksum = OrDie(index::ChecksumMappedFile(file.fd()));
+    OrDie(index::Publish(cache, publication, file));
   }
 
-  std::optional<std::string> Get(const RecordingId& id, const std::string& key = "view") {
-    const std::optional<CachedFile> file = OrDie(cache_->OpenFile(id, key));
+  std::optional<std::string> Get(const index::RecordingId& id, const std::string& key = "view") {
+    const std::optional<index::CachedFile> file = OrDie(cache_->OpenFile(id, key));
     return file ? std::optional(ReadFd(file->fd.get())) : std::nullopt;
   }
 
-  std::vector<StoredRecording> Candidates(const RecordingId& id, const std::string& name) {
-    return OrDie(LoadCandidates(*cache_, id, PathOf(name)));
+  std::vector<index::StoredRecording> Candidates(const index::RecordingId& id,
+                                                 const std::string& name) {
+    return OrDie(index::LoadCandidates(*cache_, id, PathOf(name)));
   }
 
   std::vector<std::string> FilesIn(const std::string& subdirectory) const {
@@ -82,7 +85,7 @@ class CacheFixture : public testing::Test {
   }
 
   void Sql(const std::string& script) const {
-    Connection connection(IndexPath());
+    index::Connection connection(IndexPath());
     connection.SetCheckpointOnClose(true);
     connection.RunScript(script);
     OrDie(connection.status());
@@ -94,7 +97,7 @@ class CacheFixture : public testing::Test {
   }
 
   TempDir dir_;
-  std::unique_ptr<Cache> cache_ = OrDie(Cache::Open(dir_ / "cache", UINT64_MAX));
+  std::unique_ptr<index::Cache> cache_ = OrDie(index::Cache::Open(dir_ / "cache", UINT64_MAX));
 };
 
 }  // namespace unwindfs

@@ -12,14 +12,14 @@ using testing::SizeIs;
 using CacheTest = CacheFixture;
 
 TEST_F(CacheTest, GivesBackWhatWasStoredAfterReopening) {
-  Unwinding unwinding = UnwindingOf(5, 500'000);
+  pipeline::Unwinding unwinding = UnwindingOf(5, 500'000);
   unwinding.sample_chains.emplace_back(100'000, 0xfedcba98);
-  const StoredNames names = {{std::string("k\0y", 3), {1, 2}}, {"empty", {}}};
-  const RecordingId id = Put("a", "the view", unwinding, names);
+  const symbols::StoredNames names = {{std::string("k\0y", 3), {1, 2}}, {"empty", {}}};
+  const index::RecordingId id = Put("a", "the view", unwinding, names);
   Reopen();
   EXPECT_EQ(Get(id), "the view");
   EXPECT_EQ(Get(id, "other"), std::nullopt);
-  const std::vector<StoredRecording> stored = Candidates(id, "a");
+  const std::vector<index::StoredRecording> stored = Candidates(id, "a");
   ASSERT_THAT(stored, SizeIs(1));
   EXPECT_TRUE(stored[0].is_current);
   EXPECT_TRUE(stored[0].unwinding == unwinding);
@@ -30,15 +30,15 @@ TEST_F(CacheTest, GivesBackWhatWasStoredAfterReopening) {
 TEST(Checksum, IsTheSameReadOrMappedAndCoversTheLastByte) {
   for (const size_t size : {0, 1, 128 << 10, (128 << 10) + 1, 4 << 20, (4 << 20) + 5}) {
     const UniqueFd file = MemoryFileWith(std::string(size, 'a'));
-    const uint64_t checksum = OrDie(ChecksumFile(file.get()));
-    EXPECT_EQ(OrDie(ChecksumMappedFile(file.get())), checksum) << size;
+    const uint64_t checksum = OrDie(index::ChecksumFile(file.get()));
+    EXPECT_EQ(OrDie(index::ChecksumMappedFile(file.get())), checksum) << size;
     OrDie(WriteAllAt(file.get(), AsBytes("b"), std::max<size_t>(size, 1) - 1));
-    EXPECT_NE(OrDie(ChecksumMappedFile(file.get())), checksum) << size;
+    EXPECT_NE(OrDie(index::ChecksumMappedFile(file.get())), checksum) << size;
   }
 }
 
 TEST_F(CacheTest, OffersOnlyCallchainsToAChangedFile) {
-  RecordingId id = Put("a", "view");
+  index::RecordingId id = Put("a", "view");
   ++id.ctime_ns;
   EXPECT_EQ(Get(id), std::nullopt);
   EXPECT_EQ(OrDie(cache_->Lookup(id, "view")).size, std::nullopt);
@@ -49,7 +49,7 @@ TEST_F(CacheTest, OffersOnlyCallchainsToAChangedFile) {
 }
 
 TEST_F(CacheTest, OffersNothingToAnotherOwner) {
-  RecordingId id = Put("a", "view");
+  index::RecordingId id = Put("a", "view");
   ++id.owner;
   EXPECT_EQ(Get(id), std::nullopt);
   EXPECT_EQ(OrDie(cache_->Lookup(id, "view")).samples, std::nullopt);
@@ -57,9 +57,9 @@ TEST_F(CacheTest, OffersNothingToAnotherOwner) {
 }
 
 TEST_F(CacheTest, CarriesCallchainsAndNamesOverARenumberedDevice) {
-  RecordingId id = Put("a", "view", UnwindingOf(2), {{"lib", {9}}});
+  index::RecordingId id = Put("a", "view", UnwindingOf(2), {{"lib", {9}}});
   ++id.device;
-  const StoredRecording stored = Candidates(id, "a").at(0);
+  const index::StoredRecording stored = Candidates(id, "a").at(0);
   Store(*cache_, "a", "again", {.id = id, .key = "view", .stored = &stored});
   EXPECT_EQ(Get(id), "again");
   EXPECT_EQ(Candidates(id, "a").at(0).names, stored.names);
@@ -69,14 +69,14 @@ TEST_F(CacheTest, CarriesCallchainsAndNamesOverARenumberedDevice) {
 
 TEST_F(CacheTest, EvictsTheLeastRecentlyUsedAndKeepsItsSizeAndCallchains) {
   Reopen(25);
-  const RecordingId a = Put("a", std::string(10, 'a'));
-  const RecordingId b = Put("b", std::string(10, 'b'));
+  const index::RecordingId a = Put("a", std::string(10, 'a'));
+  const index::RecordingId b = Put("b", std::string(10, 'b'));
   ASSERT_TRUE(Get(a));
   Reopen(25);
-  const RecordingId c = Put("c", std::string(10, 'c'));
+  const index::RecordingId c = Put("c", std::string(10, 'c'));
   EXPECT_TRUE(Get(a) && Get(c));
   EXPECT_FALSE(Get(b));
-  const ArtifactState state = OrDie(cache_->Lookup(b, "view"));
+  const index::ArtifactState state = OrDie(cache_->Lookup(b, "view"));
   EXPECT_EQ(state.size, 10);
   EXPECT_FALSE(state.cached);
   EXPECT_THAT(Candidates(b, "b"), SizeIs(1));
@@ -85,9 +85,9 @@ TEST_F(CacheTest, EvictsTheLeastRecentlyUsedAndKeepsItsSizeAndCallchains) {
 }
 
 TEST_F(CacheTest, SparesAFileThatAnotherUserOfTheCacheHasOpen) {
-  const RecordingId id = Put("a", "view");
-  std::optional<CachedFile> open = OrDie(cache_->OpenFile(id, "view"));
-  const std::unique_ptr<Cache> other = OrDie(Cache::Open(dir_ / "cache", 0));
+  const index::RecordingId id = Put("a", "view");
+  std::optional<index::CachedFile> open = OrDie(cache_->OpenFile(id, "view"));
+  const std::unique_ptr<index::Cache> other = OrDie(index::Cache::Open(dir_ / "cache", 0));
   OrDie(other->Maintain());
   EXPECT_EQ(Get(id), "view");
   open.reset();
@@ -96,7 +96,7 @@ TEST_F(CacheTest, SparesAFileThatAnotherUserOfTheCacheHasOpen) {
 }
 
 TEST_F(CacheTest, AReaderKeepsTheOldViewOfARewrittenRecording) {
-  const std::optional<CachedFile> old = OrDie(cache_->OpenFile(Put("a", "old"), "view"));
+  const std::optional<index::CachedFile> old = OrDie(cache_->OpenFile(Put("a", "old"), "view"));
   WriteFile(PathOf("a"), "rewritten, and longer");
   EXPECT_EQ(Get(Put("a", "new")), "new");
   EXPECT_EQ(ReadFd(old.value().fd.get()), "old");
@@ -104,9 +104,9 @@ TEST_F(CacheTest, AReaderKeepsTheOldViewOfARewrittenRecording) {
 }
 
 TEST_F(CacheTest, SweepsWhatAKilledWriterLeftButNotWhatIsBeingWritten) {
-  const RecordingId id = Put("a", "view");
+  const index::RecordingId id = Put("a", "view");
   OrDie(cache_->files().Stage()).Keep();
-  const StagedFile unfinished = OrDie(cache_->files().Stage());
+  const index::StagedFile unfinished = OrDie(cache_->files().Stage());
   WriteFile(dir_ / "cache/views/notes.txt", "not the cache's");
   ASSERT_THAT(FilesIn("views"), SizeIs(4));
   OrDie(cache_->Maintain());
@@ -116,9 +116,9 @@ TEST_F(CacheTest, SweepsWhatAKilledWriterLeftButNotWhatIsBeingWritten) {
 }
 
 TEST_F(CacheTest, KeepsNothingThatWasMadeFromForgottenCallchains) {
-  const RecordingId id = Put("a", "view", UnwindingOf(1));
-  const StoredRecording forgotten = Candidates(id, "a").at(0);
-  OrDie(Forget(*cache_, id));
+  const index::RecordingId id = Put("a", "view", UnwindingOf(1));
+  const index::StoredRecording forgotten = Candidates(id, "a").at(0);
+  OrDie(index::Forget(*cache_, id));
   EXPECT_THAT(FilesIn("views"), IsEmpty());
   Put("a", "view", UnwindingOf(2));
   Store(*cache_, "a", "export", {.id = id, .key = "export", .stored = &forgotten});
@@ -127,8 +127,8 @@ TEST_F(CacheTest, KeepsNothingThatWasMadeFromForgottenCallchains) {
 }
 
 TEST_F(CacheTest, RemembersBadInputUntilTheRecordingChanges) {
-  RecordingId id = IdOf("a");
-  OrDie(RememberBadInput(*cache_, id, PathOf("a"), "view", "garbled"));
+  index::RecordingId id = IdOf("a");
+  OrDie(index::RememberBadInput(*cache_, id, PathOf("a"), "view", "garbled"));
   Reopen();
   EXPECT_EQ(OrDie(cache_->Lookup(id, "view")).failure.value().message, "garbled");
   EXPECT_FALSE(OrDie(cache_->Lookup(id, "other")).failure);
@@ -137,7 +137,7 @@ TEST_F(CacheTest, RemembersBadInputUntilTheRecordingChanges) {
 }
 
 TEST_F(CacheTest, RemembersOtherFailuresUntilTheyExpire) {
-  const auto now = RecentFailures::Clock::now();
+  const auto now = index::RecentFailures::Clock::now();
   cache_->recent_failures().Add(IdOf("a"), "view", {}, now + std::chrono::hours(1));
   cache_->recent_failures().Add(IdOf("b"), "view", {}, now);
   EXPECT_TRUE(OrDie(cache_->Lookup(IdOf("a"), "view")).failure);
@@ -150,7 +150,7 @@ TEST_F(CacheTest, IsPrivateWhateverTheUmask) {
   const mode_t before = umask(0);
   mkdir((dir_ / "cache").c_str(), 0777);
   Reopen();
-  OrDie(LockRecording(*cache_, Put("a", "view"), RecordingLock::kNames, {}));
+  OrDie(index::LockRecording(*cache_, Put("a", "view"), index::RecordingLock::kNames, {}));
   umask(before);
   using std::filesystem::perms;
   EXPECT_EQ(std::filesystem::status(dir_ / "cache").permissions(), perms::owner_all);
@@ -162,21 +162,24 @@ TEST_F(CacheTest, IsPrivateWhateverTheUmask) {
 TEST_F(CacheTest, RefusesADirectoryThatOthersShare) {
   WriteFile(dir_ / "shared/theirs", "");
   chmod((dir_ / "shared").c_str(), 0777);
-  EXPECT_THAT(Cache::Open(dir_ / "shared", 0).error().message, HasSubstr("other users can write"));
+  EXPECT_THAT(index::Cache::Open(dir_ / "shared", 0).error().message,
+              HasSubstr("other users can write"));
   EXPECT_FALSE(std::filesystem::exists(dir_ / "shared/index.db"));
 }
 
 TEST_F(CacheTest, ALockExcludesOthersUntilItIsClosed) {
-  const RecordingId id = IdOf("a");
-  UniqueFd held = OrDie(LockRecording(*cache_, id, RecordingLock::kUnwinding, {}));
-  EXPECT_TRUE(LockRecording(*cache_, IdOf("b"), RecordingLock::kUnwinding, {}));
+  const index::RecordingId id = IdOf("a");
+  UniqueFd held = OrDie(index::LockRecording(*cache_, id, index::RecordingLock::kUnwinding, {}));
+  EXPECT_TRUE(index::LockRecording(*cache_, IdOf("b"), index::RecordingLock::kUnwinding, {}));
   std::atomic<bool> released = false;
   const std::jthread waiter([&] {
-    OrDie(LockRecording(*cache_, id, RecordingLock::kUnwinding, {}));
+    OrDie(index::LockRecording(*cache_, id, index::RecordingLock::kUnwinding, {}));
     EXPECT_TRUE(released);
   });
   std::jthread([&](const std::stop_token& stop) {
-    EXPECT_EQ(LockRecording(*cache_, id, RecordingLock::kUnwinding, stop).error().errno_value,
+    EXPECT_EQ(index::LockRecording(*cache_, id, index::RecordingLock::kUnwinding, stop)
+                  .error()
+                  .errno_value,
               ECANCELED);
   }).request_stop();
   released = true;
@@ -184,7 +187,7 @@ TEST_F(CacheTest, ALockExcludesOthersUntilItIsClosed) {
 }
 
 TEST_F(CacheTest, TheLogIsEmptiedOnceItIsLong) {
-  const RecordingId id = Put("a", "view", UnwindingOf(1, 17 << 20));
+  const index::RecordingId id = Put("a", "view", UnwindingOf(1, 17 << 20));
   Reopen();
   OrDie(cache_->Maintain());
   Reopen();
@@ -194,16 +197,16 @@ TEST_F(CacheTest, TheLogIsEmptiedOnceItIsLong) {
 
 TEST_F(CacheTest, ManyThreadsOnTwoHandlesSeeOnlyWholeViews) {
   Reopen(3000);
-  const std::unique_ptr<Cache> other = OrDie(Cache::Open(dir_ / "cache", 3000));
-  std::vector<RecordingId> ids(6);
+  const std::unique_ptr<index::Cache> other = OrDie(index::Cache::Open(dir_ / "cache", 3000));
+  std::vector<index::RecordingId> ids(6);
   for (size_t i = 0; i < ids.size(); ++i) ids[i] = IdOf(std::to_string(i));
-  const Unwinding unwinding = UnwindingOf(1);
-  const UnwindingRef unwound = UnwindingRef::To(unwinding);
-  const auto work = [&](Cache* cache, size_t stride) {
+  const pipeline::Unwinding unwinding = UnwindingOf(1);
+  const index::UnwindingRef unwound = index::UnwindingRef::To(unwinding);
+  const auto work = [&](index::Cache* cache, size_t stride) {
     for (size_t step = 0; step < 40; ++step) {
       const size_t i = step * stride % ids.size();
       const std::string view(1000, static_cast<char>('a' + i));
-      if (const std::optional<CachedFile> file = OrDie(cache->OpenFile(ids[i], "view"))) {
+      if (const std::optional<index::CachedFile> file = OrDie(cache->OpenFile(ids[i], "view"))) {
         EXPECT_EQ(ReadFd(file->fd.get()), view);
       } else {
         Store(*cache, std::to_string(i), view, {.id = ids[i], .key = "view", .unwound = &unwound});
@@ -216,7 +219,7 @@ TEST_F(CacheTest, ManyThreadsOnTwoHandlesSeeOnlyWholeViews) {
     for (size_t i = 1; i <= 8; ++i) threads.emplace_back(work, (i % 2 ? cache_ : other).get(), i);
   }
   OrDie(cache_->Maintain());
-  EXPECT_EQ(OrDie(VerifyCache(*cache_)).problems + other->files().damaged(), 0);
+  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems + other->files().damaged(), 0);
   EXPECT_LE(FilesIn("views").size(), 3);
 }
 

@@ -13,7 +13,7 @@ using Damage = CacheFixture;
 using Schema = CacheFixture;
 
 TEST_F(Damage, AChangedViewIsSetAside) {
-  const RecordingId id = Put("a", "the view");
+  const index::RecordingId id = Put("a", "the view");
   const std::string path = FilesIn("views").at(0);
   WriteFile(dir_ / "twin", "the viEw");
   std::filesystem::rename(dir_ / "twin", path);
@@ -24,16 +24,16 @@ TEST_F(Damage, AChangedViewIsSetAside) {
 }
 
 TEST_F(Damage, AfterAPowerCutAViewIsServedOnlyIfItsBytesReachedTheDisk) {
-  const RecordingId lost = Put("a", "the view");
+  const index::RecordingId lost = Put("a", "the view");
   Overwrite(FilesIn("views").at(0), 0, std::string(8, '\0'));
-  const RecordingId whole = Put("b", "another");
+  const index::RecordingId whole = Put("b", "another");
   Sql("UPDATE artifacts SET stamp = 1");  // As under another boot id.
   EXPECT_EQ(Get(lost), std::nullopt);
   EXPECT_EQ(Get(whole), "another");
 }
 
 TEST_F(Damage, ATruncatedOrDeletedViewIsNotServed) {
-  const RecordingId id = Put("a", "the view");
+  const index::RecordingId id = Put("a", "the view");
   std::filesystem::resize_file(FilesIn("views").at(0), 3);
   EXPECT_EQ(Get(id), std::nullopt);
   Put("a", "the view");
@@ -42,26 +42,26 @@ TEST_F(Damage, ATruncatedOrDeletedViewIsNotServed) {
 }
 
 TEST_F(Damage, ATornLogLosesOnlyItsLastTransaction) {
-  const RecordingId first = Put("a", "first");
-  const RecordingId second = Put("b", "second");
+  const index::RecordingId first = Put("a", "first");
+  const index::RecordingId second = Put("b", "second");
   cache_.reset();
   Overwrite(IndexPath() + "-wal", std::filesystem::file_size(IndexPath() + "-wal") - 9, "torn");
   Reopen();
   EXPECT_EQ(Get(first), "first");
   EXPECT_EQ(Get(second), std::nullopt);
-  EXPECT_EQ(OrDie(VerifyCache(*cache_)).problems, 0);
+  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 0);
   EXPECT_THAT(FilesIn("views"), SizeIs(1));
 }
 
 TEST_F(Damage, ChangedCallchainsOrNamesAreNeverUsed) {
-  const RecordingId a = Put("a", "view");
+  const index::RecordingId a = Put("a", "view");
   Sql("UPDATE callchains SET data = zeroblob(length(data))");
-  const RecordingId b = Put("b", "view", UnwindingOf(2), {{"good", {1}}, {"bad", {2}}});
+  const index::RecordingId b = Put("b", "view", UnwindingOf(2), {{"good", {1}}, {"bad", {2}}});
   Sql("UPDATE names SET data = x'03' WHERE data = x'02'");
   EXPECT_THAT(Candidates(a, "a"), IsEmpty());
-  EXPECT_EQ(Candidates(b, "b").at(0).names, (StoredNames{{"good", {1}}}));
-  EXPECT_EQ(OrDie(VerifyCache(*cache_)).problems, 2);
-  EXPECT_EQ(OrDie(VerifyCache(*cache_)).problems, 0);
+  EXPECT_EQ(Candidates(b, "b").at(0).names, (symbols::StoredNames{{"good", {1}}}));
+  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 2);
+  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 0);
   EXPECT_THAT(Candidates(b, "b"), SizeIs(1));
 }
 
@@ -74,13 +74,13 @@ TEST_F(Damage, AnIndexOfGarbageIsSetAsideAndRebuilt) {
   ASSERT_THAT(FilesIn("damaged"), SizeIs(1));
   EXPECT_EQ(ReadFile(FilesIn("damaged")[0]), std::string(5000, 'x'));
   EXPECT_EQ(Get(Put("b", "new")), "new");
-  EXPECT_EQ(OrDie(VerifyCache(*cache_)).problems, 1);
+  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 1);
   EXPECT_THAT(FilesIn("views"), SizeIs(1));
 }
 
 TEST_F(Damage, CallchainsAreSavedFromADamagedIndexAndOtherHandlesFollow) {
-  const RecordingId id = Put("a", "view", UnwindingOf(4), {{"lib", {9}}});
-  const std::unique_ptr<Cache> other = OrDie(Cache::Open(dir_ / "cache", UINT64_MAX));
+  const index::RecordingId id = Put("a", "view", UnwindingOf(4), {{"lib", {9}}});
+  const std::unique_ptr<index::Cache> other = OrDie(index::Cache::Open(dir_ / "cache", UINT64_MAX));
   Sql("DROP TABLE artifacts");
   EXPECT_EQ(Get(id), std::nullopt);
   EXPECT_TRUE(Candidates(id, "a").at(0).unwinding == UnwindingOf(4));
@@ -90,7 +90,7 @@ TEST_F(Damage, CallchainsAreSavedFromADamagedIndexAndOtherHandlesFollow) {
 }
 
 TEST_F(Damage, WhicheverPageIsGarbledNothingWrongIsServed) {
-  std::vector<RecordingId> ids(4);
+  std::vector<index::RecordingId> ids(4);
   for (size_t i = 0; i < ids.size(); ++i) {
     ids[i] = Put(std::to_string(i), std::to_string(i), UnwindingOf(i, 20'000));
   }
@@ -112,19 +112,19 @@ TEST_F(Damage, WhicheverPageIsGarbledNothingWrongIsServed) {
     Reopen();
     for (size_t i = 0; i < ids.size(); ++i) {
       EXPECT_THAT(Get(ids[i]), testing::AnyOf(std::nullopt, std::optional(std::to_string(i))));
-      for (const StoredRecording& stored : Candidates(ids[i], std::to_string(i))) {
+      for (const index::StoredRecording& stored : Candidates(ids[i], std::to_string(i))) {
         EXPECT_TRUE(stored.unwinding == UnwindingOf(i, 20'000));
         ++kept;
       }
     }
-    EXPECT_GT(OrDie(VerifyCache(*cache_)).problems, 0);
+    EXPECT_GT(OrDie(index::VerifyCache(*cache_)).problems, 0);
     EXPECT_EQ(Get(Put("0", "new")), "new");
   }
   EXPECT_GT(kept, ids.size() * sound.size() / kPage / 2);
 }
 
 TEST_F(Damage, ACacheThatIsRemovedWhileOpenStartsAgain) {
-  const RecordingId id = Put("a", "view");
+  const index::RecordingId id = Put("a", "view");
   std::filesystem::remove_all(dir_ / "cache");
   EXPECT_EQ(Get(id), std::nullopt);
   EXPECT_EQ(Get(Put("a", "again")), "again");
@@ -136,7 +136,7 @@ TEST_F(Schema, ANewerIndexIsRefusedAndLeftUntouched) {
   Sql("PRAGMA user_version = 99");
   const std::string before = ReadFile(IndexPath());
   const std::vector<std::string> entries = FilesIn("");
-  EXPECT_THAT(Cache::Open(dir_ / "cache", 0).error().message,
+  EXPECT_THAT(index::Cache::Open(dir_ / "cache", 0).error().message,
               HasSubstr("newer unwindfs (schema 99"));
   EXPECT_TRUE(ReadFile(IndexPath()) == before);
   EXPECT_THAT(FilesIn(""), testing::UnorderedElementsAreArray(entries));
@@ -144,7 +144,7 @@ TEST_F(Schema, ANewerIndexIsRefusedAndLeftUntouched) {
 }
 
 TEST_F(Schema, AnIndexThatIsMigratedWhileOpenIsLeftAlone) {
-  const RecordingId id = Put("a", "view");
+  const index::RecordingId id = Put("a", "view");
   Sql("DROP TABLE failures; PRAGMA user_version = 99");
   EXPECT_THAT(cache_->Lookup(id, "view").error().message, HasSubstr("newer"));
   EXPECT_FALSE(cache_->Maintain());
@@ -155,20 +155,21 @@ TEST_F(Schema, AnIndexThatIsMigratedWhileOpenIsLeftAlone) {
 TEST_F(Schema, AnotherProgramsDatabaseIsRefused) {
   cache_.reset();
   Sql("PRAGMA application_id = 0; PRAGMA user_version = 0");
-  EXPECT_THAT(Cache::Open(dir_ / "cache", 0).error().message, HasSubstr("another program's"));
+  EXPECT_THAT(index::Cache::Open(dir_ / "cache", 0).error().message,
+              HasSubstr("another program's"));
 }
 
 TEST_F(Schema, MigratesAnOlderIndexWhollyOrNotAtAll) {
   Put("a", "view");
-  std::vector<const char*> steps(CurrentSchema().begin(), CurrentSchema().end());
+  std::vector<const char*> steps(index::CurrentSchema().begin(), index::CurrentSchema().end());
   steps.push_back("ALTER TABLE recordings ADD COLUMN later INTEGER DEFAULT 7");
   steps.push_back("no such statement");
-  Connection connection(IndexPath());
-  EXPECT_FALSE(Migrate(connection, steps));
+  index::Connection connection(IndexPath());
+  EXPECT_FALSE(index::Migrate(connection, steps));
   connection.Reset();
-  EXPECT_EQ(connection.Number("PRAGMA user_version"), CurrentSchema().size());
+  EXPECT_EQ(connection.Number("PRAGMA user_version"), index::CurrentSchema().size());
   steps.pop_back();
-  OrDie(Migrate(connection, steps));
+  OrDie(index::Migrate(connection, steps));
   EXPECT_EQ(connection.Number("PRAGMA user_version"), steps.size());
   EXPECT_EQ(connection.Number("SELECT later + samples FROM recordings"), 10);
 }

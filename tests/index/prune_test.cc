@@ -7,7 +7,8 @@ class Prune : public CacheFixture {
  protected:
   std::vector<std::string> Listed() {
     std::vector<std::string> paths;
-    for (const CacheEntry& entry : OrDie(ListCache(*cache_))) paths.push_back(entry.path);
+    for (const index::CacheEntry& entry : OrDie(index::ListCache(*cache_)))
+      paths.push_back(entry.path);
     return paths;
   }
 };
@@ -16,7 +17,7 @@ TEST_F(Prune, DropsDeletedRecordingsWithTheirFilesAndFailures) {
   Put("kept", "view");
   Put("gone", "view");
   Put("sub/gone", "view");
-  OrDie(RememberBadInput(*cache_, IdOf("sub/bad"), PathOf("sub/bad"), "view", "garbled"));
+  OrDie(index::RememberBadInput(*cache_, IdOf("sub/bad"), PathOf("sub/bad"), "view", "garbled"));
   std::filesystem::remove(PathOf("gone"));
   std::filesystem::remove_all(PathOf("sub"));
   EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 2);
@@ -58,7 +59,7 @@ TEST_F(Prune, KeepsRestoredRecordingsThatHaveTakenEachOthersInodes) {
   for (const auto& [name, seed] : {std::pair("a", 1), std::pair("b", 2)}) {
     // The second prune drops the row that the conversion of `a` has superseded.
     EXPECT_EQ(OrDie(cache_->Prune({})).deleted, seed - 1);
-    const std::vector<StoredRecording> stored = Candidates(IdOf(name), name);
+    const std::vector<index::StoredRecording> stored = Candidates(IdOf(name), name);
     ASSERT_THAT(stored, testing::SizeIs(1)) << name;
     EXPECT_TRUE(stored[0].unwinding == UnwindingOf(seed));
     Store(*cache_, name, "again", {.id = IdOf(name), .key = "view", .stored = stored.data()});
@@ -71,7 +72,7 @@ TEST_F(Prune, DropsADeletedRecordingWhoseInodeAnotherHasTaken) {
   Put("a", "view", UnwindingOf(1));
   std::filesystem::rename(PathOf("a"), PathOf("b"));
   WriteFile(PathOf("b"), "another recording");
-  const RecordingId b = Put("b", "new", UnwindingOf(2));
+  const index::RecordingId b = Put("b", "new", UnwindingOf(2));
   EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 1);
   EXPECT_THAT(Listed(), testing::ElementsAre(PathOf("b")));
   EXPECT_EQ(Get(b), "new");
@@ -81,11 +82,11 @@ TEST_F(Prune, KeepsADirectoryRecordingThatWasRestoredFromACopy) {
   WriteFile(PathOf("a/data"), "header");
   WriteFile(PathOf("a/data.0"), "samples");
   const auto id = [this] {
-    return OrDie(RecordingId::Of(OrDie(RecordingFiles::FromPath(PathOf("a")))));
+    return OrDie(index::RecordingId::Of(OrDie(perf::RecordingFiles::FromPath(PathOf("a")))));
   };
-  EXPECT_EQ(RecordingId::At(PathOf("a")), id());
-  const Unwinding unwinding = UnwindingOf(1);
-  const UnwindingRef unwound = UnwindingRef::To(unwinding);
+  EXPECT_EQ(index::RecordingId::At(PathOf("a")), id());
+  const pipeline::Unwinding unwinding = UnwindingOf(1);
+  const index::UnwindingRef unwound = index::UnwindingRef::To(unwinding);
   Store(*cache_, "a", "view", {.id = id(), .key = "view", .unwound = &unwound});
   std::filesystem::rename(PathOf("a"), dir_ / "backup");
   std::filesystem::copy(dir_ / "backup", PathOf("a"));
@@ -111,7 +112,7 @@ TEST_F(Prune, AFilesystemThatIsMissingUnderTheSourceDeletesNothing) {
 }
 
 TEST_F(Prune, WaitsOutTheGraceAndStartsItAgainIfTheRecordingReturns) {
-  const PruneOptions options{.grace = std::chrono::hours(1)};
+  const index::PruneOptions options{.grace = std::chrono::hours(1)};
   const char* const wait =
       "UPDATE recordings SET missing_since_ns = missing_since_ns - 4000000000000";
   Put("a", "view");

@@ -11,7 +11,7 @@ constexpr unsigned kPcPosition = 100;
 constexpr unsigned kUnusedPosition = 101;
 
 // The DWARF number of each of perf's registers, from the kernel's asm/perf_regs.h.
-std::vector<unsigned> PerfRegisterOrder(const Machine& machine) {
+std::vector<unsigned> PerfRegisterOrder(const arch::Machine& machine) {
   if (machine.elf_machine == EM_386) return {0, 3, 1, 2, 6, 7, 5, 4, kPcPosition};
   std::vector<unsigned> order;
   if (machine.elf_machine == EM_X86_64) {
@@ -27,16 +27,18 @@ std::vector<unsigned> PerfRegisterOrder(const Machine& machine) {
 
 }  // namespace
 
-BuiltProcess::BuiltProcess(const Machine& machine, const std::string& elf)
+BuiltProcess::BuiltProcess(const arch::Machine& machine, const std::string& elf)
     : machine_(machine),
       files_{
           {.index = 0,
            .identity = {.build_id = BuildId::FromHex(ElfBuilder::kDefaultId).value_or(BuildId())}},
-          {.index = 1, .kind = FileKind::kAnonymous, .identity = {.path = "//anon"}},
-          {.index = 2, .kind = FileKind::kVdso, .identity = {.path = "[vdso]"}}},
-      binaries_({.download = [elf](const BuildId&, Artifact) { return MemoryFileWith(elf); }}, {}),
+          {.index = 1, .kind = process::FileKind::kAnonymous, .identity = {.path = "//anon"}},
+          {.index = 2, .kind = process::FileKind::kVdso, .identity = {.path = "[vdso]"}}},
+      binaries_(
+          {.download = [elf](const BuildId&, binary::Artifact) { return MemoryFileWith(elf); }},
+          {}),
       unwinder_(machine.has_link_register() ? "aarch64" : "x86_64", binaries_) {
-  const auto map = [this](uint64_t start, uint64_t offset, const MappedFile& file) {
+  const auto map = [this](uint64_t start, uint64_t offset, const process::MappedFile& file) {
     code_.Map({RuntimeAddr{start}, RuntimeAddr{start + 0x1000}, FileOffset{offset}, &file});
   };
   map(ElfBuilder::kTextStart, ElfBuilder::kTextStart, files_[0]);
@@ -50,16 +52,16 @@ BuiltChain BuiltProcess::Unwind(const BuiltSample& sample) {
   values[kPcPosition] = sample.pc;
   Pack words;
   for (const unsigned number : PerfRegisterOrder(machine_)) words.U64(values[number]);
-  const Registers registers{.abi = machine_.word_size == 8 ? kAbi64 : kAbi32,
-                            .mask = (uint64_t{1} << words.size() / 8) - 1,
-                            .values = Words(AsBytes(words.str()))};
+  const perf::Registers registers{.abi = machine_.word_size == 8 ? perf::kAbi64 : perf::kAbi32,
+                                  .mask = (uint64_t{1} << words.size() / 8) - 1,
+                                  .values = Words(AsBytes(words.str()))};
   Pack packed;
   for (const uint64_t word : sample.stack)
     machine_.word_size == 8 ? packed.U64(word) : packed.U32(word);
   // Of exactly this size, so that a sanitizer sees a read past its end.
   const Blob stack(packed.str().begin(), packed.str().end());
 
-  const Unwound unwound = unwinder_.Unwind(registers, stack, code_, sample.max_frames);
+  const unwind::Unwound unwound = unwinder_.Unwind(registers, stack, code_, sample.max_frames);
   BuiltChain chain{.stop = unwound.stop,
                    .jit_frames = unwound.jit_frames,
                    .reads = {unwound.reads.begin(), unwound.reads.end()}};

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "convert/binary/machine.h"
+#include "convert/arch/machine.h"
 #include "convert/unwind/unwinder.h"
 
 namespace unwindfs {
@@ -23,7 +23,7 @@ struct BuiltSample {
 
 struct BuiltChain {
   std::vector<uint64_t> frames;
-  Stop stop = Stop::kReachedRoot;
+  unwind::Stop stop = unwind::Stop::kReachedRoot;
   uint32_t jit_frames = 0;
   std::vector<uint16_t> reads;
 
@@ -36,17 +36,17 @@ class BuiltProcess {
   static constexpr uint64_t kVdso = 0x6'0000;  // It has no image.
 
   // `elf` is from ElfBuilder, and has its default build id.
-  BuiltProcess(const Machine& machine, const std::string& elf);
+  BuiltProcess(const arch::Machine& machine, const std::string& elf);
 
   BuiltChain Unwind(const BuiltSample& sample);
-  const AddressSpace& code() const { return code_; }
+  const process::AddressSpace& code() const { return code_; }
 
  private:
-  Machine machine_;
-  std::vector<MappedFile> files_;
-  AddressSpace code_;
-  BinaryStore binaries_;
-  Unwinder unwinder_;
+  arch::Machine machine_;
+  std::vector<process::MappedFile> files_;
+  process::AddressSpace code_;
+  cfi::BinaryStore binaries_;
+  unwind::Unwinder unwinder_;
 };
 
 }  // namespace unwindfs

@@ -72,7 +72,7 @@ Cfi& Cfi::ValueIsExpression(unsigned reg, std::string_view expression) {
 }
 Cfi& Cfi::Undefined(unsigned reg) { return Opcode(DW_CFA_undefined).Unsigned(reg); }
 
-ElfBuilder::ElfBuilder(const Machine& machine) : machine_(machine), text_(kTextSize, '\0') {}
+ElfBuilder::ElfBuilder(const arch::Machine& machine) : machine_(machine), text_(kTextSize, '\0') {}
 
 // Each function has a CIE of its own. Both alignment factors are 1.
 ElfBuilder& ElfBuilder::Function(uint64_t start, uint64_t size, const Cfi& cfi,

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "convert/binary/machine.h"
+#include "convert/arch/machine.h"
 
 namespace unwindfs {
 
@@ -49,7 +49,7 @@ class ElfBuilder {
   static constexpr uint64_t kTextSize = 0x1000;
   static constexpr std::string_view kDefaultId = "00112233445566778899aabbccddeeff01234567";
 
-  explicit ElfBuilder(const Machine& machine = kAmd64);
+  explicit ElfBuilder(const arch::Machine& machine = arch::kAmd64);
 
   ElfBuilder& Function(uint64_t start, uint64_t size, const Cfi& cfi = {},
                        const FunctionOptions& options = {});
@@ -67,7 +67,7 @@ class ElfBuilder {
   template <typename FileHeader, typename ProgramHeader, typename SectionHeader>
   std::string BuildWith() const;
 
-  Machine machine_;
+  arch::Machine machine_;
   std::string text_;
   std::string eh_frame_;
   std::string debug_frame_;

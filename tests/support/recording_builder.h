@@ -22,10 +22,11 @@ inline constexpr uint32_t kTestPid = 4242;
 inline constexpr uint64_t kTestSp = 0x7ffd'0000;
 inline constexpr uint64_t kTestKernelBase = 0xffff'ffff'9a40'0000;
 
-inline constexpr uint64_t kPlainLayout =
-    kSampleIp | kSampleTid | kSampleTime | kSamplePeriod | kSampleIdentifier;
-inline constexpr uint64_t kFramePointerLayout = kPlainLayout | kSampleCallchain;
-inline constexpr uint64_t kDwarfLayout = kFramePointerLayout | kSampleRegsUser | kSampleStackUser;
+inline constexpr uint64_t kPlainLayout = perf::kSampleIp | perf::kSampleTid | perf::kSampleTime |
+                                         perf::kSamplePeriod | perf::kSampleIdentifier;
+inline constexpr uint64_t kFramePointerLayout = kPlainLayout | perf::kSampleCallchain;
+inline constexpr uint64_t kDwarfLayout =
+    kFramePointerLayout | perf::kSampleRegsUser | perf::kSampleStackUser;
 
 // Little-endian bytes, for the bodies of records and features that have no method below.
 class Pack {
@@ -54,11 +55,11 @@ enum class TestArch { kX86_64, kX86_32, kAarch64 };
 
 struct EventSpec {
   std::string name = "cpu-clock";
-  uint32_t type = kTypeSoftware;
+  uint32_t type = perf::kTypeSoftware;
   uint64_t config = 0;
   uint64_t sample_type = kDwarfLayout;
   uint64_t read_format = 0;
-  uint64_t flags = kAttrSampleIdAll;  // kSampleStackUser adds kAttrExcludeCallchainUser.
+  uint64_t flags = perf::kAttrSampleIdAll;  // kSampleStackUser adds kAttrExcludeCallchainUser.
   uint64_t branch_sample_type = 0;
   uint64_t regs_user = 0;  // 0: what perf asks for on this architecture.
   uint64_t regs_intr = 0;  // Likewise.
@@ -72,7 +73,7 @@ struct EventSpec {
 // Only the fields in the event's sample_type are written.
 struct SampleSpec {
   uint64_t ip = 0;
-  CpuMode mode = CpuMode::kUser;
+  perf::CpuMode mode = perf::CpuMode::kUser;
   uint64_t period = 1;
   uint64_t addr = 0;
   std::vector<uint64_t> callchain;  // With its context markers.
@@ -110,8 +111,8 @@ struct MmapSpec {
   uint64_t device = 0;   // As in struct stat.
   uint64_t inode = 0;
   uint64_t generation = 0;
-  RecordType type = RecordType::kMmap2;
-  CpuMode mode = CpuMode::kUser;  // Under kKernel the pid is -1.
+  perf::RecordType type = perf::RecordType::kMmap2;
+  perf::CpuMode mode = perf::CpuMode::kUser;  // Under kKernel the pid is -1.
 };
 
 struct TracepointSpec {
@@ -179,16 +180,16 @@ class RecordingBuilder {
   RecordingBuilder& Auxtrace(std::string_view trace);
   RecordingBuilder& Round();
   // Any record. The body is padded to 8 bytes, and a type below 64 gets its sample id.
-  RecordingBuilder& Record(RecordType type, std::string_view body, uint16_t misc = 0);
+  RecordingBuilder& Record(perf::RecordType type, std::string_view body, uint16_t misc = 0);
 
   // ARCH and EVENT_DESC are there unless removed.
-  RecordingBuilder& RawFeature(Feature feature, std::string body);
-  RecordingBuilder& TextFeature(Feature feature, std::string_view text);
-  RecordingBuilder& WithoutFeature(Feature feature);
+  RecordingBuilder& RawFeature(perf::Feature feature, std::string body);
+  RecordingBuilder& TextFeature(perf::Feature feature, std::string_view text);
+  RecordingBuilder& WithoutFeature(perf::Feature feature);
   RecordingBuilder& Cmdline(const std::vector<std::string>& words);
   RecordingBuilder& Clock(uint64_t wall_ns, uint64_t clock_ns);
   RecordingBuilder& ListBuildId(std::string_view path, std::string_view hex,
-                                CpuMode mode = CpuMode::kUser);
+                                perf::CpuMode mode = perf::CpuMode::kUser);
 
   std::string Build(const ContainerSpec& container = {}) const;
   // As `perf record --threads` does.
@@ -198,22 +199,22 @@ class RecordingBuilder {
 
  private:
   struct Stored {
-    RecordType type;
+    perf::RecordType type;
     std::string bytes;
   };
 
   const EventSpec& CurrentEvent();
   std::string SampleId();
-  void Add(RecordType type, uint16_t misc, std::string_view body);
+  void Add(perf::RecordType type, uint16_t misc, std::string_view body);
   std::string Data(size_t part, const ContainerSpec& container) const;
-  std::map<Feature, std::string> Features(const ContainerSpec& container) const;
+  std::map<perf::Feature, std::string> Features(const ContainerSpec& container) const;
   std::string BuildFile(const ContainerSpec& container) const;
   std::string BuildPipe(const ContainerSpec& container) const;
 
   TestArch arch_;
   std::vector<EventSpec> events_;
   std::vector<std::vector<Stored>> parts_{1};
-  std::map<Feature, std::optional<std::string>> features_;  // No value: removed.
+  std::map<perf::Feature, std::optional<std::string>> features_;  // No value: removed.
   std::vector<std::string> build_ids_;
   std::string fill_;
   size_t event_ = 0;

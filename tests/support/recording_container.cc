@@ -13,8 +13,8 @@
 namespace unwindfs {
 namespace {
 
-std::string FramedRecord(RecordType type, std::string_view body, uint16_t misc = 0) {
-  const size_t size = body.size() + kRecordHeaderSize;
+std::string FramedRecord(perf::RecordType type, std::string_view body, uint16_t misc = 0) {
+  const size_t size = body.size() + perf::kRecordHeaderSize;
   if (size > UINT16_MAX) throw std::runtime_error("record too large");
   return Pack().U32(static_cast<uint32_t>(type)).U16(misc).U16(size).Text(body).str();
 }
@@ -26,7 +26,7 @@ std::string PackedAttr(const EventSpec& event, uint32_t size, std::string_view f
   out.U32(0).U32(event.bp_type);
   out.Words({event.config1, event.config2, event.branch_sample_type, event.regs_user});
   out.U32(event.stack_size).U32(0).U64(event.regs_intr).U32(0).U16(0).U16(0);
-  out.U32((event.sample_type & kSampleAux) != 0 ? 64 : 0).U32(0).U64(event.sig_data).U64(0);
+  out.U32((event.sample_type & perf::kSampleAux) != 0 ? 64 : 0).U32(0).U64(event.sig_data).U64(0);
   if (size > out.size()) out.Fill(size - out.size(), fill);
   return out.str().substr(0, size);
 }
@@ -50,8 +50,8 @@ class ChunkWriter {
       const std::string chunk = packed.substr(at, container_.chunk_size);
       const size_t padding = AlignUp(chunk.size(), 8) - chunk.size();
       chunks += container_.compression == Compression::kZstd
-                    ? FramedRecord(RecordType::kCompressed, chunk)
-                    : FramedRecord(RecordType::kCompressed2,
+                    ? FramedRecord(perf::RecordType::kCompressed, chunk)
+                    : FramedRecord(perf::RecordType::kCompressed2,
                                    Pack().U64(chunk.size()).Text(chunk).Fill(padding).str());
     }
     return chunks;
@@ -90,16 +90,16 @@ std::string BuildTracingData(const std::vector<TracepointSpec>& tracepoints,
   return out.U64(texts.process_names.size()).Text(texts.process_names).str();
 }
 
-RecordingBuilder& RecordingBuilder::RawFeature(Feature feature, std::string body) {
+RecordingBuilder& RecordingBuilder::RawFeature(perf::Feature feature, std::string body) {
   features_[feature] = std::move(body);
   return *this;
 }
 
-RecordingBuilder& RecordingBuilder::TextFeature(Feature feature, std::string_view text) {
+RecordingBuilder& RecordingBuilder::TextFeature(perf::Feature feature, std::string_view text) {
   return RawFeature(feature, Pack().SizedString(text, fill_).str());
 }
 
-RecordingBuilder& RecordingBuilder::WithoutFeature(Feature feature) {
+RecordingBuilder& RecordingBuilder::WithoutFeature(perf::Feature feature) {
   features_[feature] = std::nullopt;
   return *this;
 }
@@ -108,21 +108,22 @@ RecordingBuilder& RecordingBuilder::Cmdline(const std::vector<std::string>& word
   Pack out;
   out.U32(words.size());
   for (const std::string& word : words) out.SizedString(word, fill_);
-  return RawFeature(Feature::kCmdline, out.str());
+  return RawFeature(perf::Feature::kCmdline, out.str());
 }
 
 RecordingBuilder& RecordingBuilder::Clock(uint64_t wall_ns, uint64_t clock_ns) {
-  return RawFeature(Feature::kClockData, Pack().U32(1).U32(1).U64(wall_ns).U64(clock_ns).str());
+  return RawFeature(perf::Feature::kClockData,
+                    Pack().U32(1).U32(1).U64(wall_ns).U64(clock_ns).str());
 }
 
 RecordingBuilder& RecordingBuilder::ListBuildId(std::string_view path, std::string_view hex,
-                                                CpuMode mode) {
+                                                perf::CpuMode mode) {
   const BuildId id = BuildId::FromHex(hex).value();
   Pack out;
-  out.U32(kNoPid).Text(AsText(id.bytes())).Fill(BuildId::kMaxSize - id.bytes().size());
+  out.U32(perf::kNoPid).Text(AsText(id.bytes())).Fill(BuildId::kMaxSize - id.bytes().size());
   out.U8(id.bytes().size()).Fill(3, fill_).String(path, 64, fill_);
-  build_ids_.push_back(FramedRecord(RecordType::kBuildId, out.str(),
-                                    static_cast<uint16_t>(mode) | kMiscBuildIdSize));
+  build_ids_.push_back(FramedRecord(perf::RecordType::kBuildId, out.str(),
+                                    static_cast<uint16_t>(mode) | perf::kMiscBuildIdSize));
   return *this;
 }
 
@@ -131,7 +132,7 @@ std::string RecordingBuilder::Data(size_t part, const ContainerSpec& container) 
   std::string data;
   std::string pending;  // perf compresses only what the kernel wrote.
   for (const Stored& record : parts_[part]) {
-    if (container.compression != Compression::kNone && IsKernelRecord(record.type)) {
+    if (container.compression != Compression::kNone && perf::IsKernelRecord(record.type)) {
       pending += record.bytes;
     } else {
       data += chunks.Compress(std::exchange(pending, {})) + record.bytes;
@@ -140,22 +141,23 @@ std::string RecordingBuilder::Data(size_t part, const ContainerSpec& container) 
   return data + chunks.Compress(pending);
 }
 
-std::map<Feature, std::string> RecordingBuilder::Features(const ContainerSpec& container) const {
-  std::map<Feature, std::string> features;
+std::map<perf::Feature, std::string> RecordingBuilder::Features(
+    const ContainerSpec& container) const {
+  std::map<perf::Feature, std::string> features;
   Pack names;
   names.U32(events_.size()).U32(container.attr_size);
   for (size_t i = 0; i < events_.size(); ++i) {
     names.Text(PackedAttr(events_[i], container.attr_size, fill_));
     names.U32(1).SizedString(events_[i].name, fill_).U64(IdOf(i));
   }
-  features[Feature::kEventDesc] = names.str();
+  features[perf::Feature::kEventDesc] = names.str();
   if (container.compression != Compression::kNone) {
-    features[Feature::kCompressed] = Pack().U32(0).U32(1).U32(1).U32(1).U32(16 << 20).str();
+    features[perf::Feature::kCompressed] = Pack().U32(0).U32(1).U32(1).U32(1).U32(16 << 20).str();
   }
   if (!container.pipe) {
     // In the table of a file the entries have type 0.
     for (const std::string& entry : build_ids_)
-      features[Feature::kBuildId] += '\0' + entry.substr(1);
+      features[perf::Feature::kBuildId] += '\0' + entry.substr(1);
   }
   for (const auto& [feature, body] : features_) {
     if (body) {
@@ -169,9 +171,9 @@ std::map<Feature, std::string> RecordingBuilder::Features(const ContainerSpec& c
 
 std::string RecordingBuilder::BuildFile(const ContainerSpec& container) const {
   const std::string data = Data(0, container);
-  const std::map<Feature, std::string> features = Features(container);
+  const std::map<perf::Feature, std::string> features = Features(container);
   const uint64_t entry_size = container.attr_size + 16;
-  const uint64_t attrs_at = kFileHeaderSize + 8 * events_.size();
+  const uint64_t attrs_at = perf::kFileHeaderSize + 8 * events_.size();
   const uint64_t data_at = attrs_at + entry_size * events_.size();
   std::vector<uint64_t> bitmap(4);
   for (const auto& [feature, body] : features) {
@@ -180,12 +182,13 @@ std::string RecordingBuilder::BuildFile(const ContainerSpec& container) const {
   }
 
   Pack out;
-  out.Text(kPerfMagic).Words({kFileHeaderSize, entry_size, attrs_at, data_at - attrs_at, data_at});
+  out.Text(perf::kPerfMagic)
+      .Words({perf::kFileHeaderSize, entry_size, attrs_at, data_at - attrs_at, data_at});
   out.Words({container.unfinished ? 0 : data.size(), 0, 0}).Words(bitmap);
   for (size_t i = 0; i < events_.size(); ++i) out.U64(IdOf(i));
   for (size_t i = 0; i < events_.size(); ++i) {
     out.Text(PackedAttr(events_[i], container.attr_size, fill_))
-        .Words({kFileHeaderSize + 8 * i, 8});
+        .Words({perf::kFileHeaderSize + 8 * i, 8});
   }
   out.Text(data);
   if (container.unfinished) return out.str();
@@ -201,20 +204,20 @@ std::string RecordingBuilder::BuildFile(const ContainerSpec& container) const {
 
 std::string RecordingBuilder::BuildPipe(const ContainerSpec& container) const {
   Pack out;
-  out.Text(kPerfMagic).U64(kPipeHeaderSize);
+  out.Text(perf::kPerfMagic).U64(perf::kPipeHeaderSize);
   for (size_t i = 0; i < events_.size(); ++i) {
     const std::string attr = PackedAttr(events_[i], container.attr_size, fill_);
-    out.Text(FramedRecord(RecordType::kAttr, Pack().Text(attr).U64(IdOf(i)).str()));
+    out.Text(FramedRecord(perf::RecordType::kAttr, Pack().Text(attr).U64(IdOf(i)).str()));
   }
-  std::map<Feature, std::string> features = Features(container);
-  const auto tracing = features.extract(Feature::kTracingData);
+  std::map<perf::Feature, std::string> features = Features(container);
+  const auto tracing = features.extract(perf::Feature::kTracingData);
   for (const auto& [feature, body] : features) {
-    out.Text(FramedRecord(RecordType::kFeature,
+    out.Text(FramedRecord(perf::RecordType::kFeature,
                           Pack().U64(static_cast<uint32_t>(feature)).Text(body).str()));
   }
   if (tracing) {
     const size_t size = AlignUp(tracing.mapped().size(), 8);
-    out.Text(FramedRecord(RecordType::kTracingData, Pack().U32(size).U32(0).str()));
+    out.Text(FramedRecord(perf::RecordType::kTracingData, Pack().U32(size).U32(0).str()));
     out.Text(tracing.mapped()).Fill(size - tracing.mapped().size());
   }
   for (const std::string& entry : build_ids_) out.Text(entry);
@@ -230,7 +233,7 @@ void RecordingBuilder::WriteDirectory(const std::string& path,
                                       const ContainerSpec& container) const {
   RecordingBuilder main = *this;
   WriteFile(path + "/data",
-            main.RawFeature(Feature::kDirFormat, Pack().U64(1).str()).Build(container));
+            main.RawFeature(perf::Feature::kDirFormat, Pack().U64(1).str()).Build(container));
   for (size_t part = 1; part < parts_.size(); ++part) {
     WriteFile(fmt::format("{}/data.{}", path, part - 1), Data(part, container));
   }

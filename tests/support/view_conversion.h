@@ -9,19 +9,24 @@
 
 namespace unwindfs {
 
-struct ConvertedView : ParsedView, Conversion {
+struct ConvertedView : ParsedView, pipeline::Conversion {
   std::string bytes;
 };
 
 // `raw` is the recording's bytes. The path may be a directory.
-Result<ConvertedView> TryConvert(std::string_view raw, const ConvertOptions& options = {});
-Result<ConvertedView> TryConvertPath(const std::string& path, const ConvertOptions& options = {});
-ConvertedView ConvertOrDie(std::string_view raw, const ConvertOptions& options = {});
-ConvertedView ConvertPathOrDie(const std::string& path, const ConvertOptions& options = {});
+Result<ConvertedView> TryConvert(std::string_view raw,
+                                 const pipeline::ConvertOptions& options = {});
+Result<ConvertedView> TryConvertPath(const std::string& path,
+                                     const pipeline::ConvertOptions& options = {});
+ConvertedView ConvertOrDie(std::string_view raw, const pipeline::ConvertOptions& options = {});
+ConvertedView ConvertPathOrDie(const std::string& path,
+                               const pipeline::ConvertOptions& options = {});
 
 // The error's message, or "" if the recording converts.
-std::string RefusalOf(std::string_view raw, const ConvertOptions& options = {});
+std::string RefusalOf(std::string_view raw, const pipeline::ConvertOptions& options = {});
 
-inline ConvertOptions AnonymousOptions() { return {.view = {.policy = Policy::kAnonymous}}; }
+inline pipeline::ConvertOptions AnonymousOptions() {
+  return {.view = {.policy = sanitize::Policy::kAnonymous}};
+}
 
 }  // namespace unwindfs

@@ -27,7 +27,7 @@ ViewEvent ParseViewAttr(Cursor& outer) {
   ExpectInView(size >= 64 && size <= 136 && outer.ok(), "size of an attr");
   bytes.resize(136);
   Cursor in(AsBytes(bytes));
-  Attr attr;
+  perf::Attr attr;
   attr.type = in.U32();
   in.U32();
   for (uint64_t* field :
@@ -50,7 +50,8 @@ ViewEvent ParseViewAttr(Cursor& outer) {
   in.U32();
   attr.sig_data = in.U64();
   attr.config3 = in.U64();
-  ExpectInView(!attr.Samples(kSampleRegsUser | kSampleStackUser | kSampleRegsIntr | kSampleAux),
+  ExpectInView(!attr.Samples(perf::kSampleRegsUser | perf::kSampleStackUser |
+                             perf::kSampleRegsIntr | perf::kSampleAux),
                "an attr asks for registers, stacks or AUX data");
   return {.attr = attr, .attr_size = size};
 }
@@ -58,10 +59,10 @@ ViewEvent ParseViewAttr(Cursor& outer) {
 size_t EventOfViewSample(const std::vector<ViewEvent>& events, Cursor in) {
   ExpectInView(!events.empty(), "a sample before any attr");
   if (events.size() == 1) return 0;
-  const Attr& first = events[0].attr;
-  if (!first.Samples(kSampleIdentifier)) {
-    in.Skip(8ULL * std::popcount(first.sample_type &
-                                 (kSampleIp | kSampleTid | kSampleTime | kSampleAddr)));
+  const perf::Attr& first = events[0].attr;
+  if (!first.Samples(perf::kSampleIdentifier)) {
+    in.Skip(8ULL * std::popcount(first.sample_type & (perf::kSampleIp | perf::kSampleTid |
+                                                      perf::kSampleTime | perf::kSampleAddr)));
   }
   const uint64_t id = in.U64();
   for (size_t i = 0; i < events.size(); ++i) {
@@ -72,64 +73,64 @@ size_t EventOfViewSample(const std::vector<ViewEvent>& events, Cursor in) {
 }
 
 std::vector<uint64_t> TakeViewCounts(Cursor& in, uint64_t format) {
-  const uint64_t times = std::popcount(format & (kReadTimeEnabled | kReadTimeRunning));
-  const uint64_t each = 1 + std::popcount(format & (kReadId | kReadLost));
-  if ((format & kReadGroup) == 0) return TakeViewWords(in, times + each);
+  const uint64_t times = std::popcount(format & (perf::kReadTimeEnabled | perf::kReadTimeRunning));
+  const uint64_t each = 1 + std::popcount(format & (perf::kReadId | perf::kReadLost));
+  if ((format & perf::kReadGroup) == 0) return TakeViewWords(in, times + each);
   return TakeViewWords(in, 1 + times + Cursor(in).U64() * each);
 }
 
 ViewSample ParseViewSample(const std::vector<ViewEvent>& events, uint16_t misc, Cursor in) {
   ViewSample sample{.event = EventOfViewSample(events, in), .misc = misc};
-  const Attr& attr = events[sample.event].attr;
+  const perf::Attr& attr = events[sample.event].attr;
   const auto word = [&](uint64_t bits, uint64_t& field) {
     if (attr.Samples(bits)) field = in.U64();
   };
-  word(kSampleIdentifier, sample.id);
-  word(kSampleIp, sample.ip);
-  if (attr.Samples(kSampleTid)) {
+  word(perf::kSampleIdentifier, sample.id);
+  word(perf::kSampleIp, sample.ip);
+  if (attr.Samples(perf::kSampleTid)) {
     sample.pid = in.U32();
     sample.tid = in.U32();
   }
-  word(kSampleTime, sample.time_ns);
-  word(kSampleAddr, sample.addr);
-  word(kSampleId, sample.id);
-  word(kSampleStreamId, sample.stream_id);
-  if (attr.Samples(kSampleCpu)) {
+  word(perf::kSampleTime, sample.time_ns);
+  word(perf::kSampleAddr, sample.addr);
+  word(perf::kSampleId, sample.id);
+  word(perf::kSampleStreamId, sample.stream_id);
+  if (attr.Samples(perf::kSampleCpu)) {
     sample.cpu = in.U32();
     ExpectInView(in.U32() == 0, "padding after a cpu");
   }
-  word(kSamplePeriod, sample.period);
-  if (attr.Samples(kSampleRead)) sample.read = TakeViewCounts(in, attr.read_format);
-  if (attr.Samples(kSampleCallchain)) sample.callchain = TakeViewWords(in, in.U64());
-  if (attr.Samples(kSampleRaw)) sample.raw = AsText(in.Take(in.U32()));
-  if (attr.Samples(kSampleBranchStack)) {
+  word(perf::kSamplePeriod, sample.period);
+  if (attr.Samples(perf::kSampleRead)) sample.read = TakeViewCounts(in, attr.read_format);
+  if (attr.Samples(perf::kSampleCallchain)) sample.callchain = TakeViewWords(in, in.U64());
+  if (attr.Samples(perf::kSampleRaw)) sample.raw = AsText(in.Take(in.U32()));
+  if (attr.Samples(perf::kSampleBranchStack)) {
     const uint64_t count = in.U64();
-    if ((attr.branch_sample_type & kBranchHwIndex) != 0) sample.branch_hw_index = in.U64();
+    if ((attr.branch_sample_type & perf::kBranchHwIndex) != 0) sample.branch_hw_index = in.U64();
     sample.branches = TakeViewWords(in, count * 3);
-    if ((attr.branch_sample_type & kBranchCounters) != 0) {
+    if ((attr.branch_sample_type & perf::kBranchCounters) != 0) {
       sample.branch_counters = TakeViewWords(in, count);
     }
   }
-  word(kSampleWeight | kSampleWeightStruct, sample.weight);
-  word(kSampleDataSrc, sample.data_src);
-  word(kSampleTransaction, sample.transaction);
-  word(kSamplePhysAddr, sample.phys_addr);
-  word(kSampleCgroup, sample.cgroup);
-  word(kSampleDataPageSize, sample.data_page_size);
-  word(kSampleCodePageSize, sample.code_page_size);
+  word(perf::kSampleWeight | perf::kSampleWeightStruct, sample.weight);
+  word(perf::kSampleDataSrc, sample.data_src);
+  word(perf::kSampleTransaction, sample.transaction);
+  word(perf::kSamplePhysAddr, sample.phys_addr);
+  word(perf::kSampleCgroup, sample.cgroup);
+  word(perf::kSampleDataPageSize, sample.data_page_size);
+  word(perf::kSampleCodePageSize, sample.code_page_size);
   ExpectInView(in.ok() && in.left() == 0, "a sample's size differs from its layout's");
   return sample;
 }
 
-ViewMmap ParseViewMmap(RecordType type, uint16_t misc, Cursor in) {
+ViewMmap ParseViewMmap(perf::RecordType type, uint16_t misc, Cursor in) {
   ViewMmap mmap{.misc = misc,
                 .pid = in.U32(),
                 .tid = in.U32(),
                 .start = in.U64(),
                 .length = in.U64(),
                 .pgoff = in.U64()};
-  if (type == RecordType::kMmap2) {
-    if ((misc & kMiscMmapBuildId) != 0) {
+  if (type == perf::RecordType::kMmap2) {
+    if ((misc & perf::kMiscMmapBuildId) != 0) {
       const size_t size = in.U32() & 0xff;
       mmap.build_id = BuildId(in.Take(20)).Hex().substr(0, size * 2);
     } else {
@@ -149,32 +150,32 @@ void ParseViewBuildId(uint16_t misc, Cursor in, ParsedView& view) {
   const std::string hex = BuildId(in.Take(20)).Hex();
   const size_t size = in.U32() & 0xff;
   view.build_ids.emplace(in.CString(),
-                         (misc & kMiscBuildIdSize) != 0 ? hex.substr(0, size * 2) : hex);
+                         (misc & perf::kMiscBuildIdSize) != 0 ? hex.substr(0, size * 2) : hex);
 }
 
 void ParseViewRecords(Cursor in, ParsedView& view) {
   while (in.left() > 0) {
-    const auto type = static_cast<RecordType>(in.U32());
+    const auto type = static_cast<perf::RecordType>(in.U32());
     const uint16_t misc = in.U16();
-    const Bytes bytes = in.Take(in.U16() - kRecordHeaderSize);
+    const Bytes bytes = in.Take(in.U16() - perf::kRecordHeaderSize);
     ExpectInView(in.ok(), "a record runs past the end");
     view.records.push_back({.type = type, .misc = misc, .body = std::string(AsText(bytes))});
     Cursor body(bytes);
-    if (type == RecordType::kSample) {
+    if (type == perf::RecordType::kSample) {
       view.samples.push_back(ParseViewSample(view.events, misc, body));
-      view.user_chains.push_back(view.samples.back().Frames(kContextUser));
-      view.kernel_chains.push_back(view.samples.back().Frames(kContextKernel));
-    } else if (type == RecordType::kMmap || type == RecordType::kMmap2) {
+      view.user_chains.push_back(view.samples.back().Frames(perf::kContextUser));
+      view.kernel_chains.push_back(view.samples.back().Frames(perf::kContextKernel));
+    } else if (type == perf::RecordType::kMmap || type == perf::RecordType::kMmap2) {
       view.mmaps.push_back(ParseViewMmap(type, misc, body));
-    } else if (type == RecordType::kAttr) {
+    } else if (type == perf::RecordType::kAttr) {
       view.events.push_back(ParseViewAttr(body));
       view.events.back().ids = TakeViewWords(body, body.left() / 8);
-    } else if (type == RecordType::kFeature) {
-      const auto feature = static_cast<Feature>(body.U64());
+    } else if (type == perf::RecordType::kFeature) {
+      const auto feature = static_cast<perf::Feature>(body.U64());
       view.features[feature] = AsText(body.Rest());
-    } else if (type == RecordType::kTracingData) {
-      view.features[Feature::kTracingData] = AsText(in.Take(body.U32()));
-    } else if (type == RecordType::kBuildId) {
+    } else if (type == perf::RecordType::kTracingData) {
+      view.features[perf::Feature::kTracingData] = AsText(in.Take(body.U32()));
+    } else if (type == perf::RecordType::kBuildId) {
       ParseViewBuildId(misc, body, view);
     }
   }
@@ -191,11 +192,11 @@ Cursor TakeViewSection(Bytes file, Cursor& in) {
 
 }  // namespace
 
-std::vector<uint64_t> ViewSample::Frames(ContextMarker context) const {
+std::vector<uint64_t> ViewSample::Frames(perf::ContextMarker context) const {
   std::vector<uint64_t> frames;
   uint64_t current = 0;
   for (const uint64_t entry : callchain) {
-    if (IsContextMarker(entry)) {
+    if (perf::IsContextMarker(entry)) {
       current = entry;
     } else if (current == context) {
       frames.push_back(entry);
@@ -204,12 +205,12 @@ std::vector<uint64_t> ViewSample::Frames(ContextMarker context) const {
   return frames;
 }
 
-size_t ParsedView::Count(RecordType type) const {
+size_t ParsedView::Count(perf::RecordType type) const {
   return std::count_if(records.begin(), records.end(),
                        [&](const ViewRecord& record) { return record.type == type; });
 }
 
-std::string ParsedView::Text(Feature feature) const {
+std::string ParsedView::Text(perf::Feature feature) const {
   if (!features.contains(feature)) return "";
   Cursor in(AsBytes(features.at(feature)));
   return std::string(in.FixedString(in.U32()));
@@ -218,8 +219,8 @@ std::string ParsedView::Text(Feature feature) const {
 ParsedView ParseView(std::string_view bytes) {
   const Bytes file = AsBytes(bytes);
   Cursor in(file);
-  ExpectInView(AsText(in.Take(8)) == kPerfMagic, "magic");
-  ParsedView view{.is_pipe = in.U64() == kPipeHeaderSize};
+  ExpectInView(AsText(in.Take(8)) == perf::kPerfMagic, "magic");
+  ParsedView view{.is_pipe = in.U64() == perf::kPipeHeaderSize};
   if (view.is_pipe) {
     ParseViewRecords(in, view);
     return view;
@@ -237,13 +238,13 @@ ParsedView ParseView(std::string_view bytes) {
   Cursor table(file.subspan(data.offset() + data.left()));
   for (uint32_t bit = 0; bit < bitmap.size() * 64; ++bit) {
     if ((bitmap[bit / 64] >> (bit % 64) & 1) == 0) continue;
-    view.features[static_cast<Feature>(bit)] = AsText(TakeViewSection(file, table).Rest());
+    view.features[static_cast<perf::Feature>(bit)] = AsText(TakeViewSection(file, table).Rest());
   }
-  if (view.features.contains(Feature::kBuildId)) {
-    for (Cursor ids(AsBytes(view.features[Feature::kBuildId])); ids.left() > 0;) {
+  if (view.features.contains(perf::Feature::kBuildId)) {
+    for (Cursor ids(AsBytes(view.features[perf::Feature::kBuildId])); ids.left() > 0;) {
       ids.U32();
       const uint16_t misc = ids.U16();
-      const Cursor entry(ids.Take(ids.U16() - kRecordHeaderSize));
+      const Cursor entry(ids.Take(ids.U16() - perf::kRecordHeaderSize));
       ExpectInView(ids.ok(), "a short build-id entry");
       ParseViewBuildId(misc, entry, view);
     }

@@ -14,7 +14,7 @@
 namespace unwindfs {
 
 struct ViewEvent {
-  Attr attr;
+  perf::Attr attr;
   uint32_t attr_size = 0;
   std::vector<uint64_t> ids;
 };
@@ -46,7 +46,7 @@ struct ViewSample {
   uint64_t data_page_size = 0;
   uint64_t code_page_size = 0;
 
-  std::vector<uint64_t> Frames(ContextMarker context) const;
+  std::vector<uint64_t> Frames(perf::ContextMarker context) const;
   bool operator==(const ViewSample&) const = default;
 };
 
@@ -65,7 +65,7 @@ struct ViewMmap {
 };
 
 struct ViewRecord {
-  RecordType type{};
+  perf::RecordType type{};
   uint16_t misc = 0;
   std::string body;
 };
@@ -78,11 +78,11 @@ struct ParsedView {
   std::vector<std::vector<uint64_t>> user_chains;  // Of each sample, leaf first.
   std::vector<std::vector<uint64_t>> kernel_chains;
   std::vector<ViewMmap> mmaps;
-  std::map<Feature, std::string> features;
+  std::map<perf::Feature, std::string> features;
   std::multimap<std::string, std::string> build_ids;  // Path to hex.
 
-  size_t Count(RecordType type) const;
-  std::string Text(Feature feature) const;  // Empty if the feature is missing.
+  size_t Count(perf::RecordType type) const;
+  std::string Text(perf::Feature feature) const;  // Empty if the feature is missing.
 };
 
 ParsedView ParseView(std::string_view bytes);

@@ -20,18 +20,20 @@ const std::string kIdLink = "/.build-id/00/" + std::string(ElfBuilder::kDefaultI
 
 BuildId IdOf(std::string_view hex) { return BuildId::FromHex(hex).value_or(BuildId()); }
 ElfBuilder WithCfi() { return ElfBuilder().Function(0x1000, 0x100); }
-FileStamp StampAt(const std::string& path) {
-  return StampOf(OpenRegularFile(path).get()).value_or(FileStamp());
+binary::FileStamp StampAt(const std::string& path) {
+  return binary::StampOf(binary::OpenRegularFile(path).get()).value_or(binary::FileStamp());
 }
-bool HasDebugFrame(const ElfFile& elf) { return elf.has_debug_frame(); }
+bool HasDebugFrame(const binary::ElfFile& elf) { return elf.has_debug_frame(); }
 
 class Locator : public testing::Test {
  protected:
-  LocatedBinary Locate() const { return BinaryLocator(search_, facts_).Locate(file_); }
+  binary::LocatedBinary Locate() const {
+    return binary::BinaryLocator(search_, facts_).Locate(file_);
+  }
 
   // As a recording without build ids has it, made a moment after the file was.
   void RecordInode() {
-    const FileStamp stamp = StampAt(path_);
+    const binary::FileStamp stamp = StampAt(path_);
     file_.identity = {path_,       {},          stamp.major,
                       stamp.minor, stamp.inode, stamp.generation.value_or(0)};
     facts_.created_ns = facts_.modified_ns = stamp.changed_ns;
@@ -39,10 +41,10 @@ class Locator : public testing::Test {
 
   TempDir dir_;
   std::string path_ = dir_ / "bin/app";
-  BinarySearch search_{
+  binary::BinarySearch search_{
       .owner_home = dir_ / "home", .buildid_dir = dir_ / "ids", .symfs = dir_ / "symfs"};
-  RecordingFacts facts_;
-  MappedFile file_{.identity = {.path = path_, .build_id = IdOf(ElfBuilder::kDefaultId)}};
+  binary::RecordingFacts facts_;
+  process::MappedFile file_{.identity = {.path = path_, .build_id = IdOf(ElfBuilder::kDefaultId)}};
 };
 
 TEST_F(Locator, LooksInEachPlace) {
@@ -50,10 +52,10 @@ TEST_F(Locator, LooksInEachPlace) {
        {path_, dir_ / "home/.debug" + kIdLink + "/elf", dir_ / "ids" + kIdLink + "/elf",
         dir_ / "symfs" + path_, dir_ / "symfs/usr/lib/debug" + kIdLink,
         dir_ / "symfs/.debug" + kIdLink}) {
-    EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing);
+    EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kMissing);
     WriteFile(place, WithCfi().Build());
-    EXPECT_EQ(Locate().verdict,
-              (BinaryVerdict{BinaryStatus::kVerified, file_.identity.build_id, place}));
+    EXPECT_EQ(Locate().verdict, (binary::BinaryVerdict{binary::BinaryStatus::kVerified,
+                                                       file_.identity.build_id, place}));
     unlink(place.c_str());
   }
 }
@@ -70,7 +72,7 @@ TEST_F(Locator, LooksUnderTheRootOfTheProcess) {
   search_.open_process_root = [this](uint32_t) {
     return UniqueFd(open((dir_ / "root").c_str(), O_PATH));
   };
-  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kVerified);
+  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kVerified);
 }
 
 TEST_F(Locator, NeverUsesAnotherBuildId) {
@@ -78,10 +80,11 @@ TEST_F(Locator, NeverUsesAnotherBuildId) {
   WriteFile(path_, other);
   WriteFile(dir_ / "ids" + kIdLink + "/elf", other);
   WriteFile(dir_ / "symfs" + path_, WithCfi().Id("").Build());
-  search_.download = [&](const BuildId&, Artifact) { return MemoryFileWith(other); };
-  const LocatedBinary located = Locate();
+  search_.download = [&](const BuildId&, binary::Artifact) { return MemoryFileWith(other); };
+  const binary::LocatedBinary located = Locate();
   EXPECT_EQ(located.elf, nullptr);
-  EXPECT_EQ(located.verdict, (BinaryVerdict{BinaryStatus::kChanged, file_.identity.build_id, ""}));
+  EXPECT_EQ(located.verdict,
+            (binary::BinaryVerdict{binary::BinaryStatus::kChanged, file_.identity.build_id, ""}));
 }
 
 TEST_F(Locator, LooksPastACopyWithoutCfiOrCode) {
@@ -93,11 +96,11 @@ TEST_F(Locator, LooksPastACopyWithoutCfiOrCode) {
 
 TEST_F(Locator, DownloadsOnlyWhatIsNotAtHand) {
   int downloads = 0;
-  search_.download = [&](const BuildId&, Artifact) {
+  search_.download = [&](const BuildId&, binary::Artifact) {
     ++downloads;
     return MemoryFileWith(WithCfi().Build());
   };
-  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kVerified);
+  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kVerified);
   WriteFile(path_, WithCfi().Build());
   EXPECT_EQ(Locate().verdict.found_path, path_);
   EXPECT_EQ(downloads, 1);
@@ -107,19 +110,20 @@ TEST_F(Locator, WithoutABuildIdUsesOnlyTheUnchangedInode) {
   search_.symfs.clear();
   WriteFile(path_, WithCfi().Build());
   RecordInode();
-  EXPECT_EQ(Locate().verdict,
-            (BinaryVerdict{BinaryStatus::kVerified, IdOf(ElfBuilder::kDefaultId), path_}));
+  EXPECT_EQ(Locate().verdict, (binary::BinaryVerdict{binary::BinaryStatus::kVerified,
+                                                     IdOf(ElfBuilder::kDefaultId), path_}));
   facts_.created_ns = facts_.modified_ns -= kSecond;
-  EXPECT_EQ(Locate().verdict, BinaryVerdict{BinaryStatus::kChanged});
+  EXPECT_EQ(Locate().verdict, binary::BinaryVerdict{binary::BinaryStatus::kChanged});
 }
 
 TEST_F(Locator, CallsAFileFromSymfsUnverified) {
   file_.identity.build_id = {};
   WriteFile(dir_ / "symfs" + path_, WithCfi().Build());
-  const LocatedBinary located = Locate();
-  EXPECT_EQ(located.verdict.status, BinaryStatus::kUnverified);
-  EXPECT_EQ(BinaryLocator(search_, facts_).LocateAgain(file_.identity, located.verdict).verdict,
-            located.verdict);
+  const binary::LocatedBinary located = Locate();
+  EXPECT_EQ(located.verdict.status, binary::BinaryStatus::kUnverified);
+  EXPECT_EQ(
+      binary::BinaryLocator(search_, facts_).LocateAgain(file_.identity, located.verdict).verdict,
+      located.verdict);
 }
 
 TEST_F(Locator, TrustsTheTableForAReusedPathOnlyIfTheInodeBearsItOut) {
@@ -127,17 +131,17 @@ TEST_F(Locator, TrustsTheTableForAReusedPathOnlyIfTheInodeBearsItOut) {
   RecordInode();
   file_.identity.build_id = IdOf(ElfBuilder::kDefaultId);
   file_.build_id_from_table = file_.path_is_reused = true;
-  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kVerified);
+  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kVerified);
   ++file_.identity.inode;
-  EXPECT_EQ(Locate().verdict, BinaryVerdict{BinaryStatus::kChanged});
+  EXPECT_EQ(Locate().verdict, binary::BinaryVerdict{binary::BinaryStatus::kChanged});
 }
 
 TEST_F(Locator, FindsADebugFileByBuildIdOrByChecksum) {
   const auto debug = ElfBuilder().Function(0x1000, 9, {}, {.in_debug_frame = true}).AsDebugFile();
   const auto find = [this](const ElfBuilder& binary) {
-    const auto elf = ElfFile::FromFd(MemoryFileWith(binary.Build()).get(), "");
+    const auto elf = binary::ElfFile::FromFd(MemoryFileWith(binary.Build()).get(), "");
     const auto found =
-        BinaryLocator(search_, facts_).FindDebugFile(file_.identity, *elf, HasDebugFrame);
+        binary::BinaryLocator(search_, facts_).FindDebugFile(file_.identity, *elf, HasDebugFrame);
     return found ? found->path() : "";
   };
   const std::string by_id = dir_ / "symfs/usr/lib/debug" + kIdLink + ".debug";
@@ -155,21 +159,21 @@ TEST_F(Locator, FindsADebugFileByBuildIdOrByChecksum) {
 }
 
 TEST_F(Locator, UsesItsOwnVdsoOnlyForARecordingOfThisBoot) {
-  REQUIRE(!OwnVdso().empty(), "a vdso");
-  const Host host = Host::Current();
-  file_ = {.kind = FileKind::kVdso, .identity = {.path = "[vdso]"}};
-  const RecordingFacts here{host.arch, host.hostname,           host.os_release, {},
-                            {},        host.booted_ns + kSecond};
+  REQUIRE(!binary::OwnVdso().empty(), "a vdso");
+  const binary::Host host = binary::Host::Current();
+  file_ = {.kind = process::FileKind::kVdso, .identity = {.path = "[vdso]"}};
+  const binary::RecordingFacts here{host.arch, host.hostname,           host.os_release, {},
+                                    {},        host.booted_ns + kSecond};
   facts_ = here;
-  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kVerified);
+  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kVerified);
   facts_.os_release += "-other";
-  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing);
+  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kMissing);
   facts_ = here;
   facts_.modified_ns -= 60 * kSecond;
-  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing);
+  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kMissing);
   facts_ = here;
   file_.identity.build_id = IdOf(kOtherId);
-  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing);
+  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kMissing);
 }
 
 TEST_F(Locator, OpensNothingButRegularFiles) {
@@ -180,9 +184,9 @@ TEST_F(Locator, OpensNothingButRegularFiles) {
   ASSERT_GE(inotify_add_watch(watch.get(), fifo.c_str(), IN_CLOSE), 0);
   for (const std::string& path : {fifo, dir_ / "link", dir_.path(), std::string("/dev/null"),
                                   std::string("/proc/self/status")}) {
-    EXPECT_FALSE(OpenRegularFile(path)) << path;
+    EXPECT_FALSE(binary::OpenRegularFile(path)) << path;
     file_.identity.path = path;
-    EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing) << path;
+    EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kMissing) << path;
   }
   std::array<char, 256> event{};
   EXPECT_EQ(read(watch.get(), event.data(), event.size()), -1) << "the FIFO was opened";
@@ -192,24 +196,26 @@ TEST_F(Locator, SurvivesABinaryThatIsCutShort) {
   const std::string whole = WithCfi().Build();
   for (size_t size = 0; size < whole.size(); size += 61) {
     WriteFile(path_, whole.substr(0, size));
-    const LocatedBinary located = Locate();
-    EXPECT_EQ(located.elf != nullptr, located.verdict.status == BinaryStatus::kVerified) << size;
+    const binary::LocatedBinary located = Locate();
+    EXPECT_EQ(located.elf != nullptr, located.verdict.status == binary::BinaryStatus::kVerified)
+        << size;
   }
 }
 
 // The recording runs from second 100 to second 200, and maps the file at second 150.
 class Evidence : public testing::Test {
  protected:
-  static FileStamp Stamp(int64_t born, int64_t modified, int64_t changed, uint64_t inode = 7,
-                         uint32_t generation = 99) {
+  static binary::FileStamp Stamp(int64_t born, int64_t modified, int64_t changed,
+                                 uint64_t inode = 7, uint32_t generation = 99) {
     return {8, 1, inode, 0, generation, born * kSecond, modified * kSecond, changed * kSecond};
   }
-  Provenance Weigh() const { return {file_, facts_, host_}; }
+  binary::Provenance Weigh() const { return {file_, facts_, host_}; }
 
-  MappedFile file_{.identity = {"/opt/app", {}, 8, 1, 7, 99}, .first_time_ns = 140 * kSecond};
-  RecordingFacts facts_{
+  process::MappedFile file_{.identity = {"/opt/app", {}, 8, 1, 7, 99},
+                            .first_time_ns = 140 * kSecond};
+  binary::RecordingFacts facts_{
       .hostname = "host", .created_ns = 100 * kSecond, .modified_ns = 200 * kSecond};
-  Host host_{.hostname = "host", .os_release = "6.1", .wall_offset_ns = 10 * kSecond};
+  binary::Host host_{.hostname = "host", .os_release = "6.1", .wall_offset_ns = 10 * kSecond};
 };
 
 TEST_F(Evidence, AFileIsUnchangedOnlyIfItsInodeAndCtimeSaySo) {

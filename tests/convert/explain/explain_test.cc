@@ -13,10 +13,11 @@ using testing::HasSubstr;
 using testing::Not;
 
 // 100 stacks, of which `count` stop in one library.
-Report ReportWith(Stop stop, uint64_t count, LibraryReport library = {.path = "/opt/app"}) {
-  Report report{.arch = "x86_64", .samples = 150, .stack_copy_bytes = 8192};
-  report.stops[Stop::kNoUserStack] = 50;
-  report.stops[Stop::kReachedRoot] = 100 - count;
+pipeline::Report ReportWith(unwind::Stop stop, uint64_t count,
+                            pipeline::LibraryReport library = {.path = "/opt/app"}) {
+  pipeline::Report report{.arch = "x86_64", .samples = 150, .stack_copy_bytes = 8192};
+  report.stops[unwind::Stop::kNoUserStack] = 50;
+  report.stops[unwind::Stop::kReachedRoot] = 100 - count;
   report.stops[stop] += count;
   library.stops[stop] = count;
   report.libraries = {library};
@@ -24,65 +25,69 @@ Report ReportWith(Stop stop, uint64_t count, LibraryReport library = {.path = "/
 }
 
 TEST(Explain, SuggestsALargerCopyThatPerfAccepts) {
-  Report report = ReportWith(Stop::kStackCopyExhausted, 41);
-  EXPECT_THAT(ExplainText(report), HasSubstr("59% of those reach a root"));
+  pipeline::Report report = ReportWith(unwind::Stop::kStackCopyExhausted, 41);
+  EXPECT_THAT(explain::ExplainText(report), HasSubstr("59% of those reach a root"));
   EXPECT_THAT(
-      ExplainText(report),
+      explain::ExplainText(report),
       HasSubstr("41% of stacks outgrew the 8 KiB copy: record with --call-graph dwarf,32768"));
   report.stack_copy_bytes = 32768;
-  EXPECT_THAT(ExplainText(report), HasSubstr("dwarf,65528"));
+  EXPECT_THAT(explain::ExplainText(report), HasSubstr("dwarf,65528"));
   report.stack_copy_bytes = 65528;
-  EXPECT_THAT(ExplainText(report), HasSubstr("--call-graph fp"));
+  EXPECT_THAT(explain::ExplainText(report), HasSubstr("--call-graph fp"));
 }
 
 TEST(Explain, HasAdviceForEveryWayToStopShort) {
-  for (size_t index = 0; index < kStopCount; ++index) {
-    const auto stop = static_cast<Stop>(index);
-    const bool is_loss = stop != Stop::kReachedRoot && stop != Stop::kNoUserStack;
-    EXPECT_EQ(Advice(ReportWith(stop, 7)).size(), is_loss ? 1 : 0) << StopName(stop);
+  for (size_t index = 0; index < unwind::kStopCount; ++index) {
+    const auto stop = static_cast<unwind::Stop>(index);
+    const bool is_loss = stop != unwind::Stop::kReachedRoot && stop != unwind::Stop::kNoUserStack;
+    EXPECT_EQ(explain::Advice(ReportWith(stop, 7)).size(), is_loss ? 1 : 0)
+        << unwind::StopName(stop);
   }
 }
 
 TEST(Explain, NamesAMissedBinaryAndItsBuildId) {
-  const Report report = ReportWith(Stop::kNoBinary, 30,
-                                   {.path = "/opt/app",
-                                    .build_id = BuildId(AsBytes("\xab\xcd")),
-                                    .status = BinaryStatus::kChanged});
-  EXPECT_THAT(ExplainText(report),
+  const pipeline::Report report = ReportWith(unwind::Stop::kNoBinary, 30,
+                                             {.path = "/opt/app",
+                                              .build_id = BuildId(AsBytes("\xab\xcd")),
+                                              .status = binary::BinaryStatus::kChanged});
+  EXPECT_THAT(explain::ExplainText(report),
               HasSubstr("30% of stacks stop in /opt/app, which may have changed"));
-  EXPECT_THAT(ExplainText(report), HasSubstr("build id abcd"));
-  EXPECT_THAT(ExplainText(report), HasSubstr("cache forget"));
-  EXPECT_THAT(MissedBinariesWarning(report), HasSubstr("/opt/app (changed)"));
-  EXPECT_EQ(MissedBinariesWarning(ReportWith(Stop::kNoUnwindInfo, 30)), "");
+  EXPECT_THAT(explain::ExplainText(report), HasSubstr("build id abcd"));
+  EXPECT_THAT(explain::ExplainText(report), HasSubstr("cache forget"));
+  EXPECT_THAT(explain::MissedBinariesWarning(report), HasSubstr("/opt/app (changed)"));
+  EXPECT_EQ(explain::MissedBinariesWarning(ReportWith(unwind::Stop::kNoUnwindInfo, 30)), "");
 }
 
 TEST(Explain, CallsASuppliedBinaryUnverified) {
-  EXPECT_THAT(ExplainText(ReportWith(Stop::kReachedRoot, 0,
-                                     {.path = "/a", .status = BinaryStatus::kUnverified})),
-              HasSubstr("/a is unverified"));
+  EXPECT_THAT(
+      explain::ExplainText(ReportWith(unwind::Stop::kReachedRoot, 0,
+                                      {.path = "/a", .status = binary::BinaryStatus::kUnverified})),
+      HasSubstr("/a is unverified"));
 }
 
 TEST(Explain, SaysWhenThereIsNothingToUnwind) {
-  EXPECT_THAT(ExplainText({.samples = 3}), HasSubstr("--call-graph dwarf"));
-  EXPECT_TRUE(nlohmann::json::parse(ReportJson({}))["root_share"].is_null());
+  EXPECT_THAT(explain::ExplainText({.samples = 3}), HasSubstr("--call-graph dwarf"));
+  EXPECT_TRUE(nlohmann::json::parse(explain::ReportJson({}))["root_share"].is_null());
 }
 
 TEST(Explain, NeverRoundsALossAway) {
-  EXPECT_EQ(ShareText(99'999, 100'000), "99.9%");
-  EXPECT_EQ(ShareText(1, 100'000), "<0.1%");
+  EXPECT_EQ(explain::ShareText(99'999, 100'000), "99.9%");
+  EXPECT_EQ(explain::ShareText(1, 100'000), "<0.1%");
 }
 
 TEST(Explain, KeepsAHostilePathAsText) {
-  const Report report = ReportWith(Stop::kNoBinary, 1,
-                                   {.path = "/a\x1b[2J\n\"\xff", .status = BinaryStatus::kMissing});
-  EXPECT_THAT(ExplainText(report) + MissedBinariesWarning(report), Not(HasSubstr("\x1b")));
-  EXPECT_EQ(nlohmann::json::parse(ReportJson(report))["libraries"][0]["path"],
+  const pipeline::Report report =
+      ReportWith(unwind::Stop::kNoBinary, 1,
+                 {.path = "/a\x1b[2J\n\"\xff", .status = binary::BinaryStatus::kMissing});
+  EXPECT_THAT(explain::ExplainText(report) + explain::MissedBinariesWarning(report),
+              Not(HasSubstr("\x1b")));
+  EXPECT_EQ(nlohmann::json::parse(explain::ReportJson(report))["libraries"][0]["path"],
             "/a\x1b[2J\n\"\xef\xbf\xbd");
 }
 
 TEST(ReportJson, HasThePromisedKeys) {
-  auto json = nlohmann::json::parse(ReportJson(
-      ReportWith(Stop::kNoBinary, 25, {.path = "/a", .status = BinaryStatus::kMissing})));
+  auto json = nlohmann::json::parse(explain::ReportJson(ReportWith(
+      unwind::Stop::kNoBinary, 25, {.path = "/a", .status = binary::BinaryStatus::kMissing})));
   EXPECT_EQ(json["samples"], 150);
   EXPECT_EQ(json["root_share"], 0.75);
   EXPECT_EQ(json["stops"]["no_binary"], 25);
@@ -90,7 +95,7 @@ TEST(ReportJson, HasThePromisedKeys) {
       json["libraries"][0],
       R"({"path": "/a", "build_id": null, "status": "missing", "stops": {"no_binary": 25}})"_json);
   EXPECT_FALSE(json.contains("error"));
-  EXPECT_EQ(nlohmann::json::parse(FailureJson("cut short"))["error"], "cut short");
+  EXPECT_EQ(nlohmann::json::parse(explain::FailureJson("cut short"))["error"], "cut short");
 }
 
 }  // namespace

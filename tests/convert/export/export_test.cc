@@ -5,7 +5,8 @@
 
 #include <map>
 
-#include "convert/export/text.h"
+#include "convert/base/text.h"
+#include "convert/sanitize/anonymous_names.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"
 #include "tests/support/recording_builder.h"
@@ -29,26 +30,27 @@ TEST(ExportText, EscapesWhatIsNotPrintableUtf8) {
 }
 
 TEST(ExportText, AnonymousNamesHoldNoDirectoryOrAddress) {
-  EXPECT_EQ(AnonymousJitName("py::run:/home/ann lee/app/main.py"), "py::run:main.py");
-  EXPECT_EQ(AnonymousJitName("py::run:ann lee/main.py"), "py::run:main.py");
-  EXPECT_EQ(AnonymousJitName("JS:*run /home/ann lee/a.js:1:2"), "JS:*run a.js:1:2");
-  EXPECT_EQ(AnonymousJitName("JS:~ file:///home/ann/a.mjs:1:2"), "JS:~ file:a.mjs:1:2");
-  EXPECT_EQ(AnonymousJitName("void A$$Lambda$1/0x00007f3c14001000.run()"),
+  EXPECT_EQ(sanitize::AnonymousJitName("py::run:/home/ann lee/app/main.py"), "py::run:main.py");
+  EXPECT_EQ(sanitize::AnonymousJitName("py::run:ann lee/main.py"), "py::run:main.py");
+  EXPECT_EQ(sanitize::AnonymousJitName("JS:*run /home/ann lee/a.js:1:2"), "JS:*run a.js:1:2");
+  EXPECT_EQ(sanitize::AnonymousJitName("JS:~ file:///home/ann/a.mjs:1:2"), "JS:~ file:a.mjs:1:2");
+  EXPECT_EQ(sanitize::AnonymousJitName("void A$$Lambda$1/0x00007f3c14001000.run()"),
             "void A$$Lambda$1.run()");
-  EXPECT_EQ(AnonymousJitName("RegExp:^password$"), "RegExp");
-  EXPECT_EQ(AnonymousJitName("/home/ann/"), "[jit]");
-  EXPECT_EQ(AnonymousFunctionName("sort<(lambda at /home/ann/a.cc:1:2)>"),
+  EXPECT_EQ(sanitize::AnonymousJitName("RegExp:^password$"), "RegExp");
+  EXPECT_EQ(sanitize::AnonymousJitName("/home/ann/"), "[jit]");
+  EXPECT_EQ(sanitize::AnonymousFunctionName("sort<(lambda at /home/ann/a.cc:1:2)>"),
             "sort<(lambda at a.cc:1:2)>");
-  EXPECT_EQ(AnonymousFunctionName("_/home/ann/pkg.Run"), "pkg.Run");
-  EXPECT_EQ(AnonymousFunctionName("type:.eq._/home/ann/pkg.T"), "type:.eq.pkg.T");
-  EXPECT_EQ(AnonymousFunctionName("sort.F[go.shape.*_/home/ann/pkg.T]"), "sort.F[go.shape.*pkg.T]");
-  EXPECT_EQ(AnonymousFunctionName("lib/odd_/pkg.Run"), "lib/odd_/pkg.Run");
-  EXPECT_EQ(AnonymousFunctionName("_GLOBAL__sub_I__home_ann_a.cc"), "_GLOBAL__sub_I_");
-  EXPECT_EQ(AnonymousFunctionName("operator/"), "operator/");
-  EXPECT_EQ(AnonymousFunctionName("net/http.Serve"), "net/http.Serve");
+  EXPECT_EQ(sanitize::AnonymousFunctionName("_/home/ann/pkg.Run"), "pkg.Run");
+  EXPECT_EQ(sanitize::AnonymousFunctionName("type:.eq._/home/ann/pkg.T"), "type:.eq.pkg.T");
+  EXPECT_EQ(sanitize::AnonymousFunctionName("sort.F[go.shape.*_/home/ann/pkg.T]"),
+            "sort.F[go.shape.*pkg.T]");
+  EXPECT_EQ(sanitize::AnonymousFunctionName("lib/odd_/pkg.Run"), "lib/odd_/pkg.Run");
+  EXPECT_EQ(sanitize::AnonymousFunctionName("_GLOBAL__sub_I__home_ann_a.cc"), "_GLOBAL__sub_I_");
+  EXPECT_EQ(sanitize::AnonymousFunctionName("operator/"), "operator/");
+  EXPECT_EQ(sanitize::AnonymousFunctionName("net/http.Serve"), "net/http.Serve");
 }
 
-struct TreeInMemory : TreeSink {
+struct TreeInMemory : exports::TreeSink {
   Result<> BeginFile(std::string_view path) override {
     EXPECT_FALSE(files.contains(std::string(path))) << path;
     open = &files[std::string(path)];
@@ -75,12 +77,12 @@ class Export : public testing::Test {
   Export() { builder_.Event({.sample_type = kFramePointerLayout}).Task(kPid); }
 
   void Chain(std::vector<uint64_t> frames, uint64_t period = 1) {
-    frames.insert(frames.begin(), kContextUser);
+    frames.insert(frames.begin(), perf::kContextUser);
     builder_.Sample({.ip = frames[1], .period = period, .callchain = frames});
   }
   void JitMap(std::string_view text) { WriteFile(symfs_ / "tmp/perf-7654321.map", text); }
 
-  ExportInput Input() {
+  exports::ExportInput Input() {
     view_ = ConvertOrDie(builder_.Build(), options_);
     view_fd_ = MemoryFileWith(view_.bytes);
     return {.view_fd = view_fd_.get(),
@@ -91,23 +93,23 @@ class Export : public testing::Test {
             .event = event_,
             .threads = 2};
   }
-  std::string File(ExportFormat format) {
+  std::string File(exports::ExportFormat format) {
     const UniqueFd output = MemoryFileWith("");
-    const Result<> result = ExportFile(format, Input(), names_, output.get());
+    const Result<> result = exports::ExportFile(format, Input(), names_, output.get());
     return result ? ReadFd(output.get()) : result.error().message;
   }
-  std::map<std::string, std::string> Tree(ExportFormat format) {
+  std::map<std::string, std::string> Tree(exports::ExportFormat format) {
     TreeInMemory tree;
-    OrDie(ExportTree(format, Input(), names_, tree));
+    OrDie(exports::ExportTree(format, Input(), names_, tree));
     return tree.files;
   }
 
   RecordingBuilder builder_;
-  ConvertOptions options_;
+  pipeline::ConvertOptions options_;
   TempDir symfs_;
   UniqueFd kallsyms_;
   std::string event_;
-  StoredNames names_;
+  symbols::StoredNames names_;
   ConvertedView view_;
   UniqueFd view_fd_;
 };
@@ -117,8 +119,9 @@ TEST_F(Export, WhatHasNoNameShowsAsLibraryAndOffset) {
   Chain({0x10010, 0x10020}, 5);
   Chain({0x10010, 0x10020}, 6);
   Chain({0x99999}, 2);
-  EXPECT_EQ(File(ExportFormat::kFolded), "app;[unknown] 2\napp;libx.so+0x3020;libx.so+0x3010 11\n");
-  EXPECT_THAT(File(ExportFormat::kScript),
+  EXPECT_EQ(File(exports::ExportFormat::kFolded),
+            "app;[unknown] 2\napp;libx.so+0x3020;libx.so+0x3010 11\n");
+  EXPECT_THAT(File(exports::ExportFormat::kScript),
               HasSubstr("app 7654321     1.000002:          5 cpu-clock: \n"
                         "\t            3010 [unknown] (/gone/libx.so)\n"
                         "\t            3020 [unknown] (/gone/libx.so)\n\n"));
@@ -135,7 +138,7 @@ TEST_F(Export, FollowsThreadNamesForksAndRemapping) {
   Chain({kJit});
   builder_.Task(0);
   Chain({kJit});
-  EXPECT_EQ(File(ExportFormat::kFolded),
+  EXPECT_EQ(File(exports::ExportFormat::kFolded),
             "child;[unknown] 1\nparent;compiled 1\nparent;gone+0x0 1\nswapper;[unknown] 1\n");
 }
 
@@ -147,8 +150,8 @@ TEST_F(Export, ShowsTheFirstEventWithSamplesUnlessAsked) {
   Chain({1}, 30);
   builder_.On(1);
   Chain({1}, 20);
-  EXPECT_EQ(File(ExportFormat::kFolded), "app;[unknown] 20\n");
-  EXPECT_THAT(File(ExportFormat::kFlamegraph), HasSubstr("faults:u: 1 samples"));
+  EXPECT_EQ(File(exports::ExportFormat::kFolded), "app;[unknown] 20\n");
+  EXPECT_THAT(File(exports::ExportFormat::kFlamegraph), HasSubstr("faults:u: 1 samples"));
   const std::map<std::string, std::string> expected = {
       {"switches", "app;[unknown] 30\n"},
       {"faults", "app;[unknown] 20\n"},
@@ -156,7 +159,7 @@ TEST_F(Export, ShowsTheFirstEventWithSamplesUnlessAsked) {
       {"cpu", "there is no event 'cpu'; the recording has: cpu-clock, faults:u, switches"}};
   for (const auto& [event, folded] : expected) {
     event_ = event;
-    EXPECT_EQ(File(ExportFormat::kFolded), folded);
+    EXPECT_EQ(File(exports::ExportFormat::kFolded), folded);
   }
 }
 
@@ -165,46 +168,47 @@ TEST_F(Export, NamesStoredUnderOnePolicyServeTheOther) {
       "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\nffffffff9a400200 T idle\n"
       "ffffffffc0001000 t ext4_read\t[ext4]\n");
   JitMap("7f1234560000 100 JS:run /home/ann/app.js:1\n7f1234560100 100 never_sampled\n");
-  builder_.ListBuildId("[kernel.kallsyms]", "0102", CpuMode::kKernel)
+  builder_.ListBuildId("[kernel.kallsyms]", "0102", perf::CpuMode::kKernel)
       .KernelMmap()
       .Mmap("/lib/modules/ext4.ko", 0xffffffffc0001000, 0x1000,
-            {.type = RecordType::kMmap, .mode = CpuMode::kKernel})
+            {.type = perf::RecordType::kMmap, .mode = perf::CpuMode::kKernel})
       .Ksymbol("bpf_prog_1", 0xffffffffc0005000, 0x100)
       .Comm("app")
       .Mmap("//anon", kJit, 0x1000)
       .Sample({.ip = 0xffffffffc0005010,
-               .mode = CpuMode::kKernel,
-               .callchain = {kContextKernel, 0xffffffffc0005010, 0xffffffffc0001010,
-                             kTestKernelBase + 0x110, kContextUser, kJit + 8}});
+               .mode = perf::CpuMode::kKernel,
+               .callchain = {perf::kContextKernel, 0xffffffffc0005010, 0xffffffffc0001010,
+                             kTestKernelBase + 0x110, perf::kContextUser, kJit + 8}});
   options_ = AnonymousOptions();
-  OrDie(ResolveNames(Input(), names_));
+  OrDie(exports::ResolveNames(Input(), names_));
   kallsyms_.Reset();
   JitMap("");
 
-  EXPECT_EQ(File(ExportFormat::kFolded), "app;JS:run app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
-  auto bundle = Tree(ExportFormat::kSymbolsTree);
+  EXPECT_EQ(File(exports::ExportFormat::kFolded),
+            "app;JS:run app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
+  auto bundle = Tree(exports::ExportFormat::kSymbolsTree);
   EXPECT_THAT(bundle, ElementsAre(Key(".build-id/01/02"), Key("[kernel.kallsyms]/0102/elf"),
                                   Key("[kernel.kallsyms]/0102/kallsyms"), Key("perf-5000001.map")));
   EXPECT_EQ(bundle["perf-5000001.map"], "100000000000 9 JS:run app.js:1\n");
   EXPECT_THAT(bundle["[kernel.kallsyms]/0102/kallsyms"],
               AllOf(HasSubstr("fffff00000000100 T schedule\n"), HasSubstr(" T ext4_read\t[ext4]\n"),
                     Not(HasSubstr("idle")), Not(HasSubstr("ffffffff"))));
-  EXPECT_THAT(File(ExportFormat::kScript),
+  EXPECT_THAT(File(exports::ExportFormat::kScript),
               AllOf(HasSubstr("(perf-5000001.map)"), Not(HasSubstr("7654321")),
                     Not(HasSubstr("7f123456")), Not(HasSubstr("ffffffff"))));
 
   options_ = {};
-  EXPECT_EQ(File(ExportFormat::kFolded),
+  EXPECT_EQ(File(exports::ExportFormat::kFolded),
             "app;JS:run /home/ann/app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
-  options_.view.callchains = CallchainFilter::kKernel;
-  EXPECT_EQ(File(ExportFormat::kFolded), "app;schedule;ext4_read;bpf_prog_1 1\n");
+  options_.view.callchains = sanitize::CallchainFilter::kKernel;
+  EXPECT_EQ(File(exports::ExportFormat::kFolded), "app;schedule;ext4_read;bpf_prog_1 1\n");
 }
 
 TEST_F(Export, AKernelWithoutABuildIdIsBundledAsAPlainKallsyms) {
   kallsyms_ = MemoryFileWith(
       "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\nffffffff9a400200 T idle\n");
-  builder_.KernelMmap().Sample({.ip = kTestKernelBase + 0x110, .mode = CpuMode::kKernel});
-  EXPECT_THAT(Tree(ExportFormat::kSymbolsTree),
+  builder_.KernelMmap().Sample({.ip = kTestKernelBase + 0x110, .mode = perf::CpuMode::kKernel});
+  EXPECT_THAT(Tree(exports::ExportFormat::kSymbolsTree),
               ElementsAre(testing::Pair("kallsyms",
                                         "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\n"
                                         "ffffffff9a400200 t __unsampled\n")));
@@ -214,29 +218,31 @@ TEST_F(Export, JitFunctionsInABundleDoNotOverlap) {
   JitMap("7f1234560000 100 wide\n7f1234560040 10 later\n");
   builder_.Mmap("//anon", kJit, 0x1000);
   Chain({kJit + 0x8, kJit + 0x10, kJit + 0x44, kJit + 0x80});
-  EXPECT_EQ(Tree(ExportFormat::kSymbolsTree)["perf-7654321.map"],
+  EXPECT_EQ(Tree(exports::ExportFormat::kSymbolsTree)["perf-7654321.map"],
             "7f1234560000 11 wide\n7f1234560040 5 later\n7f1234560045 3c wide\n");
 }
 
 TEST_F(Export, ARecordingWithoutSamplesGivesEmptyExports) {
   builder_.Round();
-  EXPECT_EQ(File(ExportFormat::kFolded), "");
-  EXPECT_EQ(File(ExportFormat::kScript), "");
-  EXPECT_EQ(File(ExportFormat::kBuildIds), "");
-  EXPECT_THAT(File(ExportFormat::kFlamegraph), AllOf(HasSubstr("0 samples"), HasSubstr("</svg>")));
-  EXPECT_TRUE(File(ExportFormat::kPprof).starts_with("\x1f\x8b"));
-  EXPECT_TRUE(File(ExportFormat::kSymbolsArchive).starts_with("\x28\xb5\x2f\xfd"));
-  EXPECT_THAT(Tree(ExportFormat::kCtf), ElementsAre(Key("metadata")));
+  EXPECT_EQ(File(exports::ExportFormat::kFolded), "");
+  EXPECT_EQ(File(exports::ExportFormat::kScript), "");
+  EXPECT_EQ(File(exports::ExportFormat::kBuildIds), "");
+  EXPECT_THAT(File(exports::ExportFormat::kFlamegraph),
+              AllOf(HasSubstr("0 samples"), HasSubstr("</svg>")));
+  EXPECT_TRUE(File(exports::ExportFormat::kPprof).starts_with("\x1f\x8b"));
+  EXPECT_TRUE(File(exports::ExportFormat::kSymbolsArchive).starts_with("\x28\xb5\x2f\xfd"));
+  EXPECT_THAT(Tree(exports::ExportFormat::kCtf), ElementsAre(Key("metadata")));
 }
 
 TEST_F(Export, AFullDiskIsAnError) {
-  builder_.ListBuildId("[kernel.kallsyms]", "0102", CpuMode::kKernel).KernelMmap();
+  builder_.ListBuildId("[kernel.kallsyms]", "0102", perf::CpuMode::kKernel).KernelMmap();
   Chain({1});
   const UniqueFd full(open("/dev/full", O_WRONLY | O_CLOEXEC));
-  for (const ExportFormat format :
-       {ExportFormat::kPprof, ExportFormat::kFolded, ExportFormat::kFlamegraph,
-        ExportFormat::kScript, ExportFormat::kBuildIds, ExportFormat::kSymbolsArchive}) {
-    const Result<> result = ExportFile(format, Input(), names_, full.get());
+  for (const exports::ExportFormat format :
+       {exports::ExportFormat::kPprof, exports::ExportFormat::kFolded,
+        exports::ExportFormat::kFlamegraph, exports::ExportFormat::kScript,
+        exports::ExportFormat::kBuildIds, exports::ExportFormat::kSymbolsArchive}) {
+    const Result<> result = exports::ExportFile(format, Input(), names_, full.get());
     ASSERT_FALSE(result);
     EXPECT_EQ(result.error().errno_value, ENOSPC);
   }

@@ -34,7 +34,7 @@ TEST(ReadAhead, KeepsInFrontOfTheReaderAndStopsWithIt) {
   const TempDir dir;
   const UniqueFd fd = SparseFile(dir / "file", 1024 * kMebibyte);
   {
-    ReadAhead ahead(fd.get(), 0, 1024 * kMebibyte);
+    perf::ReadAhead ahead(fd.get(), 0, 1024 * kMebibyte);
     EXPECT_TRUE(Eventually([&] { return IsCached(fd.get(), 60 * kMebibyte); }));
     ahead.NoteReaderAt(64 * kMebibyte);
     EXPECT_TRUE(Eventually([&] { return IsCached(fd.get(), 124 * kMebibyte); }));
@@ -45,7 +45,7 @@ TEST(ReadAhead, KeepsInFrontOfTheReaderAndStopsWithIt) {
 TEST(ReadAhead, BeginsWhenAMappedRangeIsNotInMemory) {
   const TempDir dir;
   const UniqueFd fd = SparseFile(dir / "file", 48 * kMebibyte);
-  const auto source = MapFileRange(fd.get(), 100, 48 * kMebibyte, Fetcher::kOwnThread);
+  const auto source = perf::MapFileRange(fd.get(), 100, 48 * kMebibyte, perf::Fetcher::kOwnThread);
   EXPECT_GE(OrDie(source->Peek(8)).size(), 8);
   EXPECT_TRUE(Eventually([&] { return IsCached(fd.get(), 47 * kMebibyte); }));
 }

@@ -15,27 +15,27 @@ using testing::IsEmpty;
 
 constexpr size_t kTestBlockSize = 4096;
 
-std::shared_ptr<const Block> NewBlock() {
+std::shared_ptr<const perf::Block> NewBlock() {
   void* data = mmap(nullptr, kTestBlockSize, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return std::make_shared<Block>(data, kTestBlockSize, false);
+  return std::make_shared<perf::Block>(data, kTestBlockSize, false);
 }
 
-void PushTimes(RoundSorter& sorter, std::initializer_list<uint64_t> times) {
+void PushTimes(perf::RoundSorter& sorter, std::initializer_list<uint64_t> times) {
   const auto block = NewBlock();
   for (const uint64_t time_ns : times) sorter.Push({.time_ns = time_ns}, block);
 }
 
-std::vector<uint64_t> PopTimes(RoundSorter& sorter) {
-  RecordBatch batch;
+std::vector<uint64_t> PopTimes(perf::RoundSorter& sorter) {
+  perf::RecordBatch batch;
   sorter.Pop(batch, SIZE_MAX);
   std::vector<uint64_t> times;
   times.reserve(batch.records.size());
-  for (const Record& record : batch.records) times.push_back(record.time_ns);
+  for (const perf::Record& record : batch.records) times.push_back(record.time_ns);
   return times;
 }
 
 TEST(RoundSorter, LetsARoundGoOnlyWhenTheNextHasEnded) {
-  RoundSorter sorter;
+  perf::RoundSorter sorter;
   PushTimes(sorter, {1, 3, 5, 2});
   sorter.EndRound();
   EXPECT_THAT(PopTimes(sorter), IsEmpty());
@@ -48,7 +48,7 @@ TEST(RoundSorter, LetsARoundGoOnlyWhenTheNextHasEnded) {
 }
 
 TEST(RoundSorter, WithoutRoundsHoldsNoMoreRecordsThanItsCapacity) {
-  RoundSorter sorter({.records = 3});
+  perf::RoundSorter sorter({.records = 3});
   PushTimes(sorter, {5, 1, 4, 2, 6});
   EXPECT_FALSE(sorter.WantsInput());
   EXPECT_THAT(PopTimes(sorter), ElementsAre(1, 2));
@@ -58,8 +58,8 @@ TEST(RoundSorter, WithoutRoundsHoldsNoMoreRecordsThanItsCapacity) {
 }
 
 TEST(RoundSorter, WithoutRoundsHoldsNoMoreBuffersThanItsCapacity) {
-  RoundSorter sorter({.buffer_bytes = 2 * kTestBlockSize});
-  std::vector<std::weak_ptr<const Block>> blocks;
+  perf::RoundSorter sorter({.buffer_bytes = 2 * kTestBlockSize});
+  std::vector<std::weak_ptr<const perf::Block>> blocks;
   for (uint64_t time_ns = 1; time_ns <= 100; ++time_ns) {
     const auto block = NewBlock();
     blocks.push_back(block);
@@ -70,7 +70,7 @@ TEST(RoundSorter, WithoutRoundsHoldsNoMoreBuffersThanItsCapacity) {
 }
 
 TEST(RoundSorter, CountsABufferOnceWhenFilesTakeTurns) {
-  RoundSorter sorter({.buffer_bytes = 2 * kTestBlockSize});
+  perf::RoundSorter sorter({.buffer_bytes = 2 * kTestBlockSize});
   const std::array blocks = {NewBlock(), NewBlock()};
   for (uint16_t i = 0; i < 10; ++i) sorter.Push({.time_ns = 1U + i}, blocks[i % 2]);
   EXPECT_THAT(PopTimes(sorter), IsEmpty());
@@ -79,7 +79,7 @@ TEST(RoundSorter, CountsABufferOnceWhenFilesTakeTurns) {
 TEST(RoundSorter, IsAStableSortForAnyBatchSize) {
   std::mt19937 random(7);
   for (const size_t batch_size : {1, 7, 1000}) {
-    RoundSorter sorter;
+    perf::RoundSorter sorter;
     auto block = NewBlock();
     std::vector<std::pair<uint64_t, uint64_t>> expected;
     for (uint64_t offset = 0; offset < 2000; ++offset) {
@@ -90,9 +90,10 @@ TEST(RoundSorter, IsAStableSortForAnyBatchSize) {
     sorter.EndInput();
     std::vector<std::pair<uint64_t, uint64_t>> sorted;
     while (!sorter.empty()) {
-      RecordBatch batch;
+      perf::RecordBatch batch;
       sorter.Pop(batch, batch_size);
-      for (const Record& record : batch.records) sorted.emplace_back(record.time_ns, record.offset);
+      for (const perf::Record& record : batch.records)
+        sorted.emplace_back(record.time_ns, record.offset);
     }
     std::ranges::sort(expected);
     EXPECT_EQ(sorted, expected);

@@ -25,11 +25,11 @@ constexpr const char* kEveryKindOfField =
 
 TEST(TracingData, ParsesEveryKindOfField) {
   const std::string bytes = TracingDataWithFields(kEveryKindOfField);
-  const TracingData data = OrDie(ParseTracingData(AsBytes(bytes)));
+  const perf::TracingData data = OrDie(perf::ParseTracingData(AsBytes(bytes)));
   EXPECT_EQ(data.Find(8), nullptr);
   ASSERT_NE(data.Find(7), nullptr);
   std::vector<std::string> fields;
-  for (const TraceField& field : data.Find(7)->fields) {
+  for (const perf::TraceField& field : data.Find(7)->fields) {
     fields.push_back(fmt::format("{}|{}|{}|{}{}{}{}{}", field.type, field.name, field.array_length,
                                  field.is_signed ? "-" : "", field.is_common ? "C" : "",
                                  field.is_string ? "S" : "", field.is_dynamic ? "D" : "",
@@ -50,23 +50,23 @@ TEST(TracingData, WritesWhatTheKernelWrote) {
       "\tfield:char comm[16];\toffset:8;\tsize:16;\tsigned:0;\n"
       "\tfield:__data_loc char[] name;\toffset:24;\tsize:4;\tsigned:0;\n"
       "\tfield:char rest[];\toffset:28;\tsize:0;\tsigned:1;\n");
-  const Blob written = WriteTracingData(OrDie(ParseTracingData(AsBytes(bytes))));
+  const Blob written = perf::WriteTracingData(OrDie(perf::ParseTracingData(AsBytes(bytes))));
   EXPECT_EQ(AsText(written), bytes);
 }
 
 TEST(TracingData, DropsLinesAndTrailingBytesThatItDoesNotKnow) {
   const std::string bytes = TracingDataWithFields("STRAY LINE\n") + "STRAY TAIL";
-  const Blob written = WriteTracingData(OrDie(ParseTracingData(AsBytes(bytes))));
+  const Blob written = perf::WriteTracingData(OrDie(perf::ParseTracingData(AsBytes(bytes))));
   EXPECT_THAT(std::string(AsText(written)), testing::Not(testing::HasSubstr("STRAY")));
 }
 
 TEST(TracingData, RefusesEveryTruncationAndAMalformedField) {
   const std::string bytes = TracingDataWithFields(kEveryKindOfField);
   for (size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_FALSE(ParseTracingData(AsBytes(bytes).first(size))) << size;
+    EXPECT_FALSE(perf::ParseTracingData(AsBytes(bytes).first(size))) << size;
   }
   const std::string malformed = TracingDataWithFields("\tfield:int x;\toffset:-1;\tsize:4;\n");
-  EXPECT_THAT(ParseTracingData(AsBytes(malformed)).error().message,
+  EXPECT_THAT(perf::ParseTracingData(AsBytes(malformed)).error().message,
               testing::HasSubstr("field 5 is malformed"));
 }
 

@@ -41,10 +41,10 @@ TEST(FileNames, CopiesOfOneBinaryShareAnAnonymousNameAlsoWhenRebuilt) {
   const ConvertedView view = ConvertOrDie(raw, AnonymousOptions());
   EXPECT_THAT(view.mmaps,
               ElementsAre(PathIs("app"), PathIs("app~2"), PathIs("app~3"), PathIs("app")));
-  const Unwinding stored = ConvertOrDie(raw).unwinding;
+  const pipeline::Unwinding stored = ConvertOrDie(raw).unwinding;
   EXPECT_TRUE(
-      ConvertOrDie(raw, {.view = {.policy = Policy::kAnonymous}, .stored = &stored}).bytes ==
-      view.bytes);
+      ConvertOrDie(raw, {.view = {.policy = sanitize::Policy::kAnonymous}, .stored = &stored})
+          .bytes == view.bytes);
 }
 
 TEST(FileNames, AChangedBinaryGetsABuildIdThatNoFileHas) {
@@ -58,19 +58,19 @@ TEST(FileNames, AChangedBinaryGetsABuildIdThatNoFileHas) {
 }
 
 TEST(BuildIds, TheRunningKernelsIsListedOnlyForARecordingOfThisBoot) {
-  REQUIRE(!RunningKernelBuildId().empty(), "a kernel with a build id");
-  const Host host = Host::Current();
+  REQUIRE(!binary::RunningKernelBuildId().empty(), "a kernel with a build id");
+  const binary::Host host = binary::Host::Current();
   const auto ids_on = [&](std::string_view hostname) {
     return ConvertOrDie(RecordingBuilder()
-                            .TextFeature(Feature::kArch, host.arch)
-                            .TextFeature(Feature::kHostname, hostname)
-                            .TextFeature(Feature::kOsRelease, host.os_release)
+                            .TextFeature(perf::Feature::kArch, host.arch)
+                            .TextFeature(perf::Feature::kHostname, hostname)
+                            .TextFeature(perf::Feature::kOsRelease, host.os_release)
                             .KernelMmap()
                             .Build())
         .build_ids;
   };
   EXPECT_THAT(ids_on(host.hostname),
-              ElementsAre(Pair("[kernel.kallsyms]", RunningKernelBuildId().Hex())));
+              ElementsAre(Pair("[kernel.kallsyms]", binary::RunningKernelBuildId().Hex())));
   EXPECT_THAT(ids_on("elsewhere"), ElementsAre());
 }
 

@@ -9,7 +9,9 @@ namespace {
 
 using testing::ElementsAre;
 
-SampleSpec CallFromCode() { return {.ip = 0x1000, .callchain = {kContextUser, 0x1000, 0x1800}}; }
+SampleSpec CallFromCode() {
+  return {.ip = 0x1000, .callchain = {perf::kContextUser, 0x1000, 0x1800}};
+}
 
 TEST(Order, ADirectoryOfManyCompressedFilesIsSorted) {
   constexpr size_t kFiles = 200;
@@ -28,7 +30,7 @@ TEST(Order, ADirectoryOfManyCompressedFilesIsSorted) {
 TEST(Order, AnEventWithoutTimesLeavesTheOthersSorted) {
   RecordingBuilder builder;
   builder.Event({.sample_type = kFramePointerLayout});
-  builder.Event({.name = "page-faults", .sample_type = kPlainLayout & ~kSampleTime});
+  builder.Event({.name = "page-faults", .sample_type = kPlainLayout & ~perf::kSampleTime});
   builder.On(0).At(9000).Sample(CallFromCode()).On(1).Sample({.ip = 0x1000});
   builder.On(0).At(1000).Mmap("/app", 0x1000, 0x1000);
   EXPECT_THAT(ConvertOrDie(builder.Build()).user_chains,
@@ -43,7 +45,7 @@ TEST(Order, ASavedPipeMayEndWithItsHeader) {
   const std::string records = builder.RecordBytes();
   std::string raw = builder.Build({.pipe = true});
   raw.erase(raw.find(records), records.size());
-  raw.insert(kPipeHeaderSize, records);
+  raw.insert(perf::kPipeHeaderSize, records);
   EXPECT_THAT(ConvertOrDie(raw).user_chains, ElementsAre(ElementsAre(0x1000, 0x1800)));
 }
 

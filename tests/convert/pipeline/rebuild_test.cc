@@ -38,10 +38,11 @@ TEST(Rebuild, ThreadsChangeNeitherTheViewNorWhatIsStored) {
 
 TEST(Rebuild, StoredChainsGiveEveryViewThatUnwindingDoes) {
   const std::string raw = ManySamples();
-  const Unwinding stored =
-      ConvertOrDie(raw, {.view = {.callchains = CallchainFilter::kKernel}}).unwinding;
+  const pipeline::Unwinding stored =
+      ConvertOrDie(raw, {.view = {.callchains = sanitize::CallchainFilter::kKernel}}).unwinding;
   EXPECT_EQ(*std::ranges::max_element(stored.sample_chains.at(0)), 13U * 17 - 1);
-  for (const Policy policy : {Policy::kStandard, Policy::kAnonymous}) {
+  for (const sanitize::Policy policy :
+       {sanitize::Policy::kStandard, sanitize::Policy::kAnonymous}) {
     const ConvertedView unwound = ConvertOrDie(raw, {.view = {.policy = policy}});
     const ConvertedView rebuilt =
         ConvertOrDie(raw, {.view = {.policy = policy}, .threads = 2, .stored = &stored});
@@ -53,7 +54,7 @@ TEST(Rebuild, StoredChainsGiveEveryViewThatUnwindingDoes) {
 
 TEST(Rebuild, ChainsAreStaleWhenAByteThatWasUsedChanges) {
   const auto with = [](const SampleSpec& sample) { return JitRecording().Sample(sample).Build(); };
-  const Unwinding stored = ConvertOrDie(with(JitSample(0x1000, 0x1800))).unwinding;
+  const pipeline::Unwinding stored = ConvertOrDie(with(JitSample(0x1000, 0x1800))).unwinding;
   const SampleSpec same = JitSample(0x1000, 0x1800);
   for (const std::string& raw :
        {with(JitSample(0x1001, 0x1800)), with(JitSample(0x1000, 0x1801)), with({.ip = 0x1000}),
@@ -70,8 +71,8 @@ TEST(Rebuild, ChainsAreStaleWhenAByteThatWasUsedChanges) {
 TEST(Rebuild, TheDigestDoesNotDependOnWhatThisReleaseUnderstands) {
   const auto digest = [](std::string_view record, const std::string& feature) {
     return ConvertOrDie(JitRecording()
-                            .Record(RecordType{60}, record)
-                            .RawFeature(Feature{40}, feature)
+                            .Record(perf::RecordType{60}, record)
+                            .RawFeature(perf::Feature{40}, feature)
                             .Build())
         .unwinding.digest;
   };
@@ -83,7 +84,7 @@ TEST(Rebuild, TheDigestDoesNotDependOnWhatThisReleaseUnderstands) {
 TEST(Rebuild, TheDigestOfARecordingNeverChanges) {
   const std::string raw = JitRecording().Comm("app").Sample(JitSample(0x1000, 0x1800)).Build();
   EXPECT_EQ(ConvertOrDie(raw).unwinding.digest,
-            (Digest{4700271053440246306U, 16987693443497616762U}));
+            (pipeline::Digest{4700271053440246306U, 16987693443497616762U}));
 }
 
 }  // namespace

@@ -16,21 +16,21 @@ struct Numbering {
   std::vector<uint64_t> seen;
 
   Result<> Run(unsigned threads) {
-    const auto first = [this](Batch& batch) -> Result<bool> {
+    const auto first = [this](pipeline::Batch& batch) -> Result<bool> {
       if (next > 3 && next - 3 > first_bad) return Fail("first {}", next);
       batch.cut_frames = next;
       return next++ < count;
     };
-    const auto middle = [this](Batch& batch, unsigned /*thread*/) -> Result<> {
+    const auto middle = [this](pipeline::Batch& batch, unsigned /*thread*/) -> Result<> {
       for (uint64_t i = 0; i < batch.cut_frames % 7; ++i) std::this_thread::yield();
       if (batch.cut_frames >= first_bad) return Fail("middle {}", batch.cut_frames);
       return {};
     };
-    const auto last = [this](const Batch& batch) -> Result<> {
+    const auto last = [this](const pipeline::Batch& batch) -> Result<> {
       seen.push_back(batch.cut_frames);
       return {};
     };
-    return RunStages({first, middle, last}, threads);
+    return pipeline::RunStages({first, middle, last}, threads);
   }
 };
 

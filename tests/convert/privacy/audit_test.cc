@@ -24,13 +24,15 @@ using testing::Not;
 constexpr uint64_t kCode = 0x5581'23a4'5000;
 constexpr uint64_t kWord = 0x2154'4552'4345'5321;  // "!SECRET!"
 
-Result<AuditReport> AuditBytes(std::string_view bytes, const ViewOptions& options = {}) {
-  return Audit({.name = "test.data", .main = MemoryFileWith(bytes)}, options);
+Result<audit::AuditReport> AuditBytes(std::string_view bytes,
+                                      const sanitize::ViewOptions& options = {}) {
+  return audit::Audit({.name = "test.data", .main = MemoryFileWith(bytes)}, options);
 }
 
-std::vector<std::string> Forbidden(std::string_view bytes, const ViewOptions& options = {}) {
+std::vector<std::string> Forbidden(std::string_view bytes,
+                                   const sanitize::ViewOptions& options = {}) {
   std::vector<std::string> kinds;
-  for (const AuditFinding& finding : OrDie(AuditBytes(bytes, options)).findings) {
+  for (const audit::AuditFinding& finding : OrDie(AuditBytes(bytes, options)).findings) {
     if (finding.forbidden) kinds.push_back(finding.kind);
   }
   return kinds;
@@ -40,7 +42,7 @@ std::vector<std::string> Forbidden(std::string_view bytes, const ViewOptions& op
 struct PlantedLeak {
   std::string name;
   std::string kind;
-  Policy forbidden_from = Policy::kStandard;
+  sanitize::Policy forbidden_from = sanitize::Policy::kStandard;
   EventSpec event{.sample_type = kFramePointerLayout};
   SampleSpec sample{.ip = kCode};
   std::function<void(RecordingBuilder&)> add = [](RecordingBuilder&) {};
@@ -56,7 +58,7 @@ struct PlantedLeak {
 void PrintTo(const PlantedLeak& leak, std::ostream* out) { *out << leak.name; }
 
 PlantedLeak InSample(std::string name, std::string kind, uint64_t bits, SampleSpec sample,
-                     Policy policy = Policy::kStandard) {
+                     sanitize::Policy policy = sanitize::Policy::kStandard) {
   sample.ip = kCode;
   return {std::move(name),
           std::move(kind),
@@ -66,7 +68,7 @@ PlantedLeak InSample(std::string name, std::string kind, uint64_t bits, SampleSp
 }
 
 PlantedLeak Added(std::string name, std::string kind, std::function<void(RecordingBuilder&)> add,
-                  Policy policy = Policy::kStandard) {
+                  sanitize::Policy policy = sanitize::Policy::kStandard) {
   return {.name = std::move(name),
           .kind = std::move(kind),
           .forbidden_from = policy,
@@ -74,7 +76,8 @@ PlantedLeak Added(std::string name, std::string kind, std::function<void(Recordi
 }
 
 PlantedLeak InPayload(std::string name, std::string kind, const std::string& event,
-                      const std::string& payload, Policy policy = Policy::kStandard) {
+                      const std::string& payload,
+                      sanitize::Policy policy = sanitize::Policy::kStandard) {
   const TracepointSpec tracepoint{
       .id = 7,
       .system = "sched",
@@ -84,28 +87,29 @@ PlantedLeak InPayload(std::string name, std::string kind, const std::string& eve
           std::move(kind),
           policy,
           {.name = "sched:" + event,
-           .type = kTypeTracepoint,
+           .type = perf::kTypeTracepoint,
            .config = 7,
-           .sample_type = kFramePointerLayout | kSampleRaw},
+           .sample_type = kFramePointerLayout | perf::kSampleRaw},
           {.ip = kCode, .raw = Pack().U32(7).U32(kTestPid).Text(payload).Fill(16).str()},
           [=](RecordingBuilder& b) {
-            b.RawFeature(Feature::kTracingData, BuildTracingData({tracepoint}));
+            b.RawFeature(perf::Feature::kTracingData, BuildTracingData({tracepoint}));
           }};
 }
 
 std::vector<PlantedLeak> StandardLeaks() {
   using B = RecordingBuilder&;
   return {
-      InSample("Stack", "stack", kSampleStackUser, {.stack = {kWord}}),
-      InSample("StaleStack", "stack", kSampleStackUser, {.stale = "SECRET"}),
-      InSample("UserRegisters", "registers", kSampleRegsUser, {.fp = kWord}),
-      InSample("InterruptRegisters", "registers", kSampleRegsIntr, {.intr_reg = kWord}),
-      InSample("SimdRegisters", "registers", kSampleRegsIntr, {.simd = {kWord, kWord}}),
-      InSample("AuxSample", "trace_data", kSampleAux, {.aux = "SECRET"}),
-      InSample("RawOfAnyEvent", "payloads", kSampleRaw, {.raw = "SECRET"}),
-      InSample("StackWordAsFrame", "stray_frames", 0, {.callchain = {kContextUser, kCode, kWord}}),
+      InSample("Stack", "stack", perf::kSampleStackUser, {.stack = {kWord}}),
+      InSample("StaleStack", "stack", perf::kSampleStackUser, {.stale = "SECRET"}),
+      InSample("UserRegisters", "registers", perf::kSampleRegsUser, {.fp = kWord}),
+      InSample("InterruptRegisters", "registers", perf::kSampleRegsIntr, {.intr_reg = kWord}),
+      InSample("SimdRegisters", "registers", perf::kSampleRegsIntr, {.simd = {kWord, kWord}}),
+      InSample("AuxSample", "trace_data", perf::kSampleAux, {.aux = "SECRET"}),
+      InSample("RawOfAnyEvent", "payloads", perf::kSampleRaw, {.raw = "SECRET"}),
+      InSample("StackWordAsFrame", "stray_frames", 0,
+               {.callchain = {perf::kContextUser, kCode, kWord}}),
       InSample("StackWordBehindAMarker", "stray_frames", 0,
-               {.callchain = {kContextUser, kCode, kContextKernel, kWord}}),
+               {.callchain = {perf::kContextUser, kCode, perf::kContextKernel, kWord}}),
       InPayload("Tracepoint", "payloads", "sched_process_exec", "SECRET"),
       InPayload("BehindAName", "padding", "sched_switch", "app\0SECRET"s),
       InPayload("BehindTheFields", "padding", "sched_switch", "sixteen letters\0SECRET"s),
@@ -119,46 +123,51 @@ std::vector<PlantedLeak> StandardLeaks() {
       Added("TextPoke", "kernel_code", [](B b) { b.TextPoke(1, "SECRET", "SECRET"); }),
       Added("Btf", "kernel_code",
             [](B b) {
-              b.RawFeature(Feature::kBpfBtf, Pack().U32(1).U32(1).U32(6).Text("SECRET").str());
+              b.RawFeature(perf::Feature::kBpfBtf,
+                           Pack().U32(1).U32(1).U32(6).Text("SECRET").str());
             }),
       Added("RecordPadding", "padding", [](B b) { b.Padding("SECRET").Comm("a").Padding(""); }),
-      Added("LongRecord", "padding", [](B b) { b.Record(RecordType::kSwitch, "SECRET"); }),
+      Added("LongRecord", "padding", [](B b) { b.Record(perf::RecordType::kSwitch, "SECRET"); }),
       Added("FeaturePadding", "padding",
-            [](B b) { b.Padding("SECRET").TextFeature(Feature::kVersion, "6").Padding(""); }),
-      Added("BehindTracingData", "padding",
-            [](B b) { b.RawFeature(Feature::kTracingData, BuildTracingData({}) + "SECRET"); }),
-      Added("UnknownRecord", "unknown_records", [](B b) { b.Record(RecordType{200}, "SECRET"); }),
+            [](B b) { b.Padding("SECRET").TextFeature(perf::Feature::kVersion, "6").Padding(""); }),
+      Added(
+          "BehindTracingData", "padding",
+          [](B b) { b.RawFeature(perf::Feature::kTracingData, BuildTracingData({}) + "SECRET"); }),
+      Added("UnknownRecord", "unknown_records",
+            [](B b) { b.Record(perf::RecordType{200}, "SECRET"); }),
       Added("UnknownKernelRecord", "unknown_records",
-            [](B b) { b.Record(RecordType{40}, "SECRET"); }),
-      Added("UnknownFeature", "unknown_features", [](B b) { b.RawFeature(Feature{99}, "SECRET"); }),
+            [](B b) { b.Record(perf::RecordType{40}, "SECRET"); }),
+      Added("UnknownFeature", "unknown_features",
+            [](B b) { b.RawFeature(perf::Feature{99}, "SECRET"); }),
   };
 }
 
 std::vector<PlantedLeak> AnonymousLeaks() {
   using B = RecordingBuilder&;
-  constexpr Policy kAnon = Policy::kAnonymous;
+  constexpr sanitize::Policy kAnon = sanitize::Policy::kAnonymous;
   return {
       InSample("CodeAddress", "code_addresses", 0, {}, kAnon),
       Added(
           "EmptyKernelMapping", "code_addresses",
           [](B b) {
             b.Mmap("[kernel.kallsyms]_text", UINT64_MAX, 1,
-                   {.pgoff = kTestKernelBase, .mode = CpuMode::kKernel});
+                   {.pgoff = kTestKernelBase, .mode = perf::CpuMode::kKernel});
           },
           kAnon),
       InSample("Pid", "pids", 0, {}, kAnon),
-      InSample("DataAddress", "data_addresses", kSampleAddr, {.addr = kWord}, kAnon),
-      InSample("PhysicalAddress", "data_addresses", kSamplePhysAddr, {.phys_addr = kWord}, kAnon),
-      InSample("CgroupId", "containers", kSampleCgroup, {.cgroup = kWord}, kAnon),
+      InSample("DataAddress", "data_addresses", perf::kSampleAddr, {.addr = kWord}, kAnon),
+      InSample("PhysicalAddress", "data_addresses", perf::kSamplePhysAddr, {.phys_addr = kWord},
+               kAnon),
+      InSample("CgroupId", "containers", perf::kSampleCgroup, {.cgroup = kWord}, kAnon),
       InPayload("HarmlessEvent", "event_fields", "sched_switch", "SECRET", kAnon),
       {"BreakpointAddress",
        "data_addresses",
        kAnon,
-       {.type = kTypeBreakpoint, .sample_type = kPlainLayout, .config1 = kWord}},
+       {.type = perf::kTypeBreakpoint, .sample_type = kPlainLayout, .config1 = kWord}},
       {"BreakpointName",
        "data_addresses",
        kAnon,
-       {.name = "mem:0x404028:w", .type = kTypeBreakpoint, .sample_type = kPlainLayout}},
+       {.name = "mem:0x404028:w", .type = perf::kTypeBreakpoint, .sample_type = kPlainLayout}},
       {"ProbeAddress",
        "data_addresses",
        kAnon,
@@ -170,10 +179,10 @@ std::vector<PlantedLeak> AnonymousLeaks() {
           "Inode", "inodes", [](B b) { b.Mmap("a", kCode + 0x1000, 0x1000, {.inode = kWord}); },
           kAnon),
       Added(
-          "Host", "host", [](B b) { b.TextFeature(Feature::kHostname, "SECRET"); }, kAnon),
+          "Host", "host", [](B b) { b.TextFeature(perf::Feature::kHostname, "SECRET"); }, kAnon),
       Added(
-          "KernelBuild", "host", [](B b) { b.TextFeature(Feature::kOsRelease, "6.1.0-SECRET"); },
-          kAnon),
+          "KernelBuild", "host",
+          [](B b) { b.TextFeature(perf::Feature::kOsRelease, "6.1.0-SECRET"); }, kAnon),
       Added(
           "Cgroup", "containers", [](B b) { b.Cgroup(5, "/SECRET"); }, kAnon),
       Added(
@@ -183,7 +192,7 @@ std::vector<PlantedLeak> AnonymousLeaks() {
       Added(
           "Kallsyms", "kernel_tables",
           [](B b) {
-            b.RawFeature(Feature::kTracingData, BuildTracingData({}, {.kallsyms = "SECRET"}));
+            b.RawFeature(perf::Feature::kTracingData, BuildTracingData({}, {.kallsyms = "SECRET"}));
           },
           kAnon),
   };
@@ -198,20 +207,21 @@ TEST_P(AuditOfLeak, NamesItInEveryContainerAndNotInTheView) {
         ContainerSpec{.compression = Compression::kZstd},
         ContainerSpec{.pipe = true, .compression = Compression::kZstd2, .chunk_size = 9}}) {
     const std::string raw = leak.Recording().Build(container);
-    if (leak.forbidden_from == Policy::kStandard) {
+    if (leak.forbidden_from == sanitize::Policy::kStandard) {
       EXPECT_THAT(Forbidden(raw), ElementsAre(leak.kind));
     } else {
       EXPECT_THAT(Forbidden(raw), IsEmpty());
     }
-    EXPECT_THAT(Forbidden(raw, {.policy = Policy::kAnonymous}), Contains(leak.kind));
-    const AuditReport report = OrDie(AuditBytes(raw));
+    EXPECT_THAT(Forbidden(raw, {.policy = sanitize::Policy::kAnonymous}), Contains(leak.kind));
+    const audit::AuditReport report = OrDie(AuditBytes(raw));
     EXPECT_EQ(report.samples, 1);
-    EXPECT_THAT(AuditTable(report) + AuditJson(report), Not(HasSubstr("SECRET")));
+    EXPECT_THAT(audit::AuditTable(report) + audit::AuditJson(report), Not(HasSubstr("SECRET")));
 
-    for (const Policy policy : {Policy::kStandard, Policy::kAnonymous}) {
-      const ConvertOptions options{
+    for (const sanitize::Policy policy :
+         {sanitize::Policy::kStandard, sanitize::Policy::kAnonymous}) {
+      const pipeline::ConvertOptions options{
           .view = {.policy = policy},
-          .output_mode = container.pipe ? OutputMode::kPipe : OutputMode::kFile};
+          .output_mode = container.pipe ? perf::OutputMode::kPipe : perf::OutputMode::kFile};
       const std::string view = ConvertOrDie(raw, options).bytes;
       EXPECT_THAT(Forbidden(view, options.view), IsEmpty());
       EXPECT_TRUE(policy < leak.forbidden_from || view.find("SECRET") == std::string::npos);
@@ -236,23 +246,24 @@ TEST(Audit, TrustsNothingAboutAViewThatWasTamperedWith) {
 TEST(Audit, SeesAnUptimeInTheFirstTime) {
   RecordingBuilder builder;
   builder.At(3600'000'000'000).Comm("app");
-  EXPECT_THAT(Forbidden(builder.Build(), {.policy = Policy::kAnonymous}), Contains("clock"));
+  EXPECT_THAT(Forbidden(builder.Build(), {.policy = sanitize::Policy::kAnonymous}),
+              Contains("clock"));
 }
 
 TEST(Audit, AllowsAChosenPayloadUnderTheStandardPolicyAlone) {
   const std::string raw = InPayload("", "", "sched_process_exec", "SECRET").Recording().Build();
-  ViewOptions options{.keep_payload = {"sched:sched_process_exec"}};
+  sanitize::ViewOptions options{.keep_payload = {"sched:sched_process_exec"}};
   const std::string view = ConvertOrDie(raw, {.view = options}).bytes;
   EXPECT_THAT(view, HasSubstr("SECRET"));
   EXPECT_THAT(Forbidden(view, options), IsEmpty());
   EXPECT_THAT(Forbidden(view), ElementsAre("payloads"));
-  options.policy = Policy::kAnonymous;
+  options.policy = sanitize::Policy::kAnonymous;
   EXPECT_THAT(Forbidden(view, options), Contains("event_fields"));
   EXPECT_THAT(ConvertOrDie(raw, {.view = options}).bytes, Not(HasSubstr("SECRET")));
 }
 
 TEST(Audit, AFrameNeedsCodeOfItsOwnProcessOrOfAnAncestor) {
-  const SampleSpec sample{.ip = kCode, .callchain = {kContextUser, kCode, kCode + 8}};
+  const SampleSpec sample{.ip = kCode, .callchain = {perf::kContextUser, kCode, kCode + 8}};
   RecordingBuilder builder = PlantedLeak().Recording();
   builder.Fork(2).Task(2).Fork(3).Task(3).Sample(sample);
   EXPECT_THAT(Forbidden(builder.Build()), IsEmpty());
@@ -264,8 +275,9 @@ TEST(Audit, WalksDirectoriesAndUnfinishedFiles) {
   RecordingBuilder builder;
   builder.Sample({}).Part(2).Sample({}).Sample({});
   builder.WriteDirectory(dir / "threads", {.compression = Compression::kZstd});
-  const AuditReport report = OrDie(Audit(OrDie(RecordingFiles::FromPath(dir / "threads")), {}));
-  const auto json = nlohmann::json::parse(AuditJson(report));
+  const audit::AuditReport report =
+      OrDie(audit::Audit(OrDie(perf::RecordingFiles::FromPath(dir / "threads")), {}));
+  const auto json = nlohmann::json::parse(audit::AuditJson(report));
   EXPECT_EQ(json["samples"], 3);
   EXPECT_EQ(json["passes"], false);
   EXPECT_EQ(json["findings"]["stack"]["count"], 3 * 512);
@@ -290,18 +302,19 @@ TEST(Audit, NamesEnvironmentVariablesButNotTokensThatLookLikeThem) {
   const std::string stack =
       "TAIL_OF=value\0HOME=/root\0http_proxy=x\0dG9rZW4x=\0MZXW6YQ==\0"
       "\1\0ALONE=1\0\0\0MiXed=1\0A1=b\0API_KEY=hunter2"s;
-  EnvironmentNames names;
-  FindEnvironmentNames(AsBytes(stack), names);
+  audit::EnvironmentNames names;
+  audit::FindEnvironmentNames(AsBytes(stack), names);
   EXPECT_THAT(names, ElementsAre("A1", "API_KEY", "HOME", "http_proxy"));
 
-  const AuditReport report =
+  const audit::AuditReport report =
       OrDie(AuditBytes(RecordingBuilder().Sample({.stack_tail = stack}).Build()));
-  EXPECT_THAT(AuditTable(report), testing::AllOf(HasSubstr("API_KEY"), Not(HasSubstr("hunter2"))));
+  EXPECT_THAT(audit::AuditTable(report),
+              testing::AllOf(HasSubstr("API_KEY"), Not(HasSubstr("hunter2"))));
 }
 
 TEST(Audit, TakesNoNameFromTheTornStringsPastTheLiveStack) {
   // What is left of "URL=/path/hunter2=x" once a record has overwritten its start.
-  const AuditReport report = OrDie(AuditBytes(
+  const audit::AuditReport report = OrDie(AuditBytes(
       RecordingBuilder()
           .Sample({.stack_tail = "\0HOME=/\0LANG=C\0"s, .stale = "\0hunter2=x\0TERM=dumb\0"s})
           .Build()));

@@ -31,12 +31,13 @@ TEST(DamagedIds, CannotBringRecordsIntoAView) {
 
 TEST(DamagedIds, ZeroMeansTheFirstEventToTheAuditToo) {
   RecordingBuilder builder;
-  builder.Event({.sample_type = kPlainLayout | kSampleCpu}).Event({.sample_type = kPlainLayout});
+  builder.Event({.sample_type = kPlainLayout | perf::kSampleCpu})
+      .Event({.sample_type = kPlainLayout});
   std::string raw = builder.On(0).Comm("app").Build();
   SetWordOf(raw, WordOf(raw, IdsOffsetAt(raw, 1)), 0);
   SetWordOf(raw, WordOf(raw, kDataOffsetAt) + builder.RecordBytes().size() - 8, 0);
-  const RecordingFiles view{.name = "view", .main = MemoryFileWith(ConvertOrDie(raw).bytes)};
-  EXPECT_TRUE(OrDie(Audit(view, {})).Passes());
+  const perf::RecordingFiles view{.name = "view", .main = MemoryFileWith(ConvertOrDie(raw).bytes)};
+  EXPECT_TRUE(OrDie(audit::Audit(view, {})).Passes());
 }
 
 }  // namespace

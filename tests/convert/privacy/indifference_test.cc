@@ -63,18 +63,19 @@ class SeededRecording {
   enum Event : size_t { kDwarf, kFramePointers, kProbe, kBreakpoint, kEvents };
 
   void AddEvents() {
-    constexpr uint64_t kOptional = kSampleAddr | kSampleCpu | kSampleRaw | kSampleRegsIntr |
-                                   kSamplePhysAddr | kSampleAux | kSampleCgroup | kSampleWeight;
+    constexpr uint64_t kOptional = perf::kSampleAddr | perf::kSampleCpu | perf::kSampleRaw |
+                                   perf::kSampleRegsIntr | perf::kSamplePhysAddr |
+                                   perf::kSampleAux | perf::kSampleCgroup | perf::kSampleWeight;
     const uint64_t watched = identity_.Junk();
     builder_.Event({.sample_type = kDwarfLayout | (shape_.Word() & kOptional)});
     builder_.Event({.sample_type = kFramePointerLayout | (shape_.Word() & kOptional)});
     builder_.Event({.name = "probe_app:f",
-                    .type = kTypeTracepoint,
+                    .type = perf::kTypeTracepoint,
                     .config = 7,
-                    .sample_type = kDwarfLayout | kSampleRaw});
+                    .sample_type = kDwarfLayout | perf::kSampleRaw});
     builder_.Event({.name = fmt::format("mem:{:#x}:w", watched),
-                    .type = kTypeBreakpoint,
-                    .sample_type = kPlainLayout | kSampleAddr,
+                    .type = perf::kTypeBreakpoint,
+                    .sample_type = kPlainLayout | perf::kSampleAddr,
                     .bp_type = 2,
                     .config1 = watched,
                     .config2 = 8});
@@ -98,10 +99,10 @@ class SeededRecording {
     sample.phys_addr = identity_.Word();
     sample.cgroup = identity_.Word();
     sample.weight = shape_.Word();
-    sample.callchain = {kContextKernel, kernel_ + shape_.Below(0x10000)};
+    sample.callchain = {perf::kContextKernel, kernel_ + shape_.Below(0x10000)};
     if (event == kFramePointers) {
       sample.callchain.insert(sample.callchain.end(),
-                              {kContextUser, sample.ip, base_ + 0x120, secrets_.Junk()});
+                              {perf::kContextUser, sample.ip, base_ + 0x120, secrets_.Junk()});
       sample.callchain.resize(sample.callchain.size() + secrets_.Below(4),
                               base_ + secrets_.Below(99));
     }
@@ -119,7 +120,8 @@ class SeededRecording {
         builder_.TextPoke(kernel_, secret, secret).Auxtrace(secret);
         break;
       case 2:
-        builder_.Record(RecordType{200}, secret).Record(RecordType::kBpfMetadata, secret);
+        builder_.Record(perf::RecordType{200}, secret)
+            .Record(perf::RecordType::kBpfMetadata, secret);
         break;
       case 3:
         builder_.Cgroup(identity_.Word(), "/" + identity_.Text(9)).Namespaces(4, identity_.Word());
@@ -141,9 +143,9 @@ class SeededRecording {
   void AddFeatures() {
     builder_.Cmdline(
         {"/" + secrets_.Text(9) + "/perf", "record", secrets_.Text(secrets_.Below(99))});
-    builder_.RawFeature(Feature{40}, secrets_.Text(16))
-        .RawFeature(Feature::kBpfBtf, secrets_.Text(16));
-    builder_.TextFeature(Feature::kHostname, identity_.Text(1 + identity_.Below(99)));
+    builder_.RawFeature(perf::Feature{40}, secrets_.Text(16))
+        .RawFeature(perf::Feature::kBpfBtf, secrets_.Text(16));
+    builder_.TextFeature(perf::Feature::kHostname, identity_.Text(1 + identity_.Below(99)));
     builder_.Clock(identity_.Below(1ULL << 60), identity_.Below(1ULL << 50));
     const TracepointSpec probe{
         .id = 7,
@@ -151,7 +153,8 @@ class SeededRecording {
         .name = "f",
         .fields = "\tfield:char text[17];\toffset:8;\tsize:17;\tsigned:0;\n"};
     const std::string table = identity_.Text(identity_.Below(99));
-    builder_.RawFeature(Feature::kTracingData, BuildTracingData({probe}, {table, table, table}));
+    builder_.RawFeature(perf::Feature::kTracingData,
+                        BuildTracingData({probe}, {table, table, table}));
   }
 
   SeededValues shape_;
@@ -166,10 +169,11 @@ class SeededRecording {
 
 class Indifference : public testing::Test {
  protected:
-  void ExpectSameView(const Seeds& first, const Seeds& second, Policy policy) const {
-    const ConvertOptions options{
-        .view = {.policy = policy, .callchains = static_cast<CallchainFilter>(PickBelow(3))},
-        .output_mode = static_cast<OutputMode>(PickBelow(2))};
+  void ExpectSameView(const Seeds& first, const Seeds& second, sanitize::Policy policy) const {
+    const pipeline::ConvertOptions options{
+        .view = {.policy = policy,
+                 .callchains = static_cast<sanitize::CallchainFilter>(PickBelow(3))},
+        .output_mode = static_cast<perf::OutputMode>(PickBelow(2))};
     const std::string one = SeededRecording(first, copies_).Build();
     const std::string other = SeededRecording(second, copies_).Build();
     RC_PRE(one != other);
@@ -188,14 +192,14 @@ class Indifference : public testing::Test {
 TEST_F(Indifference, AStandardViewDoesNotChangeWithTheSecrets) {
   CheckSeededProperty(150, [&] {
     const Seeds seeds{PickWord(), PickWord(), PickWord()};
-    ExpectSameView(seeds, {seeds.shape, seeds.identity, PickWord()}, Policy::kStandard);
+    ExpectSameView(seeds, {seeds.shape, seeds.identity, PickWord()}, sanitize::Policy::kStandard);
   });
 }
 
 TEST_F(Indifference, AnAnonymousViewDoesNotChangeWithTheMachineEither) {
   CheckSeededProperty(150, [&] {
     const Seeds seeds{PickWord(), PickWord(), PickWord()};
-    ExpectSameView(seeds, {seeds.shape, PickWord(), PickWord()}, Policy::kAnonymous);
+    ExpectSameView(seeds, {seeds.shape, PickWord(), PickWord()}, sanitize::Policy::kAnonymous);
   });
 }
 

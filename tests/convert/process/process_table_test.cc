@@ -11,8 +11,8 @@
 namespace unwindfs {
 namespace {
 
-Mmap CodeAt(uint32_t pid, std::string_view path, uint64_t start, uint64_t length) {
-  return {.misc = static_cast<uint16_t>(CpuMode::kUser),
+perf::Mmap CodeAt(uint32_t pid, std::string_view path, uint64_t start, uint64_t length) {
+  return {.misc = static_cast<uint16_t>(perf::CpuMode::kUser),
           .pid = pid,
           .tid = pid,
           .start = start,
@@ -20,18 +20,18 @@ Mmap CodeAt(uint32_t pid, std::string_view path, uint64_t start, uint64_t length
           .path = path};
 }
 
-Mmap DataAt(uint32_t pid, std::string_view path, uint64_t start, uint64_t length) {
-  Mmap mmap = CodeAt(pid, path, start, length);
-  mmap.misc |= kMiscMmapData;
+perf::Mmap DataAt(uint32_t pid, std::string_view path, uint64_t start, uint64_t length) {
+  perf::Mmap mmap = CodeAt(pid, path, start, length);
+  mmap.misc |= perf::kMiscMmapData;
   return mmap;
 }
 
-Task ForkOf(uint32_t parent, uint32_t child) {
+perf::Task ForkOf(uint32_t parent, uint32_t child) {
   return {.pid = child, .ppid = parent, .tid = child, .ptid = parent, .time_ns = 1};
 }
 
-std::string PathAt(const Snapshot& space, uint64_t address) {
-  const Mapping* mapping = space->Find(RuntimeAddr{address});
+std::string PathAt(const process::Snapshot& space, uint64_t address) {
+  const process::Mapping* mapping = space->Find(RuntimeAddr{address});
   return mapping != nullptr ? mapping->file->identity.path : "";
 }
 
@@ -41,14 +41,14 @@ BuildId IdOf(std::string_view hex) { return BuildId::FromHex(hex).value(); }
 TEST(AddressSpace, CodeAndDataMappingsOverlapAsTheyDoInTheKernel) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 200; ++trial) {
-    ProcessTable table({});
-    DataMaps data;
+    process::ProcessTable table({});
+    process::DataMaps data;
     std::array<std::optional<uint64_t>, 64> code_model;
     std::array<std::optional<uint64_t>, 64> data_model;
     for (int step = 0; step < 12; ++step) {
       const uint64_t start = random() % 48;
       const bool is_code = random() % 2 == 0;
-      Mmap mmap = (is_code ? CodeAt : DataAt)(1, "/file", start, random() % 16);
+      perf::Mmap mmap = (is_code ? CodeAt : DataAt)(1, "/file", start, random() % 16);
       mmap.pgoff = random();
       OrDie(table.Apply(mmap));
       OrDie(data.Apply(mmap));
@@ -58,10 +58,10 @@ TEST(AddressSpace, CodeAndDataMappingsOverlapAsTheyDoInTheKernel) {
       }
     }
     for (uint64_t address = 0; address < code_model.size(); ++address) {
-      const Mapping* code = table.Code(1)->Find(RuntimeAddr{address});
+      const process::Mapping* code = table.Code(1)->Find(RuntimeAddr{address});
       ASSERT_EQ(code ? std::optional(Raw(code->OffsetOf(RuntimeAddr{address}))) : std::nullopt,
                 code_model[address]);
-      const std::optional<Mmap> piece = DataMaps(data).Reveal(1, address);
+      const std::optional<perf::Mmap> piece = process::DataMaps(data).Reveal(1, address);
       ASSERT_EQ(piece ? std::optional(piece->pgoff + address - piece->start) : std::nullopt,
                 data_model[address]);
     }
@@ -69,16 +69,16 @@ TEST(AddressSpace, CodeAndDataMappingsOverlapAsTheyDoInTheKernel) {
 }
 
 TEST(ProcessTable, ASnapshotNeverChanges) {
-  ProcessTable table({});
+  process::ProcessTable table({});
   OrDie(table.Apply(CodeAt(1, "/old", 0x1000, 0x1000)));
-  const Snapshot before = table.Code(1);
+  const process::Snapshot before = table.Code(1);
   OrDie(table.Apply(CodeAt(1, "/new", 0x1000, 0x1000)));
   EXPECT_EQ(PathAt(before, 0x1000), "/old");
   EXPECT_EQ(PathAt(table.Code(1), 0x1000), "/new");
 }
 
 TEST(ProcessTable, AChildGoesItsOwnWayAndAReusedPidStartsAfresh) {
-  ProcessTable table({});
+  process::ProcessTable table({});
   OrDie(table.Apply(CodeAt(1, "/parent", 0x1000, 0x1000)));
   table.Apply(ForkOf(1, 2));
   OrDie(table.Apply(CodeAt(2, "/child", 0x2000, 0x1000)));
@@ -91,7 +91,7 @@ TEST(ProcessTable, AChildGoesItsOwnWayAndAReusedPidStartsAfresh) {
 }
 
 TEST(ProcessTable, JitCodeStaysWhileItIsWritable) {
-  ProcessTable table({});
+  process::ProcessTable table({});
   OrDie(table.Apply(CodeAt(1, "//anon", 0x1000, 0x2000)));
   OrDie(table.Apply(DataAt(1, "//anon", 0x1000, 0x1000)));
   OrDie(table.Apply(DataAt(1, "/data", 0x2000, 0x1000)));
@@ -100,31 +100,31 @@ TEST(ProcessTable, JitCodeStaysWhileItIsWritable) {
 }
 
 TEST(ProcessTable, ABuildIdInAPipeReachesMappingsThatCameBeforeIt) {
-  ProcessTable table({});
+  process::ProcessTable table({});
   OrDie(table.Apply(CodeAt(1, "/app", 0x1000, 0x1000)));
-  table.Apply(BuildIdEntry{.id = IdOf("aa"), .path = "/app"});
+  table.Apply(perf::BuildIdEntry{.id = IdOf("aa"), .path = "/app"});
   EXPECT_EQ(table.Code(1)->mappings()[0].file->identity.build_id, IdOf("aa"));
 }
 
 TEST(ProcessTable, APathThatIsListedWithTwoBuildIdsGetsNeither) {
-  const std::array<BuildIdEntry, 2> ids = {
+  const std::array<perf::BuildIdEntry, 2> ids = {
       {{.id = IdOf("aa"), .path = "/app"}, {.id = IdOf("bb"), .path = "/app"}}};
-  ProcessTable table(ids);
+  process::ProcessTable table(ids);
   OrDie(table.Apply(CodeAt(1, "/app", 0x1000, 0x1000)));
   EXPECT_TRUE(table.Code(1)->mappings()[0].file->identity.build_id.empty());
 }
 
 TEST(DataMaps, AMappingIsRevealedOnceAndEndsWithItsLastThread) {
-  DataMaps data;
+  process::DataMaps data;
   OrDie(data.Apply(DataAt(1, "/a", 0x1000, 0x1000)));
   OrDie(data.Apply(DataAt(1, "/b", 0x2000, 0x1000)));
   OrDie(data.Apply(DataAt(1, "/c", 0x3000, 0x1000)));
   EXPECT_EQ(data.Reveal(1, 0x1800).value().path, "/a");
   EXPECT_FALSE(data.Reveal(1, 0x1000));
-  data.Apply(Task{.pid = 1, .ppid = 1, .tid = 2, .time_ns = 1});
-  data.Apply(Task{.type = RecordType::kExit, .pid = 1, .tid = 1});
+  data.Apply(perf::Task{.pid = 1, .ppid = 1, .tid = 2, .time_ns = 1});
+  data.Apply(perf::Task{.type = perf::RecordType::kExit, .pid = 1, .tid = 1});
   EXPECT_TRUE(data.Reveal(1, 0x2000));
-  data.Apply(Task{.type = RecordType::kExit, .pid = 1, .tid = 2});
+  data.Apply(perf::Task{.type = perf::RecordType::kExit, .pid = 1, .tid = 2});
   EXPECT_FALSE(data.Reveal(1, 0x3000));
 }
 

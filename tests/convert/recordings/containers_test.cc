@@ -36,9 +36,10 @@ class Containers : public testing::Test {
   static void ExpectWhole(const ConvertedView& view) {
     EXPECT_THAT(view.user_chains, SizeIs(kContainedSamples));
     EXPECT_THAT(view.user_chains, Each(KnownBinary::Chain()));
-    EXPECT_EQ(view.Count(RecordType::kCompressed) + view.Count(RecordType::kCompressed2), 0);
-    EXPECT_FALSE(view.features.contains(Feature::kCompressed));
-    EXPECT_FALSE(view.features.contains(Feature::kDirFormat));
+    EXPECT_EQ(
+        view.Count(perf::RecordType::kCompressed) + view.Count(perf::RecordType::kCompressed2), 0);
+    EXPECT_FALSE(view.features.contains(perf::Feature::kCompressed));
+    EXPECT_FALSE(view.features.contains(perf::Feature::kDirFormat));
   }
 
   TempDir dir_;
@@ -91,7 +92,8 @@ TEST_F(Containers, ReadsARealPipeThatArrivesInSmallPieces) {
 }
 
 TEST_F(Containers, WritesPipeModeThatConvertsToTheSameSamples) {
-  const ConvertedView piped = ConvertOrDie(builder_.Build(), {.output_mode = OutputMode::kPipe});
+  const ConvertedView piped =
+      ConvertOrDie(builder_.Build(), {.output_mode = perf::OutputMode::kPipe});
   EXPECT_TRUE(piped.is_pipe);
   ExpectWhole(piped);
   EXPECT_EQ(ConvertOrDie(piped.bytes).samples, ConvertOrDie(builder_.Build()).samples);
@@ -152,9 +154,9 @@ TEST_F(Containers, ARecordingWithNoSamplesIsAnEmptyView) {
 TEST_F(Containers, ReadsSamplesAndFeaturesPast4GiB) {
   // A hole in the file stands for hardware trace data.
   constexpr uint64_t kHole = 5ULL << 30;
-  builder_.Record(RecordType::kAuxtrace, Pack().Words({kHole, 0, 0, 0, 0}).str());
+  builder_.Record(perf::RecordType::kAuxtrace, Pack().Words({kHole, 0, 0, 0, 0}).str());
   const size_t before_hole = builder_.RecordBytes().size();
-  builder_.Sample(KnownBinary::Sample()).TextFeature(Feature::kCpuDesc, "far away");
+  builder_.Sample(KnownBinary::Sample()).TextFeature(perf::Feature::kCpuDesc, "far away");
   std::string raw = builder_.Build();
   const auto word_at = [&](size_t at) { return Load<uint64_t>(AsBytes(raw).data() + at); };
   const auto grow = [&](size_t at) { raw.replace(at, 8, Pack().U64(word_at(at) + kHole).str()); };
@@ -169,7 +171,7 @@ TEST_F(Containers, ReadsSamplesAndFeaturesPast4GiB) {
   const ConvertedView view = ConvertPathOrDie(dir_ / "big.data");
   EXPECT_THAT(view.user_chains, SizeIs(kContainedSamples + 1));
   EXPECT_THAT(view.user_chains, Each(KnownBinary::Chain()));
-  EXPECT_EQ(view.Text(Feature::kCpuDesc), "far away");
+  EXPECT_EQ(view.Text(perf::Feature::kCpuDesc), "far away");
   EXPECT_GT(view.report.recording_bytes, kHole);
 }
 

@@ -10,7 +10,7 @@ namespace unwindfs {
 namespace {
 
 constexpr uint64_t kRemovedSampleBits =
-    kSampleRegsUser | kSampleStackUser | kSampleRegsIntr | kSampleAux;
+    perf::kSampleRegsUser | perf::kSampleStackUser | perf::kSampleRegsIntr | perf::kSampleAux;
 
 struct RandomRecording {
   std::vector<EventSpec> events;
@@ -23,18 +23,21 @@ std::vector<EventSpec> PickEvents() {
   // Several events must agree on where the id is: first, or after the same fields.
   const bool by_identifier = PickBelow(2) == 0;
   const uint64_t agreed = by_identifier
-                              ? kSampleIdentifier | kSampleTid
-                              : kSampleIdentifier | kSampleIp | kSampleTid | kSampleTime |
-                                    kSampleAddr | kSampleId | kSampleStreamId | kSampleCpu;
+                              ? perf::kSampleIdentifier | perf::kSampleTid
+                              : perf::kSampleIdentifier | perf::kSampleIp | perf::kSampleTid |
+                                    perf::kSampleTime | perf::kSampleAddr | perf::kSampleId |
+                                    perf::kSampleStreamId | perf::kSampleCpu;
   uint64_t shared = PickWord() & agreed;
-  if (events.size() > 1) shared |= by_identifier ? kSampleIdentifier : kSampleId;
+  if (events.size() > 1) shared |= by_identifier ? perf::kSampleIdentifier : perf::kSampleId;
   for (EventSpec& event : events) {
-    event.sample_type = (PickWord() & kSampleKnownBits & ~agreed) | shared;
-    if ((event.sample_type & kSampleWeight) != 0) event.sample_type &= ~kSampleWeightStruct;
-    if ((event.sample_type & kSampleStackUser) != 0) event.sample_type |= kSampleRegsUser;
-    event.read_format = PickWord() & kReadKnownBits;
-    if ((event.sample_type & kSampleBranchStack) != 0) {
-      event.branch_sample_type = 8 | (PickWord() & (kBranchHwIndex | kBranchCounters));
+    event.sample_type = (PickWord() & perf::kSampleKnownBits & ~agreed) | shared;
+    if ((event.sample_type & perf::kSampleWeight) != 0)
+      event.sample_type &= ~perf::kSampleWeightStruct;
+    if ((event.sample_type & perf::kSampleStackUser) != 0)
+      event.sample_type |= perf::kSampleRegsUser;
+    event.read_format = PickWord() & perf::kReadKnownBits;
+    if ((event.sample_type & perf::kSampleBranchStack) != 0) {
+      event.branch_sample_type = 8 | (PickWord() & (perf::kBranchHwIndex | perf::kBranchCounters));
     }
   }
   return events;
@@ -48,9 +51,10 @@ SampleSpec PickSample(const EventSpec& event) {
         &sample.data_page_size, &sample.code_page_size, &sample.intr_reg, sample.counts.data()}) {
     *field = PickWord();
   }
-  sample.callchain = {kContextKernel, kTestKernelBase + PickBelow(0x1000)};
-  if ((event.sample_type & kSampleStackUser) == 0) {
-    sample.callchain.insert(sample.callchain.end(), {kContextUser, sample.ip, sample.ip + 0x100});
+  sample.callchain = {perf::kContextKernel, kTestKernelBase + PickBelow(0x1000)};
+  if ((event.sample_type & perf::kSampleStackUser) == 0) {
+    sample.callchain.insert(sample.callchain.end(),
+                            {perf::kContextUser, sample.ip, sample.ip + 0x100});
   }
   sample.branches.resize(3 * PickBelow(3), sample.ip);
   sample.simd.resize(PickBelow(3), 0x51);
@@ -66,50 +70,50 @@ ViewSample SurvivorOf(const SampleSpec& sample, const EventSpec& event, size_t i
   const auto field = [&](uint64_t bits, uint64_t value) { return has(bits) ? value : 0; };
   const uint64_t id = RecordingBuilder::IdOf(index);
   ViewSample view{.event = index,
-                  .misc = static_cast<uint16_t>(CpuMode::kUser),
-                  .ip = field(kSampleIp, sample.ip),
-                  .pid = static_cast<uint32_t>(field(kSampleTid, kTestPid)),
-                  .tid = static_cast<uint32_t>(field(kSampleTid, kTestPid + 1)),
-                  .time_ns = field(kSampleTime, time_ns),
-                  .addr = field(kSampleAddr, sample.addr),
-                  .id = field(kSampleId | kSampleIdentifier, id),
-                  .stream_id = field(kSampleStreamId, id),
-                  .cpu = static_cast<uint32_t>(field(kSampleCpu, cpu)),
-                  .period = field(kSamplePeriod, sample.period),
-                  .weight = field(kSampleWeight | kSampleWeightStruct, sample.weight),
-                  .data_src = field(kSampleDataSrc, sample.data_src),
-                  .transaction = field(kSampleTransaction, sample.transaction),
-                  .phys_addr = field(kSamplePhysAddr, sample.phys_addr),
-                  .cgroup = field(kSampleCgroup, sample.cgroup),
-                  .data_page_size = field(kSampleDataPageSize, sample.data_page_size),
-                  .code_page_size = field(kSampleCodePageSize, sample.code_page_size)};
-  if (has(kSampleRead)) {
+                  .misc = static_cast<uint16_t>(perf::CpuMode::kUser),
+                  .ip = field(perf::kSampleIp, sample.ip),
+                  .pid = static_cast<uint32_t>(field(perf::kSampleTid, kTestPid)),
+                  .tid = static_cast<uint32_t>(field(perf::kSampleTid, kTestPid + 1)),
+                  .time_ns = field(perf::kSampleTime, time_ns),
+                  .addr = field(perf::kSampleAddr, sample.addr),
+                  .id = field(perf::kSampleId | perf::kSampleIdentifier, id),
+                  .stream_id = field(perf::kSampleStreamId, id),
+                  .cpu = static_cast<uint32_t>(field(perf::kSampleCpu, cpu)),
+                  .period = field(perf::kSamplePeriod, sample.period),
+                  .weight = field(perf::kSampleWeight | perf::kSampleWeightStruct, sample.weight),
+                  .data_src = field(perf::kSampleDataSrc, sample.data_src),
+                  .transaction = field(perf::kSampleTransaction, sample.transaction),
+                  .phys_addr = field(perf::kSamplePhysAddr, sample.phys_addr),
+                  .cgroup = field(perf::kSampleCgroup, sample.cgroup),
+                  .data_page_size = field(perf::kSampleDataPageSize, sample.data_page_size),
+                  .code_page_size = field(perf::kSampleCodePageSize, sample.code_page_size)};
+  if (has(perf::kSampleRead)) {
     const auto add = [&](uint64_t bit, uint64_t value) {
       if ((event.read_format & bit) != 0) view.read.push_back(value);
     };
-    view.read = {(event.read_format & kReadGroup) != 0 ? 1 : sample.counts[0]};
-    add(kReadTimeEnabled, 7001);
-    add(kReadTimeRunning, 7000);
-    add(kReadGroup, sample.counts[0]);
-    add(kReadId, id);
-    add(kReadLost, 3);
+    view.read = {(event.read_format & perf::kReadGroup) != 0 ? 1 : sample.counts[0]};
+    add(perf::kReadTimeEnabled, 7001);
+    add(perf::kReadTimeRunning, 7000);
+    add(perf::kReadGroup, sample.counts[0]);
+    add(perf::kReadId, id);
+    add(perf::kReadLost, 3);
   }
-  if (has(kSampleCallchain)) view.callchain = sample.callchain;
-  if (has(kSampleStackUser)) {
-    view.callchain.push_back(kContextUser);
+  if (has(perf::kSampleCallchain)) view.callchain = sample.callchain;
+  if (has(perf::kSampleStackUser)) {
+    view.callchain.push_back(perf::kContextUser);
     for (const uint64_t frame : KnownBinary::Chain()) view.callchain.push_back(frame);
   }
   // With no pid there are no mappings, so nothing shows that a caller is code.
-  const auto marker = std::find(view.callchain.begin(), view.callchain.end(), kContextUser);
-  if (!has(kSampleTid) && marker != view.callchain.end()) {
+  const auto marker = std::find(view.callchain.begin(), view.callchain.end(), perf::kContextUser);
+  if (!has(perf::kSampleTid) && marker != view.callchain.end()) {
     view.callchain.erase(marker + 2, view.callchain.end());
   }
-  if (has(kSampleRaw)) view.raw.resize(AlignUp(sample.raw.size() + 4, 8) - 4);
-  if (has(kSampleBranchStack)) view.branches = sample.branches;
-  if ((event.branch_sample_type & kBranchHwIndex) != 0) {
+  if (has(perf::kSampleRaw)) view.raw.resize(AlignUp(sample.raw.size() + 4, 8) - 4);
+  if (has(perf::kSampleBranchStack)) view.branches = sample.branches;
+  if ((event.branch_sample_type & perf::kBranchHwIndex) != 0) {
     view.branch_hw_index = sample.branch_hw_index;
   }
-  if ((event.branch_sample_type & kBranchCounters) != 0) {
+  if ((event.branch_sample_type & perf::kBranchCounters) != 0) {
     view.branch_counters.resize(sample.branches.size() / 3, sample.branch_counter);
   }
   return view;
@@ -148,7 +152,8 @@ TEST(LayoutProperty, EveryAllowedFieldSurvives) {
     RC_ASSERT(view.events.size() == recording.events.size());
     for (size_t i = 0; i < view.events.size(); ++i) {
       const uint64_t recorded = recording.events[i].sample_type;
-      const uint64_t gained = (recorded & kSampleStackUser) != 0 ? uint64_t{kSampleCallchain} : 0;
+      const uint64_t gained =
+          (recorded & perf::kSampleStackUser) != 0 ? uint64_t{perf::kSampleCallchain} : 0;
       RC_ASSERT(view.events[i].attr.sample_type == ((recorded & ~kRemovedSampleBits) | gained));
     }
     SortByEvent(view.samples);
@@ -165,9 +170,10 @@ TEST(LayoutProperty, ConvertingAViewAgainChangesNoSample) {
   const KnownBinary binary(dir / "libknown.so");
   CheckSeededProperty(200, [&] {
     const RandomRecording recording = PickRecording(binary);
-    const ConvertOptions options{.view = {.policy = static_cast<Policy>(PickBelow(2)),
-                                          .callchains = static_cast<CallchainFilter>(PickBelow(3))},
-                                 .output_mode = static_cast<OutputMode>(PickBelow(2))};
+    const pipeline::ConvertOptions options{
+        .view = {.policy = static_cast<sanitize::Policy>(PickBelow(2)),
+                 .callchains = static_cast<sanitize::CallchainFilter>(PickBelow(3))},
+        .output_mode = static_cast<perf::OutputMode>(PickBelow(2))};
     const ConvertedView once = ConvertOrDie(recording.bytes, options);
     RC_ASSERT(once.samples.size() == recording.expected.size());
     RC_ASSERT(ConvertOrDie(once.bytes, options).samples == once.samples);

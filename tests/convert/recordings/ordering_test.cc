@@ -43,7 +43,7 @@ TEST_F(Ordering, DoesNotUseAMappingBeforeItsTimeOrAfterAnExec) {
 
 TEST_F(Ordering, AChildInheritsMappingsAndASynthesizedForkChangesNone) {
   binary_.MapInto(builder_.At(0));
-  builder_.Task(1).At(0).Fork(kTestPid, kTestPid, kMiscForkExec);
+  builder_.Task(1).At(0).Fork(kTestPid, kTestPid, perf::kMiscForkExec);
   builder_.Task(kTestPid).At(1000).Sample(KnownBinary::Sample());
   builder_.Task(5000).At(3000).Sample(KnownBinary::Sample()).Task(kTestPid).At(2000).Fork(5000);
   EXPECT_THAT(ConvertOrDie(builder_.Build()).user_chains, ElementsAre(whole_, whole_));
@@ -59,7 +59,7 @@ TEST_F(Ordering, UsesMappingsThatAreSynthesizedAtTheTail) {
 }
 
 TEST_F(Ordering, SortsABackwardRingBuffer) {
-  builder_.Event({.flags = kAttrSampleIdAll | kAttrWriteBackward});
+  builder_.Event({.flags = perf::kAttrSampleIdAll | perf::kAttrWriteBackward});
   for (const uint64_t time_ns : {5000, 4000, 3000}) {
     builder_.At(time_ns).Sample(KnownBinary::Sample());
   }
@@ -70,7 +70,7 @@ TEST_F(Ordering, SortsABackwardRingBuffer) {
 }
 
 TEST_F(Ordering, KeepsTheFilesOrderWhenThereAreNoTimes) {
-  builder_.Event({.sample_type = kDwarfLayout & ~kSampleTime}).Sample(KnownBinary::Sample());
+  builder_.Event({.sample_type = kDwarfLayout & ~perf::kSampleTime}).Sample(KnownBinary::Sample());
   binary_.MapInto(builder_);
   builder_.Sample(KnownBinary::Sample());
   EXPECT_THAT(ConvertOrDie(builder_.Build()).user_chains, ElementsAre(leaf_only_, whole_));

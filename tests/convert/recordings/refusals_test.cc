@@ -31,7 +31,7 @@ std::string Overwritten(std::string raw, size_t at, const Pack& bytes) {
   return raw.replace(at, bytes.size(), bytes.str());
 }
 
-auto NamesLimit(const Limit& limit) {
+auto NamesLimit(const perf::Limit& limit) {
   return HasSubstr(fmt::format("limit of {} {}", limit.most, limit.what));
 }
 
@@ -42,7 +42,7 @@ TEST(Refusals, NameTheFormatThatIsNotSupported) {
   EXPECT_THAT(RefusalOf("PERFFILE" + raw.substr(8)), HasSubstr("PERFFILE"));
   EXPECT_THAT(RefusalOf("#!/bin/sh\necho hello\n"), HasSubstr("not a perf recording"));
   EXPECT_THAT(RefusalOf(""), HasSubstr("empty"));
-  EXPECT_THAT(RefusalOf(OneSample().RawFeature(Feature::kStat, "").Build()),
+  EXPECT_THAT(RefusalOf(OneSample().RawFeature(perf::Feature::kStat, "").Build()),
               HasSubstr("perf stat"));
 }
 
@@ -53,9 +53,9 @@ TEST(Refusals, NameAnUnknownBitOfTheLayout) {
     };
     EXPECT_THAT(refusal({.sample_type = kDwarfLayout | 1ULL << 25}),
                 HasSubstr("bit 25 of sample_type"));
-    EXPECT_THAT(refusal({.sample_type = kDwarfLayout | kSampleRead, .read_format = 1 << 9}),
+    EXPECT_THAT(refusal({.sample_type = kDwarfLayout | perf::kSampleRead, .read_format = 1 << 9}),
                 HasSubstr("bit 9 of read_format"));
-    EXPECT_THAT(refusal({.sample_type = kDwarfLayout | kSampleBranchStack,
+    EXPECT_THAT(refusal({.sample_type = kDwarfLayout | perf::kSampleBranchStack,
                          .branch_sample_type = 1ULL << 40}),
                 HasSubstr("bit 40 of branch_sample_type"));
   }
@@ -63,7 +63,9 @@ TEST(Refusals, NameAnUnknownBitOfTheLayout) {
 
 TEST(Refusals, EventsThatCannotBeToldApart) {
   RecordingBuilder builder;
-  builder.Event({.sample_type = kSampleIp}).Event({.sample_type = kSampleTid}).Sample({});
+  builder.Event({.sample_type = perf::kSampleIp})
+      .Event({.sample_type = perf::kSampleTid})
+      .Sample({});
   EXPECT_THAT(RefusalOf(builder.Build()), HasSubstr("no id"));
 }
 
@@ -96,16 +98,16 @@ TEST(Refusals, GiveTheOffsetOfADamagedRecordAndQuoteNothingFromIt) {
 }
 
 TEST(Refusals, CompressedDataThatIsNotZstd) {
-  EXPECT_THAT(RefusalOf(OneSample().Record(RecordType::kCompressed, "not zstd").Build()),
+  EXPECT_THAT(RefusalOf(OneSample().Record(perf::RecordType::kCompressed, "not zstd").Build()),
               HasSubstr("compressed record at 0x"));
 }
 
 TEST(Unknowns, RecordsAndFeaturesAreDroppedAndCounted) {
   RecordingBuilder builder = OneSample();
-  builder.Record(static_cast<RecordType>(40), "SECRET")
-      .Record(static_cast<RecordType>(200), "SECRET");
-  builder.RawFeature(static_cast<Feature>(33), "SECRET")
-      .RawFeature(static_cast<Feature>(255), "SECRET");
+  builder.Record(static_cast<perf::RecordType>(40), "SECRET")
+      .Record(static_cast<perf::RecordType>(200), "SECRET");
+  builder.RawFeature(static_cast<perf::Feature>(33), "SECRET")
+      .RawFeature(static_cast<perf::Feature>(255), "SECRET");
   for (const bool pipe : {false, true}) {
     ConvertedView view = ConvertOrDie(builder.Build({.pipe = pipe}));
     EXPECT_THAT(view.samples, SizeIs(1));
@@ -117,63 +119,65 @@ TEST(Unknowns, RecordsAndFeaturesAreDroppedAndCounted) {
 
 TEST(Limits, OnEvents) {
   RecordingBuilder builder;
-  for (uint64_t i = 0; i < kEventLimit.most; ++i) builder.Event({.sample_type = kPlainLayout});
-  builder.WithoutFeature(Feature::kEventDesc).On(kEventLimit.most - 1).Sample({});
-  EXPECT_EQ(ConvertOrDie(builder.Build()).samples.at(0).event, kEventLimit.most - 1);
+  for (uint64_t i = 0; i < perf::kEventLimit.most; ++i)
+    builder.Event({.sample_type = kPlainLayout});
+  builder.WithoutFeature(perf::Feature::kEventDesc).On(perf::kEventLimit.most - 1).Sample({});
+  EXPECT_EQ(ConvertOrDie(builder.Build()).samples.at(0).event, perf::kEventLimit.most - 1);
   builder.Event({.sample_type = kPlainLayout});
-  EXPECT_THAT(RefusalOf(builder.Build()), NamesLimit(kEventLimit));
+  EXPECT_THAT(RefusalOf(builder.Build()), NamesLimit(perf::kEventLimit));
 }
 
 TEST(Limits, OnIdsAndTheSizeOfAnAttr) {
   const std::string raw = OneSample().Build();
   const size_t size_of_ids = HeaderWord(raw, 40) - 8;
-  EXPECT_THAT(RefusalOf(Overwritten(raw, size_of_ids, Pack().U64(8 * (kIdLimit.most + 1)))),
-              NamesLimit(kIdLimit));
-  const auto most = static_cast<uint32_t>(kAttrSizeLimit.most);
+  EXPECT_THAT(RefusalOf(Overwritten(raw, size_of_ids, Pack().U64(8 * (perf::kIdLimit.most + 1)))),
+              NamesLimit(perf::kIdLimit));
+  const auto most = static_cast<uint32_t>(perf::kAttrSizeLimit.most);
   for (const bool pipe : {false, true}) {
     EXPECT_EQ(RefusalOf(OneSample().Build({.pipe = pipe, .attr_size = most})), "");
     EXPECT_THAT(RefusalOf(OneSample().Build({.pipe = pipe, .attr_size = most + 8})),
-                NamesLimit(kAttrSizeLimit));
+                NamesLimit(perf::kAttrSizeLimit));
   }
 }
 
 TEST(Limits, OnFeatures) {
   RecordingBuilder many = OneSample();
-  for (uint32_t i = 0; i < kFeatureLimit.most; ++i) many.RawFeature(Feature{100 + i}, "x");
-  EXPECT_THAT(RefusalOf(many.Build({.pipe = true})), NamesLimit(kFeatureLimit));
+  for (uint32_t i = 0; i < perf::kFeatureLimit.most; ++i)
+    many.RawFeature(perf::Feature{100 + i}, "x");
+  EXPECT_THAT(RefusalOf(many.Build({.pipe = true})), NamesLimit(perf::kFeatureLimit));
 
   RecordingBuilder large;
-  large.Record(RecordType::kTracingData, Pack().U32(kFeatureSizeLimit.most + 1).str());
-  EXPECT_THAT(RefusalOf(large.Build({.pipe = true})), NamesLimit(kFeatureSizeLimit));
+  large.Record(perf::RecordType::kTracingData, Pack().U32(perf::kFeatureSizeLimit.most + 1).str());
+  EXPECT_THAT(RefusalOf(large.Build({.pipe = true})), NamesLimit(perf::kFeatureSizeLimit));
 }
 
 TEST(Limits, OnBuildIds) {
   const std::string entry =
-      Pack().U32(0).U16(2).U16(40).U32(kNoPid).Fill(24, "i").Text("abc").U8(0).str();
+      Pack().U32(0).U16(2).U16(40).U32(perf::kNoPid).Fill(24, "i").Text("abc").U8(0).str();
   std::string table;
-  for (uint64_t i = 0; i <= kBuildIdLimit.most; ++i) table += entry;
-  EXPECT_THAT(RefusalOf(OneSample().RawFeature(Feature::kBuildId, table).Build()),
-              NamesLimit(kBuildIdLimit));
+  for (uint64_t i = 0; i <= perf::kBuildIdLimit.most; ++i) table += entry;
+  EXPECT_THAT(RefusalOf(OneSample().RawFeature(perf::Feature::kBuildId, table).Build()),
+              NamesLimit(perf::kBuildIdLimit));
 }
 
 TEST(Limits, OnTheFilesOfADirectory) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
-  REQUIRE(descriptors.rlim_max > kPartLimit.most + 100, "more open files");
+  REQUIRE(descriptors.rlim_max > perf::kPartLimit.most + 100, "more open files");
   setrlimit(RLIMIT_NOFILE, &descriptors);
   const TempDir dir;
-  OneSample().Part(kPartLimit.most + 1).WriteDirectory(dir / "threads");
+  OneSample().Part(perf::kPartLimit.most + 1).WriteDirectory(dir / "threads");
   const Result<ConvertedView> view = TryConvertPath(dir / "threads");
   ASSERT_FALSE(view);
-  EXPECT_THAT(view.error().message, NamesLimit(kPartLimit));
+  EXPECT_THAT(view.error().message, NamesLimit(perf::kPartLimit));
 }
 
 TEST(Limits, OnTheMappingsOfAProcess) {
   RecordingBuilder builder = OneSample();
-  for (uint64_t i = 0; i < kMappingLimit.most; ++i)
+  for (uint64_t i = 0; i < perf::kMappingLimit.most; ++i)
     builder.Mmap("/a", 0x10000 + i * 0x2000, 0x1000);
-  EXPECT_THAT(RefusalOf(builder.Build()), NamesLimit(kMappingLimit));
+  EXPECT_THAT(RefusalOf(builder.Build()), NamesLimit(perf::kMappingLimit));
 }
 
 TEST(Limits, OnDecompression) {
@@ -181,9 +185,10 @@ TEST(Limits, OnDecompression) {
   // unknown type and of 0x7878 bytes.
   Pack frame;
   frame.U32(0xfd2f'b528).U8(0).U8(7 << 3).U16(0).U8(0).U16(0).U8(0);
-  for (size_t i = 0; i < 4 * kFreeExpansionBytes >> 17; ++i) frame.U32(0x78U << 24 | 1U << 20 | 2);
-  EXPECT_THAT(RefusalOf(OneSample().Record(RecordType::kCompressed, frame.str()).Build()),
-              NamesLimit(kExpansionLimit));
+  for (size_t i = 0; i < 4 * perf::kFreeExpansionBytes >> 17; ++i)
+    frame.U32(0x78U << 24 | 1U << 20 | 2);
+  EXPECT_THAT(RefusalOf(OneSample().Record(perf::RecordType::kCompressed, frame.str()).Build()),
+              NamesLimit(perf::kExpansionLimit));
 }
 
 }  // namespace

@@ -18,13 +18,13 @@ using testing::IsEmpty;
 using testing::IsSupersetOf;
 using testing::Not;
 
-std::string NameAt(const ModuleNames& names, uint64_t address) {
-  const AddressNames* found = names.Find(address);
+std::string NameAt(const symbols::ModuleNames& names, uint64_t address) {
+  const symbols::AddressNames* found = names.Find(address);
   return found != nullptr ? std::string(found->symbol.name) : "";
 }
 
-ModuleNames TwoAddresses() {
-  ModuleNames names;
+symbols::ModuleNames TwoAddresses() {
+  symbols::ModuleNames names;
   names.Add(0x1010, {.symbol = {"f", 0x1000, 0x20, 0x400},
                      .source = {"a.c", 7},
                      .inlined = {{"g", {"a.h", 300}}}});
@@ -37,54 +37,58 @@ TEST(StoredNames, VersionOneStaysAsItIs) {
   const Blob stored = {1,   5, 1,    'f',  3,    'a', '.',  'c',  1,    'g',  3, 'a', '.',
                        'h', 0, 2,    0x90, 0x20, 0,   0x10, 0x20, 0x80, 0x08, 1, 7,   1,
                        2,   3, 0xac, 0x02, 8,    0,   0x18, 0x20, 0x80, 0x08, 4, 0,   0};
-  const ModuleNames names = TwoAddresses();
+  const symbols::ModuleNames names = TwoAddresses();
   EXPECT_EQ(names.Encode(), stored);
-  const ModuleNames decoded = ModuleNames::Decode(stored).value_or(ModuleNames());
+  const symbols::ModuleNames decoded =
+      symbols::ModuleNames::Decode(stored).value_or(symbols::ModuleNames());
   ASSERT_EQ(decoded.size(), 2);
   EXPECT_EQ(*decoded.Find(0x1010), *names.Find(0x1010));
   EXPECT_EQ(*decoded.Find(0x1018), *names.Find(0x1018));
 
   const BuildId id(Blob{0xab, 0xcd});
-  EXPECT_EQ(NamesKey({BinaryToName{{.path = "/a"}, {.build_id = id}}}), "elf abcd");
-  EXPECT_EQ(NamesKey({BinaryToName{{"/a", {}, 8, 1, 77, 5}}}), "file 8:1 77 5 /a");
-  EXPECT_EQ(NamesKey({KernelToName{}}), "kernel");
-  EXPECT_EQ(NamesKey({KernelModuleToName{"/lib/a-b.ko.xz", id, 0xc000}}), "module c000 a_b");
-  EXPECT_EQ(NamesKey({JitToName{7, 6}}), "jit 7");
+  EXPECT_EQ(symbols::NamesKey({symbols::BinaryToName{{.path = "/a"}, {.build_id = id}}}),
+            "elf abcd");
+  EXPECT_EQ(symbols::NamesKey({symbols::BinaryToName{{"/a", {}, 8, 1, 77, 5}}}),
+            "file 8:1 77 5 /a");
+  EXPECT_EQ(symbols::NamesKey({symbols::KernelToName{}}), "kernel");
+  EXPECT_EQ(symbols::NamesKey({symbols::KernelModuleToName{"/lib/a-b.ko.xz", id, 0xc000}}),
+            "module c000 a_b");
+  EXPECT_EQ(symbols::NamesKey({symbols::JitToName{7, 6}}), "jit 7");
 }
 
 TEST(StoredNames, DamagedOrNewerBytesAreNotUsed) {
   const Blob good = TwoAddresses().Encode();
   for (size_t size = 0; size < good.size(); ++size) {
-    EXPECT_FALSE(ModuleNames::Decode(Bytes(good).first(size))) << size;
+    EXPECT_FALSE(symbols::ModuleNames::Decode(Bytes(good).first(size))) << size;
   }
   Blob newer = good;
   newer[0] = 2;
-  EXPECT_FALSE(ModuleNames::Decode(newer));
+  EXPECT_FALSE(symbols::ModuleNames::Decode(newer));
 
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     Blob damaged = good;
     damaged[random() % damaged.size()] = random();
-    if (const auto names = ModuleNames::Decode(damaged)) {
-      EXPECT_TRUE(ModuleNames::Decode(names->Encode()));
+    if (const auto names = symbols::ModuleNames::Decode(damaged)) {
+      EXPECT_TRUE(symbols::ModuleNames::Decode(names->Encode()));
     }
   }
 }
 
 TEST(Demangle, KnowsCppAndBothRustSchemes) {
-  EXPECT_EQ(Demangle("_ZNSt6vectorIiSaIiEE9push_backERKi"),
+  EXPECT_EQ(symbols::Demangle("_ZNSt6vectorIiSaIiEE9push_backERKi"),
             "std::vector<int, std::allocator<int> >::push_back");
-  EXPECT_EQ(Demangle("_ZN4core3ptr13drop_in_place17h0123456789abcdefE"),
+  EXPECT_EQ(symbols::Demangle("_ZN4core3ptr13drop_in_place17h0123456789abcdefE"),
             "core::ptr::drop_in_place");
-  EXPECT_EQ(Demangle("_RNvNtCs1234_7mycrate3foo3bar"), "mycrate::foo::bar");
-  EXPECT_EQ(Demangle("main"), "main");
-  EXPECT_EQ(Demangle("_Znonsense"), "_Znonsense");
+  EXPECT_EQ(symbols::Demangle("_RNvNtCs1234_7mycrate3foo3bar"), "mycrate::foo::bar");
+  EXPECT_EQ(symbols::Demangle("main"), "main");
+  EXPECT_EQ(symbols::Demangle("_Znonsense"), "_Znonsense");
 }
 
 TEST(JitNames, TheLastCompleteLineWins) {
-  ModuleNames names;
+  symbols::ModuleNames names;
   const std::vector<uint64_t> addresses = {0x1000, 0x1080, 0x1100, 0x2000, 0x3000};
-  NameFromJitMap(
+  symbols::NameFromJitMap(
       "1000 100 old\nnonsense\n0x1080 0x10 int Foo.bar(int, int)\n2000 10\n3000 10 unfinis",
       addresses, names);
   EXPECT_EQ(NameAt(names, 0x1000), "old");
@@ -98,10 +102,10 @@ TEST(JitNames, AMapThatIsALinkOrAFifoIsNotRead) {
   WriteFile(box / "tmp/perf-7000003.map", "1000 10 inherited\n");
   box.RunOrDie("ln -s ../private tmp/perf-7000001.map; mkfifo tmp/perf-7000002.map");
   const std::vector<uint64_t> addresses = {0x1000};
-  ModuleNames names;
-  NameJit({7000001, 7000002}, addresses, {.symfs = box.path()}, names);
+  symbols::ModuleNames names;
+  symbols::NameJit({7000001, 7000002}, addresses, {.symfs = box.path()}, names);
   EXPECT_EQ(names.size(), 0);
-  NameJit({7000004, 7000003}, addresses, {.symfs = box.path()}, names);
+  symbols::NameJit({7000004, 7000003}, addresses, {.symfs = box.path()}, names);
   EXPECT_EQ(NameAt(names, 0x1000), "inherited");
 }
 
@@ -114,16 +118,18 @@ constexpr std::string_view kKallsyms =
     "ffffffff81000300 D some_data\n"
     "ffffffffc0001000 t ext4_read\t[ext4]\n";
 
-std::string KernelNameAt(const RecordedKernel& kernel, KallsymsFile file,
-                         const BinarySearch& search = {}, const RecordingFacts& facts = {}) {
-  ModuleNames names;
-  KernelNames(kernel, file, search, facts).NameKernel(std::vector<uint64_t>{0x110, 0x310}, names);
+std::string KernelNameAt(const symbols::RecordedKernel& kernel, symbols::KallsymsFile file,
+                         const binary::BinarySearch& search = {},
+                         const binary::RecordingFacts& facts = {}) {
+  symbols::ModuleNames names;
+  symbols::KernelNames(kernel, file, search, facts)
+      .NameKernel(std::vector<uint64_t>{0x110, 0x310}, names);
   EXPECT_EQ(NameAt(names, 0x310), "");
   return NameAt(names, 0x110);
 }
 
 TEST(KernelNames, ComeFromTheRunningKernelOnlyIfItIsTheRecordedOne) {
-  const BuildId running = RunningKernelBuildId();
+  const BuildId running = binary::RunningKernelBuildId();
   REQUIRE(!running.empty(), "a kernel with a build id");
   const UniqueFd live = MemoryFileWith(kKallsyms);
   const uint64_t other_boot = kBootedAt + 0x200000;
@@ -137,7 +143,7 @@ TEST(KernelNames, ComeFromTheRunningKernelOnlyIfItIsTheRecordedOne) {
 
 TEST(KernelNames, WithoutABuildIdNeedTheSameMachineAndExtent) {
   const UniqueFd live = MemoryFileWith(kKallsyms);
-  const RecordedKernel kernel{{}, "_text", kBootedAt, kBootedAt + 0x200};
+  const symbols::RecordedKernel kernel{{}, "_text", kBootedAt, kBootedAt + 0x200};
   EXPECT_EQ(KernelNameAt(kernel, {live.get()}), "schedule");
   EXPECT_EQ(KernelNameAt(kernel, {live.get()}, {}, {.os_release = "0.1"}), "");
   EXPECT_EQ(KernelNameAt({{}, "_text", kBootedAt, kBootedAt + 0x208}, {live.get()}), "");
@@ -148,19 +154,20 @@ TEST(KernelNames, WithoutABuildIdNeedTheSameMachineAndExtent) {
 TEST(KernelNames, ComeFromPerfsCacheForAnotherKernel) {
   const TempDir home;
   WriteFile(home / ".debug/[kernel.kallsyms]/0102/kallsyms", kKallsyms);
-  const RecordedKernel kernel{BuildId(Blob{1, 2}), "_text", kBootedAt + 0x200000};
+  const symbols::RecordedKernel kernel{BuildId(Blob{1, 2}), "_text", kBootedAt + 0x200000};
   EXPECT_EQ(KernelNameAt(kernel, {}, {.owner_home = home.path()}), "schedule");
 }
 
 TEST(KernelNames, AModuleMustBeWhereItWas) {
   const UniqueFd file = MemoryFileWith(kKallsyms);
-  const auto name = [&](uint64_t kernel_at, const KernelModuleToName& module, uint64_t offset) {
-    ModuleNames names;
-    KernelNames({BuildId(Blob{1}), "_text", kernel_at}, {file.get(), true}, {}, {})
+  const auto name = [&](uint64_t kernel_at, const symbols::KernelModuleToName& module,
+                        uint64_t offset) {
+    symbols::ModuleNames names;
+    symbols::KernelNames({BuildId(Blob{1}), "_text", kernel_at}, {file.get(), true}, {}, {})
         .NameModule(module, std::vector{offset}, names);
     return NameAt(names, offset);
   };
-  const KernelModuleToName ext4{"/lib/modules/ext4.ko.xz", {}, 0xffffffffc0001000};
+  const symbols::KernelModuleToName ext4{"/lib/modules/ext4.ko.xz", {}, 0xffffffffc0001000};
   EXPECT_EQ(name(kBootedAt, ext4, 0x10), "ext4_read");
   EXPECT_EQ(name(kBootedAt, ext4, 0x5000), "");
   EXPECT_EQ(name(kBootedAt + 0x200000, ext4, 0x10), "");
@@ -178,10 +185,11 @@ int main(void) { outer(); return sink; }
 constexpr const char* kInlinedChain = "leaf app.c:3 < middle app.c:4 < outer app.c:5";
 
 // A request for every byte of the binary's code.
-NameRequest WholeBinary(const std::string& path) {
-  const auto elf = ElfFile::FromFd(OpenRegularFile(path).get(), path);
-  NameRequest request{BinaryToName{{.path = path}, {BinaryStatus::kVerified, elf->build_id()}}};
-  for (const Segment& segment : elf->segments()) {
+symbols::NameRequest WholeBinary(const std::string& path) {
+  const auto elf = binary::ElfFile::FromFd(binary::OpenRegularFile(path).get(), path);
+  symbols::NameRequest request{
+      symbols::BinaryToName{{.path = path}, {binary::BinaryStatus::kVerified, elf->build_id()}}};
+  for (const binary::Segment& segment : elf->segments()) {
     for (uint64_t at = 0; segment.executable && at < segment.file_size; ++at) {
       request.addresses.push_back(Raw(segment.offset) + at);
     }
@@ -190,9 +198,9 @@ NameRequest WholeBinary(const std::string& path) {
 }
 
 // The distinct descriptions, such as kInlinedChain, of the request's addresses.
-std::set<std::string> Describe(const NameRequest& request, StoredNames& stored) {
-  const auto found = Symbolize({request}, {}, stored);
-  const auto frame = [](std::string_view function, const SourceLine& source) {
+std::set<std::string> Describe(const symbols::NameRequest& request, symbols::StoredNames& stored) {
+  const auto found = symbols::Symbolize({request}, {}, stored);
+  const auto frame = [](std::string_view function, const symbols::SourceLine& source) {
     if (source.file.empty()) return std::string(function);
     EXPECT_TRUE(source.file.starts_with('/')) << source.file;
     return fmt::format("{} {}:{}", function, source.file.substr(source.file.rfind('/') + 1),
@@ -200,11 +208,11 @@ std::set<std::string> Describe(const NameRequest& request, StoredNames& stored) 
   };
   std::set<std::string> descriptions;
   for (const uint64_t address : request.addresses) {
-    const AddressNames* names = found.begin()->second.Find(address);
+    const symbols::AddressNames* names = found.begin()->second.Find(address);
     if (names == nullptr) continue;
     EXPECT_LT(address - names->symbol.start, names->symbol.size);
     std::string text;
-    for (const InlinedFrame& call : names->inlined)
+    for (const symbols::InlinedFrame& call : names->inlined)
       text += frame(call.function, call.source) + " < ";
     descriptions.insert(text + frame(names->symbol.name, names->source));
   }
@@ -212,7 +220,7 @@ std::set<std::string> Describe(const NameRequest& request, StoredNames& stored) 
 }
 
 std::set<std::string> Describe(const std::string& path) {
-  StoredNames stored;
+  symbols::StoredNames stored;
   return Describe(WholeBinary(path), stored);
 }
 
@@ -274,8 +282,8 @@ TEST_F(BinaryNames, ComeFromMiniDebugInfo) {
 }
 
 TEST_F(BinaryNames, OutliveTheirBinaryButNoNameIsNotStored) {
-  const NameRequest request = WholeBinary(Build("-g"));
-  StoredNames stored;
+  const symbols::NameRequest request = WholeBinary(Build("-g"));
+  symbols::StoredNames stored;
   box_.RunOrDie("mv app right");
   Build("-g -O1");
   EXPECT_THAT(Describe(request, stored), IsEmpty()) << "another build is at its path";
@@ -291,7 +299,7 @@ TEST_F(BinaryNames, OutliveTheirBinaryButNoNameIsNotStored) {
 TEST_F(BinaryNames, OfADamagedBinaryStayWithinIt) {
   const std::string app = Build("-g");
   const std::string good = ReadFile(app);
-  const NameRequest request = WholeBinary(app);
+  const symbols::NameRequest request = WholeBinary(app);
   std::mt19937 random(7);
   size_t named = 0;
   for (int round = 0; round < 150; ++round) {
@@ -299,9 +307,10 @@ TEST_F(BinaryNames, OfADamagedBinaryStayWithinIt) {
     // The symbols, the DWARF and the section headers are at the end.
     for (int flip = 0; flip < 4; ++flip) damaged[good.size() - 1 - random() % 5500] = random();
     WriteFile(app, damaged);
-    StoredNames stored;
-    Symbolize({request}, {}, stored);
-    for (const auto& entry : stored) named += ModuleNames::Decode(entry.second).has_value();
+    symbols::StoredNames stored;
+    symbols::Symbolize({request}, {}, stored);
+    for (const auto& entry : stored)
+      named += symbols::ModuleNames::Decode(entry.second).has_value();
   }
   EXPECT_GT(named, 100);
 }

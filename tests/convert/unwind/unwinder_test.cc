@@ -27,7 +27,7 @@ constexpr unsigned kLr = 30;
 constexpr uint64_t kRoot = 0x1f00;
 constexpr uint64_t kInRoot = 0x1f10;
 
-ElfBuilder WithRoot(const Machine& machine = kAmd64) {
+ElfBuilder WithRoot(const arch::Machine& machine = arch::kAmd64) {
   ElfBuilder elf(machine);
   elf.Function(kRoot, 0x100, Cfi().Undefined(machine.return_column));
   return machine.has_link_register() ? elf.Code(kInRoot - 4, "\1\0\0\x94"sv)
@@ -35,11 +35,11 @@ ElfBuilder WithRoot(const Machine& machine = kAmd64) {
 }
 
 BuiltChain UnwindIn(const ElfBuilder& elf, const BuiltSample& sample,
-                    const Machine& machine = kAmd64) {
+                    const arch::Machine& machine = arch::kAmd64) {
   return BuiltProcess(machine, elf.Build()).Unwind(sample);
 }
 
-auto IsChain(const std::vector<uint64_t>& frames, Stop stop = Stop::kReachedRoot) {
+auto IsChain(const std::vector<uint64_t>& frames, unwind::Stop stop = unwind::Stop::kReachedRoot) {
   return testing::AllOf(testing::Field("frames", &BuiltChain::frames, frames),
                         testing::Field("stop", &BuiltChain::stop, stop));
 }
@@ -71,7 +71,7 @@ TEST(Unwinder, DoesNotStretchARestoredRowOverTheEpilogueBeforeIt) {
                                            .CfaOffset(8)
                                            .Advance(16)
                                            .Opcode(DW_CFA_restore_state));
-  BuiltProcess process(kAmd64, elf.Build());
+  BuiltProcess process(arch::kAmd64, elf.Build());
   EXPECT_THAT(process.Unwind({.pc = 0x1030, .stack = {kSecret, kInRoot}}),
               IsChain({0x1030, kInRoot - 1}));
   EXPECT_THAT(process.Unwind({.pc = 0x1018, .stack = {kInRoot, kSecret}}),
@@ -91,7 +91,7 @@ TEST(Unwinder, ReadsASavedRegisterOnlyWhenItIsNeeded) {
 }
 
 TEST(Unwinder, FindsTheCfaInAnyRegister) {
-  for (const Machine& machine : {kAmd64, kI386, kArm64}) {
+  for (const arch::Machine& machine : {arch::kAmd64, arch::kI386, arch::kArm64}) {
     for (unsigned reg = 0; reg < machine.register_count; ++reg) {
       if (reg == machine.sp) continue;
       const auto elf = WithRoot(machine).Function(
@@ -136,32 +136,34 @@ TEST(Unwinder, FollowsAReturnAddressThatIsInARegister) {  // As in vfork.
 
 TEST(Unwinder, NamesEachReasonToStop) {
   const auto elf = WithRoot().Function(0x1000, 0x100).Function(0x1100, 0x100, Cfi().CfaOffset(0));
-  BuiltProcess process(kAmd64, elf.Build());
+  BuiltProcess process(arch::kAmd64, elf.Build());
   EXPECT_THAT(process.Unwind({.pc = 0x1010, .stack = {0x1020}}),
-              IsChain({0x1010, 0x101f}, Stop::kStackCopyExhausted));
+              IsChain({0x1010, 0x101f}, unwind::Stop::kStackCopyExhausted));
   EXPECT_THAT(process.Unwind({.pc = 0x1010, .stack = {kSecret}}),
-              IsChain({0x1010}, Stop::kLeftCode));
-  EXPECT_THAT(process.Unwind({.pc = 0x1010, .stack = {0}}), IsChain({0x1010}, Stop::kReachedRoot));
-  EXPECT_THAT(process.Unwind({.pc = 0x1010}), IsChain({0x1010}, Stop::kNoUserStack));
+              IsChain({0x1010}, unwind::Stop::kLeftCode));
+  EXPECT_THAT(process.Unwind({.pc = 0x1010, .stack = {0}}),
+              IsChain({0x1010}, unwind::Stop::kReachedRoot));
+  EXPECT_THAT(process.Unwind({.pc = 0x1010}), IsChain({0x1010}, unwind::Stop::kNoUserStack));
   EXPECT_THAT(process.Unwind({.pc = 0x9999, .stack = {kInRoot}}),
-              IsChain({0x9999}, Stop::kLeftCode));
+              IsChain({0x9999}, unwind::Stop::kLeftCode));
   EXPECT_THAT(process.Unwind({.pc = 0x1110, .stack = {kInRoot}}),
-              IsChain({0x1110}, Stop::kBadUnwindInfo));
+              IsChain({0x1110}, unwind::Stop::kBadUnwindInfo));
   EXPECT_THAT(process.Unwind({.pc = BuiltProcess::kVdso, .stack = {kInRoot}}),
-              IsChain({BuiltProcess::kVdso}, Stop::kNoBinary));
+              IsChain({BuiltProcess::kVdso}, unwind::Stop::kNoBinary));
   EXPECT_THAT(process.Unwind({.pc = 0x1010, .stack = {0x1020, 0x1030, kInRoot}, .max_frames = 2}),
-              IsChain({0x1010, 0x101f}, Stop::kRecordFull));
+              IsChain({0x1010, 0x101f}, unwind::Stop::kRecordFull));
 }
 
 TEST(Unwinder, DoesNotFollowTheFramePointerOutOfABinaryWithoutCfi) {
   EXPECT_THAT(
       UnwindIn(WithRoot(), {.pc = 0x1010, .registers = {{kRbp, kSp}}, .stack = {kInRoot, kInRoot}}),
-      IsChain({0x1010}, Stop::kNoUnwindInfo));
+      IsChain({0x1010}, unwind::Stop::kNoUnwindInfo));
 }
 
 TEST(Unwinder, DoesNotUseABinaryOfAnotherMachine) {
-  EXPECT_THAT(UnwindIn(WithRoot(kI386).Function(0x1000, 0x100), {.pc = 0x1010, .stack = {kInRoot}}),
-              IsChain({0x1010}, Stop::kNoBinary));
+  EXPECT_THAT(
+      UnwindIn(WithRoot(arch::kI386).Function(0x1000, 0x100), {.pc = 0x1010, .stack = {kInRoot}}),
+      IsChain({0x1010}, unwind::Stop::kNoBinary));
 }
 
 TEST(Unwinder, TakesAnEntryPointWithoutCfiForARoot) {
@@ -176,7 +178,7 @@ TEST(Unwinder, HasNoLimitOfItsOwnOnDepth) {
   sample.stack.push_back(kInRoot);
   const BuiltChain chain = UnwindIn(WithRoot().Function(0x1000, 0x100), sample);
   EXPECT_EQ(chain.frames.size(), 8002);
-  EXPECT_EQ(chain.stop, Stop::kReachedRoot);
+  EXPECT_EQ(chain.stop, unwind::Stop::kReachedRoot);
 }
 
 TEST(Unwinder, IgnoresTheDebugFrameEntryOfADiscardedFunction) {
@@ -186,26 +188,26 @@ TEST(Unwinder, IgnoresTheDebugFrameEntryOfADiscardedFunction) {
   EXPECT_THAT(UnwindIn(elf, {.pc = 0x1010, .stack = {kInRoot, 0x1050}}),
               IsChain({0x1010, kInRoot - 1}));
   EXPECT_THAT(UnwindIn(elf, {.pc = 0x1110, .stack = {0, kInRoot}}),
-              IsChain({0x1110}, Stop::kNoUnwindInfo));
+              IsChain({0x1110}, unwind::Stop::kNoUnwindInfo));
 }
 
 TEST(Unwinder, KeepsOnlyTheLeafOnOtherArchitectures) {
-  BinaryStore binaries({}, {});
+  cfi::BinaryStore binaries({}, {});
   const std::string values = Pack().Words({1, 2, 0x1234}).str();
   const struct {
     const char* arch;
     uint64_t abi;
     unsigned pc;
-  } cases[] = {{"ppc64le", kAbi64, 32},
-               {"armv7l", kAbi32, 15},
-               {"s390x", kAbi64, 33},
-               {"aarch64", kAbi32, 32}};
+  } cases[] = {{"ppc64le", perf::kAbi64, 32},
+               {"armv7l", perf::kAbi32, 15},
+               {"s390x", perf::kAbi64, 33},
+               {"aarch64", perf::kAbi32, 32}};
   for (const auto& one : cases) {
-    Unwinder unwinder(one.arch, binaries);
-    const Unwound unwound = unwinder.Unwind(
+    unwind::Unwinder unwinder(one.arch, binaries);
+    const unwind::Unwound unwound = unwinder.Unwind(
         {one.abi, 3 | uint64_t{1} << one.pc, Words(AsBytes(values))}, AsBytes(values), {}, 9);
     EXPECT_THAT(unwound.frames, ElementsAre(RuntimeAddr{0x1234})) << one.arch;
-    EXPECT_EQ(unwound.stop, Stop::kUnsupportedArch);
+    EXPECT_EQ(unwound.stop, unwind::Stop::kUnsupportedArch);
   }
 }
 
@@ -251,7 +253,7 @@ TEST(Expression, StopsAtOneThatCannotBeEvaluated) {
         Ops({DW_OP_lit1, DW_OP_pick, 9}), Ops({DW_OP_lit1, DW_OP_lit1, DW_OP_xderef})}) {
     EXPECT_THAT(UnwindIn(WithRoot().Function(0x1000, 0x100, Cfi().CfaExpression(expression)),
                          {.pc = 0x1010, .stack = {kInRoot}}),
-                IsChain({0x1010}, Stop::kBadUnwindInfo));
+                IsChain({0x1010}, unwind::Stop::kBadUnwindInfo));
   }
 }
 
@@ -299,13 +301,13 @@ TEST(Jit, FollowsFramePointersAndReturnsToCfi) {
 }
 
 TEST(Jit, StopsAtAnImplausibleFramePointer) {
-  BuiltProcess process(kAmd64, WithRoot().Build());
+  BuiltProcess process(arch::kAmd64, WithRoot().Build());
   for (const uint64_t fp : {uint64_t{0}, kSp - 8, kSp + 1, kSecret + 1, kSp, kSp + 8}) {
     // The last two lead to a secret, and to code that is not after a call.
     EXPECT_THAT(
         process.Unwind(
             {.pc = kJit, .registers = {{kRbp, fp}}, .stack = {kInRoot, kSecret, kRoot + 0x40}}),
-        IsChain({kJit}, Stop::kNoUnwindInfo))
+        IsChain({kJit}, unwind::Stop::kNoUnwindInfo))
         << fp;
   }
 }
@@ -315,18 +317,18 @@ TEST(Jit, ForgetsTheRegistersThatItMayHaveChanged) {
   EXPECT_THAT(UnwindIn(elf, {.pc = kJit,
                              .registers = {{kRbp, kSp}, {kRbx, kSp + 16}},
                              .stack = {0, 0x1010, kInRoot}}),
-              IsChain({kJit, 0x100f}, Stop::kBadUnwindInfo));
+              IsChain({kJit, 0x100f}, unwind::Stop::kBadUnwindInfo));
 }
 
 TEST(I386, LeavesASystemCallWithoutTheImageOfTheVdso) {
-  BuiltProcess process(kI386, WithRoot(kI386).Build());
+  BuiltProcess process(arch::kI386, WithRoot(arch::kI386).Build());
   constexpr uint64_t kPc = BuiltProcess::kVdso + 0x500;
   EXPECT_THAT(
       process.Unwind({.pc = kPc, .registers = {{1, 11}, {2, 22}}, .stack = {0, 22, 11, kInRoot}}),
       IsChain({kPc, kInRoot - 1}));
   EXPECT_THAT(
       process.Unwind({.pc = kPc, .registers = {{1, 11}, {2, 33}}, .stack = {0, 22, 11, kInRoot}}),
-      IsChain({kPc}, Stop::kNoBinary));
+      IsChain({kPc}, unwind::Stop::kNoBinary));
 }
 
 Cfi FrameRecordAt(int64_t size) {
@@ -335,23 +337,23 @@ Cfi FrameRecordAt(int64_t size) {
 
 TEST(Aarch64, TakesALeafsCallerFromTheLinkRegister) {
   const auto elf =
-      WithRoot(kArm64).Function(0x1000, 0x100).Function(0x1100, 0x100, FrameRecordAt(16));
-  EXPECT_THAT(
-      UnwindIn(elf, {.pc = 0x1010, .registers = {{kLr, 0x1110}}, .stack = {0, kInRoot}}, kArm64),
-      IsChain({0x1010, 0x110f, kInRoot - 1}));
+      WithRoot(arch::kArm64).Function(0x1000, 0x100).Function(0x1100, 0x100, FrameRecordAt(16));
+  EXPECT_THAT(UnwindIn(elf, {.pc = 0x1010, .registers = {{kLr, 0x1110}}, .stack = {0, kInRoot}},
+                       arch::kArm64),
+              IsChain({0x1010, 0x110f, kInRoot - 1}));
 }
 
 TEST(Aarch64, UsesTheLinkRegisterOnlyOnce) {
-  const auto elf = WithRoot(kArm64)
+  const auto elf = WithRoot(arch::kArm64)
                        .Function(0x1000, 0x100, Cfi().CfaOffset(16))
                        .Function(0x1100, 0x100, FrameRecordAt(16));
-  EXPECT_THAT(
-      UnwindIn(elf, {.pc = 0x1010, .registers = {{kLr, 0x1020}}, .stack = {0, 0, 0, 0}}, kArm64),
-      IsChain({0x1010, 0x101f}, Stop::kBadUnwindInfo));
+  EXPECT_THAT(UnwindIn(elf, {.pc = 0x1010, .registers = {{kLr, 0x1020}}, .stack = {0, 0, 0, 0}},
+                       arch::kArm64),
+              IsChain({0x1010, 0x101f}, unwind::Stop::kBadUnwindInfo));
   EXPECT_THAT(
       UnwindIn(elf, {.pc = 0x1110, .registers = {{kLr, kInRoot}}, .stack = {0, 0x1020, 0, 0}},
-               kArm64),
-      IsChain({0x1110, 0x101f}, Stop::kBadUnwindInfo));
+               arch::kArm64),
+      IsChain({0x1110, 0x101f}, unwind::Stop::kBadUnwindInfo));
 }
 
 // The function at 0x1000 is as clang 14 compiles one, and its caller depends on x29.
@@ -368,12 +370,12 @@ TEST(Aarch64, IsRightAtEveryInstructionOfAFunctionWhoseCfiIsRightOnlyAtCalls) {
       0xd65f03c0,  // ret
   };
   const auto elf =
-      WithRoot(kArm64)
+      WithRoot(arch::kArm64)
           .Function(0x1000, 0x100,
                     Cfi().Advance(16).Cfa(kX29, 32).SavedAt(kX29, -32).SavedAt(kLr, -24))
           .Function(0x1100, 0x100, Cfi().Cfa(kX29, 16).SavedAt(kX29, -16).SavedAt(kLr, -8))
           .Code(0x1000, AsText(BytesOf(std::span(code))));
-  BuiltProcess process(kArm64, elf.Build());
+  BuiltProcess process(arch::kArm64, elf.Build());
   constexpr uint64_t kCallersRecord = kSp + 48;
   for (uint64_t index = 0; index < code.size(); ++index) {
     BuiltSample sample{.pc = 0x1000 + 4 * index,
@@ -391,7 +393,7 @@ TEST(Aarch64, IsRightAtEveryInstructionOfAFunctionWhoseCfiIsRightOnlyAtCalls) {
 TEST(Aarch64, StripsPointerAuthentication) {
   for (const bool in_debug_frame : {false, true}) {
     const auto elf =
-        WithRoot(kArm64)
+        WithRoot(arch::kArm64)
             .Function(0x1000, 0x100, Cfi().Opcode(DW_CFA_AARCH64_negate_ra_state),
                       {.in_debug_frame = in_debug_frame})
             .Function(0x1100, 0x100, FrameRecordAt(16).Opcode(DW_CFA_AARCH64_negate_ra_state),
@@ -401,7 +403,7 @@ TEST(Aarch64, StripsPointerAuthentication) {
                          {.pc = 0x1010,
                           .registers = {{kLr, 0x002a'0000'0000'1110}},
                           .stack = {0, 0x0071'5a80'0000'0000 + kInRoot}},
-                         kArm64),
+                         arch::kArm64),
                 IsChain({0x1010, 0x110f, kInRoot - 1}))
         << in_debug_frame;
   }
@@ -409,24 +411,26 @@ TEST(Aarch64, StripsPointerAuthentication) {
 
 TEST(Aarch64, UnwindsThroughASignalIntoALeaf) {
   const auto elf =
-      WithRoot(kArm64).Function(0x1000, 0x100).Code(0x1180, "\x68\x11\x80\xd2\x01\0\0\xd4"sv);
+      WithRoot(arch::kArm64).Function(0x1000, 0x100).Code(0x1180, "\x68\x11\x80\xd2\x01\0\0\xd4"sv);
   std::vector<uint64_t> stack(80);
   constexpr size_t kRegs = (128 + 176 + 8) / 8;
   stack[kRegs + kLr] = kInRoot;
   stack[kRegs + 31] = kSp + 79 * 8;
   stack[kRegs + 32] = 0x1020;
-  EXPECT_THAT(UnwindIn(elf, {.pc = 0x1010, .registers = {{kLr, 0x1180}}, .stack = stack}, kArm64),
-              IsChain({0x1010, 0x117f, 0x1020, kInRoot - 1}));
+  EXPECT_THAT(
+      UnwindIn(elf, {.pc = 0x1010, .registers = {{kLr, 0x1180}}, .stack = stack}, arch::kArm64),
+      IsChain({0x1010, 0x117f, 0x1020, kInRoot - 1}));
 }
 
 TEST(Aarch64, FindsTheStackPointerAgainAfterJitCode) {
-  const auto elf =
-      WithRoot(kArm64).Function(0x1000, 0x100, FrameRecordAt(32)).Code(0x100c, "\0\0\x3f\xd6"sv);
+  const auto elf = WithRoot(arch::kArm64)
+                       .Function(0x1000, 0x100, FrameRecordAt(32))
+                       .Code(0x100c, "\0\0\x3f\xd6"sv);
   EXPECT_THAT(UnwindIn(elf,
                        {.pc = kJit,
                         .registers = {{kX29, kSp}},
                         .stack = {kSp + 32, 0x1010, 0, 0x1050, 0, kInRoot}},
-                       kArm64),
+                       arch::kArm64),
               IsChain({kJit, 0x100f, kInRoot - 1}));
 }
 

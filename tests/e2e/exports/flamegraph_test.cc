@@ -43,7 +43,7 @@ class Flamegraph : public Exports {
 
   // Root first.
   void Stack(const std::vector<std::string>& names, uint64_t weight) {
-    std::vector<uint64_t> chain = {kContextUser};
+    std::vector<uint64_t> chain = {perf::kContextUser};
     for (auto name = names.rbegin(); name != names.rend(); ++name) {
       chain.push_back(addresses_.try_emplace(*name, kCode + addresses_.size()).first->second);
     }

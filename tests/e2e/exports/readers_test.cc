@@ -113,10 +113,10 @@ TEST_F(Exports, CtfTakesOddFieldsAndManyCpus) {
   RecordingBuilder builder;
   builder
       .Event({.name = "odd:event",
-              .type = kTypeTracepoint,
+              .type = perf::kTypeTracepoint,
               .config = 9,
-              .sample_type = kPlainLayout | kSampleCpu | kSampleRaw})
-      .RawFeature(Feature::kTracingData, BuildTracingData({{9, "odd", "event", fields}}));
+              .sample_type = kPlainLayout | perf::kSampleCpu | perf::kSampleRaw})
+      .RawFeature(perf::Feature::kTracingData, BuildTracingData({{9, "odd", "event", fields}}));
   const std::string raw = Pack().U64(9).U16(0xfffe).U16(7).U32(2 << 16 | 16).U32(0xbbaa).str();
   for (uint32_t sample = 0; sample < 5000; ++sample) {
     builder.Cpu(sample % 2 == 0 ? 0 : sample % 300).Sample({.ip = 1, .raw = raw});
@@ -188,7 +188,7 @@ TEST_F(Exports, HostileNamesStayTextInEveryFormat) {
   builder.Event({.name = "e" + nasty, .sample_type = kFramePointerLayout})
       .Comm("c;\n\xff\"<")
       .Mmap(library, 0x10000, 0x4000, {.build_id = "abcd1234"})
-      .Sample({.ip = 0x11000, .period = 3, .callchain = {kContextUser, 0x11000, 0x13fff}});
+      .Sample({.ip = 0x11000, .period = 3, .callchain = {perf::kContextUser, 0x11000, 0x13fff}});
   WriteFile(*this / "raw.data", builder.Build());
 
   EXPECT_EQ(ExportedText("folded"),

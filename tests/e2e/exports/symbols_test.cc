@@ -74,19 +74,19 @@ TEST_P(Bundle, NamesKernelModulesJitCodeAndBinariesWithoutABuildId) {
   builder.Event({.sample_type = kFramePointerLayout})
       .Task(7654321)
       .ListBuildId("[kernel.kallsyms]", "0102030405060708090a0b0c0d0e0f1011121314",
-                   CpuMode::kKernel)
+                   perf::CpuMode::kKernel)
       .ListBuildId("/lib/modules/mod.ko", "1102030405060708090a0b0c0d0e0f1011121314",
-                   CpuMode::kKernel)
+                   perf::CpuMode::kKernel)
       .KernelMmap()
       .Mmap("/lib/modules/mod.ko", 0xffffffffc0001000, 0x1000,
-            {.type = RecordType::kMmap, .mode = CpuMode::kKernel})
+            {.type = perf::RecordType::kMmap, .mode = perf::CpuMode::kKernel})
       .Comm("app")
       .Mmap(app, 0x10000, 0x2000)
       .Mmap("//anon", 0x7f0000001000, 0x1000)
       .Sample({.ip = 0xffffffffc0001110,
-               .mode = CpuMode::kKernel,
-               .callchain = {kContextKernel, 0xffffffffc0001110, kTestKernelBase + 0x108,
-                             kContextUser, 0x11001, 0x7f0000001004}});
+               .mode = perf::CpuMode::kKernel,
+               .callchain = {perf::kContextKernel, 0xffffffffc0001110, kTestKernelBase + 0x108,
+                             perf::kContextUser, 0x11001, 0x7f0000001004}});
   WriteFile(*this / "raw.data", builder.Build());
   const std::string options = "--symfs root --policy " + GetParam();
   Export("perf", "view.data", options);
@@ -158,7 +158,7 @@ TEST_F(Exports, ABundleNamesNeitherOfTwoBinariesThatShareAPathAndLackABuildId) {
       .Mmap("/./alone", 0x10000, 0x2000)
       .Mmap("/shared", 0x20000, 0x2000)
       .Mmap("/.//shared", 0x30000, 0x2000, {.inode = 77})
-      .Sample({.ip = 0x11000, .callchain = {kContextUser, 0x11000, 0x21000, 0x31000}});
+      .Sample({.ip = 0x11000, .callchain = {perf::kContextUser, 0x11000, 0x21000, 0x31000}});
   WriteFile(*this / "raw.data", builder.Build());
   EXPECT_EQ(RunOrDie("tar tf " + Export("symbols", "s.tar.zst", "--symfs root")),
             "symbols/\nsymbols/symfs/\nsymbols/symfs/alone\n");

@@ -239,7 +239,7 @@ TEST_F(Confinement, NothingUnderAnAnonymousMountNamesAHostOrADirectory) {
   REQUIRE_TOOL("getfattr");
   REQUIRE_TOOL("zstd");
   RecordingBuilder builder;
-  builder.TextFeature(Feature::kHostname, "private-host")
+  builder.TextFeature(perf::Feature::kHostname, "private-host")
       .Mmap("/home/private-user/app", 0x1000, 0x1000)
       .Sample({.ip = 0x1100, .stack = {1}});
   const std::string raw = builder.Build();

@@ -131,10 +131,12 @@ TEST(MountTable, FindsAMountByItsConnectionOrElseByItsSource) {
       "32 20 0:41 / /bound ro - fuse.unwindfs /raw ro\n"
       "33 20 0:42 / /standard ro - fuse.unwindfs /twice ro\n"
       "34 20 0:43 / /anonymous ro - fuse.unwindfs /twice ro\n";
-  EXPECT_EQ(FindMountpoint(kTable, "pos:\t0\n", "/raw"), "/mnt/my views");
-  EXPECT_EQ(FindMountpoint(kTable, "pos:\t0\n", "/twice"), std::nullopt);
-  EXPECT_EQ(FindMountpoint(kTable, "pos:\t0\nfuse_connection:\t43\n", "/twice"), "/anonymous");
-  EXPECT_EQ(FindMountpoint(kTable, "pos:\t0\nfuse_connection:\t44\n", "/raw"), std::nullopt);
+  EXPECT_EQ(daemon::FindMountpoint(kTable, "pos:\t0\n", "/raw"), "/mnt/my views");
+  EXPECT_EQ(daemon::FindMountpoint(kTable, "pos:\t0\n", "/twice"), std::nullopt);
+  EXPECT_EQ(daemon::FindMountpoint(kTable, "pos:\t0\nfuse_connection:\t43\n", "/twice"),
+            "/anonymous");
+  EXPECT_EQ(daemon::FindMountpoint(kTable, "pos:\t0\nfuse_connection:\t44\n", "/raw"),
+            std::nullopt);
 }
 
 // A reader waits for a conversion that is held at the gate.

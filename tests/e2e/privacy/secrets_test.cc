@@ -133,7 +133,7 @@ TEST_F(Secrets, OfARealProgram) {
     addresses.insert(standard.user_chains[i].begin(), standard.user_chains[i].end());
   }
   for (const ViewMmap& mmap : standard.mmaps) {
-    if (mmap.pid != kNoPid && mmap.path != "[vsyscall]") addresses.insert(mmap.start);
+    if (mmap.pid != perf::kNoPid && mmap.path != "[vsyscall]") addresses.insert(mmap.start);
   }
   for (const uint64_t address : addresses) {
     if (address >> 63 != 0) continue;  // A kernel that is not randomized may be where it was.
@@ -141,7 +141,7 @@ TEST_F(Secrets, OfARealProgram) {
     EXPECT_EQ(FilesWith(fmt::format("{:x}", address), "anonymous"), "") << std::hex << address;
   }
   for (const ViewMmap& mmap : anonymous.mmaps) EXPECT_EQ(mmap.device | mmap.inode, 0);
-  EXPECT_NE(anonymous.Text(Feature::kHostname), standard.Text(Feature::kHostname));
+  EXPECT_NE(anonymous.Text(perf::Feature::kHostname), standard.Text(perf::Feature::kHostname));
   box_.RunOrDie("rm anonymous/log");  // The log is the operator's, and names SOURCE.
   EXPECT_NE(FilesWith(box_.path(), "standard"), "");
   for (const std::string& directory :
@@ -156,12 +156,12 @@ TEST_F(Secrets, InBytesThatNoFieldOwns) {
   binary.MapInto(builder.Comm("app"));
   SampleSpec sample = KnownBinary::Sample();
   sample.stale = "STALE-SECRET";
-  builder.Sample(sample).Padding("PADDED!").Comm("").Comm("app").TextFeature(Feature::kVersion,
-                                                                             "6");
+  builder.Sample(sample).Padding("PADDED!").Comm("").Comm("app").TextFeature(
+      perf::Feature::kVersion, "6");
   builder.Padding("")
-      .Record(RecordType{200}, "RECORD-SECRET")
-      .Record(RecordType{50}, "KERNEL-SECRET");
-  builder.RawFeature(Feature{77}, "FEATURE-SECRET");
+      .Record(perf::RecordType{200}, "RECORD-SECRET")
+      .Record(perf::RecordType{50}, "KERNEL-SECRET");
+  builder.RawFeature(perf::Feature{77}, "FEATURE-SECRET");
   WriteFile(box_ / "source/raw.data", builder.Build() + "TRAILING-SECRET");
   const std::vector<std::string> secrets = {"STALE-SECRET",  "PADDED",         "RECORD-SECRET",
                                             "KERNEL-SECRET", "FEATURE-SECRET", "TRAILING-SECRET"};
@@ -179,7 +179,8 @@ TEST_F(Secrets, ThatTellWhoseMachineItWasAreInNoAnonymousFile) {
   constexpr uint64_t kUptimeNs = 8'675'309'000'000'000;
   const KnownBinary binary(box_ / "home/USER-SECRET/DIRECTORY-SECRET/libknown.so");
   RecordingBuilder builder;
-  builder.Event({.sample_type = kDwarfLayout | kSampleAddr | kSamplePhysAddr | kSampleCgroup});
+  builder.Event({.sample_type = kDwarfLayout | perf::kSampleAddr | perf::kSamplePhysAddr |
+                                perf::kSampleCgroup});
   builder.At(kUptimeNs).KernelMmap().Task(kPid, kTid).Comm("app").Cgroup(9, "/CGROUP-SECRET");
   binary.MapInto(builder.Namespaces(4, 4'026'531'836));
   builder.Mmap("/home/USER-SECRET/input", kData, 0x1000, {.executable = false});
@@ -188,12 +189,12 @@ TEST_F(Secrets, ThatTellWhoseMachineItWasAreInNoAnonymousFile) {
   builder.Mmap("//anon", kJit, 0x1000, {.pgoff = kJit});
   SampleSpec sample = KnownBinary::Sample();
   sample.addr = sample.phys_addr = kData + 8;
-  sample.callchain = {kContextKernel, kTestKernelBase + 0x12340};
+  sample.callchain = {perf::kContextKernel, kTestKernelBase + 0x12340};
   builder.Sample(sample);
   for (const uint64_t ip : {kJit - 8, kJit + 8, kJit + 0x1008, kJit + 0x9008})
     builder.Sample({.ip = ip});
   builder.Exit()
-      .TextFeature(Feature::kHostname, "HOST-SECRET")
+      .TextFeature(perf::Feature::kHostname, "HOST-SECRET")
       .Clock(1'700'000'000'000'000'000, kUptimeNs);
   WriteFile(box_ / "source/raw.data", builder.Build());
 

@@ -53,10 +53,10 @@ class BuiltRecording : public testing::Test {
 
 TEST_F(BuiltRecording, FromTheNewestPerf) {
   sample_.simd = {kSecretWord, kSecretWord};
-  Start({.sample_type = kDwarfLayout | kSampleRegsIntr}).Sample(sample_).Sample(sample_);
-  builder_.Record(RecordType::kBpfMetadata, "SECRET");
+  Start({.sample_type = kDwarfLayout | perf::kSampleRegsIntr}).Sample(sample_).Sample(sample_);
+  builder_.Record(perf::RecordType::kBpfMetadata, "SECRET");
   for (uint32_t feature = 32; feature <= 36; ++feature) {
-    builder_.RawFeature(static_cast<Feature>(feature), "SECRET!!");
+    builder_.RawFeature(static_cast<perf::Feature>(feature), "SECRET!!");
   }
   for (const bool pipe : {false, true}) {
     ExpectChains(2, {.pipe = pipe, .compression = Compression::kZstd2, .attr_size = 176});
@@ -64,17 +64,17 @@ TEST_F(BuiltRecording, FromTheNewestPerf) {
 }
 
 TEST_F(BuiltRecording, FromTheFirstPerfThatCopiedStacks) {
-  builder_.Event({.sample_type = kDwarfLayout & ~kSampleIdentifier}).Comm("app");
+  builder_.Event({.sample_type = kDwarfLayout & ~perf::kSampleIdentifier}).Comm("app");
   builder_.Mmap(binary_.path(), KnownBinary::kBase, KnownBinary::kLength,
-                {.pgoff = 0x1000, .type = RecordType::kMmap});
+                {.pgoff = 0x1000, .type = perf::RecordType::kMmap});
   builder_.ListBuildId(binary_.path(), KnownBinary::kBuildId).Sample(sample_);
   ExpectChains(1, {.attr_size = 96});
 }
 
 TEST_F(BuiltRecording, WithBranchStacks) {
   sample_.branches = {KnownBinary::kBase + 0x11b, KnownBinary::kBase, 2};
-  Start({.sample_type = kDwarfLayout | kSampleBranchStack | kSampleWeightStruct,
-         .branch_sample_type = 8 | kBranchHwIndex})
+  Start({.sample_type = kDwarfLayout | perf::kSampleBranchStack | perf::kSampleWeightStruct,
+         .branch_sample_type = 8 | perf::kBranchHwIndex})
       .Sample(sample_);
   ExpectChains(1, {});
   EXPECT_THAT(box_.RunOrDie("perf script -F brstacksym -i view.data"),
@@ -83,19 +83,20 @@ TEST_F(BuiltRecording, WithBranchStacks) {
 
 TEST_F(BuiltRecording, WithDeferredCallchains) {
   Start({.sample_type = kFramePointerLayout,
-         .flags = kAttrSampleIdAll | kAttrDeferCallchain | kAttrDeferOutput});
+         .flags = perf::kAttrSampleIdAll | perf::kAttrDeferCallchain | perf::kAttrDeferOutput});
   std::vector<uint64_t> frames = KnownBinary::Chain();
   frames.push_back(kSecretWord);
-  builder_.Sample({.ip = kTestKernelBase,
-                   .mode = CpuMode::kKernel,
-                   .callchain = {kContextKernel, kTestKernelBase, kContextUserDeferred, 9}});
+  builder_.Sample(
+      {.ip = kTestKernelBase,
+       .mode = perf::CpuMode::kKernel,
+       .callchain = {perf::kContextKernel, kTestKernelBase, perf::kContextUserDeferred, 9}});
   builder_.Deferred(9, frames);
   ExpectChains(1, {.attr_size = 144});
 }
 
 TEST_F(BuiltRecording, WithHardwareTraceAndTextPokes) {
   sample_.aux = "SECRET";
-  Start({.sample_type = kDwarfLayout | kSampleAux}).Auxtrace("SECRET").Sample(sample_);
+  Start({.sample_type = kDwarfLayout | perf::kSampleAux}).Auxtrace("SECRET").Sample(sample_);
   builder_.TextPoke(kTestKernelBase, "SECRET", "SECRET");
   ExpectChains(1, {});
   ExpectChains(1, {.pipe = true});
@@ -110,7 +111,8 @@ TEST_F(BuiltRecording, WithAKcore) {
 
 TEST_F(BuiltRecording, ThatWasKilledBeforeItsTracepointFormatsWereWritten) {
   sample_.raw = Pack().U32(7).U32(kTestPid).Text("SECRET").str();
-  Start({.type = kTypeTracepoint, .config = 7, .sample_type = kDwarfLayout | kSampleRaw})
+  Start(
+      {.type = perf::kTypeTracepoint, .config = 7, .sample_type = kDwarfLayout | perf::kSampleRaw})
       .Sample(sample_);
   ExpectChains(1, {.unfinished = true});
   EXPECT_THAT(box_.RunOrDie("perf script -F event,trace -i view.data"),

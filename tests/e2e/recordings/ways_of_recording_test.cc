@@ -250,7 +250,7 @@ class KernelAndUser : public RecordedProgram {
 
   uint64_t ExcludedIn(const std::string& view) const {
     return ParseView(box_.RunOrDie("cat " + view)).events.at(0).attr.flags &
-           (kAttrExcludeCallchainUser | kAttrExcludeCallchainKernel);
+           (perf::kAttrExcludeCallchainUser | perf::kAttrExcludeCallchainKernel);
   }
 };
 
@@ -265,12 +265,12 @@ TEST_F(KernelAndUser, FiltersKeepOnePartOfEachChain) {
   Convert("raw.data -o user.data --callchains=user");
   EXPECT_EQ(FramesOf("user.data").with_kernel_callers, 0);
   EXPECT_EQ(FramesOf("user.data").with_main, all.with_main);
-  EXPECT_EQ(ExcludedIn("user.data"), kAttrExcludeCallchainKernel);
+  EXPECT_EQ(ExcludedIn("user.data"), perf::kAttrExcludeCallchainKernel);
 
   Convert("raw.data -o kernel.data --callchains=kernel");
   EXPECT_EQ(FramesOf("kernel.data").with_kernel_callers, all.with_kernel_callers);
   EXPECT_EQ(FramesOf("kernel.data").with_main, 0);
-  EXPECT_EQ(ExcludedIn("kernel.data"), kAttrExcludeCallchainUser);
+  EXPECT_EQ(ExcludedIn("kernel.data"), perf::kAttrExcludeCallchainUser);
 
   box_.RunOrDie("mkdir source; cp raw.data source");
   const Mount mount(box_ / "source", "buildid-dir=" + box_ / ".debug");
@@ -285,7 +285,7 @@ TEST_F(KernelAndUser, UserCallchainsHasNoKernelFramesAndSaysSo) {
   const Frames frames = FramesOf("view.data");
   EXPECT_EQ(frames.with_kernel_callers, 0);
   EXPECT_GT(frames.with_main, frames.samples / 2);
-  EXPECT_EQ(ExcludedIn("view.data"), kAttrExcludeCallchainKernel);
+  EXPECT_EQ(ExcludedIn("view.data"), perf::kAttrExcludeCallchainKernel);
 }
 
 // The attrs cannot show --kernel-callchains, and perf itself shows the user frames all the same.

@@ -17,7 +17,7 @@ class Binaries : public KnownGraph {
     std::string source(kPlainProgram);
     Build(name, source.replace(source.find("pad[40]"), 7, "pad[56]"));
   }
-  std::string Record(const std::string& options, const std::string& command = "./app") const {
+  std::string perf::Record(const std::string& options, const std::string& command = "./app") const {
     return box_.Record("raw.data", command, kDwarfOptions + " " + options);
   }
   CommandResult Unwindfs(const std::string& arguments) const {
@@ -25,16 +25,16 @@ class Binaries : public KnownGraph {
   }
 
   // Every chain that gets to the program ends at its first frame there.
-  void ExpectShortChains(const std::string& recording, BinaryStatus status) const {
+  void ExpectShortChains(const std::string& recording, binary::BinaryStatus status) const {
     const ConvertedView view = ConvertPathOrDie(recording, {.search = {.owner_home = box_.path()}});
     const KnownProfile profile{.report = view.report};
-    const LibraryReport& app = profile.Library("/app");
+    const pipeline::LibraryReport& app = profile.Library("/app");
     EXPECT_EQ(app.status, status);
-    EXPECT_GE(app.stops[Stop::kNoBinary], 30);
-    EXPECT_EQ(app.stops[Stop::kReachedRoot] + app.stops[Stop::kLeftCode], 0);
+    EXPECT_GE(app.stops[unwind::Stop::kNoBinary], 30);
+    EXPECT_EQ(app.stops[unwind::Stop::kReachedRoot] + app.stops[unwind::Stop::kLeftCode], 0);
     const auto leaves = std::count_if(view.user_chains.begin(), view.user_chains.end(),
                                       [](const auto& chain) { return chain.size() == 1; });
-    EXPECT_GE(leaves, app.stops[Stop::kNoBinary] * 8 / 10);
+    EXPECT_GE(leaves, app.stops[unwind::Stop::kNoBinary] * 8 / 10);
   }
 };
 
@@ -42,21 +42,21 @@ TEST_F(Binaries, OneRebuiltAfterRecordingGivesShortChains) {
   for (const std::string options : {"-N", "-z", "-N --buildid-mmap", "-B"}) {
     SCOPED_TRACE(options);
     Build("app", kPlainProgram);
-    const std::string recording = Record(options);
-    EXPECT_TRUE(HaveChain(Convert(recording).In("leaf"), kPlainChain));
+    const std::string recording = perf::Record(options);
+    EXPECT_TRUE(HaveChain(pipeline::Convert(recording).In("leaf"), kPlainChain));
     BuildOther("app");
-    ExpectShortChains(recording, BinaryStatus::kChanged);
+    ExpectShortChains(recording, binary::BinaryStatus::kChanged);
     box_.RunOrDie("rm app");
-    ExpectShortChains(recording, BinaryStatus::kMissing);
+    ExpectShortChains(recording, binary::BinaryStatus::kMissing);
   }
 }
 
 TEST_F(Binaries, OneOverwrittenInPlaceWithItsOldMtimeGivesShortChains) {
   Build("app", kPlainProgram);
   BuildOther("other");
-  const std::string recording = Record("-z");
+  const std::string recording = perf::Record("-z");
   box_.RunOrDie("touch -r app other && cp -p other app");
-  ExpectShortChains(recording, BinaryStatus::kChanged);
+  ExpectShortChains(recording, binary::BinaryStatus::kChanged);
 }
 
 // perf's table then has the build id of the new file, and its cache the new file.
@@ -66,8 +66,8 @@ TEST_F(Binaries, OneReplacedDuringTheRecordingGivesShortChains) {
     box_.RunOrDie("rm -rf app .debug");
     Build("app", kPlainProgram);
     BuildOther("other");
-    const std::string recording = Record("", "sh -c './app; " + replace + "'");
-    ExpectShortChains(recording, BinaryStatus::kChanged);
+    const std::string recording = perf::Record("", "sh -c './app; " + replace + "'");
+    ExpectShortChains(recording, binary::BinaryStatus::kChanged);
     const auto listed = ConvertPathOrDie(recording).build_ids;
     ASSERT_EQ(listed.count(box_ / "app"), 1);
     EXPECT_EQ(listed.find(box_ / "app")->second, std::string(40, 'f'));
@@ -78,33 +78,34 @@ TEST_F(Binaries, OneMadeDuringTheRecordingIsUsed) {
   Build("model", kPlainProgram);
   for (const std::string options : {"", "-z"}) {
     box_.RunOrDie("rm -f app");
-    EXPECT_TRUE(
-        HaveChain(Convert(Record(options, "sh -c 'cp model app; ./app'")).In("leaf"), kPlainChain))
+    EXPECT_TRUE(HaveChain(
+        pipeline::Convert(perf::Record(options, "sh -c 'cp model app; ./app'")).In("leaf"),
+        kPlainChain))
         << options;
   }
 }
 
 TEST_F(Binaries, RecordingItAgainDoesNotSpoilOneWithoutABuildId) {
   Build("app", kPlainProgram);
-  const std::string recording = Record("-z");
+  const std::string recording = perf::Record("-z");
   box_.Record("later.data", "./app");
-  EXPECT_TRUE(HaveChain(Convert(recording).In("leaf"), kPlainChain));
+  EXPECT_TRUE(HaveChain(pipeline::Convert(recording).In("leaf"), kPlainChain));
 }
 
 TEST_F(Binaries, PerfsCacheOutlastsARebuild) {
   Build("app", kPlainProgram);
-  const std::string recording = Record("");
+  const std::string recording = perf::Record("");
   BuildOther("app");
-  EXPECT_TRUE(HaveChain(Convert(recording).In("leaf"), kPlainChain));
+  EXPECT_TRUE(HaveChain(pipeline::Convert(recording).In("leaf"), kPlainChain));
 }
 
 TEST_F(Binaries, SymfsSuppliesOneThatCannotBeVerified) {
   Build("app", kPlainProgram);
-  const std::string recording = Record("-z");
+  const std::string recording = perf::Record("-z");
   box_.RunOrDie("mkdir -p symfs$PWD && cp app symfs$PWD && rm app");
-  const KnownProfile profile = Convert(recording, {.symfs = box_ / "symfs"});
-  EXPECT_EQ(profile.Library("/app").status, BinaryStatus::kUnverified);
-  EXPECT_GE(profile.Library("/app").stops[Stop::kReachedRoot], 30);
+  const KnownProfile profile = pipeline::Convert(recording, {.symfs = box_ / "symfs"});
+  EXPECT_EQ(profile.Library("/app").status, binary::BinaryStatus::kUnverified);
+  EXPECT_GE(profile.Library("/app").stops[unwind::Stop::kReachedRoot], 30);
 }
 
 TEST_F(Binaries, OneInARunningContainerIsFoundThroughItsRoot) {
@@ -125,7 +126,7 @@ TEST_F(Binaries, OneInARunningContainerIsFoundThroughItsRoot) {
 
 TEST_F(Binaries, DebuginfodSuppliesOneOnlyWhenAsked) {
   Build("app", kPlainProgram);
-  Record("-N");
+  perf::Record("-N");
   // libdebuginfod takes a file: URL as it does any other.
   const std::string id = box_.RunOrDie("perf buildid-list -i app | tr -d '\\n'");
   box_.RunOrDie("mkdir -p server/buildid/" + id + " && mv app server/buildid/" + id +
@@ -138,14 +139,14 @@ TEST_F(Binaries, DebuginfodSuppliesOneOnlyWhenAsked) {
 
 TEST_F(Binaries, AFifoInItsPlaceHangsNothing) {
   Build("app", kPlainProgram);
-  const std::string recording = Record("-N");
+  const std::string recording = perf::Record("-N");
   box_.RunOrDie("rm app && mkfifo app");
-  ExpectShortChains(recording, BinaryStatus::kMissing);
+  ExpectShortChains(recording, binary::BinaryStatus::kMissing);
 }
 
 TEST_F(Binaries, AMissedOneIsNamedAndCanBeSuppliedAfterForgetting) {
   Build("app", kPlainProgram);
-  Record("-N");
+  perf::Record("-N");
   box_.RunOrDie("mv app kept");
   const std::string convert = "convert --cache cache raw.data -o view.data";
   EXPECT_THAT(Unwindfs(convert).err, HasSubstr(box_ / "app"));

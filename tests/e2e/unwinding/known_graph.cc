@@ -39,8 +39,8 @@ FRAME void outer(void) { middle(); }
 int main(void) { REPEAT(outer()); }
 )";
 
-const LibraryReport& KnownProfile::Library(std::string_view suffix) const {
-  for (const LibraryReport& library : report.libraries) {
+const pipeline::LibraryReport& KnownProfile::Library(std::string_view suffix) const {
+  for (const pipeline::LibraryReport& library : report.libraries) {
     if (library.path.ends_with(suffix)) return library;
   }
   throw std::runtime_error("the report does not name " + std::string(suffix));
@@ -82,7 +82,7 @@ std::string KnownGraph::Build(const std::string& name, std::string_view source,
       compiler);
 }
 
-KnownProfile KnownGraph::Convert(const std::string& recording, BinarySearch search) const {
+KnownProfile KnownGraph::Convert(const std::string& recording, binary::BinarySearch search) const {
   search.owner_home = box_.path();
   const ConvertedView view = ConvertPathOrDie(recording, {.search = std::move(search)});
   WriteFile(box_ / "view.data", view.bytes);

@@ -19,11 +19,11 @@ inline const std::string kToThread = "[^;]+;[^;]+";
 inline const std::string kDwarfOptions = "-e cpu-clock -F 2000 --call-graph dwarf";
 
 struct KnownProfile {
-  Report report;
+  pipeline::Report report;
   std::vector<ScriptSample> samples;
 
   // The one whose path ends so. Throws if there is none.
-  const LibraryReport& Library(std::string_view suffix) const;
+  const pipeline::LibraryReport& Library(std::string_view suffix) const;
   // Those whose user leaf matches this extended regular expression.
   std::vector<ScriptSample> In(const std::string& leaf) const;
 };
@@ -42,9 +42,10 @@ class KnownGraph : public testing::Test {
   std::string Build(const std::string& name, std::string_view source, const std::string& flags = "",
                     const std::string& compiler = "gcc -x c") const;
   // Looks for binaries in the sandbox's ~/.debug too.
-  KnownProfile Convert(const std::string& recording, BinarySearch search = {}) const;
+  KnownProfile pipeline::Convert(const std::string& recording,
+                                 binary::BinarySearch search = {}) const;
   KnownProfile Run(const std::string& command, const std::string& options = "") const {
-    return Convert(box_.Record("raw.data", command, kDwarfOptions + " " + options));
+    return pipeline::Convert(box_.Record("raw.data", command, kDwarfOptions + " " + options));
   }
 
   PerfSandbox box_;

@@ -54,7 +54,8 @@ func main() { done := make(chan bool, 1); outer(done); <-done; go outer(done); <
   EXPECT_TRUE(HaveChain(profile.In("main.leaf"),
                         "runtime.goexit[^;]*;(runtime.main;main.main|main.main.[^;]*);main.outer;"
                         "main.middle;main.leaf"));
-  EXPECT_GE(profile.report.stops[Stop::kReachedRoot], profile.In("main.leaf").size() * 99 / 100);
+  EXPECT_GE(profile.report.stops[unwind::Stop::kReachedRoot],
+            profile.In("main.leaf").size() * 99 / 100);
 }
 
 // Collects garbage, grows stacks, yields, asks the vdso for the time, calls C, and faults.
@@ -111,7 +112,7 @@ TEST_F(KnownGraph, GoChainsEndWhereTheRuntimeSwitchesStacks) {
                                            "runtime.mcall", "runtime.nanotime1"}));
   EXPECT_TRUE(HaveChain(profile.In("in_c"), "runtime.asmcgocall[^;]*;([^;]*Cfunc_in_c;)?in_c"));
   // A chain that lacks its callers does not count as complete.
-  EXPECT_GE(profile.report.stops[Stop::kBadUnwindInfo], profile.In("in_c").size());
+  EXPECT_GE(profile.report.stops[unwind::Stop::kBadUnwindInfo], profile.In("in_c").size());
   // The fault is at the first instruction of its function.
   EXPECT_TRUE(HaveChain(profile.In("main.spin"),
                         "runtime.goexit[^;]*;runtime.main;main.main;main.repeat;main.risk;"
@@ -182,7 +183,7 @@ TEST_F(KnownGraph, TheOutputOfPerfInject) {
     })");
   box_.Record("raw.data", "./app", kDwarfOptions + " -k mono");
   box_.RunOrDie("perf inject --jit -i raw.data -o jit.data");
-  const KnownProfile profile = Convert(box_ / "jit.data");
+  const KnownProfile profile = pipeline::Convert(box_ / "jit.data");
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kToMain + ";outer;written;leaf"));
   EXPECT_GE(profile.report.jit_frames, 30);
 }
@@ -207,7 +208,8 @@ TEST_F(KnownGraph, Java) {
   EXPECT_TRUE(HaveChain(profile.In(".*App.leaf.*"),
                         kToThread + "(;[^;]+)+;[^;]*App.main[^;]*;[^;]*App.outer[^;]*;[^;]*App."
                                     "middle[^;]*;[^;]*App.leaf[^;]*"));
-  EXPECT_GE(profile.report.stops[Stop::kReachedRoot], profile.In(".*App.leaf.*").size() * 99 / 100);
+  EXPECT_GE(profile.report.stops[unwind::Stop::kReachedRoot],
+            profile.In(".*App.leaf.*").size() * 99 / 100);
 }
 
 }  // namespace

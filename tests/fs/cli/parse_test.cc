@@ -16,10 +16,10 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-Result<Invocation> ParseLine(const std::string& line) {
+Result<cli::Invocation> ParseLine(const std::string& line) {
   std::istringstream words(line);
   const std::vector<std::string> arguments(std::istream_iterator<std::string>(words), {});
-  return ParseArguments(arguments);
+  return cli::ParseArguments(arguments);
 }
 
 TEST(Parse, TakesEachOptionOfAMountInBothForms) {
@@ -40,7 +40,8 @@ TEST(Parse, TakesEachOptionOfAMountInBothForms) {
                              config.job.symfs, config.job.buildid_dir}),
                 ElementsAre("/src", "/mnt", "/c", "/a", "/s", "/b"));
     EXPECT_TRUE(config.view ==
-                (ViewOptions{Policy::kAnonymous, CallchainFilter::kUser, {"x:y", "z"}}));
+                (sanitize::ViewOptions{
+                    sanitize::Policy::kAnonymous, sanitize::CallchainFilter::kUser, {"x:y", "z"}}));
     EXPECT_TRUE(config.job.debuginfod && config.eager && config.allow_other && config.foreground);
     EXPECT_EQ(config.size_mode, SizeMode::kExact);
     EXPECT_EQ(config.readers, 0);
@@ -67,10 +68,10 @@ TEST(Parse, TheLastOfAnOptionWins) {
 }
 
 TEST(Parse, TakesDashesAndOddNames) {
-  const Invocation piped = OrDie(ParseLine("convert - -o - --format folded --event e"));
+  const cli::Invocation piped = OrDie(ParseLine("convert - -o - --format folded --event e"));
   EXPECT_THAT(piped.operands, ElementsAre("-"));
   EXPECT_EQ(piped.output, "-");
-  EXPECT_EQ(piped.format, ArtifactKind::kFolded);
+  EXPECT_EQ(piped.format, job::ArtifactKind::kFolded);
   EXPECT_EQ(piped.config.cache_dir, "");
   EXPECT_THAT(OrDie(ParseLine("warm --cache /c [a,b] -- -x --json")).operands,
               ElementsAre("[a,b]", "-x", "--json"));
@@ -87,8 +88,8 @@ TEST(Parse, FindsTheDefaultCache) {
   EXPECT_EQ(cache(), "/state/unwindfs");
   setenv("STATE_DIRECTORY", "/var/lib/a:/var/lib/b", 1);
   EXPECT_EQ(cache(), "/var/lib/a");
-  EXPECT_EQ(OrDie(ParsePath("~/c/")), "/home/u/c");
-  EXPECT_EQ(OrDie(ParsePath("c")), std::filesystem::current_path() / "c");
+  EXPECT_EQ(OrDie(cli::ParsePath("~/c/")), "/home/u/c");
+  EXPECT_EQ(OrDie(cli::ParsePath("c")), std::filesystem::current_path() / "c");
 }
 
 TEST(Parse, SaysWhatIsWrong) {
@@ -118,29 +119,29 @@ TEST(Parse, SaysWhatIsWrong) {
       {"cache verfy", "did you mean 'verify'?"},
       {"cache forget", "too few arguments"}};
   for (const auto& [line, advice] : mistakes) {
-    const Result<Invocation> parsed = ParseLine(line);
+    const Result<cli::Invocation> parsed = ParseLine(line);
     EXPECT_THAT(parsed ? "accepted" : parsed.error().message, HasSubstr(advice)) << line;
   }
 }
 
 TEST(Parse, ReadsSizes) {
-  EXPECT_EQ(OrDie(ParseSize("0")), 0);
-  EXPECT_EQ(OrDie(ParseSize("12B")), 12);
-  EXPECT_EQ(OrDie(ParseSize("2k")), 2048);
-  EXPECT_EQ(OrDie(ParseSize("10GiB")), uint64_t{10} << 30);
+  EXPECT_EQ(OrDie(cli::ParseSize("0")), 0);
+  EXPECT_EQ(OrDie(cli::ParseSize("12B")), 12);
+  EXPECT_EQ(OrDie(cli::ParseSize("2k")), 2048);
+  EXPECT_EQ(OrDie(cli::ParseSize("10GiB")), uint64_t{10} << 30);
   for (const char* bad : {"", "G", "-1", "1X", "1GG", "nan", "inf", "1e3", "99999999T"}) {
-    EXPECT_FALSE(ParseSize(bad)) << bad;
+    EXPECT_FALSE(cli::ParseSize(bad)) << bad;
   }
 }
 
 TEST(Help, ListsEachOptionUnderItsCommandsInEightyColumns) {
-  for (const CommandInfo& info : AllCommands()) {
+  for (const cli::CommandInfo& info : cli::AllCommands()) {
     EXPECT_EQ(OrDie(ParseLine(std::string(info.name) + " --bad --help")).command, info.command);
-    const std::string text = HelpText(info.command);
-    for (const OptionInfo& option : AllOptions()) {
+    const std::string text = cli::HelpText(info.command);
+    for (const cli::OptionInfo& option : cli::AllOptions()) {
       const std::string word = fmt::format("--{}{}", option.name, option.value.empty() ? " " : "=");
       EXPECT_EQ(text.find(word, text.find("\nOptions")) != std::string::npos,
-                info.command == Command::kMount || option.AppliesTo(info.command))
+                info.command == cli::Command::kMount || option.AppliesTo(info.command))
           << info.name << word;
     }
     std::istringstream lines(text);

@@ -31,22 +31,24 @@ class Produce : public testing::Test {
  protected:
   Produce() { WriteFile(path_, raw_); }
 
-  Result<Product> Try(JobRequest request = {}) { return TryWith(*cache_, std::move(request)); }
-  Result<Product> TryWith(Cache& cache, JobRequest request = {}) {
-    RecordingFiles files = OrDie(RecordingFiles::FromPath(path_));
+  Result<job::Product> Try(job::JobRequest request = {}) {
+    return TryWith(*cache_, std::move(request));
+  }
+  Result<job::Product> TryWith(index::Cache& cache, job::JobRequest request = {}) {
+    perf::RecordingFiles files = OrDie(perf::RecordingFiles::FromPath(path_));
     files.name = "a.data";
     request.files = &files;
     request.place = {path_, root_};
-    return Producer(config_, &cache).Produce(request);
+    return job::Producer(config_, &cache).Produce(request);
   }
-  static std::string BytesIn(const Product& product) { return ReadFd(product.file.fd.get()); }
+  static std::string BytesIn(const job::Product& product) { return ReadFd(product.file.fd.get()); }
 
   // Each worker first runs `script`, in which $N counts the workers from 1.
   void BeforeEachWorker(const std::string& script) {
     config_.worker_program = dir_ / "worker";
     WriteFile(config_.worker_program,
               fmt::format("#!/bin/bash\ncd {}; echo >>runs; N=$(wc -l <runs)\n{}\nexec -a {} {}\n",
-                          Quote(dir_.path()), script, kWorkerName, Quote(UnwindfsPath())));
+                          Quote(dir_.path()), script, job::kWorkerName, Quote(UnwindfsPath())));
     chmod(config_.worker_program.c_str(), 0700);
   }
   size_t Workers() const {
@@ -59,30 +61,31 @@ class Produce : public testing::Test {
   std::string path_ = dir_ / "source/a.data";
   const std::string raw_ = RecordingAt(0x1100);
   JobConfig config_{.threads = 2, .worker_program = UnwindfsPath()};
-  std::unique_ptr<Cache> cache_ = OrDie(Cache::Open(dir_ / "cache", UINT64_MAX));
+  std::unique_ptr<index::Cache> cache_ = OrDie(index::Cache::Open(dir_ / "cache", UINT64_MAX));
 };
 
 TEST_F(Produce, UnwindsOnceThenServesTheCachedFile) {
-  const Product first = OrDie(Try());
+  const job::Product first = OrDie(Try());
   EXPECT_TRUE(first.unwound);
   EXPECT_EQ(first.samples, 3);
   EXPECT_EQ(BytesIn(first), ConvertPathOrDie(path_).bytes);
   const UniqueFd copy = OrDie(CreateMemoryFile());
-  const Product second = OrDie(Try({.copy_fd = copy.get()}));
+  const job::Product second = OrDie(Try({.copy_fd = copy.get()}));
   EXPECT_TRUE(second.from_cache);
   EXPECT_EQ(second.samples, 3);
   EXPECT_EQ(ReadFd(copy.get()), BytesIn(first));
-  EXPECT_EQ(OrDie(VerifyCache(*cache_)).problems, 0);
+  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 0);
 }
 
 TEST_F(Produce, RebuildsAnEvictedViewAndOtherViewsWithoutUnwinding) {
-  cache_ = OrDie(Cache::Open(dir_ / "cache", 0));
+  cache_ = OrDie(index::Cache::Open(dir_ / "cache", 0));
   const std::string view = BytesIn(OrDie(Try()));
   OrDie(cache_->Maintain());
-  const Product rebuilt = OrDie(Try());
+  const job::Product rebuilt = OrDie(Try());
   EXPECT_FALSE(rebuilt.from_cache || rebuilt.unwound);
   EXPECT_EQ(BytesIn(rebuilt), view);
-  const Product anonymous = OrDie(Try({.spec = {.view = {.policy = Policy::kAnonymous}}}));
+  const job::Product anonymous =
+      OrDie(Try({.spec = {.view = {.policy = sanitize::Policy::kAnonymous}}}));
   EXPECT_FALSE(anonymous.from_cache || anonymous.unwound);
   EXPECT_EQ(BytesIn(anonymous), ConvertPathOrDie(path_, AnonymousOptions()).bytes);
 }
@@ -105,7 +108,7 @@ TEST_F(Produce, ARewriteAtTheSameSizeAndMtimeNeverGetsTheOldView) {
   for (uint64_t ip = 0x1101; ip < 0x1106; ++ip) {
     WriteFile(path_, RecordingAt(ip));
     std::filesystem::last_write_time(path_, mtime);
-    const Product product = OrDie(Try());
+    const job::Product product = OrDie(Try());
     EXPECT_TRUE(product.unwound);
     EXPECT_THAT(ParseView(BytesIn(product)).user_chains, testing::Each(testing::ElementsAre(ip)));
   }
@@ -134,7 +137,7 @@ TEST_F(Produce, RefusesADirectoryWhoseKallsymsIsAnotherUsers) {
   WriteFile(path_ + "/kcore_dir/kallsyms", "ffffffff81000000 T _text\n");
   EXPECT_TRUE(Try());
   ASSERT_EQ(chown((path_ + "/data").c_str(), 54321, 54321), 0);
-  const Result<Product> refused = Try();
+  const Result<job::Product> refused = Try();
   ASSERT_FALSE(refused);
   EXPECT_THAT(refused.error().message, HasSubstr("different owners"));
 }
@@ -150,25 +153,25 @@ TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
   WriteFile(path_, raw);
   WriteFile(dir_ / "old/index.db", "");
   {
-    Connection old(dir_ / "old/index.db");
+    index::Connection old(dir_ / "old/index.db");
     old.RunScript(ReadFile(SourcePath("tests/fs/job/version_1/index.sql")));
     old.Run("UPDATE recordings SET path = ?, owner = ?", path_, geteuid());
     OrDie(old.status());
   }
   const auto schema = [this] {
     std::string text;
-    OrDie(cache_->database().Read([&text](Connection& db) {
-      Rows rows = db.Query("SELECT sql FROM sqlite_schema ORDER BY name");
+    OrDie(cache_->database().Read([&text](index::Connection& db) {
+      index::Rows rows = db.Query("SELECT sql FROM sqlite_schema ORDER BY name");
       while (rows.Next()) text += rows.Text(0) + "\n";
     }));
     return text;
   };
   const std::string fresh = schema();
-  cache_ = OrDie(Cache::Open(dir_ / "old", UINT64_MAX));
+  cache_ = OrDie(index::Cache::Open(dir_ / "old", UINT64_MAX));
   EXPECT_EQ(schema(), fresh);
-  EXPECT_EQ(OrDie(VerifyCache(*cache_)).problems, 0);
+  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 0);
 
-  const Product view = OrDie(Try());
+  const job::Product view = OrDie(Try());
   EXPECT_FALSE(view.unwound);
   constexpr uint64_t kAt = 0x7f3a'5c21'1000;
   const std::vector<std::vector<uint64_t>> chains = {
@@ -177,21 +180,21 @@ TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
       {kAt + 0x110, kAt + 0x33f},
       {kAt + 0x10, kAt + 0x11f, kAt + 0x22f, kAt + 0x33f}};
   EXPECT_EQ(ParseView(BytesIn(view)).user_chains, chains);
-  EXPECT_EQ(BytesIn(OrDie(Try({.spec = {.kind = ArtifactKind::kFolded}}))),
+  EXPECT_EQ(BytesIn(OrDie(Try({.spec = {.kind = job::ArtifactKind::kFolded}}))),
             "app;root;middle 1\napp;root;outer;middle;leaf 3\n");
 }
 
 TEST_F(Produce, ManyCallersOnTwoHandlesUnwindOnce) {
-  const std::unique_ptr<Cache> other = OrDie(Cache::Open(dir_ / "cache", UINT64_MAX));
-  std::vector<std::future<Product>> calls(8);
+  const std::unique_ptr<index::Cache> other = OrDie(index::Cache::Open(dir_ / "cache", UINT64_MAX));
+  std::vector<std::future<job::Product>> calls(8);
   for (size_t i = 0; i < calls.size(); ++i) {
-    const ArtifactKind kind = i < 6 ? ArtifactKind::kPerf : ArtifactKind::kReport;
+    const job::ArtifactKind kind = i < 6 ? job::ArtifactKind::kPerf : job::ArtifactKind::kReport;
     calls[i] = std::async(std::launch::async, [&, i, kind] {
       return OrDie(TryWith(i % 2 ? *cache_ : *other, {.spec = {.kind = kind}}));
     });
   }
   int unwinds = 0;
-  for (std::future<Product>& call : calls) unwinds += call.get().unwound;
+  for (std::future<job::Product>& call : calls) unwinds += call.get().unwound;
   EXPECT_EQ(unwinds, 1);
 }
 
@@ -216,10 +219,10 @@ TEST_F(Produce, RemembersBadInputUnderNoName) {
   const Error error = Try().error();
   EXPECT_THAT(error.message, testing::StartsWith("a.data: "));
   EXPECT_TRUE(NoFileIsLeft());
-  cache_ = OrDie(Cache::Open(dir_ / "cache", UINT64_MAX));
+  cache_ = OrDie(index::Cache::Open(dir_ / "cache", UINT64_MAX));
   EXPECT_EQ(Try().error().message, error.message);
   EXPECT_EQ(Workers(), 1);
-  EXPECT_EQ("a.data: " + OrDie(ListCache(*cache_)).at(0).error.value(), error.message);
+  EXPECT_EQ("a.data: " + OrDie(index::ListCache(*cache_)).at(0).error.value(), error.message);
   EXPECT_FALSE(Try({.retry_failed = true}));
   EXPECT_EQ(Workers(), 2);
   WriteFile(path_, raw_);
@@ -262,23 +265,23 @@ TEST_F(Produce, AFilesystemThatDiesMidConversionLosesNothing) {
   auto call = std::async(std::launch::async, [this] { return Try(); });
   EXPECT_TRUE(Eventually([this] { return std::filesystem::exists(dir_ / "started"); }));
   disk.Kill();
-  EXPECT_TRUE(Eventually([this] { return !RecordingId::At(path_); }));
+  EXPECT_TRUE(Eventually([this] { return !index::RecordingId::At(path_); }));
   WriteFile(dir_ / "dead", "");
   // A kernel that reads the open file without its daemon lets the job finish.
-  const Result<Product> cut = call.get();
+  const Result<job::Product> cut = call.get();
   if (cut) {
     EXPECT_EQ(ParseView(BytesIn(*cut)).samples.size(), 5);
   } else {
     EXPECT_EQ(cut.error().kind, ErrorKind::kSystem) << cut.error().message;
   }
-  const PruneSummary pruned = OrDie(cache_->Prune({}));
+  const index::PruneSummary pruned = OrDie(cache_->Prune({}));
   EXPECT_EQ(pruned.deleted, 0);
   EXPECT_EQ(pruned.unreachable, cut ? 2 : 1);
 
   disk.Start();
   EXPECT_EQ(OrDie(Try({.retry_failed = true})).samples, 5);
   path_ = disk / "a.data";
-  const Product again = OrDie(Try());
+  const job::Product again = OrDie(Try());
   EXPECT_FALSE(again.unwound);
   EXPECT_EQ(BytesIn(again), kept);
 }
@@ -308,9 +311,10 @@ TEST_F(Produce, StopsWhenAskedAndRemembersNothing) {
 TEST_F(Produce, ARecordingRewrittenDuringTheJobIsConvertedAgain) {
   WriteFile(dir_ / "next", RecordingAt(0x1200));
   BeforeEachWorker("[ $N = 1 ] && cat next >source/a.data");
-  const Product product = OrDie(Try());
+  const job::Product product = OrDie(Try());
   EXPECT_EQ(Workers(), 2);
-  EXPECT_EQ(product.id, OrDie(RecordingId::Of(OrDie(RecordingFiles::FromPath(path_)))));
+  EXPECT_EQ(product.id,
+            OrDie(index::RecordingId::Of(OrDie(perf::RecordingFiles::FromPath(path_)))));
   EXPECT_EQ(ParseView(BytesIn(product)).samples.at(0).ip, 0x1200);
 }
 
@@ -325,7 +329,7 @@ TEST_F(Produce, ARecordingThatIsStillGrowingGivesASnapshot) {
 
 TEST_F(Produce, ARecordingTruncatedMidConversionGivesAnErrorAndNoView) {
   WriteFile(path_, RecordingAt(0x1100, 20'000));
-  const Result<Product> product = Try(
+  const Result<job::Product> product = Try(
       {.on_progress = [this](uint64_t, uint64_t) { std::filesystem::resize_file(path_, 5000); }});
   EXPECT_EQ(product.error().kind, ErrorKind::kBadInput) << product.error().message;
   EXPECT_TRUE(NoFileIsLeft());
@@ -339,17 +343,20 @@ TEST_F(Produce, AFailureOfTheCopyIsNotHeldAgainstTheRecording) {
 }
 
 TEST(ArtifactKey, DiffersExactlyWhenTheBytesMay) {
-  const auto key = [](Policy policy, const std::vector<std::string>& kept) {
-    return ArtifactKey({.view = {.policy = policy, .keep_payload = kept}});
+  const auto key = [](sanitize::Policy policy, const std::vector<std::string>& kept) {
+    return job::ArtifactKey({.view = {.policy = policy, .keep_payload = kept}});
   };
-  EXPECT_EQ(key(Policy::kStandard, {"a", "b"}), key(Policy::kStandard, {"b", "a", "b"}));
-  EXPECT_NE(key(Policy::kStandard, {"a", "b"}), key(Policy::kStandard, {"a keep=1:b"}));
-  EXPECT_NE(key(Policy::kStandard, {}), key(Policy::kAnonymous, {}));
-  EXPECT_EQ(key(Policy::kAnonymous, {"a"}), key(Policy::kAnonymous, {}));
-  EXPECT_NE(ArtifactKey({.view = {.callchains = CallchainFilter::kUser}}), ArtifactKey({}));
-  EXPECT_NE(ArtifactKey({.kind = ArtifactKind::kFolded, .event = "x"}),
-            ArtifactKey({.kind = ArtifactKind::kFolded}));
-  EXPECT_THAT(ArtifactKey({}), testing::StartsWith(UNWINDFS_VERSION));
+  EXPECT_EQ(key(sanitize::Policy::kStandard, {"a", "b"}),
+            key(sanitize::Policy::kStandard, {"b", "a", "b"}));
+  EXPECT_NE(key(sanitize::Policy::kStandard, {"a", "b"}),
+            key(sanitize::Policy::kStandard, {"a keep=1:b"}));
+  EXPECT_NE(key(sanitize::Policy::kStandard, {}), key(sanitize::Policy::kAnonymous, {}));
+  EXPECT_EQ(key(sanitize::Policy::kAnonymous, {"a"}), key(sanitize::Policy::kAnonymous, {}));
+  EXPECT_NE(job::ArtifactKey({.view = {.callchains = sanitize::CallchainFilter::kUser}}),
+            job::ArtifactKey({}));
+  EXPECT_NE(job::ArtifactKey({.kind = job::ArtifactKind::kFolded, .event = "x"}),
+            job::ArtifactKey({.kind = job::ArtifactKind::kFolded}));
+  EXPECT_THAT(job::ArtifactKey({}), testing::StartsWith(UNWINDFS_VERSION));
 }
 
 }  // namespace

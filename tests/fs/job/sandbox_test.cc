@@ -25,13 +25,14 @@ namespace {
 using Checks = std::vector<std::pair<std::string, std::function<bool()>>>;
 
 // The names of the checks that fail in a confined child.
-std::string FailedInSandbox(const Owner& owner, const Checks& checks, void (*prepare)() = nullptr) {
+std::string FailedInSandbox(const job::Owner& owner, const Checks& checks,
+                            void (*prepare)() = nullptr) {
   const UniqueFd report = OrDie(CreateMemoryFile());
   const pid_t parent = getpid();
   const pid_t child = fork();
   if (child == 0) {
     if (prepare != nullptr) prepare();
-    const Result<> entered = EnterSandbox({.owner = owner, .parent = parent});
+    const Result<> entered = job::EnterSandbox({.owner = owner, .parent = parent});
     std::string failed = entered ? "" : entered.error().message;
     for (const auto& [name, holds] : checks) failed += !entered || holds() ? "" : name + "; ";
     _exit(WriteAll(report.get(), AsBytes(failed)) ? 0 : 1);
@@ -85,7 +86,7 @@ TEST(Sandbox, HoldsOnAKernelWithoutLandlock) {
   ExpectConfined([] {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SYS_landlock_create_ruleset, 0);
-    if (seccomp_load(filter) != 0 || LandlockAbi() != 0) _exit(2);
+    if (seccomp_load(filter) != 0 || job::LandlockAbi() != 0) _exit(2);
   });
 }
 

@@ -15,7 +15,7 @@ namespace {
 // Each entry is a path and a link target. A file holds its own path.
 UniqueFd Packed(const std::vector<std::pair<std::string, std::string>>& entries) {
   UniqueFd fd = OrDie(CreateMemoryFile());
-  OrDie(PackTree(fd.get(), [&](TreeSink& sink) -> Result<> {
+  OrDie(job::PackTree(fd.get(), [&](exports::TreeSink& sink) -> Result<> {
     for (const auto& [path, target] : entries) {
       TRY(target.empty() ? sink.BeginFile(path) : sink.AddSymlink(path, target));
       if (target.empty()) TRY(sink.Append(AsBytes(path)));
@@ -25,9 +25,9 @@ UniqueFd Packed(const std::vector<std::pair<std::string, std::string>>& entries)
   return fd;
 }
 
-std::string Encoded(const WorkReply& reply) {
+std::string Encoded(const job::WorkReply& reply) {
   const UniqueFd fd = OrDie(CreateMemoryFile());
-  OrDie(WriteReply(fd.get(), reply));
+  OrDie(job::WriteReply(fd.get(), reply));
   return ReadFd(fd.get());
 }
 
@@ -35,20 +35,20 @@ TEST(PackedTree, UnpacksFilesAndLinks) {
   const TempDir dir;
   const UniqueFd packed = Packed({{"z", ""}, {"a/b/c", ""}, {".id/00/link", "../../a/b"}});
   const UniqueFd directory(open(dir.path().c_str(), O_PATH | O_CLOEXEC));
-  OrDie(UnpackTree(packed.get(), directory.get()));
+  OrDie(job::UnpackTree(packed.get(), directory.get()));
   EXPECT_EQ(ReadFile(dir / "z"), "z");
   EXPECT_EQ(ReadFile(dir / ".id/00/link/c"), "a/b/c");
 }
 
 TEST(PackedTree, RefusesWhatCouldLeadOutOfIt) {
   for (const char* path : {"", "/etc/x", "../x", "a/../../x", "a//b", "a/", "."}) {
-    EXPECT_FALSE(ListPackedTree(Packed({{path, ""}}).get())) << path;
+    EXPECT_FALSE(job::ListPackedTree(Packed({{path, ""}}).get())) << path;
   }
   for (const char* target : {"/etc", "../../x", "..", "b/../../.."}) {
-    EXPECT_FALSE(ListPackedTree(Packed({{"a/link", target}}).get())) << target;
+    EXPECT_FALSE(job::ListPackedTree(Packed({{"a/link", target}}).get())) << target;
   }
-  EXPECT_FALSE(ListPackedTree(Packed({{"a", ""}, {"a", ""}}).get()));
-  EXPECT_FALSE(ListPackedTree(Packed({{"a/b", ""}, {"a.b", ""}, {"a", "c"}}).get()));
+  EXPECT_FALSE(job::ListPackedTree(Packed({{"a", ""}, {"a", ""}}).get()));
+  EXPECT_FALSE(job::ListPackedTree(Packed({{"a/b", ""}, {"a.b", ""}, {"a", "c"}}).get()));
 }
 
 TEST(PackedTree, NoChangedByteGivesContentsOutsideTheFile) {
@@ -56,35 +56,36 @@ TEST(PackedTree, NoChangedByteGivesContentsOutsideTheFile) {
   for (size_t i = 0; i < sound.size(); ++i) {
     std::string bytes = sound;
     bytes[i] = '\xff';
-    const auto entries = ListPackedTree(MemoryFileWith(bytes).get());
-    for (const TreeEntry& entry : entries.value_or(std::vector<TreeEntry>())) {
+    const auto entries = job::ListPackedTree(MemoryFileWith(bytes).get());
+    for (const job::TreeEntry& entry : entries.value_or(std::vector<job::TreeEntry>())) {
       EXPECT_TRUE(entry.offset <= 3 && entry.size <= 3 - entry.offset) << i;
     }
   }
 }
 
 TEST(WorkReply, ComesThroughWholeOrNotAtAll) {
-  const Unwinding unwinding{.digest = {1, 2},
-                            .chains = {3, 4, 5},
-                            .sample_chains = {{6}, {}, {7, 8}},
-                            .binaries = {{{.path = "/lib"}, {.status = BinaryStatus::kMissing}}}};
-  const std::string bytes =
-      Encoded({.samples = 9, .new_names = {{"k", {1}}}, .unwound = UnwindingRef::To(unwinding)});
-  const WorkReply reply = OrDie(ReadReply(AsBytes(bytes)));
+  const pipeline::Unwinding unwinding{
+      .digest = {1, 2},
+      .chains = {3, 4, 5},
+      .sample_chains = {{6}, {}, {7, 8}},
+      .binaries = {{{.path = "/lib"}, {.status = binary::BinaryStatus::kMissing}}}};
+  const std::string bytes = Encoded(
+      {.samples = 9, .new_names = {{"k", {1}}}, .unwound = index::UnwindingRef::To(unwinding)});
+  const job::WorkReply reply = OrDie(job::ReadReply(AsBytes(bytes)));
   EXPECT_TRUE(reply.unwound.value().Copy() == unwinding);
-  EXPECT_EQ(reply.new_names, (StoredNames{{"k", {1}}}));
+  EXPECT_EQ(reply.new_names, (symbols::StoredNames{{"k", {1}}}));
   for (size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_FALSE(ReadReply(AsBytes(bytes).first(size))) << size;
+    EXPECT_FALSE(job::ReadReply(AsBytes(bytes).first(size))) << size;
     std::string garbled = bytes;
     garbled[size] = '\xff';
-    const Result<WorkReply> read = ReadReply(AsBytes(garbled));
+    const Result<job::WorkReply> read = job::ReadReply(AsBytes(garbled));
     EXPECT_TRUE(!read || !read->unwound || read->unwound->chains.size() < bytes.size()) << size;
   }
 }
 
 TEST(WorkReply, CannotPutEscapesOnATerminalOrForgeALine) {
   const std::string bytes = Encoded({.error = Error{.message = "a\x1b[2J\nb"}, .warning = "c\r"});
-  const WorkReply reply = OrDie(ReadReply(AsBytes(bytes)));
+  const job::WorkReply reply = OrDie(job::ReadReply(AsBytes(bytes)));
   EXPECT_EQ(reply.error.value().message, "a?[2J?b");
   EXPECT_EQ(reply.warning, "c?");
 }

@@ -12,8 +12,9 @@ using testing::ElementsAre;
 // Jobs that note their names as they start, and end when the test says so.
 class SchedulerTest : public testing::Test {
  protected:
-  void Submit(Scheduler& scheduler, const JobName& name, Urgency urgency = Urgency::kReader) {
-    const auto work = [this, name](const JobContext& context) -> Outcome {
+  void Submit(tree::Scheduler& scheduler, const tree::JobName& name,
+              tree::Urgency urgency = tree::Urgency::kReader) {
+    const auto work = [this, name](const tree::JobContext& context) -> tree::Outcome {
       context.on_progress(1, 2);
       std::unique_lock lock(mutex_);
       started_.push_back(name.path + name.key + std::string(name.id.size, '+'));
@@ -21,7 +22,7 @@ class SchedulerTest : public testing::Test {
       if (!changed_.wait(lock, context.stop, [&] { return released_; })) return Fail("stopped");
       return nullptr;
     };
-    scheduler.Submit(name, urgency, work, [this](const Outcome& outcome) {
+    scheduler.Submit(name, urgency, work, [this](const tree::Outcome& outcome) {
       const std::lock_guard lock(mutex_);
       outcomes_.push_back(outcome ? "done" : outcome.error().message);
       changed_.notify_all();
@@ -51,10 +52,10 @@ class SchedulerTest : public testing::Test {
 };
 
 TEST_F(SchedulerTest, RunsAJobOnceHoweverManyWait) {
-  Scheduler scheduler(4);
+  tree::Scheduler scheduler(4);
   for (int i = 0; i < 20; ++i) Submit(scheduler, {.path = "a"});
   AwaitStarted(1);
-  const std::vector<JobStatus> jobs = scheduler.Jobs();
+  const std::vector<tree::JobStatus> jobs = scheduler.Jobs();
   ASSERT_EQ(jobs.size(), 1);
   EXPECT_EQ(jobs[0].readers, 20);
   EXPECT_EQ(jobs[0].total_bytes, 2);
@@ -62,8 +63,9 @@ TEST_F(SchedulerTest, RunsAJobOnceHoweverManyWait) {
 }
 
 TEST_F(SchedulerTest, PutsReadersFirstAndPromotesAJobThatOneJoins) {
-  Scheduler scheduler(1);
-  for (const char* path : {"a", "b", "c"}) Submit(scheduler, {.path = path}, Urgency::kBackground);
+  tree::Scheduler scheduler(1);
+  for (const char* path : {"a", "b", "c"})
+    Submit(scheduler, {.path = path}, tree::Urgency::kBackground);
   AwaitStarted(1);
   Submit(scheduler, {.path = "d"});
   Submit(scheduler, {.path = "c"});
@@ -71,7 +73,7 @@ TEST_F(SchedulerTest, PutsReadersFirstAndPromotesAJobThatOneJoins) {
 }
 
 TEST_F(SchedulerTest, RunsOneJobAtATimeForARecordingAndLetsOthersPass) {
-  Scheduler scheduler(2);
+  tree::Scheduler scheduler(2);
   Submit(scheduler, {.path = "a", .key = "1"});
   Submit(scheduler, {.path = "a", .key = "2"});
   Submit(scheduler, {.path = "b"});
@@ -80,7 +82,7 @@ TEST_F(SchedulerTest, RunsOneJobAtATimeForARecordingAndLetsOthersPass) {
 }
 
 TEST_F(SchedulerTest, ReadersOfLaterStatesShareOneMoreJobUnlessTheOwnerDiffers) {
-  Scheduler scheduler(1);
+  tree::Scheduler scheduler(1);
   Submit(scheduler, {.path = "a"});
   AwaitStarted(1);
   for (uint64_t size = 1; size <= 5; ++size) Submit(scheduler, {.path = "a", .id = {.size = size}});
@@ -90,7 +92,7 @@ TEST_F(SchedulerTest, ReadersOfLaterStatesShareOneMoreJobUnlessTheOwnerDiffers) 
 }
 
 TEST_F(SchedulerTest, StoppingAnswersEveryone) {
-  Scheduler scheduler(1);
+  tree::Scheduler scheduler(1);
   Submit(scheduler, {.path = "running"});
   AwaitStarted(1);
   Submit(scheduler, {.path = "queued"});
@@ -101,11 +103,12 @@ TEST_F(SchedulerTest, StoppingAnswersEveryone) {
 }
 
 TEST(Scheduler, TurnsAnExceptionIntoAnError) {
-  std::promise<Outcome> outcome;
-  Scheduler scheduler(1);
+  std::promise<tree::Outcome> outcome;
+  tree::Scheduler scheduler(1);
   scheduler.Submit(
-      {}, Urgency::kReader, [](const JobContext&) -> Outcome { throw std::bad_alloc(); },
-      [&](const Outcome& result) { outcome.set_value(result); });
+      {}, tree::Urgency::kReader,
+      [](const tree::JobContext&) -> tree::Outcome { throw std::bad_alloc(); },
+      [&](const tree::Outcome& result) { outcome.set_value(result); });
   EXPECT_EQ(outcome.get_future().get().error().errno_value, EIO);
 }
 

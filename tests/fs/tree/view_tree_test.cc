@@ -23,10 +23,10 @@ namespace unwindfs {
 namespace {
 
 template <typename T, typename Call>
-Answer<T> AnswerOf(const Call& call) {
-  const auto promise = std::make_shared<std::promise<Answer<T>>>();
-  std::future<Answer<T>> future = promise->get_future();
-  call([promise](Answer<T> answer) { promise->set_value(std::move(answer)); });
+tree::Answer<T> AnswerOf(const Call& call) {
+  const auto promise = std::make_shared<std::promise<tree::Answer<T>>>();
+  std::future<tree::Answer<T>> future = promise->get_future();
+  call([promise](tree::Answer<T> answer) { promise->set_value(std::move(answer)); });
   return future.get();
 }
 
@@ -35,21 +35,22 @@ class ViewTreeTest : public testing::Test {
   ViewTreeTest() { std::filesystem::create_directory(source_.root()); }
   ~ViewTreeTest() override { views_.Stop(); }
 
-  static Caller Me() { return {.uid = geteuid(), .gid = getegid(), .pid = gettid()}; }
-  std::string Raw(std::string_view name) const { return ChildPath(source_.root(), name); }
+  static tree::Caller Me() { return {.uid = geteuid(), .gid = getegid(), .pid = gettid()}; }
+  std::string Raw(std::string_view name) const { return tree::ChildPath(source_.root(), name); }
 
-  Answer<Entry> Lookup(std::string_view name, NodeId parent = NodeId::kRoot) {
-    return AnswerOf<Entry>([&](auto reply) { tree_.Lookup(Me(), parent, name, reply); });
+  tree::Answer<tree::Entry> Lookup(std::string_view name,
+                                   tree::NodeId parent = tree::NodeId::kRoot) {
+    return AnswerOf<tree::Entry>([&](auto reply) { tree_.Lookup(Me(), parent, name, reply); });
   }
-  Answer<OpenView> Open(NodeId node) {
-    return AnswerOf<OpenView>([&](auto reply) { tree_.Open(Me(), node, reply); });
+  tree::Answer<tree::OpenView> Open(tree::NodeId node) {
+    return AnswerOf<tree::OpenView>([&](auto reply) { tree_.Open(Me(), node, reply); });
   }
 
   // As the kernel does it: with one more try after ESTALE, and up to the size that lookup gave.
-  Answer<std::string> Read(std::string_view name, bool may_retry = true) {
-    const Answer<Entry> entry = Lookup(name);
+  tree::Answer<std::string> Read(std::string_view name, bool may_retry = true) {
+    const tree::Answer<tree::Entry> entry = Lookup(name);
     if (!entry) return tl::unexpected(entry.error());
-    const Answer<OpenView> view = Open(entry->node);
+    const tree::Answer<tree::OpenView> view = Open(entry->node);
     tree_.Forget(entry->node, 1);
     if (!view && view.error() == ESTALE && may_retry) return Read(name, false);
     if (!view) return tl::unexpected(view.error());
@@ -61,20 +62,21 @@ class ViewTreeTest : public testing::Test {
   const TempDir directory_;
   Config config_{
       .cache_dir = directory_ / "cache", .job = {.worker_program = UnwindfsPath()}, .jobs = 3};
-  const Source source_{std::filesystem::canonical(directory_.path()) / "raw", config_.cache_dir};
-  const std::unique_ptr<Cache> cache_ = OrDie(Cache::Open(config_.cache_dir, 10'000));
-  Views views_{config_, source_, *cache_};
-  ViewTree tree_{config_, source_, views_};
+  const tree::Source source_{std::filesystem::canonical(directory_.path()) / "raw",
+                             config_.cache_dir};
+  const std::unique_ptr<index::Cache> cache_ = OrDie(index::Cache::Open(config_.cache_dir, 10'000));
+  tree::Views views_{config_, source_, *cache_};
+  tree::ViewTree tree_{config_, source_, views_};
 };
 
 TEST_F(ViewTreeTest, AProvisionalNodeGivesWayToOneWithTheTrueSize) {
   const std::string raw = NumberedRecording(0).Build();
   WriteFile(Raw("a"), raw);
-  const Entry provisional = Lookup("a").value();
+  const tree::Entry provisional = Lookup("a").value();
   EXPECT_FALSE(provisional.attributes.settled);
   EXPECT_EQ(Open(provisional.node).error(), ESTALE);
 
-  const Entry settled = Lookup("a").value();
+  const tree::Entry settled = Lookup("a").value();
   EXPECT_NE(settled.node, provisional.node);
   EXPECT_TRUE(settled.attributes.settled);
   EXPECT_EQ(settled.attributes.status.st_ino, provisional.attributes.status.st_ino);
@@ -106,9 +108,9 @@ TEST_F(ViewTreeTest, ARetryThatFoundNoFileLeavesNoOldViewForTheNextOpen) {
 TEST_F(ViewTreeTest, ARememberedFailureNeverSaysThatTheRecordingIsGone) {
   WriteFile(Raw("a"), NumberedRecording(0).Build());
   cache_->recent_failures().Add(*OrDie(source_.Inspect("a")).recording,
-                                ArtifactKey(MainView().Spec(config_.view)),
+                                job::ArtifactKey(tree::MainView().Spec(config_.view)),
                                 {ErrorKind::kSystem, ENOENT, "cannot write to the cache"},
-                                RecentFailures::Clock::time_point::max());
+                                index::RecentFailures::Clock::time_point::max());
   EXPECT_EQ(Read("a").error(), EIO);
 }
 
@@ -116,10 +118,10 @@ TEST_F(ViewTreeTest, NodesOfDeletedNamesGoThoughTheKernelNeverForgetsThem) {
   const std::string raw = NumberedRecording(0).Build();
   for (const char* name : {"kept", "open", "day/deleted"}) WriteFile(Raw(name), raw);
   ASSERT_TRUE(Read("open").has_value());
-  const NodeId kept = Lookup("kept").value().node;
-  const NodeId opened = Lookup("open").value().node;
-  const OpenView held = Open(opened).value();
-  const NodeId deleted = Lookup("deleted", Lookup("day").value().node).value().node;
+  const tree::NodeId kept = Lookup("kept").value().node;
+  const tree::NodeId opened = Lookup("open").value().node;
+  const tree::OpenView held = Open(opened).value();
+  const tree::NodeId deleted = Lookup("deleted", Lookup("day").value().node).value().node;
   ASSERT_EQ(tree_.node_count(), 5);
 
   std::filesystem::rename(source_.root(), directory_ / "away");
@@ -136,7 +138,7 @@ TEST_F(ViewTreeTest, NodesOfDeletedNamesGoThoughTheKernelNeverForgetsThem) {
   EXPECT_EQ(Open(deleted).error(), ESTALE);
 
   WriteFile(Raw("day/deleted"), raw);
-  const NodeId again = Lookup("deleted", Lookup("day").value().node).value().node;
+  const tree::NodeId again = Lookup("deleted", Lookup("day").value().node).value().node;
   tree_.Forget(deleted, 1);
   EXPECT_TRUE(tree_.Admit(Me(), again).has_value());
 }
@@ -155,8 +157,8 @@ TEST_F(ViewTreeTest, NoNameLeadsOutOfTheSource) {
 }
 
 TEST_F(ViewTreeTest, AnAnonymousMountHidesWhatWentWrongOnTheMachine) {
-  config_.view.policy = Policy::kAnonymous;
-  views_.NoteFailure({.path = "a", .offering = &MainView()},
+  config_.view.policy = sanitize::Policy::kAnonymous;
+  views_.NoteFailure({.path = "a", .offering = &tree::MainView()},
                      {ErrorKind::kSystem, ENOSPC, "cannot write /home/someone/cache"});
   EXPECT_EQ(views_.RecentFailures().at(0).message,
             "a: No space left on device; the daemon's log has the details");
@@ -167,12 +169,12 @@ TEST_F(ViewTreeTest, TheStatusFitsInAnAttributeHoweverMuchHasFailed) {
   for (int i = 0; i < 40; ++i) {
     const std::string path = deep + std::to_string(i);
     WriteFile(Raw(path), NumberedRecording(0, 1).Build());
-    views_.NoteFailure({path, *OrDie(source_.Inspect(path)).recording, &MainView()},
+    views_.NoteFailure({path, *OrDie(source_.Inspect(path)).recording, &tree::MainView()},
                        {.message = std::string(1000, '\xff')});
   }
   const std::string json =
-      StatusBoard(config_, source_, *cache_, views_, [] { return 0; }).Json(Me());
-  EXPECT_LE(json.size(), kMaxAttributeBytes);
+      tree::StatusBoard(config_, source_, *cache_, views_, [] { return 0; }).Json(Me());
+  EXPECT_LE(json.size(), tree::kMaxAttributeBytes);
   EXPECT_THAT(json, testing::HasSubstr(R"("truncated":true)"));
   EXPECT_THAT(json, testing::HasSubstr(R"("failed":40)"));
 }
@@ -193,11 +195,12 @@ TEST_F(ViewTreeTest, ConcurrentReadersSeeOnlyWholeAndCurrentVersions) {
 
   config_.eager = true;
   config_.archive_dir = directory_ / "archive";
-  OrDie(Archive(config_).Prepare());
-  Finisher finisher(config_, source_, views_);
-  const StatusBoard status(config_, source_, *cache_, views_, [&] { return finisher.backlog(); });
-  Janitor janitor(source_, views_, *cache_);
-  const Periodic upkeep([&] {
+  OrDie(upkeep::Archive(config_).Prepare());
+  upkeep::Finisher finisher(config_, source_, views_);
+  const tree::StatusBoard status(config_, source_, *cache_, views_,
+                                 [&] { return finisher.backlog(); });
+  upkeep::Janitor janitor(source_, views_, *cache_);
+  const upkeep::Periodic upkeep([&] {
     janitor.Run();
     tree_.Tick();
     EXPECT_THAT(status.Json(Me()), testing::HasSubstr(R"("failures":[])"));
@@ -206,7 +209,7 @@ TEST_F(ViewTreeTest, ConcurrentReadersSeeOnlyWholeAndCurrentVersions) {
 
   const auto read_and_check = [&](size_t file) {
     const size_t oldest = published[file];
-    const Answer<std::string> view = Read(std::to_string(file));
+    const tree::Answer<std::string> view = Read(std::to_string(file));
     ASSERT_TRUE(view.has_value()) << view.error();
     ASSERT_TRUE(version_of.contains(*view));
     EXPECT_GE(version_of.at(*view), oldest);
@@ -233,7 +236,7 @@ TEST_F(ViewTreeTest, ConcurrentReadersSeeOnlyWholeAndCurrentVersions) {
   for (std::thread& reader : readers) reader.join();
 
   for (size_t file = 0; file < kFiles; ++file) {
-    const std::string archived = ChildPath(config_.archive_dir, std::to_string(file));
+    const std::string archived = tree::ChildPath(config_.archive_dir, std::to_string(file));
     EXPECT_TRUE(Eventually([&] {
       const auto found = version_of.find(Shell("cat " + archived).out);
       return found != version_of.end() && found->second == published[file];

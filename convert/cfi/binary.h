@@ -1,0 +1,72 @@
+// One mapped file's binary and the rules found in it so far, shared by all processes and threads.
+// Any thread may call it. Rules live as long as it does.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_set>
+#include <vector>
+
+#include "convert/binary/locator.h"
+#include "convert/cfi/cfi_reader.h"
+#include "convert/cfi/go_functions.h"
+#include "convert/cfi/row_cache.h"
+#include "convert/cfi/rule.h"
+
+namespace unwindfs::cfi {
+
+class Binary {
+ public:
+  // One thread's way to the rules.
+  class Reader {
+   public:
+    explicit Reader(Binary& binary) : binary_(binary) {}
+
+    // `offset` is of an exact address, or of a return address minus 1.
+    const Rule& RuleAt(FileOffset offset);
+
+   private:
+    struct RuleHash {
+      size_t operator()(const Rule& rule) const;
+    };
+
+    const Rule& StatedRule(ElfAddr address);
+    Row Derive(ElfAddr address);
+    Rule DeriveWithoutEhFrame(ElfAddr address);
+    bool IsV8Builtin(ElfAddr address);
+    std::optional<Row> FromEhFrame(ElfAddr address);
+    std::optional<Row> FromDebugFrame(ElfAddr address);
+
+    Binary& binary_;
+    std::optional<CfiReader> eh_frame_;
+    std::optional<CfiReader> debug_frame_;
+    std::unordered_set<Rule, RuleHash> distinct_rules_;
+  };
+
+  // Looks for the binary. Borrows `locator`.
+  Binary(const binary::BinaryLocator& locator, const process::MappedFile& file);
+
+  const binary::BinaryVerdict& verdict() const { return located_.verdict; }
+  const binary::ElfFile* elf() const { return located_.elf.get(); }
+
+  // The binary must have been found, and be for a supported machine.
+  Reader& NewReader();
+
+ private:
+  const binary::ElfFile* DebugFrame();
+  bool HasV8();
+
+  RowCache rows_;
+  const binary::BinaryLocator& locator_;
+  const process::MappedFile file_;
+  const binary::LocatedBinary located_;
+
+  std::mutex mutex_;  // For what follows, and for the libelf handle of the binary.
+  std::optional<std::unique_ptr<binary::ElfFile>> debug_frame_;
+  GoFunctions go_functions_;  // Set with debug_frame_, and free to read once that has been.
+  std::optional<bool> has_v8_;
+  std::vector<std::unique_ptr<Reader>> readers_;
+};
+
+}  // namespace unwindfs::cfi

@@ -1,0 +1,60 @@
+#include "convert/cfi/binary_store.h"
+
+#include <mutex>
+#include <unordered_map>
+
+#include "convert/binary/locator.h"
+#include "convert/cfi/binary.h"
+
+namespace unwindfs::cfi {
+
+class BinaryStore::State {
+ public:
+  State(binary::BinarySearch search, binary::RecordingFacts facts)
+      : compat_vdso_{.index = UINT32_MAX,
+                     .kind = facts.compat_vdso_id.empty() ? process::FileKind::kSpecial
+                                                          : process::FileKind::kVdso,
+                     .identity = {.path = "[vdso32]", .build_id = facts.compat_vdso_id}},
+        locator_(std::move(search), std::move(facts)) {}
+
+  Binary& CompatVdso() { return Get(compat_vdso_); }
+
+  Binary& Get(const process::MappedFile& file) {
+    // Only those who need the same file wait for its search.
+    Slot& slot = SlotOf(file);
+    const std::lock_guard lock(slot.mutex);
+    if (!slot.binary) slot.binary = std::make_unique<Binary>(locator_, file);
+    return *slot.binary;
+  }
+
+ private:
+  struct Slot {
+    std::mutex mutex;
+    std::unique_ptr<Binary> binary;
+  };
+
+  Slot& SlotOf(const process::MappedFile& file) {
+    const std::lock_guard lock(mutex_);
+    return slots_[file.index];
+  }
+
+  const process::MappedFile compat_vdso_;
+  const binary::BinaryLocator locator_;
+  std::mutex mutex_;
+  std::unordered_map<uint32_t, Slot> slots_;
+};
+
+BinaryStore::BinaryStore(binary::BinarySearch search, binary::RecordingFacts facts)
+    : state_(std::make_unique<State>(std::move(search), std::move(facts))) {}
+
+BinaryStore::~BinaryStore() = default;
+
+binary::BinaryVerdict BinaryStore::Verdict(const process::MappedFile& file) {
+  return Get(file).verdict();
+}
+
+Binary& BinaryStore::Get(const process::MappedFile& file) { return state_->Get(file); }
+
+Binary& BinaryStore::CompatVdso() { return state_->CompatVdso(); }
+
+}  // namespace unwindfs::cfi

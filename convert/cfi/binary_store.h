@@ -1,0 +1,30 @@
+// The binaries of one conversion, each looked for once, when first needed. Any thread may call it,
+// and its answers do not depend on the order of the calls.
+#pragma once
+
+#include <memory>
+
+#include "convert/binary/search.h"
+#include "convert/process/mapped_file.h"
+
+namespace unwindfs::cfi {
+
+class Binary;
+
+// Files are told apart by MappedFile::index.
+class BinaryStore {
+ public:
+  BinaryStore(binary::BinarySearch search, binary::RecordingFacts facts);
+  ~BinaryStore();
+
+  binary::BinaryVerdict Verdict(const process::MappedFile& file);
+  Binary& Get(const process::MappedFile& file);
+  // What "[vdso]" is in a 32-bit task of a 64-bit kernel.
+  Binary& CompatVdso();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace unwindfs::cfi

@@ -1,0 +1,109 @@
+#include "convert/profile/frame_labels.h"
+
+#include "convert/base/text.h"
+#include "convert/sanitize/anonymous_names.h"
+#include "convert/symbols/demangle.h"
+
+namespace unwindfs::profile {
+namespace {
+
+class Labeller {
+ public:
+  Labeller(const Profile& profile, LabelDetail detail, StringTable& strings)
+      : profile_(profile), detail_(detail), strings_(strings) {}
+
+  std::vector<FrameLabel> Label(const Location& location) {
+    const Module& module = profile_.table.modules[location.module];
+    const FrameKind kind = module.in_kernel                               ? FrameKind::kKernel
+                           : module.kind == process::FileKind::kAnonymous ? FrameKind::kJit
+                           : location.names == nullptr                    ? FrameKind::kUnnamed
+                                                                          : FrameKind::kUser;
+    if (location.names == nullptr) {
+      return {{.function = strings_.Intern(Nameless(location, module)), .kind = kind}};
+    }
+    std::vector<FrameLabel> labels;
+    labels.reserve(location.names->inlined.size() + 1);
+    for (const symbols::InlinedFrame& frame : location.names->inlined) {
+      labels.push_back(Named(frame.function, frame.source, module, FrameKind::kInlined));
+    }
+    labels.push_back(Named(location.names->symbol.name, location.names->source, module, kind));
+    return labels;
+  }
+
+ private:
+  std::string Nameless(const Location& location, const Module& module) const {
+    if (module.is_unknown()) return "[unknown]";
+    if (module.kind == process::FileKind::kAnonymous)
+      return fmt::format("[jit]+{:#x}", location.offset);
+    return fmt::format("{}+{:#x}", EscapedText(BaseName(module.identity.path)), location.offset);
+  }
+
+  FrameLabel Named(std::string_view name, const symbols::SourceLine& source, const Module& module,
+                   FrameKind kind) {
+    const auto [function, is_new] = functions_.try_emplace(name.data());
+    if (is_new) {
+      const std::string allowed = AllowedName(name, module, profile_.policy);
+      function->second.function = strings_.Intern(EscapedText(symbols::Demangle(allowed)));
+      if (detail_ == LabelDetail::kSources) {
+        function->second.symbol = strings_.Intern(EscapedText(allowed));
+      }
+    }
+    FrameLabel label = function->second;
+    label.kind = kind;
+    if (detail_ == LabelDetail::kSources && !source.file.empty()) {
+      const auto [file, is_new_file] = files_.try_emplace(source.file.data());
+      if (is_new_file) {
+        const bool is_anonymous = profile_.policy == sanitize::Policy::kAnonymous;
+        file->second =
+            strings_.Intern(EscapedText(is_anonymous ? BaseName(source.file) : source.file));
+      }
+      label.file = file->second;
+      label.line = source.line;
+    }
+    return label;
+  }
+
+  const Profile& profile_;
+  LabelDetail detail_;
+  StringTable& strings_;
+  // A module keeps each of its strings once, so these go by pointer.
+  absl::flat_hash_map<const void*, FrameLabel> functions_;
+  absl::flat_hash_map<const void*, uint32_t> files_;
+};
+
+}  // namespace
+
+uint32_t StringTable::Intern(std::string_view text) {
+  const auto found = ids_.find(text);
+  if (found != ids_.end()) return found->second;
+  const uint32_t id = size();
+  ids_.emplace(texts_.emplace_back(text), id);
+  return id;
+}
+
+FrameLabels LabelFrames(const Profile& profile, LabelDetail detail) {
+  FrameLabels labels;
+  Labeller labeller(profile, detail, labels.strings);
+  labels.frames.reserve(profile.table.locations.size());
+  for (const Location& location : profile.table.locations) {
+    labels.frames.push_back(labeller.Label(location));
+  }
+  return labels;
+}
+
+std::string AllowedName(std::string_view name, const Module& module, sanitize::Policy policy) {
+  if (policy != sanitize::Policy::kAnonymous) return std::string(name);
+  // `perf inject --jit` makes an ELF file of each function that a runtime compiled.
+  const bool is_jit = module.kind == process::FileKind::kAnonymous ||
+                      BaseName(module.identity.path).starts_with("jitted-");
+  return is_jit ? sanitize::AnonymousJitName(name) : sanitize::AnonymousFunctionName(name);
+}
+
+std::string ModuleLabel(const Module& module, sanitize::Policy policy) {
+  if (module.is_unknown()) return "[unknown]";
+  if (module.kind != process::FileKind::kAnonymous) return EscapedText(module.identity.path);
+  return fmt::format("{}perf-{}.map", policy == sanitize::Policy::kAnonymous ? "" : "/tmp/",
+                     module.mapper_pid);
+}
+
+}  // namespace unwindfs::profile

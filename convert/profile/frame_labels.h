@@ -1,0 +1,56 @@
+// The text of frames, as every export shows it: demangled, printable, and as the policy allows.
+// Equal texts get one number, so the exports compare numbers.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "convert/profile/profile.h"
+
+namespace unwindfs::profile {
+
+// Numbers strings in order of first appearance. The empty string is 0.
+class StringTable {
+ public:
+  StringTable() { Intern(""); }
+
+  uint32_t Intern(std::string_view text);
+  const std::string& operator[](uint32_t id) const { return texts_[id]; }
+  uint32_t size() const { return texts_.size(); }
+
+ private:
+  std::deque<std::string> texts_;
+  absl::flat_hash_map<std::string_view, uint32_t> ids_;
+};
+
+enum class FrameKind : uint8_t { kUser, kKernel, kInlined, kJit, kUnnamed, kThread };
+
+struct FrameLabel {
+  uint32_t function = 0;  // For a frame without a name, "library+0xoffset".
+  uint32_t symbol = 0;    // Not demangled. These two are 0 unless sources were asked for.
+  uint32_t file = 0;
+  uint32_t line = 0;
+  FrameKind kind = FrameKind::kUser;
+};
+
+struct FrameLabels {
+  StringTable strings;
+  // By location: the inlined frames, innermost first, and then the physical frame.
+  std::vector<std::vector<FrameLabel>> frames;
+};
+
+enum class LabelDetail { kFunctions, kSources };
+
+FrameLabels LabelFrames(const Profile& profile, LabelDetail detail);
+
+// A symbol's name as the policy allows it, neither demangled nor escaped.
+std::string AllowedName(std::string_view name, const Module& module, sanitize::Policy policy);
+// What perf calls the module. Printable.
+std::string ModuleLabel(const Module& module, sanitize::Policy policy);
+
+}  // namespace unwindfs::profile

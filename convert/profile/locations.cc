@@ -1,0 +1,65 @@
+#include "convert/profile/locations.h"
+
+#include <algorithm>
+
+namespace unwindfs::profile {
+namespace {
+
+constexpr uint32_t kNoFileIndex = UINT32_MAX;
+
+uint64_t OffsetInModule(RuntimeAddr address, const process::Mapping& mapping) {
+  return mapping.file->kind == process::FileKind::kAnonymous ? Raw(address)
+                                                             : Raw(mapping.OffsetOf(address));
+}
+
+}  // namespace
+
+uint32_t LocationTable::ModuleOf(const process::Mapping& mapping, uint32_t pid,
+                                 uint32_t mapper_pid) {
+  const process::FileKind kind = mapping.file->kind;
+  uint64_t instance = 0;
+  if (kind == process::FileKind::kAnonymous) instance = uint64_t{pid} << 32 | mapper_pid;
+  if (kind == process::FileKind::kKernelModule) instance = Raw(mapping.start) - Raw(mapping.offset);
+  const auto [entry, is_new] =
+      module_ids_.try_emplace({mapping.file->index, instance}, modules.size());
+  if (is_new) {
+    modules.push_back({.kind = kind,
+                       .identity = mapping.file->identity,
+                       .in_kernel = kind == process::FileKind::kKernel ||
+                                    kind == process::FileKind::kKernelModule ||
+                                    kind == process::FileKind::kKernelSymbol,
+                       .pid = pid,
+                       .mapper_pid = mapper_pid,
+                       .start = Raw(mapping.start),
+                       .end = Raw(mapping.end),
+                       .start_offset = OffsetInModule(mapping.start, mapping)});
+  }
+  return entry->second;
+}
+
+LocationId LocationTable::Intern(uint32_t module, uint64_t offset) {
+  const auto [entry, is_new] = location_ids_.try_emplace({module, offset}, locations.size());
+  if (is_new) locations.push_back({.module = module, .offset = offset});
+  return entry->second;
+}
+
+LocationId LocationTable::Intern(RuntimeAddr address, const process::Mapping& mapping, uint32_t pid,
+                                 uint32_t mapper_pid) {
+  const uint32_t index = ModuleOf(mapping, pid, mapper_pid);
+  const uint64_t offset = OffsetInModule(address, mapping);
+  Module& module = modules[index];
+  if (offset < module.start_offset) {
+    module.start = module.AddressOf(offset);
+    module.start_offset = offset;
+  }
+  module.end = std::max(module.end, module.AddressOf(offset) + 1);
+  return Intern(index, offset);
+}
+
+LocationId LocationTable::InternUnknown(RuntimeAddr address, bool in_kernel) {
+  const auto [entry, is_new] = module_ids_.try_emplace({kNoFileIndex, in_kernel}, modules.size());
+  if (is_new) modules.push_back({.in_kernel = in_kernel});
+  return Intern(entry->second, Raw(address));
+}
+
+}  // namespace unwindfs::profile

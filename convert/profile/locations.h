@@ -1,0 +1,63 @@
+// Numbers the distinct places that a view's frames are in, and the modules that hold them. The
+// same code in two processes is one location, so it is named once.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "convert/process/address_space.h"
+#include "convert/symbols/module_names.h"
+
+namespace unwindfs::profile {
+
+using LocationId = uint32_t;
+
+// All of it is as the view has it.
+struct Module {
+  process::FileKind kind = process::FileKind::kSpecial;
+  process::FileIdentity identity;  // The path is empty for what lies outside every mapping.
+  bool in_kernel = false;
+  uint32_t pid = 0;  // The first process that was seen in it. JIT code is that one's alone.
+  uint32_t mapper_pid = 0;
+  // The part of it that was mapped, as if every process had it where the first did.
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t start_offset = 0;
+
+  bool is_unknown() const { return identity.path.empty() && kind != process::FileKind::kAnonymous; }
+  uint64_t AddressOf(uint64_t offset) const { return start + (offset - start_offset); }
+};
+
+struct Location {
+  uint32_t module = 0;
+  // From the start of the file, of the kernel or of the kernel module. For JIT code and outside
+  // every mapping, the address in the view.
+  uint64_t offset = 0;
+  const symbols::AddressNames* names =
+      nullptr;  // Null until names are looked up, and if there are none.
+  uint64_t offset_in_symbol = 0;
+};
+
+class LocationTable {
+ public:
+  // `mapper_pid` is the process whose record made the mapping.
+  LocationId Intern(RuntimeAddr address, const process::Mapping& mapping, uint32_t pid,
+                    uint32_t mapper_pid);
+  LocationId InternUnknown(RuntimeAddr address, bool in_kernel);
+
+  std::vector<Module> modules;
+  std::vector<Location> locations;
+
+ private:
+  uint32_t ModuleOf(const process::Mapping& mapping, uint32_t pid, uint32_t mapper_pid);
+  LocationId Intern(uint32_t module, uint64_t offset);
+
+  // By MappedFile::index, then for JIT code by the two pids, and for a kernel module by its start.
+  absl::flat_hash_map<std::pair<uint32_t, uint64_t>, uint32_t> module_ids_;
+  absl::flat_hash_map<std::pair<uint32_t, uint64_t>, LocationId> location_ids_;
+};
+
+}  // namespace unwindfs::profile

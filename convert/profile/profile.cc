@@ -1,0 +1,120 @@
+#include "convert/profile/profile.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "convert/base/text.h"
+#include "convert/profile/sample_walk.h"
+#include "convert/profile/view_reader.h"
+
+namespace unwindfs::profile {
+namespace {
+
+class StackSummer {
+ public:
+  explicit StackSummer(Profile& profile) : profile_(profile), stacks_(0, Hash(), Equal{&profile}) {}
+
+  // The stack is appended as if it were new, and taken back if it is not.
+  void Add(const LocatedSample& located) {
+    const StackTotals fresh{.event = static_cast<uint32_t>(located.event),
+                            .thread = ThreadOf(located),
+                            .depth = static_cast<uint32_t>(located.frames.size()),
+                            .first_frame = profile_.frames.size()};
+    profile_.frames.insert(profile_.frames.end(), located.frames.begin(), located.frames.end());
+    profile_.stacks.push_back(fresh);
+    const uint64_t hash = XXH3_64bits_withSeed(located.frames.data(), located.frames.size_bytes(),
+                                               uint64_t{fresh.thread} << 32 | fresh.event);
+    const auto [key, is_new] = stacks_.insert({hash, profile_.stacks.size() - 1});
+    if (!is_new) {
+      profile_.stacks.pop_back();
+      profile_.frames.resize(fresh.first_frame);
+    }
+    StackTotals& totals = profile_.stacks[key->index];
+    totals.samples += 1;
+    totals.weight += located.sample.period;
+  }
+
+ private:
+  struct Key {
+    uint64_t hash;
+    size_t index;
+  };
+  struct Hash {
+    size_t operator()(const Key& key) const { return key.hash; }
+  };
+  struct Equal {
+    const Profile* profile;
+    bool operator()(const Key& left, const Key& right) const {
+      const StackTotals& a = profile->stacks[left.index];
+      const StackTotals& b = profile->stacks[right.index];
+      const auto a_frames = profile->FramesOf(a);
+      const auto b_frames = profile->FramesOf(b);
+      return left.hash == right.hash && a.event == b.event && a.thread == b.thread &&
+             std::equal(a_frames.begin(), a_frames.end(), b_frames.begin(), b_frames.end());
+    }
+  };
+
+  uint32_t ThreadOf(const LocatedSample& located) {
+    std::vector<uint32_t>& known = threads_[{located.sample.pid, located.sample.tid}];
+    // Only among its latest names, since a worker may take a new one for every request.
+    for (size_t back = 1; back <= std::min<size_t>(known.size(), 16); ++back) {
+      const uint32_t thread = known[known.size() - back];
+      if (profile_.threads[thread].comm == located.comm) return thread;
+    }
+    profile_.threads.push_back({located.sample.pid, located.sample.tid, std::string(located.comm)});
+    return known.emplace_back(profile_.threads.size() - 1);
+  }
+
+  Profile& profile_;
+  absl::flat_hash_set<Key, Hash, Equal> stacks_;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, std::vector<uint32_t>> threads_;
+};
+
+}  // namespace
+
+Result<Profile> ReadProfile(const exports::ExportInput& input, ProfileDetail detail) {
+  Profile profile{.metadata = TRY(ReadViewMetadata(input.view_fd)),
+                  .policy = input.conversion->report.policy};
+  profile.events.resize(profile.metadata.events.size());
+  StackSummer summer(profile);
+  const auto add = [&](const LocatedSample& located) -> Result<> {
+    profile.events[located.event].samples += 1;
+    profile.events[located.event].weight += located.sample.period;
+    if (profile.first_time_ns == 0) profile.first_time_ns = located.sample.time_ns;
+    profile.last_time_ns = std::max(profile.last_time_ns, located.sample.time_ns);
+    if (detail == ProfileDetail::kStacks) summer.Add(located);
+    return {};
+  };
+  profile.kernel = TRY(WalkSamples(input.view_fd, profile.metadata, profile.table, add));
+  return profile;
+}
+
+Result<size_t> ChooseEvent(const Profile& profile, std::string_view name) {
+  const std::vector<perf::Event>& events = profile.metadata.events;
+  if (name.empty()) {
+    for (size_t event = 0; event < events.size(); ++event) {
+      if (profile.events[event].samples > 0) return event;
+    }
+    if (!events.empty()) return 0;
+  }
+  std::string known;
+  std::optional<size_t> by_stem;
+  for (size_t event = 0; event < events.size(); ++event) {
+    const std::string full = EventName(events[event]);
+    if (full == name) return event;
+    // "cycles" also picks "cycles:ppp" and "cycles/freq=99/".
+    const bool has_modifiers =
+        full.starts_with(name) &&
+        (full[name.size()] == '/' ||
+         (full[name.size()] == ':' && (events[event].attr.type != perf::kTypeTracepoint ||
+                                       name.find(':') != std::string_view::npos)));
+    if (has_modifiers && !by_stem) by_stem = event;
+    known += (event > 0 ? ", " : "") + full;
+  }
+  if (by_stem) return *by_stem;
+  return Fail("there is no event '{}'; the recording has: {}", EscapedText(name), known);
+}
+
+}  // namespace unwindfs::profile

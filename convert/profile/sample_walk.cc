@@ -1,0 +1,179 @@
+#include "convert/profile/sample_walk.h"
+
+#include <vector>
+
+#include "convert/base/text.h"
+#include "convert/perfdata/sideband.h"
+#include "convert/process/process_table.h"
+#include "convert/profile/view_reader.h"
+
+namespace unwindfs::profile {
+namespace {
+
+constexpr std::string_view kKernelMappingPrefix = "[kernel.kallsyms]";
+
+class SampleLocator {
+ public:
+  SampleLocator(const perf::Metadata& metadata, LocationTable& table)
+      : metadata_(metadata), table_(table), processes_(metadata.build_ids) {}
+
+  Result<> Apply(const perf::Record& record, const perf::Attr& attr) {
+    switch (record.type) {
+      case perf::RecordType::kMmap:
+      case perf::RecordType::kMmap2:
+        return ApplyMmap(TRY(perf::ParseMmap(record, attr)));
+      case perf::RecordType::kKsymbol:
+        ++layout_version_;
+        return processes_.Apply(TRY(perf::ParseKsymbol(record, attr)));
+      case perf::RecordType::kComm: {
+        const perf::Comm comm = TRY(perf::ParseComm(record, attr));
+        comms_[comm.tid] = EscapedText(comm.name);
+        ++layout_version_;
+        processes_.Apply(comm);
+        return {};
+      }
+      case perf::RecordType::kFork:
+        ApplyFork(TRY(perf::ParseTask(record, attr)));
+        return {};
+      default:
+        return {};
+    }
+  }
+
+  LocatedSample Locate(size_t event, const perf::Sample& sample) {
+    if (sample.pid != pid_ || layout_version_ != seen_version_) {
+      pid_ = sample.pid;
+      seen_version_ = layout_version_;
+      ++epoch_;
+    }
+    code_ = processes_.Code(sample.pid).get();
+    kernel_code_ = processes_.Kernel().get();
+
+    frames_.clear();
+    const perf::CpuMode own_mode = perf::CpuModeOf(sample.misc);
+    perf::CpuMode mode = own_mode;
+    for (size_t index = 0; index < sample.callchain.size(); ++index) {
+      const uint64_t entry = sample.callchain[index];
+      if (!perf::IsContextMarker(entry)) {
+        frames_.push_back(Find(entry, mode));
+        continue;
+      }
+      if (entry == perf::kContextUserDeferred) ++index;
+      mode = entry == perf::kContextKernel ? perf::CpuMode::kKernel
+             : entry == perf::kContextUser ? perf::CpuMode::kUser
+                                           : perf::CpuMode::kGuestKernel;
+    }
+    if (metadata_.events[event].attr.Samples(perf::kSampleIp)) {
+      const LocationId ip = Find(sample.ip, own_mode);
+      if (frames_.empty()) frames_.push_back(ip);
+    }
+    for (size_t index = 0; index < sample.branches.size(); ++index) {
+      if (index % 3 != 2) Find(sample.branches[index], perf::CpuMode::kUnknown);
+    }
+    return {event, sample, CommOf(sample.tid), frames_};
+  }
+
+  const symbols::RecordedKernel& kernel() const { return kernel_; }
+
+ private:
+  // What an address was found to be. It holds until the process or any mapping changes.
+  struct Recent {
+    uint64_t address = 0;
+    uint64_t epoch = 0;
+    LocationId location = 0;
+    perf::CpuMode mode = perf::CpuMode::kUnknown;
+  };
+  static constexpr int kRecentBits = 12;
+
+  Result<> ApplyMmap(const perf::Mmap& mmap) {
+    ++layout_version_;
+    TRY(processes_.Apply(mmap));
+    const std::optional<process::Mapping> mapping = processes_.TakeNewMapping();
+    if (!mapping) return {};
+    if (mapping->file->kind == process::FileKind::kAnonymous) mappers_[mapping->serial] = mmap.pid;
+    if (mapping->file->kind == process::FileKind::kKernel) {
+      kernel_ = {.build_id = mapping->file->identity.build_id,
+                 .reference_address = mmap.pgoff,
+                 .end_address = Raw(mapping->end)};
+      if (mmap.path.size() > kKernelMappingPrefix.size()) {
+        kernel_.reference = mmap.path.substr(kKernelMappingPrefix.size());
+      }
+    }
+    return {};
+  }
+
+  void ApplyFork(const perf::Task& task) {
+    ++layout_version_;
+    processes_.Apply(task);
+    const auto parent = comms_.find(task.ptid);
+    if (parent == comms_.end()) {
+      if ((task.misc & perf::kMiscForkExec) == 0) comms_.erase(task.tid);
+      return;
+    }
+    std::string inherited = parent->second;
+    comms_[task.tid] = std::move(inherited);
+  }
+
+  std::string_view CommOf(uint32_t tid) {
+    const auto found = comms_.find(tid);
+    if (found != comms_.end() && !found->second.empty()) return found->second;
+    unnamed_ = tid == 0 ? "swapper" : fmt::format(":{}", static_cast<int32_t>(tid));
+    return unnamed_;
+  }
+
+  LocationId Find(uint64_t address, perf::CpuMode mode) {
+    Recent& recent = recent_[(address * 0x9e3779b97f4a7c15) >> (64 - kRecentBits)];
+    if (recent.address != address || recent.epoch != epoch_ || recent.mode != mode) {
+      recent = {address, epoch_, LookUp(RuntimeAddr{address}, mode), mode};
+    }
+    return recent.location;
+  }
+
+  // The code of a guest or a hypervisor is in none of the mappings.
+  LocationId LookUp(RuntimeAddr address, perf::CpuMode mode) {
+    const process::Mapping* mapping = nullptr;
+    if (mode == perf::CpuMode::kUser || mode == perf::CpuMode::kUnknown)
+      mapping = code_->Find(address);
+    if (mapping == nullptr && (mode == perf::CpuMode::kKernel || mode == perf::CpuMode::kUnknown)) {
+      mapping = kernel_code_->Find(address);
+    }
+    if (mapping == nullptr) return table_.InternUnknown(address, mode == perf::CpuMode::kKernel);
+    const bool is_jit = mapping->file->kind == process::FileKind::kAnonymous;
+    return table_.Intern(address, *mapping, pid_, is_jit ? mappers_[mapping->serial] : pid_);
+  }
+
+  const perf::Metadata& metadata_;
+  LocationTable& table_;
+  process::ProcessTable processes_;
+  absl::flat_hash_map<uint32_t, std::string> comms_;  // By tid.
+  absl::flat_hash_map<uint32_t, uint32_t> mappers_;   // By Mapping::serial, for JIT code.
+  symbols::RecordedKernel kernel_;
+  uint64_t layout_version_ = 1;
+
+  uint32_t pid_ = 0;
+  uint64_t seen_version_ = 0;
+  uint64_t epoch_ = 0;
+  const process::AddressSpace* code_ = nullptr;
+  const process::AddressSpace* kernel_code_ = nullptr;
+  std::vector<Recent> recent_{size_t{1} << kRecentBits};
+  std::vector<LocationId> frames_;
+  std::string unnamed_;
+};
+
+}  // namespace
+
+Result<symbols::RecordedKernel> WalkSamples(
+    int view_fd, const perf::Metadata& metadata, LocationTable& table,
+    const std::function<Result<>(const LocatedSample&)>& visit) {
+  SampleLocator locator(metadata, table);
+  TRY(ReadView(view_fd,
+               {.on_sample =
+                    [&](size_t event, const perf::Sample& sample) {
+                      return visit(locator.Locate(event, sample));
+                    },
+                .on_other = [&](const perf::Record& record,
+                                const perf::Attr& attr) { return locator.Apply(record, attr); }}));
+  return locator.kernel();
+}
+
+}  // namespace unwindfs::profile

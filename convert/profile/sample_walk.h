@@ -1,0 +1,32 @@
+// Follows a view's processes and threads, to give each sample its thread's name and its frames'
+// locations.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "convert/base/result.h"
+#include "convert/perfdata/metadata.h"
+#include "convert/perfdata/sample.h"
+#include "convert/profile/locations.h"
+#include "convert/symbols/kernel_names.h"
+
+namespace unwindfs::profile {
+
+struct LocatedSample {
+  size_t event = 0;
+  const perf::Sample& sample;
+  std::string_view comm;               // Printable.
+  std::span<const LocationId> frames;  // Leaf first. Only the sample's ip, if it has no callchain.
+};
+
+// Also interns each sample's ip and the ends of its branches, which perf names too. A second walk
+// with the same table finds the same ids. Gives the kernel at the view's addresses.
+Result<symbols::RecordedKernel> WalkSamples(
+    int view_fd, const perf::Metadata& metadata, LocationTable& table,
+    const std::function<Result<>(const LocatedSample&)>& visit);
+
+}  // namespace unwindfs::profile
