@@ -51,8 +51,7 @@ Result<std::vector<CacheEntry>> ListCache(Cache& cache) {
         " count(file), sum(a.size), names_resolved FROM recordings r"
         " LEFT JOIN artifacts a ON a.recording = id AND file IS NOT NULL AND a.size > 0"
         " GROUP BY id",
-        static_cast<int>(binary::BinaryStatus::kMissing),
-        static_cast<int>(binary::BinaryStatus::kChanged));
+        static_cast<int>(BinaryStatus::kMissing), static_cast<int>(BinaryStatus::kChanged));
     while (rows.Next()) {
       entries.push_back({.id = {rows.Uint(0), rows.Uint(1), rows.Uint(2), rows.Int(3),
                                 static_cast<uid_t>(rows.Int(4))},

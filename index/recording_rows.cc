@@ -82,7 +82,7 @@ std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row) {
                                      .minor = static_cast<uint32_t>(rows.Int(3)),
                                      .inode = rows.Uint(4),
                                      .generation = rows.Uint(5)},
-                        .verdict = {.status = static_cast<binary::BinaryStatus>(rows.Int(6)),
+                        .verdict = {.status = static_cast<BinaryStatus>(rows.Int(6)),
                                     .build_id = build_id(7),
                                     .found_path = rows.Text(8)}});
   }

@@ -26,7 +26,7 @@ pipeline::BinaryUse ReadBinaryUse(Cursor& in) {
                        .minor = in.U32(),
                        .inode = in.U64(),
                        .generation = in.U64()},
-          .verdict = {.status = static_cast<binary::BinaryStatus>(in.U8()),
+          .verdict = {.status = static_cast<BinaryStatus>(in.U8()),
                       .build_id = BuildId(ReadSized(in)),
                       .found_path = ReadSizedText(in)}};
 }
@@ -86,8 +86,7 @@ Result<UnwindingRef> ReadUnwinding(Cursor& in) {
   if (binaries > kMaxListLength) return Fail("more than {} binaries", kMaxListLength);
   while (unwinding.binaries.size() < binaries && in.ok()) {
     const pipeline::BinaryUse& use = unwinding.binaries.emplace_back(ReadBinaryUse(in));
-    if (use.verdict.status > binary::BinaryStatus::kChanged)
-      return Fail("unknown status of a binary");
+    if (use.verdict.status > BinaryStatus::kChanged) return Fail("unknown status of a binary");
   }
   const uint64_t chain_bytes = in.U64();
   const Words counts = in.TakeWords(in.U64());

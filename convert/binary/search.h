@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "convert/base/binary_status.h"
 #include "convert/base/build_id.h"
 #include "convert/base/unique_fd.h"
 
@@ -40,15 +41,6 @@ struct RecordingFacts {
   bool is_pipe = false;
   uint64_t last_sample_time_ns = 0;  // From the SAMPLE_TIME feature, if there is one.
   BuildId compat_vdso_id;            // The table's entry for "[vdso32]", if there is one.
-};
-
-// These numbers are stored in the index.
-enum class BinaryStatus : uint8_t {
-  kNotNeeded = 0,   // No file stands behind the mapping, or it is the kernel's.
-  kVerified = 1,    // By its build id, or by its inode and ctime.
-  kUnverified = 2,  // Supplied through symfs, with nothing to check it against.
-  kMissing = 3,
-  kChanged = 4,  // A file is at its path, but is not known to be the one that ran.
 };
 
 struct BinaryVerdict {

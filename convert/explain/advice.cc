@@ -28,20 +28,19 @@ std::string StackCopyFinding(uint32_t bytes) {
                      std::clamp(bytes * 4, 8192U, kLargestStackCopy));
 }
 
-std::string NoBinaryFinding(const pipeline::LibraryReport& library) {
+std::string NoBinaryFinding(const profile::LibraryReport& library) {
   const std::string path = Printable(library.path);
   if (library.kind == process::FileKind::kVdso) {
     return "stop in a vdso of which there is no copy: record without -N and -z, and keep the "
            "recorder's ~/.debug or pass it as --buildid-dir";
   }
-  if (library.status == binary::BinaryStatus::kVerified ||
-      library.status == binary::BinaryStatus::kUnverified) {
+  if (library.status == BinaryStatus::kVerified || library.status == BinaryStatus::kUnverified) {
     return fmt::format("stop in {}, whose binary is at hand only for another architecture", path);
   }
-  const char* state = library.status == binary::BinaryStatus::kChanged
+  const char* state = library.status == BinaryStatus::kChanged
                           ? "which may have changed since it was recorded"
                           : "which is missing or unreadable";
-  if (library.build_id.empty() && library.status == binary::BinaryStatus::kChanged) {
+  if (library.build_id.empty() && library.status == BinaryStatus::kChanged) {
     return fmt::format(
         "stop in {}, {}: supply the original with --symfs (--symfs / if it has only been renamed, "
         "linked or had its mode changed), and next time record with --buildid-mmap",
@@ -58,7 +57,7 @@ std::string NoBinaryFinding(const pipeline::LibraryReport& library) {
       library.build_id.Hex());
 }
 
-std::string NoUnwindInfoFinding(const pipeline::LibraryReport& library) {
+std::string NoUnwindInfoFinding(const profile::LibraryReport& library) {
   if (library.kind == process::FileKind::kAnonymous) {
     return "stop in JIT code that keeps no frame pointer: run java with -XX:+PreserveFramePointer, "
            "or another runtime with its like";
@@ -74,25 +73,25 @@ std::string NoUnwindInfoFinding(const pipeline::LibraryReport& library) {
       Printable(library.path));
 }
 
-std::vector<Finding> Findings(const pipeline::Report& report) {
+std::vector<Finding> Findings(const profile::Report& report) {
   std::vector<Finding> findings = {
-      {report.stops[unwind::Stop::kStackCopyExhausted], StackCopyFinding(report.stack_copy_bytes)},
-      {report.stops[unwind::Stop::kUnsupportedArch],
+      {report.stops[Stop::kStackCopyExhausted], StackCopyFinding(report.stack_copy_bytes)},
+      {report.stops[Stop::kUnsupportedArch],
        fmt::format(
            "keep only their leaf: of the tasks of a recording from {}, only x86-64, i386 and "
            "aarch64 ones can be unwound; record with --call-graph fp",
            report.arch.empty() ? "this machine" : Printable(report.arch))},
-      {report.stops[unwind::Stop::kLeftCode],
+      {report.stops[Stop::kLeftCode],
        "lead outside all mapped code, and are cut there: if perf lost records, record with a "
        "larger -m"},
-      {report.stops[unwind::Stop::kRecordFull],
+      {report.stops[Stop::kRecordFull],
        "have more frames than a record holds, and lose the outermost"},
   };
-  for (const pipeline::LibraryReport& library : report.libraries) {
-    findings.push_back({library.stops[unwind::Stop::kNoBinary], NoBinaryFinding(library), true});
-    findings.push_back({library.stops[unwind::Stop::kNoUnwindInfo], NoUnwindInfoFinding(library)});
+  for (const profile::LibraryReport& library : report.libraries) {
+    findings.push_back({library.stops[Stop::kNoBinary], NoBinaryFinding(library), true});
+    findings.push_back({library.stops[Stop::kNoUnwindInfo], NoUnwindInfoFinding(library)});
     findings.push_back(
-        {library.stops[unwind::Stop::kBadUnwindInfo],
+        {library.stops[Stop::kBadUnwindInfo],
          fmt::format(
              "stop in {}, whose unwind information leads outside the copied stack: it may switch "
              "stacks, as Go's runtime and some signal handlers do, or have wrong .cfi directives",
@@ -111,10 +110,10 @@ std::vector<Finding> Findings(const pipeline::Report& report) {
 
 }  // namespace
 
-uint64_t StackCount(const pipeline::Report& report) {
+uint64_t StackCount(const profile::Report& report) {
   uint64_t count = 0;
   for (const uint64_t stops : report.stops.counts) count += stops;
-  return count - report.stops[unwind::Stop::kNoUserStack];
+  return count - report.stops[Stop::kNoUserStack];
 }
 
 std::string ShareText(uint64_t count, uint64_t total) {
@@ -134,21 +133,20 @@ std::string Printable(std::string_view text) {
   return printable;
 }
 
-bool IsMissed(const pipeline::LibraryReport& library) {
-  return library.stops[unwind::Stop::kNoBinary] > 0 &&
-         (library.status == binary::BinaryStatus::kMissing ||
-          library.status == binary::BinaryStatus::kChanged);
+bool IsMissed(const profile::LibraryReport& library) {
+  return library.stops[Stop::kNoBinary] > 0 &&
+         (library.status == BinaryStatus::kMissing || library.status == BinaryStatus::kChanged);
 }
 
-std::vector<std::string> Advice(const pipeline::Report& report) {
+std::vector<std::string> Advice(const profile::Report& report) {
   std::vector<std::string> advice;
   const uint64_t total = StackCount(report);
   for (const Finding& finding : Findings(report)) {
     advice.push_back(
         fmt::format("{} of stacks {}", ShareText(finding.stacks, total), finding.text));
   }
-  for (const pipeline::LibraryReport& library : report.libraries) {
-    if (library.status != binary::BinaryStatus::kUnverified) continue;
+  for (const profile::LibraryReport& library : report.libraries) {
+    if (library.status != BinaryStatus::kUnverified) continue;
     advice.push_back(
         fmt::format("{} is unverified: it came from symfs, and the recording has no build id to "
                     "check it against",

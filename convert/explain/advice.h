@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "convert/pipeline/report.h"
+#include "convert/profile/report.h"
 
 namespace unwindfs::explain {
 
 // The samples that had a user stack to unwind. Shares are of these.
-uint64_t StackCount(const pipeline::Report& report);
+uint64_t StackCount(const profile::Report& report);
 
 // "41%", "0.3%" or "<0.1%". Only all of them is "100%".
 std::string ShareText(uint64_t count, uint64_t total);
@@ -19,9 +19,9 @@ std::string ShareText(uint64_t count, uint64_t total);
 std::string Printable(std::string_view text);
 
 // Whether chains were cut short for want of this library's binary.
-bool IsMissed(const pipeline::LibraryReport& library);
+bool IsMissed(const profile::LibraryReport& library);
 
 // One sentence each, the one that concerns the most stacks first.
-std::vector<std::string> Advice(const pipeline::Report& report);
+std::vector<std::string> Advice(const profile::Report& report);
 
 }  // namespace unwindfs::explain

@@ -4,18 +4,18 @@
 #include <string>
 #include <string_view>
 
-#include "convert/pipeline/report.h"
+#include "convert/profile/report.h"
 
 namespace unwindfs::explain {
 
 // report.json and `explain --json`. These three end with a newline.
-std::string ReportJson(const pipeline::Report& report);
+std::string ReportJson(const profile::Report& report);
 // report.json when the conversion failed.
 std::string FailureJson(std::string_view error);
 // `explain`.
-std::string ExplainText(const pipeline::Report& report);
+std::string ExplainText(const profile::Report& report);
 
 // One line to log as a warning, after the recording's name. Empty when no binary was missed.
-std::string MissedBinariesWarning(const pipeline::Report& report);
+std::string MissedBinariesWarning(const profile::Report& report);
 
 }  // namespace unwindfs::explain

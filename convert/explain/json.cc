@@ -13,22 +13,22 @@ using ReportNode = nlohmann::ordered_json;
 
 constexpr int kReportVersion = 1;
 
-std::string_view BinaryStatusName(binary::BinaryStatus status) {
+std::string_view BinaryStatusName(BinaryStatus status) {
   constexpr std::array<std::string_view, 5> kNames = {"not_needed", "verified", "unverified",
                                                       "missing", "changed"};
   return kNames.at(static_cast<size_t>(status));
 }
 
-ReportNode StopsNode(const unwind::StopCounts& stops, bool with_zeros) {
+ReportNode StopsNode(const StopCounts& stops, bool with_zeros) {
   ReportNode node = ReportNode::object();
-  for (size_t index = 0; index < unwind::kStopCount; ++index) {
-    const auto stop = static_cast<unwind::Stop>(index);
-    if (with_zeros || stops[stop] > 0) node[std::string(unwind::StopName(stop))] = stops[stop];
+  for (size_t index = 0; index < kStopCount; ++index) {
+    const auto stop = static_cast<Stop>(index);
+    if (with_zeros || stops[stop] > 0) node[std::string(StopName(stop))] = stops[stop];
   }
   return node;
 }
 
-ReportNode LibraryNode(const pipeline::LibraryReport& library) {
+ReportNode LibraryNode(const profile::LibraryReport& library) {
   return {
       {"path", library.path},
       {"build_id", library.build_id.empty() ? ReportNode() : ReportNode(library.build_id.Hex())},
@@ -43,15 +43,15 @@ std::string DumpReport(const ReportNode& node) {
 
 }  // namespace
 
-std::string ReportJson(const pipeline::Report& report) {
+std::string ReportJson(const profile::Report& report) {
   const uint64_t stacks = StackCount(report);
   ReportNode root_share;
   if (stacks > 0) {
     root_share =
-        static_cast<double>(report.stops[unwind::Stop::kReachedRoot]) / static_cast<double>(stacks);
+        static_cast<double>(report.stops[Stop::kReachedRoot]) / static_cast<double>(stacks);
   }
   ReportNode libraries = ReportNode::array();
-  for (const pipeline::LibraryReport& library : report.libraries)
+  for (const profile::LibraryReport& library : report.libraries)
     libraries.push_back(LibraryNode(library));
   return DumpReport(
       {{"version", kReportVersion},

@@ -12,8 +12,8 @@ namespace {
 
 constexpr size_t kListedLibraries = 5;
 
-std::string_view StopPhrase(unwind::Stop stop) {
-  constexpr std::array<std::string_view, unwind::kStopCount> kPhrases = {
+std::string_view StopPhrase(Stop stop) {
+  constexpr std::array<std::string_view, kStopCount> kPhrases = {
       "reached a root",           "outgrew the stack copy",  "binary not found",
       "no unwind information",    "led outside mapped code", "unusable unwind information",
       "unsupported architecture", "no user stack",           "too deep for a record"};
@@ -21,10 +21,9 @@ std::string_view StopPhrase(unwind::Stop stop) {
 }
 
 // Those in which chains stopped for this reason, most chains first.
-std::vector<const pipeline::LibraryReport*> LibrariesBy(const pipeline::Report& report,
-                                                        unwind::Stop stop) {
-  std::vector<const pipeline::LibraryReport*> libraries;
-  for (const pipeline::LibraryReport& library : report.libraries) {
+std::vector<const profile::LibraryReport*> LibrariesBy(const profile::Report& report, Stop stop) {
+  std::vector<const profile::LibraryReport*> libraries;
+  for (const profile::LibraryReport& library : report.libraries) {
     if (library.stops[stop] > 0) libraries.push_back(&library);
   }
   std::stable_sort(libraries.begin(), libraries.end(), [stop](const auto* a, const auto* b) {
@@ -33,11 +32,11 @@ std::vector<const pipeline::LibraryReport*> LibrariesBy(const pipeline::Report& 
   return libraries;
 }
 
-std::string StopLines(const pipeline::Report& report, unwind::Stop stop) {
+std::string StopLines(const profile::Report& report, Stop stop) {
   const uint64_t count = report.stops[stop];
   std::string text = fmt::format("{:>10} {:>6}  {}\n", count, ShareText(count, StackCount(report)),
                                  StopPhrase(stop));
-  if (stop == unwind::Stop::kReachedRoot) return text;
+  if (stop == Stop::kReachedRoot) return text;
   const auto libraries = LibrariesBy(report, stop);
   for (size_t index = 0; index < std::min(libraries.size(), kListedLibraries); ++index) {
     text += fmt::format("{:>27}  {}\n", libraries[index]->stops[stop],
@@ -51,7 +50,7 @@ std::string StopLines(const pipeline::Report& report, unwind::Stop stop) {
 
 }  // namespace
 
-std::string ExplainText(const pipeline::Report& report) {
+std::string ExplainText(const profile::Report& report) {
   const uint64_t stacks = StackCount(report);
   if (stacks == 0) {
     return fmt::format(
@@ -60,7 +59,7 @@ std::string ExplainText(const pipeline::Report& report) {
   }
   std::string text =
       fmt::format("{} samples, {} with a user stack. {} of those reach a root.\n", report.samples,
-                  stacks, ShareText(report.stops[unwind::Stop::kReachedRoot], stacks));
+                  stacks, ShareText(report.stops[Stop::kReachedRoot], stacks));
   if (report.jit_frames > 0) {
     text += fmt::format(
         "{} of {} frames were found by following frame pointers in JIT code, which can skip a "
@@ -68,10 +67,9 @@ std::string ExplainText(const pipeline::Report& report) {
         report.jit_frames, report.frames);
   }
   text += fmt::format("\n{:>10} {:>6}  {}\n", "Stacks", "Share", "How the chain ends, and where");
-  for (size_t index = 0; index < unwind::kStopCount; ++index) {
-    const auto stop = static_cast<unwind::Stop>(index);
-    if (stop != unwind::Stop::kNoUserStack && report.stops[stop] > 0)
-      text += StopLines(report, stop);
+  for (size_t index = 0; index < kStopCount; ++index) {
+    const auto stop = static_cast<Stop>(index);
+    if (stop != Stop::kNoUserStack && report.stops[stop] > 0) text += StopLines(report, stop);
   }
   const std::vector<std::string> advice = Advice(report);
   if (!advice.empty()) text += "\n";
@@ -79,19 +77,19 @@ std::string ExplainText(const pipeline::Report& report) {
   return text;
 }
 
-std::string MissedBinariesWarning(const pipeline::Report& report) {
-  auto libraries = LibrariesBy(report, unwind::Stop::kNoBinary);
+std::string MissedBinariesWarning(const profile::Report& report) {
+  auto libraries = LibrariesBy(report, Stop::kNoBinary);
   std::erase_if(libraries,
-                [](const pipeline::LibraryReport* library) { return !IsMissed(*library); });
+                [](const profile::LibraryReport* library) { return !IsMissed(*library); });
   if (libraries.empty()) return "";
   uint64_t stacks = 0;
   std::string names;
   for (size_t index = 0; index < libraries.size(); ++index) {
-    const pipeline::LibraryReport& library = *libraries[index];
-    stacks += library.stops[unwind::Stop::kNoBinary];
+    const profile::LibraryReport& library = *libraries[index];
+    stacks += library.stops[Stop::kNoBinary];
     if (index >= kListedLibraries) continue;
     names += fmt::format("{}{} ({})", index > 0 ? ", " : "", Printable(library.path),
-                         library.status == binary::BinaryStatus::kChanged ? "changed" : "missing");
+                         library.status == BinaryStatus::kChanged ? "changed" : "missing");
   }
   if (libraries.size() > kListedLibraries) {
     names += fmt::format(" and {} more", libraries.size() - kListedLibraries);

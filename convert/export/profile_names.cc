@@ -24,7 +24,7 @@ symbols::BinaryToName RecordedBinary(const profile::Module& module,
                                    (view_id.empty() && process::IsSameInode(file, use.identity));
     if (is_same) return {use.identity, use.verdict, pid};
   }
-  return {file, {.status = binary::BinaryStatus::kMissing, .build_id = view_id}, pid};
+  return {file, {.status = BinaryStatus::kMissing, .build_id = view_id}, pid};
 }
 
 std::optional<symbols::NameRequest> RequestFor(const profile::Module& module,
@@ -98,7 +98,7 @@ void NameLocations(const ExportInput& input, symbols::StoredNames& stored,
                                      .threads = input.threads};
   profile.names = symbols::Symbolize(requests, sources, stored);
 
-  std::vector<symbols::ModuleNames*> names_of(modules.size());
+  std::vector<profile::ModuleNames*> names_of(modules.size());
   for (size_t index = 0; index < modules.size(); ++index) {
     if (const auto request = request_of[index]) {
       names_of[index] = &profile.names[symbols::NamesKey(requests[*request])];
@@ -108,7 +108,7 @@ void NameLocations(const ExportInput& input, symbols::StoredNames& stored,
   }
   for (profile::Location& location : profile.table.locations) {
     const profile::Module& module = modules[location.module];
-    symbols::ModuleNames* names = names_of[location.module];
+    profile::ModuleNames* names = names_of[location.module];
     if (names == nullptr) continue;
     const uint64_t address = address_of(location);
     // The view itself names these.

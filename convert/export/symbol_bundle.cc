@@ -95,7 +95,7 @@ class BundleWriter {
 
   void Collect(const profile::Location& location) {
     const profile::Module& module = profile_.table.modules[location.module];
-    const symbols::Symbol& symbol = location.names->symbol;
+    const profile::Symbol& symbol = location.names->symbol;
     const uint64_t start = location.offset - location.offset_in_symbol;
     const auto add = [&](SymbolsByOffset& symbols, uint64_t address) {
       const auto [entry, is_new] = symbols.try_emplace(start);

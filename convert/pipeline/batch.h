@@ -8,11 +8,11 @@
 #include <utility>
 #include <vector>
 
+#include "convert/base/stop.h"
 #include "convert/perfdata/recording.h"
 #include "convert/pipeline/unwinding.h"
 #include "convert/process/process_table.h"
 #include "convert/sanitize/disguise.h"
-#include "convert/unwind/stop.h"
 
 namespace unwindfs::pipeline {
 
@@ -31,7 +31,7 @@ struct SampleWork {
   // For a sample with a stack.
   uint32_t unwound_frames = 0;  // They end the chain.
   uint32_t jit_frames = 0;
-  unwind::Stop stop = unwind::Stop::kReachedRoot;
+  Stop stop = Stop::kReachedRoot;
   Digest chain_hash{};
   const process::MappedFile* last_file = nullptr;
 };

@@ -106,7 +106,7 @@ Result<unwind::Unwound> ChainDecoder::Decode(std::span<const EncodedChain> chain
   Cursor head(chains[number].frames);
   const uint64_t stop = head.Varint();
   const auto jit_frames = static_cast<uint32_t>(head.Varint());
-  if (stop >= unwind::kStopCount || !DecodeList(chains, number, &EncodedChain::frames)) {
+  if (stop >= kStopCount || !DecodeList(chains, number, &EncodedChain::frames)) {
     return DamagedChains();
   }
   frames_.resize(values_.size());
@@ -121,7 +121,7 @@ Result<unwind::Unwound> ChainDecoder::Decode(std::span<const EncodedChain> chain
   }
   return unwind::Unwound{.frames = frames_,
                          .reads = reads_,
-                         .stop = static_cast<unwind::Stop>(stop),
+                         .stop = static_cast<Stop>(stop),
                          .jit_frames = jit_frames};
 }
 

@@ -9,8 +9,8 @@
 #include "convert/perfdata/recording.h"
 #include "convert/perfdata/recording_files.h"
 #include "convert/perfdata/view_writer.h"
-#include "convert/pipeline/report.h"
 #include "convert/pipeline/unwinding.h"
+#include "convert/profile/report.h"
 #include "convert/sanitize/origins.h"
 #include "convert/sanitize/policy.h"
 
@@ -29,7 +29,7 @@ struct ConvertOptions {
 };
 
 struct Conversion {
-  Report report;
+  profile::Report report;
   Unwinding unwinding;  // With ConvertOptions::stored, only its binaries are filled in.
   sanitize::Origins origins;
   binary::RecordingFacts facts;

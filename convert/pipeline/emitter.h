@@ -34,7 +34,7 @@ class Emitter {
   Libraries libraries_;
   ChainTable chains_;
   Digest digest_;
-  Report report_;
+  profile::Report report_;
 };
 
 }  // namespace unwindfs::pipeline

@@ -17,7 +17,7 @@ std::optional<perf::BuildIdEntry> Libraries::NoteFrame(const process::MappedFile
   Use& use = UseOf(file);
   if (std::exchange(use.has_frames, true)) return std::nullopt;
   // With no id to check, perf would name the frames after whatever is at the path now.
-  if (use.verdict.status == binary::BinaryStatus::kChanged && use.verdict.build_id.empty() &&
+  if (use.verdict.status == BinaryStatus::kChanged && use.verdict.build_id.empty() &&
       file.kind == process::FileKind::kFile) {
     return List(file, BuildId(Blob(BuildId::kMaxSize, 0xff)));
   }
@@ -47,18 +47,18 @@ std::vector<BinaryUse> Libraries::Uses() const {
   return uses;
 }
 
-std::vector<LibraryReport> Libraries::Reports() const {
+std::vector<profile::LibraryReport> Libraries::Reports() const {
   // One file can have several identities, as records describe it in more than one way.
-  std::map<std::tuple<std::string, BuildId, binary::BinaryStatus>, LibraryReport> merged;
+  std::map<std::tuple<std::string, BuildId, BinaryStatus>, profile::LibraryReport> merged;
   for (const std::unique_ptr<Use>& use : uses_) {
     if (!use || !use->has_frames) continue;
-    const LibraryReport fresh{disguise_.Path(*use->file), use->file->kind, use->verdict.build_id,
-                              use->verdict.status};
-    LibraryReport& report =
+    const profile::LibraryReport fresh{disguise_.Path(*use->file), use->file->kind,
+                                       use->verdict.build_id, use->verdict.status};
+    profile::LibraryReport& report =
         merged.try_emplace({fresh.path, fresh.build_id, fresh.status}, fresh).first->second;
-    for (size_t i = 0; i < unwind::kStopCount; ++i) report.stops.counts[i] += use->stops.counts[i];
+    for (size_t i = 0; i < kStopCount; ++i) report.stops.counts[i] += use->stops.counts[i];
   }
-  std::vector<LibraryReport> reports;
+  std::vector<profile::LibraryReport> reports;
   reports.reserve(merged.size());
   for (auto& [key, report] : merged) reports.push_back(std::move(report));
   return reports;

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "convert/perfdata/metadata.h"
-#include "convert/pipeline/report.h"
 #include "convert/pipeline/unwinding.h"
+#include "convert/profile/report.h"
 #include "convert/sanitize/disguise.h"
 
 namespace unwindfs::pipeline {
@@ -31,19 +31,17 @@ class Libraries {
   // The view maps the file. perf wants the kernel's build id even when no frame is in it.
   std::optional<perf::BuildIdEntry> NoteMapping(const process::MappedFile& file);
   // A chain ends in a file that NoteFrame has been given.
-  void CountStop(const process::MappedFile& file, unwind::Stop stop) {
-    ++uses_[file.index]->stops[stop];
-  }
+  void CountStop(const process::MappedFile& file, Stop stop) { ++uses_[file.index]->stops[stop]; }
 
   std::vector<BinaryUse> Uses() const;
-  std::vector<LibraryReport> Reports() const;
+  std::vector<profile::LibraryReport> Reports() const;
 
  private:
   struct Use {
     const process::MappedFile* file;
     binary::BinaryVerdict verdict;
     bool has_frames = false;
-    unwind::StopCounts stops;
+    StopCounts stops;
   };
 
   Use& UseOf(const process::MappedFile& file);

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "convert/base/bytes.h"
+#include "convert/base/stop.h"
 #include "convert/binary/search.h"
 #include "convert/process/mapped_file.h"
-#include "convert/unwind/stop.h"
 
 namespace unwindfs::pipeline {
 

@@ -23,7 +23,7 @@ class Labeller {
     }
     std::vector<FrameLabel> labels;
     labels.reserve(location.names->inlined.size() + 1);
-    for (const symbols::InlinedFrame& frame : location.names->inlined) {
+    for (const InlinedFrame& frame : location.names->inlined) {
       labels.push_back(Named(frame.function, frame.source, module, FrameKind::kInlined));
     }
     labels.push_back(Named(location.names->symbol.name, location.names->source, module, kind));
@@ -38,7 +38,7 @@ class Labeller {
     return fmt::format("{}+{:#x}", EscapedText(BaseName(module.identity.path)), location.offset);
   }
 
-  FrameLabel Named(std::string_view name, const symbols::SourceLine& source, const Module& module,
+  FrameLabel Named(std::string_view name, const SourceLine& source, const Module& module,
                    FrameKind kind) {
     const auto [function, is_new] = functions_.try_emplace(name.data());
     if (is_new) {

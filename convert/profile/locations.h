@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "convert/process/address_space.h"
-#include "convert/symbols/module_names.h"
+#include "convert/profile/module_names.h"
 
 namespace unwindfs::profile {
 
@@ -36,8 +36,7 @@ struct Location {
   // From the start of the file, of the kernel or of the kernel module. For JIT code and outside
   // every mapping, the address in the view.
   uint64_t offset = 0;
-  const symbols::AddressNames* names =
-      nullptr;  // Null until names are looked up, and if there are none.
+  const AddressNames* names = nullptr;  // Null until names are looked up, and if there are none.
   uint64_t offset_in_symbol = 0;
 };
 

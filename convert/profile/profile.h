@@ -48,7 +48,7 @@ struct Profile {
   uint64_t last_time_ns = 0;
   // What Location::names points into. These are the names as found: print them through
   // frame_labels.h, which applies the policy.
-  std::map<std::string, symbols::ModuleNames> names;
+  std::map<std::string, ModuleNames> names;
 
   // Leaf first.
   std::span<const LocationId> FramesOf(const StackTotals& stack) const {

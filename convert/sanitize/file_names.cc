@@ -58,12 +58,12 @@ std::string FileNames::Choose(const process::MappedFile& file) {
 FileNames::Key FileNames::KeyOf(const process::MappedFile& file) const {
   const process::FileIdentity& identity = file.identity;
   if (file.kind != process::FileKind::kFile)
-    return {{.path = identity.path}, binary::BinaryStatus::kNotNeeded};
+    return {{.path = identity.path}, BinaryStatus::kNotNeeded};
   const binary::BinaryVerdict verdict = judge_(file);
   if (verdict.build_id.empty()) {
     return {{identity.path, {}, identity.major, identity.minor, identity.inode}, verdict.status};
   }
-  return {{is_anonymous_ ? "" : identity.path, verdict.build_id}, binary::BinaryStatus::kVerified};
+  return {{is_anonymous_ ? "" : identity.path, verdict.build_id}, BinaryStatus::kVerified};
 }
 
 std::string FileNames::UnusedName(const process::MappedFile& file) {

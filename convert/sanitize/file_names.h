@@ -34,7 +34,7 @@ class FileNames {
 
  private:
   // Equal for files that may share a name.
-  using Key = std::tuple<process::FileIdentity, binary::BinaryStatus>;
+  using Key = std::tuple<process::FileIdentity, BinaryStatus>;
   // The files with one base name.
   struct Namesakes {
     const process::MappedFile* first = nullptr;

@@ -77,7 +77,7 @@ std::unique_ptr<binary::ElfFile> FindSharedFile(const BuildId& id, std::string_v
 
 void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
                 const binary::BinaryLocator& locator, const binary::BinarySearch& search,
-                ModuleNames& names) {
+                profile::ModuleNames& names) {
   const std::unique_ptr<binary::ElfFile> elf =
       locator.LocateAgain(binary.identity, binary.verdict, binary.pid).elf;
   if (!elf) return;
@@ -108,7 +108,7 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
   for (const auto& place : places) addresses.push_back(place.first);
 
   // A symbol table's name is the one that perf shows, so DWARF's is only the fallback.
-  const auto add = [&](size_t index, AddressNames found) {
+  const auto add = [&](size_t index, profile::AddressNames found) {
     const auto [address, offset] = places[index];
     const std::optional<PltStub> stub = plt.Find(address);
     if (stub) {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "convert/binary/locator.h"
-#include "convert/symbols/module_names.h"
+#include "convert/profile/module_names.h"
 
 namespace unwindfs::symbols {
 
@@ -18,6 +18,6 @@ struct BinaryToName {
 // `offsets` are file offsets. `search` is the one that the locator was made with.
 void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
                 const binary::BinaryLocator& locator, const binary::BinarySearch& search,
-                ModuleNames& names);
+                profile::ModuleNames& names);
 
 }  // namespace unwindfs::symbols

@@ -67,8 +67,9 @@ std::optional<std::string> FindJitMap(uint32_t pid, const binary::BinarySearch& 
 
 }  // namespace
 
-void NameFromJitMap(std::string_view map, std::span<const uint64_t> addresses, ModuleNames& names) {
-  std::vector<Symbol> symbols(addresses.size());
+void NameFromJitMap(std::string_view map, std::span<const uint64_t> addresses,
+                    profile::ModuleNames& names) {
+  std::vector<profile::Symbol> symbols(addresses.size());
   // A last line without its newline is still being written.
   for (size_t end = 0; (end = map.find('\n')) != std::string_view::npos;) {
     std::string_view line = map.substr(0, end);
@@ -87,7 +88,7 @@ void NameFromJitMap(std::string_view map, std::span<const uint64_t> addresses, M
 }
 
 void NameJit(const JitToName& jit, std::span<const uint64_t> addresses,
-             const binary::BinarySearch& search, ModuleNames& names) {
+             const binary::BinarySearch& search, profile::ModuleNames& names) {
   // Add keeps the first name, so a child's own map comes before the one that it inherited.
   if (const auto map = FindJitMap(jit.pid, search)) NameFromJitMap(*map, addresses, names);
   if (jit.mapper_pid == jit.pid) return;

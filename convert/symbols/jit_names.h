@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "convert/binary/search.h"
-#include "convert/symbols/module_names.h"
+#include "convert/profile/module_names.h"
 
 namespace unwindfs::symbols {
 
@@ -16,10 +16,11 @@ struct JitToName {
 };
 
 // `addresses` ascend. Of lines that overlap the last wins: a runtime appends as it reuses memory.
-void NameFromJitMap(std::string_view map, std::span<const uint64_t> addresses, ModuleNames& names);
+void NameFromJitMap(std::string_view map, std::span<const uint64_t> addresses,
+                    profile::ModuleNames& names);
 
 // Looks for the map in symfs, then inside the process's container, then in /tmp.
 void NameJit(const JitToName& jit, std::span<const uint64_t> addresses,
-             const binary::BinarySearch& search, ModuleNames& names);
+             const binary::BinarySearch& search, profile::ModuleNames& names);
 
 }  // namespace unwindfs::symbols

@@ -45,7 +45,7 @@ std::optional<uint64_t> Kallsyms::ModuleBase(std::string_view module) const {
   return std::nullopt;
 }
 
-std::optional<Symbol> Kallsyms::Find(uint64_t address, std::string_view module) const {
+std::optional<profile::Symbol> Kallsyms::Find(uint64_t address, std::string_view module) const {
   const auto next = std::partition_point(lines_.begin(), lines_.end(),
                                          [&](const Line& line) { return line.address <= address; });
   if (next == lines_.begin()) return std::nullopt;
@@ -59,7 +59,7 @@ std::optional<Symbol> Kallsyms::Find(uint64_t address, std::string_view module) 
     end = next->module == module ? next->address : std::min(end, next->address);
   }
   if (address >= end) return std::nullopt;
-  return Symbol{.name = line.name, .start = line.address, .size = end - line.address};
+  return profile::Symbol{.name = line.name, .start = line.address, .size = end - line.address};
 }
 
 }  // namespace unwindfs::symbols

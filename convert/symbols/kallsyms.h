@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "convert/symbols/module_names.h"
+#include "convert/profile/module_names.h"
 
 namespace unwindfs::symbols {
 
@@ -25,7 +25,7 @@ class Kallsyms {
   // The page of the module's first function. Its name is given without brackets.
   std::optional<uint64_t> ModuleBase(std::string_view module) const;
   // The function at that address, if it is in that module. The kernel itself is "".
-  std::optional<Symbol> Find(uint64_t address, std::string_view module) const;
+  std::optional<profile::Symbol> Find(uint64_t address, std::string_view module) const;
 
  private:
   struct Line {

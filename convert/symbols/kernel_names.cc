@@ -78,10 +78,10 @@ bool KernelNames::TryKallsyms(int fd, bool is_vouched_for) {
 }
 
 void KernelNames::Name(uint64_t base, std::string_view module, std::span<const uint64_t> offsets,
-                       ModuleNames& names) const {
+                       profile::ModuleNames& names) const {
   if (!kallsyms_) return;
   for (const uint64_t offset : offsets) {
-    std::optional<Symbol> symbol = kallsyms_->Find(base + offset, module);
+    std::optional<profile::Symbol> symbol = kallsyms_->Find(base + offset, module);
     if (!symbol || symbol->start < base) continue;
     symbol->start -= base;
     names.Add(offset, {.symbol = *symbol});
@@ -89,12 +89,12 @@ void KernelNames::Name(uint64_t base, std::string_view module, std::span<const u
 }
 
 // KASLR moves the kernel as a whole, so an offset is good in any boot.
-void KernelNames::NameKernel(std::span<const uint64_t> offsets, ModuleNames& names) const {
+void KernelNames::NameKernel(std::span<const uint64_t> offsets, profile::ModuleNames& names) const {
   Name(reference_address_, "", offsets, names);
 }
 
 void KernelNames::NameModule(const KernelModuleToName& module, std::span<const uint64_t> offsets,
-                             ModuleNames& names) const {
+                             profile::ModuleNames& names) const {
   const std::string name = KernelModuleName(module.path);
   const std::optional<uint64_t> base = kallsyms_ ? kallsyms_->ModuleBase(name) : std::nullopt;
   if (!base || name.empty()) return;

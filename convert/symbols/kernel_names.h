@@ -9,8 +9,8 @@
 
 #include "convert/base/build_id.h"
 #include "convert/binary/search.h"
+#include "convert/profile/module_names.h"
 #include "convert/symbols/kallsyms.h"
-#include "convert/symbols/module_names.h"
 
 namespace unwindfs::symbols {
 
@@ -41,14 +41,14 @@ class KernelNames {
   KernelNames(RecordedKernel kernel, KallsymsFile file, const binary::BinarySearch& search,
               const binary::RecordingFacts& facts);
 
-  void NameKernel(std::span<const uint64_t> offsets, ModuleNames& names) const;
+  void NameKernel(std::span<const uint64_t> offsets, profile::ModuleNames& names) const;
   void NameModule(const KernelModuleToName& module, std::span<const uint64_t> offsets,
-                  ModuleNames& names) const;
+                  profile::ModuleNames& names) const;
 
  private:
   bool TryKallsyms(int fd, bool is_vouched_for = false);
   void Name(uint64_t base, std::string_view module, std::span<const uint64_t> offsets,
-            ModuleNames& names) const;
+            profile::ModuleNames& names) const;
 
   RecordedKernel kernel_;
   std::optional<Kallsyms> kallsyms_;

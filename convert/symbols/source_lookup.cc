@@ -82,9 +82,9 @@ class UnitLookup {
     WalkChildren(&scopes, 0);
   }
 
-  AddressNames Names(size_t index) {
+  profile::AddressNames Names(size_t index) {
     const Found& found = found_[index];
-    AddressNames names{.symbol = found.function};
+    profile::AddressNames names{.symbol = found.function};
     if (Dwarf_Line* row = dwarf_getsrc_die(&unit_, Raw(addresses_[index]))) {
       int line = 0;
       dwarf_lineno(row, &line);
@@ -100,8 +100,8 @@ class UnitLookup {
 
  private:
   struct Found {
-    Symbol function;
-    std::vector<InlinedFrame> calls;  // Outermost first, each with the place of its call.
+    profile::Symbol function;
+    std::vector<profile::InlinedFrame> calls;  // Outermost first, each with the place of its call.
   };
 
   std::string_view Path(const char* name) {
@@ -113,7 +113,7 @@ class UnitLookup {
     return path;
   }
 
-  InlinedFrame Call(Dwarf_Die* die) {
+  profile::InlinedFrame Call(Dwarf_Die* die) {
     const std::optional<uint64_t> file = NumberAttribute(die, DW_AT_call_file);
     return {FunctionName(die),
             {Path(file ? dwarf_filesrc(files_, *file, nullptr, nullptr) : nullptr),
@@ -130,7 +130,7 @@ class UnitLookup {
         // GCC puts a lambda's code inside the function that defines it, wherever that one is.
         return true;
       case DW_TAG_inlined_subroutine: {
-        std::optional<InlinedFrame> call;
+        std::optional<profile::InlinedFrame> call;
         ForEachCovered(die, addresses_, [&](size_t index, uint64_t /*start*/, uint64_t /*end*/) {
           if (!call) call = Call(die);
           found_[index].calls.push_back(*call);

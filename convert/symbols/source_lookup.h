@@ -10,7 +10,7 @@
 #include "convert/base/address.h"
 #include "convert/base/build_id.h"
 #include "convert/binary/elf_file.h"
-#include "convert/symbols/module_names.h"
+#include "convert/profile/module_names.h"
 
 namespace unwindfs::symbols {
 
@@ -20,7 +20,7 @@ using FindSharedDebugFile =
 
 // Receives an index into the addresses. The symbol is the enclosing function, if DWARF has one, at
 // the address that the ELF file states. The strings last only for the call.
-using SourceVisitor = std::function<void(size_t index, AddressNames names)>;
+using SourceVisitor = std::function<void(size_t index, profile::AddressNames names)>;
 
 // `addresses` ascend. Visits, once each, those that the file's DWARF covers.
 void LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> addresses,

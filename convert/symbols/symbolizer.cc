@@ -28,7 +28,7 @@ struct KeyMaker {
 
 // All the requests that have one key. Each is one thread's work.
 struct NamingJob {
-  ModuleNames* names = nullptr;
+  profile::ModuleNames* names = nullptr;
   std::vector<const NameRequest*> requests;
   bool grew = false;
 };
@@ -63,7 +63,8 @@ class Namer {
     return search;
   }
 
-  void LookUp(const NameRequest& request, std::span<const uint64_t> addresses, ModuleNames& names) {
+  void LookUp(const NameRequest& request, std::span<const uint64_t> addresses,
+              profile::ModuleNames& names) {
     if (const auto* binary = std::get_if<BinaryToName>(&request.module)) {
       return NameBinary(*binary, addresses, locator_, search_, names);
     }
@@ -90,18 +91,19 @@ class Namer {
 
 std::string NamesKey(const NameRequest& request) { return std::visit(KeyMaker(), request.module); }
 
-std::map<std::string, ModuleNames> Symbolize(const std::vector<NameRequest>& requests,
-                                             const NameSources& sources, StoredNames& stored) {
-  std::map<std::string, ModuleNames> result;
+std::map<std::string, profile::ModuleNames> Symbolize(const std::vector<NameRequest>& requests,
+                                                      const NameSources& sources,
+                                                      StoredNames& stored) {
+  std::map<std::string, profile::ModuleNames> result;
   std::map<std::string, size_t> job_of_key;
   std::vector<NamingJob> jobs;
   for (const NameRequest& request : requests) {
     const std::string key = NamesKey(request);
     const auto [entry, is_new] = job_of_key.try_emplace(key, jobs.size());
     if (is_new) {
-      ModuleNames& names = result[key];
+      profile::ModuleNames& names = result[key];
       if (const auto found = stored.find(key); found != stored.end()) {
-        names = ModuleNames::Decode(found->second).value_or(ModuleNames());
+        names = profile::ModuleNames::Decode(found->second).value_or(profile::ModuleNames());
       }
       jobs.push_back({.names = &names});
     }

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "convert/binary/search.h"
+#include "convert/profile/module_names.h"
 #include "convert/symbols/binary_names.h"
 #include "convert/symbols/jit_names.h"
 #include "convert/symbols/kernel_names.h"
-#include "convert/symbols/module_names.h"
 #include "convert/symbols/stored_names.h"
 
 namespace unwindfs::symbols {
@@ -37,7 +37,8 @@ struct NameSources {
 std::string NamesKey(const NameRequest& request);
 
 // Gives an entry for the key of each request, and adds what it had to look up to `stored`.
-std::map<std::string, ModuleNames> Symbolize(const std::vector<NameRequest>& requests,
-                                             const NameSources& sources, StoredNames& stored);
+std::map<std::string, profile::ModuleNames> Symbolize(const std::vector<NameRequest>& requests,
+                                                      const NameSources& sources,
+                                                      StoredNames& stored);
 
 }  // namespace unwindfs::symbols

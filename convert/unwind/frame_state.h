@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "convert/base/bytes.h"
+#include "convert/base/stop.h"
 #include "convert/cfi/rule.h"
 #include "convert/unwind/register_layout.h"
-#include "convert/unwind/stop.h"
 
 namespace unwindfs::unwind {
 

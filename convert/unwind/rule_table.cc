@@ -5,15 +5,15 @@
 namespace unwindfs::unwind {
 namespace {
 
-const cfi::Rule& RuleWithoutBinary(const process::MappedFile& file, binary::BinaryStatus status,
+const cfi::Rule& RuleWithoutBinary(const process::MappedFile& file, BinaryStatus status,
                                    const arch::Machine& machine) {
   if (file.kind == process::FileKind::kAnonymous || binary::IsJitDumpFile(file.identity)) {
     return cfi::PlainRule<cfi::RuleKind::kFramePointer>();
   }
   if (file.kind == process::FileKind::kVdso && &machine == &arch::kI386)
     return cfi::PlainRule<cfi::RuleKind::kCompatVdso>();
-  return status == binary::BinaryStatus::kNotNeeded ? cfi::PlainRule<cfi::RuleKind::kNoUnwindInfo>()
-                                                    : cfi::PlainRule<cfi::RuleKind::kNoBinary>();
+  return status == BinaryStatus::kNotNeeded ? cfi::PlainRule<cfi::RuleKind::kNoUnwindInfo>()
+                                            : cfi::PlainRule<cfi::RuleKind::kNoBinary>();
 }
 
 }  // namespace

@@ -9,10 +9,10 @@
 
 #include "convert/base/address.h"
 #include "convert/base/bytes.h"
+#include "convert/base/stop.h"
 #include "convert/cfi/binary_store.h"
 #include "convert/perfdata/sample.h"
 #include "convert/process/address_space.h"
-#include "convert/unwind/stop.h"
 
 namespace unwindfs::unwind {
 

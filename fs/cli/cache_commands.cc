@@ -119,9 +119,8 @@ Result<> CheckBinariesRemain(index::Cache& cache, const index::CacheEntry& entry
   const binary::BinaryLocator locator(search, {});
   std::vector<pipeline::BinaryUse> gone = TRY(index::StoredBinaries(cache, entry.id));
   std::erase_if(gone, [&locator](const pipeline::BinaryUse& use) {
-    const binary::BinaryStatus status = use.verdict.status;
-    const bool was_used =
-        status == binary::BinaryStatus::kVerified || status == binary::BinaryStatus::kUnverified;
+    const BinaryStatus status = use.verdict.status;
+    const bool was_used = status == BinaryStatus::kVerified || status == BinaryStatus::kUnverified;
     return !was_used || locator.LocateAgain(use.identity, use.verdict).elf != nullptr;
   });
   if (gone.empty()) return {};

@@ -47,8 +47,8 @@ bool ReadSample(std::istream& in, PrintedSample& sample) {
 }
 
 // Why each sample of the view stops.
-std::vector<unwind::Stop> StopsOf(const ConvertedView& view) {
-  std::map<std::vector<uint64_t>, unwind::Stop> by_chain;
+std::vector<Stop> StopsOf(const ConvertedView& view) {
+  std::map<std::vector<uint64_t>, Stop> by_chain;
   pipeline::ChainDecoder decoder;
   const auto chains = OrDie(pipeline::SplitChains(view.unwinding.chains));
   for (uint32_t number = 0; number < chains.size(); ++number) {
@@ -57,7 +57,7 @@ std::vector<unwind::Stop> StopsOf(const ConvertedView& view) {
     for (const RuntimeAddr frame : chain.frames) frames.push_back(Raw(frame));
     by_chain[frames] = chain.stop;
   }
-  std::vector<unwind::Stop> stops;
+  std::vector<Stop> stops;
   stops.reserve(view.user_chains.size());
   for (const auto& chain : view.user_chains) stops.push_back(by_chain.at(chain));
   return stops;
@@ -70,19 +70,19 @@ struct Comparison {
 };
 
 Comparison Compare(const std::string& perfs_script, const std::string& our_script,
-                   const std::vector<unwind::Stop>& stops) {
+                   const std::vector<Stop>& stops) {
   std::ifstream perfs_lines(perfs_script);
   std::ifstream our_lines(our_script);
   Comparison result;
   PrintedSample perfs;
   PrintedSample ours;
-  for (const unwind::Stop stop : stops) {
+  for (const Stop stop : stops) {
     if (!ReadSample(perfs_lines, perfs) || !ReadSample(our_lines, ours) ||
         perfs.heading != ours.heading) {
       throw std::runtime_error("the view and the recording differ at sample " + ours.heading);
     }
     ++result.samples;
-    if (stop == unwind::Stop::kReachedRoot && perfs.frames == ours.frames) ++result.perf_complete;
+    if (stop == Stop::kReachedRoot && perfs.frames == ours.frames) ++result.perf_complete;
     const auto differs = std::mismatch(perfs.frames.begin(), perfs.frames.end(),
                                        ours.frames.begin(), ours.frames.end());
     if (differs.first == perfs.frames.end()) ++result.perf_is_prefix;
@@ -116,17 +116,17 @@ std::string Measure(const std::filesystem::path& recording, const std::string& s
       ConvertPathOrDie(recording, {.search = {.owner_home = home != nullptr ? home : ""}});
   WriteFile(scratch / "view.data", view.bytes);
   PrintScript(scratch / "view.data", our_script);
-  const std::vector<unwind::Stop> stop_of_sample = StopsOf(view);
+  const std::vector<Stop> stop_of_sample = StopsOf(view);
   const Comparison plain = Compare(plain_script, our_script, stop_of_sample);
   const Comparison helped = Compare(helped_script, our_script, stop_of_sample);
 
-  const unwind::StopCounts& stops = view.report.stops;
-  const uint64_t stacks = plain.samples - stops[unwind::Stop::kNoUserStack];
-  const uint64_t roots = stops[unwind::Stop::kReachedRoot];
+  const StopCounts& stops = view.report.stops;
+  const uint64_t stacks = plain.samples - stops[Stop::kNoUserStack];
+  const uint64_t roots = stops[Stop::kReachedRoot];
   fmt::print("| {} | {} | {} | {} | {} | {} | {} |\n", name, stacks,
              Percent(plain.perf_complete, stacks), Percent(helped.perf_complete, stacks),
-             Percent(roots, stacks), Percent(stops[unwind::Stop::kStackCopyExhausted], stacks),
-             Percent(roots, stacks - stops[unwind::Stop::kStackCopyExhausted]));
+             Percent(roots, stacks), Percent(stops[Stop::kStackCopyExhausted], stacks),
+             Percent(roots, stacks - stops[Stop::kStackCopyExhausted]));
 
   const auto departures = [&](std::string_view perf, const Comparison& result,
                               const std::string& script) {

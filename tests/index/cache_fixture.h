@@ -22,8 +22,8 @@ inline pipeline::Unwinding UnwindingOf(uint8_t seed, size_t chain_bytes = 100) {
   const BuildId build_id = BuildId::FromHex("00112233445566778899aabbccddeeff00112233").value();
   unwinding.binaries = {
       {{.path = "/lib/a.so", .major = 8, .minor = 1, .inode = UINT64_MAX, .generation = 3},
-       {binary::BinaryStatus::kVerified, build_id, "/found/a.so"}},
-      {{.path = "/odd \xff\n", .build_id = build_id}, {.status = binary::BinaryStatus::kMissing}}};
+       {BinaryStatus::kVerified, build_id, "/found/a.so"}},
+      {{.path = "/odd \xff\n", .build_id = build_id}, {.status = BinaryStatus::kMissing}}};
   return unwinding;
 }
 

@@ -23,7 +23,7 @@ struct BuiltSample {
 
 struct BuiltChain {
   std::vector<uint64_t> frames;
-  unwind::Stop stop = unwind::Stop::kReachedRoot;
+  Stop stop = Stop::kReachedRoot;
   uint32_t jit_frames = 0;
   std::vector<uint16_t> reads;
 

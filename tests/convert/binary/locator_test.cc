@@ -52,10 +52,10 @@ TEST_F(Locator, LooksInEachPlace) {
        {path_, dir_ / "home/.debug" + kIdLink + "/elf", dir_ / "ids" + kIdLink + "/elf",
         dir_ / "symfs" + path_, dir_ / "symfs/usr/lib/debug" + kIdLink,
         dir_ / "symfs/.debug" + kIdLink}) {
-    EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kMissing);
+    EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing);
     WriteFile(place, WithCfi().Build());
-    EXPECT_EQ(Locate().verdict, (binary::BinaryVerdict{binary::BinaryStatus::kVerified,
-                                                       file_.identity.build_id, place}));
+    EXPECT_EQ(Locate().verdict,
+              (binary::BinaryVerdict{BinaryStatus::kVerified, file_.identity.build_id, place}));
     unlink(place.c_str());
   }
 }
@@ -72,7 +72,7 @@ TEST_F(Locator, LooksUnderTheRootOfTheProcess) {
   search_.open_process_root = [this](uint32_t) {
     return UniqueFd(open((dir_ / "root").c_str(), O_PATH));
   };
-  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kVerified);
+  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kVerified);
 }
 
 TEST_F(Locator, NeverUsesAnotherBuildId) {
@@ -84,7 +84,7 @@ TEST_F(Locator, NeverUsesAnotherBuildId) {
   const binary::LocatedBinary located = Locate();
   EXPECT_EQ(located.elf, nullptr);
   EXPECT_EQ(located.verdict,
-            (binary::BinaryVerdict{binary::BinaryStatus::kChanged, file_.identity.build_id, ""}));
+            (binary::BinaryVerdict{BinaryStatus::kChanged, file_.identity.build_id, ""}));
 }
 
 TEST_F(Locator, LooksPastACopyWithoutCfiOrCode) {
@@ -100,7 +100,7 @@ TEST_F(Locator, DownloadsOnlyWhatIsNotAtHand) {
     ++downloads;
     return MemoryFileWith(WithCfi().Build());
   };
-  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kVerified);
+  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kVerified);
   WriteFile(path_, WithCfi().Build());
   EXPECT_EQ(Locate().verdict.found_path, path_);
   EXPECT_EQ(downloads, 1);
@@ -110,17 +110,17 @@ TEST_F(Locator, WithoutABuildIdUsesOnlyTheUnchangedInode) {
   search_.symfs.clear();
   WriteFile(path_, WithCfi().Build());
   RecordInode();
-  EXPECT_EQ(Locate().verdict, (binary::BinaryVerdict{binary::BinaryStatus::kVerified,
-                                                     IdOf(ElfBuilder::kDefaultId), path_}));
+  EXPECT_EQ(Locate().verdict,
+            (binary::BinaryVerdict{BinaryStatus::kVerified, IdOf(ElfBuilder::kDefaultId), path_}));
   facts_.created_ns = facts_.modified_ns -= kSecond;
-  EXPECT_EQ(Locate().verdict, binary::BinaryVerdict{binary::BinaryStatus::kChanged});
+  EXPECT_EQ(Locate().verdict, binary::BinaryVerdict{BinaryStatus::kChanged});
 }
 
 TEST_F(Locator, CallsAFileFromSymfsUnverified) {
   file_.identity.build_id = {};
   WriteFile(dir_ / "symfs" + path_, WithCfi().Build());
   const binary::LocatedBinary located = Locate();
-  EXPECT_EQ(located.verdict.status, binary::BinaryStatus::kUnverified);
+  EXPECT_EQ(located.verdict.status, BinaryStatus::kUnverified);
   EXPECT_EQ(
       binary::BinaryLocator(search_, facts_).LocateAgain(file_.identity, located.verdict).verdict,
       located.verdict);
@@ -131,9 +131,9 @@ TEST_F(Locator, TrustsTheTableForAReusedPathOnlyIfTheInodeBearsItOut) {
   RecordInode();
   file_.identity.build_id = IdOf(ElfBuilder::kDefaultId);
   file_.build_id_from_table = file_.path_is_reused = true;
-  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kVerified);
+  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kVerified);
   ++file_.identity.inode;
-  EXPECT_EQ(Locate().verdict, binary::BinaryVerdict{binary::BinaryStatus::kChanged});
+  EXPECT_EQ(Locate().verdict, binary::BinaryVerdict{BinaryStatus::kChanged});
 }
 
 TEST_F(Locator, FindsADebugFileByBuildIdOrByChecksum) {
@@ -165,15 +165,15 @@ TEST_F(Locator, UsesItsOwnVdsoOnlyForARecordingOfThisBoot) {
   const binary::RecordingFacts here{host.arch, host.hostname,           host.os_release, {},
                                     {},        host.booted_ns + kSecond};
   facts_ = here;
-  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kVerified);
+  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kVerified);
   facts_.os_release += "-other";
-  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kMissing);
+  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing);
   facts_ = here;
   facts_.modified_ns -= 60 * kSecond;
-  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kMissing);
+  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing);
   facts_ = here;
   file_.identity.build_id = IdOf(kOtherId);
-  EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kMissing);
+  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing);
 }
 
 TEST_F(Locator, OpensNothingButRegularFiles) {
@@ -186,7 +186,7 @@ TEST_F(Locator, OpensNothingButRegularFiles) {
                                   std::string("/proc/self/status")}) {
     EXPECT_FALSE(binary::OpenRegularFile(path)) << path;
     file_.identity.path = path;
-    EXPECT_EQ(Locate().verdict.status, binary::BinaryStatus::kMissing) << path;
+    EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing) << path;
   }
   std::array<char, 256> event{};
   EXPECT_EQ(read(watch.get(), event.data(), event.size()), -1) << "the FIFO was opened";
@@ -197,8 +197,7 @@ TEST_F(Locator, SurvivesABinaryThatIsCutShort) {
   for (size_t size = 0; size < whole.size(); size += 61) {
     WriteFile(path_, whole.substr(0, size));
     const binary::LocatedBinary located = Locate();
-    EXPECT_EQ(located.elf != nullptr, located.verdict.status == binary::BinaryStatus::kVerified)
-        << size;
+    EXPECT_EQ(located.elf != nullptr, located.verdict.status == BinaryStatus::kVerified) << size;
   }
 }
 

@@ -13,11 +13,11 @@ using testing::HasSubstr;
 using testing::Not;
 
 // 100 stacks, of which `count` stop in one library.
-pipeline::Report ReportWith(unwind::Stop stop, uint64_t count,
-                            pipeline::LibraryReport library = {.path = "/opt/app"}) {
-  pipeline::Report report{.arch = "x86_64", .samples = 150, .stack_copy_bytes = 8192};
-  report.stops[unwind::Stop::kNoUserStack] = 50;
-  report.stops[unwind::Stop::kReachedRoot] = 100 - count;
+profile::Report ReportWith(Stop stop, uint64_t count,
+                           profile::LibraryReport library = {.path = "/opt/app"}) {
+  profile::Report report{.arch = "x86_64", .samples = 150, .stack_copy_bytes = 8192};
+  report.stops[Stop::kNoUserStack] = 50;
+  report.stops[Stop::kReachedRoot] = 100 - count;
   report.stops[stop] += count;
   library.stops[stop] = count;
   report.libraries = {library};
@@ -25,7 +25,7 @@ pipeline::Report ReportWith(unwind::Stop stop, uint64_t count,
 }
 
 TEST(Explain, SuggestsALargerCopyThatPerfAccepts) {
-  pipeline::Report report = ReportWith(unwind::Stop::kStackCopyExhausted, 41);
+  profile::Report report = ReportWith(Stop::kStackCopyExhausted, 41);
   EXPECT_THAT(explain::ExplainText(report), HasSubstr("59% of those reach a root"));
   EXPECT_THAT(
       explain::ExplainText(report),
@@ -37,32 +37,30 @@ TEST(Explain, SuggestsALargerCopyThatPerfAccepts) {
 }
 
 TEST(Explain, HasAdviceForEveryWayToStopShort) {
-  for (size_t index = 0; index < unwind::kStopCount; ++index) {
-    const auto stop = static_cast<unwind::Stop>(index);
-    const bool is_loss = stop != unwind::Stop::kReachedRoot && stop != unwind::Stop::kNoUserStack;
-    EXPECT_EQ(explain::Advice(ReportWith(stop, 7)).size(), is_loss ? 1 : 0)
-        << unwind::StopName(stop);
+  for (size_t index = 0; index < kStopCount; ++index) {
+    const auto stop = static_cast<Stop>(index);
+    const bool is_loss = stop != Stop::kReachedRoot && stop != Stop::kNoUserStack;
+    EXPECT_EQ(explain::Advice(ReportWith(stop, 7)).size(), is_loss ? 1 : 0) << StopName(stop);
   }
 }
 
 TEST(Explain, NamesAMissedBinaryAndItsBuildId) {
-  const pipeline::Report report = ReportWith(unwind::Stop::kNoBinary, 30,
-                                             {.path = "/opt/app",
-                                              .build_id = BuildId(AsBytes("\xab\xcd")),
-                                              .status = binary::BinaryStatus::kChanged});
+  const profile::Report report = ReportWith(Stop::kNoBinary, 30,
+                                            {.path = "/opt/app",
+                                             .build_id = BuildId(AsBytes("\xab\xcd")),
+                                             .status = BinaryStatus::kChanged});
   EXPECT_THAT(explain::ExplainText(report),
               HasSubstr("30% of stacks stop in /opt/app, which may have changed"));
   EXPECT_THAT(explain::ExplainText(report), HasSubstr("build id abcd"));
   EXPECT_THAT(explain::ExplainText(report), HasSubstr("cache forget"));
   EXPECT_THAT(explain::MissedBinariesWarning(report), HasSubstr("/opt/app (changed)"));
-  EXPECT_EQ(explain::MissedBinariesWarning(ReportWith(unwind::Stop::kNoUnwindInfo, 30)), "");
+  EXPECT_EQ(explain::MissedBinariesWarning(ReportWith(Stop::kNoUnwindInfo, 30)), "");
 }
 
 TEST(Explain, CallsASuppliedBinaryUnverified) {
-  EXPECT_THAT(
-      explain::ExplainText(ReportWith(unwind::Stop::kReachedRoot, 0,
-                                      {.path = "/a", .status = binary::BinaryStatus::kUnverified})),
-      HasSubstr("/a is unverified"));
+  EXPECT_THAT(explain::ExplainText(ReportWith(Stop::kReachedRoot, 0,
+                                              {.path = "/a", .status = BinaryStatus::kUnverified})),
+              HasSubstr("/a is unverified"));
 }
 
 TEST(Explain, SaysWhenThereIsNothingToUnwind) {
@@ -76,9 +74,8 @@ TEST(Explain, NeverRoundsALossAway) {
 }
 
 TEST(Explain, KeepsAHostilePathAsText) {
-  const pipeline::Report report =
-      ReportWith(unwind::Stop::kNoBinary, 1,
-                 {.path = "/a\x1b[2J\n\"\xff", .status = binary::BinaryStatus::kMissing});
+  const profile::Report report = ReportWith(
+      Stop::kNoBinary, 1, {.path = "/a\x1b[2J\n\"\xff", .status = BinaryStatus::kMissing});
   EXPECT_THAT(explain::ExplainText(report) + explain::MissedBinariesWarning(report),
               Not(HasSubstr("\x1b")));
   EXPECT_EQ(nlohmann::json::parse(explain::ReportJson(report))["libraries"][0]["path"],
@@ -86,8 +83,8 @@ TEST(Explain, KeepsAHostilePathAsText) {
 }
 
 TEST(ReportJson, HasThePromisedKeys) {
-  auto json = nlohmann::json::parse(explain::ReportJson(ReportWith(
-      unwind::Stop::kNoBinary, 25, {.path = "/a", .status = binary::BinaryStatus::kMissing})));
+  auto json = nlohmann::json::parse(explain::ReportJson(
+      ReportWith(Stop::kNoBinary, 25, {.path = "/a", .status = BinaryStatus::kMissing})));
   EXPECT_EQ(json["samples"], 150);
   EXPECT_EQ(json["root_share"], 0.75);
   EXPECT_EQ(json["stops"]["no_binary"], 25);

@@ -26,7 +26,7 @@ TEST(ChainCodec, ReadsTheStoredFormat) {
   chain = OrDie(decoder.Decode(chains, 1));
   EXPECT_THAT(chain.frames, ElementsAre(RuntimeAddr{0x3f}, RuntimeAddr{0x40}, RuntimeAddr{0x1000}));
   EXPECT_THAT(chain.reads, ElementsAre(24, 40));
-  EXPECT_EQ(chain.stop, unwind::Stop::kNoBinary);
+  EXPECT_EQ(chain.stop, Stop::kNoBinary);
   EXPECT_EQ(chain.jit_frames, 1U);
 }
 

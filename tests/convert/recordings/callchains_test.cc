@@ -58,7 +58,7 @@ TEST_F(Callchains, FiltersDropNoSampleAndTheAttrsTellTheTruth) {
   EXPECT_THAT(all.user_chains, ElementsAre(user_, user_, IsEmpty()));
   EXPECT_THAT(all.kernel_chains, ElementsAre(kernel_, IsEmpty(), kernel_));
   EXPECT_EQ(all.events[0].attr.flags & kBoth, 0);
-  EXPECT_EQ(all.report.stops[unwind::Stop::kNoUserStack], 1);
+  EXPECT_EQ(all.report.stops[Stop::kNoUserStack], 1);
 
   const ConvertedView user = View(sanitize::CallchainFilter::kUser);
   EXPECT_EQ(user.user_chains, all.user_chains);
@@ -172,7 +172,7 @@ TEST_F(Callchains, AnUnknownArchitectureKeepsItsSamplesAndLosesItsStacks) {
       .Sample({.ip = user_[0], .regs = {{0, user_[0]}}});
   const ConvertedView view = View();
   EXPECT_THAT(view.user_chains, ElementsAre(ElementsAre(user_[0])));
-  EXPECT_EQ(view.report.stops[unwind::Stop::kUnsupportedArch], 1);
+  EXPECT_EQ(view.report.stops[Stop::kUnsupportedArch], 1);
 }
 
 }  // namespace

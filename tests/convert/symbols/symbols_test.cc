@@ -18,13 +18,13 @@ using testing::IsEmpty;
 using testing::IsSupersetOf;
 using testing::Not;
 
-std::string NameAt(const symbols::ModuleNames& names, uint64_t address) {
-  const symbols::AddressNames* found = names.Find(address);
+std::string NameAt(const profile::ModuleNames& names, uint64_t address) {
+  const profile::AddressNames* found = names.Find(address);
   return found != nullptr ? std::string(found->symbol.name) : "";
 }
 
-symbols::ModuleNames TwoAddresses() {
-  symbols::ModuleNames names;
+profile::ModuleNames TwoAddresses() {
+  profile::ModuleNames names;
   names.Add(0x1010, {.symbol = {"f", 0x1000, 0x20, 0x400},
                      .source = {"a.c", 7},
                      .inlined = {{"g", {"a.h", 300}}}});
@@ -37,10 +37,10 @@ TEST(StoredNames, VersionOneStaysAsItIs) {
   const Blob stored = {1,   5, 1,    'f',  3,    'a', '.',  'c',  1,    'g',  3, 'a', '.',
                        'h', 0, 2,    0x90, 0x20, 0,   0x10, 0x20, 0x80, 0x08, 1, 7,   1,
                        2,   3, 0xac, 0x02, 8,    0,   0x18, 0x20, 0x80, 0x08, 4, 0,   0};
-  const symbols::ModuleNames names = TwoAddresses();
+  const profile::ModuleNames names = TwoAddresses();
   EXPECT_EQ(names.Encode(), stored);
-  const symbols::ModuleNames decoded =
-      symbols::ModuleNames::Decode(stored).value_or(symbols::ModuleNames());
+  const profile::ModuleNames decoded =
+      profile::ModuleNames::Decode(stored).value_or(profile::ModuleNames());
   ASSERT_EQ(decoded.size(), 2);
   EXPECT_EQ(*decoded.Find(0x1010), *names.Find(0x1010));
   EXPECT_EQ(*decoded.Find(0x1018), *names.Find(0x1018));
@@ -59,18 +59,18 @@ TEST(StoredNames, VersionOneStaysAsItIs) {
 TEST(StoredNames, DamagedOrNewerBytesAreNotUsed) {
   const Blob good = TwoAddresses().Encode();
   for (size_t size = 0; size < good.size(); ++size) {
-    EXPECT_FALSE(symbols::ModuleNames::Decode(Bytes(good).first(size))) << size;
+    EXPECT_FALSE(profile::ModuleNames::Decode(Bytes(good).first(size))) << size;
   }
   Blob newer = good;
   newer[0] = 2;
-  EXPECT_FALSE(symbols::ModuleNames::Decode(newer));
+  EXPECT_FALSE(profile::ModuleNames::Decode(newer));
 
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     Blob damaged = good;
     damaged[random() % damaged.size()] = random();
-    if (const auto names = symbols::ModuleNames::Decode(damaged)) {
-      EXPECT_TRUE(symbols::ModuleNames::Decode(names->Encode()));
+    if (const auto names = profile::ModuleNames::Decode(damaged)) {
+      EXPECT_TRUE(profile::ModuleNames::Decode(names->Encode()));
     }
   }
 }
@@ -86,7 +86,7 @@ TEST(Demangle, KnowsCppAndBothRustSchemes) {
 }
 
 TEST(JitNames, TheLastCompleteLineWins) {
-  symbols::ModuleNames names;
+  profile::ModuleNames names;
   const std::vector<uint64_t> addresses = {0x1000, 0x1080, 0x1100, 0x2000, 0x3000};
   symbols::NameFromJitMap(
       "1000 100 old\nnonsense\n0x1080 0x10 int Foo.bar(int, int)\n2000 10\n3000 10 unfinis",
@@ -102,7 +102,7 @@ TEST(JitNames, AMapThatIsALinkOrAFifoIsNotRead) {
   WriteFile(box / "tmp/perf-7000003.map", "1000 10 inherited\n");
   box.RunOrDie("ln -s ../private tmp/perf-7000001.map; mkfifo tmp/perf-7000002.map");
   const std::vector<uint64_t> addresses = {0x1000};
-  symbols::ModuleNames names;
+  profile::ModuleNames names;
   symbols::NameJit({7000001, 7000002}, addresses, {.symfs = box.path()}, names);
   EXPECT_EQ(names.size(), 0);
   symbols::NameJit({7000004, 7000003}, addresses, {.symfs = box.path()}, names);
@@ -121,7 +121,7 @@ constexpr std::string_view kKallsyms =
 std::string KernelNameAt(const symbols::RecordedKernel& kernel, symbols::KallsymsFile file,
                          const binary::BinarySearch& search = {},
                          const binary::RecordingFacts& facts = {}) {
-  symbols::ModuleNames names;
+  profile::ModuleNames names;
   symbols::KernelNames(kernel, file, search, facts)
       .NameKernel(std::vector<uint64_t>{0x110, 0x310}, names);
   EXPECT_EQ(NameAt(names, 0x310), "");
@@ -162,7 +162,7 @@ TEST(KernelNames, AModuleMustBeWhereItWas) {
   const UniqueFd file = MemoryFileWith(kKallsyms);
   const auto name = [&](uint64_t kernel_at, const symbols::KernelModuleToName& module,
                         uint64_t offset) {
-    symbols::ModuleNames names;
+    profile::ModuleNames names;
     symbols::KernelNames({BuildId(Blob{1}), "_text", kernel_at}, {file.get(), true}, {}, {})
         .NameModule(module, std::vector{offset}, names);
     return NameAt(names, offset);
@@ -188,7 +188,7 @@ constexpr const char* kInlinedChain = "leaf app.c:3 < middle app.c:4 < outer app
 symbols::NameRequest WholeBinary(const std::string& path) {
   const auto elf = binary::ElfFile::FromFd(binary::OpenRegularFile(path).get(), path);
   symbols::NameRequest request{
-      symbols::BinaryToName{{.path = path}, {binary::BinaryStatus::kVerified, elf->build_id()}}};
+      symbols::BinaryToName{{.path = path}, {BinaryStatus::kVerified, elf->build_id()}}};
   for (const binary::Segment& segment : elf->segments()) {
     for (uint64_t at = 0; segment.executable && at < segment.file_size; ++at) {
       request.addresses.push_back(Raw(segment.offset) + at);
@@ -200,7 +200,7 @@ symbols::NameRequest WholeBinary(const std::string& path) {
 // The distinct descriptions, such as kInlinedChain, of the request's addresses.
 std::set<std::string> Describe(const symbols::NameRequest& request, symbols::StoredNames& stored) {
   const auto found = symbols::Symbolize({request}, {}, stored);
-  const auto frame = [](std::string_view function, const symbols::SourceLine& source) {
+  const auto frame = [](std::string_view function, const profile::SourceLine& source) {
     if (source.file.empty()) return std::string(function);
     EXPECT_TRUE(source.file.starts_with('/')) << source.file;
     return fmt::format("{} {}:{}", function, source.file.substr(source.file.rfind('/') + 1),
@@ -208,11 +208,11 @@ std::set<std::string> Describe(const symbols::NameRequest& request, symbols::Sto
   };
   std::set<std::string> descriptions;
   for (const uint64_t address : request.addresses) {
-    const symbols::AddressNames* names = found.begin()->second.Find(address);
+    const profile::AddressNames* names = found.begin()->second.Find(address);
     if (names == nullptr) continue;
     EXPECT_LT(address - names->symbol.start, names->symbol.size);
     std::string text;
-    for (const symbols::InlinedFrame& call : names->inlined)
+    for (const profile::InlinedFrame& call : names->inlined)
       text += frame(call.function, call.source) + " < ";
     descriptions.insert(text + frame(names->symbol.name, names->source));
   }
@@ -310,7 +310,7 @@ TEST_F(BinaryNames, OfADamagedBinaryStayWithinIt) {
     symbols::StoredNames stored;
     symbols::Symbolize({request}, {}, stored);
     for (const auto& entry : stored)
-      named += symbols::ModuleNames::Decode(entry.second).has_value();
+      named += profile::ModuleNames::Decode(entry.second).has_value();
   }
   EXPECT_GT(named, 100);
 }

@@ -39,7 +39,7 @@ BuiltChain UnwindIn(const ElfBuilder& elf, const BuiltSample& sample,
   return BuiltProcess(machine, elf.Build()).Unwind(sample);
 }
 
-auto IsChain(const std::vector<uint64_t>& frames, unwind::Stop stop = unwind::Stop::kReachedRoot) {
+auto IsChain(const std::vector<uint64_t>& frames, Stop stop = Stop::kReachedRoot) {
   return testing::AllOf(testing::Field("frames", &BuiltChain::frames, frames),
                         testing::Field("stop", &BuiltChain::stop, stop));
 }
@@ -138,32 +138,31 @@ TEST(Unwinder, NamesEachReasonToStop) {
   const auto elf = WithRoot().Function(0x1000, 0x100).Function(0x1100, 0x100, Cfi().CfaOffset(0));
   BuiltProcess process(arch::kAmd64, elf.Build());
   EXPECT_THAT(process.Unwind({.pc = 0x1010, .stack = {0x1020}}),
-              IsChain({0x1010, 0x101f}, unwind::Stop::kStackCopyExhausted));
+              IsChain({0x1010, 0x101f}, Stop::kStackCopyExhausted));
   EXPECT_THAT(process.Unwind({.pc = 0x1010, .stack = {kSecret}}),
-              IsChain({0x1010}, unwind::Stop::kLeftCode));
-  EXPECT_THAT(process.Unwind({.pc = 0x1010, .stack = {0}}),
-              IsChain({0x1010}, unwind::Stop::kReachedRoot));
-  EXPECT_THAT(process.Unwind({.pc = 0x1010}), IsChain({0x1010}, unwind::Stop::kNoUserStack));
+              IsChain({0x1010}, Stop::kLeftCode));
+  EXPECT_THAT(process.Unwind({.pc = 0x1010, .stack = {0}}), IsChain({0x1010}, Stop::kReachedRoot));
+  EXPECT_THAT(process.Unwind({.pc = 0x1010}), IsChain({0x1010}, Stop::kNoUserStack));
   EXPECT_THAT(process.Unwind({.pc = 0x9999, .stack = {kInRoot}}),
-              IsChain({0x9999}, unwind::Stop::kLeftCode));
+              IsChain({0x9999}, Stop::kLeftCode));
   EXPECT_THAT(process.Unwind({.pc = 0x1110, .stack = {kInRoot}}),
-              IsChain({0x1110}, unwind::Stop::kBadUnwindInfo));
+              IsChain({0x1110}, Stop::kBadUnwindInfo));
   EXPECT_THAT(process.Unwind({.pc = BuiltProcess::kVdso, .stack = {kInRoot}}),
-              IsChain({BuiltProcess::kVdso}, unwind::Stop::kNoBinary));
+              IsChain({BuiltProcess::kVdso}, Stop::kNoBinary));
   EXPECT_THAT(process.Unwind({.pc = 0x1010, .stack = {0x1020, 0x1030, kInRoot}, .max_frames = 2}),
-              IsChain({0x1010, 0x101f}, unwind::Stop::kRecordFull));
+              IsChain({0x1010, 0x101f}, Stop::kRecordFull));
 }
 
 TEST(Unwinder, DoesNotFollowTheFramePointerOutOfABinaryWithoutCfi) {
   EXPECT_THAT(
       UnwindIn(WithRoot(), {.pc = 0x1010, .registers = {{kRbp, kSp}}, .stack = {kInRoot, kInRoot}}),
-      IsChain({0x1010}, unwind::Stop::kNoUnwindInfo));
+      IsChain({0x1010}, Stop::kNoUnwindInfo));
 }
 
 TEST(Unwinder, DoesNotUseABinaryOfAnotherMachine) {
   EXPECT_THAT(
       UnwindIn(WithRoot(arch::kI386).Function(0x1000, 0x100), {.pc = 0x1010, .stack = {kInRoot}}),
-      IsChain({0x1010}, unwind::Stop::kNoBinary));
+      IsChain({0x1010}, Stop::kNoBinary));
 }
 
 TEST(Unwinder, TakesAnEntryPointWithoutCfiForARoot) {
@@ -178,7 +177,7 @@ TEST(Unwinder, HasNoLimitOfItsOwnOnDepth) {
   sample.stack.push_back(kInRoot);
   const BuiltChain chain = UnwindIn(WithRoot().Function(0x1000, 0x100), sample);
   EXPECT_EQ(chain.frames.size(), 8002);
-  EXPECT_EQ(chain.stop, unwind::Stop::kReachedRoot);
+  EXPECT_EQ(chain.stop, Stop::kReachedRoot);
 }
 
 TEST(Unwinder, IgnoresTheDebugFrameEntryOfADiscardedFunction) {
@@ -188,7 +187,7 @@ TEST(Unwinder, IgnoresTheDebugFrameEntryOfADiscardedFunction) {
   EXPECT_THAT(UnwindIn(elf, {.pc = 0x1010, .stack = {kInRoot, 0x1050}}),
               IsChain({0x1010, kInRoot - 1}));
   EXPECT_THAT(UnwindIn(elf, {.pc = 0x1110, .stack = {0, kInRoot}}),
-              IsChain({0x1110}, unwind::Stop::kNoUnwindInfo));
+              IsChain({0x1110}, Stop::kNoUnwindInfo));
 }
 
 TEST(Unwinder, KeepsOnlyTheLeafOnOtherArchitectures) {
@@ -207,7 +206,7 @@ TEST(Unwinder, KeepsOnlyTheLeafOnOtherArchitectures) {
     const unwind::Unwound unwound = unwinder.Unwind(
         {one.abi, 3 | uint64_t{1} << one.pc, Words(AsBytes(values))}, AsBytes(values), {}, 9);
     EXPECT_THAT(unwound.frames, ElementsAre(RuntimeAddr{0x1234})) << one.arch;
-    EXPECT_EQ(unwound.stop, unwind::Stop::kUnsupportedArch);
+    EXPECT_EQ(unwound.stop, Stop::kUnsupportedArch);
   }
 }
 
@@ -253,7 +252,7 @@ TEST(Expression, StopsAtOneThatCannotBeEvaluated) {
         Ops({DW_OP_lit1, DW_OP_pick, 9}), Ops({DW_OP_lit1, DW_OP_lit1, DW_OP_xderef})}) {
     EXPECT_THAT(UnwindIn(WithRoot().Function(0x1000, 0x100, Cfi().CfaExpression(expression)),
                          {.pc = 0x1010, .stack = {kInRoot}}),
-                IsChain({0x1010}, unwind::Stop::kBadUnwindInfo));
+                IsChain({0x1010}, Stop::kBadUnwindInfo));
   }
 }
 
@@ -307,7 +306,7 @@ TEST(Jit, StopsAtAnImplausibleFramePointer) {
     EXPECT_THAT(
         process.Unwind(
             {.pc = kJit, .registers = {{kRbp, fp}}, .stack = {kInRoot, kSecret, kRoot + 0x40}}),
-        IsChain({kJit}, unwind::Stop::kNoUnwindInfo))
+        IsChain({kJit}, Stop::kNoUnwindInfo))
         << fp;
   }
 }
@@ -317,7 +316,7 @@ TEST(Jit, ForgetsTheRegistersThatItMayHaveChanged) {
   EXPECT_THAT(UnwindIn(elf, {.pc = kJit,
                              .registers = {{kRbp, kSp}, {kRbx, kSp + 16}},
                              .stack = {0, 0x1010, kInRoot}}),
-              IsChain({kJit, 0x100f}, unwind::Stop::kBadUnwindInfo));
+              IsChain({kJit, 0x100f}, Stop::kBadUnwindInfo));
 }
 
 TEST(I386, LeavesASystemCallWithoutTheImageOfTheVdso) {
@@ -328,7 +327,7 @@ TEST(I386, LeavesASystemCallWithoutTheImageOfTheVdso) {
       IsChain({kPc, kInRoot - 1}));
   EXPECT_THAT(
       process.Unwind({.pc = kPc, .registers = {{1, 11}, {2, 33}}, .stack = {0, 22, 11, kInRoot}}),
-      IsChain({kPc}, unwind::Stop::kNoBinary));
+      IsChain({kPc}, Stop::kNoBinary));
 }
 
 Cfi FrameRecordAt(int64_t size) {
@@ -349,11 +348,11 @@ TEST(Aarch64, UsesTheLinkRegisterOnlyOnce) {
                        .Function(0x1100, 0x100, FrameRecordAt(16));
   EXPECT_THAT(UnwindIn(elf, {.pc = 0x1010, .registers = {{kLr, 0x1020}}, .stack = {0, 0, 0, 0}},
                        arch::kArm64),
-              IsChain({0x1010, 0x101f}, unwind::Stop::kBadUnwindInfo));
+              IsChain({0x1010, 0x101f}, Stop::kBadUnwindInfo));
   EXPECT_THAT(
       UnwindIn(elf, {.pc = 0x1110, .registers = {{kLr, kInRoot}}, .stack = {0, 0x1020, 0, 0}},
                arch::kArm64),
-      IsChain({0x1110, 0x101f}, unwind::Stop::kBadUnwindInfo));
+      IsChain({0x1110, 0x101f}, Stop::kBadUnwindInfo));
 }
 
 // The function at 0x1000 is as clang 14 compiles one, and its caller depends on x29.

@@ -25,16 +25,16 @@ class Binaries : public KnownGraph {
   }
 
   // Every chain that gets to the program ends at its first frame there.
-  void ExpectShortChains(const std::string& recording, binary::BinaryStatus status) const {
+  void ExpectShortChains(const std::string& recording, BinaryStatus status) const {
     const ConvertedView view = ConvertPathOrDie(recording, {.search = {.owner_home = box_.path()}});
     const KnownProfile profile{.report = view.report};
-    const pipeline::LibraryReport& app = profile.Library("/app");
+    const profile::LibraryReport& app = profile.Library("/app");
     EXPECT_EQ(app.status, status);
-    EXPECT_GE(app.stops[unwind::Stop::kNoBinary], 30);
-    EXPECT_EQ(app.stops[unwind::Stop::kReachedRoot] + app.stops[unwind::Stop::kLeftCode], 0);
+    EXPECT_GE(app.stops[Stop::kNoBinary], 30);
+    EXPECT_EQ(app.stops[Stop::kReachedRoot] + app.stops[Stop::kLeftCode], 0);
     const auto leaves = std::count_if(view.user_chains.begin(), view.user_chains.end(),
                                       [](const auto& chain) { return chain.size() == 1; });
-    EXPECT_GE(leaves, app.stops[unwind::Stop::kNoBinary] * 8 / 10);
+    EXPECT_GE(leaves, app.stops[Stop::kNoBinary] * 8 / 10);
   }
 };
 
@@ -45,9 +45,9 @@ TEST_F(Binaries, OneRebuiltAfterRecordingGivesShortChains) {
     const std::string recording = perf::Record(options);
     EXPECT_TRUE(HaveChain(pipeline::Convert(recording).In("leaf"), kPlainChain));
     BuildOther("app");
-    ExpectShortChains(recording, binary::BinaryStatus::kChanged);
+    ExpectShortChains(recording, BinaryStatus::kChanged);
     box_.RunOrDie("rm app");
-    ExpectShortChains(recording, binary::BinaryStatus::kMissing);
+    ExpectShortChains(recording, BinaryStatus::kMissing);
   }
 }
 
@@ -56,7 +56,7 @@ TEST_F(Binaries, OneOverwrittenInPlaceWithItsOldMtimeGivesShortChains) {
   BuildOther("other");
   const std::string recording = perf::Record("-z");
   box_.RunOrDie("touch -r app other && cp -p other app");
-  ExpectShortChains(recording, binary::BinaryStatus::kChanged);
+  ExpectShortChains(recording, BinaryStatus::kChanged);
 }
 
 // perf's table then has the build id of the new file, and its cache the new file.
@@ -67,7 +67,7 @@ TEST_F(Binaries, OneReplacedDuringTheRecordingGivesShortChains) {
     Build("app", kPlainProgram);
     BuildOther("other");
     const std::string recording = perf::Record("", "sh -c './app; " + replace + "'");
-    ExpectShortChains(recording, binary::BinaryStatus::kChanged);
+    ExpectShortChains(recording, BinaryStatus::kChanged);
     const auto listed = ConvertPathOrDie(recording).build_ids;
     ASSERT_EQ(listed.count(box_ / "app"), 1);
     EXPECT_EQ(listed.find(box_ / "app")->second, std::string(40, 'f'));
@@ -104,8 +104,8 @@ TEST_F(Binaries, SymfsSuppliesOneThatCannotBeVerified) {
   const std::string recording = perf::Record("-z");
   box_.RunOrDie("mkdir -p symfs$PWD && cp app symfs$PWD && rm app");
   const KnownProfile profile = pipeline::Convert(recording, {.symfs = box_ / "symfs"});
-  EXPECT_EQ(profile.Library("/app").status, binary::BinaryStatus::kUnverified);
-  EXPECT_GE(profile.Library("/app").stops[unwind::Stop::kReachedRoot], 30);
+  EXPECT_EQ(profile.Library("/app").status, BinaryStatus::kUnverified);
+  EXPECT_GE(profile.Library("/app").stops[Stop::kReachedRoot], 30);
 }
 
 TEST_F(Binaries, OneInARunningContainerIsFoundThroughItsRoot) {
@@ -141,7 +141,7 @@ TEST_F(Binaries, AFifoInItsPlaceHangsNothing) {
   Build("app", kPlainProgram);
   const std::string recording = perf::Record("-N");
   box_.RunOrDie("rm app && mkfifo app");
-  ExpectShortChains(recording, binary::BinaryStatus::kMissing);
+  ExpectShortChains(recording, BinaryStatus::kMissing);
 }
 
 TEST_F(Binaries, AMissedOneIsNamedAndCanBeSuppliedAfterForgetting) {

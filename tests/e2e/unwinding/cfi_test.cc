@@ -27,7 +27,7 @@ TEST_P(Toolchains, GiveTheWholeChain) {
   box_.RunOrDie(GetParam().then);
   const KnownProfile profile = Run("./app");
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kPlainChain));
-  EXPECT_GE(profile.report.stops[unwind::Stop::kReachedRoot], profile.In("leaf").size() * 99 / 100);
+  EXPECT_GE(profile.report.stops[Stop::kReachedRoot], profile.In("leaf").size() * 99 / 100);
 }
 
 INSTANTIATE_TEST_SUITE_P(
@@ -214,7 +214,7 @@ TEST_F(KnownGraph, ThreadsAndCoroutines) {
   const KnownProfile profile = Run("./app");
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kToThread + ";thread;leaf"));
   EXPECT_TRUE(HaveChain(profile.In("other_leaf"), "[^;]+;coroutine;other_leaf"));
-  EXPECT_LE(profile.Library("libc.so.6").stops[unwind::Stop::kNoUnwindInfo], 2);
+  EXPECT_LE(profile.Library("libc.so.6").stops[Stop::kNoUnwindInfo], 2);
 }
 
 TEST_F(KnownGraph, FarMoreFramesThanPerfKeeps) {
@@ -230,8 +230,8 @@ TEST_F(KnownGraph, FarMoreFramesThanPerfKeeps) {
     ASSERT_THAT(sample.UserChain(), testing::AllOf(testing::StartsWith("_start;"),
                                                    testing::EndsWith(";main" + chain + ";leaf")));
   }
-  const pipeline::Report report = Run("./app").report;
-  EXPECT_GT(report.stops[unwind::Stop::kStackCopyExhausted], report.samples / 2);
+  const profile::Report report = Run("./app").report;
+  EXPECT_GT(report.stops[Stop::kStackCopyExhausted], report.samples / 2);
 }
 
 TEST_F(KnownGraph, ASecretPushedByAssemblyWithoutCfiIsNotAFrame) {
@@ -246,8 +246,8 @@ TEST_F(KnownGraph, ASecretPushedByAssemblyWithoutCfiIsNotAFrame) {
   const KnownProfile profile = Run("./app");
   EXPECT_TRUE(HaveChain(profile.In("bare"), "bare"));
   EXPECT_TRUE(HaveChain(profile.In("lying"), "lying"));
-  EXPECT_GE(profile.Library("/app").stops[unwind::Stop::kNoUnwindInfo], profile.In("bare").size());
-  EXPECT_GE(profile.Library("/app").stops[unwind::Stop::kLeftCode], 30);
+  EXPECT_GE(profile.Library("/app").stops[Stop::kNoUnwindInfo], profile.In("bare").size());
+  EXPECT_GE(profile.Library("/app").stops[Stop::kLeftCode], 30);
   const std::string secret = "\xc2\x5e\xe7\xc2\x5e";  // Less its lowest byte, which a frame lowers.
   EXPECT_NE(ReadFile(box_ / "raw.data").find(secret), std::string::npos);
   EXPECT_EQ(ReadFile(box_ / "view.data").find(secret), std::string::npos);

@@ -39,8 +39,8 @@ FRAME void outer(void) { middle(); }
 int main(void) { REPEAT(outer()); }
 )";
 
-const pipeline::LibraryReport& KnownProfile::Library(std::string_view suffix) const {
-  for (const pipeline::LibraryReport& library : report.libraries) {
+const profile::LibraryReport& KnownProfile::Library(std::string_view suffix) const {
+  for (const profile::LibraryReport& library : report.libraries) {
     if (library.path.ends_with(suffix)) return library;
   }
   throw std::runtime_error("the report does not name " + std::string(suffix));

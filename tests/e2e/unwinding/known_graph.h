@@ -19,11 +19,11 @@ inline const std::string kToThread = "[^;]+;[^;]+";
 inline const std::string kDwarfOptions = "-e cpu-clock -F 2000 --call-graph dwarf";
 
 struct KnownProfile {
-  pipeline::Report report;
+  profile::Report report;
   std::vector<ScriptSample> samples;
 
   // The one whose path ends so. Throws if there is none.
-  const pipeline::LibraryReport& Library(std::string_view suffix) const;
+  const profile::LibraryReport& Library(std::string_view suffix) const;
   // Those whose user leaf matches this extended regular expression.
   std::vector<ScriptSample> In(const std::string& leaf) const;
 };

@@ -54,8 +54,7 @@ func main() { done := make(chan bool, 1); outer(done); <-done; go outer(done); <
   EXPECT_TRUE(HaveChain(profile.In("main.leaf"),
                         "runtime.goexit[^;]*;(runtime.main;main.main|main.main.[^;]*);main.outer;"
                         "main.middle;main.leaf"));
-  EXPECT_GE(profile.report.stops[unwind::Stop::kReachedRoot],
-            profile.In("main.leaf").size() * 99 / 100);
+  EXPECT_GE(profile.report.stops[Stop::kReachedRoot], profile.In("main.leaf").size() * 99 / 100);
 }
 
 // Collects garbage, grows stacks, yields, asks the vdso for the time, calls C, and faults.
@@ -112,7 +111,7 @@ TEST_F(KnownGraph, GoChainsEndWhereTheRuntimeSwitchesStacks) {
                                            "runtime.mcall", "runtime.nanotime1"}));
   EXPECT_TRUE(HaveChain(profile.In("in_c"), "runtime.asmcgocall[^;]*;([^;]*Cfunc_in_c;)?in_c"));
   // A chain that lacks its callers does not count as complete.
-  EXPECT_GE(profile.report.stops[unwind::Stop::kBadUnwindInfo], profile.In("in_c").size());
+  EXPECT_GE(profile.report.stops[Stop::kBadUnwindInfo], profile.In("in_c").size());
   // The fault is at the first instruction of its function.
   EXPECT_TRUE(HaveChain(profile.In("main.spin"),
                         "runtime.goexit[^;]*;runtime.main;main.main;main.repeat;main.risk;"
@@ -208,8 +207,7 @@ TEST_F(KnownGraph, Java) {
   EXPECT_TRUE(HaveChain(profile.In(".*App.leaf.*"),
                         kToThread + "(;[^;]+)+;[^;]*App.main[^;]*;[^;]*App.outer[^;]*;[^;]*App."
                                     "middle[^;]*;[^;]*App.leaf[^;]*"));
-  EXPECT_GE(profile.report.stops[unwind::Stop::kReachedRoot],
-            profile.In(".*App.leaf.*").size() * 99 / 100);
+  EXPECT_GE(profile.report.stops[Stop::kReachedRoot], profile.In(".*App.leaf.*").size() * 99 / 100);
 }
 
 }  // namespace

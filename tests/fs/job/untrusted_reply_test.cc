@@ -68,7 +68,7 @@ TEST(WorkReply, ComesThroughWholeOrNotAtAll) {
       .digest = {1, 2},
       .chains = {3, 4, 5},
       .sample_chains = {{6}, {}, {7, 8}},
-      .binaries = {{{.path = "/lib"}, {.status = binary::BinaryStatus::kMissing}}}};
+      .binaries = {{{.path = "/lib"}, {.status = BinaryStatus::kMissing}}}};
   const std::string bytes = Encoded(
       {.samples = 9, .new_names = {{"k", {1}}}, .unwound = index::UnwindingRef::To(unwinding)});
   const job::WorkReply reply = OrDie(job::ReadReply(AsBytes(bytes)));

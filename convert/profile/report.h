@@ -6,27 +6,27 @@
 #include <string>
 #include <vector>
 
+#include "convert/base/binary_status.h"
 #include "convert/base/build_id.h"
-#include "convert/binary/search.h"
+#include "convert/base/stop.h"
 #include "convert/process/mapped_file.h"
 #include "convert/sanitize/policy.h"
-#include "convert/unwind/stop.h"
 
-namespace unwindfs::pipeline {
+namespace unwindfs::profile {
 
 struct LibraryReport {
   std::string path;  // As in the view.
   process::FileKind kind = process::FileKind::kFile;
   BuildId build_id;
-  binary::BinaryStatus status = binary::BinaryStatus::kNotNeeded;
-  unwind::StopCounts stops;  // Of the chains whose last frame is in it.
+  BinaryStatus status = BinaryStatus::kNotNeeded;
+  StopCounts stops;  // Of the chains whose last frame is in it.
 };
 
 struct Report {
   sanitize::Policy policy = sanitize::Policy::kStandard;
   std::string arch;
   uint64_t samples = 0;
-  unwind::StopCounts stops;  // One for each sample of an event that copies stacks.
+  StopCounts stops;  // One for each sample of an event that copies stacks.
   uint64_t frames = 0;
   uint64_t jit_frames = 0;
   uint32_t stack_copy_bytes = 0;  // The largest size that an event asked for.
@@ -38,4 +38,4 @@ struct Report {
   std::map<std::string, uint64_t> removed;  // Such as "stack_bytes" or "unknown_records".
 };
 
-}  // namespace unwindfs::pipeline
+}  // namespace unwindfs::profile

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace unwindfs::unwind {
+namespace unwindfs {
 
 // These numbers are stored in the index.
 enum class Stop : uint8_t {
@@ -38,4 +38,4 @@ struct StopCounts {
   bool operator==(const StopCounts&) const = default;
 };
 
-}  // namespace unwindfs::unwind
+}  // namespace unwindfs

@@ -6,14 +6,14 @@
 //     symbol: text, distance back to its start, size, ELF bias
 //     source: text, line
 //     count of inlined frames, {text of function, text of file, line}...
-#include "convert/symbols/module_names.h"
+#include "convert/profile/module_names.h"
 
 #include <absl/container/flat_hash_map.h>
 
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
 
-namespace unwindfs::symbols {
+namespace unwindfs::profile {
 namespace {
 
 constexpr uint64_t kNamesVersion = 1;
@@ -113,4 +113,4 @@ std::optional<ModuleNames> ModuleNames::Decode(Bytes bytes) {
   return result;
 }
 
-}  // namespace unwindfs::symbols
+}  // namespace unwindfs::profile

@@ -14,7 +14,7 @@
 
 #include "convert/base/bytes.h"
 
-namespace unwindfs::symbols {
+namespace unwindfs::profile {
 
 struct Symbol {
   std::string_view name;  // As in the symbol table: not demangled.
@@ -76,4 +76,4 @@ class ModuleNames {
   std::map<uint64_t, AddressNames> addresses_;
 };
 
-}  // namespace unwindfs::symbols
+}  // namespace unwindfs::profile
