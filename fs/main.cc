@@ -10,7 +10,7 @@
 #include "fs/cli/logging.h"
 #include "fs/cli/parse.h"
 #include "fs/cli/terminal.h"
-#include "fs/commands.h"
+#include "fs/daemon/commands.h"
 #include "fs/job/worker_process.h"
 
 namespace unwindfs {
@@ -38,9 +38,9 @@ Result<cli::ExitStatus> Dispatch(const cli::Invocation& invocation) {
   if (invocation.version) return cli::Print("unwindfs " UNWINDFS_VERSION "\n").map(succeed);
   switch (invocation.command) {
     case cli::Command::kMount:
-      return RunMount(invocation.config).map(succeed);
+      return daemon::RunMount(invocation.config).map(succeed);
     case cli::Command::kStatus:
-      return RunStatus(invocation.operands[0], invocation.json).map(succeed);
+      return daemon::RunStatus(invocation.operands[0], invocation.json).map(succeed);
     case cli::Command::kConvert:
       return cli::RunConvert(invocation);
     case cli::Command::kExplain:

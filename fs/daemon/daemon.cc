@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "convert/base/log.h"
-#include "fs/commands.h"
+#include "fs/daemon/commands.h"
 #include "fs/daemon/detach.h"
 #include "fs/daemon/mount_table.h"
 #include "fs/daemon/preflight.h"

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "fs/cli/terminal.h"
-#include "fs/commands.h"
+#include "fs/daemon/commands.h"
 #include "fs/job/work_order.h"
 #include "fs/tree/status.h"
 

@@ -6,7 +6,7 @@
 #include "convert/base/result.h"
 #include "fs/config.h"
 
-namespace unwindfs {
+namespace unwindfs::daemon {
 
 // In the foreground, serves until unmounted or told to stop. Otherwise it forks the daemon and
 // returns once that has mounted, so no thread may have been started and no cache opened before.
@@ -16,4 +16,4 @@ Result<> RunMount(const Config& config);
 // Prints the status of the daemon that serves `mountpoint`.
 Result<> RunStatus(const std::string& mountpoint, bool json);
 
-}  // namespace unwindfs
+}  // namespace unwindfs::daemon
