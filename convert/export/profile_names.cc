@@ -51,7 +51,7 @@ std::optional<symbols::NameRequest> RequestFor(const profile::Module& module,
   return std::nullopt;
 }
 
-symbols::RecordedKernel OriginalKernel(symbols::RecordedKernel kernel,
+profile::RecordedKernel OriginalKernel(profile::RecordedKernel kernel,
                                        const sanitize::Origins& origins) {
   if (kernel.reference_address == 0) return kernel;
   // Its last byte is in the mapping for certain, and the reference symbol may lie before that.

@@ -13,7 +13,7 @@
 #include "convert/export/formats.h"
 #include "convert/export/stand_in_elf.h"
 #include "convert/profile/frame_labels.h"
-#include "convert/symbols/kallsyms.h"
+#include "convert/profile/kernel.h"
 
 namespace unwindfs::exports {
 namespace {
@@ -156,7 +156,7 @@ class BundleWriter {
         text += fmt::format("{:016x} T {}{}\n", symbol.address, symbol.name, suffix);
         if (symbols.contains(offset + symbol.size)) continue;
         text += fmt::format("{:016x} t {}{}\n", symbol.address + symbol.size,
-                            symbols::kUnsampledSymbol, suffix);
+                            profile::kUnsampledSymbol, suffix);
       }
     };
     text += fmt::format("{:016x} T {}\n", profile_.kernel.reference_address,
@@ -165,7 +165,7 @@ class BundleWriter {
     for (const auto& [module, symbols] : kernel_modules_) {
       put(symbols,
           "\t[" +
-              EscapedText(symbols::KernelModuleName(profile_.table.modules[module].identity.path)) +
+              EscapedText(profile::KernelModuleName(profile_.table.modules[module].identity.path)) +
               "]");
     }
     return text;
@@ -173,7 +173,7 @@ class BundleWriter {
 
   Result<> WriteKernel() {
     if (kernel_.empty() && kernel_modules_.empty()) return {};
-    const symbols::RecordedKernel& kernel = profile_.kernel;
+    const profile::RecordedKernel& kernel = profile_.kernel;
     if (kernel.build_id.bytes().size() <= 1) return Put("kallsyms", AsBytes(KallsymsText()));
     const std::string directory = TRY(Link("[kernel.kallsyms]", kernel.build_id));
     TRY(Put(directory + "/kallsyms", AsBytes(KallsymsText())));

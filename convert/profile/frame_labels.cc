@@ -1,8 +1,8 @@
 #include "convert/profile/frame_labels.h"
 
+#include "convert/base/demangle.h"
 #include "convert/base/text.h"
 #include "convert/sanitize/anonymous_names.h"
-#include "convert/symbols/demangle.h"
 
 namespace unwindfs::profile {
 namespace {
@@ -43,7 +43,7 @@ class Labeller {
     const auto [function, is_new] = functions_.try_emplace(name.data());
     if (is_new) {
       const std::string allowed = AllowedName(name, module, profile_.policy);
-      function->second.function = strings_.Intern(EscapedText(symbols::Demangle(allowed)));
+      function->second.function = strings_.Intern(EscapedText(Demangle(allowed)));
       if (detail_ == LabelDetail::kSources) {
         function->second.symbol = strings_.Intern(EscapedText(allowed));
       }

@@ -10,8 +10,8 @@
 #include "convert/base/result.h"
 #include "convert/export/export.h"
 #include "convert/perfdata/metadata.h"
+#include "convert/profile/kernel.h"
 #include "convert/profile/locations.h"
-#include "convert/symbols/kernel_names.h"
 
 namespace unwindfs::profile {
 
@@ -38,7 +38,7 @@ struct StackTotals : Totals {
 struct Profile {
   perf::Metadata metadata;
   sanitize::Policy policy = sanitize::Policy::kStandard;
-  symbols::RecordedKernel kernel;
+  RecordedKernel kernel;
   LocationTable table;
   std::vector<Thread> threads;
   std::vector<StackTotals> stacks;

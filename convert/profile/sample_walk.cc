@@ -73,7 +73,7 @@ class SampleLocator {
     return {event, sample, CommOf(sample.tid), frames_};
   }
 
-  const symbols::RecordedKernel& kernel() const { return kernel_; }
+  const RecordedKernel& kernel() const { return kernel_; }
 
  private:
   // What an address was found to be. It holds until the process or any mapping changes.
@@ -147,7 +147,7 @@ class SampleLocator {
   process::ProcessTable processes_;
   absl::flat_hash_map<uint32_t, std::string> comms_;  // By tid.
   absl::flat_hash_map<uint32_t, uint32_t> mappers_;   // By Mapping::serial, for JIT code.
-  symbols::RecordedKernel kernel_;
+  RecordedKernel kernel_;
   uint64_t layout_version_ = 1;
 
   uint32_t pid_ = 0;
@@ -162,9 +162,9 @@ class SampleLocator {
 
 }  // namespace
 
-Result<symbols::RecordedKernel> WalkSamples(
-    int view_fd, const perf::Metadata& metadata, LocationTable& table,
-    const std::function<Result<>(const LocatedSample&)>& visit) {
+Result<RecordedKernel> WalkSamples(int view_fd, const perf::Metadata& metadata,
+                                   LocationTable& table,
+                                   const std::function<Result<>(const LocatedSample&)>& visit) {
   SampleLocator locator(metadata, table);
   TRY(ReadView(view_fd,
                {.on_sample =

@@ -11,8 +11,8 @@
 #include "convert/base/result.h"
 #include "convert/perfdata/metadata.h"
 #include "convert/perfdata/sample.h"
+#include "convert/profile/kernel.h"
 #include "convert/profile/locations.h"
-#include "convert/symbols/kernel_names.h"
 
 namespace unwindfs::profile {
 
@@ -25,8 +25,8 @@ struct LocatedSample {
 
 // Also interns each sample's ip and the ends of its branches, which perf names too. A second walk
 // with the same table finds the same ids. Gives the kernel at the view's addresses.
-Result<symbols::RecordedKernel> WalkSamples(
-    int view_fd, const perf::Metadata& metadata, LocationTable& table,
-    const std::function<Result<>(const LocatedSample&)>& visit);
+Result<RecordedKernel> WalkSamples(int view_fd, const perf::Metadata& metadata,
+                                   LocationTable& table,
+                                   const std::function<Result<>(const LocatedSample&)>& visit);
 
 }  // namespace unwindfs::profile

@@ -51,7 +51,8 @@ std::optional<profile::Symbol> Kallsyms::Find(uint64_t address, std::string_view
   if (next == lines_.begin()) return std::nullopt;
   // Of several names for one address, perf shows the last.
   const Line& line = *(next - 1);
-  if (!line.is_code || line.module != module || line.name == kUnsampledSymbol) return std::nullopt;
+  if (!line.is_code || line.module != module || line.name == profile::kUnsampledSymbol)
+    return std::nullopt;
 
   // Nothing says where a module's last function ends. Like perf, allow it a page and the rest.
   uint64_t end = AlignUp(line.address + kKernelPageSize, kKernelPageSize);

@@ -8,12 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "convert/profile/kernel.h"
 #include "convert/profile/module_names.h"
 
 namespace unwindfs::symbols {
-
-// kallsyms has no sizes, so where a bundle leaves symbols out it ends the one before with this.
-inline constexpr std::string_view kUnsampledSymbol = "__unsampled";
 
 class Kallsyms {
  public:

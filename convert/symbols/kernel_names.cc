@@ -20,15 +20,7 @@ bool MayBeThisMachine(const binary::RecordingFacts& facts) {
 
 }  // namespace
 
-std::string KernelModuleName(std::string_view path) {
-  if (path.starts_with('[') && path.ends_with(']')) path = path.substr(1, path.size() - 2);
-  path.remove_prefix(path.rfind('/') + 1);
-  std::string name(path.substr(0, path.find(".ko")));
-  std::replace(name.begin(), name.end(), '-', '_');
-  return name;
-}
-
-KernelNames::KernelNames(RecordedKernel kernel, KallsymsFile file,
+KernelNames::KernelNames(profile::RecordedKernel kernel, KallsymsFile file,
                          const binary::BinarySearch& search, const binary::RecordingFacts& facts)
     : kernel_(std::move(kernel)) {
   // kptr_restrict hid the kernel's address from perf, so the offsets mean nothing.
@@ -95,7 +87,7 @@ void KernelNames::NameKernel(std::span<const uint64_t> offsets, profile::ModuleN
 
 void KernelNames::NameModule(const KernelModuleToName& module, std::span<const uint64_t> offsets,
                              profile::ModuleNames& names) const {
-  const std::string name = KernelModuleName(module.path);
+  const std::string name = profile::KernelModuleName(module.path);
   const std::optional<uint64_t> base = kallsyms_ ? kallsyms_->ModuleBase(name) : std::nullopt;
   if (!base || name.empty()) return;
   // The kernel's build id says nothing of a module, which may have been rebuilt and loaded again.

@@ -9,18 +9,11 @@
 
 #include "convert/base/build_id.h"
 #include "convert/binary/search.h"
+#include "convert/profile/kernel.h"
 #include "convert/profile/module_names.h"
 #include "convert/symbols/kallsyms.h"
 
 namespace unwindfs::symbols {
-
-// What the recording says about its kernel. The addresses are the original ones.
-struct RecordedKernel {
-  BuildId build_id;
-  std::string reference = "_text";  // The symbol that offsets in the kernel count from.
-  uint64_t reference_address = 0;
-  uint64_t end_address = 0;  // Of its mapping.
-};
 
 struct KernelModuleToName {
   std::string path;  // Of its .ko file, or "[name]".
@@ -33,12 +26,9 @@ struct KallsymsFile {
   bool is_recorded = false;  // Saved with the recording. Otherwise it is the running kernel's.
 };
 
-// "snd_hda" for /lib/modules/6.1/snd-hda.ko.xz, as kallsyms has it.
-std::string KernelModuleName(std::string_view path);
-
 class KernelNames {
  public:
-  KernelNames(RecordedKernel kernel, KallsymsFile file, const binary::BinarySearch& search,
+  KernelNames(profile::RecordedKernel kernel, KallsymsFile file, const binary::BinarySearch& search,
               const binary::RecordingFacts& facts);
 
   void NameKernel(std::span<const uint64_t> offsets, profile::ModuleNames& names) const;
@@ -50,7 +40,7 @@ class KernelNames {
   void Name(uint64_t base, std::string_view module, std::span<const uint64_t> offsets,
             profile::ModuleNames& names) const;
 
-  RecordedKernel kernel_;
+  profile::RecordedKernel kernel_;
   std::optional<Kallsyms> kallsyms_;
   uint64_t reference_address_ = 0;  // In that kallsyms.
   bool is_running_ = false;

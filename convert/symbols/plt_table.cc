@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "convert/symbols/demangle.h"
+#include "convert/base/demangle.h"
 
 namespace unwindfs::symbols {
 namespace {

@@ -21,7 +21,7 @@ struct KeyMaker {
   }
   std::string operator()(const KernelToName& /*kernel*/) const { return "kernel"; }
   std::string operator()(const KernelModuleToName& module) const {
-    return fmt::format("module {:x} {}", module.start, KernelModuleName(module.path));
+    return fmt::format("module {:x} {}", module.start, profile::KernelModuleName(module.path));
   }
   std::string operator()(const JitToName& jit) const { return fmt::format("jit {}", jit.pid); }
 };

@@ -27,7 +27,7 @@ struct NameRequest {
 struct NameSources {
   binary::BinarySearch search;
   binary::RecordingFacts facts;
-  RecordedKernel kernel;
+  profile::RecordedKernel kernel;
   KallsymsFile kallsyms;
   unsigned threads = 1;
 };

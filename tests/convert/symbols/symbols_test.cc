@@ -4,9 +4,9 @@
 #include <random>
 #include <set>
 
+#include "convert/base/demangle.h"
 #include "convert/binary/host.h"
 #include "convert/binary/regular_file.h"
-#include "convert/symbols/demangle.h"
 #include "convert/symbols/symbolizer.h"
 #include "tests/support/perf_tools.h"
 
@@ -76,13 +76,13 @@ TEST(StoredNames, DamagedOrNewerBytesAreNotUsed) {
 }
 
 TEST(Demangle, KnowsCppAndBothRustSchemes) {
-  EXPECT_EQ(symbols::Demangle("_ZNSt6vectorIiSaIiEE9push_backERKi"),
+  EXPECT_EQ(Demangle("_ZNSt6vectorIiSaIiEE9push_backERKi"),
             "std::vector<int, std::allocator<int> >::push_back");
-  EXPECT_EQ(symbols::Demangle("_ZN4core3ptr13drop_in_place17h0123456789abcdefE"),
+  EXPECT_EQ(Demangle("_ZN4core3ptr13drop_in_place17h0123456789abcdefE"),
             "core::ptr::drop_in_place");
-  EXPECT_EQ(symbols::Demangle("_RNvNtCs1234_7mycrate3foo3bar"), "mycrate::foo::bar");
-  EXPECT_EQ(symbols::Demangle("main"), "main");
-  EXPECT_EQ(symbols::Demangle("_Znonsense"), "_Znonsense");
+  EXPECT_EQ(Demangle("_RNvNtCs1234_7mycrate3foo3bar"), "mycrate::foo::bar");
+  EXPECT_EQ(Demangle("main"), "main");
+  EXPECT_EQ(Demangle("_Znonsense"), "_Znonsense");
 }
 
 TEST(JitNames, TheLastCompleteLineWins) {
@@ -118,7 +118,7 @@ constexpr std::string_view kKallsyms =
     "ffffffff81000300 D some_data\n"
     "ffffffffc0001000 t ext4_read\t[ext4]\n";
 
-std::string KernelNameAt(const symbols::RecordedKernel& kernel, symbols::KallsymsFile file,
+std::string KernelNameAt(const profile::RecordedKernel& kernel, symbols::KallsymsFile file,
                          const binary::BinarySearch& search = {},
                          const binary::RecordingFacts& facts = {}) {
   profile::ModuleNames names;
@@ -143,7 +143,7 @@ TEST(KernelNames, ComeFromTheRunningKernelOnlyIfItIsTheRecordedOne) {
 
 TEST(KernelNames, WithoutABuildIdNeedTheSameMachineAndExtent) {
   const UniqueFd live = MemoryFileWith(kKallsyms);
-  const symbols::RecordedKernel kernel{{}, "_text", kBootedAt, kBootedAt + 0x200};
+  const profile::RecordedKernel kernel{{}, "_text", kBootedAt, kBootedAt + 0x200};
   EXPECT_EQ(KernelNameAt(kernel, {live.get()}), "schedule");
   EXPECT_EQ(KernelNameAt(kernel, {live.get()}, {}, {.os_release = "0.1"}), "");
   EXPECT_EQ(KernelNameAt({{}, "_text", kBootedAt, kBootedAt + 0x208}, {live.get()}), "");
@@ -154,7 +154,7 @@ TEST(KernelNames, WithoutABuildIdNeedTheSameMachineAndExtent) {
 TEST(KernelNames, ComeFromPerfsCacheForAnotherKernel) {
   const TempDir home;
   WriteFile(home / ".debug/[kernel.kallsyms]/0102/kallsyms", kKallsyms);
-  const symbols::RecordedKernel kernel{BuildId(Blob{1, 2}), "_text", kBootedAt + 0x200000};
+  const profile::RecordedKernel kernel{BuildId(Blob{1, 2}), "_text", kBootedAt + 0x200000};
   EXPECT_EQ(KernelNameAt(kernel, {}, {.owner_home = home.path()}), "schedule");
 }
 

@@ -1,4 +1,4 @@
-#include "convert/symbols/demangle.h"
+#include "convert/base/demangle.h"
 
 #include <cstdlib>
 #include <memory>
@@ -8,7 +8,7 @@
 #include <libiberty/demangle.h>
 #undef HAVE_DECL_BASENAME
 
-namespace unwindfs::symbols {
+namespace unwindfs {
 
 std::string Demangle(std::string_view symbol) {
   std::string mangled(symbol);
@@ -18,4 +18,4 @@ std::string Demangle(std::string_view symbol) {
   return name ? std::string(name.get()) : mangled;
 }
 
-}  // namespace unwindfs::symbols
+}  // namespace unwindfs

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-namespace unwindfs::symbols {
+namespace unwindfs {
 
 // Any other name comes back as it is. Any thread may call it.
 std::string Demangle(std::string_view symbol);
 
-}  // namespace unwindfs::symbols
+}  // namespace unwindfs
