@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "convert/perfdata/read_format.h"
+
 namespace unwindfs::perf {
 namespace {
 
@@ -77,14 +79,6 @@ void WriteSource(const SampleId& id, const Attr& attr, ByteWriter& out) {
 
 }  // namespace
 
-Words ParseReadValues(Cursor& in, uint64_t read_format) {
-  const uint64_t times = std::popcount(read_format & (kReadTimeEnabled | kReadTimeRunning));
-  const uint64_t per_counter = 1 + std::popcount(read_format & (kReadId | kReadLost));
-  if ((read_format & kReadGroup) == 0) return in.TakeWords(times + per_counter);
-  const uint64_t counters = in.Count(Cursor(in).U64(), 8);
-  return in.TakeWords(1 + times + counters * per_counter);
-}
-
 // The order is that of the kernel's perf_output_sample, which is not the order of the bits.
 Result<> ParseSample(const Record& record, const Attr& attr, Sample& sample) {
   Cursor in = record.Body();
@@ -98,7 +92,7 @@ Result<> ParseSample(const Record& record, const Attr& attr, Sample& sample) {
   if (attr.Samples(kSampleAddr)) sample.addr = in.U64();
   ParseSource(in, attr, sample);
   if (attr.Samples(kSamplePeriod)) sample.period = in.U64();
-  if (attr.Samples(kSampleRead)) sample.read = ParseReadValues(in, attr.read_format);
+  if (attr.Samples(kSampleRead)) sample.read = ReadFormat(attr.read_format).Take(in);
   if (attr.Samples(kSampleCallchain)) sample.callchain = in.TakeWords(in.U64());
   if (attr.Samples(kSampleRaw)) sample.raw = in.Take(in.U32());
   if (attr.Samples(kSampleBranchStack)) ParseBranches(in, attr, sample);

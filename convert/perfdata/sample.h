@@ -32,7 +32,7 @@ struct Sample : SampleId {
   uint64_t ip = 0;
   uint64_t addr = 0;
   uint64_t period = 0;
-  Words read;  // Laid out as Attr::read_format says.
+  Words read;  // See read_format.h.
   Words callchain;
   Bytes raw;
   uint64_t branch_hw_index = 0;
@@ -58,9 +58,6 @@ Result<> ParseSample(const Record& record, const Attr& attr, Sample& sample);
 // Writes the record's body. There is no code to write registers, stacks or AUX data, and `attr`
 // must not ask for them.
 void WriteSampleBody(const Sample& sample, const Attr& attr, ByteWriter& out);
-
-// The counter values of a sample or of a READ record.
-Words ParseReadValues(Cursor& in, uint64_t read_format);
 
 size_t SampleIdSize(const Attr& attr);
 SampleId ParseSampleId(Cursor& in, const Attr& attr);

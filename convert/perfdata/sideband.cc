@@ -1,5 +1,6 @@
 #include "convert/perfdata/sideband.h"
 
+#include "convert/perfdata/features.h"
 #include "convert/perfdata/record_frame.h"
 
 namespace unwindfs::perf {
@@ -100,6 +101,27 @@ Result<Ksymbol> ParseKsymbol(const Record& record, const Attr& attr) {
                        .id = id};
   if (!in.ok()) return in.Fail("KSYMBOL record");
   return symbol;
+}
+
+Result<Sideband> ParseSideband(const Record& record, const Attr& attr) {
+  switch (record.type) {
+    case RecordType::kMmap:
+    case RecordType::kMmap2:
+      return TRY(ParseMmap(record, attr));
+    case RecordType::kComm:
+      return TRY(ParseComm(record, attr));
+    case RecordType::kFork:
+    case RecordType::kExit:
+      return TRY(ParseTask(record, attr));
+    case RecordType::kKsymbol:
+      return TRY(ParseKsymbol(record, attr));
+    case RecordType::kBuildId: {
+      Cursor in(record.bytes(), record.offset);
+      return TRY(ParseBuildIdRecord(in));
+    }
+    default:
+      return Sideband();
+  }
 }
 
 void WriteRecord(const Mmap& mmap, const Attr& attr, ByteWriter& out) {

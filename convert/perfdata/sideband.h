@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <string_view>
+#include <variant>
 
 #include "convert/base/build_id.h"
 #include "convert/base/byte_writer.h"
 #include "convert/base/result.h"
+#include "convert/perfdata/metadata.h"
 #include "convert/perfdata/record.h"
 #include "convert/perfdata/sample.h"
 
@@ -87,6 +89,10 @@ Result<Mmap> ParseMmap(const Record& record, const Attr& attr);
 Result<Comm> ParseComm(const Record& record, const Attr& attr);
 Result<Task> ParseTask(const Record& record, const Attr& attr);
 Result<Ksymbol> ParseKsymbol(const Record& record, const Attr& attr);
+
+// Empty for a record of any other type.
+using Sideband = std::variant<std::monostate, Mmap, Comm, Task, Ksymbol, BuildIdEntry>;
+Result<Sideband> ParseSideband(const Record& record, const Attr& attr);
 
 // These write a whole record.
 void WriteRecord(const Mmap& mmap, const Attr& attr, ByteWriter& out);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "convert/perfdata/features.h"
 #include "convert/sanitize/callchain.h"
 
 namespace unwindfs::pipeline {
@@ -56,10 +55,9 @@ Result<bool> Tracker::Read(Held& held) {
     }
     if (records[i].type == perf::RecordType::kSample) {
       TRY(AddSample(records[i], held));
-      continue;
+    } else if (const auto mapping = TRY(AddOther(records[i]))) {
+      batch.mappings.emplace_back(i, *mapping);
     }
-    TRY(AddOther(records[i]));
-    if (const auto mapping = processes_.TakeNewMapping()) batch.mappings.emplace_back(i, *mapping);
   }
   return true;
 }
@@ -72,7 +70,7 @@ Result<> Tracker::AddSample(const perf::Record& record, Held& held) {
   work.spaces = {.user = Keep(processes_.Code(sample.pid), batch),
                  .kernel = Keep(processes_.Kernel(), batch)};
   if (sample.addr != 0) {
-    if (const auto mmap = data_maps_.Reveal(sample.pid, sample.addr)) {
+    if (const auto mmap = data_maps_.TakeIfUnshown(sample.pid, sample.addr)) {
       work.data_mapping = batch.data_mappings.size();
       batch.data_mappings.push_back(*mmap);
     }
@@ -84,40 +82,12 @@ Result<> Tracker::AddSample(const perf::Record& record, Held& held) {
   return {};
 }
 
-Result<> Tracker::AddOther(const perf::Record& record) {
+Result<std::optional<process::Mapping>> Tracker::AddOther(const perf::Record& record) {
   const perf::Attr& attr = metadata_.events[record.event].attr;
-  switch (record.type) {
-    case perf::RecordType::kMmap:
-    case perf::RecordType::kMmap2: {
-      const perf::Mmap mmap = TRY(perf::ParseMmap(record, attr));
-      if (samples_data_addresses_) TRY(data_maps_.Apply(mmap));
-      return processes_.Apply(mmap);
-    }
-    case perf::RecordType::kComm: {
-      const perf::Comm comm = TRY(perf::ParseComm(record, attr));
-      data_maps_.Apply(comm);
-      processes_.Apply(comm);
-      return {};
-    }
-    case perf::RecordType::kFork:
-    case perf::RecordType::kExit: {
-      const perf::Task task = TRY(perf::ParseTask(record, attr));
-      data_maps_.Apply(task);
-      processes_.Apply(task);
-      return {};
-    }
-    case perf::RecordType::kKsymbol:
-      return processes_.Apply(TRY(perf::ParseKsymbol(record, attr)));
-    case perf::RecordType::kBuildId: {
-      Cursor in(record.bytes(), record.offset);
-      processes_.Apply(TRY(perf::ParseBuildIdRecord(in)));
-      return {};
-    }
-    case perf::RecordType::kCallchainDeferred:
-      return AddDeferredChain(record, attr);
-    default:
-      return {};
-  }
+  if (record.type == perf::RecordType::kCallchainDeferred) TRY(AddDeferredChain(record, attr));
+  const perf::Sideband sideband = TRY(perf::ParseSideband(record, attr));
+  if (samples_data_addresses_) TRY(data_maps_.Apply(sideband));
+  return processes_.Apply(sideband);
 }
 
 Result<> Tracker::AddDeferredChain(const perf::Record& record, const perf::Attr& attr) {

@@ -6,6 +6,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 
 #include "convert/perfdata/recording.h"
 #include "convert/pipeline/batch.h"
@@ -34,7 +35,8 @@ class Tracker {
 
   Result<bool> Read(Held& held);
   Result<> AddSample(const perf::Record& record, Held& held);
-  Result<> AddOther(const perf::Record& record);
+  // Returns the mapping that the record made, if it made one.
+  Result<std::optional<process::Mapping>> AddOther(const perf::Record& record);
   Result<> AddDeferredChain(const perf::Record& record, const perf::Attr& attr);
   void StopWaiting(Held& held);
 

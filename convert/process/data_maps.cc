@@ -5,7 +5,14 @@
 
 namespace unwindfs::process {
 
-Result<> DataMaps::Apply(const perf::Mmap& mmap) {
+Result<> DataMaps::Apply(const perf::Sideband& record) {
+  if (const auto* mmap = std::get_if<perf::Mmap>(&record)) return Map(*mmap);
+  if (const auto* comm = std::get_if<perf::Comm>(&record); comm && comm->exec()) Exec(comm->pid);
+  if (const auto* task = std::get_if<perf::Task>(&record)) ForkOrExit(*task);
+  return {};
+}
+
+Result<> DataMaps::Map(const perf::Mmap& mmap) {
   const uint64_t end = Raw(EndOf(mmap.start, mmap.length));
   if (perf::CpuModeOf(mmap.misc) == perf::CpuMode::kKernel || end == mmap.start) return {};
   Pieces& pieces = processes_[mmap.pid].Edit();
@@ -24,13 +31,13 @@ Result<> DataMaps::Apply(const perf::Mmap& mmap) {
   return perf::kMappingLimit.Check(pieces.size());
 }
 
-void DataMaps::Apply(const perf::Comm& comm) {
-  if (const auto process = processes_.find(comm.pid); comm.exec() && process != processes_.end()) {
+void DataMaps::Exec(uint32_t pid) {
+  if (const auto process = processes_.find(pid); process != processes_.end()) {
     process->second.pieces = std::make_shared<Pieces>();
   }
 }
 
-void DataMaps::Apply(const perf::Task& task) {
+void DataMaps::ForkOrExit(const perf::Task& task) {
   if (task.StartsProcess()) {
     const auto parent = processes_.find(task.ppid);
     Process child;
@@ -43,17 +50,17 @@ void DataMaps::Apply(const perf::Task& task) {
   }
 }
 
-std::optional<perf::Mmap> DataMaps::Reveal(uint32_t pid, uint64_t address) {
+std::optional<perf::Mmap> DataMaps::TakeIfUnshown(uint32_t pid, uint64_t address) {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return std::nullopt;
   const auto found = process->second.pieces->upper_bound(address);
   if (found == process->second.pieces->end() || address < found->second.start ||
-      found->second.is_revealed) {
+      found->second.is_shown) {
     return std::nullopt;
   }
   const uint64_t end = found->first;
   Piece& piece = process->second.Edit()[end];
-  piece.is_revealed = true;
+  piece.is_shown = true;
   perf::Mmap mmap = piece.mmap;
   mmap.pgoff += piece.start - mmap.start;
   mmap.start = piece.start;

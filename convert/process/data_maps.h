@@ -18,19 +18,17 @@ namespace unwindfs::process {
 
 class DataMaps {
  public:
-  Result<> Apply(const perf::Mmap& mmap);
-  void Apply(const perf::Comm& comm);
-  void Apply(const perf::Task& task);
+  Result<> Apply(const perf::Sideband& record);
 
   // What is left of the mapping around the address, the first time that it is asked for. Its path
   // lasts as long as this object.
-  std::optional<perf::Mmap> Reveal(uint32_t pid, uint64_t address);
+  std::optional<perf::Mmap> TakeIfUnshown(uint32_t pid, uint64_t address);
 
  private:
   struct Piece {
     uint64_t start = 0;
     perf::Mmap mmap;
-    bool is_revealed = false;
+    bool is_shown = false;
   };
   using Pieces = std::map<uint64_t, Piece>;  // By where they end.
   struct Process {
@@ -45,6 +43,10 @@ class DataMaps {
   struct TextHash : std::hash<std::string_view> {
     using is_transparent = void;
   };
+
+  Result<> Map(const perf::Mmap& mmap);
+  void Exec(uint32_t pid);
+  void ForkOrExit(const perf::Task& task);
 
   absl::flat_hash_map<uint32_t, Process> processes_;
   std::unordered_set<std::string, TextHash, std::equal_to<>> paths_;

@@ -3,12 +3,15 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <utility>
+#include <variant>
 
 #include "convert/perfdata/limits.h"
 #include "convert/process/file_table.h"
 
 namespace unwindfs::process {
 namespace {
+
+using Applied = Result<std::optional<Mapping>>;
 
 // An address space that is copied when it has to change after someone has taken a snapshot.
 class SharedSpace {
@@ -44,14 +47,28 @@ class ProcessTable::State {
     for (const perf::BuildIdEntry& entry : build_ids) files.AddBuildId(entry);
   }
 
-  Result<> Map(SharedSpace& space, Mapping mapping) {
-    mapping.serial = next_serial++;
-    space.Edit().Map(mapping);
-    new_mapping = mapping;
-    return perf::kMappingLimit.Check(space.Peek().mappings().size());
+  // One for each kind of perf::Sideband.
+  Applied Apply(std::monostate /*other*/) { return std::nullopt; }
+  Applied Apply(const perf::Mmap& mmap);
+  Applied Apply(const perf::Ksymbol& symbol);
+  Applied Apply(const perf::Comm& comm);
+  Applied Apply(const perf::Task& task);
+  // A build id that arrives among the records, as in a pipe.
+  Applied Apply(const perf::BuildIdEntry& entry);
+
+  const Snapshot& Code(uint32_t pid) const {
+    const auto process = processes.find(pid);
+    return process == processes.end() ? nothing : process->second.Share();
   }
 
-  Result<> MapKernel(const perf::Mmap& mmap) {
+  Applied Map(SharedSpace& space, Mapping mapping) {
+    mapping.serial = next_serial++;
+    space.Edit().Map(mapping);
+    TRY(perf::kMappingLimit.Check(space.Peek().mappings().size()));
+    return mapping;
+  }
+
+  Applied MapKernel(const perf::Mmap& mmap) {
     Mapping mapping{.start = RuntimeAddr{mmap.start},
                     .end = EndOf(mmap.start, mmap.length),
                     .file = TRY(files.Intern(mmap))};
@@ -85,74 +102,73 @@ class ProcessTable::State {
   SharedSpace kernel;
   const Snapshot nothing = std::make_shared<AddressSpace>();
   uint32_t next_serial = 0;
-  std::optional<Mapping> new_mapping;
 };
+
+Applied ProcessTable::State::Apply(const perf::Mmap& mmap) {
+  const perf::CpuMode mode = perf::CpuModeOf(mmap.misc);
+  if (mode == perf::CpuMode::kGuestKernel || mode == perf::CpuMode::kGuestUser) return std::nullopt;
+  if (!mmap.executable()) {
+    Unmap(mmap);
+    return std::nullopt;
+  }
+  if (mode == perf::CpuMode::kKernel) return MapKernel(mmap);
+  const MappedFile* file = TRY(files.Intern(mmap));
+  // For memory without a file, the kernel reports the address again.
+  const uint64_t offset = file->kind == FileKind::kVdso ? 0 : mmap.pgoff;
+  return Map(processes[mmap.pid], {.start = RuntimeAddr{mmap.start},
+                                   .end = EndOf(mmap.start, mmap.length),
+                                   .offset = FileOffset{offset},
+                                   .file = file});
+}
+
+Applied ProcessTable::State::Apply(const perf::Ksymbol& symbol) {
+  const RuntimeAddr start{symbol.start};
+  const RuntimeAddr end = EndOf(symbol.start, symbol.length);
+  if (symbol.unregisters()) {
+    kernel.Edit().Unmap(start, end);
+    return std::nullopt;
+  }
+  return Map(kernel, {.start = start, .end = end, .file = TRY(files.Intern(symbol))});
+}
+
+Applied ProcessTable::State::Apply(const perf::Comm& comm) {
+  if (comm.exec()) processes.erase(comm.pid);
+  return std::nullopt;
+}
+
+Applied ProcessTable::State::Apply(const perf::Task& task) {
+  if (task.StartsProcess()) {
+    Snapshot inherited = Code(task.ppid);
+    processes[task.pid].Reset(std::move(inherited));
+  }
+  return std::nullopt;
+}
+
+Applied ProcessTable::State::Apply(const perf::BuildIdEntry& entry) {
+  if (!files.AddBuildId(entry)) return std::nullopt;
+  const auto update = [this](SharedSpace& space) {
+    for (size_t i = 0; i < space.Peek().mappings().size(); ++i) {
+      Mapping mapping = space.Peek().mappings()[i];
+      const MappedFile* file = files.WithBuildId(*mapping.file);
+      if (std::exchange(mapping.file, file) != file) space.Edit().Map(mapping);
+    }
+  };
+  update(kernel);
+  for (auto& [pid, space] : processes) update(space);
+  return std::nullopt;
+}
 
 ProcessTable::ProcessTable(std::span<const perf::BuildIdEntry> build_ids)
     : state_(std::make_unique<State>(build_ids)) {}
 
 ProcessTable::~ProcessTable() = default;
 
-Result<> ProcessTable::Apply(const perf::Mmap& mmap) {
-  const perf::CpuMode mode = perf::CpuModeOf(mmap.misc);
-  if (mode == perf::CpuMode::kGuestKernel || mode == perf::CpuMode::kGuestUser) return {};
-  if (!mmap.executable()) {
-    state_->Unmap(mmap);
-    return {};
-  }
-  if (mode == perf::CpuMode::kKernel) return state_->MapKernel(mmap);
-  const MappedFile* file = TRY(state_->files.Intern(mmap));
-  // For memory without a file, the kernel reports the address again.
-  const uint64_t offset = file->kind == FileKind::kVdso ? 0 : mmap.pgoff;
-  return state_->Map(state_->processes[mmap.pid], {.start = RuntimeAddr{mmap.start},
-                                                   .end = EndOf(mmap.start, mmap.length),
-                                                   .offset = FileOffset{offset},
-                                                   .file = file});
+Applied ProcessTable::Apply(const perf::Sideband& record) {
+  return std::visit([this](const auto& parsed) { return state_->Apply(parsed); }, record);
 }
 
-Result<> ProcessTable::Apply(const perf::Ksymbol& symbol) {
-  const RuntimeAddr start{symbol.start};
-  const RuntimeAddr end = EndOf(symbol.start, symbol.length);
-  if (symbol.unregisters()) {
-    state_->kernel.Edit().Unmap(start, end);
-    return {};
-  }
-  return state_->Map(state_->kernel,
-                     {.start = start, .end = end, .file = TRY(state_->files.Intern(symbol))});
-}
-
-void ProcessTable::Apply(const perf::Comm& comm) {
-  if (comm.exec()) state_->processes.erase(comm.pid);
-}
-
-void ProcessTable::Apply(const perf::Task& task) {
-  if (!task.StartsProcess()) return;
-  Snapshot inherited = Code(task.ppid);
-  state_->processes[task.pid].Reset(std::move(inherited));
-}
-
-void ProcessTable::Apply(const perf::BuildIdEntry& entry) {
-  if (!state_->files.AddBuildId(entry)) return;
-  const auto update = [this](SharedSpace& space) {
-    for (size_t i = 0; i < space.Peek().mappings().size(); ++i) {
-      Mapping mapping = space.Peek().mappings()[i];
-      const MappedFile* file = state_->files.WithBuildId(*mapping.file);
-      if (std::exchange(mapping.file, file) != file) space.Edit().Map(mapping);
-    }
-  };
-  update(state_->kernel);
-  for (auto& [pid, space] : state_->processes) update(space);
-}
-
-const Snapshot& ProcessTable::Code(uint32_t pid) const {
-  const auto process = state_->processes.find(pid);
-  return process == state_->processes.end() ? state_->nothing : process->second.Share();
-}
+const Snapshot& ProcessTable::Code(uint32_t pid) const { return state_->Code(pid); }
 
 const Snapshot& ProcessTable::Kernel() const { return state_->kernel.Share(); }
-
-std::optional<Mapping> ProcessTable::TakeNewMapping() {
-  return std::exchange(state_->new_mapping, std::nullopt);
-}
 
 }  // namespace unwindfs::process

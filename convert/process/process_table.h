@@ -22,20 +22,14 @@ class ProcessTable {
   explicit ProcessTable(std::span<const perf::BuildIdEntry> build_ids);
   ~ProcessTable();
 
-  Result<> Apply(const perf::Mmap& mmap);
-  Result<> Apply(const perf::Ksymbol& symbol);
-  void Apply(const perf::Comm& comm);
-  void Apply(const perf::Task& task);
-  // A build id that arrives among the records, as in a pipe.
-  void Apply(const perf::BuildIdEntry& entry);
+  // Returns the mapping that the record made, if it made one.
+  Result<std::optional<Mapping>> Apply(const perf::Sideband& record);
 
   // Never null: an unknown process has no mappings.
   const Snapshot& Code(uint32_t pid) const;
   // The kernel, its modules and its run-time code. Here the offset of an address in the kernel
   // itself counts from the symbol that its mapping names, usually _text.
   const Snapshot& Kernel() const;
-  // The mapping that the last Apply made, if it made one.
-  std::optional<Mapping> TakeNewMapping();
 
  private:
   class State;

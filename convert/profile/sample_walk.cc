@@ -10,34 +10,24 @@
 namespace unwindfs::profile {
 namespace {
 
-constexpr std::string_view kKernelMappingPrefix = "[kernel.kallsyms]";
-
 class SampleLocator {
  public:
   SampleLocator(const perf::Metadata& metadata, LocationTable& table)
       : metadata_(metadata), table_(table), processes_(metadata.build_ids) {}
 
   Result<> Apply(const perf::Record& record, const perf::Attr& attr) {
-    switch (record.type) {
-      case perf::RecordType::kMmap:
-      case perf::RecordType::kMmap2:
-        return ApplyMmap(TRY(perf::ParseMmap(record, attr)));
-      case perf::RecordType::kKsymbol:
-        ++layout_version_;
-        return processes_.Apply(TRY(perf::ParseKsymbol(record, attr)));
-      case perf::RecordType::kComm: {
-        const perf::Comm comm = TRY(perf::ParseComm(record, attr));
-        comms_[comm.tid] = EscapedText(comm.name);
-        ++layout_version_;
-        processes_.Apply(comm);
-        return {};
-      }
-      case perf::RecordType::kFork:
-        ApplyFork(TRY(perf::ParseTask(record, attr)));
-        return {};
-      default:
-        return {};
+    const perf::Sideband sideband = TRY(perf::ParseSideband(record, attr));
+    if (std::holds_alternative<std::monostate>(sideband)) return {};
+    ++layout_version_;
+    const std::optional<process::Mapping> mapping = TRY(processes_.Apply(sideband));
+    if (const auto* mmap = std::get_if<perf::Mmap>(&sideband); mmap && mapping) {
+      NoteMapping(*mmap, *mapping);
+    } else if (const auto* comm = std::get_if<perf::Comm>(&sideband)) {
+      comms_[comm->tid] = EscapedText(comm->name);
+    } else if (record.type == perf::RecordType::kFork) {
+      InheritComm(std::get<perf::Task>(sideband));
     }
+    return {};
   }
 
   LocatedSample Locate(size_t event, const perf::Sample& sample) {
@@ -85,26 +75,18 @@ class SampleLocator {
   };
   static constexpr int kRecentBits = 12;
 
-  Result<> ApplyMmap(const perf::Mmap& mmap) {
-    ++layout_version_;
-    TRY(processes_.Apply(mmap));
-    const std::optional<process::Mapping> mapping = processes_.TakeNewMapping();
-    if (!mapping) return {};
-    if (mapping->file->kind == process::FileKind::kAnonymous) mappers_[mapping->serial] = mmap.pid;
-    if (mapping->file->kind == process::FileKind::kKernel) {
-      kernel_ = {.build_id = mapping->file->identity.build_id,
-                 .reference_address = mmap.pgoff,
-                 .end_address = Raw(mapping->end)};
-      if (mmap.path.size() > kKernelMappingPrefix.size()) {
-        kernel_.reference = mmap.path.substr(kKernelMappingPrefix.size());
-      }
+  void NoteMapping(const perf::Mmap& mmap, const process::Mapping& mapping) {
+    if (mapping.file->kind == process::FileKind::kAnonymous) mappers_[mapping.serial] = mmap.pid;
+    if (mapping.file->kind != process::FileKind::kKernel) return;
+    kernel_ = {.build_id = mapping.file->identity.build_id,
+               .reference_address = mmap.pgoff,
+               .end_address = Raw(mapping.end)};
+    if (mmap.path.size() > process::kKernelPath.size()) {
+      kernel_.reference = mmap.path.substr(process::kKernelPath.size());
     }
-    return {};
   }
 
-  void ApplyFork(const perf::Task& task) {
-    ++layout_version_;
-    processes_.Apply(task);
+  void InheritComm(const perf::Task& task) {
     const auto parent = comms_.find(task.ptid);
     if (parent == comms_.end()) {
       if ((task.misc & perf::kMiscForkExec) == 0) comms_.erase(task.tid);

@@ -4,9 +4,10 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 
-#include <bit>
+#include <utility>
 
 #include "convert/base/text.h"
+#include "convert/perfdata/read_format.h"
 #include "convert/perfdata/recording.h"
 
 namespace unwindfs::profile {
@@ -29,19 +30,13 @@ class CounterSplitter {
     }
   }
 
-  //   alone:  value | times | id | lost
-  //   group:  count | times | (value | id | lost)...
-  Result<> Split(perf::Sample sample, uint64_t format, const ViewVisitor& visitor) {
-    const Words values = sample.read;
-    const size_t times = std::popcount(format & (perf::kReadTimeEnabled | perf::kReadTimeRunning));
-    const bool is_group = (format & perf::kReadGroup) != 0;
-    const size_t to_id = is_group ? 1 : 1 + times;
-    const size_t stride = is_group ? ((format & perf::kReadLost) != 0 ? 3 : 2) : values.size();
-    for (size_t at = is_group ? 1 + times : 0; at + to_id < values.size(); at += stride) {
-      const auto counter = counters_.find(values[at + to_id]);
+  Result<> Split(perf::Sample sample, perf::ReadFormat format, const ViewVisitor& visitor) {
+    for (size_t i = 0; i < format.CounterCount(sample.read); ++i) {
+      const auto counter = counters_.find(sample.read[format.IdIndex(i)]);
       if (counter == counters_.end()) continue;
+      const uint64_t value = sample.read[format.ValueIndex(i)];
       sample.id = counter->first;
-      sample.period = values[at] - std::exchange(counter->second.value, values[at]);
+      sample.period = value - std::exchange(counter->second.value, value);
       if (sample.period != 0) TRY(visitor.on_sample(counter->second.event, sample));
     }
     return {};
@@ -73,8 +68,9 @@ Result<> ReadView(int view_fd, const ViewVisitor& visitor) {
     if (record.type != perf::RecordType::kSample) return visitor.on_other(record, attr);
     perf::Sample sample;
     TRY(perf::ParseSample(record, attr, sample));
-    if (attr.Samples(perf::kSampleRead) && (attr.read_format & perf::kReadId) != 0) {
-      return counters.Split(sample, attr.read_format, visitor);
+    const perf::ReadFormat format(attr.read_format);
+    if (attr.Samples(perf::kSampleRead) && format.has_ids()) {
+      return counters.Split(sample, format, visitor);
     }
     if (!attr.Samples(perf::kSamplePeriod)) {
       sample.period = attr.Has(perf::kAttrFreq) || attr.sample_period == 0 ? 1 : attr.sample_period;

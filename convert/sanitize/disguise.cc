@@ -1,6 +1,8 @@
 #include "convert/sanitize/disguise.h"
 
-#include <bit>
+#include <algorithm>
+
+#include "convert/perfdata/read_format.h"
 
 namespace unwindfs::sanitize {
 
@@ -81,17 +83,12 @@ Result<> Disguise::Apply(perf::Ksymbol& symbol, const process::Mapping& mapping)
   return {};
 }
 
-//   alone:  value | times | id | lost
-//   group:  count | times | (value | id | lost)...
 void Disguise::AppendReadValues(Words values, uint64_t read_format, ByteWriter& out) {
-  const size_t times =
-      std::popcount(read_format & (perf::kReadTimeEnabled | perf::kReadTimeRunning));
-  const size_t stride = 1 + std::popcount(read_format & (perf::kReadId | perf::kReadLost));
-  const size_t first_id = times + ((read_format & perf::kReadGroup) != 0 ? 2 : 1);
-  for (size_t i = 0; i < values.size(); ++i) {
-    const bool is_id =
-        (read_format & perf::kReadId) != 0 && i >= first_id && (i - first_id) % stride == 0;
-    out.U64(is_id ? EventId(values[i]) : values[i]);
+  const perf::ReadFormat format(read_format);
+  const size_t start = out.size();
+  out.Append(values.bytes());
+  for (size_t i = 0; format.has_ids() && i < format.CounterCount(values); ++i) {
+    out.Patch(start + 8 * format.IdIndex(i), EventId(values[format.IdIndex(i)]));
   }
 }
 

@@ -1,5 +1,6 @@
 #include "convert/sanitize/sanitizer.h"
 
+#include "convert/perfdata/read_format.h"
 #include "convert/perfdata/record_frame.h"
 #include "convert/sanitize/callchain.h"
 #include "convert/sanitize/view_metadata.h"
@@ -232,7 +233,7 @@ void Sanitizer::CopyField(char kind, const perf::Attr& attr, Cursor& in, ByteWri
     case 's':
       return perf::WriteName(in.CString(), out);
     case 'r':
-      return disguise_.AppendReadValues(perf::ParseReadValues(in, attr.read_format),
+      return disguise_.AppendReadValues(perf::ReadFormat(attr.read_format).Take(in),
                                         attr.read_format, out);
     case 'n': {  // Namespaces: a count, then a device and an inode for each.
       const uint64_t count = in.Count(in.U64(), 16);

@@ -61,7 +61,7 @@ TEST(AddressSpace, CodeAndDataMappingsOverlapAsTheyDoInTheKernel) {
       const process::Mapping* code = table.Code(1)->Find(RuntimeAddr{address});
       ASSERT_EQ(code ? std::optional(Raw(code->OffsetOf(RuntimeAddr{address}))) : std::nullopt,
                 code_model[address]);
-      const std::optional<perf::Mmap> piece = process::DataMaps(data).Reveal(1, address);
+      const std::optional<perf::Mmap> piece = process::DataMaps(data).TakeIfUnshown(1, address);
       ASSERT_EQ(piece ? std::optional(piece->pgoff + address - piece->start) : std::nullopt,
                 data_model[address]);
     }
@@ -80,13 +80,13 @@ TEST(ProcessTable, ASnapshotNeverChanges) {
 TEST(ProcessTable, AChildGoesItsOwnWayAndAReusedPidStartsAfresh) {
   process::ProcessTable table({});
   OrDie(table.Apply(CodeAt(1, "/parent", 0x1000, 0x1000)));
-  table.Apply(ForkOf(1, 2));
+  OrDie(table.Apply(ForkOf(1, 2)));
   OrDie(table.Apply(CodeAt(2, "/child", 0x2000, 0x1000)));
   OrDie(table.Apply(CodeAt(1, "/later", 0x3000, 0x1000)));
   EXPECT_EQ(PathAt(table.Code(2), 0x1000), "/parent");
   EXPECT_EQ(PathAt(table.Code(2), 0x3000), "");
   EXPECT_EQ(PathAt(table.Code(1), 0x2000), "");
-  table.Apply(ForkOf(1, 2));
+  OrDie(table.Apply(ForkOf(1, 2)));
   EXPECT_EQ(PathAt(table.Code(2), 0x2000), "");
 }
 
@@ -102,7 +102,7 @@ TEST(ProcessTable, JitCodeStaysWhileItIsWritable) {
 TEST(ProcessTable, ABuildIdInAPipeReachesMappingsThatCameBeforeIt) {
   process::ProcessTable table({});
   OrDie(table.Apply(CodeAt(1, "/app", 0x1000, 0x1000)));
-  table.Apply(perf::BuildIdEntry{.id = IdOf("aa"), .path = "/app"});
+  OrDie(table.Apply(perf::BuildIdEntry{.id = IdOf("aa"), .path = "/app"}));
   EXPECT_EQ(table.Code(1)->mappings()[0].file->identity.build_id, IdOf("aa"));
 }
 
@@ -114,18 +114,18 @@ TEST(ProcessTable, APathThatIsListedWithTwoBuildIdsGetsNeither) {
   EXPECT_TRUE(table.Code(1)->mappings()[0].file->identity.build_id.empty());
 }
 
-TEST(DataMaps, AMappingIsRevealedOnceAndEndsWithItsLastThread) {
+TEST(DataMaps, AMappingIsShownOnceAndEndsWithItsLastThread) {
   process::DataMaps data;
   OrDie(data.Apply(DataAt(1, "/a", 0x1000, 0x1000)));
   OrDie(data.Apply(DataAt(1, "/b", 0x2000, 0x1000)));
   OrDie(data.Apply(DataAt(1, "/c", 0x3000, 0x1000)));
-  EXPECT_EQ(data.Reveal(1, 0x1800).value().path, "/a");
-  EXPECT_FALSE(data.Reveal(1, 0x1000));
-  data.Apply(perf::Task{.pid = 1, .ppid = 1, .tid = 2, .time_ns = 1});
-  data.Apply(perf::Task{.type = perf::RecordType::kExit, .pid = 1, .tid = 1});
-  EXPECT_TRUE(data.Reveal(1, 0x2000));
-  data.Apply(perf::Task{.type = perf::RecordType::kExit, .pid = 1, .tid = 2});
-  EXPECT_FALSE(data.Reveal(1, 0x3000));
+  EXPECT_EQ(data.TakeIfUnshown(1, 0x1800).value().path, "/a");
+  EXPECT_FALSE(data.TakeIfUnshown(1, 0x1000));
+  OrDie(data.Apply(perf::Task{.pid = 1, .ppid = 1, .tid = 2, .time_ns = 1}));
+  OrDie(data.Apply(perf::Task{.type = perf::RecordType::kExit, .pid = 1, .tid = 1}));
+  EXPECT_TRUE(data.TakeIfUnshown(1, 0x2000));
+  OrDie(data.Apply(perf::Task{.type = perf::RecordType::kExit, .pid = 1, .tid = 2}));
+  EXPECT_FALSE(data.TakeIfUnshown(1, 0x3000));
 }
 
 }  // namespace
