@@ -106,20 +106,19 @@ bool BinaryLocator::TrustsRecordedId(const process::MappedFile& file) const {
 
   const Provenance provenance(file, facts_, host_);
   const SearchPaths paths(search_, file.identity.path, file.first_pid);
-  std::vector<std::string> witnesses = paths.Originals();
+  std::vector<std::string> candidates = paths.Originals();
   for (const std::string& entry : paths.CacheEntries(id)) {
-    // A file that is older than its directory is no copy, but a hard link to the file that perf
-    // read.
+    // A file that is older than its directory is a hard link to the file that perf read.
     const auto cached_ns = BirthTimeOf(entry);
     const auto born_ns = BirthTimeOf(entry + "/elf");
     if (!cached_ns || !born_ns || *born_ns >= *cached_ns) continue;
     if (file.path_is_reused || provenance.IsDuringRecording(*cached_ns)) {
-      witnesses.push_back(entry + "/elf");
+      candidates.push_back(entry + "/elf");
     }
   }
 
-  bool is_doubted = file.path_is_reused;
-  for (const std::string& path : witnesses) {
+  bool may_be_of_another_file = file.path_is_reused;
+  for (const std::string& path : candidates) {
     const UniqueFd fd = OpenRegularFile(path);
     const auto stamp = fd ? StampOf(fd.get()) : std::nullopt;
     if (!stamp) continue;
@@ -127,12 +126,12 @@ bool BinaryLocator::TrustsRecordedId(const process::MappedFile& file) const {
     if (provenance.IsReplacement(*stamp)) {
       if (!HasBuildId(fd.get(), id)) continue;
       if (is_same_inode) return false;
-      is_doubted = true;
+      may_be_of_another_file = true;
     } else if (is_same_inode && HasBuildId(fd.get(), id)) {
       return true;
     }
   }
-  return !is_doubted;
+  return !may_be_of_another_file;
 }
 
 LocatedBinary BinaryLocator::LocateById(const process::MappedFile& file, const BuildId& id) const {
@@ -189,14 +188,15 @@ LocatedBinary BinaryLocator::LocateOwnVdso(const process::MappedFile& file) cons
 }
 
 std::unique_ptr<ElfFile> BinaryLocator::FindDebugFile(const process::FileIdentity& identity,
-                                                      const ElfFile& binary, const Wanted& wanted,
+                                                      const ElfFile& binary,
+                                                      const FileFilter& accepts,
                                                       uint32_t pid) const {
   const BuildId& id = binary.build_id();
   const std::optional<DebugLink> link = binary.debug_link();
   const auto fits = [&](const ElfFile& elf) {
     if (elf.machine() != binary.machine()) return false;
-    if (!id.empty()) return id.Matches(elf.build_id()) && wanted(elf);
-    return link && crc32_z(0, elf.bytes().data(), elf.bytes().size()) == link->crc && wanted(elf);
+    if (!id.empty()) return id.Matches(elf.build_id()) && accepts(elf);
+    return link && crc32_z(0, elf.bytes().data(), elf.bytes().size()) == link->crc && accepts(elf);
   };
   const SearchPaths paths(search_, identity.path, pid);
   for (const std::string& path : paths.DebugFiles(id, link ? link->name : "")) {

@@ -15,8 +15,8 @@ namespace unwindfs::binary {
 
 struct LocatedBinary {
   BinaryVerdict verdict;
-  std::unique_ptr<ElfFile>
-      elf;  // Set, and has_code(), when the status is kVerified or kUnverified.
+  // Set, and has_code(), when the status is kVerified or kUnverified.
+  std::unique_ptr<ElfFile> elf;
 };
 
 // Whether this is one of the files in which `perf inject --jit` puts each compiled function.
@@ -24,7 +24,7 @@ bool IsJitDumpFile(const process::FileIdentity& identity);
 
 class BinaryLocator {
  public:
-  using Wanted = std::function<bool(const ElfFile&)>;
+  using FileFilter = std::function<bool(const ElfFile&)>;
 
   BinaryLocator(BinarySearch search, RecordingFacts facts, Host host = Host::Current());
 
@@ -36,11 +36,11 @@ class BinaryLocator {
   LocatedBinary LocateAgain(const process::FileIdentity& identity, const BinaryVerdict& verdict,
                             uint32_t pid = 0) const;
 
-  // The first separate debug file or other copy of `binary` that `wanted` accepts, or null. It has
-  // the same build id, or the checksum in the binary's debuglink. Its addresses are the binary's,
-  // but only the binary's segments can translate file offsets.
+  // The first separate debug file or other copy of `binary` that `accepts` is true of, or null. It
+  // has the same build id, or the checksum in the binary's debuglink. Its addresses are the
+  // binary's, but only the binary's segments can translate file offsets.
   std::unique_ptr<ElfFile> FindDebugFile(const process::FileIdentity& identity,
-                                         const ElfFile& binary, const Wanted& wanted,
+                                         const ElfFile& binary, const FileFilter& accepts,
                                          uint32_t pid = 0) const;
 
  private:

@@ -24,9 +24,9 @@ class Provenance {
 
   // Whether this is the inode that was mapped, whatever it holds by now.
   bool IsSameInode(const FileStamp& stamp) const;
-  // Whether it also holds what it held then.
+  // Whether this is the inode that was mapped, and holds what it held then.
   bool IsUnchanged(const FileStamp& stamp) const;
-  // Whether all that has happened to it since is a hard link into a directory made at that time.
+  // Whether the mapped inode's only change since is a hard link into a directory born at that time.
   bool IsUnchangedButLinked(const FileStamp& stamp, int64_t directory_born_ns) const;
   // Whether this file took the place or changed the contents of the mapped one while perf was
   // recording. If so, and it has the table's build id, that id is not the mapped file's.

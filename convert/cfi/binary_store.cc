@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "convert/binary/locator.h"
-#include "convert/cfi/binary.h"
+#include "convert/cfi/binary_rules.h"
 
 namespace unwindfs::cfi {
 
@@ -17,20 +17,20 @@ class BinaryStore::State {
                      .identity = {.path = "[vdso32]", .build_id = facts.compat_vdso_id}},
         locator_(std::move(search), std::move(facts)) {}
 
-  Binary& CompatVdso() { return Get(compat_vdso_); }
+  BinaryRules& CompatVdso() { return Get(compat_vdso_); }
 
-  Binary& Get(const process::MappedFile& file) {
+  BinaryRules& Get(const process::MappedFile& file) {
     // Only those who need the same file wait for its search.
     Slot& slot = SlotOf(file);
     const std::lock_guard lock(slot.mutex);
-    if (!slot.binary) slot.binary = std::make_unique<Binary>(locator_, file);
+    if (!slot.binary) slot.binary = std::make_unique<BinaryRules>(locator_, file);
     return *slot.binary;
   }
 
  private:
   struct Slot {
     std::mutex mutex;
-    std::unique_ptr<Binary> binary;
+    std::unique_ptr<BinaryRules> binary;
   };
 
   Slot& SlotOf(const process::MappedFile& file) {
@@ -53,8 +53,8 @@ binary::BinaryVerdict BinaryStore::Verdict(const process::MappedFile& file) {
   return Get(file).verdict();
 }
 
-Binary& BinaryStore::Get(const process::MappedFile& file) { return state_->Get(file); }
+BinaryRules& BinaryStore::Get(const process::MappedFile& file) { return state_->Get(file); }
 
-Binary& BinaryStore::CompatVdso() { return state_->CompatVdso(); }
+BinaryRules& BinaryStore::CompatVdso() { return state_->CompatVdso(); }
 
 }  // namespace unwindfs::cfi

@@ -9,7 +9,7 @@
 
 namespace unwindfs::cfi {
 
-class Binary;
+class BinaryRules;
 
 // Files are told apart by MappedFile::index.
 class BinaryStore {
@@ -18,9 +18,9 @@ class BinaryStore {
   ~BinaryStore();
 
   binary::BinaryVerdict Verdict(const process::MappedFile& file);
-  Binary& Get(const process::MappedFile& file);
+  BinaryRules& Get(const process::MappedFile& file);
   // What "[vdso]" is in a 32-bit task of a 64-bit kernel.
-  Binary& CompatVdso();
+  BinaryRules& CompatVdso();
 
  private:
   class State;

@@ -12,7 +12,7 @@ namespace {
 
 using DwarfOps = std::span<const Dwarf_Op>;
 
-Operation Normalize(const Dwarf_Op& op, DwarfOps all) {
+arch::Operation Normalize(const Dwarf_Op& op, DwarfOps all) {
   if (op.atom >= DW_OP_lit0 && op.atom <= DW_OP_lit31) {
     return {DW_OP_constu, static_cast<uint64_t>(op.atom - DW_OP_lit0)};
   }
@@ -33,8 +33,8 @@ Operation Normalize(const Dwarf_Op& op, DwarfOps all) {
   return {op.atom, op.number};
 }
 
-Expression ToExpression(DwarfOps ops) {
-  Expression expression;
+arch::Expression ToExpression(DwarfOps ops) {
+  arch::Expression expression;
   expression.reserve(ops.size());
   for (const Dwarf_Op& op : ops) expression.push_back(Normalize(op, ops));
   return expression;
@@ -66,7 +66,7 @@ class Column {
     return offset;
   }
 
-  Recovery ToRecovery(uint8_t target) const {
+  arch::Recovery ToRecovery(uint8_t target) const {
     DwarfOps ops(ops_, count_);
     const bool is_value = ops.back().atom == DW_OP_stack_value;
     if (is_value) ops = ops.first(ops.size() - 1);
@@ -81,18 +81,18 @@ class Column {
   bool ok_;
 };
 
-std::optional<Rule> AsOffsets(Dwarf_Frame* frame, DwarfOps cfa, const Column& return_address,
-                              const arch::Machine& machine) {
+std::optional<arch::Rule> AsOffsets(Dwarf_Frame* frame, DwarfOps cfa, const Column& return_address,
+                                    const arch::Machine& machine) {
   const std::optional<int16_t> return_offset = return_address.SavedAt();
   if (!return_offset || cfa.size() != 1 || cfa[0].atom != DW_OP_bregx) return std::nullopt;
   const auto cfa_offset = static_cast<int64_t>(cfa[0].number2);
   if (cfa[0].number >= machine.register_count || !std::in_range<int32_t>(cfa_offset)) {
     return std::nullopt;
   }
-  Rule rule{.kind = RuleKind::kOffsets,
-            .cfa_register = static_cast<uint8_t>(cfa[0].number),
-            .return_offset = *return_offset,
-            .cfa_offset = static_cast<int32_t>(cfa_offset)};
+  arch::Rule rule{.kind = arch::RuleKind::kOffsets,
+                  .cfa_register = static_cast<uint8_t>(cfa[0].number),
+                  .return_offset = *return_offset,
+                  .cfa_offset = static_cast<int32_t>(cfa_offset)};
   for (uint8_t number = 0; number < machine.register_count; ++number) {
     const Column column(frame, number);
     if (!column.ok()) return std::nullopt;
@@ -105,39 +105,39 @@ std::optional<Rule> AsOffsets(Dwarf_Frame* frame, DwarfOps cfa, const Column& re
   return rule;
 }
 
-Rule Flatten(Dwarf_Frame* frame, const arch::Machine& machine) {
+arch::Rule Flatten(Dwarf_Frame* frame, const arch::Machine& machine) {
   bool is_signal_frame = false;
   const int return_column = dwarf_frame_info(frame, nullptr, nullptr, &is_signal_frame);
   const Column return_address(frame, return_column);
-  if (!return_address.ok()) return {.kind = RuleKind::kBadUnwindInfo};
-  if (return_address.is_undefined()) return {.kind = RuleKind::kRoot};
+  if (!return_address.ok()) return {.kind = arch::RuleKind::kBadUnwindInfo};
+  if (return_address.is_undefined()) return {.kind = arch::RuleKind::kRoot};
 
   Dwarf_Op* ops = nullptr;
   size_t count = 0;
   if (dwarf_frame_cfa(frame, &ops, &count) != 0 || count == 0) {
-    return {.kind = RuleKind::kBadUnwindInfo};
+    return {.kind = arch::RuleKind::kBadUnwindInfo};
   }
   if (!is_signal_frame) {
     if (auto rule = AsOffsets(frame, {ops, count}, return_address, machine))
       return std::move(*rule);
   }
 
-  Rule rule{.kind = RuleKind::kExpressions,
-            .is_signal_frame = is_signal_frame,
-            .cfa = ToExpression({ops, count})};
+  arch::Rule rule{.kind = arch::RuleKind::kExpressions,
+                  .is_signal_frame = is_signal_frame,
+                  .cfa = ToExpression({ops, count})};
   if (!return_address.is_unchanged()) {
-    rule.recoveries.push_back(return_address.ToRecovery(Recovery::kReturnAddress));
+    rule.recoveries.push_back(return_address.ToRecovery(arch::Recovery::kReturnAddress));
   } else if (return_column < machine.register_count) {
     rule.recoveries.push_back(
-        {.target = Recovery::kReturnAddress,
+        {.target = arch::Recovery::kReturnAddress,
          .is_value = true,
          .expression = {{DW_OP_bregx, static_cast<uint64_t>(return_column)}}});
   } else {
-    return {.kind = RuleKind::kBadUnwindInfo};
+    return {.kind = arch::RuleKind::kBadUnwindInfo};
   }
   for (uint8_t number = 0; number < machine.register_count; ++number) {
     const Column column(frame, number);
-    if (!column.ok()) return {.kind = RuleKind::kBadUnwindInfo};
+    if (!column.ok()) return {.kind = arch::RuleKind::kBadUnwindInfo};
     if (column.is_unchanged() || (number == machine.sp && column.is_cfa())) continue;
     rule.recoveries.push_back(column.ToRecovery(number));
   }

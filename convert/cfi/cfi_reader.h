@@ -5,8 +5,9 @@
 #include <memory>
 #include <optional>
 
+#include "convert/arch/machine.h"
+#include "convert/arch/rule.h"
 #include "convert/binary/elf_file.h"
-#include "convert/cfi/rule.h"
 
 struct Dwarf;
 struct Dwarf_CFI_s;
@@ -16,7 +17,7 @@ namespace unwindfs::cfi {
 // A rule, which holds from the address that was asked about for this many bytes. libdw also says
 // where a row starts, but says so wrongly after DW_CFA_restore_state.
 struct Row {
-  Rule rule;
+  arch::Rule rule;
   uint64_t size = 1;
 };
 

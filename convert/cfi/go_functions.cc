@@ -85,27 +85,27 @@ void GoFunctions::ReadTable(Bytes table, uint64_t text_start) {
   }
 }
 
-Rule GoFunctions::Correct(ElfAddr address, Rule stated) const {
+arch::Rule GoFunctions::Correct(ElfAddr address, arch::Rule stated) const {
   const auto function =
       std::find_if(functions_.begin(), functions_.end(), [address](const Function& candidate) {
         return Raw(address) - candidate.start < candidate.size;
       });
   if (function == functions_.end()) return stated;
-  if (function->kind == Kind::kOutermost) return {.kind = RuleKind::kRoot};
+  if (function->kind == Kind::kOutermost) return {.kind = arch::RuleKind::kRoot};
   // With a link register, the handler also moves the stack pointer, and the CFI does not say so.
   if (function->kind == Kind::kSwitchesStack || machine_->has_link_register() ||
-      stated.kind != RuleKind::kOffsets) {
-    return {.kind = RuleKind::kBadUnwindInfo};
+      stated.kind != arch::RuleKind::kOffsets) {
+    return {.kind = arch::RuleKind::kBadUnwindInfo};
   }
   // The address is that of the interrupted instruction, which may be the first of its function.
   const auto from_base = [&stated](int64_t offset) {
-    return Expression{{DW_OP_bregx, stated.cfa_register, static_cast<uint64_t>(offset)}};
+    return arch::Expression{{DW_OP_bregx, stated.cfa_register, static_cast<uint64_t>(offset)}};
   };
   return {
-      .kind = RuleKind::kExpressions,
+      .kind = arch::RuleKind::kExpressions,
       .is_signal_frame = true,
       .cfa = from_base(stated.cfa_offset),
-      .recoveries = {{.target = Recovery::kReturnAddress,
+      .recoveries = {{.target = arch::Recovery::kReturnAddress,
                       .expression = from_base(int64_t{stated.cfa_offset} + stated.return_offset)}}};
 }
 

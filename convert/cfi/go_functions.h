@@ -5,8 +5,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "convert/arch/machine.h"
+#include "convert/arch/rule.h"
 #include "convert/binary/elf_file.h"
-#include "convert/cfi/rule.h"
 
 namespace unwindfs::cfi {
 
@@ -18,7 +19,7 @@ class GoFunctions {
   GoFunctions(const binary::ElfFile& binary, const binary::ElfFile& symbols);
 
   // What to use in place of `stated`, the rule that the CFI has for this address.
-  Rule Correct(ElfAddr address, Rule stated) const;
+  arch::Rule Correct(ElfAddr address, arch::Rule stated) const;
 
  private:
   enum class Kind : uint8_t {

@@ -7,15 +7,15 @@
 #include <array>
 #include <mutex>
 
+#include "convert/arch/rule.h"
 #include "convert/base/address.h"
-#include "convert/cfi/rule.h"
 
 namespace unwindfs::cfi {
 
 class RowCache {
  public:
   // Null when no row holds the address.
-  const Rule* Find(ElfAddr address) {
+  const arch::Rule* Find(ElfAddr address) {
     Shard& shard = ShardOf(address);
     const std::lock_guard lock(shard.mutex);
     const auto row = shard.rows.lower_bound(address);
@@ -23,7 +23,7 @@ class RowCache {
   }
 
   // Borrows the rule. A row that was added before with the same end is widened.
-  void Add(ElfAddr first, uint64_t size, const Rule& rule) {
+  void Add(ElfAddr first, uint64_t size, const arch::Rule& rule) {
     Shard& shard = ShardOf(first);
     const ElfAddr last{Raw(first) + std::min(size - 1, ~Raw(first) % kShardBytes)};
     const std::lock_guard lock(shard.mutex);
@@ -35,7 +35,7 @@ class RowCache {
 
   struct Entry {
     ElfAddr first;
-    const Rule* rule;
+    const arch::Rule* rule;
   };
   struct alignas(64) Shard {
     std::mutex mutex;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "convert/arch/machine.h"
+
 namespace unwindfs::explain {
 namespace {
 
@@ -73,14 +75,23 @@ std::string NoUnwindInfoFinding(const profile::LibraryReport& library) {
       Printable(library.path));
 }
 
+// "x86-64, i386 and aarch64"
+std::string MachineNames() {
+  std::string names;
+  for (const arch::Machine* machine : arch::Machines()) {
+    if (!names.empty()) names += machine == arch::Machines().back() ? " and " : ", ";
+    names += machine->name;
+  }
+  return names;
+}
+
 std::vector<Finding> Findings(const profile::Report& report) {
   std::vector<Finding> findings = {
       {report.stops[Stop::kStackCopyExhausted], StackCopyFinding(report.stack_copy_bytes)},
       {report.stops[Stop::kUnsupportedArch],
-       fmt::format(
-           "keep only their leaf: of the tasks of a recording from {}, only x86-64, i386 and "
-           "aarch64 ones can be unwound; record with --call-graph fp",
-           report.arch.empty() ? "this machine" : Printable(report.arch))},
+       fmt::format("keep only their leaf: of the tasks of a recording from {}, only {} ones "
+                   "can be unwound; record with --call-graph fp",
+                   report.arch.empty() ? "this machine" : Printable(report.arch), MachineNames())},
       {report.stops[Stop::kLeftCode],
        "lead outside all mapped code, and are cut there: if perf lost records, record with a "
        "larger -m"},

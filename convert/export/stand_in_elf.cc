@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <span>
 
+#include "convert/arch/machine.h"
 #include "convert/base/byte_writer.h"
 
 namespace unwindfs::exports {
@@ -54,9 +55,10 @@ std::vector<CodeRun> RunsOf(const std::vector<StandInSymbol>& symbols, StandInKi
   return runs;
 }
 
-uint16_t MachineOf(std::string_view arch) {
-  if (arch == "x86_64") return EM_X86_64;
-  return arch == "aarch64" || arch == "arm64" ? EM_AARCH64 : EM_NONE;
+// A stand-in is always a 64-bit file.
+uint16_t ElfMachineOf(std::string_view uname) {
+  const arch::Machine* machine = arch::MachineNamed(uname);
+  return machine != nullptr && machine->word_size == 8 ? machine->elf_machine : EM_NONE;
 }
 
 template <typename T>
@@ -185,7 +187,7 @@ Blob MakeStandInElf(StandInKind kind, std::string_view arch, const BuildId& buil
   Elf64_Ehdr header{
       .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
       .e_type = static_cast<uint16_t>(type),
-      .e_machine = MachineOf(arch),
+      .e_machine = ElfMachineOf(arch),
       .e_version = EV_CURRENT,
       .e_phoff = sizeof(Elf64_Ehdr),
       .e_ehsize = sizeof(Elf64_Ehdr),

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "convert/arch/machine.h"
 #include "convert/base/address.h"
 #include "convert/binary/elf_file.h"
 #include "convert/symbols/symbol_table.h"
@@ -23,7 +24,7 @@ struct PltStub {
 
 class PltTable {
  public:
-  // Knows x86-64, i386 and aarch64. Both arguments must outlive the table.
+  // Finds nothing for a machine that cannot be unwound. Both arguments must outlive the table.
   PltTable(const binary::ElfFile& binary, const SymbolTable& symbols);
 
   std::optional<PltStub> Find(ElfAddr address);
@@ -39,6 +40,7 @@ class PltTable {
 
   const binary::ElfFile& binary_;
   const SymbolTable& symbols_;
+  const arch::Machine* machine_;
   std::vector<Section> sections_;
   uint64_t got_ = 0;
   bool has_read_relocations_ = false;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "convert/arch/machine.h"
 #include "convert/base/demangle.h"
 
 namespace unwindfs::symbols {
@@ -48,6 +49,7 @@ void SymbolTable::AddSection(const binary::ElfFile& file, Elf_Scn* section) {
   Elf_Data* data = elf_getdata(section, nullptr);
   if (data == nullptr || gelf_getshdr(section, &header) == nullptr) return;
   const std::vector<uint64_t> section_ends = CodeSectionEnds(file.elf());
+  const uint64_t address_mask = arch::SymbolAddressMask(file.machine());
 
   GElf_Sym symbol;
   for (int index = 1; gelf_getsym(data, index, &symbol) != nullptr; ++index) {
@@ -61,8 +63,7 @@ void SymbolTable::AddSection(const binary::ElfFile& file, Elf_Scn* section) {
         (name[0] == '$' || GELF_ST_VISIBILITY(symbol.st_other) == STV_HIDDEN)) {
       continue;
     }
-    const uint64_t thumb_bit = file.machine() == EM_ARM ? 1 : 0;
-    const uint64_t start = symbol.st_value & ~thumb_bit;
+    const uint64_t start = symbol.st_value & address_mask;
     // .dynsym omits most functions, so the gap after one of its symbols may be anything.
     const uint64_t limit = header.sh_type == SHT_SYMTAB ? section_ends[symbol.st_shndx] : start + 1;
     entries_.push_back({.name = name,

@@ -15,14 +15,14 @@ class Evaluator {
   Evaluator(FrameState& frame, std::optional<uint64_t> cfa)
       : frame_(frame), cfa_(cfa), mask_(frame.machine().word_mask()) {}
 
-  std::optional<uint64_t> Run(const cfi::Expression& expression) {
+  std::optional<uint64_t> Run(const arch::Expression& expression) {
     for (size_t steps = 0; next_ < expression.size() && !failure_; ++steps) {
       Execute(expression[next_++]);
       if (steps == kMaxExpressionSteps) Reject();
     }
     const uint64_t result = Pop();
     if (!failure_) return result;
-    frame_.Abandon(*failure_);
+    frame_.StopWith(*failure_);
     return std::nullopt;
   }
 
@@ -63,7 +63,7 @@ class Evaluator {
     stack_[depth_ - 1 - count] = top;
   }
 
-  void Execute(const cfi::Operation& operation) {
+  void Execute(const arch::Operation& operation) {
     switch (operation.code) {
       case DW_OP_constu:
         return Push(operation.operand);
@@ -163,7 +163,7 @@ class Evaluator {
 
 }  // namespace
 
-std::optional<uint64_t> Evaluate(const cfi::Expression& expression, FrameState& frame,
+std::optional<uint64_t> Evaluate(const arch::Expression& expression, FrameState& frame,
                                  std::optional<uint64_t> cfa) {
   return Evaluator(frame, cfa).Run(expression);
 }

@@ -5,13 +5,13 @@
 #include <cstdint>
 #include <optional>
 
-#include "convert/cfi/rule.h"
+#include "convert/arch/rule.h"
 #include "convert/unwind/frame_state.h"
 
 namespace unwindfs::unwind {
 
 // `cfa` is absent in the expression that defines it. On failure, `frame` says why.
-std::optional<uint64_t> Evaluate(const cfi::Expression& expression, FrameState& frame,
+std::optional<uint64_t> Evaluate(const arch::Expression& expression, FrameState& frame,
                                  std::optional<uint64_t> cfa);
 
 }  // namespace unwindfs::unwind

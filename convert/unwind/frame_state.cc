@@ -47,14 +47,14 @@ bool FrameState::Get(uint64_t number, uint64_t& value) {
   const arch::Machine& cpu = machine();
   if (number == cpu.sp) {
     value = sp;
-    return sp_is_exact || Abandon(Stop::kBadUnwindInfo);
+    return sp_is_exact || StopWith(Stop::kBadUnwindInfo);
   }
   if (number >= cpu.register_count) {
     value = pc;
-    return number == cpu.return_column || Abandon(Stop::kBadUnwindInfo);
+    return number == cpu.return_column || StopWith(Stop::kBadUnwindInfo);
   }
   ApplyNotes();
-  if ((known_mask_ >> number & 1) == 0) return Abandon(Stop::kBadUnwindInfo);
+  if ((known_mask_ >> number & 1) == 0) return StopWith(Stop::kBadUnwindInfo);
   if (places_[number] == Place::kStack) return Read(words_[number], value);
   value = places_[number] == Place::kValue ? words_[number]
                                            : values_[layout_->registers[number]] & cpu.word_mask();

@@ -9,9 +9,9 @@
 #include <span>
 #include <vector>
 
+#include "convert/arch/rule.h"
 #include "convert/base/bytes.h"
 #include "convert/base/stop.h"
-#include "convert/cfi/rule.h"
 #include "convert/unwind/register_layout.h"
 
 namespace unwindfs::unwind {
@@ -28,7 +28,7 @@ class FrameState {
   // Why the last function that gave nothing, or false, did so.
   Stop failure() const { return failure_; }
 
-  bool Abandon(Stop stop) {
+  bool StopWith(Stop stop) {
     failure_ = stop;
     return false;
   }
@@ -39,7 +39,7 @@ class FrameState {
     const uint64_t offset = address - stack_start_;
     if (offset >= readable_size_) [[unlikely]] {
       // No larger copy would reach below the stack pointer.
-      return Abandon(address < stack_start_ ? Stop::kBadUnwindInfo : Stop::kStackCopyExhausted);
+      return StopWith(address < stack_start_ ? Stop::kBadUnwindInfo : Stop::kStackCopyExhausted);
     }
     reads_.push_back(static_cast<uint16_t>(offset));
     const uint8_t* at = stack_ + offset;
@@ -58,7 +58,7 @@ class FrameState {
   }
 
   // The caller's registers are where this rule, of kind kOffsets, saved them.
-  void NoteSaved(const cfi::Rule& rule, uint64_t cfa) { notes_.push_back({&rule, cfa}); }
+  void NoteSaved(const arch::Rule& rule, uint64_t cfa) { notes_.push_back({&rule, cfa}); }
   void SetValue(unsigned number, uint64_t value);
   void SetAddress(unsigned number, uint64_t address);
   void Forget(uint32_t mask);
@@ -71,7 +71,7 @@ class FrameState {
  private:
   enum class Place : uint8_t { kSample, kValue, kStack };
   struct Note {
-    const cfi::Rule* rule;
+    const arch::Rule* rule;
     uint64_t cfa;
   };
 

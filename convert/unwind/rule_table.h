@@ -4,19 +4,22 @@
 #include <cstdint>
 #include <vector>
 
-#include "convert/cfi/binary.h"
-#include "convert/cfi/rule.h"
+#include "convert/arch/rule.h"
+#include "convert/cfi/binary_rules.h"
 
 namespace unwindfs::unwind {
 
 class RuleTable {
  public:
-  RuleTable(cfi::Binary& binary, const process::MappedFile& file, const arch::Machine& machine);
+  RuleTable(cfi::BinaryRules& binary, const process::MappedFile& file,
+            const arch::Machine& machine);
 
-  // Null when there is no binary for this machine.
-  const binary::ElfFile* elf() const { return elf_; }
+  // Whether a return address may be just after `offset`. True without a binary to check in.
+  bool MayBeReturnedTo(FileOffset offset) {
+    return reader_ == nullptr || reader_->MayBeReturnedTo(offset);
+  }
 
-  const cfi::Rule& At(FileOffset offset) {
+  const arch::Rule& At(FileOffset offset) {
     for (size_t index = Home(offset);; index = (index + 1) & mask_) {
       const Slot& slot = slots_[index];
       if (slot.rule == nullptr) [[unlikely]] {
@@ -31,19 +34,18 @@ class RuleTable {
  private:
   struct Slot {
     FileOffset offset{};
-    const cfi::Rule* rule = nullptr;
+    const arch::Rule* rule = nullptr;
   };
 
   size_t Home(FileOffset offset) const { return (Raw(offset) * 0x9e3779b97f4a7c15 >> 32) & mask_; }
-  const cfi::Rule& Add(FileOffset offset);
+  const arch::Rule& Add(FileOffset offset);
   void Insert(const Slot& slot);
 
   std::vector<Slot> slots_;  // A power of two of them, at most half in use.
   size_t mask_;
   size_t used_ = 0;
-  const binary::ElfFile* elf_ = nullptr;
-  cfi::Binary::Reader* reader_ = nullptr;
-  const cfi::Rule* only_rule_ = nullptr;  // For every address, when there is no reader.
+  cfi::BinaryRules::Reader* reader_ = nullptr;
+  const arch::Rule* only_rule_ = nullptr;  // For every address, when there is no reader.
 };
 
 }  // namespace unwindfs::unwind

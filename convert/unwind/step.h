@@ -4,15 +4,15 @@
 
 #include <cstdint>
 
-#include "convert/cfi/rule.h"
+#include "convert/arch/rule.h"
 #include "convert/unwind/frame_state.h"
 
 namespace unwindfs::unwind {
 
-// For a rule that starts from the stack pointer, when that was lost in JIT code.
-bool FindCfaByFrameRecord(const cfi::Rule& rule, FrameState& frame, uint64_t& cfa);
+// For a rule that starts from the stack pointer, when JIT code has left that unknown.
+bool FindCfaByFrameRecord(const arch::Rule& rule, FrameState& frame, uint64_t& cfa);
 
-[[gnu::always_inline]] inline bool StepByOffsets(const cfi::Rule& rule, FrameState& frame) {
+[[gnu::always_inline]] inline bool StepByOffsets(const arch::Rule& rule, FrameState& frame) {
   uint64_t cfa = frame.sp + rule.cfa_offset;
   if (rule.cfa_register != frame.machine().sp) {
     uint64_t base = 0;
@@ -22,7 +22,7 @@ bool FindCfaByFrameRecord(const cfi::Rule& rule, FrameState& frame, uint64_t& cf
     return false;
   }
   if (cfa <= frame.sp) [[unlikely]] {
-    return frame.Abandon(Stop::kBadUnwindInfo);
+    return frame.StopWith(Stop::kBadUnwindInfo);
   }
   frame.NoteSaved(rule, cfa);
   frame.sp = cfa;
@@ -31,9 +31,9 @@ bool FindCfaByFrameRecord(const cfi::Rule& rule, FrameState& frame, uint64_t& cf
   return frame.Read(cfa + rule.return_offset, frame.pc);
 }
 
-bool StepByExpressions(const cfi::Rule& rule, FrameState& frame);
+bool StepByExpressions(const arch::Rule& rule, FrameState& frame);
 
-// Whoever calls these two checks that the result is plausible.
+// The caller of these two must check that the frame they lead to is plausible.
 bool StepByFramePointer(FrameState& frame);
 // Recognizes a system call or a signal's return by what the kernel's ABI puts on the stack.
 bool StepOutOfCompatVdso(FrameState& frame);

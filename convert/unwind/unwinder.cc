@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "convert/binary/host.h"
-#include "convert/cfi/known_code.h"
 #include "convert/unwind/frame_state.h"
 #include "convert/unwind/register_layout.h"
 #include "convert/unwind/rule_table.h"
@@ -48,7 +47,7 @@ class Unwinder::State {
 
  private:
   // The mapping that holds the current frame.
-  struct Place {
+  struct CurrentMapping {
     uint64_t start = 0;
     uint64_t size = 0;
     uint64_t to_offset = 0;  // Added to an address.
@@ -71,64 +70,49 @@ class Unwinder::State {
     return *table;
   }
 
-  cfi::Binary& BinaryOf(const process::MappedFile& file) {
-    cfi::Binary& binary = binaries_.Get(file);
-    const bool is_compat_vdso = file.kind == process::FileKind::kVdso &&
-                                layout_.machine == &arch::kI386 &&
-                                (binary.elf() == nullptr || binary.elf()->machine() != EM_386);
+  cfi::BinaryRules& BinaryOf(const process::MappedFile& file) {
+    const arch::Machine& machine = *layout_.machine;
+    cfi::BinaryRules& binary = binaries_.Get(file);
+    const bool is_compat_vdso =
+        file.kind == process::FileKind::kVdso && machine.known_code.compat_vdso_rule != nullptr &&
+        (binary.elf() == nullptr || binary.elf()->machine() != machine.elf_machine);
     return is_compat_vdso ? binaries_.CompatVdso() : binary;
   }
 
-  // Has no rules when the address is outside every mapping.
-  Place PlaceOf(uint64_t address, const process::AddressSpace& code) {
-    const process::Mapping* mapping = code.Find(RuntimeAddr{address});
-    if (mapping == nullptr) return {};
+  // The result has no rules when the address is outside every mapping.
+  CurrentMapping MappingAt(uint64_t address, const process::AddressSpace& code) {
+    const process::Mapping* found = code.Find(RuntimeAddr{address});
+    if (found == nullptr) return {};
     // Old kernels record the vdso's address as its offset.
-    const uint64_t offset =
-        mapping->file->kind == process::FileKind::kVdso ? 0 : Raw(mapping->offset);
-    return {.start = Raw(mapping->start),
-            .size = Raw(mapping->end) - Raw(mapping->start),
-            .to_offset = offset - Raw(mapping->start),
-            .rules = &RulesOf(*mapping->file)};
+    const uint64_t offset = found->file->kind == process::FileKind::kVdso ? 0 : Raw(found->offset);
+    return {.start = Raw(found->start),
+            .size = Raw(found->end) - Raw(found->start),
+            .to_offset = offset - Raw(found->start),
+            .rules = &RulesOf(*found->file)};
   }
 
-  // Pointer authentication signs a return address in the bits that no address uses. How many those
-  // are depends on the kernel, which puts the stack and the vdso near the top of the rest.
   uint64_t AddressMask(const process::AddressSpace& code) const {
-    if (!layout_.machine->has_link_register() || code.mappings().empty()) return UINT64_MAX;
-    constexpr uint64_t kSmallestSpace = uint64_t{1} << 36;
-    constexpr uint64_t kWithoutTag = (uint64_t{1} << 55) - 1;
-    const uint64_t top = std::max(
-        {Raw(code.mappings().back().end) - 1, frame_.sp & kWithoutTag, kSmallestSpace - 1});
-    return UINT64_MAX >> std::countl_zero(top);
+    const auto mask = layout_.machine->return_address_mask;
+    if (mask == nullptr || code.mappings().empty()) return UINT64_MAX;
+    return mask(Raw(code.mappings().back().end) - 1, frame_.sp);
   }
 
-  // A frame pointer may hold anything, so where it leads into a binary there must be a call.
-  static bool IsPlausibleCaller(const Place& place, uint64_t address) {
-    const binary::ElfFile* elf = place.rules->elf();
-    if (elf == nullptr) return true;
-    const FileOffset offset{address + place.to_offset};
-    const std::optional<ElfAddr> last_byte = elf->AddressOf(offset);
-    return last_byte && (cfi::FollowsCall(*elf, ElfAddr{Raw(*last_byte) + 1}) ||
-                         place.rules->At(offset).is_signal_frame);
-  }
-
-  bool StepByOtherRule(const cfi::Rule& rule) {
+  bool StepByOtherRule(const arch::Rule& rule) {
     switch (rule.kind) {
-      case cfi::RuleKind::kExpressions:
+      case arch::RuleKind::kExpressions:
         return StepByExpressions(rule, frame_);
-      case cfi::RuleKind::kFramePointer:
+      case arch::RuleKind::kFramePointer:
         return StepByFramePointer(frame_);
-      case cfi::RuleKind::kCompatVdso:
+      case arch::RuleKind::kCompatVdso:
         return StepOutOfCompatVdso(frame_);
-      case cfi::RuleKind::kRoot:
-        return frame_.Abandon(Stop::kReachedRoot);
-      case cfi::RuleKind::kNoBinary:
-        return frame_.Abandon(Stop::kNoBinary);
-      case cfi::RuleKind::kNoUnwindInfo:
-        return frame_.Abandon(Stop::kNoUnwindInfo);
+      case arch::RuleKind::kRoot:
+        return frame_.StopWith(Stop::kReachedRoot);
+      case arch::RuleKind::kNoBinary:
+        return frame_.StopWith(Stop::kNoBinary);
+      case arch::RuleKind::kNoUnwindInfo:
+        return frame_.StopWith(Stop::kNoUnwindInfo);
       default:
-        return frame_.Abandon(Stop::kBadUnwindInfo);
+        return frame_.StopWith(Stop::kBadUnwindInfo);
     }
   }
 
@@ -136,27 +120,30 @@ class Unwinder::State {
     const uint64_t address_mask = AddressMask(code);
     uint64_t address = frame_.pc;
     frames_.push_back(RuntimeAddr{address});
-    Place place = PlaceOf(address, code);
-    if (place.rules == nullptr) return Stop::kLeftCode;
+    CurrentMapping mapping = MappingAt(address, code);
+    if (mapping.rules == nullptr) return Stop::kLeftCode;
 
     while (true) {
-      const cfi::Rule& rule = place.rules->At(FileOffset{address + place.to_offset});
-      const bool is_common = rule.kind == cfi::RuleKind::kOffsets;
+      const arch::Rule& rule = mapping.rules->At(FileOffset{address + mapping.to_offset});
+      const bool is_common = rule.kind == arch::RuleKind::kOffsets;
       if (!(is_common ? StepByOffsets(rule, frame_) : StepByOtherRule(rule)))
         return frame_.failure();
       frame_.pc &= address_mask;
       address = frame_.pc - (frame_.pc_is_exact ? 0 : 1);
-      if (address - place.start >= place.size) place = PlaceOf(address, code);
+      if (address - mapping.start >= mapping.size) mapping = MappingAt(address, code);
 
-      if (rule.kind == cfi::RuleKind::kFramePointer || rule.kind == cfi::RuleKind::kCompatVdso) {
-        const bool is_jit = rule.kind == cfi::RuleKind::kFramePointer;
-        if (place.rules == nullptr || (!frame_.pc_is_exact && !IsPlausibleCaller(place, address))) {
+      if (rule.kind == arch::RuleKind::kFramePointer || rule.kind == arch::RuleKind::kCompatVdso) {
+        const bool is_jit = rule.kind == arch::RuleKind::kFramePointer;
+        // A frame pointer may hold anything, so where it leads into a binary there must be a call.
+        if (mapping.rules == nullptr ||
+            (!frame_.pc_is_exact &&
+             !mapping.rules->MayBeReturnedTo(FileOffset{address + mapping.to_offset}))) {
           return is_jit ? Stop::kNoUnwindInfo : Stop::kNoBinary;
         }
         if (is_jit && frames_.size() < max_frames) ++jit_frames_;
       }
       // A null return address is how threads and coroutines without CFI for it mark their root.
-      if (place.rules == nullptr) {
+      if (mapping.rules == nullptr) {
         return frame_.pc == 0 && !frame_.pc_is_exact ? Stop::kReachedRoot : Stop::kLeftCode;
       }
       if (frames_.size() == max_frames) return Stop::kRecordFull;

@@ -1,5 +1,7 @@
 #include "tests/support/built_process.h"
 
+#include <elf.h>
+
 #include "tests/support/elf_builder.h"
 #include "tests/support/files.h"
 #include "tests/support/recording_builder.h"

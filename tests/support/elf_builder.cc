@@ -1,6 +1,7 @@
 #include "tests/support/elf_builder.h"
 
 #include <dwarf.h>
+#include <elf.h>
 
 #include <cstring>
 

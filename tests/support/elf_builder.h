@@ -13,6 +13,10 @@
 
 namespace unwindfs {
 
+namespace arch {
+extern const Machine kAmd64, kI386, kArm64;
+}
+
 // Call frame instructions. Offsets are in bytes. They start from the state at a function's entry.
 class Cfi {
  public:

@@ -8,44 +8,50 @@
 #include <unordered_set>
 #include <vector>
 
+#include "convert/arch/machine.h"
+#include "convert/arch/rule.h"
 #include "convert/binary/locator.h"
 #include "convert/cfi/cfi_reader.h"
 #include "convert/cfi/go_functions.h"
 #include "convert/cfi/row_cache.h"
-#include "convert/cfi/rule.h"
 
 namespace unwindfs::cfi {
 
-class Binary {
+class BinaryRules {
  public:
-  // One thread's way to the rules.
+  // Derives rules for one thread, with libdw handles of its own.
   class Reader {
    public:
-    explicit Reader(Binary& binary) : binary_(binary) {}
+    explicit Reader(BinaryRules& binary);
 
     // `offset` is of an exact address, or of a return address minus 1.
-    const Rule& RuleAt(FileOffset offset);
+    const arch::Rule& RuleAt(FileOffset offset);
+    // Whether the byte at `offset` ends a call, or comes just before a signal trampoline.
+    bool MayBeReturnedTo(FileOffset offset);
 
    private:
     struct RuleHash {
-      size_t operator()(const Rule& rule) const;
+      size_t operator()(const arch::Rule& rule) const;
     };
 
-    const Rule& StatedRule(ElfAddr address);
+    const arch::Rule& StatedRule(ElfAddr address);
     Row Derive(ElfAddr address);
-    Rule DeriveWithoutEhFrame(ElfAddr address);
+    arch::Rule DeriveWithoutEhFrame(ElfAddr address);
+    bool IsInFramelessStub(ElfAddr address) const;
     bool IsV8Builtin(ElfAddr address);
     std::optional<Row> FromEhFrame(ElfAddr address);
     std::optional<Row> FromDebugFrame(ElfAddr address);
 
-    Binary& binary_;
+    BinaryRules& binary_;
+    const arch::Machine& machine_;
+    const arch::Code code_;
     std::optional<CfiReader> eh_frame_;
     std::optional<CfiReader> debug_frame_;
-    std::unordered_set<Rule, RuleHash> distinct_rules_;
+    std::unordered_set<arch::Rule, RuleHash> distinct_rules_;
   };
 
-  // Looks for the binary. Borrows `locator`.
-  Binary(const binary::BinaryLocator& locator, const process::MappedFile& file);
+  // Has `locator`, which it borrows, find the binary now and its debug file when that is needed.
+  BinaryRules(const binary::BinaryLocator& locator, const process::MappedFile& file);
 
   const binary::BinaryVerdict& verdict() const { return located_.verdict; }
   const binary::ElfFile* elf() const { return located_.elf.get(); }

@@ -6,9 +6,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "convert/arch/machine.h"
+namespace unwindfs::arch {
 
-namespace unwindfs::cfi {
+// No machine has more general registers than this.
+inline constexpr unsigned kRegisterCount = 32;
 
 // One step of a DWARF expression. Every register access is a DW_OP_bregx, every constant a
 // DW_OP_constu, and the operand of a branch is the index of its target.
@@ -23,7 +24,7 @@ using Expression = std::vector<Operation>;
 
 // Where one of the caller's registers is.
 struct Recovery {
-  static constexpr uint8_t kReturnAddress = arch::kRegisterCount;
+  static constexpr uint8_t kReturnAddress = kRegisterCount;
 
   uint8_t target = 0;     // A register, or kReturnAddress.
   bool is_value = false;  // Otherwise the expression gives the address that holds the value.
@@ -33,7 +34,7 @@ struct Recovery {
 };
 
 enum class RuleKind : uint8_t {
-  kOffsets,       // Nearly every rule: a register plus an offset, and offsets from that.
+  kOffsets,       // Nearly every rule: CFA = register + offset, and saved values at CFA + offset.
   kExpressions,   // Any other that CFI can state.
   kFramePointer,  // JIT code.
   kCompatVdso,    // The vdso of a 32-bit task, when perf saved no image of it.
@@ -52,7 +53,7 @@ struct Rule {
   int16_t return_offset = 0;
   int32_t cfa_offset = 0;
   uint32_t saved_mask = 0;
-  std::array<int16_t, arch::kRegisterCount> saved_offsets{};
+  std::array<int16_t, kRegisterCount> saved_offsets{};
 
   // For kExpressions.
   bool is_signal_frame = false;  // The "caller" was interrupted, so its address is exact.
@@ -69,4 +70,4 @@ const Rule& PlainRule() {
   return rule;
 }
 
-}  // namespace unwindfs::cfi
+}  // namespace unwindfs::arch

@@ -1,0 +1,128 @@
+// x86-64.
+#include <dwarf.h>
+#include <elf.h>
+
+#include <algorithm>
+
+#include "convert/arch/machine.h"
+#include "convert/arch/x86.h"
+
+namespace unwindfs::arch {
+
+extern const Machine kAmd64;
+
+namespace amd64 {
+namespace {
+
+using std::string_view_literals::operator""sv;
+
+constexpr uint8_t kRbp = 6;
+constexpr uint8_t kRsp = 7;
+
+std::optional<uint64_t> PltSlot(Bytes stub, uint64_t stub_address, uint64_t /*got_address*/) {
+  const std::optional<x86::PltJump> jump = x86::DecodePltJump(stub);
+  if (!jump || jump->mod_rm != 0x25) return std::nullopt;
+  return stub_address + jump->end + jump->operand;
+}
+
+// Where makecontext has a coroutine return to: glibc's __start_context, whose CFI starts only
+// there.
+bool IsCoroutineRoot(const Code& code, uint64_t address) {
+  const uint64_t at = address + (code.Has(address + 1, x86::kEndBranch) ? 5 : 1);
+  // mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi
+  return code.Has(at, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff");
+}
+
+// The trampoline that a signal handler returns to. The stack holds a ucontext_t.
+std::optional<Rule> SignalReturnRule(const Code& code, uint64_t address) {
+  constexpr uint8_t kSlots[] = {
+      8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, Machine::kPcSlot};
+  // mov $SYS_rt_sigreturn, %rax; syscall
+  if (!code.IsInPair(address, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv, 7)) return std::nullopt;
+  return kAmd64.SignalContextRule(40, kSlots);
+}
+
+// The four functions of GCC's crtbeginS.o, which run as each library is loaded and unloaded.
+// Offsets are from the `cmpb` that begins __do_global_dtors_aux, the only one with a frame:
+//   -116 deregister_tm_clones | -68 register_tm_clones | -4 endbr64 | 9 push %rbp | 47 pop %rbp
+//   | 60 frame_dummy
+std::optional<Rule> CrtBeginRule(const Code& code, uint64_t address) {
+  for (int64_t offset = -116; offset <= 64; ++offset) {
+    const uint64_t start = address - offset;
+    if (!code.Has(start + 7, "\x75\x2b\x55\x48\x83\x3d") || !code.Has(start, "\x80\x3d") ||
+        !code.Has(start + 18, "\x48\x89\xe5\x74\x0c") || !code.Has(start + 47, "\x5d\xc3") ||
+        !code.Has(start - 116, "\x48\x8d\x3d") || !code.Has(start - 68, "\x48\x8d\x3d") ||
+        !code.Has(start + 64, "\xe9\x77\xff\xff\xff")) {
+      continue;
+    }
+    Rule rule = kAmd64.EntryRule();
+    if (offset > 9 && offset <= 47) {
+      rule.cfa_offset = 16;
+      rule.saved_mask = 1U << kRbp;
+      rule.saved_offsets[kRbp] = -16;
+    }
+    return rule;
+  }
+  return std::nullopt;
+}
+
+std::optional<Rule> RuleWithoutCfi(const Code& code, ElfAddr address) {
+  if (IsCoroutineRoot(code, Raw(address))) return Rule{.kind = RuleKind::kRoot};
+  if (auto rule = SignalReturnRule(code, Raw(address))) return rule;
+  return CrtBeginRule(code, Raw(address));
+}
+
+// OpenSSL's AVX2 code for SHA-2 moves the stack pointer in its loop, and its CFI reads the old one
+// from the red zone, which a sample lacks. This makes `rule` read the copy that is in the frame.
+// The prologue is `and $-ALIGNMENT, %rsp; add $BASE, %rsp; mov %rax, SLOT(%rsp)`, with other
+// instructions between. The loop lowers the stack pointer by no more than BASE.
+void AvoidRedZone(const Code& code, ElfAddr address, bool /*is_vdso*/, Rule& rule) {
+  constexpr uint64_t kLongestFunction = 16 << 10;
+  constexpr size_t kLongestPrologue = 64;
+  const Operation red_zone{DW_OP_bregx, kRsp, static_cast<uint64_t>(-8)};
+  if (rule.cfa.size() != 3 || rule.cfa[0] != red_zone) return;
+
+  std::string_view text = AsText(code.Before(Raw(address), kLongestFunction));
+  text = text.substr(std::min(text.rfind("\x48\x81\xe4"), text.size()), kLongestPrologue);
+  const auto operand_of = [text](std::string_view opcode, size_t size) -> uint64_t {
+    const size_t at = text.find(opcode);
+    if (at == std::string_view::npos || at + opcode.size() + size > text.size()) return 0;
+    const uint8_t* operand = AsBytes(text).data() + at + opcode.size();
+    return size == 1 ? *operand : int64_t{Load<int32_t>(operand)};
+  };
+  const uint64_t mask = operand_of("\x48\x81\xe4", 4);
+  const uint64_t base = operand_of("\x48\x81\xc4", 4);
+  const uint64_t slot =
+      std::max(operand_of("\x48\x89\x84\x24", 4), operand_of("\x48\x89\x44\x24", 1));
+  const bool is_sha512 = -mask == 2048 && base == 1152;
+  const bool is_sha256 = -mask == 1024 && base == 448;
+  if (slot == 0 || (!is_sha512 && !is_sha256)) return;
+  rule.cfa = {{DW_OP_bregx, kRsp}, {DW_OP_constu, mask},
+              {DW_OP_and},         {DW_OP_plus_uconst, base + slot},
+              rule.cfa[1],         rule.cfa[2]};
+}
+
+}  // namespace
+}  // namespace amd64
+
+constinit const Machine kAmd64{
+    .name = "x86-64",
+    .elf_machine = EM_X86_64,
+    .unames = {"x86*", "amd64"},
+    .family = "x86",
+    .word_size = 8,
+    .register_count = 16,
+    .sp = amd64::kRsp,
+    .fp = amd64::kRbp,
+    .return_column = 16,
+    .perf_pc = 8,
+    .perf_registers = {0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23},
+    .frame_record_ends_frame = true,
+    .follows_call = x86::FollowsCall,
+    .plt = {.has_no_frame = x86::PltHasNoFrame,
+            .slot_of = amd64::PltSlot,
+            .irelative_relocation = R_X86_64_IRELATIVE},
+    .known_code = {.rule_without_cfi = amd64::RuleWithoutCfi, .correct_cfi = amd64::AvoidRedZone},
+};
+
+}  // namespace unwindfs::arch

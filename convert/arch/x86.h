@@ -1,0 +1,28 @@
+// What x86-64 and i386 have in common.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "convert/arch/code.h"
+#include "convert/base/address.h"
+#include "convert/base/bytes.h"
+
+namespace unwindfs::arch::x86 {
+
+inline constexpr std::string_view kEndBranch = "\xf3\x0f\x1e";  // And one byte for the word size.
+
+bool FollowsCall(const Code& code, ElfAddr return_address);
+bool PltHasNoFrame(const Code& code, std::string_view section, ElfAddr section_start,
+                   ElfAddr address);
+
+// The `jmp *slot` of a PLT stub.
+struct PltJump {
+  uint8_t mod_rm;
+  int32_t operand;
+  size_t end;  // From the start of the stub.
+};
+std::optional<PltJump> DecodePltJump(Bytes stub);
+
+}  // namespace unwindfs::arch::x86
