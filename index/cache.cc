@@ -2,7 +2,7 @@
 
 #include "index/cache_files.h"
 #include "index/database.h"
-#include "index/recent_failures.h"
+#include "index/failures.h"
 #include "index/recording_rows.h"
 
 namespace unwindfs::index {
@@ -17,7 +17,7 @@ constexpr std::chrono::nanoseconds kSweepInterval = std::chrono::minutes(10);
 Cache::Cache(std::unique_ptr<Database> database, uint64_t max_file_bytes)
     : database_(std::move(database)),
       files_(std::make_unique<CacheFiles>(*database_, max_file_bytes)),
-      recent_failures_(std::make_unique<RecentFailures>()) {}
+      failures_(std::make_unique<Failures>(*database_)) {}
 
 Cache::~Cache() { (void)files_->SaveUses(); }
 
@@ -46,13 +46,8 @@ Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key)
       if (!made.IsNull(2)) state.size = made.Uint(2);
       state.cached = made.Int(3) != 0;
     }
-    Rows failed = db.Query(
-        "SELECT message FROM failures"
-        " WHERE device = ? AND inode = ? AND key = ? AND size = ? AND ctime_ns = ?",
-        id.device, id.inode, key, id.size, id.ctime_ns);
-    if (failed.Next()) state.failure = Error{.message = failed.Text(0)};
+    if (!state.cached) state.failure = failures_->Find(db, id, std::string(key));
   }));
-  if (!state.failure && !state.cached) state.failure = recent_failures_->Find(id, std::string(key));
   return state;
 }
 
@@ -84,6 +79,15 @@ Result<CacheUsage> Cache::Usage() {
     usage.file_bytes = rows.Uint(1);
   }));
   return usage;
+}
+
+Result<StagedFile> Cache::Stage() { return files_->Stage(); }
+
+bool Cache::MakeRoom(bool evict_all) {
+  const uint64_t bytes = Usage().value_or(CacheUsage()).file_bytes;
+  (void)files_->Sweep();
+  // An error here is from noting the evictions on a full disk, after the files have gone.
+  return files_->EvictDownTo(evict_all ? 0 : bytes / 2) != 0U;
 }
 
 Result<> Cache::Maintain() {

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,10 @@
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 #include "index/recording_id.h"
+
+namespace unwindfs::pipeline {
+struct BinaryUse;
+}  // namespace unwindfs::pipeline
 
 namespace unwindfs::index {
 
@@ -58,9 +63,16 @@ struct PruneSummary {
   uint64_t unreachable = 0;  // Kept, since their directory or filesystem is away.
 };
 
+enum class RecordingLock { kUnwinding, kNames };
+
 class CacheFiles;
 class Database;
-class RecentFailures;
+class Failures;
+class StagedFile;        // cache_files.h
+struct CacheEntry;       // inspect.h
+struct VerifySummary;    // inspect.h
+struct Publication;      // publish.h
+struct StoredRecording;  // recording_rows.h
 
 class Cache {
  public:
@@ -75,6 +87,23 @@ class Cache {
   // a reboot reads the whole file to check it.
   Result<std::optional<CachedFile>> OpenFile(const RecordingId& id, std::string_view key);
   Result<CacheUsage> Usage();
+  Failures& failures() { return *failures_; }
+
+  // Waits until no other job, in any process, holds that lock on the recording. It is held until
+  // the descriptor is closed. Fails with ECANCELED when stopped.
+  Result<UniqueFd> Lock(const RecordingId& id, RecordingLock lock, const std::stop_token& stop);
+  // Whether callchains are stored for exactly this state of the recording.
+  Result<bool> IsUnwound(const RecordingId& id);
+  // The stored callchains that may be this recording's, likeliest first. They are all its owner's.
+  Result<std::vector<StoredRecording>> LoadCandidates(const RecordingId& id,
+                                                      const std::string& path);
+  // An empty file on the cache's disk, which is removed unless it is published.
+  Result<StagedFile> Stage();
+  // Stores the file and what it was made from in one transaction, and then evicts. If the stored
+  // callchains were forgotten meanwhile, nothing is stored and the file is not kept.
+  Result<> Publish(const Publication& publication, StagedFile& file);
+  // For a full disk: evicts half of the cached bytes, or all. False if nothing could be freed.
+  bool MakeRoom(bool evict_all);
 
   // Evicts down to the cap, removes what killed processes left, and empties a long log. It may wait
   // for the disk: a daemon calls it every few seconds, off the readers' path. Cheap when idle.
@@ -85,17 +114,21 @@ class Cache {
   // recording, and walks a root only if one is missing from it.
   Result<PruneSummary> Prune(const PruneOptions& options);
 
-  // The parts, for index/ and fs/job.
-  Database& database() { return *database_; }
-  RecentFailures& recent_failures() { return *recent_failures_; }
-  CacheFiles& files() { return *files_; }
+  Result<std::vector<CacheEntry>> List();  // Sorted by path.
+  Result<std::vector<pipeline::BinaryUse>> StoredBinaries(const RecordingId& id);
+  // Drops the recording's callchains, names, files and failures.
+  Result<> Forget(const RecordingId& id);
+  // Reads everything. What is damaged is logged, and set aside or dropped so that it is rebuilt.
+  Result<VerifySummary> Verify();
 
  private:
+  friend struct CacheInternals;
+
   Cache(std::unique_ptr<Database> database, uint64_t max_file_bytes);
 
   std::unique_ptr<Database> database_;
   std::unique_ptr<CacheFiles> files_;
-  std::unique_ptr<RecentFailures> recent_failures_;
+  std::unique_ptr<Failures> failures_;
   std::atomic<int64_t> next_sweep_ns_ = 0;
   std::atomic<uint64_t> recoveries_swept_ = 0;
 };

@@ -31,8 +31,8 @@ Result<> Database::Write(const Transaction& body) {
 }
 
 Result<> Database::Transact(const char* begin, const Transaction& body) {
-  return WithLink([&](Link& link) -> Result<> {
-    Connection& connection = *link.connection;
+  return WithConnection([&](PooledConnection& pooled) -> Result<> {
+    Connection& connection = *pooled.connection;
     connection.Run(begin);
     // A newer release may have migrated the index since it was opened.
     if (connection.Number("PRAGMA user_version") != std::ssize(CurrentSchema())) {
@@ -44,24 +44,24 @@ Result<> Database::Transact(const char* begin, const Transaction& body) {
   });
 }
 
-Result<> Database::WithLink(const std::function<Result<>(Link&)>& use) {
-  Link link;
+Result<> Database::WithConnection(const std::function<Result<>(PooledConnection&)>& use) {
+  PooledConnection pooled;
   {
     std::unique_lock lock(pool_mutex_);
     pool_changed_.wait(lock, [this] { return busy_ < kMaxConnections; });
     ++busy_;
     if (!idle_.empty()) {
-      link = std::move(idle_.back());
+      pooled = std::move(idle_.back());
       idle_.pop_back();
     }
   }
-  Result<> result = Connect(link).and_then([&] { return use(link); });
-  if (!result && link.connection && link.connection->damaged()) {
-    result = Recover(link, result.error().message).and_then([&] { return use(link); });
+  Result<> result = Connect(pooled).and_then([&] { return use(pooled); });
+  if (!result && pooled.connection && pooled.connection->damaged()) {
+    result = Recover(pooled, result.error().message).and_then([&] { return use(pooled); });
   }
-  if (!result) link = {};
+  if (!result) pooled = {};
   const std::lock_guard lock(pool_mutex_);
-  if (link.connection) idle_.push_back(std::move(link));
+  if (pooled.connection) idle_.push_back(std::move(pooled));
   --busy_;
   pool_changed_.notify_one();
   return result;
@@ -69,14 +69,14 @@ Result<> Database::WithLink(const std::function<Result<>(Link&)>& use) {
 
 ino_t Database::CurrentInode() const { return StatOrZero(directory_ / "index.db").st_ino; }
 
-Result<> Database::Connect(Link& link) {
-  if (link.connection && link.inode == CurrentInode()) return {};
-  link = {};
+Result<> Database::Connect(PooledConnection& pooled) {
+  if (pooled.connection && pooled.inode == CurrentInode()) return {};
+  pooled = {};
   const UniqueFd lock = TRY(directory_.LockIndex());
-  return ConnectLocked(link);
+  return ConnectLocked(pooled);
 }
 
-Result<> Database::ConnectLocked(Link& link) {
+Result<> Database::ConnectLocked(PooledConnection& pooled) {
   const std::string path = directory_ / "index.db";
   const bool is_new = StatOrZero(path).st_size == 0;
   const bool had_log = StatOrZero(path + "-wal").st_ino != 0;
@@ -85,8 +85,8 @@ Result<> Database::ConnectLocked(Link& link) {
     for (const char* suffix : {"-wal", "-shm"}) unlink((path + suffix).c_str());
     if (!directory_.MakeFile("index.db")) return FailErrno("cannot create the index");
   }
-  link = {.connection = std::make_unique<Connection>(path), .inode = CurrentInode()};
-  Connection& connection = *link.connection;
+  pooled = {.connection = std::make_unique<Connection>(path), .inode = CurrentInode()};
+  Connection& connection = *pooled.connection;
   if (Result<> known = CheckSchemaIsKnown(connection, CurrentSchema()); !known) {
     // Reading made an empty log, which should not stay beside a database that is refused.
     connection.SetCheckpointOnClose(!had_log && connection.ok());
@@ -103,13 +103,13 @@ Result<> Database::ConnectLocked(Link& link) {
   return connection.status();
 }
 
-Result<> Database::Recover(Link& link, const std::string& cause) {
-  link.connection->Reset();
+Result<> Database::Recover(PooledConnection& pooled, const std::string& cause) {
+  pooled.connection->Reset();
   const UniqueFd lock = TRY(directory_.LockIndex());
   // Compared while the file is still open, so that its inode cannot have been used again.
-  const bool already_replaced = link.inode != CurrentInode();
-  link = {};
-  if (already_replaced) return ConnectLocked(link);
+  const bool already_replaced = pooled.inode != CurrentInode();
+  pooled = {};
+  if (already_replaced) return ConnectLocked(pooled);
 
   std::string aside;
   for (time_t number = time(nullptr); aside.empty() || StatOrZero(aside).st_ino != 0; ++number) {
@@ -122,8 +122,8 @@ Result<> Database::Recover(Link& link, const std::string& cause) {
   rename((path + "-wal").c_str(), (aside + "-wal").c_str());
   rename((path + "-shm").c_str(), (aside + "-shm").c_str());
   ++recoveries_;
-  TRY(ConnectLocked(link));
-  const int64_t saved = SalvageRecordings(*link.connection, aside);
+  TRY(ConnectLocked(pooled));
+  const int64_t saved = SalvageRecordings(*pooled.connection, aside);
   Log(LogLevel::kWarning,
       "the index is damaged ({}): set aside as {}, and rebuilt with the callchains of {} "
       "recordings",
@@ -132,10 +132,10 @@ Result<> Database::Recover(Link& link, const std::string& cause) {
 }
 
 Result<> Database::Checkpoint() {
-  TRY(WithLink([](Link& link) {
-    link.connection->RunScript(kSyncAtCheckpoints);
-    link.connection->Checkpoint();
-    return link.connection->status();
+  TRY(WithConnection([](PooledConnection& pooled) {
+    pooled.connection->RunScript(kSyncAtCheckpoints);
+    pooled.connection->Checkpoint();
+    return pooled.connection->status();
   }));
   // The first write after a checkpoint starts the log again and waits for the disk. Be that write.
   return Write([](Connection& connection) {
@@ -145,14 +145,14 @@ Result<> Database::Checkpoint() {
 
 Result<bool> Database::CheckIntegrity() {
   const uint64_t recoveries_before = recoveries_;
-  TRY(WithLink([this](Link& link) -> Result<> {
+  TRY(WithConnection([this](PooledConnection& pooled) -> Result<> {
     std::string verdict;
-    if (Rows rows = link.connection->Query("PRAGMA integrity_check(1)"); rows.Next()) {
+    if (Rows rows = pooled.connection->Query("PRAGMA integrity_check(1)"); rows.Next()) {
       verdict = rows.Text(0);
     }
-    TRY(link.connection->status());
+    TRY(pooled.connection->status());
     if (verdict == "ok") return {};
-    return Recover(link, verdict.substr(verdict.rfind('\n') + 1));
+    return Recover(pooled, verdict.substr(verdict.rfind('\n') + 1));
   }));
   return recoveries_ == recoveries_before;
 }

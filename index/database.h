@@ -38,16 +38,16 @@ class Database {
   const CacheDirectory& directory() const { return directory_; }
 
  private:
-  struct Link {
+  struct PooledConnection {
     std::unique_ptr<Connection> connection;  // Null until it is first used.
     ino_t inode = 0;                         // Of the file that it has open.
   };
 
   Result<> Transact(const char* begin, const Transaction& body);
-  Result<> WithLink(const std::function<Result<>(Link&)>& use);
-  Result<> Connect(Link& link);
-  Result<> ConnectLocked(Link& link);
-  Result<> Recover(Link& link, const std::string& cause);
+  Result<> WithConnection(const std::function<Result<>(PooledConnection&)>& use);
+  Result<> Connect(PooledConnection& pooled);
+  Result<> ConnectLocked(PooledConnection& pooled);
+  Result<> Recover(PooledConnection& pooled, const std::string& cause);
   ino_t CurrentInode() const;
 
   const CacheDirectory directory_;
@@ -55,7 +55,7 @@ class Database {
   std::mutex write_mutex_;  // Spares this process's writers SQLite's sleeping and retrying.
   std::mutex pool_mutex_;
   std::condition_variable pool_changed_;
-  std::vector<Link> idle_;
+  std::vector<PooledConnection> idle_;
   size_t busy_ = 0;
 };
 

@@ -9,19 +9,19 @@
 namespace unwindfs::index {
 namespace {
 
-// False if they were damaged.
-Result<bool> VerifyCallchains(Cache& cache, const CacheEntry& entry) {
+// False if the callchains or names were damaged.
+Result<bool> VerifyCallchains(Database& database, CacheFiles& files, const CacheEntry& entry) {
   const auto is_sound = [&entry](Connection& db) {
     const std::optional<RowId> row = FindRecording(db, entry.id);
     int damaged_names = 0;
     return !row || (LoadRecording(db, *row, damaged_names) && damaged_names == 0);
   };
   bool sound = true;
-  TRY(cache.database().Read([&](Connection& db) { sound = is_sound(db); }));
+  TRY(database.Read([&](Connection& db) { sound = is_sound(db); }));
   if (sound) return true;
 
   std::vector<std::string> dead_files;
-  TRY(cache.database().Write([&](Connection& db) {
+  TRY(database.Write([&](Connection& db) {
     const std::optional<RowId> row = FindRecording(db, entry.id);
     if (!row || is_sound(db)) return;
     int damaged_names = 0;
@@ -33,7 +33,7 @@ Result<bool> VerifyCallchains(Cache& cache, const CacheEntry& entry) {
     db.Run("DELETE FROM artifacts WHERE recording = ? AND size = 0", Raw(*row));
     InsertNames(db, *row, stored->names);
   }));
-  cache.files().Remove(dead_files);
+  files.Remove(dead_files);
   Log(LogLevel::kWarning, "{}: stored callchains or names are damaged: dropped, to be rebuilt",
       entry.path);
   return false;
@@ -41,9 +41,9 @@ Result<bool> VerifyCallchains(Cache& cache, const CacheEntry& entry) {
 
 }  // namespace
 
-Result<std::vector<CacheEntry>> ListCache(Cache& cache) {
+Result<std::vector<CacheEntry>> Cache::List() {
   std::vector<CacheEntry> entries;
-  TRY(cache.database().Read([&](Connection& db) {
+  TRY(database_->Read([&](Connection& db) {
     entries.clear();
     Rows rows = db.Query(
         "SELECT device, inode, r.size, ctime_ns, owner, path, samples,"
@@ -75,48 +75,48 @@ Result<std::vector<CacheEntry>> ListCache(Cache& cache) {
   return entries;
 }
 
-Result<std::vector<pipeline::BinaryUse>> StoredBinaries(Cache& cache, const RecordingId& id) {
+Result<std::vector<pipeline::BinaryUse>> Cache::StoredBinaries(const RecordingId& id) {
   std::vector<pipeline::BinaryUse> binaries;
-  TRY(cache.database().Read([&](Connection& db) {
+  TRY(database_->Read([&](Connection& db) {
     if (const std::optional<RowId> row = FindRecording(db, id)) binaries = LoadBinaries(db, *row);
   }));
   return binaries;
 }
 
-Result<> Forget(Cache& cache, const RecordingId& id) {
+Result<> Cache::Forget(const RecordingId& id) {
   std::vector<std::string> dead_files;
-  TRY(cache.database().Write([&](Connection& db) {
+  TRY(database_->Write([&](Connection& db) {
     if (const std::optional<RowId> row = FindRecording(db, id)) {
       DeleteRecording(db, *row, dead_files);
     }
     db.Run("DELETE FROM failures WHERE device = ? AND inode = ?", id.device, id.inode);
   }));
-  cache.files().Remove(dead_files);
+  files_->Remove(dead_files);
   return {};
 }
 
-Result<VerifySummary> VerifyCache(Cache& cache) {
+Result<VerifySummary> Cache::Verify() {
   VerifySummary summary;
-  TRY(cache.database().CheckIntegrity());
-  const std::vector<CacheEntry> entries = TRY(ListCache(cache));
+  TRY(database_->CheckIntegrity());
+  const std::vector<CacheEntry> entries = TRY(List());
   for (const CacheEntry& entry : entries) {
     if (entry.error) continue;
     ++summary.recordings;
-    if (!TRY(VerifyCallchains(cache, entry))) ++summary.problems;
+    if (!TRY(VerifyCallchains(*database_, *files_, entry))) ++summary.problems;
   }
   std::vector<FileRow> files;
-  TRY(cache.database().Read([&](Connection& db) {
+  TRY(database_->Read([&](Connection& db) {
     files.clear();
     Rows rows =
         db.Query("SELECT file, size, checksum, stamp FROM artifacts WHERE file IS NOT NULL");
     while (rows.Next()) files.push_back({rows.Text(0), rows.Uint(1), rows.Uint(2), rows.Uint(3)});
   }));
   for (const FileRow& file : files) {
-    if (TRY(cache.files().Open(file, CacheFiles::Check::kAlways)) && file.size > 0) ++summary.files;
+    if (TRY(files_->Open(file, CacheFiles::Check::kAlways)) && file.size > 0) ++summary.files;
   }
-  TRY(cache.files().Sweep());
+  TRY(files_->Sweep());
   // Since the cache was opened, which may itself have found the index damaged.
-  summary.problems += cache.database().recoveries() + cache.files().damaged();
+  summary.problems += database_->recoveries() + files_->damaged();
   return summary;
 }
 

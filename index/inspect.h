@@ -1,4 +1,4 @@
-// What the `cache` commands read and change. All of it is safe beside running daemons.
+// What Cache::List and Cache::Verify give to the `cache` commands.
 #pragma once
 
 #include <optional>
@@ -22,20 +22,10 @@ struct CacheEntry {
   std::optional<std::string> error;
 };
 
-// Sorted by path.
-Result<std::vector<CacheEntry>> ListCache(Cache& cache);
-
-Result<std::vector<pipeline::BinaryUse>> StoredBinaries(Cache& cache, const RecordingId& id);
-// Drops its callchains, names, files and failures.
-Result<> Forget(Cache& cache, const RecordingId& id);
-
 struct VerifySummary {
   uint64_t recordings = 0;
   uint64_t files = 0;
   uint64_t problems = 0;
 };
-
-// Reads everything. What is damaged is logged, and set aside or dropped so that it is rebuilt.
-Result<VerifySummary> VerifyCache(Cache& cache);
 
 }  // namespace unwindfs::index

@@ -18,7 +18,7 @@ namespace {
 
 using Inode = std::pair<uint64_t, uint64_t>;  // Device and number.
 
-struct Sighting {
+struct IndexedRecording {
   RowId row;
   RecordingId id;
   RecordingPlace place;
@@ -26,68 +26,69 @@ struct Sighting {
   std::optional<int64_t> missing_since_ns;
 };
 
-enum class Fate { kPresent, kMoved, kMissing, kUnreachable };
+enum class Presence { kPresent, kMoved, kMissing, kUnreachable };
 
-struct Judgement {
-  Fate fate;
+struct Whereabouts {
+  Presence presence;
   RecordingPlace new_place;  // For kMoved.
 };
 
 bool IsAbsence(int errno_value) { return errno_value == ENOENT || errno_value == ENOTDIR; }
 
 // A filesystem that has been unmounted leaves a directory of another device.
-bool IsFilesystemThere(const Sighting& sighting) {
-  const uint64_t stamp = Anchor::StampAt(sighting.place.root);
-  if (stamp == 0 || stamp != sighting.root_stamp) return false;
+bool IsFilesystemThere(const IndexedRecording& recording) {
+  const uint64_t stamp = RecordingRoot::StampAt(recording.place.root);
+  if (stamp == 0 || stamp != recording.root_stamp) return false;
   struct stat status {};
-  std::string path = sighting.place.path;
+  std::string path = recording.place.path;
   while (path.find('/') != std::string::npos) {
     path.resize(path.rfind('/'));
-    if (stat((path + "/").c_str(), &status) == 0) return status.st_dev == sighting.id.device;
+    if (stat((path + "/").c_str(), &status) == 0) return status.st_dev == recording.id.device;
     if (!IsAbsence(errno)) break;
   }
   return false;
 }
 
-class Search {
+class RecordingSearch {
  public:
-  Search(const std::vector<Sighting>& sightings, const std::string& extra_root) {
+  RecordingSearch(const std::vector<IndexedRecording>& recordings, const std::string& extra_root) {
     if (!extra_root.empty()) roots_.insert(extra_root);
-    for (const Sighting& sighting : sightings) {
-      roots_.insert(sighting.place.root);
-      known_.emplace(sighting.id.device, sighting.id.inode);
-      current_.insert(sighting.id);
+    for (const IndexedRecording& recording : recordings) {
+      roots_.insert(recording.place.root);
+      known_.emplace(recording.id.device, recording.id.inode);
+      current_.insert(recording.id);
     }
   }
 
-  Judgement Judge(const Sighting& sighting) {
-    if (const std::optional<RecordingId> there = RecordingId::At(sighting.place.path)) {
-      const bool same_number = there->inode == sighting.id.inode;
-      if (same_number && there->device == sighting.id.device) return {Fate::kPresent};
+  Whereabouts Locate(const IndexedRecording& recording) {
+    if (const std::optional<RecordingId> there = RecordingId::At(recording.place.path)) {
+      const bool same_number = there->inode == recording.id.inode;
+      if (same_number && there->device == recording.id.device) return {Presence::kPresent};
       // Restored from a copy, or on a renumbered device. Its next conversion will tell. That some
       // row has its inode tells nothing: a copy often gets the one that its neighbour gave up.
-      const bool may_be_same = same_number || there->size == sighting.id.size;
-      if (may_be_same && !current_.contains(*there)) return {Fate::kPresent};
+      const bool may_be_same = same_number || there->size == recording.id.size;
+      if (may_be_same && !current_.contains(*there)) return {Presence::kPresent};
     } else if (!IsAbsence(errno)) {
-      return {Fate::kUnreachable};
+      return {Presence::kUnreachable};
     }
     if (!std::exchange(walked_, true)) {
       for (const std::string& root : roots_) Walk(root);
     }
-    if (const auto found = found_.find({sighting.id.device, sighting.id.inode});
-        found != found_.end() && found->second.size <= sighting.id.size) {
+    if (const auto found = found_.find({recording.id.device, recording.id.inode});
+        found != found_.end() && found->second.size <= recording.id.size) {
       // A file of another size has been given the inode, unless it is part of a directory.
       const RecordingPlace& place = found->second.place;
-      if (found->second.size == sighting.id.size) return {Fate::kMoved, place};
+      if (found->second.size == recording.id.size) return {Presence::kMoved, place};
       if (place.path.ends_with("/data")) {
-        return {Fate::kMoved, {place.path.substr(0, place.path.size() - 5), place.root}};
+        return {Presence::kMoved, {place.path.substr(0, place.path.size() - 5), place.root}};
       }
     }
-    const auto holds_it = [&sighting](const std::string& root) {
-      return IsUnder(sighting.place.path, root);
+    const auto holds_it = [&recording](const std::string& root) {
+      return IsUnder(recording.place.path, root);
     };
-    const bool is_sure = std::ranges::none_of(incomplete_, holds_it) && IsFilesystemThere(sighting);
-    return {is_sure ? Fate::kMissing : Fate::kUnreachable};
+    const bool is_sure =
+        std::ranges::none_of(incomplete_, holds_it) && IsFilesystemThere(recording);
+    return {is_sure ? Presence::kMissing : Presence::kUnreachable};
   }
 
  private:
@@ -126,13 +127,13 @@ class Search {
   std::set<std::string> incomplete_;
 };
 
-std::vector<Sighting> LoadSightings(Connection& db) {
-  std::vector<Sighting> sightings;
+std::vector<IndexedRecording> LoadIndexedRecordings(Connection& db) {
+  std::vector<IndexedRecording> recordings;
   Rows rows = db.Query(
       "SELECT id, device, inode, size, ctime_ns, owner, path, root, root_stamp, missing_since_ns"
       " FROM recordings");
   while (rows.Next()) {
-    sightings.push_back(
+    recordings.push_back(
         {.row = RowId{rows.Int(0)},
          .id = {rows.Uint(1), rows.Uint(2), rows.Uint(3), rows.Int(4),
                 static_cast<uid_t>(rows.Int(5))},
@@ -140,7 +141,7 @@ std::vector<Sighting> LoadSightings(Connection& db) {
          .root_stamp = rows.Uint(8),
          .missing_since_ns = rows.IsNull(9) ? std::nullopt : std::optional(rows.Int(9))});
   }
-  return sightings;
+  return recordings;
 }
 
 // These cost only a retry, so they go as soon as their file is not in its place.
@@ -162,46 +163,49 @@ Result<> PruneFailures(Database& database) {
   });
 }
 
-void NoteWhereabouts(Connection& db, const Sighting& sighting, const Judgement& judgement) {
-  const int64_t row = Raw(sighting.row);
-  if (judgement.fate == Fate::kMissing) {
+void NoteWhereabouts(Connection& db, const IndexedRecording& recording,
+                     const Whereabouts& whereabouts) {
+  const int64_t row = Raw(recording.row);
+  if (whereabouts.presence == Presence::kMissing) {
     db.Run("UPDATE recordings SET missing_since_ns = coalesce(missing_since_ns, ?) WHERE id = ?",
            WallClockNs(), row);
     return;
   }
   db.Run("UPDATE recordings SET missing_since_ns = NULL WHERE id = ?", row);
-  if (judgement.fate != Fate::kMoved) return;
-  const Anchor anchor = Anchor::Of(judgement.new_place);
+  if (whereabouts.presence != Presence::kMoved) return;
+  const RecordingRoot root = RecordingRoot::Of(whereabouts.new_place);
   db.Run("UPDATE recordings SET path = ?, root = ?, root_stamp = ? WHERE id = ?",
-         judgement.new_place.path, anchor.path, anchor.stamp, row);
+         whereabouts.new_place.path, root.path, root.stamp, row);
 }
 
 }  // namespace
 
 Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
-  std::vector<Sighting> sightings;
-  TRY(database_->Read([&](Connection& db) { sightings = LoadSightings(db); }));
-  Search search(sightings, options.root);
+  std::vector<IndexedRecording> recordings;
+  TRY(database_->Read([&](Connection& db) { recordings = LoadIndexedRecordings(db); }));
+  RecordingSearch search(recordings, options.root);
   PruneSummary summary;
-  for (const Sighting& sighting : sightings) {
-    if (!options.root.empty() && !IsUnder(sighting.place.path, options.root)) continue;
-    const Judgement judgement = search.Judge(sighting);
+  for (const IndexedRecording& recording : recordings) {
+    if (!options.root.empty() && !IsUnder(recording.place.path, options.root)) continue;
+    const Whereabouts whereabouts = search.Locate(recording);
     const int64_t now_ns = WallClockNs();
-    const std::chrono::nanoseconds missing_for(now_ns - sighting.missing_since_ns.value_or(now_ns));
-    const bool drop = judgement.fate == Fate::kUnreachable
-                          ? options.drop_unreachable
-                          : judgement.fate == Fate::kMissing && missing_for >= options.grace;
-    if (!drop && judgement.fate == Fate::kUnreachable) ++summary.unreachable;
+    const std::chrono::nanoseconds missing_for(now_ns -
+                                               recording.missing_since_ns.value_or(now_ns));
+    const bool drop =
+        whereabouts.presence == Presence::kUnreachable
+            ? options.drop_unreachable
+            : whereabouts.presence == Presence::kMissing && missing_for >= options.grace;
+    if (!drop && whereabouts.presence == Presence::kUnreachable) ++summary.unreachable;
     const bool is_noted =
-        (judgement.fate == Fate::kMissing) == sighting.missing_since_ns.has_value();
-    if (!drop && is_noted && judgement.fate != Fate::kMoved) continue;
+        (whereabouts.presence == Presence::kMissing) == recording.missing_since_ns.has_value();
+    if (!drop && is_noted && whereabouts.presence != Presence::kMoved) continue;
 
     std::vector<std::string> dead_files;
     TRY(database_->Write([&](Connection& db) {
       // A job may have replaced the row since it was read.
-      if (FindRecording(db, sighting.id) != sighting.row) return;
-      if (!drop) return NoteWhereabouts(db, sighting, judgement);
-      DeleteRecording(db, sighting.row, dead_files);
+      if (FindRecording(db, recording.id) != recording.row) return;
+      if (!drop) return NoteWhereabouts(db, recording, whereabouts);
+      DeleteRecording(db, recording.row, dead_files);
       ++summary.deleted;
     }));
     files_->Remove(dead_files);

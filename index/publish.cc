@@ -5,7 +5,7 @@
 
 #include "convert/base/log.h"
 #include "index/checksum.h"
-#include "index/recent_failures.h"
+#include "index/failures.h"
 
 namespace unwindfs::index {
 namespace {
@@ -66,20 +66,16 @@ void StoreArtifact(Connection& db, RowId row, const Publication& publication, co
   }
   db.Run("INSERT OR REPLACE INTO artifacts VALUES (?, ?, ?, ?, ?, ?, ?)", Raw(row), publication.key,
          file.size, file.checksum, file.name, file.stamp, WallClockNs());
-  const RecordingId& id = publication.id;
-  db.Run("DELETE FROM failures WHERE device = ? AND inode = ? AND (key = ? OR ctime_ns != ?)",
-         id.device, id.inode, publication.key, id.ctime_ns);
 }
 
 }  // namespace
 
-Result<UniqueFd> LockRecording(Cache& cache, const RecordingId& id, RecordingLock lock,
-                               const std::stop_token& stop) {
+Result<UniqueFd> Cache::Lock(const RecordingId& id, RecordingLock lock,
+                             const std::stop_token& stop) {
   const std::array<uint64_t, 3> words = {id.device, id.inode, static_cast<uint64_t>(lock)};
   // The kernel has no way to wait for a lock that another thread can end, short of a signal.
   while (!stop.stop_requested()) {
-    UniqueFd held =
-        TRY(cache.database().directory().TryLockSlot(Checksum(BytesOf<uint64_t>(words))));
+    UniqueFd held = TRY(database_->directory().TryLockSlot(Checksum(BytesOf<uint64_t>(words))));
     if (held) return held;
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
@@ -87,17 +83,17 @@ Result<UniqueFd> LockRecording(Cache& cache, const RecordingId& id, RecordingLoc
   return FailErrno("stopped");
 }
 
-Result<bool> IsUnwound(Cache& cache, const RecordingId& id) {
+Result<bool> Cache::IsUnwound(const RecordingId& id) {
   bool found = false;
-  TRY(cache.database().Read([&](Connection& db) { found = FindRecording(db, id).has_value(); }));
+  TRY(database_->Read([&](Connection& db) { found = FindRecording(db, id).has_value(); }));
   return found;
 }
 
-Result<std::vector<StoredRecording>> LoadCandidates(Cache& cache, const RecordingId& id,
-                                                    const std::string& path) {
+Result<std::vector<StoredRecording>> Cache::LoadCandidates(const RecordingId& id,
+                                                           const std::string& path) {
   std::vector<StoredRecording> candidates;
   int damaged = 0;
-  TRY(cache.database().Read([&](Connection& db) {
+  TRY(database_->Read([&](Connection& db) {
     candidates.clear();
     damaged = 0;
     const std::optional<RowId> current = FindRecording(db, id);
@@ -119,37 +115,29 @@ Result<std::vector<StoredRecording>> LoadCandidates(Cache& cache, const Recordin
   return candidates;
 }
 
-Result<> Publish(Cache& cache, const Publication& publication, StagedFile& file) {
-  const FileRow file_row = TRY(cache.files().Describe(file, publication.file_checksum));
+Result<> Cache::Publish(const Publication& publication, StagedFile& file) {
+  const FileRow file_row = TRY(files_->Describe(file, publication.file_checksum));
   const NewRecording recording{.id = publication.id,
                                .path = publication.place.path,
-                               .anchor = Anchor::Of(publication.place),
+                               .root = RecordingRoot::Of(publication.place),
                                .samples = publication.samples,
                                .checksum = publication.stored != nullptr
                                                ? publication.stored->checksum
                                                : publication.unwound->Checksum()};
   std::vector<std::string> dead_files;
   std::optional<RowId> row;
-  TRY(cache.database().Write([&](Connection& db) {
+  TRY(database_->Write([&](Connection& db) {
     dead_files.clear();
     row = StoreRecording(db, publication, recording, dead_files);
     if (row) StoreArtifact(db, *row, publication, file_row, dead_files);
+    failures_->Clear(db, publication.id, publication.key);
   }));
   if (row) file.Keep();
-  cache.recent_failures().Remove(publication.id, publication.key);
-  cache.files().Remove(dead_files);
-  if (const auto freed = cache.files().EvictDownTo(cache.files().max_bytes()); !freed) {
+  files_->Remove(dead_files);
+  if (const auto freed = files_->EvictDownTo(files_->max_bytes()); !freed) {
     Log(LogLevel::kWarning, "cannot evict: {}", freed.error().message);
   }
   return {};
-}
-
-Result<> RememberBadInput(Cache& cache, const RecordingId& id, const std::string& path,
-                          const std::string& key, const std::string& message) {
-  return cache.database().Write([&](Connection& db) {
-    db.Run("INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?, ?, ?, ?)", id.device, id.inode, key,
-           id.size, id.ctime_ns, path, message);
-  });
 }
 
 }  // namespace unwindfs::index

@@ -1,9 +1,7 @@
-// What a job reads from a cache and writes to it. Any thread may call these.
+// What a job gives to Cache::Publish.
 #pragma once
 
-#include <chrono>
-#include <optional>
-#include <stop_token>
+#include <cstdint>
 #include <string>
 
 #include "index/cache.h"
@@ -11,19 +9,6 @@
 #include "index/recording_rows.h"
 
 namespace unwindfs::index {
-
-enum class RecordingLock { kUnwinding, kNames };
-
-// Waits until no other job, in any process, holds that lock on the recording. It is held until the
-// descriptor is closed. Fails with ECANCELED when stopped.
-Result<UniqueFd> LockRecording(Cache& cache, const RecordingId& id, RecordingLock lock,
-                               const std::stop_token& stop);
-
-// Whether callchains are stored for exactly this state of the recording.
-Result<bool> IsUnwound(Cache& cache, const RecordingId& id);
-// The stored callchains that may be this recording's, likeliest first. They are all its owner's.
-Result<std::vector<StoredRecording>> LoadCandidates(Cache& cache, const RecordingId& id,
-                                                    const std::string& path);
 
 struct Publication {
   RecordingId id;
@@ -37,13 +22,5 @@ struct Publication {
   const symbols::StoredNames* new_names = nullptr;
   bool resolves_all_names = false;
 };
-
-// Stores all of it in one transaction, and then evicts. If the stored callchains were forgotten
-// meanwhile, nothing is stored and the file is not kept.
-Result<> Publish(Cache& cache, const Publication& publication, StagedFile& file);
-
-// Until the recording changes. Stored callchains are left alone, since it may change back.
-Result<> RememberBadInput(Cache& cache, const RecordingId& id, const std::string& path,
-                          const std::string& key, const std::string& message);
 
 }  // namespace unwindfs::index

@@ -72,7 +72,7 @@ bool IsUnder(std::string_view path, std::string_view directory) {
          (path.size() == directory.size() || path[directory.size()] == '/');
 }
 
-Anchor Anchor::Of(const RecordingPlace& place) {
+RecordingRoot RecordingRoot::Of(const RecordingPlace& place) {
   for (std::string path = place.path; path.size() > place.root.size();
        path.resize(std::min(path.rfind('/'), path.size() - 1))) {
     if (IsMountPoint(path)) return {.path = path, .stamp = StampAt(path)};
@@ -80,7 +80,7 @@ Anchor Anchor::Of(const RecordingPlace& place) {
   return {.path = place.root, .stamp = StampAt(place.root)};
 }
 
-uint64_t Anchor::StampAt(const std::string& path) {
+uint64_t RecordingRoot::StampAt(const std::string& path) {
   struct stat status {};
   struct statvfs filesystem {};
   if (stat(path.c_str(), &status) != 0 || statvfs(path.c_str(), &filesystem) != 0) return 0;

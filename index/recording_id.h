@@ -43,12 +43,12 @@ bool IsUnder(std::string_view path, std::string_view directory);
 
 // A directory above a recording. While it is the directory that it was, and only then, the
 // recording's absence means that it was deleted.
-struct Anchor {
+struct RecordingRoot {
   std::string path;
   uint64_t stamp = 0;
 
   // The place's root, or else the deepest mount point between that and the recording.
-  static Anchor Of(const RecordingPlace& place);
+  static RecordingRoot Of(const RecordingPlace& place);
   // Of its inode and its filesystem's id, as another disk may come with the same device and inode
   // numbers. 0 if it cannot be reached.
   static uint64_t StampAt(const std::string& path);

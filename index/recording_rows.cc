@@ -120,8 +120,8 @@ RowId InsertRecording(Connection& db, const NewRecording& recording,
   db.Run(
       "INSERT INTO recordings (device, inode, owner, size, ctime_ns, path, root, root_stamp,"
       " samples, digest, checksum) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      id.device, id.inode, id.owner, id.size, id.ctime_ns, recording.path, recording.anchor.path,
-      recording.anchor.stamp, recording.samples, BytesOf<uint64_t>(unwinding.digest),
+      id.device, id.inode, id.owner, id.size, id.ctime_ns, recording.path, recording.root.path,
+      recording.root.stamp, recording.samples, BytesOf<uint64_t>(unwinding.digest),
       recording.checksum);
   const int64_t row = db.Number("SELECT last_insert_rowid()");
   ForEachBatch(unwinding.chains, [&](int64_t batch, Bytes data) {

@@ -37,7 +37,7 @@ std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row);
 struct NewRecording {
   RecordingId id;
   std::string path;
-  Anchor anchor;
+  RecordingRoot root;
   uint64_t samples = 0;
   uint64_t checksum = 0;  // Of the unwinding.
 };

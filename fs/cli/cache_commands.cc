@@ -60,14 +60,14 @@ std::string CacheListTable(const std::vector<index::CacheEntry>& entries,
 }
 
 Result<ExitStatus> ListCommand(const Invocation& invocation, index::Cache& cache) {
-  const std::vector<index::CacheEntry> entries = TRY(index::ListCache(cache));
+  const std::vector<index::CacheEntry> entries = TRY(cache.List());
   const index::CacheUsage usage = TRY(cache.Usage());
   TRY(Print(invocation.json ? CacheListJson(entries, usage) : CacheListTable(entries, usage)));
   return ExitStatus::kSuccess;
 }
 
 Result<ExitStatus> VerifyCommand(index::Cache& cache) {
-  const index::VerifySummary summary = TRY(index::VerifyCache(cache));
+  const index::VerifySummary summary = TRY(cache.Verify());
   TRY(Print(fmt::format("checked {} and {}: {}\n", Counted(summary.recordings, "recording"),
                         Counted(summary.files, "file"),
                         summary.problems == 0 ? "ok" : Counted(summary.problems, "problem"))));
@@ -117,7 +117,7 @@ Result<> CheckBinariesRemain(index::Cache& cache, const index::CacheEntry& entry
     };
   }
   const binary::BinaryLocator locator(search, {});
-  std::vector<pipeline::BinaryUse> gone = TRY(index::StoredBinaries(cache, entry.id));
+  std::vector<pipeline::BinaryUse> gone = TRY(cache.StoredBinaries(entry.id));
   std::erase_if(gone, [&locator](const pipeline::BinaryUse& use) {
     const BinaryStatus status = use.verdict.status;
     const bool was_used = status == BinaryStatus::kVerified || status == BinaryStatus::kUnverified;
@@ -137,7 +137,7 @@ Result<ExitStatus> ForgetCommand(const Invocation& invocation, index::Cache& cac
     Log(LogLevel::kError, "{}", message);
     status = ExitStatus::kFailure;
   };
-  const std::vector<index::CacheEntry> all = TRY(index::ListCache(cache));
+  const std::vector<index::CacheEntry> all = TRY(cache.List());
   for (const std::string& operand : invocation.operands) {
     const std::vector<index::CacheEntry> entries = EntriesFor(operand, all);
     if (entries.empty()) report(operand + ": not in the index; `cache list` shows what is");
@@ -148,7 +148,7 @@ Result<ExitStatus> ForgetCommand(const Invocation& invocation, index::Cache& cac
         report(safe.error().message);
         continue;
       }
-      TRY(index::Forget(cache, entry.id));
+      TRY(cache.Forget(entry.id));
       TRY(Print(fmt::format("forgot {}\n", job::PrintableLine(entry.path))));
     }
   }

@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "fs/job/channel.h"
-#include "fs/job/producer.h"
+#include "fs/job/job_request.h"
 #include "fs/job/work_order.h"
 #include "fs/job/worker_process.h"
 

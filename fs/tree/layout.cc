@@ -10,9 +10,9 @@
 namespace unwindfs::tree {
 namespace {
 
-constexpr Offering kMainView{.kind = job::ArtifactKind::kPerf};
+constexpr ViewFile kMainView{.kind = job::ArtifactKind::kPerf};
 
-constexpr auto kOfferings = std::to_array<Offering>({
+constexpr auto kViewFiles = std::to_array<ViewFile>({
     {.name = "anonymous.data", .kind = job::ArtifactKind::kPerf, .anonymous = true},
     {.name = "buildids.txt", .kind = job::ArtifactKind::kBuildIds},
     {.name = "ctf", .kind = job::ArtifactKind::kCtf},
@@ -33,21 +33,21 @@ constexpr auto kOfferings = std::to_array<Offering>({
 
 }  // namespace
 
-job::ArtifactSpec Offering::Spec(const sanitize::ViewOptions& mount) const {
+job::ArtifactSpec ViewFile::Spec(const sanitize::ViewOptions& mount) const {
   job::ArtifactSpec spec{.kind = kind, .view = mount};
   if (callchains) spec.view.callchains = *callchains;
   if (anonymous) spec.view.policy = sanitize::Policy::kAnonymous;
   return spec;
 }
 
-const Offering& MainView() { return kMainView; }
+const ViewFile& MainView() { return kMainView; }
 
-std::span<const Offering> ViewsOfARecording() { return kOfferings; }
+std::span<const ViewFile> FilesOfARecording() { return kViewFiles; }
 
 std::string Place::PathInMount() const {
-  if (role == Role::kMirror || offering == &kMainView) return path;
+  if (role == Role::kMirror || file == &kMainView) return path;
   const std::string directory = ChildPath(kViewsName, path);
-  return offering == nullptr ? directory : ChildPath(ChildPath(directory, offering->name), inner);
+  return file == nullptr ? directory : ChildPath(ChildPath(directory, file->name), inner);
 }
 
 uint64_t InodeNumber(std::string_view path_in_mount) {

@@ -12,8 +12,8 @@
 
 namespace unwindfs::tree {
 
-// One of the things that a recording is shown as.
-struct Offering {
+// One of the files, or packed directories, that the mount shows for each recording.
+struct ViewFile {
   std::string_view name;  // In .views/NAME/. Empty for the view under the recording's own name.
   job::ArtifactKind kind;
   std::optional<sanitize::CallchainFilter> callchains;  // Unset: the mount's.
@@ -22,8 +22,8 @@ struct Offering {
   job::ArtifactSpec Spec(const sanitize::ViewOptions& mount) const;
 };
 
-const Offering& MainView();
-std::span<const Offering> ViewsOfARecording();  // What .views/NAME/ holds.
+const ViewFile& MainView();
+std::span<const ViewFile> FilesOfARecording();  // What .views/NAME/ holds.
 
 enum class Role {
   kMirror,     // /web
@@ -36,9 +36,9 @@ enum class Role {
 
 struct Place {
   Role role = Role::kMirror;
-  std::string path;                    // In SOURCE.
-  const Offering* offering = nullptr;  // For the last three roles.
-  std::string inner;                   // The path within a tree.
+  std::string path;                // In SOURCE.
+  const ViewFile* file = nullptr;  // For the last three roles.
+  std::string inner;               // The path within a tree.
 
   bool operator==(const Place&) const = default;
 

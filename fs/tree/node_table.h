@@ -32,7 +32,7 @@ struct Node {
   std::string link_target;
 
   bool IsProvisional() const { return place.role == Role::kFile && !size; }
-  Wanted AsWanted() const { return {place.path, id, place.offering}; }
+  ViewRequest AsRequest() const { return {place.path, id, place.file}; }
 };
 
 struct Attachment {

@@ -36,9 +36,7 @@ class Retries {
  private:
   using Clock = std::chrono::steady_clock;
   using Key = std::tuple<pid_t, std::string, std::string_view>;
-  static Key KeyOf(pid_t pid, const Place& place) {
-    return {pid, place.path, place.offering->name};
-  }
+  static Key KeyOf(pid_t pid, const Place& place) { return {pid, place.path, place.file->name}; }
 
   mutable std::mutex mutex_;
   std::map<Key, std::pair<Retry, Clock::time_point>> expected_;

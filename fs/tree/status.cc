@@ -50,18 +50,18 @@ StatusBoard::StatusBoard(const Config& config, const Source& source, index::Cach
 
 std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& node) const {
   if (!node.place.IsOfARecording() || !node.place.inner.empty()) return {};
-  Wanted wanted = node.AsWanted();
+  ViewRequest request = node.AsRequest();
   if (node.place.IsDirectory()) {
-    const Result<SourceEntry> entry = source_.Inspect(wanted.path);
+    const Result<SourceEntry> entry = source_.Inspect(request.path);
     if (!entry || !entry->recording || entry->recording->owner != node.id.owner) return {};
-    wanted.id = *entry->recording;
-    if (wanted.offering == nullptr) wanted.offering = &MainView();
+    request.id = *entry->recording;
+    if (request.file == nullptr) request.file = &MainView();
   }
   // Jobs first: one that ends between the two questions is then seen in the cache.
   const std::vector<JobStatus> jobs = views_.scheduler().Jobs();
-  const index::ArtifactState state = views_.Peek(wanted);
+  const index::ArtifactState state = views_.Peek(request);
   std::string_view name = StateAtRest(state);
-  const std::string label = wanted.Label();
+  const std::string label = request.Label();
   for (const JobStatus& job : jobs) {
     if (state.cached || job.name.label != label) continue;
     name = job.running ? "converting" : "queued";
@@ -71,9 +71,9 @@ std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& n
   if (state.samples) attributes["user.unwindfs.samples"] = std::to_string(*state.samples);
   if (name == "failed") attributes["user.unwindfs.error"] = state.failure->message;
   // A full disk may have kept the index from remembering the failure.
-  for (const RecentFailure& failure : views_.RecentFailures()) {
+  for (const index::ShownFailure& failure : views_.RecentFailures()) {
     if (name != "unconverted" && name != "evicted") break;
-    if (failure.wanted.id != wanted.id || failure.wanted.Label() != label) continue;
+    if (failure.id != request.id || failure.label != label) continue;
     name = "failed";
     attributes["user.unwindfs.error"] = failure.message;
   }
@@ -97,9 +97,9 @@ std::string StatusBoard::Json(const Caller& caller) const {
   for (const JobStatus& job : views_.scheduler().Jobs()) {
     if (rights.MayRead(job.name.id.owner)) jobs.push_back(DescribeJob(job));
   }
-  std::multimap<std::string, RecentFailure> recent;
-  for (const RecentFailure& failure : views_.RecentFailures()) {
-    recent.emplace(failure.wanted.path, failure);
+  std::multimap<std::string, index::ShownFailure> recent;
+  for (const index::ShownFailure& failure : views_.RecentFailures()) {
+    recent.emplace(failure.path, failure);
   }
   std::map<std::string_view, uint64_t> counts = {
       {"ready", 0}, {"evicted", 0}, {"unconverted", 0}, {"failed", 0}, {"unreadable", 0}};
@@ -111,8 +111,8 @@ std::string StatusBoard::Json(const Caller& caller) const {
       const index::ArtifactState state = views_.Peek({entry.path, *entry.recording, &MainView()});
       if (!state.cached && state.failure) errors[entry.path] = state.failure->message;
       for (auto [at, end] = recent.equal_range(entry.path); at != end; ++at) {
-        const RecentFailure& failure = at->second;
-        if (failure.wanted.id == *entry.recording) errors[failure.wanted.Label()] = failure.message;
+        const index::ShownFailure& failure = at->second;
+        if (failure.id == *entry.recording) errors[failure.label] = failure.message;
       }
       if (state.cached) errors.erase(entry.path);
       ++counts[errors.contains(entry.path) ? "failed" : StateAtRest(state)];

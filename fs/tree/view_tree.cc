@@ -117,10 +117,10 @@ Answer<SourceEntry> ViewTree::InspectRecording(const Caller& caller, const std::
   return entry;
 }
 
-void ViewTree::Obtain(const Caller& caller, const Wanted& wanted, Scheduler::Done done) {
+void ViewTree::Obtain(const Caller& caller, const ViewRequest& request, Scheduler::Done done) {
   // A recording can name a file of this mount as a binary. Its job would then wait for itself.
   if (IsOwnWorker(caller)) return done(Fail("a conversion may not read the mount"));
-  views_.Obtain(wanted, Urgency::kReader, std::move(done));
+  views_.Obtain(request, Urgency::kReader, std::move(done));
 }
 
 void ViewTree::Lookup(const Caller& caller, NodeId parent, std::string_view name,
@@ -137,10 +137,10 @@ void ViewTree::Lookup(const Caller& caller, NodeId parent, std::string_view name
 
 Answer<Node> ViewTree::Resolve(const Caller& caller, const Place& parent, std::string_view name) {
   if (parent.role == Role::kRecording) {
-    for (const Offering& offering : ViewsOfARecording()) {
-      if (offering.name != name) continue;
+    for (const ViewFile& file : FilesOfARecording()) {
+      if (file.name != name) continue;
       return InspectRecording(caller, parent.path).map([&](const SourceEntry& entry) {
-        return OfferingNode(caller, entry, offering);
+        return FileNode(caller, entry, file);
       });
     }
     return Refuse(ENOENT);
@@ -150,17 +150,16 @@ Answer<Node> ViewTree::Resolve(const Caller& caller, const Place& parent, std::s
   return Inspect(caller, path).map([&](const SourceEntry& entry) {
     const Role role = is_views ? Role::kViews : parent.role;
     if (!entry.recording) return DirectoryNode({.role = role, .path = path}, entry);
-    if (role == Role::kMirror) return OfferingNode(caller, entry, MainView());
+    if (role == Role::kMirror) return FileNode(caller, entry, MainView());
     return DirectoryNode({.role = Role::kRecording, .path = path}, entry);
   });
 }
 
-Node ViewTree::OfferingNode(const Caller& caller, const SourceEntry& entry,
-                            const Offering& offering) {
-  if (job::IsTree(offering.kind)) {
-    return DirectoryNode({.role = Role::kTree, .path = entry.path, .offering = &offering}, entry);
+Node ViewTree::FileNode(const Caller& caller, const SourceEntry& entry, const ViewFile& file) {
+  if (job::IsTree(file.kind)) {
+    return DirectoryNode({.role = Role::kTree, .path = entry.path, .file = &file}, entry);
   }
-  Node node{.place = {.role = Role::kFile, .path = entry.path, .offering = &offering},
+  Node node{.place = {.role = Role::kFile, .path = entry.path, .file = &file},
             .id = *entry.recording,
             .mtime = entry.status.st_mtim};
   const std::shared_ptr<const Content> promised = retries_.Peek(caller.pid, node.place);
@@ -168,7 +167,7 @@ Node ViewTree::OfferingNode(const Caller& caller, const SourceEntry& entry,
     node.id = promised->id;
     node.size = promised->file.size;
   } else {
-    node.size = views_.Peek(node.AsWanted()).size;
+    node.size = views_.Peek(node.AsRequest()).size;
   }
   return node;
 }
@@ -178,14 +177,14 @@ Node ViewTree::OfferingNode(const Caller& caller, const SourceEntry& entry,
 void ViewTree::LookupInTree(const Caller& caller, Place place, Reply<Entry> reply) {
   const Answer<SourceEntry> entry = InspectRecording(caller, place.path);
   if (!entry) return reply(Refuse(entry.error()));
-  const Wanted wanted{place.path, *entry->recording, place.offering};
+  const ViewRequest request{place.path, *entry->recording, place.file};
   const std::shared_ptr<const Content> promised = retries_.Peek(caller.pid, place);
   auto done = [this, place = std::move(place), entry = *entry,
                reply = std::move(reply)](const Outcome& content) {
     reply(content ? Enter(NodeInTree(place, entry, **content)) : Refuse(content.error()));
   };
-  if (promised && promised->id.owner == wanted.id.owner) return done(promised);
-  Obtain(caller, wanted, std::move(done));
+  if (promised && promised->id.owner == request.id.owner) return done(promised);
+  Obtain(caller, request, std::move(done));
 }
 
 Answer<Entry> ViewTree::Enter(const Answer<Node>& node) {
@@ -212,7 +211,7 @@ void ViewTree::GetAttributes(const Caller& caller, NodeId id, Reply<Attributes> 
                            (config_.size_mode == SizeMode::kAuto && !IsLister(caller));
   // The kernel asks for attributes before it checks any permission.
   if (!wants_exact || !Rights(config_, caller).MayRead(node->id.owner)) return done(nullptr);
-  Obtain(caller, node->AsWanted(), std::move(done));
+  Obtain(caller, node->AsRequest(), std::move(done));
 }
 
 void ViewTree::Open(const Caller& caller, NodeId id, Reply<OpenView> reply) {
@@ -227,7 +226,7 @@ void ViewTree::Open(const Caller& caller, NodeId id, Reply<OpenView> reply) {
     reply(content ? OpenContent(caller, id, node, *content, false) : Refuse(content.error()));
   };
   if (std::shared_ptr<const Content> open = nodes_.Attached(id)) return done(open);
-  Obtain(caller, node->AsWanted(), std::move(done));
+  Obtain(caller, node->AsRequest(), std::move(done));
 }
 
 Answer<OpenView> ViewTree::OpenContent(const Caller& caller, NodeId id, const Node& node,
@@ -264,12 +263,12 @@ void ViewTree::List(const Caller& caller, NodeId id, Reply<std::vector<Directory
   if (!entry) return reply(Refuse(entry.error()));
   if (place.role == Role::kRecording) {
     Listing listing(place);
-    for (const Offering& offering : ViewsOfARecording()) {
-      listing.Add(offering.name, job::IsTree(offering.kind) ? Role::kTree : Role::kFile);
+    for (const ViewFile& file : FilesOfARecording()) {
+      listing.Add(file.name, job::IsTree(file.kind) ? Role::kTree : Role::kFile);
     }
     return reply(listing.Take());
   }
-  Obtain(caller, {place.path, *entry->recording, place.offering},
+  Obtain(caller, {place.path, *entry->recording, place.file},
          [place, reply = std::move(reply)](const Outcome& content) {
            if (!content) return reply(Refuse(content.error()));
            Listing listing(place);

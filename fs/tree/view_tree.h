@@ -70,9 +70,9 @@ class ViewTree {
  private:
   Answer<SourceEntry> Inspect(const Caller& caller, const std::string& path);
   Answer<SourceEntry> InspectRecording(const Caller& caller, const std::string& path);
-  void Obtain(const Caller& caller, const Wanted& wanted, Scheduler::Done done);
+  void Obtain(const Caller& caller, const ViewRequest& request, Scheduler::Done done);
   Answer<Node> Resolve(const Caller& caller, const Place& parent, std::string_view name);
-  Node OfferingNode(const Caller& caller, const SourceEntry& entry, const Offering& offering);
+  Node FileNode(const Caller& caller, const SourceEntry& entry, const ViewFile& file);
   void LookupInTree(const Caller& caller, Place place, Reply<Entry> reply);
   Answer<Entry> Enter(const Answer<Node>& node);
   Answer<OpenView> OpenContent(const Caller& caller, NodeId id, const Node& node,

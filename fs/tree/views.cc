@@ -14,8 +14,6 @@
 namespace unwindfs::tree {
 namespace {
 
-constexpr size_t kMaxRecentFailures = 64;
-
 Outcome MakeContent(index::CachedFile file, const index::RecordingId& id, job::ArtifactKind kind) {
   auto content = std::make_shared<Content>(Content{.file = std::move(file), .id = id});
   const int fd = content->file.fd.get();
@@ -28,32 +26,32 @@ Outcome MakeContent(index::CachedFile file, const index::RecordingId& id, job::A
   return content;
 }
 
-// As against its being gone, or the daemon's stopping.
+// False when the recording is gone or the daemon is stopping.
 bool IsAboutRecording(const Error& error) {
   return error.errno_value != ENOENT && error.errno_value != ECANCELED;
 }
 
-// Of a job's error, fresh or remembered. To a reader ENOENT means that the recording is gone.
+// To a reader ENOENT means that the recording is gone, so a job's own ENOENT becomes EIO.
 Error WithoutEnoent(Error error) {
   if (error.errno_value == ENOENT) error.errno_value = EIO;
   return error;
 }
 
 // What a reader gets when the recording could not be converted.
-Outcome AfterFailure(const Wanted& wanted, const Error& error) {
-  if (wanted.offering->kind != job::ArtifactKind::kReport || !IsAboutRecording(error)) {
+Outcome AfterFailure(const ViewRequest& request, const Error& error) {
+  if (request.file->kind != job::ArtifactKind::kReport || !IsAboutRecording(error)) {
     return Failure(error);
   }
   const std::string json = explain::FailureJson(error.message);
   index::CachedFile file{.fd = TRY(CreateMemoryFile()), .size = json.size()};
   TRY(WriteAll(file.fd.get(), AsBytes(json)));
-  return MakeContent(std::move(file), wanted.id, job::ArtifactKind::kReport);
+  return MakeContent(std::move(file), request.id, job::ArtifactKind::kReport);
 }
 
 }  // namespace
 
-std::string Wanted::Label() const {
-  return Place{.role = Role::kFile, .path = path, .offering = offering}.PathInMount();
+std::string ViewRequest::Label() const {
+  return Place{.role = Role::kFile, .path = path, .file = file}.PathInMount();
 }
 
 Views::Views(const Config& config, const Source& source, index::Cache& cache)
@@ -63,40 +61,40 @@ Views::Views(const Config& config, const Source& source, index::Cache& cache)
       producer_(config.job, &cache),
       scheduler_(config.jobs) {}
 
-std::string Views::KeyOf(const Wanted& wanted) const {
-  return job::ArtifactKey(wanted.offering->Spec(config_.view));
+std::string Views::KeyOf(const ViewRequest& request) const {
+  return job::ArtifactKey(request.file->Spec(config_.view));
 }
 
-index::ArtifactState Views::Peek(const Wanted& wanted) {
+index::ArtifactState Views::Peek(const ViewRequest& request) {
   // When the index cannot be read, the job that follows says why.
   index::ArtifactState state =
-      cache_.Lookup(wanted.id, KeyOf(wanted)).value_or(index::ArtifactState{});
+      cache_.Lookup(request.id, KeyOf(request)).value_or(index::ArtifactState{});
   if (state.failure) {
     state.failure =
-        ForReaders(wanted, InContext(wanted.path, WithoutEnoent(*state.failure)).value());
+        ForReaders(request, InContext(request.path, WithoutEnoent(*state.failure)).value());
   }
   return state;
 }
 
-void Views::Obtain(const Wanted& wanted, Urgency urgency, Scheduler::Done done) {
-  std::string key = KeyOf(wanted);
-  if (Result<std::optional<index::CachedFile>> file = cache_.OpenFile(wanted.id, key);
+void Views::Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done done) {
+  std::string key = KeyOf(request);
+  if (Result<std::optional<index::CachedFile>> file = cache_.OpenFile(request.id, key);
       file && *file) {
-    return done(MakeContent(std::move(**file), wanted.id, wanted.offering->kind));
+    return done(MakeContent(std::move(**file), request.id, request.file->kind));
   }
-  if (const std::optional<Error> failure = Peek(wanted).failure) {
-    return done(AfterFailure(wanted, *failure));
+  if (const std::optional<Error> failure = Peek(request).failure) {
+    return done(AfterFailure(request, *failure));
   }
   scheduler_.Submit(
-      {.path = wanted.path, .id = wanted.id, .key = std::move(key), .label = wanted.Label()},
-      urgency, [this, wanted](const JobContext& context) { return Make(wanted, context); },
+      {.path = request.path, .id = request.id, .key = std::move(key), .label = request.Label()},
+      urgency, [this, request](const JobContext& context) { return Make(request, context); },
       std::move(done));
 }
 
-Outcome Views::Await(const Wanted& wanted, Urgency urgency) {
+Outcome Views::Await(const ViewRequest& request, Urgency urgency) {
   const auto promise = std::make_shared<std::promise<Outcome>>();
   std::future<Outcome> future = promise->get_future();
-  Obtain(wanted, urgency, [promise](const Outcome& outcome) { promise->set_value(outcome); });
+  Obtain(request, urgency, [promise](const Outcome& outcome) { promise->set_value(outcome); });
   return future.get();
 }
 
@@ -104,79 +102,63 @@ void Views::OnConverted(std::function<void(const std::string&)> listener) {
   on_converted_ = std::move(listener);
 }
 
-Outcome Views::Make(const Wanted& wanted, const JobContext& context) {
-  Outcome outcome = Produce(wanted, context);
+Outcome Views::Make(const ViewRequest& request, const JobContext& context) {
+  Outcome outcome = Produce(request, context);
   if (outcome) {
-    NoteSuccess(wanted);
+    NoteSuccess(request);
     ++products_;
-    if (on_converted_ && context.urgency == Urgency::kReader) on_converted_(wanted.path);
+    if (on_converted_ && context.urgency == Urgency::kReader) on_converted_(request.path);
     return outcome;
   }
   const Error& error = outcome.error();
-  if (IsAboutRecording(error)) NoteFailure(wanted, error);
-  return AfterFailure(wanted, ForReaders(wanted, error));
+  if (IsAboutRecording(error)) NoteFailure(request, error);
+  return AfterFailure(request, ForReaders(request, error));
 }
 
-Outcome Views::Produce(const Wanted& wanted, const JobContext& context) {
-  const perf::RecordingFiles files = TRY(source_.OpenRecording(wanted.path));
+Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
+  const perf::RecordingFiles files = TRY(source_.OpenRecording(request.path));
   // Readers were admitted for one owner's file, and another may have been put in its place since.
   const auto check_owner = [&](const index::RecordingId& id) -> Result<> {
-    if (id.owner == wanted.id.owner) return {};
+    if (id.owner == request.id.owner) return {};
     errno = ENOENT;
-    return FailErrno("{} was replaced by another user's recording", wanted.path);
+    return FailErrno("{} was replaced by another user's recording", request.path);
   };
   TRY(check_owner(TRY(index::RecordingId::Of(files))));
   Result<job::Product> product =
       producer_.Produce({.files = &files,
-                         .place = source_.PlaceOf(wanted.path),
-                         .spec = wanted.offering->Spec(config_.view),
+                         .place = source_.PlaceOf(request.path),
+                         .spec = request.file->Spec(config_.view),
                          .background = context.urgency != Urgency::kReader,
                          .stop = context.stop,
                          .on_progress = context.on_progress});
   if (!product) return Failure(WithoutEnoent(product.error()));
   TRY(check_owner(product->id));
   if (product->unwound) {
-    Log(LogLevel::kInfo, "{}: unwound {} samples", wanted.path, product->samples);
+    Log(LogLevel::kInfo, "{}: unwound {} samples", request.path, product->samples);
   }
-  return MakeContent(std::move(product->file), product->id, wanted.offering->kind);
+  return MakeContent(std::move(product->file), product->id, request.file->kind);
 }
 
-Error Views::ForReaders(const Wanted& wanted, Error error) const {
+Error Views::ForReaders(const ViewRequest& request, Error error) const {
   // What is wrong with a recording is told without quoting it. What went wrong on this machine may
   // name a directory, a user or a process.
   if (config_.view.policy == sanitize::Policy::kAnonymous && error.kind == ErrorKind::kSystem) {
     error.message = fmt::format(
-        "{}: {}; the daemon's log has the details", wanted.path,
+        "{}: {}; the daemon's log has the details", request.path,
         std::generic_category().message(error.errno_value != 0 ? error.errno_value : EIO));
   }
   return error;
 }
 
-void Views::NoteFailure(const Wanted& wanted, const Error& error) {
-  RecentFailure failure{wanted, ForReaders(wanted, error).message};
-  {
-    const std::lock_guard lock(failures_mutex_);
-    // All that is made of a bad recording fails alike.
-    const auto is_same = [&](const RecentFailure& other) {
-      return other.wanted.id == wanted.id && other.message == failure.message;
-    };
-    if (std::any_of(failures_.begin(), failures_.end(), is_same)) return;
-    failures_.push_back(std::move(failure));
-    if (failures_.size() > kMaxRecentFailures) failures_.pop_front();
-  }
-  Log(LogLevel::kError, "{}", error.message);
+void Views::NoteFailure(const ViewRequest& request, const Error& error) {
+  const bool is_new =
+      cache_.failures().Show(KeyOf(request), {.id = request.id,
+                                              .path = request.path,
+                                              .label = request.Label(),
+                                              .message = ForReaders(request, error).message});
+  if (is_new) Log(LogLevel::kError, "{}", error.message);
 }
 
-void Views::NoteSuccess(const Wanted& wanted) {
-  const std::lock_guard lock(failures_mutex_);
-  std::erase_if(failures_, [&](const RecentFailure& failure) {
-    return failure.wanted.path == wanted.path && failure.wanted.offering == wanted.offering;
-  });
-}
-
-std::vector<RecentFailure> Views::RecentFailures() const {
-  const std::lock_guard lock(failures_mutex_);
-  return {failures_.begin(), failures_.end()};
-}
+void Views::NoteSuccess(const ViewRequest& request) { cache_.failures().Unshow(request.Label()); }
 
 }  // namespace unwindfs::tree

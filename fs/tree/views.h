@@ -3,10 +3,8 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,6 +16,7 @@
 #include "fs/tree/scheduler.h"
 #include "fs/tree/source.h"
 #include "index/cache.h"
+#include "index/failures.h"
 
 namespace unwindfs::tree {
 
@@ -29,17 +28,12 @@ struct Content {
   std::vector<job::TreeEntry> entries;  // Of a tree.
 };
 
-struct Wanted {
+struct ViewRequest {
   std::string path;       // In SOURCE.
   index::RecordingId id;  // The result shows this state or a later one, and has the same owner.
-  const Offering* offering = nullptr;
+  const ViewFile* file = nullptr;
 
   std::string Label() const;  // Its path in the mount.
-};
-
-struct RecentFailure {
-  Wanted wanted;
-  std::string message;
 };
 
 class Views {
@@ -48,12 +42,12 @@ class Views {
   Views(const Config& config, const Source& source, index::Cache& cache);
 
   // Starts nothing.
-  index::ArtifactState Peek(const Wanted& wanted);
+  index::ArtifactState Peek(const ViewRequest& request);
 
   // Calls `done` exactly once, perhaps before it returns. A recording's report.json says why it
   // could not be converted, where anything else is an error.
-  void Obtain(const Wanted& wanted, Urgency urgency, Scheduler::Done done);
-  Outcome Await(const Wanted& wanted, Urgency urgency);
+  void Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done done);
+  Outcome Await(const ViewRequest& request, Urgency urgency);
 
   // The listener hears the path of each recording that a reader's job has succeeded on. Set it
   // before the first call to Obtain.
@@ -65,15 +59,15 @@ class Views {
   uint64_t unwinds() const { return producer_.unwinds(); }
 
   // A failure is logged and kept for `status`, unless it is the same as last time.
-  void NoteFailure(const Wanted& wanted, const Error& error);
-  void NoteSuccess(const Wanted& wanted);
-  std::vector<RecentFailure> RecentFailures() const;
+  void NoteFailure(const ViewRequest& request, const Error& error);
+  void NoteSuccess(const ViewRequest& request);
+  std::vector<index::ShownFailure> RecentFailures() const { return cache_.failures().Shown(); }
 
  private:
-  std::string KeyOf(const Wanted& wanted) const;
-  Outcome Make(const Wanted& wanted, const JobContext& context);
-  Outcome Produce(const Wanted& wanted, const JobContext& context);
-  Error ForReaders(const Wanted& wanted, Error error) const;
+  std::string KeyOf(const ViewRequest& request) const;
+  Outcome Make(const ViewRequest& request, const JobContext& context);
+  Outcome Produce(const ViewRequest& request, const JobContext& context);
+  Error ForReaders(const ViewRequest& request, Error error) const;
 
   const Config& config_;
   const Source& source_;
@@ -81,8 +75,6 @@ class Views {
   job::Producer producer_;
   std::atomic<uint64_t> products_ = 0;
   std::function<void(const std::string&)> on_converted_;
-  mutable std::mutex failures_mutex_;
-  std::deque<RecentFailure> failures_;
   Scheduler scheduler_;  // Last, so that its threads end first.
 };
 

@@ -15,8 +15,8 @@ namespace unwindfs::upkeep {
 namespace {
 
 // Steps that have no file in the mount. `status` shows their names.
-constexpr tree::Offering kNamesStep{.name = "(names)", .kind = job::ArtifactKind::kNames};
-constexpr tree::Offering kArchiveStep{.name = "(archive)",
+constexpr tree::ViewFile kNamesStep{.name = "(names)", .kind = job::ArtifactKind::kNames};
+constexpr tree::ViewFile kArchiveStep{.name = "(archive)",
                                       .kind = job::ArtifactKind::kSymbolsArchive};
 
 }  // namespace
@@ -149,8 +149,8 @@ bool Finisher::NeedsWork(const tree::SourceEntry& entry, bool was_closed) {
 Result<> Finisher::Finish(const tree::SourceEntry& entry) {
   const index::RecordingId& id = *entry.recording;
   // A step fails too if the recording has changed, since it may no longer be finished.
-  const auto step = [&](const tree::Offering& offering) -> tree::Outcome {
-    tree::Outcome content = views_.Await({entry.path, id, &offering}, tree::Urgency::kBackground);
+  const auto step = [&](const tree::ViewFile& file) -> tree::Outcome {
+    tree::Outcome content = views_.Await({entry.path, id, &file}, tree::Urgency::kBackground);
     if (!content || (*content)->id == id) return content;
     Offer(entry.path);
     return Fail("{} has changed", entry.path);
@@ -160,14 +160,14 @@ Result<> Finisher::Finish(const tree::SourceEntry& entry) {
   if (config_.archive_dir.empty()) return {};
 
   const std::shared_ptr<const tree::Content> symbols = TRY(step(kArchiveStep));
-  const tree::Wanted wanted{entry.path, id, &kArchiveStep};
+  const tree::ViewRequest request{entry.path, id, &kArchiveStep};
   Result<> stored = archive_.Store(entry, view->file, symbols->file);
   if (stored) {
-    views_.NoteSuccess(wanted);
+    views_.NoteSuccess(request);
     Log(LogLevel::kInfo, "{}: archived", entry.path);
   } else {
     const std::string context = fmt::format("{}: cannot archive", entry.path);
-    views_.NoteFailure(wanted, InContext(context, stored.error()).value());
+    views_.NoteFailure(request, InContext(context, stored.error()).value());
   }
   return stored;
 }

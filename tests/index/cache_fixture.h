@@ -8,8 +8,10 @@
 
 #include "convert/base/file_io.h"
 #include "index/checksum.h"
+#include "index/failures.h"
 #include "index/inspect.h"
 #include "index/publish.h"
+#include "tests/support/cache_internals.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"
 
@@ -58,10 +60,10 @@ class CacheFixture : public testing::Test {
              index::Publication publication) const {
     publication.place = {PathOf(name), dir_ / "source"};
     publication.samples = 3;
-    index::StagedFile file = OrDie(cache.files().Stage());
+    index::StagedFile file = OrDie(cache.Stage());
     OrDie(WriteAll(file.fd(), AsBytes(bytes)));
     publication.file_checksum = OrDie(index::ChecksumMappedFile(file.fd()));
-    OrDie(index::Publish(cache, publication, file));
+    OrDie(cache.Publish(publication, file));
   }
 
   std::optional<std::string> Get(const index::RecordingId& id, const std::string& key = "view") {
@@ -71,7 +73,7 @@ class CacheFixture : public testing::Test {
 
   std::vector<index::StoredRecording> Candidates(const index::RecordingId& id,
                                                  const std::string& name) {
-    return OrDie(index::LoadCandidates(*cache_, id, PathOf(name)));
+    return OrDie(cache_->LoadCandidates(id, PathOf(name)));
   }
 
   std::vector<std::string> FilesIn(const std::string& subdirectory) const {

@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "index/recent_failures.h"
+#include "index/failures.h"
 #include "tests/index/cache_fixture.h"
 
 namespace unwindfs {
@@ -105,8 +105,8 @@ TEST_F(CacheTest, AReaderKeepsTheOldViewOfARewrittenRecording) {
 
 TEST_F(CacheTest, SweepsWhatAKilledWriterLeftButNotWhatIsBeingWritten) {
   const index::RecordingId id = Put("a", "view");
-  OrDie(cache_->files().Stage()).Keep();
-  const index::StagedFile unfinished = OrDie(cache_->files().Stage());
+  OrDie(cache_->Stage()).Keep();
+  const index::StagedFile unfinished = OrDie(cache_->Stage());
   WriteFile(dir_ / "cache/views/notes.txt", "not the cache's");
   ASSERT_THAT(FilesIn("views"), SizeIs(4));
   OrDie(cache_->Maintain());
@@ -118,7 +118,7 @@ TEST_F(CacheTest, SweepsWhatAKilledWriterLeftButNotWhatIsBeingWritten) {
 TEST_F(CacheTest, KeepsNothingThatWasMadeFromForgottenCallchains) {
   const index::RecordingId id = Put("a", "view", UnwindingOf(1));
   const index::StoredRecording forgotten = Candidates(id, "a").at(0);
-  OrDie(index::Forget(*cache_, id));
+  OrDie(cache_->Forget(id));
   EXPECT_THAT(FilesIn("views"), IsEmpty());
   Put("a", "view", UnwindingOf(2));
   Store(*cache_, "a", "export", {.id = id, .key = "export", .stored = &forgotten});
@@ -128,7 +128,7 @@ TEST_F(CacheTest, KeepsNothingThatWasMadeFromForgottenCallchains) {
 
 TEST_F(CacheTest, RemembersBadInputUntilTheRecordingChanges) {
   index::RecordingId id = IdOf("a");
-  OrDie(index::RememberBadInput(*cache_, id, PathOf("a"), "view", "garbled"));
+  OrDie(cache_->failures().StoreBadInput(id, PathOf("a"), "view", "garbled"));
   Reopen();
   EXPECT_EQ(OrDie(cache_->Lookup(id, "view")).failure.value().message, "garbled");
   EXPECT_FALSE(OrDie(cache_->Lookup(id, "other")).failure);
@@ -137,9 +137,9 @@ TEST_F(CacheTest, RemembersBadInputUntilTheRecordingChanges) {
 }
 
 TEST_F(CacheTest, RemembersOtherFailuresUntilTheyExpire) {
-  const auto now = index::RecentFailures::Clock::now();
-  cache_->recent_failures().Add(IdOf("a"), "view", {}, now + std::chrono::hours(1));
-  cache_->recent_failures().Add(IdOf("b"), "view", {}, now);
+  const auto now = index::Failures::Clock::now();
+  cache_->failures().Hold(IdOf("a"), "view", {}, now + std::chrono::hours(1));
+  cache_->failures().Hold(IdOf("b"), "view", {}, now);
   EXPECT_TRUE(OrDie(cache_->Lookup(IdOf("a"), "view")).failure);
   EXPECT_FALSE(OrDie(cache_->Lookup(IdOf("b"), "view")).failure);
 }
@@ -150,7 +150,7 @@ TEST_F(CacheTest, IsPrivateWhateverTheUmask) {
   const mode_t before = umask(0);
   mkdir((dir_ / "cache").c_str(), 0777);
   Reopen();
-  OrDie(index::LockRecording(*cache_, Put("a", "view"), index::RecordingLock::kNames, {}));
+  OrDie(cache_->Lock(Put("a", "view"), index::RecordingLock::kNames, {}));
   umask(before);
   using std::filesystem::perms;
   EXPECT_EQ(std::filesystem::status(dir_ / "cache").permissions(), perms::owner_all);
@@ -169,17 +169,15 @@ TEST_F(CacheTest, RefusesADirectoryThatOthersShare) {
 
 TEST_F(CacheTest, ALockExcludesOthersUntilItIsClosed) {
   const index::RecordingId id = IdOf("a");
-  UniqueFd held = OrDie(index::LockRecording(*cache_, id, index::RecordingLock::kUnwinding, {}));
-  EXPECT_TRUE(index::LockRecording(*cache_, IdOf("b"), index::RecordingLock::kUnwinding, {}));
+  UniqueFd held = OrDie(cache_->Lock(id, index::RecordingLock::kUnwinding, {}));
+  EXPECT_TRUE(cache_->Lock(IdOf("b"), index::RecordingLock::kUnwinding, {}));
   std::atomic<bool> released = false;
   const std::jthread waiter([&] {
-    OrDie(index::LockRecording(*cache_, id, index::RecordingLock::kUnwinding, {}));
+    OrDie(cache_->Lock(id, index::RecordingLock::kUnwinding, {}));
     EXPECT_TRUE(released);
   });
   std::jthread([&](const std::stop_token& stop) {
-    EXPECT_EQ(index::LockRecording(*cache_, id, index::RecordingLock::kUnwinding, stop)
-                  .error()
-                  .errno_value,
+    EXPECT_EQ(cache_->Lock(id, index::RecordingLock::kUnwinding, stop).error().errno_value,
               ECANCELED);
   }).request_stop();
   released = true;
@@ -191,7 +189,7 @@ TEST_F(CacheTest, TheLogIsEmptiedOnceItIsLong) {
   Reopen();
   OrDie(cache_->Maintain());
   Reopen();
-  EXPECT_LT(cache_->database().log_bytes(), 1 << 20);
+  EXPECT_LT(index::CacheInternals(*cache_).database.log_bytes(), 1 << 20);
   EXPECT_THAT(Candidates(id, "a"), SizeIs(1));
 }
 
@@ -211,7 +209,7 @@ TEST_F(CacheTest, ManyThreadsOnTwoHandlesSeeOnlyWholeViews) {
       } else {
         Store(*cache, std::to_string(i), view, {.id = ids[i], .key = "view", .unwound = &unwound});
       }
-      if (step % 8 == 0) OrDie(cache->files().Sweep());
+      if (step % 8 == 0) OrDie(index::CacheInternals(*cache).files.Sweep());
     }
   };
   {
@@ -219,7 +217,7 @@ TEST_F(CacheTest, ManyThreadsOnTwoHandlesSeeOnlyWholeViews) {
     for (size_t i = 1; i <= 8; ++i) threads.emplace_back(work, (i % 2 ? cache_ : other).get(), i);
   }
   OrDie(cache_->Maintain());
-  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems + other->files().damaged(), 0);
+  EXPECT_EQ(OrDie(cache_->Verify()).problems + index::CacheInternals(*other).files.damaged(), 0);
   EXPECT_LE(FilesIn("views").size(), 3);
 }
 

@@ -49,7 +49,7 @@ TEST_F(Damage, ATornLogLosesOnlyItsLastTransaction) {
   Reopen();
   EXPECT_EQ(Get(first), "first");
   EXPECT_EQ(Get(second), std::nullopt);
-  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 0);
+  EXPECT_EQ(OrDie(cache_->Verify()).problems, 0);
   EXPECT_THAT(FilesIn("views"), SizeIs(1));
 }
 
@@ -60,8 +60,8 @@ TEST_F(Damage, ChangedCallchainsOrNamesAreNeverUsed) {
   Sql("UPDATE names SET data = x'03' WHERE data = x'02'");
   EXPECT_THAT(Candidates(a, "a"), IsEmpty());
   EXPECT_EQ(Candidates(b, "b").at(0).names, (symbols::StoredNames{{"good", {1}}}));
-  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 2);
-  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 0);
+  EXPECT_EQ(OrDie(cache_->Verify()).problems, 2);
+  EXPECT_EQ(OrDie(cache_->Verify()).problems, 0);
   EXPECT_THAT(Candidates(b, "b"), SizeIs(1));
 }
 
@@ -74,7 +74,7 @@ TEST_F(Damage, AnIndexOfGarbageIsSetAsideAndRebuilt) {
   ASSERT_THAT(FilesIn("damaged"), SizeIs(1));
   EXPECT_EQ(ReadFile(FilesIn("damaged")[0]), std::string(5000, 'x'));
   EXPECT_EQ(Get(Put("b", "new")), "new");
-  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 1);
+  EXPECT_EQ(OrDie(cache_->Verify()).problems, 1);
   EXPECT_THAT(FilesIn("views"), SizeIs(1));
 }
 
@@ -86,7 +86,7 @@ TEST_F(Damage, CallchainsAreSavedFromADamagedIndexAndOtherHandlesFollow) {
   EXPECT_TRUE(Candidates(id, "a").at(0).unwinding == UnwindingOf(4));
   EXPECT_THAT(Candidates(id, "a").at(0).names, SizeIs(1));
   EXPECT_TRUE(OrDie(other->OpenFile(Put("b", "new"), "view")));
-  EXPECT_EQ(other->database().recoveries(), 0);
+  EXPECT_EQ(index::CacheInternals(*other).database.recoveries(), 0);
 }
 
 TEST_F(Damage, WhicheverPageIsGarbledNothingWrongIsServed) {
@@ -117,7 +117,7 @@ TEST_F(Damage, WhicheverPageIsGarbledNothingWrongIsServed) {
         ++kept;
       }
     }
-    EXPECT_GT(OrDie(index::VerifyCache(*cache_)).problems, 0);
+    EXPECT_GT(OrDie(cache_->Verify()).problems, 0);
     EXPECT_EQ(Get(Put("0", "new")), "new");
   }
   EXPECT_GT(kept, ids.size() * sound.size() / kPage / 2);

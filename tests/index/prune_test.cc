@@ -7,8 +7,7 @@ class Prune : public CacheFixture {
  protected:
   std::vector<std::string> Listed() {
     std::vector<std::string> paths;
-    for (const index::CacheEntry& entry : OrDie(index::ListCache(*cache_)))
-      paths.push_back(entry.path);
+    for (const index::CacheEntry& entry : OrDie(cache_->List())) paths.push_back(entry.path);
     return paths;
   }
 };
@@ -17,7 +16,7 @@ TEST_F(Prune, DropsDeletedRecordingsWithTheirFilesAndFailures) {
   Put("kept", "view");
   Put("gone", "view");
   Put("sub/gone", "view");
-  OrDie(index::RememberBadInput(*cache_, IdOf("sub/bad"), PathOf("sub/bad"), "view", "garbled"));
+  OrDie(cache_->failures().StoreBadInput(IdOf("sub/bad"), PathOf("sub/bad"), "view", "garbled"));
   std::filesystem::remove(PathOf("gone"));
   std::filesystem::remove_all(PathOf("sub"));
   EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 2);

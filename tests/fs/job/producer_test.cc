@@ -9,6 +9,7 @@
 #include "convert/base/file_io.h"
 #include "index/database.h"
 #include "index/inspect.h"
+#include "tests/support/cache_internals.h"
 #include "tests/support/files.h"
 #include "tests/support/mount.h"
 #include "tests/support/or_die.h"
@@ -74,7 +75,7 @@ TEST_F(Produce, UnwindsOnceThenServesTheCachedFile) {
   EXPECT_TRUE(second.from_cache);
   EXPECT_EQ(second.samples, 3);
   EXPECT_EQ(ReadFd(copy.get()), BytesIn(first));
-  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 0);
+  EXPECT_EQ(OrDie(cache_->Verify()).problems, 0);
 }
 
 TEST_F(Produce, RebuildsAnEvictedViewAndOtherViewsWithoutUnwinding) {
@@ -160,7 +161,7 @@ TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
   }
   const auto schema = [this] {
     std::string text;
-    OrDie(cache_->database().Read([&text](index::Connection& db) {
+    OrDie(index::CacheInternals(*cache_).database.Read([&text](index::Connection& db) {
       index::Rows rows = db.Query("SELECT sql FROM sqlite_schema ORDER BY name");
       while (rows.Next()) text += rows.Text(0) + "\n";
     }));
@@ -169,7 +170,7 @@ TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
   const std::string fresh = schema();
   cache_ = OrDie(index::Cache::Open(dir_ / "old", UINT64_MAX));
   EXPECT_EQ(schema(), fresh);
-  EXPECT_EQ(OrDie(index::VerifyCache(*cache_)).problems, 0);
+  EXPECT_EQ(OrDie(cache_->Verify()).problems, 0);
 
   const job::Product view = OrDie(Try());
   EXPECT_FALSE(view.unwound);
@@ -222,7 +223,7 @@ TEST_F(Produce, RemembersBadInputUnderNoName) {
   cache_ = OrDie(index::Cache::Open(dir_ / "cache", UINT64_MAX));
   EXPECT_EQ(Try().error().message, error.message);
   EXPECT_EQ(Workers(), 1);
-  EXPECT_EQ("a.data: " + OrDie(index::ListCache(*cache_)).at(0).error.value(), error.message);
+  EXPECT_EQ("a.data: " + OrDie(cache_->List()).at(0).error.value(), error.message);
   EXPECT_FALSE(Try({.retry_failed = true}));
   EXPECT_EQ(Workers(), 2);
   WriteFile(path_, raw_);

@@ -13,7 +13,7 @@
 #include "fs/tree/status.h"
 #include "fs/upkeep/finisher.h"
 #include "fs/upkeep/janitor.h"
-#include "index/recent_failures.h"
+#include "index/failures.h"
 #include "tests/support/mount.h"
 #include "tests/support/mount_recordings.h"
 #include "tests/support/or_die.h"
@@ -107,10 +107,10 @@ TEST_F(ViewTreeTest, ARetryThatFoundNoFileLeavesNoOldViewForTheNextOpen) {
 
 TEST_F(ViewTreeTest, ARememberedFailureNeverSaysThatTheRecordingIsGone) {
   WriteFile(Raw("a"), NumberedRecording(0).Build());
-  cache_->recent_failures().Add(*OrDie(source_.Inspect("a")).recording,
-                                job::ArtifactKey(tree::MainView().Spec(config_.view)),
-                                {ErrorKind::kSystem, ENOENT, "cannot write to the cache"},
-                                index::RecentFailures::Clock::time_point::max());
+  cache_->failures().Hold(*OrDie(source_.Inspect("a")).recording,
+                          job::ArtifactKey(tree::MainView().Spec(config_.view)),
+                          {ErrorKind::kSystem, ENOENT, "cannot write to the cache"},
+                          index::Failures::Clock::time_point::max());
   EXPECT_EQ(Read("a").error(), EIO);
 }
 
@@ -158,7 +158,7 @@ TEST_F(ViewTreeTest, NoNameLeadsOutOfTheSource) {
 
 TEST_F(ViewTreeTest, AnAnonymousMountHidesWhatWentWrongOnTheMachine) {
   config_.view.policy = sanitize::Policy::kAnonymous;
-  views_.NoteFailure({.path = "a", .offering = &tree::MainView()},
+  views_.NoteFailure({.path = "a", .file = &tree::MainView()},
                      {ErrorKind::kSystem, ENOSPC, "cannot write /home/someone/cache"});
   EXPECT_EQ(views_.RecentFailures().at(0).message,
             "a: No space left on device; the daemon's log has the details");
