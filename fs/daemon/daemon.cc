@@ -37,7 +37,7 @@ upkeep::Duration ShedMemory(tree::ViewTree& tree) {
   return kInterval;
 }
 
-// Said now, while the user is still looking.
+// Warns at the start, while the user is still looking at the terminal.
 void WarnOfUnreadableFiles(const tree::Source& source) {
   if (geteuid() == 0) return;
   const Result<tree::SourceListing> top = source.List("");
@@ -79,7 +79,7 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
   Log(LogLevel::kInfo, "serving {} at {}", config.source, where);
 
   if (!config.archive_dir.empty()) {
-    views.OnConverted([&](const std::string& path) { finisher->Offer(path); });
+    views.OnConverted([&](const std::string& path) { finisher->Check(path); });
   }
   if (config.eager || !config.archive_dir.empty()) finisher.emplace(config, source, views);
   upkeep::Janitor janitor(source, views, *cache);
