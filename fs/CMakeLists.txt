@@ -5,8 +5,8 @@ target_compile_definitions(unwindfs_fs
   PUBLIC FUSE_USE_VERSION=314 UNWINDFS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(unwindfs_fs
   PUBLIC unwindfs_index PkgConfig::fuse3
-  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::libseccomp
-          PkgConfig::libsystemd PkgConfig::libxxhash)
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::libacl
+          PkgConfig::libseccomp PkgConfig::libsystemd PkgConfig::libxxhash)
 
 add_executable(unwindfs main.cc)
 target_link_libraries(unwindfs PRIVATE unwindfs_fs)

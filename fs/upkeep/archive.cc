@@ -1,15 +1,14 @@
 #include "fs/upkeep/archive.h"
 
 #include <fcntl.h>
-#include <linux/posix_acl.h>
-#include <linux/posix_acl_xattr.h>
+#include <sys/acl.h>
 #include <sys/file.h>
-#include <sys/xattr.h>
 
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <vector>
+#include <memory>
+#include <type_traits>
 
 #include "convert/base/file_io.h"
 #include "fs/tree/paths.h"
@@ -194,17 +193,11 @@ Result<> Archive::WriteDurably(int directory_fd, const char* name, const index::
 Result<> Archive::GrantReaders(int fd, uid_t owner) const {
   if (!config_.allow_other) return {};
   const bool has_group = config_.readers && fchown(fd, -1, *config_.readers) == 0;
-  constexpr auto kNobody = static_cast<uint32_t>(ACL_UNDEFINED_ID);
-  std::vector<posix_acl_xattr_entry> entries = {{ACL_USER_OBJ, ACL_READ, kNobody}};
-  if (owner != geteuid()) entries.push_back({ACL_USER, ACL_READ, owner});
-  entries.push_back({ACL_GROUP_OBJ, static_cast<uint16_t>(has_group ? ACL_READ : 0), kNobody});
-  if (config_.readers && !has_group) entries.push_back({ACL_GROUP, ACL_READ, *config_.readers});
-  entries.push_back({ACL_MASK, ACL_READ, kNobody});
-  entries.push_back({ACL_OTHER, 0, kNobody});
-  const std::array header = {posix_acl_xattr_header{POSIX_ACL_XATTR_VERSION}};
-  std::string acl(AsText(BytesOf<posix_acl_xattr_header>(header)));
-  acl += AsText(BytesOf<posix_acl_xattr_entry>(entries));
-  if (fsetxattr(fd, "system.posix_acl_access", acl.data(), acl.size(), 0) == 0) return {};
+  std::string text = fmt::format("user::r,group::{},mask::r,other::-", has_group ? 'r' : '-');
+  if (owner != geteuid()) text += fmt::format(",user:{}:r", owner);
+  if (config_.readers && !has_group) text += fmt::format(",group:{}:r", *config_.readers);
+  const std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)> acl(acl_from_text(text.c_str()), acl_free);
+  if (acl && acl_set_fd(fd, acl.get()) == 0) return {};
 
   // Without ACLs the owner has to own it, and the group's members then need `perf report -f`.
   if (errno != EOPNOTSUPP || fchmod(fd, has_group ? 0440 : 0400) != 0 ||
