@@ -14,7 +14,7 @@ using DirectoryHandle = std::vector<tree::DirectoryEntry>;
 
 struct FileHandle {
   tree::OpenView view;
-  std::shared_ptr<const Backing> backing;
+  BackingId backing;
 };
 
 // Names are never cached: each use checks the recording's state and the caller's rights anew.
@@ -80,10 +80,14 @@ void AnswerOpen(const Call& call, std::unique_ptr<Handle> handle, const Send& se
 template <typename Handle>
 void OnRelease(const Call& call, tree::NodeId /*node*/, fuse_file_info* info) {
   delete reinterpret_cast<Handle*>(info->fh);
-  call.Answer([](fuse_req_t request) { return fuse_reply_err(request, 0); });
+  call.Answer([&](fuse_req_t request) {
+    call.filesystem.passthrough.CloseUnused(request);
+    return fuse_reply_err(request, 0);
+  });
 }
 
-void OnInit(void* /*filesystem*/, fuse_conn_info* connection) {
+void OnInit(void* filesystem, fuse_conn_info* connection) {
+  static_cast<Filesystem*>(filesystem)->passthrough.Negotiate(*connection);
   // A node's bytes never change, and a listing must not make the kernel think it knows a size.
   connection->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS | FUSE_CAP_SPLICE_READ |
                         FUSE_CAP_READDIRPLUS_AUTO);
@@ -139,12 +143,10 @@ void OnAccess(const Call& call, tree::NodeId id, int mask) {
 void OnOpen(const Call& open_call, tree::NodeId node, fuse_file_info* info) {
   if ((info->flags & O_ACCMODE) != O_RDONLY) return open_call.Refuse(EROFS);
   const auto answer = open_call.Then([](const Call& call, const tree::OpenView& view) {
-    auto handle =
-        std::make_unique<FileHandle>(FileHandle{view, call.filesystem.passthrough.Acquire(view)});
-    const Backing backing = *handle->backing;
+    auto handle = std::make_unique<FileHandle>(FileHandle{.view = view});
+    BackingId& backing = handle->backing;
     AnswerOpen(call, std::move(handle), [&](fuse_req_t request, fuse_file_info& reply) {
-      if (backing.id != 0) return ReplyWithBacking(request, reply.fh, backing);
-      reply.keep_cache = view.keep_cache;
+      backing = call.filesystem.passthrough.Acquire(request, view, reply);
       return fuse_reply_open(request, &reply);
     });
   });

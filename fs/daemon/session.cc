@@ -64,7 +64,6 @@ Result<Session> Session::Mount(const Config& config, Filesystem& filesystem) {
   // helper's descriptor nor the socket of auto_unmount comes marked.
   fcntl(fuse_session_fd(session), F_SETFD, FD_CLOEXEC);
   close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
-  TRY(filesystem.passthrough.Negotiate(session));
   return Session(std::move(handle));
 }
 

@@ -196,7 +196,8 @@ Result<> Archive::GrantReaders(int fd, uid_t owner) const {
   std::string text = fmt::format("user::r,group::{},mask::r,other::-", has_group ? 'r' : '-');
   if (owner != geteuid()) text += fmt::format(",user:{}:r", owner);
   if (config_.readers && !has_group) text += fmt::format(",group:{}:r", *config_.readers);
-  const std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)> acl(acl_from_text(text.c_str()), acl_free);
+  const std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)> acl(
+      acl_from_text(text.c_str()), acl_free);
   if (acl && acl_set_fd(fd, acl.get()) == 0) return {};
 
   // Without ACLs the owner has to own it, and the group's members then need `perf report -f`.

@@ -17,7 +17,11 @@ constexpr tree::ViewFile kArchiveStep{.name = "(archive)",
 
 Backlog::Backlog(const Config& config, tree::Views& views, std::shared_ptr<Inbox> inbox,
                  std::function<void(const std::string&)> on_changed)
-    : config_(config), views_(views), archive_(config), inbox_(std::move(inbox)), on_changed_(std::move(on_changed)) {}
+    : config_(config),
+      views_(views),
+      archive_(config),
+      inbox_(std::move(inbox)),
+      on_changed_(std::move(on_changed)) {}
 
 bool Backlog::NeedsWork(const tree::SourceEntry& entry, bool was_closed) {
   const index::ArtifactState state = views_.Peek({entry.path, *entry.recording, &tree::MainView()});

@@ -1,6 +1,7 @@
-// The finished recordings that `eager` or `archive` is not done with, and the steps that each takes.
-// Steps are background jobs of tree::Views. Only a few recordings take steps at once, so that a
-// reader finds few jobs ahead and a thread free. Only the inbox's thread may call it, but for size.
+// The finished recordings that `eager` or `archive` is not done with, and the steps that each
+// takes. Steps are background jobs of tree::Views. Only a few recordings take steps at once, so
+// that a reader finds few jobs ahead and a thread free. Only the inbox's thread may call it, but
+// for size.
 #pragma once
 
 #include <atomic>
@@ -33,7 +34,8 @@ class Backlog {
   using ContentPtr = std::shared_ptr<const tree::Content>;
 
   void StartWaiting();
-  // Calls `next` once the file is made. After a failure, which the job reports, the recording leaves.
+  // Calls `next` once the file is made. After a failure, which the job reports, the recording
+  // leaves.
   void Step(const tree::SourceEntry& entry, const tree::ViewFile& file,
             std::function<void(const ContentPtr&)> next);
   void Start(const tree::SourceEntry& entry);

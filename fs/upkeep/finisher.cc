@@ -31,7 +31,8 @@ void Finisher::Run() {
   for (; !stopping_; inbox_->RunPosted()) {
     NoteChanges(watcher_.Drain());
     if (SourceWasReplaced() || Clock::now() >= next_rescan_) Rescan();
-    std::erase_if(unfinished_, [&](const auto& item) { return QueueIfFinished(item.first, item.second); });
+    std::erase_if(unfinished_,
+                  [&](const auto& item) { return QueueIfFinished(item.first, item.second); });
 
     // inotify reports a close just before the writer stops counting as one, and reports nothing
     // when a recording has merely been quiet for long enough.
