@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "convert/sanitize/disguise.h"
+#include "convert/sanitize/anonymizer.h"
 #include "convert/sanitize/synthetic_layout.h"
 
 namespace unwindfs::audit {
@@ -55,7 +55,7 @@ void AddressEvidence::Fork(uint32_t child, uint32_t parent) {
   if (child != parent) parents_[child].push_back(parent);
 }
 
-void AddressEvidence::Judge(Tally& tally) {
+void AddressEvidence::CountLeaks(Tally& tally) {
   for (auto& process : code_mappings_) PrepareRanges(process.second);
   for (const auto& [pid, callers] : callers_) {
     tally.Add(Leak::kStrayFrames, CountStrayCallers(pid, callers));

@@ -1,5 +1,5 @@
-// The mappings, addresses and ids of a whole recording. They are judged at its end, so the order of
-// the records does not matter, and a mapping vouches for a frame whenever it was made.
+// The mappings, addresses and ids of a whole recording. Leaks are counted at its end, so the order
+// of the records does not matter, and a mapping vouches for a frame whenever it was made.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -26,7 +26,7 @@ class AddressEvidence {
   void Caller(uint32_t pid, uint64_t address) { callers_[pid].insert(address); }
   void Task(uint32_t id) { tasks_.insert(id); }
 
-  void Judge(Tally& tally);
+  void CountLeaks(Tally& tally);
 
  private:
   using Range = std::pair<uint64_t, uint64_t>;  // Start and end.

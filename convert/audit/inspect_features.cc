@@ -19,14 +19,14 @@ void Inspector::InspectFeature(uint64_t feature, Bytes body) {
 
 std::string_view Inspector::FeatureString(Cursor& in) { return tally_.Text(in.Take(in.U32())); }
 
-// A u32 count, then that many items. In `item`, 's' is a string and a digit is that many bytes.
-void Inspector::SkipFeatureList(std::string_view item, Cursor& in) {
+// A u32 count, then that many items.
+void Inspector::SkipFeatureList(std::initializer_list<FieldType> item, Cursor& in) {
   for (uint64_t left = in.Count(in.U32(), 4); left > 0 && in.ok(); --left) {
-    for (const char field : item) {
-      if (field == 's') {
+    for (const FieldType field : item) {
+      if (field == kString) {
         FeatureString(in);
       } else {
-        in.Skip(field - '0');
+        in.Skip(field == kU32 ? 4 : 8);
       }
     }
   }
@@ -70,7 +70,7 @@ bool Inspector::InspectKnownFeature(perf::Feature feature, Cursor& in) {
       InspectEventDescriptions(in);
       return true;
     case perf::Feature::kGroupDesc:
-      SkipFeatureList("s44", in);
+      SkipFeatureList({kString, kU32, kU32}, in);
       return true;
     case perf::Feature::kSampleTime:
       InspectTime(in.U64());
@@ -113,25 +113,25 @@ bool Inspector::InspectHardwareFeature(perf::Feature feature, Cursor& in) {
       tally_.AddIfSet(Leak::kHost, in.U64());
       return true;
     case perf::Feature::kCpuTopology:
-      SkipFeatureList("s", in);
-      SkipFeatureList("s", in);
+      SkipFeatureList({kString}, in);
+      SkipFeatureList({kString}, in);
       // Later versions of perf added each CPU's core and socket, and then the dies.
       if (in.left() >= 8) in.Skip(8ULL * cpus_);
       if (in.left() >= 8) {
-        SkipFeatureList("s", in);
+        SkipFeatureList({kString}, in);
         in.Skip(4ULL * cpus_);
       }
       return true;
     case perf::Feature::kNumaTopology:
-      SkipFeatureList("488s", in);
+      SkipFeatureList({kU32, kU64, kU64, kString}, in);
       tally_.Add(Leak::kHost);
       return true;
     case perf::Feature::kPmuMappings:
-      SkipFeatureList("4s", in);
+      SkipFeatureList({kU32, kString}, in);
       return true;
     case perf::Feature::kCache:
       in.U32();
-      SkipFeatureList("4444sss", in);
+      SkipFeatureList({kU32, kU32, kU32, kU32, kString, kString, kString}, in);
       return true;
     case perf::Feature::kMemTopology:
       in.Skip(16);
@@ -144,11 +144,11 @@ bool Inspector::InspectHardwareFeature(perf::Feature feature, Cursor& in) {
       return true;
     case perf::Feature::kCpuPmuCaps:
     case perf::Feature::kHybridTopology:
-      SkipFeatureList("ss", in);
+      SkipFeatureList({kString, kString}, in);
       return true;
     case perf::Feature::kPmuCaps:
       for (uint64_t left = in.Count(in.U32(), 8); left > 0; --left) {
-        SkipFeatureList("ss", in);
+        SkipFeatureList({kString, kString}, in);
         FeatureString(in);
       }
       return true;

@@ -1,4 +1,4 @@
-// Events, names and times; and the verdict.
+// What events, names and times reveal, and the finished report.
 #include "convert/audit/inspector.h"
 
 #include <algorithm>
@@ -117,7 +117,7 @@ uint32_t Inspector::InspectTasks(Cursor& in) {
 }
 
 AuditReport Inspector::Finish() {
-  addresses_.Judge(tally_);
+  addresses_.CountLeaks(tally_);
   if (first_time_ns_.value_or(0) > kLatestNeutralStartNs) tally_.Add(Leak::kClock);
   tally_.Add(Leak::kPaths, paths_.size());
   tally_.Add(Leak::kNames, names_.size());

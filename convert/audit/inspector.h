@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <set>
 #include <string>
@@ -54,9 +55,10 @@ class Inspector {
   void InspectCallchain(uint32_t pid, perf::CpuMode mode, Words entries);
   void InspectPayload(const AuditedEvent& event, Bytes payload);
   void InspectRegisters(uint64_t mask, Cursor& in);
+  // Not through perf::ReadFormat: the audit shares no record parser with the converter.
   static void SkipCounters(uint64_t read_format, Cursor& in);
 
-  // inspect_records.cc. These are false for a type that they do not know.
+  // inspect_records.cc. The bool results are false for an unknown type.
   bool InspectKernelRecord(perf::RecordType type, uint16_t misc, const perf::Attr& attr,
                            uint32_t pid, Cursor& in);
   bool InspectToolRecord(perf::RecordType type, Cursor& in);
@@ -70,7 +72,8 @@ class Inspector {
   bool InspectTracingData(Bytes bytes);
   void InspectEventDescriptions(Cursor& in);
   std::string_view FeatureString(Cursor& in);
-  void SkipFeatureList(std::string_view item, Cursor& in);
+  enum FieldType { kU32, kU64, kString };
+  void SkipFeatureList(std::initializer_list<FieldType> item, Cursor& in);
 
   sanitize::ViewOptions options_;
   Tally tally_;

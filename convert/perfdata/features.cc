@@ -26,7 +26,7 @@ bool IsInChecksum(Feature feature) {
          feature != Feature::kBpfProgInfo && feature != Feature::kBpfBtf;
 }
 
-// The attrs in here are copies, and only the names are taken.
+// The attrs in EVENT_DESC are copies, and only the names are taken.
 void ParseEventNames(Cursor& in, std::vector<Event>& events) {
   std::map<uint64_t, Event*> by_first_id;
   for (Event& event : events) {
@@ -124,6 +124,16 @@ Result<> ParseFeature(Feature feature, Cursor in, Metadata& metadata) {
   }
   if (!in.ok()) return in.Fail(fmt::format("header feature {}", static_cast<uint32_t>(feature)));
   return {};
+}
+
+void CopyFeature(Feature feature, const Metadata& from, Metadata& to) {
+  if (from.texts.contains(feature)) to.texts[feature] = from.texts.at(feature);
+  if (from.tables.contains(feature)) to.tables[feature] = from.tables.at(feature);
+  if (feature == Feature::kTracingData) to.tracing_data = from.tracing_data;
+  if (feature == Feature::kCmdline) to.cmdline = from.cmdline;
+  if (feature == Feature::kClockData) to.clock = from.clock;
+  if (feature != Feature::kEventDesc) return;
+  for (size_t i = 0; i < from.events.size(); ++i) to.events[i].name = from.events[i].name;
 }
 
 std::map<Feature, Blob> EncodeFeatures(const Metadata& metadata) {

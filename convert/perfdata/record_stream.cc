@@ -25,14 +25,14 @@ Result<bool> RecordStream::Next(Record& record) {
   }
   if (trailer_size_ > 0) TRY(ConsumeTrailer(nullptr));
   while (true) {
-    if (decompressor_ && TRY(Cut(*decompressor_, decompressor_->chunk_offset(), record))) {
+    if (decompressor_ && TRY(TakeRecord(*decompressor_, decompressor_->chunk_offset(), record))) {
       if (IsCompressed(record.type) || HasTrailer(record.type)) {
         return Fail("compressed record at {:#x}: holds a record that cannot be compressed",
                     record.offset);
       }
       return true;
     }
-    if (!TRY(Cut(*source_, source_->offset(), record))) return End();
+    if (!TRY(TakeRecord(*source_, source_->offset(), record))) return End();
     if (HasTrailer(record.type)) TRY(NoteTrailer(record));
     if (!IsCompressed(record.type)) return true;
     if (!decompressor_) decompressor_ = std::make_unique<Decompressor>();
@@ -41,7 +41,7 @@ Result<bool> RecordStream::Next(Record& record) {
 }
 
 // False when the source does not hold a whole record.
-Result<bool> RecordStream::Cut(ByteSource& source, uint64_t offset, Record& record) {
+Result<bool> RecordStream::TakeRecord(ByteSource& source, uint64_t offset, Record& record) {
   Bytes bytes = TRY(source.Peek(kRecordHeaderSize));
   if (bytes.size() < kRecordHeaderSize) return false;
   const auto header = Load<uint64_t>(bytes.data());

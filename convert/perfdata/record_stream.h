@@ -35,7 +35,7 @@ class RecordStream {
   uint64_t trace_bytes() const { return trace_bytes_; }
 
  private:
-  Result<bool> Cut(ByteSource& source, uint64_t offset, Record& record);
+  Result<bool> TakeRecord(ByteSource& source, uint64_t offset, Record& record);
   Result<> NoteTrailer(const Record& record);
   Result<> ConsumeTrailer(Blob* copy);
   Result<bool> End();

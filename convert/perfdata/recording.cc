@@ -88,13 +88,13 @@ class Recording::Reader {
       parts_[index].at_end = !TRY(stream.Next(record));
       if (parts_[index].at_end) break;
       record.part = index;
-      if (TRY(Admit(record))) sorter_.Push(record, stream.block());
+      if (TRY(Classify(record))) sorter_.Push(record, stream.block());
     }
     return {};
   }
 
-  // Completes the record. False when it is not to be delivered.
-  Result<bool> Admit(Record& record) {
+  // Sets the record's event, time and ordinal. False when the record is not to be delivered.
+  Result<bool> Classify(Record& record) {
     if (record.type == RecordType::kFinishedRound) {
       if (parts_.size() == 1) sorter_.EndRound();
       return false;

@@ -12,7 +12,7 @@
 #include "convert/perfdata/recording.h"
 #include "convert/pipeline/unwinding.h"
 #include "convert/process/process_table.h"
-#include "convert/sanitize/disguise.h"
+#include "convert/sanitize/anonymizer.h"
 
 namespace unwindfs::pipeline {
 

@@ -14,7 +14,7 @@
 namespace unwindfs::pipeline {
 namespace {
 
-sanitize::Judge StoredVerdicts(const Unwinding& stored) {
+sanitize::VerdictLookup StoredVerdicts(const Unwinding& stored) {
   std::map<process::FileIdentity, binary::BinaryVerdict> verdicts;
   for (const BinaryUse& use : stored.binaries) verdicts.emplace(use.identity, use.verdict);
   return [verdicts = std::move(verdicts)](const process::MappedFile& file) {
@@ -39,18 +39,18 @@ Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const Conve
   std::optional<cfi::BinaryStore> binaries;
   StoredChains stored{.unwinding = options.stored};
   std::deque<Resolver> resolvers;
-  sanitize::Judge judge;
+  sanitize::VerdictLookup verdict_of;
   if (options.stored != nullptr) {
     stored.chains = TRY(SplitChains(options.stored->chains));
     while (resolvers.size() < threads) resolvers.emplace_back(metadata, stored);
-    judge = StoredVerdicts(*options.stored);
+    verdict_of = StoredVerdicts(*options.stored);
   } else {
     cfi::BinaryStore& store = binaries.emplace(options.search, facts);
     while (resolvers.size() < threads) resolvers.emplace_back(metadata, store);
-    judge = [&store](const process::MappedFile& file) { return store.Verdict(file); };
+    verdict_of = [&store](const process::MappedFile& file) { return store.Verdict(file); };
   }
 
-  Emitter emitter(metadata, tracing, options, std::move(judge), output_fd);
+  Emitter emitter(metadata, tracing, options, std::move(verdict_of), output_fd);
   TRY(emitter.Begin());
   TRY(RunStages(
       {.first = [&](Batch& batch) { return tracker.Next(batch); },

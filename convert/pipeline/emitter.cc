@@ -18,13 +18,13 @@ std::span<const T> PartOf(const std::vector<T>& all, const Batch& batch, size_t 
 }  // namespace
 
 Emitter::Emitter(const perf::Metadata& recorded, const perf::TracingData& tracing,
-                 const ConvertOptions& options, sanitize::Judge judge, int output_fd)
+                 const ConvertOptions& options, sanitize::VerdictLookup verdict_of, int output_fd)
     : recorded_(recorded),
       options_(options),
       sanitizer_(recorded, tracing, options.view,
                  [this](const process::MappedFile& file) { return libraries_.Verdict(file); }),
       writer_(output_fd, options.output_mode, sanitizer_.view()),
-      libraries_(std::move(judge), sanitizer_.disguise()),
+      libraries_(std::move(verdict_of), sanitizer_.anonymizer()),
       digest_{recorded.checksum, 0} {}
 
 Result<> Emitter::Emit(const Batch& batch) {
@@ -106,7 +106,7 @@ Result<Conversion> Emitter::Finish(const perf::ReadSummary& summary) {
 
   Conversion conversion{.report = std::move(report_),
                         .unwinding = {.digest = digest_, .binaries = libraries_.Uses()},
-                        .origins = sanitizer_.disguise().TakeOrigins()};
+                        .origins = sanitizer_.anonymizer().TakeOrigins()};
   chains_.MoveInto(conversion.unwinding);
   return conversion;
 }

@@ -14,7 +14,7 @@ namespace unwindfs::pipeline {
 class Emitter {
  public:
   Emitter(const perf::Metadata& recorded, const perf::TracingData& tracing,
-          const ConvertOptions& options, sanitize::Judge judge, int output_fd);
+          const ConvertOptions& options, sanitize::VerdictLookup verdict_of, int output_fd);
 
   Result<> Begin() { return writer_.Begin(); }
   Result<> Emit(const Batch& batch);

@@ -9,7 +9,7 @@ namespace unwindfs::pipeline {
 Libraries::Use& Libraries::UseOf(const process::MappedFile& file) {
   if (file.index >= uses_.size()) uses_.resize(size_t{file.index} + 1);
   std::unique_ptr<Use>& use = uses_[file.index];
-  if (!use) use = std::make_unique<Use>(Use{.file = &file, .verdict = judge_(file)});
+  if (!use) use = std::make_unique<Use>(Use{.file = &file, .verdict = verdict_of_(file)});
   return *use;
 }
 
@@ -31,7 +31,7 @@ std::optional<perf::BuildIdEntry> Libraries::NoteMapping(const process::MappedFi
 
 std::optional<perf::BuildIdEntry> Libraries::List(const process::MappedFile& file,
                                                   const BuildId& id) {
-  const std::string& path = disguise_.Path(file);
+  const std::string& path = anonymizer_.Path(file);
   if (id.empty() || !listed_paths_.insert(path).second) return std::nullopt;
   const bool is_kernel =
       file.kind == process::FileKind::kKernel || file.kind == process::FileKind::kKernelModule;
@@ -52,7 +52,7 @@ std::vector<profile::LibraryReport> Libraries::Reports() const {
   std::map<std::tuple<std::string, BuildId, BinaryStatus>, profile::LibraryReport> merged;
   for (const std::unique_ptr<Use>& use : uses_) {
     if (!use || !use->has_frames) continue;
-    const profile::LibraryReport fresh{disguise_.Path(*use->file), use->file->kind,
+    const profile::LibraryReport fresh{anonymizer_.Path(*use->file), use->file->kind,
                                        use->verdict.build_id, use->verdict.status};
     profile::LibraryReport& report =
         merged.try_emplace({fresh.path, fresh.build_id, fresh.status}, fresh).first->second;

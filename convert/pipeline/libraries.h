@@ -11,24 +11,23 @@
 #include "convert/perfdata/metadata.h"
 #include "convert/pipeline/unwinding.h"
 #include "convert/profile/report.h"
-#include "convert/sanitize/disguise.h"
+#include "convert/sanitize/anonymizer.h"
 
 namespace unwindfs::pipeline {
 
 class Libraries {
  public:
-  Libraries(sanitize::Judge judge, sanitize::Disguise& disguise)
-      : judge_(std::move(judge)), disguise_(disguise) {}
+  Libraries(sanitize::VerdictLookup verdict_of, sanitize::Anonymizer& anonymizer)
+      : verdict_of_(std::move(verdict_of)), anonymizer_(anonymizer) {}
 
-  // Asks the judge once, and keeps the answer for the index.
+  // Looks the file's verdict up once, and keeps it for the index.
   const binary::BinaryVerdict& Verdict(const process::MappedFile& file) {
     return UseOf(file).verdict;
   }
 
-  // These two give the entry that the view's table lacks, if any.
-  // A frame is in the file.
+  // Notes that a frame is in the file. Returns the entry that the view's table of build ids lacks.
   std::optional<perf::BuildIdEntry> NoteFrame(const process::MappedFile& file);
-  // The view maps the file. perf wants the kernel's build id even when no frame is in it.
+  // Likewise for a file that is only mapped: perf wants the kernel's build id even with no frames.
   std::optional<perf::BuildIdEntry> NoteMapping(const process::MappedFile& file);
   // A chain ends in a file that NoteFrame has been given.
   void CountStop(const process::MappedFile& file, Stop stop) { ++uses_[file.index]->stops[stop]; }
@@ -47,8 +46,8 @@ class Libraries {
   Use& UseOf(const process::MappedFile& file);
   std::optional<perf::BuildIdEntry> List(const process::MappedFile& file, const BuildId& id);
 
-  sanitize::Judge judge_;
-  sanitize::Disguise& disguise_;
+  sanitize::VerdictLookup verdict_of_;
+  sanitize::Anonymizer& anonymizer_;
   std::vector<std::unique_ptr<Use>> uses_;  // By MappedFile::index.
   std::set<std::string> listed_paths_;
 };

@@ -7,10 +7,11 @@
 namespace unwindfs::pipeline {
 namespace {
 
-// A task can sleep in the kernel for ever. Past this, its samples go without their user frames.
+// A task can sleep in the kernel for ever. Past this many, its samples go without their user
+// frames.
 constexpr size_t kMostHeldBatches = 512;
 
-const process::AddressSpace* Keep(const process::Snapshot& snapshot, Batch& batch) {
+const process::AddressSpace* KeepAlive(const process::Snapshot& snapshot, Batch& batch) {
   constexpr size_t kRecent = 4;
   const auto recent = std::span(batch.snapshots).last(std::min(kRecent, batch.snapshots.size()));
   if (std::ranges::find(recent, snapshot) == recent.end()) batch.snapshots.push_back(snapshot);
@@ -30,7 +31,7 @@ Tracker::Tracker(perf::Recording& recording)
 Result<bool> Tracker::Next(Batch& batch) {
   while (!at_end_ &&
          (held_.empty() || (held_.front().waiting > 0 && held_.size() < kMostHeldBatches))) {
-    at_end_ = !TRY(Read(held_.emplace_back(Held{.batch = std::exchange(batch, {})})));
+    at_end_ = !TRY(Read(held_.emplace_back(HeldBatch{.batch = std::exchange(batch, {})})));
     if (at_end_) held_.pop_back();
   }
   if (held_.empty()) return false;
@@ -40,13 +41,14 @@ Result<bool> Tracker::Next(Batch& batch) {
   return true;
 }
 
-Result<bool> Tracker::Read(Held& held) {
+Result<bool> Tracker::Read(HeldBatch& held) {
   Batch& batch = held.batch;
   if (!TRY(recording_.Next(batch.input))) return false;
   batch.progress = recording_.progress();
   const std::vector<perf::Record>& records = batch.input.records;
   for (uint32_t i = 0; i < records.size(); ++i) {
-    // Sorting has let these go cold. A sample's fields are at its two ends, around its stack.
+    // Sorting has let the records leave the CPU's cache. A sample's fields are at its two ends,
+    // around its stack.
     constexpr size_t kAhead = 8;
     if (i + kAhead < records.size()) {
       const perf::Record& coming = records[i + kAhead];
@@ -62,13 +64,13 @@ Result<bool> Tracker::Read(Held& held) {
   return true;
 }
 
-Result<> Tracker::AddSample(const perf::Record& record, Held& held) {
+Result<> Tracker::AddSample(const perf::Record& record, HeldBatch& held) {
   Batch& batch = held.batch;
   SampleWork& work = batch.samples.emplace_back();
   const perf::Sample& sample = work.sample;
   TRY(perf::ParseSample(record, metadata_.events[record.event].attr, work.sample));
-  work.spaces = {.user = Keep(processes_.Code(sample.pid), batch),
-                 .kernel = Keep(processes_.Kernel(), batch)};
+  work.spaces = {.user = KeepAlive(processes_.Code(sample.pid), batch),
+                 .kernel = KeepAlive(processes_.Kernel(), batch)};
   if (sample.addr != 0) {
     if (const auto mmap = data_maps_.TakeIfUnshown(sample.pid, sample.addr)) {
       work.data_mapping = batch.data_mappings.size();
@@ -76,7 +78,7 @@ Result<> Tracker::AddSample(const perf::Record& record, Held& held) {
     }
   }
   if (const auto cookie = sanitize::DeferredCookie(sample.callchain)) {
-    waiters_[*cookie].push_back({&held, batch.samples.size() - 1});
+    waiting_samples_[*cookie].push_back({&held, batch.samples.size() - 1});
     ++held.waiting;
   }
   return {};
@@ -92,32 +94,32 @@ Result<std::optional<process::Mapping>> Tracker::AddOther(const perf::Record& re
 
 Result<> Tracker::AddDeferredChain(const perf::Record& record, const perf::Attr& attr) {
   auto [in, id] = TRY(perf::SplitSampleId(record, attr));
-  const auto waiting = waiters_.find(in.U64());
+  const auto waiting = waiting_samples_.find(in.U64());
   const Bytes frames = in.TakeWords(in.U64()).bytes();
   if (!in.ok()) return in.Fail("CALLCHAIN_DEFERRED record");
-  if (waiting == waiters_.end()) return {};
+  if (waiting == waiting_samples_.end()) return {};
 
   const auto copy = std::make_shared<const Blob>(frames.begin(), frames.end());
-  std::erase_if(waiting->second, [&, tid = id.tid](const Waiter& waiter) {
-    SampleWork& work = waiter.held->batch.samples[waiter.sample];
+  std::erase_if(waiting->second, [&, tid = id.tid](const WaitingSample& entry) {
+    SampleWork& work = entry.held->batch.samples[entry.sample];
     if (tid != perf::kNoPid && tid != work.sample.tid) return false;
     work.deferred = Words(*copy);
-    waiter.held->batch.deferred_chains.push_back(copy);
-    --waiter.held->waiting;
+    entry.held->batch.deferred_chains.push_back(copy);
+    --entry.held->waiting;
     return true;
   });
-  if (waiting->second.empty()) waiters_.erase(waiting);
+  if (waiting->second.empty()) waiting_samples_.erase(waiting);
   return {};
 }
 
-void Tracker::StopWaiting(Held& held) {
+void Tracker::StopWaiting(HeldBatch& held) {
   if (held.waiting == 0) return;
   for (const SampleWork& work : held.batch.samples) {
     const auto cookie = sanitize::DeferredCookie(work.sample.callchain);
-    const auto waiting = cookie ? waiters_.find(*cookie) : waiters_.end();
-    if (waiting == waiters_.end()) continue;
-    std::erase_if(waiting->second, [&](const Waiter& waiter) { return waiter.held == &held; });
-    if (waiting->second.empty()) waiters_.erase(waiting);
+    const auto waiting = cookie ? waiting_samples_.find(*cookie) : waiting_samples_.end();
+    if (waiting == waiting_samples_.end()) continue;
+    std::erase_if(waiting->second, [&](const WaitingSample& entry) { return entry.held == &held; });
+    if (waiting->second.empty()) waiting_samples_.erase(waiting);
   }
 }
 

@@ -24,29 +24,29 @@ class Tracker {
 
  private:
   // A batch is held back while a sample in it lacks the user frames that the kernel deferred.
-  struct Held {
+  struct HeldBatch {
     Batch batch;
     size_t waiting = 0;
   };
-  struct Waiter {
-    Held* held;
+  struct WaitingSample {
+    HeldBatch* held;
     size_t sample;
   };
 
-  Result<bool> Read(Held& held);
-  Result<> AddSample(const perf::Record& record, Held& held);
+  Result<bool> Read(HeldBatch& held);
+  Result<> AddSample(const perf::Record& record, HeldBatch& held);
   // Returns the mapping that the record made, if it made one.
   Result<std::optional<process::Mapping>> AddOther(const perf::Record& record);
   Result<> AddDeferredChain(const perf::Record& record, const perf::Attr& attr);
-  void StopWaiting(Held& held);
+  void StopWaiting(HeldBatch& held);
 
   perf::Recording& recording_;
   const perf::Metadata& metadata_;
   process::ProcessTable processes_;
   process::DataMaps data_maps_;
   bool samples_data_addresses_ = false;
-  std::deque<Held> held_;
-  absl::flat_hash_map<uint64_t, std::vector<Waiter>> waiters_;  // By cookie.
+  std::deque<HeldBatch> held_;
+  absl::flat_hash_map<uint64_t, std::vector<WaitingSample>> waiting_samples_;  // By cookie.
   bool at_end_ = false;
 };
 

@@ -25,11 +25,11 @@ std::string Respelled(std::string_view path, uint32_t number) {
 
 }  // namespace
 
-FileNames::FileNames(Policy policy, Origins& origins, Judge judge,
+FileNames::FileNames(Policy policy, Origins& origins, VerdictLookup verdict_of,
                      std::function<uint32_t(uint32_t)> renumber)
     : is_anonymous_(policy == Policy::kAnonymous),
       origins_(origins),
-      judge_(std::move(judge)),
+      verdict_of_(std::move(verdict_of)),
       renumber_(std::move(renumber)) {}
 
 const std::string& FileNames::Of(const process::MappedFile& file) {
@@ -42,15 +42,15 @@ std::string FileNames::Choose(const process::MappedFile& file) {
   const bool is_module = file.kind == process::FileKind::kKernelModule;
   if (file.kind != process::FileKind::kFile && !(is_module && is_anonymous_))
     return PlainName(file);
-  Namesakes& namesakes = namesakes_[std::string(LastComponent(file.identity.path))];
-  if (namesakes.first == nullptr) {
-    namesakes.first = &file;
+  SameBaseName& same_base = by_base_name_[std::string(LastComponent(file.identity.path))];
+  if (same_base.first == nullptr) {
+    same_base.first = &file;
     return UnusedName(file);
   }
-  const std::string& first_name = names_[namesakes.first->index];
-  if (IsSameFile(namesakes.first->identity, file.identity)) return first_name;
-  if (namesakes.names.empty()) namesakes.names[KeyOf(*namesakes.first)] = first_name;
-  const auto [entry, is_new] = namesakes.names.try_emplace(KeyOf(file));
+  const std::string& first_name = names_[same_base.first->index];
+  if (IsSameFile(same_base.first->identity, file.identity)) return first_name;
+  if (same_base.names.empty()) same_base.names[KeyOf(*same_base.first)] = first_name;
+  const auto [entry, is_new] = same_base.names.try_emplace(KeyOf(file));
   if (is_new) entry->second = UnusedName(file);
   return entry->second;
 }
@@ -59,7 +59,7 @@ FileNames::Key FileNames::KeyOf(const process::MappedFile& file) const {
   const process::FileIdentity& identity = file.identity;
   if (file.kind != process::FileKind::kFile)
     return {{.path = identity.path}, BinaryStatus::kNotNeeded};
-  const binary::BinaryVerdict verdict = judge_(file);
+  const binary::BinaryVerdict verdict = verdict_of_(file);
   if (verdict.build_id.empty()) {
     return {{identity.path, {}, identity.major, identity.minor, identity.inode}, verdict.status};
   }

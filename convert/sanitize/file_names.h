@@ -21,13 +21,14 @@
 
 namespace unwindfs::sanitize {
 
-using Judge = std::function<binary::BinaryVerdict(const process::MappedFile&)>;
+// Says whether the binary behind a mapped file was found, and which build it is.
+using VerdictLookup = std::function<binary::BinaryVerdict(const process::MappedFile&)>;
 
 class FileNames {
  public:
-  // `judge` is asked about files that share a base name, and about the same ones under either
+  // `verdict_of` is asked about files that share a base name, and about the same ones under either
   // policy, so that stored verdicts serve both. `renumber` gives the view's pid.
-  FileNames(Policy policy, Origins& origins, Judge judge,
+  FileNames(Policy policy, Origins& origins, VerdictLookup verdict_of,
             std::function<uint32_t(uint32_t)> renumber);
 
   const std::string& Of(const process::MappedFile& file);
@@ -36,7 +37,7 @@ class FileNames {
   // Equal for files that may share a name.
   using Key = std::tuple<process::FileIdentity, BinaryStatus>;
   // The files with one base name.
-  struct Namesakes {
+  struct SameBaseName {
     const process::MappedFile* first = nullptr;
     std::map<Key, std::string> names;  // Empty while there is only the first.
   };
@@ -48,10 +49,10 @@ class FileNames {
 
   bool is_anonymous_;
   Origins& origins_;
-  Judge judge_;
+  VerdictLookup verdict_of_;
   std::function<uint32_t(uint32_t)> renumber_;
   std::deque<std::string> names_;  // By MappedFile::index. Empty until chosen.
-  std::map<std::string, Namesakes, std::less<>> namesakes_;
+  std::map<std::string, SameBaseName, std::less<>> by_base_name_;
   std::map<std::string, uint32_t> clashes_;  // Has every name that is in use.
 };
 

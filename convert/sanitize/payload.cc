@@ -58,7 +58,7 @@ PayloadFilter::PayloadFilter(const perf::Event& event, const perf::TraceFormat* 
   }
 }
 
-size_t PayloadFilter::Apply(Bytes payload, Disguise& disguise, Blob& out) const {
+size_t PayloadFilter::Apply(Bytes payload, Anonymizer& anonymizer, Blob& out) const {
   out.assign(payload.size(), 0);
   if (is_requested_ && fields_.empty()) {
     CopyRange(payload, 0, payload.size(), false, out);
@@ -67,7 +67,7 @@ size_t PayloadFilter::Apply(Bytes payload, Disguise& disguise, Blob& out) const 
   size_t copied = 0;
   if (is_tracepoint_ && payload.size() >= kCommonFieldsSize) {
     copied = CopyRange(payload, 0, kCommonFieldsSize, false, out);
-    const uint32_t pid = disguise.Pid(Load<uint32_t>(&payload[kCommonPidOffset]));
+    const uint32_t pid = anonymizer.Pid(Load<uint32_t>(&payload[kCommonPidOffset]));
     std::memcpy(&out[kCommonPidOffset], &pid, sizeof pid);
   }
   for (const perf::TraceField& field : fields_) {

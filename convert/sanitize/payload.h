@@ -8,7 +8,7 @@
 #include "convert/base/bytes.h"
 #include "convert/perfdata/metadata.h"
 #include "convert/perfdata/tracing_data.h"
-#include "convert/sanitize/disguise.h"
+#include "convert/sanitize/anonymizer.h"
 #include "convert/sanitize/policy.h"
 
 namespace unwindfs::sanitize {
@@ -25,7 +25,7 @@ class PayloadFilter {
   bool keeps_fields() const { return !fields_.empty(); }
 
   // Returns how many of the bytes were not copied.
-  size_t Apply(Bytes payload, Disguise& disguise, Blob& out) const;
+  size_t Apply(Bytes payload, Anonymizer& anonymizer, Blob& out) const;
 
  private:
   std::vector<perf::TraceField> fields_;

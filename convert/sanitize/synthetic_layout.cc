@@ -9,7 +9,7 @@ constexpr uint64_t kRangeAlignment = 64 << 10;
 // Old versions of perf run the kernel's mapping to the end of the address space.
 constexpr uint64_t kLongestKernelRange = uint64_t{1} << 32;
 
-bool IsKernels(process::FileKind kind) {
+bool IsKernelCode(process::FileKind kind) {
   return kind == process::FileKind::kKernel || kind == process::FileKind::kKernelModule ||
          kind == process::FileKind::kKernelSymbol;
 }
@@ -20,7 +20,7 @@ Result<SyntheticLayout::Placed> SyntheticLayout::Place(const process::Mapping& m
                                                        const std::string& name, uint32_t pid) {
   const process::FileKind kind = mapping.file->kind;
   uint64_t length = Raw(mapping.end) - Raw(mapping.start);
-  if (IsKernels(kind)) length = std::min(length, kLongestKernelRange);
+  if (IsKernelCode(kind)) length = std::min(length, kLongestKernelRange);
   const auto key = kind == process::FileKind::kFile || kind == process::FileKind::kVdso
                        ? std::tuple(name, Raw(mapping.offset), length, 0U)
                        : std::tuple(name, Raw(mapping.start), length, pid);
@@ -33,7 +33,7 @@ Result<SyntheticLayout::Placed> SyntheticLayout::Place(const process::Mapping& m
 
 Result<SyntheticLayout::Placed> SyntheticLayout::Allocate(const process::Mapping& mapping,
                                                           uint64_t length) {
-  const bool is_kernel = IsKernels(mapping.file->kind);
+  const bool is_kernel = IsKernelCode(mapping.file->kind);
   uint64_t& next = is_kernel ? next_kernel_ : next_user_;
   const uint64_t room = (is_kernel ? kSyntheticKernelEnd : kSyntheticUserEnd) - next;
   if (length >= room) {
@@ -52,7 +52,7 @@ uint64_t SyntheticLayout::Translate(RuntimeAddr address, const process::Mapping&
     const uint64_t offset = Raw(address) - move.original_start;
     if (offset < move.placed.length) return move.placed.start + offset;
   }
-  return IsKernels(mapping.file->kind) ? kUnmappedKernelAddress : kUnmappedUserAddress;
+  return IsKernelCode(mapping.file->kind) ? kUnmappedKernelAddress : kUnmappedUserAddress;
 }
 
 }  // namespace unwindfs::sanitize

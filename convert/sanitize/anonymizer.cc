@@ -1,4 +1,4 @@
-#include "convert/sanitize/disguise.h"
+#include "convert/sanitize/anonymizer.h"
 
 #include <algorithm>
 
@@ -6,24 +6,24 @@
 
 namespace unwindfs::sanitize {
 
-Disguise::Disguise(Policy policy, Judge judge)
+Anonymizer::Anonymizer(Policy policy, VerdictLookup verdict_of)
     : active_(policy == Policy::kAnonymous),
       layout_(origins_),
-      names_(policy, origins_, std::move(judge), [this](uint32_t pid) { return Pid(pid); }) {}
+      names_(policy, origins_, std::move(verdict_of), [this](uint32_t pid) { return Pid(pid); }) {}
 
-uint32_t Disguise::Pid(uint32_t pid) {
+uint32_t Anonymizer::Pid(uint32_t pid) {
   if (!active_ || pid == 0 || pid == perf::kNoPid) return pid;
   const auto [entry, is_new] = pids_.try_emplace(pid, kFirstSyntheticPid + pids_.size());
   if (is_new) origins_.pids[entry->second] = pid;
   return entry->second;
 }
 
-uint64_t Disguise::EventId(uint64_t id) {
+uint64_t Anonymizer::EventId(uint64_t id) {
   if (!active_ || id == 0) return id;
   return event_ids_.try_emplace(id, 1 + event_ids_.size()).first->second;
 }
 
-uint64_t Disguise::Time(uint64_t time_ns) {
+uint64_t Anonymizer::Time(uint64_t time_ns) {
   if (!active_ || time_ns == 0 || time_ns == UINT64_MAX) return time_ns;
   if (!first_time_ns_) first_time_ns_ = time_ns;
   const uint64_t first = *first_time_ns_;
@@ -31,23 +31,14 @@ uint64_t Disguise::Time(uint64_t time_ns) {
   return kFirstSyntheticTimeNs - std::min(first - time_ns, kFirstSyntheticTimeNs - 1);
 }
 
-uint64_t Disguise::CodeAddress(uint64_t address, CodeSpaces spaces) const {
+uint64_t Anonymizer::CodeAddress(uint64_t address, CodeSpaces spaces) const {
   if (!active_ || address == 0) return address;
   const process::Mapping* mapping = spaces.Find(RuntimeAddr{address});
   if (mapping != nullptr) return layout_.Translate(RuntimeAddr{address}, *mapping);
   return address >> 63 != 0 ? kUnmappedKernelAddress : kUnmappedUserAddress;
 }
 
-void Disguise::Apply(perf::SampleId& id) {
-  if (!active_) return;
-  id.pid = Pid(id.pid);
-  id.tid = Pid(id.tid);
-  id.time_ns = Time(id.time_ns);
-  id.id = EventId(id.id);
-  id.stream_id = EventId(id.stream_id);
-}
-
-Result<> Disguise::Apply(perf::Mmap& mmap, const process::Mapping& mapping) {
+Result<> Anonymizer::Apply(perf::Mmap& mmap, const process::Mapping& mapping) {
   const process::MappedFile& file = *mapping.file;
   const std::string& name = names_.Of(file);
   if (file.kind != process::FileKind::kKernel) mmap.path = name;
@@ -61,29 +52,27 @@ Result<> Disguise::Apply(perf::Mmap& mmap, const process::Mapping& mapping) {
   mmap.length = placed.length;
   mmap.major = mmap.minor = 0;
   mmap.inode = mmap.generation = 0;
-  Apply(mmap.id);
   if (file.kind == process::FileKind::kKernel) {
-    // perf moves the kernel's symbols by how far this is from the symbol that ends the name.
+    // perf moves the kernel's symbols by how far pgoff is from the symbol that ends the name.
     const bool has_symbol = mmap.pgoff != 0 && placed.length != 0;
     mmap.pgoff = has_symbol ? placed.start - Raw(mapping.offset) : 0;
     mmap.path = mmap.path.substr(0, mmap.path.find('/'));
     return {};
   }
-  // In any but a file's record, this field holds an address or nothing.
+  // In any but a file's record, pgoff holds an address or nothing.
   if (file.kind != process::FileKind::kFile)
     mmap.pgoff = file.kind == process::FileKind::kAnonymous ? placed.start : 0;
   return {};
 }
 
-Result<> Disguise::Apply(perf::Ksymbol& symbol, const process::Mapping& mapping) {
+Result<> Anonymizer::Apply(perf::Ksymbol& symbol, const process::Mapping& mapping) {
   if (!active_) return {};
   symbol.name = names_.Of(*mapping.file);
   symbol.start = TRY(layout_.Place(mapping, names_.Of(*mapping.file), perf::kNoPid)).start;
-  Apply(symbol.id);
   return {};
 }
 
-void Disguise::AppendReadValues(Words values, uint64_t read_format, ByteWriter& out) {
+void Anonymizer::AppendReadValues(Words values, uint64_t read_format, ByteWriter& out) {
   const perf::ReadFormat format(read_format);
   const size_t start = out.size();
   out.Append(values.bytes());

@@ -1,5 +1,5 @@
 // Gives the view's value for everything that could tell which machine, person or address layout
-// was recorded. Under the standard policy, that is the value itself, but see file_names.h.
+// was recorded. Under the standard policy that is the recorded value, but see file_names.h.
 // Numbers are handed out in order of first use, so the calls must come in the order of the view.
 #pragma once
 
@@ -34,11 +34,11 @@ struct CodeSpaces {
   }
 };
 
-class Disguise {
+class Anonymizer {
  public:
-  Disguise(Policy policy, Judge judge);
-  Disguise(const Disguise&) = delete;
-  Disguise& operator=(const Disguise&) = delete;
+  Anonymizer(Policy policy, VerdictLookup verdict_of);
+  Anonymizer(const Anonymizer&) = delete;
+  Anonymizer& operator=(const Anonymizer&) = delete;
 
   bool active() const { return active_; }
 
@@ -48,8 +48,7 @@ class Disguise {
   uint64_t CodeAddress(uint64_t address, CodeSpaces spaces) const;
   const std::string& Path(const process::MappedFile& file) { return names_.Of(file); }
 
-  void Apply(perf::SampleId& id);
-  // `mapping` is what the record made.
+  // `mapping` is what the record made. The record's sample id is left to the table of fates.
   Result<> Apply(perf::Mmap& mmap, const process::Mapping& mapping);
   Result<> Apply(perf::Ksymbol& symbol, const process::Mapping& mapping);
   // The counter values of a sample or a READ record, which may hold event ids.
