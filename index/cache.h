@@ -97,6 +97,9 @@ class Cache {
   // The stored callchains that may be this recording's, likeliest first. They are all its owner's.
   Result<std::vector<StoredRecording>> LoadCandidates(const RecordingId& id,
                                                       const std::string& path);
+  // What is stored for exactly this state of the recording, without its callchains. If there is
+  // nothing, the result is empty, and what is published with it is not stored.
+  Result<StoredRecording> LoadNames(const RecordingId& id, const std::string& path);
   // An empty file on the cache's disk, which is removed unless it is published.
   Result<StagedFile> Stage();
   // Stores the file and what it was made from in one transaction, and then evicts. If the stored

@@ -68,7 +68,12 @@ void StoreArtifact(Connection& db, RowId row, const Publication& publication, co
          file.size, file.checksum, file.name, file.stamp, WallClockNs());
 }
 
+void LogDamage(const std::string& path) {
+  Log(LogLevel::kWarning, "{}: stored callchains or names are damaged, and will be rebuilt", path);
+}
+
 }  // namespace
+
 
 Result<UniqueFd> Cache::Lock(const RecordingId& id, RecordingLock lock,
                              const std::stop_token& stop) {
@@ -108,11 +113,21 @@ Result<std::vector<StoredRecording>> Cache::LoadCandidates(const RecordingId& id
       if (row == current) break;
     }
   }));
-  if (damaged > 0) {
-    Log(LogLevel::kWarning, "{}: stored callchains or names are damaged, and will be rebuilt",
-        path);
-  }
+  if (damaged > 0) LogDamage(path);
   return candidates;
+}
+
+Result<StoredRecording> Cache::LoadNames(const RecordingId& id, const std::string& path) {
+  StoredRecording stored;
+  int damaged = 0;
+  TRY(database_->Read([&](Connection& db) {
+    damaged = 0;
+    const std::optional<RowId> row = FindRecording(db, id);
+    stored = row ? LoadWithoutChains(db, *row, damaged) : StoredRecording();
+  }));
+  if (damaged > 0) LogDamage(path);
+  stored.is_current = true;
+  return stored;
 }
 
 Result<> Cache::Publish(const Publication& publication, StagedFile& file) {

@@ -89,17 +89,15 @@ std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row) {
   return binaries;
 }
 
-std::optional<StoredRecording> LoadRecording(Connection& db, RowId row, int& damaged_names) {
+StoredRecording LoadWithoutChains(Connection& db, RowId row, int& damaged_names) {
   Rows head =
       db.Query("SELECT digest, checksum, names_resolved FROM recordings WHERE id = ?", Raw(row));
-  if (!head.Next()) return std::nullopt;
+  if (!head.Next()) return {};
   Cursor digest(head.Data(0));
   StoredRecording stored{.unwinding = {.digest = {digest.U64(), digest.U64()}},
                          .checksum = head.Uint(1),
                          .names_resolved = head.Int(2) != 0};
-  LoadChains(db, row, stored.unwinding);
-  stored.unwinding.binaries = LoadBinaries(db, row);
-  if (UnwindingRef::To(stored.unwinding).Checksum() != stored.checksum) return std::nullopt;
+  
 
   Rows names = db.Query("SELECT key, checksum, data FROM names WHERE recording = ?", Raw(row));
   while (names.Next()) {
@@ -111,6 +109,14 @@ std::optional<StoredRecording> LoadRecording(Connection& db, RowId row, int& dam
       stored.names_resolved = false;
     }
   }
+  return stored;
+}
+
+std::optional<StoredRecording> LoadRecording(Connection& db, RowId row, int& damaged_names) {
+  StoredRecording stored = LoadWithoutChains(db, row, damaged_names);
+  LoadChains(db, row, stored.unwinding);
+  stored.unwinding.binaries = LoadBinaries(db, row);
+  if (UnwindingRef::To(stored.unwinding).Checksum() != stored.checksum) return std::nullopt;
   return stored;
 }
 

@@ -32,6 +32,8 @@ std::vector<RowId> FindCandidates(Connection& db, const RecordingId& id, const s
 
 // Nothing if the callchains fail their checksum. Names that fail theirs are left out, and counted.
 std::optional<StoredRecording> LoadRecording(Connection& db, RowId row, int& damaged_names);
+// The same without the callchains, which are neither read nor checked.
+StoredRecording LoadWithoutChains(Connection& db, RowId row, int& damaged_names);
 std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row);
 
 struct NewRecording {

@@ -1,13 +1,13 @@
 // The view's table of build ids, as `perf buildid-list` prints it.
 #include "convert/base/text.h"
-#include "convert/export/formats.h"
+#include "convert/export/export.h"
 #include "convert/export/output.h"
 #include "convert/profile/view_reader.h"
 
 namespace unwindfs::exports {
 
-Result<> WriteBuildIds(int view_fd, int fd) {
-  const perf::Metadata metadata = TRY(profile::ReadViewMetadata(view_fd));
+Result<> WriteBuildIds(const ExportInput& input, int fd) {
+  const perf::Metadata metadata = TRY(profile::ReadViewMetadata(input.view_fd));
   TextOutput out(fd);
   for (const perf::BuildIdEntry& entry : metadata.build_ids) {
     out.Print("{:<40} {}\n", entry.id.Hex(), EscapedText(entry.path));

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "convert/export/ctf_events.h"
-#include "convert/export/formats.h"
+#include "convert/export/export.h"
 #include "convert/profile/view_reader.h"
 
 namespace unwindfs::exports {
@@ -155,7 +155,8 @@ Result<> WriteCtfStreams(int view_fd, const CtfEvents& events,
 
 }  // namespace
 
-Result<> WriteCtf(int view_fd, TreeSink& tree) {
+Result<> WriteCtf(const ExportInput& input, TreeSink& tree) {
+const int view_fd = input.view_fd;
   const perf::Metadata metadata = TRY(profile::ReadViewMetadata(view_fd));
   const CtfEvents events = TRY(CtfEvents::Create(metadata));
   TRY(tree.BeginFile("metadata"));

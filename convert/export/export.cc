@@ -1,71 +1,38 @@
 #include "convert/export/export.h"
 
-#include "convert/export/formats.h"
-#include "convert/export/profile_names.h"
-#include "convert/export/tar_sink.h"
-#include "convert/profile/profile.h"
+#include "convert/base/check.h"
 
 namespace unwindfs::exports {
 namespace {
 
-Result<profile::Profile> ReadNamedProfile(const ExportInput& input, profile::ProfileDetail detail,
-                                          symbols::StoredNames& names) {
-  profile::Profile profile = TRY(profile::ReadProfile(input, detail));
-  NameLocations(input, names, profile);
-  return profile;
-}
-
-Result<> ExportOneEvent(ExportFormat format, const ExportInput& input, symbols::StoredNames& names,
-                        int fd) {
-  profile::Profile profile = TRY(profile::ReadProfile(input, profile::ProfileDetail::kStacks));
-  const size_t event = TRY(profile::ChooseEvent(profile, input.event));
-  NameLocations(input, names, profile);
-  return format == ExportFormat::kFolded ? WriteFolded(profile, event, fd)
-                                         : WriteFlamegraph(profile, event, fd);
+Result<> ReadAndWrite(const Format& format, const ExportRequest& request,
+                      const std::function<Result<>(const ExportInput&)>& write) {
+  profile::Profile profile;
+  ExportInput input{.view_fd = request.view_fd, .report = request.report, .profile = profile};
+  if (format.has_names()) {
+    profile = TRY(profile::ReadProfile(request.view_fd, request.report.policy,
+                                       format.reads == Reads::kStacks
+                                           ? profile::ProfileDetail::kStacks
+                                           : profile::ProfileDetail::kLocations));
+    if (format.has_one_event) input.event = TRY(profile::ChooseEvent(profile, request.event));
+    profile.names = TRY(request.find_names(profile));
+    profile::AttachNames(profile.names, profile.table);
+  }
+  return write(input);
 }
 
 }  // namespace
 
-Result<> ExportFile(ExportFormat format, const ExportInput& input, symbols::StoredNames& names,
-                    int output_fd) {
-  switch (format) {
-    case ExportFormat::kFolded:
-    case ExportFormat::kFlamegraph:
-      return ExportOneEvent(format, input, names, output_fd);
-    case ExportFormat::kPprof:
-      return WritePprof(TRY(ReadNamedProfile(input, profile::ProfileDetail::kStacks, names)),
-                        output_fd);
-    case ExportFormat::kScript: {
-      profile::Profile profile =
-          TRY(ReadNamedProfile(input, profile::ProfileDetail::kLocations, names));
-      return WriteScript(profile, input.view_fd, output_fd);
-    }
-    case ExportFormat::kBuildIds:
-      return WriteBuildIds(input.view_fd, output_fd);
-    case ExportFormat::kSymbolsArchive: {
-      const profile::Profile profile =
-          TRY(ReadNamedProfile(input, profile::ProfileDetail::kLocations, names));
-      const auto fill = [&profile](TreeSink& tree) { return WriteSymbolBundle(profile, tree); };
-      return WriteTarZst("symbols", fill, output_fd);
-    }
-    case ExportFormat::kSymbolsTree:
-    case ExportFormat::kCtf:
-      break;
-  }
-  return Fail("this format is a directory, not a file");
+Result<> ExportFile(const Format& format, const ExportRequest& request, int output_fd) {
+  CHECK(format.write_file != nullptr);
+  return ReadAndWrite(format, request,
+                      [&](const ExportInput& input) { return format.write_file(input, output_fd); });
 }
 
-Result<> ExportTree(ExportFormat format, const ExportInput& input, symbols::StoredNames& names,
-                    TreeSink& tree) {
-  if (format == ExportFormat::kCtf) return WriteCtf(input.view_fd, tree);
-  if (format != ExportFormat::kSymbolsTree) return Fail("this format is a file, not a directory");
-  return WriteSymbolBundle(TRY(ReadNamedProfile(input, profile::ProfileDetail::kLocations, names)),
-                           tree);
-}
-
-Result<> ResolveNames(const ExportInput& input, symbols::StoredNames& names) {
-  TRY(ReadNamedProfile(input, profile::ProfileDetail::kLocations, names));
-  return {};
+Result<> ExportTree(const Format& format, const ExportRequest& request, TreeSink& tree) {
+  CHECK(format.is_tree());
+  return ReadAndWrite(format, request,
+                      [&](const ExportInput& input) { return format.write_tree(input, tree); });
 }
 
 }  // namespace unwindfs::exports

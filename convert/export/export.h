@@ -1,47 +1,36 @@
-// Makes the other formats from a finished view, so that they reveal no more than it does, but for
-// the names, files and lines of its frames.
+// Makes the other formats from a profile and from nothing else, so that they reveal no more than it
+// does, and are the same wherever they are made.
 #pragma once
 
 #include <functional>
 #include <string>
-#include <string_view>
 
-#include "convert/base/bytes.h"
 #include "convert/base/result.h"
-#include "convert/binary/search.h"
+#include "convert/export/formats.h"
 #include "convert/export/tree_sink.h"
-#include "convert/pipeline/convert.h"
-#include "convert/symbols/stored_names.h"
+#include "convert/profile/names.h"
+#include "convert/profile/profile.h"
+#include "convert/profile/report.h"
 
 namespace unwindfs::exports {
 
-enum class ExportFormat {
-  kPprof,
-  kFolded,
-  kFlamegraph,
-  kScript,
-  kBuildIds,
-  kSymbolsArchive,
-  kSymbolsTree,  // A directory, like kCtf.
-  kCtf,
+struct ExportRequest {
+  int view_fd = -1;  // In file mode.
+  profile::Report report;
+  // Gives the names of the profile's locations. It is called only for a format that shows names.
+  std::function<Result<profile::Names>(const profile::Profile&)> find_names;
+  std::string event;  // For a format of one event. Empty: the first that has samples.
 };
 
+Result<> ExportFile(const Format& format, const ExportRequest& request, int output_fd);
+Result<> ExportTree(const Format& format, const ExportRequest& request, TreeSink& tree);
+
+// What a format's writer gets.
 struct ExportInput {
-  int view_fd = -1;  // A file-mode view of the same conversion.
-  const pipeline::Conversion* conversion = nullptr;
-  binary::BinarySearch search;
-  int kallsyms_fd = -1;  // RecordingFiles::kallsyms, or else /proc/kallsyms; checked before use.
-  bool kallsyms_is_recorded = false;
-  std::string event;  // For folded stacks and the flame graph. Empty: the first that has samples.
-  unsigned threads = 1;
+  int view_fd = -1;
+  const profile::Report& report;
+  profile::Profile& profile;  // Filled as far as Format::reads says.
+  size_t event = 0;           // For a format of one event.
 };
-
-// Each of these uses the names that are in `names`, and adds those that it has to look up.
-Result<> ExportFile(ExportFormat format, const ExportInput& input, symbols::StoredNames& names,
-                    int output_fd);
-Result<> ExportTree(ExportFormat format, const ExportInput& input, symbols::StoredNames& names,
-                    TreeSink& tree);
-// Looks up all that any export of the recording could need. The view has every callchain.
-Result<> ResolveNames(const ExportInput& input, symbols::StoredNames& names);
 
 }  // namespace unwindfs::exports

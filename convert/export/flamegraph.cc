@@ -7,7 +7,7 @@
 
 #include "convert/base/text.h"
 #include "convert/export/flamegraph_script.h"
-#include "convert/export/formats.h"
+#include "convert/export/export.h"
 #include "convert/export/output.h"
 #include "convert/profile/named_stacks.h"
 #include "convert/profile/view_reader.h"
@@ -142,8 +142,8 @@ void PrintFlameData(const std::vector<profile::NamedFrame>& frames,
 
 }  // namespace
 
-Result<> WriteFlamegraph(const profile::Profile& profile, size_t event, int fd) {
-  profile::NamedStacks named = profile::NameStacks(profile, event, profile::FrameKinds::kDistinct);
+Result<> WriteFlamegraph(const ExportInput& input, int fd) {
+  profile::NamedStacks named = profile::NameStacks(input.profile, input.event, profile::FrameKinds::kDistinct);
   named.frames.push_back({"all", profile::FrameKind::kThread});
   const std::vector<FlameNode> nodes = BuildFlameTree(named, named.frames.size() - 1);
   const profile::Totals all = nodes[0].total;
@@ -180,7 +180,7 @@ Result<> WriteFlamegraph(const profile::Profile& profile, size_t event, int fd) 
     out.Put("</g>\n");
   }
   out.Put("</g>\n");
-  PrintFlameBar(fmt::format("{}: {} samples", profile::EventName(profile.metadata.events[event]),
+  PrintFlameBar(fmt::format("{}: {} samples", profile::EventName(input.profile.metadata.events[input.event]),
                             all.samples),
                 named.frames, out);
   out.Put("<script><![CDATA[\n");

@@ -1,14 +1,14 @@
 // One line for each distinct stack: "comm;root;...;leaf weight".
 #include <algorithm>
 
-#include "convert/export/formats.h"
+#include "convert/export/export.h"
 #include "convert/export/output.h"
 #include "convert/profile/named_stacks.h"
 
 namespace unwindfs::exports {
 
-Result<> WriteFolded(const profile::Profile& profile, size_t event, int fd) {
-  profile::NamedStacks named = profile::NameStacks(profile, event, profile::FrameKinds::kMerged);
+Result<> WriteFolded(const ExportInput& input, int fd) {
+  profile::NamedStacks named = profile::NameStacks(input.profile, input.event, profile::FrameKinds::kMerged);
   // The format has no escapes. stackcollapse-perf.pl makes the same exchange.
   for (profile::NamedFrame& frame : named.frames)
     std::replace(frame.name.begin(), frame.name.end(), ';', ':');

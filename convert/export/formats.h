@@ -1,23 +1,50 @@
-// The writers of the export formats, each in the file of its name.
+// The one table of what can be made from a recording. The command line, the mount and the cache all
+// act on it.
 #pragma once
 
+#include <span>
+#include <string_view>
+
 #include "convert/base/result.h"
-#include "convert/export/export.h"
-#include "convert/profile/profile.h"
 
 namespace unwindfs::exports {
 
-// These need ProfileDetail::kStacks.
-Result<> WriteFolded(const profile::Profile& profile, size_t event, int fd);
-Result<> WriteFlamegraph(const profile::Profile& profile, size_t event, int fd);
-Result<> WritePprof(const profile::Profile& profile, int fd);
+struct ExportInput;
+class TreeSink;
 
-// Walks the view that `profile` was read from a second time.
-Result<> WriteScript(profile::Profile& profile, int view_fd, int fd);
-Result<> WriteSymbolBundle(const profile::Profile& profile, TreeSink& tree);
+// What is read before a format's writer is called. Each level includes those before it.
+enum class Reads {
+  kRecording,  // The format is a view, which resolving writes. It has no writer.
+  kView,       // Nothing: the writer gets the view's descriptor and its report.
+  kLocations,  // The places that frames are in, with their names.
+  kStacks,     // The samples, summed by thread and stack.
+};
 
-// These name nothing.
-Result<> WriteCtf(int view_fd, TreeSink& tree);
-Result<> WriteBuildIds(int view_fd, int fd);
+struct Format {
+  std::string_view name;       // For --format, and in the cache's keys.
+  std::string_view file_name;  // Under .views/NAME/. Empty if the mount does not list it.
+  bool is_option = false;      // Whether --format takes it.
+  bool is_binary = false;      // It is not written to a terminal.
+  bool has_one_event = false;
+  Reads reads = Reads::kRecording;
+  // An export has one of these two.
+  Result<> (*write_file)(const ExportInput& input, int fd) = nullptr;
+  Result<> (*write_tree)(const ExportInput& input, TreeSink& tree) = nullptr;
+
+  bool is_view() const { return reads == Reads::kRecording; }
+  bool is_tree() const { return write_tree != nullptr; }
+  bool has_names() const { return reads >= Reads::kLocations; }
+};
+
+// The formats that commands ask for by themselves.
+inline constexpr std::string_view kView = "perf";
+inline constexpr std::string_view kPipeView = "perf-pipe";
+inline constexpr std::string_view kReport = "report";
+inline constexpr std::string_view kExplanation = "explanation";
+inline constexpr std::string_view kBundle = "symbols";
+inline constexpr std::string_view kNames = "names";  // An empty file, made to have all names found.
+
+std::span<const Format> AllFormats();
+const Format& FormatNamed(std::string_view name);  // It must be in the table.
 
 }  // namespace unwindfs::exports

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "convert/base/file_io.h"
-#include "convert/export/formats.h"
+#include "convert/export/export.h"
 #include "convert/profile/frame_labels.h"
 #include "convert/profile/view_reader.h"
 
@@ -249,8 +249,8 @@ Result<> WriteGzipped(Bytes bytes, int fd) {
 
 }  // namespace
 
-Result<> WritePprof(const profile::Profile& profile, int fd) {
-  return WriteGzipped(AsBytes(PprofEncoder(profile).Encode()), fd);
+Result<> WritePprof(const ExportInput& input, int fd) {
+  return WriteGzipped(AsBytes(PprofEncoder(input.profile).Encode()), fd);
 }
 
 }  // namespace unwindfs::exports

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "convert/base/text.h"
-#include "convert/export/formats.h"
+#include "convert/export/export.h"
 #include "convert/export/output.h"
 #include "convert/profile/frame_labels.h"
 #include "convert/profile/sample_walk.h"
@@ -69,7 +69,8 @@ void PrintTraceFields(const std::vector<profile::FieldLayout>& layouts, Bytes pa
 
 }  // namespace
 
-Result<> WriteScript(profile::Profile& profile, int view_fd, int fd) {
+Result<> WriteScript(const ExportInput& input, int fd) {
+profile::Profile& profile = input.profile;
   const std::vector<perf::Event>& events = profile.metadata.events;
   const std::vector<std::string> lines = FrameLines(profile);
   const auto fields = TRY(profile::TraceFieldsOf(profile.metadata));
@@ -97,7 +98,7 @@ Result<> WriteScript(profile::Profile& profile, int view_fd, int fd) {
     out.Put("\n");
     return out.status();
   };
-  TRY(profile::WalkSamples(view_fd, profile.metadata, profile.table, print));
+  TRY(profile::WalkSamples(input.view_fd, profile.metadata, profile.table, print));
   return out.Flush();
 }
 

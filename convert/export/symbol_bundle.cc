@@ -10,10 +10,10 @@
 #include <map>
 
 #include "convert/base/text.h"
-#include "convert/export/formats.h"
+#include "convert/export/export.h"
 #include "convert/export/stand_in_elf.h"
-#include "convert/profile/frame_labels.h"
 #include "convert/profile/kernel.h"
+#include "convert/export/tar_sink.h"
 
 namespace unwindfs::exports {
 namespace {
@@ -101,7 +101,7 @@ class BundleWriter {
       const auto [entry, is_new] = symbols.try_emplace(start);
       if (!is_new) return;
       entry->second = {start, address, symbol.size,
-                       EscapedText(profile::AllowedName(symbol.name, module, profile_.policy))};
+                       EscapedText(symbol.name)};
     };
     if (module.kind == process::FileKind::kKernelSymbol) return;
     if (module.kind == process::FileKind::kAnonymous) {
@@ -138,13 +138,13 @@ class BundleWriter {
           start_of(*next->second) == start_of(last)) {
         continue;
       }
-      const profile::Module& module = profile_.table.modules[last.module];
+      
       const uint64_t start = std::max(start_of(last), free_from);
       free_from = last.offset + 1;
       // perf skips a line whose name is shorter than this.
       text += fmt::format(
           "{:x} {:x} {:<3}\n", start, free_from - start,
-          EscapedText(profile::AllowedName(last.names->symbol.name, module, profile_.policy)));
+          EscapedText(last.names->symbol.name));
     }
     return text;
   }
@@ -242,8 +242,12 @@ class BundleWriter {
 
 }  // namespace
 
-Result<> WriteSymbolBundle(const profile::Profile& profile, TreeSink& tree) {
-  return BundleWriter(profile, tree).Write();
+Result<> WriteBundleTree(const ExportInput& input, TreeSink& tree) {
+  return BundleWriter(input.profile, tree).Write();
+}
+
+Result<> WriteBundle(const ExportInput& input, int fd) {
+  return WriteTarZst("symbols", [&](TreeSink& tree) { return WriteBundleTree(input, tree); }, fd);
 }
 
 }  // namespace unwindfs::exports

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "convert/base/result.h"
-#include "convert/export/export.h"
+#include "convert/export/tree_sink.h"
 
 namespace unwindfs::exports {
 

@@ -2,7 +2,6 @@
 
 #include "convert/base/demangle.h"
 #include "convert/base/text.h"
-#include "convert/sanitize/anonymous_names.h"
 
 namespace unwindfs::profile {
 namespace {
@@ -24,9 +23,9 @@ class Labeller {
     std::vector<FrameLabel> labels;
     labels.reserve(location.names->inlined.size() + 1);
     for (const InlinedFrame& frame : location.names->inlined) {
-      labels.push_back(Named(frame.function, frame.source, module, FrameKind::kInlined));
+      labels.push_back(Named(frame.function, frame.source, FrameKind::kInlined));
     }
-    labels.push_back(Named(location.names->symbol.name, location.names->source, module, kind));
+    labels.push_back(Named(location.names->symbol.name, location.names->source, kind));
     return labels;
   }
 
@@ -38,25 +37,21 @@ class Labeller {
     return fmt::format("{}+{:#x}", EscapedText(BaseName(module.identity.path)), location.offset);
   }
 
-  FrameLabel Named(std::string_view name, const SourceLine& source, const Module& module,
+  FrameLabel Named(std::string_view name, const SourceLine& source,
                    FrameKind kind) {
     const auto [function, is_new] = functions_.try_emplace(name.data());
     if (is_new) {
-      const std::string allowed = AllowedName(name, module, profile_.policy);
-      function->second.function = strings_.Intern(EscapedText(Demangle(allowed)));
+      
+      function->second.function = strings_.Intern(EscapedText(Demangle(name)));
       if (detail_ == LabelDetail::kSources) {
-        function->second.symbol = strings_.Intern(EscapedText(allowed));
+        function->second.symbol = strings_.Intern(EscapedText(name));
       }
     }
     FrameLabel label = function->second;
     label.kind = kind;
     if (detail_ == LabelDetail::kSources && !source.file.empty()) {
       const auto [file, is_new_file] = files_.try_emplace(source.file.data());
-      if (is_new_file) {
-        const bool is_anonymous = profile_.policy == sanitize::Policy::kAnonymous;
-        file->second =
-            strings_.Intern(EscapedText(is_anonymous ? BaseName(source.file) : source.file));
-      }
+      if (is_new_file) file->second = strings_.Intern(EscapedText(source.file));
       label.file = file->second;
       label.line = source.line;
     }
@@ -91,13 +86,6 @@ FrameLabels LabelFrames(const Profile& profile, LabelDetail detail) {
   return labels;
 }
 
-std::string AllowedName(std::string_view name, const Module& module, sanitize::Policy policy) {
-  if (policy != sanitize::Policy::kAnonymous) return std::string(name);
-  // `perf inject --jit` makes an ELF file of each function that a runtime compiled.
-  const bool is_jit = module.kind == process::FileKind::kAnonymous ||
-                      BaseName(module.identity.path).starts_with("jitted-");
-  return is_jit ? sanitize::AnonymousJitName(name) : sanitize::AnonymousFunctionName(name);
-}
 
 std::string ModuleLabel(const Module& module, sanitize::Policy policy) {
   if (module.is_unknown()) return "[unknown]";

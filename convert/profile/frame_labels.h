@@ -1,4 +1,4 @@
-// The text of frames, as every export shows it: demangled, printable, and as the policy allows.
+// The text of frames, as every export shows it: demangled and printable.
 // Equal texts get one number, so the exports compare numbers.
 #pragma once
 
@@ -48,8 +48,6 @@ enum class LabelDetail { kFunctions, kSources };
 
 FrameLabels LabelFrames(const Profile& profile, LabelDetail detail);
 
-// A symbol's name as the policy allows it, neither demangled nor escaped.
-std::string AllowedName(std::string_view name, const Module& module, sanitize::Policy policy);
 // What perf calls the module. Printable.
 std::string ModuleLabel(const Module& module, sanitize::Policy policy);
 

@@ -74,9 +74,9 @@ class StackSummer {
 
 }  // namespace
 
-Result<Profile> ReadProfile(const exports::ExportInput& input, ProfileDetail detail) {
-  Profile profile{.metadata = TRY(ReadViewMetadata(input.view_fd)),
-                  .policy = input.conversion->report.policy};
+Result<Profile> ReadProfile(int view_fd, sanitize::Policy policy, ProfileDetail detail) {
+  Profile profile{.metadata = TRY(ReadViewMetadata(view_fd)),
+                  .policy = policy};
   profile.events.resize(profile.metadata.events.size());
   StackSummer summer(profile);
   const auto add = [&](const LocatedSample& located) -> Result<> {
@@ -87,7 +87,7 @@ Result<Profile> ReadProfile(const exports::ExportInput& input, ProfileDetail det
     if (detail == ProfileDetail::kStacks) summer.Add(located);
     return {};
   };
-  profile.kernel = TRY(WalkSamples(input.view_fd, profile.metadata, profile.table, add));
+  profile.kernel = TRY(WalkSamples(view_fd, profile.metadata, profile.table, add));
   return profile;
 }
 

@@ -2,16 +2,16 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "convert/base/result.h"
-#include "convert/export/export.h"
 #include "convert/perfdata/metadata.h"
 #include "convert/profile/kernel.h"
 #include "convert/profile/locations.h"
+#include "convert/profile/names.h"
+#include "convert/sanitize/policy.h"
 
 namespace unwindfs::profile {
 
@@ -46,9 +46,7 @@ struct Profile {
   std::vector<Totals> events;
   uint64_t first_time_ns = 0;
   uint64_t last_time_ns = 0;
-  // What Location::names points into. These are the names as found: print them through
-  // frame_labels.h, which applies the policy.
-  std::map<std::string, ModuleNames> names;
+  Names names;  // What Location::names points into.
 
   // Leaf first.
   std::span<const LocationId> FramesOf(const StackTotals& stack) const {
@@ -62,7 +60,7 @@ enum class ProfileDetail {
 };
 
 // Reads the view. Location::names stay null.
-Result<Profile> ReadProfile(const exports::ExportInput& input, ProfileDetail detail);
+Result<Profile> ReadProfile(int view_fd, sanitize::Policy policy, ProfileDetail detail);
 
 // The event of that name, or with an empty name the first that has samples.
 Result<size_t> ChooseEvent(const Profile& profile, std::string_view name);

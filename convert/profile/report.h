@@ -11,6 +11,11 @@
 #include "convert/base/stop.h"
 #include "convert/process/mapped_file.h"
 #include "convert/sanitize/policy.h"
+#include "convert/base/fields.h"
+
+namespace unwindfs {
+UNWINDFS_FIELDS(StopCounts, counts)
+}  // namespace unwindfs
 
 namespace unwindfs::profile {
 
@@ -21,6 +26,7 @@ struct LibraryReport {
   BinaryStatus status = BinaryStatus::kNotNeeded;
   StopCounts stops;  // Of the chains whose last frame is in it.
 };
+UNWINDFS_FIELDS(LibraryReport, path, kind, build_id, status, stops)
 
 struct Report {
   sanitize::Policy policy = sanitize::Policy::kStandard;
@@ -37,5 +43,6 @@ struct Report {
   std::vector<LibraryReport> libraries;     // Those that some frame is in, by path.
   std::map<std::string, uint64_t> removed;  // Such as "stack_bytes" or "unknown_records".
 };
+UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_copy_bytes, salvaged, late_records, recording_bytes, view_bytes, libraries, removed)
 
 }  // namespace unwindfs::profile

@@ -1,5 +1,5 @@
 // The way back from a view to the machine that was recorded, for finding the names of frames.
-// It undoes the anonymous policy, so it stays in the memory of the process that converts.
+// It undoes the anonymous policy, so it is never part of a profile.
 #pragma once
 
 #include <cstdint>

@@ -23,7 +23,8 @@ std::string OptionLines(const OptionInfo& option) {
   if (!option.value.empty()) line += fmt::format("={}", option.value);
   if (line.size() >= kHelpIndent - 1) text = std::exchange(line, "") + "\n";
   line.resize(kHelpIndent - 1, ' ');
-  for (std::string_view rest = option.help; !rest.empty();) {
+  const std::string help = option.Help();
+  for (std::string_view rest = help; !rest.empty();) {
     const std::string_view word = rest.substr(0, rest.find(' '));
     rest.remove_prefix(std::min(rest.size(), word.size() + 1));
     if (line.size() + 1 + word.size() > kHelpWidth) {

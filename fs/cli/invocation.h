@@ -3,10 +3,11 @@
 
 #include <string>
 #include <vector>
+#include <string_view>
 
 #include "convert/base/log.h"
 #include "fs/config.h"
-#include "fs/job/artifact.h"
+#include "convert/export/formats.h"
 
 namespace unwindfs::cli {
 
@@ -30,7 +31,7 @@ struct Invocation {
   std::vector<std::string> operands;
   Config config;
   std::string output;
-  job::ArtifactKind format = job::ArtifactKind::kPerf;
+  std::string_view format = exports::kView;
   std::string event;
   LogLevel log_level = LogLevel::kInfo;
   bool json = false;

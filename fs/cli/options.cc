@@ -1,5 +1,7 @@
 #include "fs/cli/options.h"
 
+#include <fmt/format.h>
+
 #include <array>
 
 #include "fs/cli/option_values.h"
@@ -52,12 +54,9 @@ constexpr std::string_view kCallchainChoices = "all|user|kernel";
 constexpr std::string_view kSizeChoices = "auto|exact|estimate";
 constexpr std::string_view kLevelChoices = "debug|info|warning|error";
 
-Result<job::ArtifactKind> ParseFormat(std::string_view text) {
-  constexpr std::array kKinds = {job::ArtifactKind::kPerf,          job::ArtifactKind::kPprof,
-                                 job::ArtifactKind::kFolded,        job::ArtifactKind::kFlamegraph,
-                                 job::ArtifactKind::kScript,        job::ArtifactKind::kCtf,
-                                 job::ArtifactKind::kSymbolsArchive};
-  return kKinds[TRY(ParseChoice(text, "perf|pprof|folded|flamegraph|script|ctf|symbols"))];
+Result<std::string_view> ParseFormat(std::string_view text) {
+  const std::vector<std::string_view> names = FormatOptions();
+  return names[TRY(ParseChoice(text, fmt::format("{}", fmt::join(names, "|"))))];
 }
 
 template <typename Field, typename Value>
@@ -77,7 +76,7 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
     {"output", 'o', "OUTPUT", kForConvert, "the file to write, or the directory for ctf",
      [](Invocation& i, Text v) { return Set(i.output, v); }},
     {"format", 0, "F", kForConvert,
-     "perf (default), pprof, folded, flamegraph, script, ctf or symbols",
+     "one of {formats} (default: perf)",
      [](Invocation& i, Text v) { return Set(i.format, ParseFormat(v)); }},
     {"event", 0, "EVENT", kForConvert,
      "the event for folded and flamegraph (default: the first with samples)",
@@ -147,5 +146,17 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
 std::span<const CommandInfo> AllCommands() { return kCommandTable; }
 const CommandInfo& InfoOf(Command command) { return kCommandTable[static_cast<size_t>(command)]; }
 std::span<const OptionInfo> AllOptions() { return kOptionTable; }
+
+std::vector<std::string_view> FormatOptions() {
+  std::vector<std::string_view> names;
+  for (const exports::Format& format : exports::AllFormats()) {
+    if (format.is_option) names.push_back(format.name);
+  }
+  return names;
+}
+
+std::string OptionInfo::Help() const {
+  return fmt::format(fmt::runtime(help), fmt::arg("formats", fmt::format("{}", fmt::join(FormatOptions(), ", "))));
+}
 
 }  // namespace unwindfs::cli

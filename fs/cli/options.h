@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <string>
+#include <vector>
 
 #include "convert/base/result.h"
 #include "fs/cli/invocation.h"
@@ -24,15 +26,17 @@ struct OptionInfo {
   char letter;             // 0 for none.
   std::string_view value;  // What --help calls it. Empty for a flag.
   uint32_t commands;       // A bit for each Command.
-  std::string_view help;
+  std::string_view help;  // "{formats}" stands for the list of them.
   // A flag's value is empty unless it was given one, such as "no".
   Result<> (*apply)(Invocation& invocation, std::string_view value);
 
+  std::string Help() const;
   bool AppliesTo(Command command) const { return (commands >> static_cast<int>(command) & 1) != 0; }
 };
 
 std::span<const CommandInfo> AllCommands();
 const CommandInfo& InfoOf(Command command);
 std::span<const OptionInfo> AllOptions();
+std::vector<std::string_view> FormatOptions();  // What --format takes.
 
 }  // namespace unwindfs::cli

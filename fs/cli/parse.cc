@@ -149,11 +149,11 @@ Result<> Complete(Invocation& invocation) {
   if (command == Command::kConvert && invocation.output.empty()) {
     return Fail("convert needs -o OUTPUT, or -o - for stdout");
   }
-  if (!invocation.event.empty() && invocation.format != job::ArtifactKind::kFolded &&
-      invocation.format != job::ArtifactKind::kFlamegraph) {
+  const exports::Format& format = exports::FormatNamed(invocation.format);
+  if (!invocation.event.empty() && !format.has_one_event) {
     return Fail("--event is for the formats folded and flamegraph; the others hold every event");
   }
-  if (job::IsTree(invocation.format) && invocation.output == "-") {
+  if (format.is_tree() && invocation.output == "-") {
     return Fail("a CTF trace is a directory, so it cannot go to stdout");
   }
   const bool needs_cache = command == Command::kMount || command >= Command::kWarm;

@@ -62,14 +62,13 @@ Result<> ProduceOne(const Invocation& invocation, job::JobRequest request,
 
 Result<ExitStatus> RunConvert(const Invocation& invocation) {
   const perf::RecordingFiles files = TRY(OpenInput(invocation.operands[0]));
-  job::ArtifactKind kind = invocation.format;
-  Output output = TRY(Output::Prepare(invocation.output, job::IsTree(kind), files));
+  const exports::Format& format = exports::FormatNamed(invocation.format);
+  Output output = TRY(Output::Prepare(invocation.output, format.is_tree(), files));
   if (output.is_terminal() &&
-      (kind == job::ArtifactKind::kPerf || kind == job::ArtifactKind::kPprof ||
-       kind == job::ArtifactKind::kSymbolsArchive)) {
+      format.is_binary) {
     return Fail("this format is binary, and the output is a terminal: redirect it, or name a file");
   }
-  if (kind == job::ArtifactKind::kPerf && output.is_pipe()) kind = job::ArtifactKind::kPerfPipe;
+  const std::string_view made = format.is_view() && output.is_pipe() ? exports::kPipeView : format.name;
   const auto deliver = [&](const job::Product& product) -> Result<> {
     TRY(output.Commit(product.file));
     if (!invocation.quiet && IsProgressShown() && !output.is_pipe()) {
@@ -80,22 +79,21 @@ Result<ExitStatus> RunConvert(const Invocation& invocation) {
   };
   TRY(ProduceOne(invocation,
                  {.files = &files,
-                  .spec = {.kind = kind, .view = invocation.config.view, .event = invocation.event},
+                  .spec = {.format = made, .view = invocation.config.view, .event = invocation.event},
                   .copy_fd = output.unnamed_fd()},
                  deliver));
   return ExitStatus::kSuccess;
 }
 
 Result<ExitStatus> RunExplain(const Invocation& invocation) {
-  const job::ArtifactKind kind =
-      invocation.json ? job::ArtifactKind::kReport : job::ArtifactKind::kExplanation;
+  const std::string_view format = invocation.json ? exports::kReport : exports::kExplanation;
   const auto deliver = [](const job::Product& product) {
     return CopyRange(product.file.fd.get(), 0, product.file.size, STDOUT_FILENO);
   };
   const Result<> explained =
       OpenInput(invocation.operands[0]).and_then([&](const perf::RecordingFiles& files) {
         return ProduceOne(invocation,
-                          {.files = &files, .spec = {.kind = kind, .view = invocation.config.view}},
+                          {.files = &files, .spec = {.format = format, .view = invocation.config.view}},
                           deliver);
       });
   if (explained) return ExitStatus::kSuccess;

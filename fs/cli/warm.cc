@@ -162,7 +162,7 @@ class Warmer {
                               Advance(item, total > 0 ? done : 0);
                             }};
     const job::Product view = TRY(producer_.Produce(request));
-    request.spec.kind = job::ArtifactKind::kNames;
+    request.spec.format = exports::kNames;
     const job::Product names = TRY(producer_.Produce(request));
     return fmt::format("{}: {}, {}{}\n", job::PrintableLine(item.name),
                        Counted(view.samples, "sample"), FormatSize(view.file.size),

@@ -9,19 +9,22 @@ namespace {
 
 // Raise this when any artifact's bytes change between releases, as the version does at each one.
 // Files and failures under other keys are never served; callchains and names are kept.
-constexpr std::string_view kViewFormat = UNWINDFS_VERSION "-1";
+constexpr std::string_view kViewFormat = UNWINDFS_VERSION "-2";
 
 }  // namespace
 
+ArtifactSpec ArtifactSpec::View() const {
+  ArtifactSpec spec{.view = view};
+  if (format == exports::kNames) spec.view.callchains = sanitize::CallchainFilter::kAll;
+  return spec;
+}
+
 std::string ArtifactKey(const ArtifactSpec& spec) {
-  constexpr std::array<std::string_view, 13> kKinds = {
-      "perf",       "perf-pipe", "report",  "explanation",  "buildids", "pprof", "folded",
-      "flamegraph", "script",    "symbols", "symbols-tree", "ctf",      "names"};
   constexpr std::array<std::string_view, 3> kFilters = {" all", " user", " kernel"};
   std::string key(kViewFormat);
   key += ' ';
-  key += kKinds[static_cast<size_t>(spec.kind)];
-  if (spec.kind == ArtifactKind::kNames) return key;
+  key += spec.format;
+  if (spec.format == exports::kNames) return key;
 
   key += spec.view.policy == sanitize::Policy::kStandard ? " standard" : " anonymous";
   key += kFilters[static_cast<size_t>(spec.view.callchains)];
@@ -33,10 +36,10 @@ std::string ArtifactKey(const ArtifactSpec& spec) {
     const std::vector<std::string>& kept = spec.view.keep_payload;
     for (const std::string& name : std::set(kept.begin(), kept.end())) add(" keep=", name);
   }
-  const bool one_event =
-      spec.kind == ArtifactKind::kFolded || spec.kind == ArtifactKind::kFlamegraph;
-  if (one_event && !spec.event.empty()) add(" event=", spec.event);
+  if (spec.Format().has_one_event && !spec.event.empty()) add(" event=", spec.event);
   return key;
 }
+
+std::string NotesKey(const ArtifactSpec& spec) { return "notes " + ArtifactKey(spec.View()); }
 
 }  // namespace unwindfs::job

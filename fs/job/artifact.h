@@ -1,51 +1,30 @@
-// The things that can be made from a recording. Each is one file; a directory is packed into one
-// (see packed_tree.h).
+// One thing that can be made from a recording. It is one file; a directory is packed into one (see
+// packed_tree.h).
 #pragma once
 
 #include <string>
+#include <string_view>
 
+#include "convert/export/formats.h"
 #include "convert/sanitize/policy.h"
 
 namespace unwindfs::job {
 
-enum class ArtifactKind {
-  kPerf,
-  kPerfPipe,     // In pipe mode.
-  kReport,       // report.json
-  kExplanation,  // The same, as text.
-  kBuildIds,
-  kPprof,
-  kFolded,
-  kFlamegraph,
-  kScript,
-  kSymbolsArchive,
-  kSymbolsTree,
-  kCtf,
-  kNames,  // An empty file. Making it stores the names of all frames in the index.
-};
-
 struct ArtifactSpec {
-  ArtifactKind kind = ArtifactKind::kPerf;
+  std::string_view format = exports::kView;
   sanitize::ViewOptions view;
-  std::string event;  // For kFolded and kFlamegraph. Empty: the first that has samples.
+  std::string event;  // For a format of one event. Empty: the first that has samples.
 
+  const exports::Format& Format() const { return exports::FormatNamed(format); }
+  // The view that an export is made from.
+  ArtifactSpec View() const;
   bool operator==(const ArtifactSpec&) const = default;
 };
-
-constexpr bool IsPerfView(ArtifactKind kind) {
-  return kind == ArtifactKind::kPerf || kind == ArtifactKind::kPerfPipe;
-}
-
-constexpr bool UsesNames(ArtifactKind kind) {
-  return !IsPerfView(kind) && kind != ArtifactKind::kReport && kind != ArtifactKind::kExplanation;
-}
-
-constexpr bool IsTree(ArtifactKind kind) {
-  return kind == ArtifactKind::kSymbolsTree || kind == ArtifactKind::kCtf;
-}
 
 // Its name in the cache. Specs that give the same bytes have the same key, and a release that
 // gives other bytes has other keys.
 std::string ArtifactKey(const ArtifactSpec& spec);
+// Where the notes on the spec's view are, among the recording's stored names.
+std::string NotesKey(const ArtifactSpec& spec);
 
 }  // namespace unwindfs::job

@@ -30,23 +30,55 @@ void WaitForClockToPass(int64_t ctime_ns) {
 
 Result<Product> CachedJob::Run() {
   if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
-  // Always in this order. A job that needs neither lock waits for no other.
-  UniqueFd names_lock;
-  UniqueFd unwinding_lock;
-  if (UsesNames(request_.spec.kind)) names_lock = TRY(Lock(index::RecordingLock::kNames));
-  if (!TRY(cache_.IsUnwound(attempt_.id)))
-    unwinding_lock = TRY(Lock(index::RecordingLock::kUnwinding));
-  if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
+  return request_.spec.Format().is_view() ? MakeView(/*even_if_cached=*/false) : MakeExport();
+}
 
+Result<Product> CachedJob::MakeView(bool even_if_cached) {
+  UniqueFd unwinding_lock;
+  if (!TRY(cache_.IsUnwound(attempt_.id))) {
+    unwinding_lock = TRY(Lock(index::RecordingLock::kUnwinding));
+  }
+  if (!even_if_cached) {
+    if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
+  }
+
+  WaitForClockToPass(attempt_.id.ctime_ns);
   const std::vector<index::StoredRecording> candidates =
       TRY(cache_.LoadCandidates(attempt_.id, request_.place.path));
   for (const index::StoredRecording& stored : candidates) {
     if (stored.is_current) unwinding_lock.Reset();
-    Result<Product> product = MakeAndPublish(&stored);
+    Result<Product> product = MakeAndPublish({.chains = &stored.unwinding}, &stored);
     if (product || product.error().kind != ErrorKind::kStale) return product;
   }
   if (!unwinding_lock) unwinding_lock = TRY(Lock(index::RecordingLock::kUnwinding));
-  return MakeAndPublish(nullptr);
+  return MakeAndPublish({}, nullptr);
+}
+
+// The lock on names is always taken before that on unwinding.
+Result<Product> CachedJob::MakeExport() {
+  UniqueFd names_lock;
+  if (request_.spec.Format().has_names()) {
+    names_lock = TRY(Lock(index::RecordingLock::kNames));
+    if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
+  }
+
+  const JobRequest view_request = RequestForView(request_);
+  const Attempt view_attempt = attempt_.AtView(view_request);
+  CachedJob view_job(cache_, runner_, view_attempt);
+  Result<Product> view = view_job.Run();
+  failure_is_new_ = view_job.failure_is_new_;
+  if (!view) return view;
+
+  index::StoredRecording stored = TRY(cache_.LoadNames(attempt_.id, request_.place.path));
+  if (view->from_cache && !stored.names.contains(NotesKey(request_.spec))) {
+    view = TRY(view_job.MakeView(/*even_if_cached=*/true));
+  }
+  for (auto& [key, notes] : view->new_names) stored.names[key] = std::move(notes);
+
+  Result<Product> product =
+      MakeAndPublish({.view_fd = view->file.fd.get(), .names = &stored.names}, &stored);
+  if (product) product->unwound = view->unwound;
+  return product;
 }
 
 Result<UniqueFd> CachedJob::Lock(index::RecordingLock lock) {
@@ -69,16 +101,12 @@ Result<std::optional<Product>> CachedJob::TakeFromCache() {
                  .from_cache = true};
 }
 
-Result<Product> CachedJob::MakeAndPublish(const index::StoredRecording* stored) {
-  WaitForClockToPass(attempt_.id.ctime_ns);
+Result<Product> CachedJob::MakeAndPublish(WorkerTask task, const index::StoredRecording* stored) {
   index::StagedFile file = TRY(cache_.Stage());
-  const UniqueFd scratch =
-      IsPerfView(request_.spec.kind) ? UniqueFd() : TRY(cache_.Stage()).TakeFd();
-  const WorkerOutput made = TRY(runner_.Run(attempt_, {.output_fd = file.fd(),
-                                                       .scratch_fd = scratch.get(),
-                                                       .stored = stored,
-                                                       .is_for_cache = true}));
-  const WorkReply& reply = made.answer.reply;
+  task.output_fd = file.fd();
+  task.is_for_cache = true;
+  WorkerOutput made = TRY(runner_.Run(attempt_, task));
+  WorkReply& reply = made.answer.reply;
   std::future<Result<>> copied =
       std::async(request_.copy_fd >= 0 ? std::launch::async : std::launch::deferred,
                  [&] { return CopyOut(file.fd(), made.size); });
@@ -90,13 +118,13 @@ Result<Product> CachedJob::MakeAndPublish(const index::StoredRecording* stored) 
                       .unwound = reply.unwound ? &*reply.unwound : nullptr,
                       .stored = stored,
                       .new_names = &reply.new_names,
-                      .resolves_all_names = request_.spec.kind == ArtifactKind::kNames},
+                      .resolves_all_names = request_.spec.format == exports::kNames},
                      file));
   TRY(copied.get());
   return Product{.file = {.fd = file.TakeFd(), .size = made.size},
                  .id = attempt_.id,
                  .samples = reply.samples,
-                 .unwound = made.unwound};
+                 .unwound = made.unwound, .new_names = std::move(reply.new_names)};
 }
 
 Result<> CachedJob::CopyOut(int fd, uint64_t size) {

@@ -8,6 +8,7 @@
 #include "fs/job/job_request.h"
 #include "fs/job/worker_runner.h"
 #include "index/cache.h"
+#include "index/recording_rows.h"
 
 namespace unwindfs::job {
 
@@ -27,7 +28,9 @@ class CachedJob {
 
  private:
   Result<std::optional<Product>> TakeFromCache();
-  Result<Product> MakeAndPublish(const index::StoredRecording* stored);
+  Result<Product> MakeView(bool even_if_cached);
+  Result<Product> MakeExport();
+  Result<Product> MakeAndPublish(WorkerTask task, const index::StoredRecording* stored);
   Result<UniqueFd> Lock(index::RecordingLock lock);
   Result<> CopyOut(int fd, uint64_t size);
 

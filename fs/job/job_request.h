@@ -9,6 +9,7 @@
 #include "fs/job/artifact.h"
 #include "index/cache.h"
 #include "index/recording_id.h"
+#include "convert/symbols/stored_names.h"
 
 namespace unwindfs::job {
 
@@ -34,6 +35,7 @@ struct Product {
   uint64_t samples = 0;
   bool from_cache = false;  // No worker ran.
   bool unwound = false;     // The unwinder ran.
+  symbols::StoredNames new_names;  // What its worker found. For a view, these are its notes.
 };
 
 }  // namespace unwindfs::job

@@ -11,7 +11,7 @@
 #include "convert/base/cursor.h"
 #include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
-#include "convert/export/export.h"
+#include "convert/export/tree_sink.h"
 
 namespace unwindfs::job {
 namespace {

@@ -31,13 +31,19 @@ Result<Product> MakeWithoutCache(WorkerRunner& runner, const Attempt& attempt) {
   const JobRequest& request = attempt.request;
   UniqueFd output = request.copy_fd >= 0 ? UniqueFd(fcntl(request.copy_fd, F_DUPFD_CLOEXEC, 0))
                                          : TRY(CreateTemporaryFile());
-  const UniqueFd scratch = IsPerfView(request.spec.kind) ? UniqueFd() : TRY(CreateTemporaryFile());
-  const WorkerOutput made =
-      TRY(runner.Run(attempt, {.output_fd = output.get(), .scratch_fd = scratch.get()}));
+  WorkerTask task{.output_fd = output.get()};
+  Product view;
+  if (!request.spec.Format().is_view()) {
+    view = TRY(MakeWithoutCache(runner, attempt.AtView(RequestForView(request))));
+    task.view_fd = view.file.fd.get();
+    task.names = &view.new_names;
+  }
+  WorkerOutput made = TRY(runner.Run(attempt, task));
   return Product{.file = {.fd = std::move(output), .size = made.size},
                  .id = attempt.id,
                  .samples = made.answer.reply.samples,
-                 .unwound = made.unwound};
+                 .unwound = made.unwound || view.unwound,
+                 .new_names = std::move(made.answer.reply.new_names)};
 }
 
 // True if the worker was killed or the recording has changed.

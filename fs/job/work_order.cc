@@ -1,128 +1,92 @@
+//   u64 size | a protocol buffer of that size | u8 whether callchains follow | callchains
+//
+// The callchains stay outside the protocol buffer, which would copy their megabytes.
 #include "fs/job/work_order.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <vector>
 
 #include "convert/base/file_io.h"
+#include "convert/base/proto.h"
+
+namespace unwindfs {
+UNWINDFS_FIELDS(Error, kind, errno_value, message)
+}  // namespace unwindfs
+
+namespace unwindfs::sanitize {
+UNWINDFS_FIELDS(ViewOptions, policy, callchains, keep_payload)
+}  // namespace unwindfs::sanitize
 
 namespace unwindfs::job {
+
+UNWINDFS_FIELDS(ArtifactSpec, format, view, event)
+UNWINDFS_FIELDS(Owner, uid, gid, groups, home)
+UNWINDFS_FIELDS(Confinement, owner, parent, memory_bytes, background)
+
+inline auto FieldsOf(WorkOrder& order) {
+  auto& [spec, confinement, symfs, buildid_dir, debuginfod, threads, parts, is_for_cache, names,
+         stored] = order;
+  return std::tie(spec, confinement, symfs, buildid_dir, debuginfod, threads, parts, is_for_cache,
+                  names);
+}
+
+inline auto FieldsOf(WorkReply& reply) {
+  auto& [error, samples, salvaged, warning, new_names, unwound] = reply;
+  return std::tie(error, samples, salvaged, warning, new_names);
+}
+
 namespace {
 
 constexpr uint64_t kMaxNameEntries = 1 << 20;
 
-// Orders and replies end alike.
-Result<> WriteTail(int fd, ByteWriter& out, const symbols::StoredNames& names,
-                   const std::optional<index::UnwindingRef>& unwinding) {
-  out.U64(names.size());
-  for (const auto& [key, data] : names) {
-    index::WriteSized(out, key);
-    index::WriteSized(out, Bytes(data));
-  }
-  out.U8(unwinding.has_value());
+template <typename Message>
+Result<> WriteWithChains(int fd, const Message& message,
+                         const std::optional<index::UnwindingRef>& chains) {
+  ByteWriter out;
+  index::WriteSized(out, EncodeProto(message));
+  out.U8(chains.has_value());
   std::vector<Bytes> large;
-  if (unwinding) index::WriteUnwinding(out, *unwinding, large);
+  if (chains) index::WriteUnwinding(out, *chains, large);
   TRY(WriteAll(fd, out.bytes()));
   for (const Bytes bytes : large) TRY(WriteAll(fd, bytes));
   return {};
 }
 
-Result<> ReadTail(Cursor& in, symbols::StoredNames& names,
-                  std::optional<index::UnwindingRef>& unwinding) {
-  uint64_t count = in.U64();
-  if (count > kMaxNameEntries) return Fail("names for more than {} binaries", kMaxNameEntries);
-  for (; count > 0 && in.ok(); --count) {
-    Blob& data = names[index::ReadSizedText(in)];
-    const Bytes bytes = index::ReadSized(in);
-    data.assign(bytes.begin(), bytes.end());
-  }
-  if (in.U8() != 0) unwinding = TRY(index::ReadUnwinding(in));
+template <typename Message>
+Result<Message> ReadWithChains(Bytes bytes, std::optional<index::UnwindingRef> Message::*chains) {
+  Cursor in(bytes);
+  Message message = TRY(DecodeProto<Message>(index::ReadSized(in)));
+  if (in.U8() != 0) message.*chains = TRY(index::ReadUnwinding(in));
   if (!in.ok()) return in.Fail("message");
-  return {};
+  return message;
 }
 
 }  // namespace
 
 Result<> WriteOrder(int fd, const WorkOrder& order) {
-  ByteWriter out;
-  out.U8(static_cast<uint8_t>(order.spec.kind));
-  out.U8(static_cast<uint8_t>(order.spec.view.policy));
-  out.U8(static_cast<uint8_t>(order.spec.view.callchains));
-  index::WriteSized(out, order.spec.event);
-  const Owner& owner = order.confinement.owner;
-  out.U32(owner.uid);
-  out.U32(owner.gid);
-  index::WriteSized(out, owner.home);
-  out.U32(order.confinement.parent);
-  out.U64(order.confinement.memory_bytes);
-  out.U8(order.confinement.background);
-  index::WriteSized(out, order.symfs);
-  index::WriteSized(out, order.buildid_dir);
-  out.U8(order.debuginfod);
-  out.U32(order.threads);
-  out.U32(order.parts);
-  out.U8(order.is_for_cache);
-  out.U32(order.spec.view.keep_payload.size());
-  for (const std::string& event : order.spec.view.keep_payload) index::WriteSized(out, event);
-  out.U32(owner.groups.size());
-  for (const gid_t group : owner.groups) out.U32(group);
-  return WriteTail(fd, out, order.names, order.stored);
+  return WriteWithChains(fd, order, order.stored);
 }
 
-Result<WorkOrder> ReadOrder(Bytes bytes) {
-  Cursor in(bytes);
-  WorkOrder order{
-      .spec = {.kind = static_cast<ArtifactKind>(in.U8()),
-               .view = {.policy = static_cast<sanitize::Policy>(in.U8()),
-                        .callchains = static_cast<sanitize::CallchainFilter>(in.U8())},
-               .event = index::ReadSizedText(in)},
-      .confinement = {.owner = {.uid = in.U32(), .gid = in.U32(), .home = index::ReadSizedText(in)},
-                      .parent = static_cast<pid_t>(in.U32()),
-                      .memory_bytes = in.U64(),
-                      .background = in.U8() != 0},
-      .symfs = index::ReadSizedText(in),
-      .buildid_dir = index::ReadSizedText(in),
-      .debuginfod = in.U8() != 0,
-      .threads = in.U32(),
-      .parts = in.U32(),
-      .is_for_cache = in.U8() != 0};
-  order.spec.view.keep_payload.resize(in.Count(in.U32(), 8));
-  for (std::string& event : order.spec.view.keep_payload) event = index::ReadSizedText(in);
-  order.confinement.owner.groups.resize(in.Count(in.U32(), 4));
-  for (gid_t& group : order.confinement.owner.groups) group = in.U32();
-  TRY(ReadTail(in, order.names, order.stored));
-  return order;
-}
+Result<WorkOrder> ReadOrder(Bytes bytes) { return ReadWithChains(bytes, &WorkOrder::stored); }
 
 Result<> WriteReply(int fd, const WorkReply& reply) {
-  ByteWriter out;
-  out.U8(reply.error.has_value());
-  if (reply.error) {
-    out.U8(static_cast<uint8_t>(reply.error->kind));
-    out.U32(reply.error->errno_value);
-    index::WriteSized(out, reply.error->message);
-  }
-  out.U64(reply.samples);
-  out.U8(reply.salvaged);
-  index::WriteSized(out, reply.warning);
-  return WriteTail(fd, out, reply.new_names, reply.unwound);
+  return WriteWithChains(fd, reply, reply.unwound);
 }
 
 Result<WorkReply> ReadReply(Bytes bytes) {
-  Cursor in(bytes);
-  WorkReply reply;
-  if (in.U8() != 0) {
-    reply.error = {.kind = static_cast<ErrorKind>(in.U8()),
-                   .errno_value = static_cast<int>(in.U32()),
-                   .message = PrintableLine(AsText(index::ReadSized(in)))};
-    const Error& error = *reply.error;
-    if (error.kind < ErrorKind::kBadInput || error.kind > ErrorKind::kStale ||
-        error.errno_value < 0 || error.errno_value > EHWPOISON) {
+  WorkReply reply = TRY(ReadWithChains(bytes, &WorkReply::unwound));
+  if (reply.new_names.size() > kMaxNameEntries) {
+    return Fail("names for more than {} binaries", kMaxNameEntries);
+  }
+  if (std::optional<Error>& error = reply.error) {
+    if (error->kind < ErrorKind::kBadInput || error->kind > ErrorKind::kStale ||
+        error->errno_value < 0 || error->errno_value > EHWPOISON) {
       return Fail("unknown kind of error");
     }
+    error->message = PrintableLine(error->message);
   }
-  reply.samples = in.U64();
-  reply.salvaged = in.U8() != 0;
-  reply.warning = PrintableLine(AsText(index::ReadSized(in)));
-  TRY(ReadTail(in, reply.new_names, reply.unwound));
+  reply.warning = PrintableLine(reply.warning);
   return reply;
 }
 

@@ -12,8 +12,8 @@
 
 namespace unwindfs::job {
 
-// The worker receives descriptors in this order: the order, the reply, the output, the scratch file
-// or none, the recording's main file, its kallsyms or none, and its parts.
+// The worker receives descriptors in this order: the order, the reply, the output, the recording's
+// main file or for an export the view, the recording's kallsyms or none, and its parts.
 struct WorkOrder {
   ArtifactSpec spec;
   Confinement confinement;
@@ -25,6 +25,8 @@ struct WorkOrder {
   bool is_for_cache = false;  // If not, neither callchains nor a checksum come back.
   symbols::StoredNames names;
   std::optional<index::UnwindingRef> stored;
+
+  bool WantsChains() const { return is_for_cache && spec.Format().is_view() && !stored; }
 };
 
 struct WorkReply {
@@ -33,7 +35,7 @@ struct WorkReply {
   bool salvaged = false;
   std::string warning;
   symbols::StoredNames new_names;
-  std::optional<index::UnwindingRef> unwound;  // Unless the order had stored callchains.
+  std::optional<index::UnwindingRef> unwound;  // If the order wants chains.
 };
 
 // What is read borrows from `bytes`.

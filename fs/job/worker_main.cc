@@ -12,7 +12,7 @@
 #include "convert/base/file_io.h"
 #include "convert/explain/explain.h"
 #include "fs/job/channel.h"
-#include "fs/job/make_artifact.h"
+#include "fs/job/worker_verbs.h"
 #include "fs/job/worker_process.h"
 #include "index/checksum.h"
 
@@ -96,31 +96,31 @@ std::function<void(perf::Progress)> ProgressReporter() {
   };
 }
 
-Result<Workbench> ReceiveWorkbench(const WorkOrder& order, ParentLink& parent) {
-  Workbench bench{.search = SearchFor(order, parent), .on_progress = ProgressReporter()};
-  bench.files.name = kPlaceholderName;
-  bench.files.parts.resize(order.parts);
-  for (UniqueFd* fd : {&bench.output, &bench.scratch, &bench.files.main, &bench.files.kallsyms}) {
+Result<WorkerFiles> ReceiveFiles(const WorkOrder& order, ParentLink& parent) {
+  WorkerFiles files{.search = SearchFor(order, parent), .on_progress = ProgressReporter()};
+  files.input.name = kPlaceholderName;
+  files.input.parts.resize(order.parts);
+  for (UniqueFd* fd : {&files.output, &files.input.main, &files.input.kallsyms}) {
     *fd = TRY(ReceiveDescriptor(kParentSocket));
   }
-  for (UniqueFd& fd : bench.files.parts) fd = TRY(ReceiveDescriptor(kParentSocket));
-  return bench;
+  for (UniqueFd& fd : files.input.parts) fd = TRY(ReceiveDescriptor(kParentSocket));
+  return files;
 }
 
-WorkReply ReplyFor(const WorkOrder& order, Result<Workpiece>& piece) {
-  if (!piece) {
-    Error error = piece.error();
+WorkReply ReplyFor(const WorkOrder& order, Result<WorkResult>& result) {
+  if (!result) {
+    Error error = result.error();
     const std::string prefix = fmt::format("{}: ", kPlaceholderName);
     if (error.message.starts_with(prefix)) error.message.erase(0, prefix.size());
     return {.error = error};
   }
-  const pipeline::Conversion& conversion = piece->conversion;
-  WorkReply reply{.samples = conversion.report.samples,
-                  .salvaged = conversion.report.salvaged,
-                  .warning = explain::MissedBinariesWarning(conversion.report),
-                  .new_names = std::move(piece->new_names)};
-  if (order.is_for_cache && !order.stored)
-    reply.unwound = index::UnwindingRef::To(conversion.unwinding);
+  
+  WorkReply reply{.samples = result->report.samples,
+                  .salvaged = result->report.salvaged,
+                  .warning = explain::MissedBinariesWarning(result->report),
+                  .new_names = std::move(result->new_names)};
+  if (order.WantsChains())
+    reply.unwound = index::UnwindingRef::To(result->unwinding);
   return reply;
 }
 
@@ -131,13 +131,13 @@ Result<> ServeOrder() {
   const SealedBytes order_bytes = TRY(SealedBytes::Map(order_file.get(), UINT64_MAX));
   const WorkOrder order = TRY(ReadOrder(order_bytes.bytes()));
   ParentLink parent;
-  const Workbench bench = TRY(ReceiveWorkbench(order, parent));
-  Result<Workpiece> piece =
-      EnterSandbox(order.confinement).and_then([&] { return MakeArtifact(order, bench); });
+  const WorkerFiles files = TRY(ReceiveFiles(order, parent));
+  Result<WorkResult> result =
+      EnterSandbox(order.confinement).and_then([&] { return order.spec.Format().is_view() ? MakeView(order, files) : MakeExport(order, files); });
   std::future<Result<uint64_t>> checksum;
-  if (piece && order.is_for_cache)
-    checksum = std::async(index::ChecksumMappedFile, bench.output.get());
-  TRY(WriteReply(reply_file.get(), ReplyFor(order, piece)));
+  if (result && order.is_for_cache)
+    checksum = std::async(index::ChecksumMappedFile, files.output.get());
+  TRY(WriteReply(reply_file.get(), ReplyFor(order, result)));
   ByteWriter body;
   body.U64(checksum.valid() ? TRY(checksum.get()) : 0);
   ParentLink::Tell(MessageType::kDone, body);

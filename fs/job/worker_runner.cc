@@ -27,10 +27,9 @@ Result<> CheckSnapshot(const Attempt& attempt, const WorkReply& reply) {
   return FailErrno("it keeps changing while it is converted");
 }
 
-void LogWarnings(const JobRequest& request, const WorkReply& reply, bool unwound) {
+void LogWarnings(const JobRequest& request, const WorkReply& reply) {
   // An explanation says both itself, and names are resolved after the view has been made.
-  const ArtifactKind kind = request.spec.kind;
-  if (kind == ArtifactKind::kExplanation || (kind == ArtifactKind::kNames && !unwound)) return;
+  if (request.spec.format == exports::kExplanation || request.spec.format == exports::kNames) return;
   const std::string& name = request.files->name;
   if (reply.salvaged) {
     Log(LogLevel::kWarning,
@@ -41,6 +40,13 @@ void LogWarnings(const JobRequest& request, const WorkReply& reply, bool unwound
 }
 
 }  // namespace
+
+JobRequest RequestForView(const JobRequest& request) {
+  JobRequest for_view = request;
+  for_view.spec = request.spec.View();
+  for_view.copy_fd = -1;
+  return for_view;
+}
 
 // An empty file is left alone: ext4 writes out a file at its close once it has been truncated.
 Result<> EmptyOutput(int fd) {
@@ -76,10 +82,11 @@ WorkOrder WorkerRunner::OrderFor(const Attempt& attempt, const WorkerTask& task)
                   .buildid_dir = config_.buildid_dir,
                   .debuginfod = config_.debuginfod,
                   .threads = config_.threads,
-                  .parts = static_cast<uint32_t>(request.files->parts.size()),
+                  
                   .is_for_cache = task.is_for_cache};
-  if (task.stored != nullptr) order.stored = index::UnwindingRef::To(task.stored->unwinding);
-  if (task.stored != nullptr && UsesNames(request.spec.kind)) order.names = task.stored->names;
+  if (task.view_fd < 0) order.parts = request.files->parts.size();
+  if (task.chains != nullptr) order.stored = index::UnwindingRef::To(*task.chains);
+  if (task.names != nullptr) order.names = *task.names;
   return order;
 }
 
@@ -91,14 +98,15 @@ Result<WorkerOutput> WorkerRunner::Run(const Attempt& attempt, const WorkerTask&
   Answer answer = TRY(Supervise(worker, {.order = order,
                                          .request = attempt.request,
                                          .output_fd = task.output_fd,
-                                         .scratch_fd = task.scratch_fd,
+                                         .view_fd = task.view_fd,
                                          .timeout = timeout}));
-  const bool unwound = task.stored == nullptr;
+  const exports::Format& format = order.spec.Format();
+  const bool unwound = format.is_view() && task.chains == nullptr;
   if (unwound) ++unwinds_;
-  TRY(CheckSnapshot(attempt, answer.reply));
-  if (IsTree(order.spec.kind)) TRY(ListPackedTree(task.output_fd));
+  if (format.is_view()) TRY(CheckSnapshot(attempt, answer.reply));
+  if (format.is_tree()) TRY(ListPackedTree(task.output_fd));
   const uint64_t size = TRY(OutputSize(task.output_fd));
-  LogWarnings(attempt.request, answer.reply, unwound);
+  if (!attempt.is_for_export) LogWarnings(attempt.request, answer.reply);
   return WorkerOutput{std::move(worker), std::move(answer), size, unwound};
 }
 

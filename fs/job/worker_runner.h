@@ -11,7 +11,8 @@
 #include "fs/job/job_request.h"
 #include "fs/job/supervisor.h"
 #include "fs/job/worker_process.h"
-#include "index/recording_rows.h"
+#include "convert/pipeline/unwinding.h"
+#include "convert/symbols/stored_names.h"
 
 namespace unwindfs::job {
 
@@ -21,12 +22,22 @@ struct Attempt {
   index::RecordingId id;
   bool is_pipe = false;
   bool is_last = false;
+  bool is_for_export = false;  // It makes the view of an export, which will log the warnings.
+
+  // The same try, at the view of its export. `view_request` must outlive the result.
+  Attempt AtView(const JobRequest& view_request) const {
+    return {view_request, id, is_pipe, is_last, true};
+  }
 };
+
+// The request for the view that `request`, an export, is made from.
+JobRequest RequestForView(const JobRequest& request);
 
 struct WorkerTask {
   int output_fd = -1;
-  int scratch_fd = -1;                             // For the view, when that is not the artifact.
-  const index::StoredRecording* stored = nullptr;  // Null: the worker unwinds.
+  int view_fd = -1;  // For an export.
+  const pipeline::Unwinding* chains = nullptr;  // For a view. Null: the worker unwinds.
+  const symbols::StoredNames* names = nullptr;  // For an export. They include its view's notes.
   bool is_for_cache = false;
 };
 

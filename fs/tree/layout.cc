@@ -2,7 +2,8 @@
 
 #include <xxhash.h>
 
-#include <array>
+#include <algorithm>
+#include <vector>
 
 #include "fs/tree/paths.h"
 #include "fs/tree/source.h"
@@ -10,31 +11,24 @@
 namespace unwindfs::tree {
 namespace {
 
-constexpr ViewFile kMainView{.kind = job::ArtifactKind::kPerf};
+constexpr ViewFile kMainView;
 
-constexpr auto kViewFiles = std::to_array<ViewFile>({
-    {.name = "anonymous.data", .kind = job::ArtifactKind::kPerf, .anonymous = true},
-    {.name = "buildids.txt", .kind = job::ArtifactKind::kBuildIds},
-    {.name = "ctf", .kind = job::ArtifactKind::kCtf},
-    {.name = "flamegraph.svg", .kind = job::ArtifactKind::kFlamegraph},
-    {.name = "kernel.data",
-     .kind = job::ArtifactKind::kPerf,
-     .callchains = sanitize::CallchainFilter::kKernel},
-    {.name = "profile.pb.gz", .kind = job::ArtifactKind::kPprof},
-    {.name = "report.json", .kind = job::ArtifactKind::kReport},
-    {.name = "script.txt", .kind = job::ArtifactKind::kScript},
-    {.name = "stacks.folded", .kind = job::ArtifactKind::kFolded},
-    {.name = "symbols", .kind = job::ArtifactKind::kSymbolsTree},
-    {.name = "symbols.tar.zst", .kind = job::ArtifactKind::kSymbolsArchive},
-    {.name = "user.data",
-     .kind = job::ArtifactKind::kPerf,
-     .callchains = sanitize::CallchainFilter::kUser},
-});
+std::vector<ViewFile> ListFilesOfARecording() {
+  std::vector<ViewFile> files = {
+      {.name = "anonymous.data", .anonymous = true},
+      {.name = "kernel.data", .callchains = sanitize::CallchainFilter::kKernel},
+      {.name = "user.data", .callchains = sanitize::CallchainFilter::kUser}};
+  for (const exports::Format& format : exports::AllFormats()) {
+    if (!format.file_name.empty()) files.push_back({format.file_name, format.name});
+  }
+  std::ranges::sort(files, {}, &ViewFile::name);
+  return files;
+}
 
 }  // namespace
 
 job::ArtifactSpec ViewFile::Spec(const sanitize::ViewOptions& mount) const {
-  job::ArtifactSpec spec{.kind = kind, .view = mount};
+  job::ArtifactSpec spec{.format = format, .view = mount};
   if (callchains) spec.view.callchains = *callchains;
   if (anonymous) spec.view.policy = sanitize::Policy::kAnonymous;
   return spec;
@@ -42,7 +36,10 @@ job::ArtifactSpec ViewFile::Spec(const sanitize::ViewOptions& mount) const {
 
 const ViewFile& MainView() { return kMainView; }
 
-std::span<const ViewFile> FilesOfARecording() { return kViewFiles; }
+std::span<const ViewFile> FilesOfARecording() {
+ static const std::vector<ViewFile> files = ListFilesOfARecording();
+ return files;
+}
 
 std::string Place::PathInMount() const {
   if (role == Role::kMirror || file == &kMainView) return path;

@@ -15,10 +15,11 @@ namespace unwindfs::tree {
 // One of the files, or packed directories, that the mount shows for each recording.
 struct ViewFile {
   std::string_view name;  // In .views/NAME/. Empty for the view under the recording's own name.
-  job::ArtifactKind kind;
+  std::string_view format = exports::kView;
   std::optional<sanitize::CallchainFilter> callchains;  // Unset: the mount's.
   bool anonymous = false;  // False: the mount's policy, which may be anonymous.
 
+  bool IsTree() const { return exports::FormatNamed(format).is_tree(); }
   job::ArtifactSpec Spec(const sanitize::ViewOptions& mount) const;
 };
 

@@ -156,7 +156,7 @@ Answer<Node> ViewTree::Resolve(const Caller& caller, const Place& parent, std::s
 }
 
 Node ViewTree::FileNode(const Caller& caller, const SourceEntry& entry, const ViewFile& file) {
-  if (job::IsTree(file.kind)) {
+  if (file.IsTree()) {
     return DirectoryNode({.role = Role::kTree, .path = entry.path, .file = &file}, entry);
   }
   Node node{.place = {.role = Role::kFile, .path = entry.path, .file = &file},
@@ -264,7 +264,7 @@ void ViewTree::List(const Caller& caller, NodeId id, Reply<std::vector<Directory
   if (place.role == Role::kRecording) {
     Listing listing(place);
     for (const ViewFile& file : FilesOfARecording()) {
-      listing.Add(file.name, job::IsTree(file.kind) ? Role::kTree : Role::kFile);
+      listing.Add(file.name, file.IsTree() ? Role::kTree : Role::kFile);
     }
     return reply(listing.Take());
   }

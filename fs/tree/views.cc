@@ -14,7 +14,7 @@
 namespace unwindfs::tree {
 namespace {
 
-Outcome MakeContent(index::CachedFile file, const index::RecordingId& id, job::ArtifactKind kind) {
+Outcome MakeContent(index::CachedFile file, const index::RecordingId& id, const ViewFile& shown) {
   auto content = std::make_shared<Content>(Content{.file = std::move(file), .id = id});
   const int fd = content->file.fd.get();
   struct statx facts {};
@@ -22,7 +22,7 @@ Outcome MakeContent(index::CachedFile file, const index::RecordingId& id, job::A
     return FailErrno("cannot examine a cached file");
   }
   content->stamp = facts.stx_ino ^ uint64_t { facts.stx_btime.tv_nsec } << 32;
-  if (job::IsTree(kind)) content->entries = TRY(job::ListPackedTree(fd));
+  if (shown.IsTree()) content->entries = TRY(job::ListPackedTree(fd));
   return content;
 }
 
@@ -39,13 +39,13 @@ Error WithoutEnoent(Error error) {
 
 // What a reader gets when the recording could not be converted.
 Outcome AfterFailure(const ViewRequest& request, const Error& error) {
-  if (request.file->kind != job::ArtifactKind::kReport || !IsAboutRecording(error)) {
+  if (request.file->format != exports::kReport || !IsAboutRecording(error)) {
     return Failure(error);
   }
   const std::string json = explain::FailureJson(error.message);
   index::CachedFile file{.fd = TRY(CreateMemoryFile()), .size = json.size()};
   TRY(WriteAll(file.fd.get(), AsBytes(json)));
-  return MakeContent(std::move(file), request.id, job::ArtifactKind::kReport);
+  return MakeContent(std::move(file), request.id, *request.file);
 }
 
 }  // namespace
@@ -80,7 +80,7 @@ void Views::Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done 
   std::string key = KeyOf(request);
   if (Result<std::optional<index::CachedFile>> file = cache_.OpenFile(request.id, key);
       file && *file) {
-    return done(MakeContent(std::move(**file), request.id, request.file->kind));
+    return done(MakeContent(std::move(**file), request.id, *request.file));
   }
   if (const std::optional<Error> failure = Peek(request).failure) {
     return done(AfterFailure(request, *failure));
@@ -136,7 +136,7 @@ Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
   if (product->unwound) {
     Log(LogLevel::kInfo, "{}: unwound {} samples", request.path, product->samples);
   }
-  return MakeContent(std::move(product->file), product->id, request.file->kind);
+  return MakeContent(std::move(product->file), product->id, *request.file);
 }
 
 Error Views::ForReaders(const ViewRequest& request, Error error) const {

@@ -9,9 +9,9 @@ namespace unwindfs::upkeep {
 namespace {
 
 // Steps that have no file in the mount. `status` shows their names.
-constexpr tree::ViewFile kNamesStep{.name = "(names)", .kind = job::ArtifactKind::kNames};
+constexpr tree::ViewFile kNamesStep{.name = "(names)", .format = exports::kNames};
 constexpr tree::ViewFile kArchiveStep{.name = "(archive)",
-                                      .kind = job::ArtifactKind::kSymbolsArchive};
+                                      .format = exports::kBundle};
 
 }  // namespace
 

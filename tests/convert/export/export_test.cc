@@ -11,6 +11,7 @@
 #include "tests/support/or_die.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/view_conversion.h"
+#include "convert/pipeline/naming.h"
 
 namespace unwindfs {
 namespace {
@@ -82,25 +83,29 @@ class Export : public testing::Test {
   }
   void JitMap(std::string_view text) { WriteFile(symfs_ / "tmp/perf-7654321.map", text); }
 
-  exports::ExportInput Input() {
+  exports::ExportRequest Request() {
     view_ = ConvertOrDie(builder_.Build(), options_);
     view_fd_ = MemoryFileWith(view_.bytes);
-    return {.view_fd = view_fd_.get(),
-            .conversion = &view_,
-            .search = {.symfs = symfs_.path()},
-            .kallsyms_fd = kallsyms_.get(),
-            .kallsyms_is_recorded = true,
-            .event = event_,
-            .threads = 2};
+    const auto find_names = [this](const profile::Profile& profile) {
+      // As a cache has kept them.
+      const pipeline::ViewNotes notes =
+          OrDie(pipeline::DecodeNotes(AsBytes(pipeline::EncodeNotes(pipeline::NotesOf(view_)))));
+      return pipeline::NameFrames(profile, notes,
+                                  {.search = {.symfs = symfs_.path()},
+                                   .kallsyms = {.fd = kallsyms_.get(), .is_recorded = true},
+                                   .threads = 2},
+                                  names_);
+    };
+    return {.view_fd = view_fd_.get(), .report = view_.report, .find_names = find_names, .event = event_};
   }
-  std::string File(exports::ExportFormat format) {
+  std::string File(std::string_view format) {
     const UniqueFd output = MemoryFileWith("");
-    const Result<> result = exports::ExportFile(format, Input(), names_, output.get());
+    const Result<> result = exports::ExportFile(exports::FormatNamed(format), Request(), output.get());
     return result ? ReadFd(output.get()) : result.error().message;
   }
-  std::map<std::string, std::string> Tree(exports::ExportFormat format) {
+  std::map<std::string, std::string> Tree(std::string_view format) {
     TreeInMemory tree;
-    OrDie(exports::ExportTree(format, Input(), names_, tree));
+    OrDie(exports::ExportTree(exports::FormatNamed(format), Request(), tree));
     return tree.files;
   }
 
@@ -119,9 +124,9 @@ TEST_F(Export, WhatHasNoNameShowsAsLibraryAndOffset) {
   Chain({0x10010, 0x10020}, 5);
   Chain({0x10010, 0x10020}, 6);
   Chain({0x99999}, 2);
-  EXPECT_EQ(File(exports::ExportFormat::kFolded),
+  EXPECT_EQ(File("folded"),
             "app;[unknown] 2\napp;libx.so+0x3020;libx.so+0x3010 11\n");
-  EXPECT_THAT(File(exports::ExportFormat::kScript),
+  EXPECT_THAT(File("script"),
               HasSubstr("app 7654321     1.000002:          5 cpu-clock: \n"
                         "\t            3010 [unknown] (/gone/libx.so)\n"
                         "\t            3020 [unknown] (/gone/libx.so)\n\n"));
@@ -138,7 +143,7 @@ TEST_F(Export, FollowsThreadNamesForksAndRemapping) {
   Chain({kJit});
   builder_.Task(0);
   Chain({kJit});
-  EXPECT_EQ(File(exports::ExportFormat::kFolded),
+  EXPECT_EQ(File("folded"),
             "child;[unknown] 1\nparent;compiled 1\nparent;gone+0x0 1\nswapper;[unknown] 1\n");
 }
 
@@ -150,8 +155,8 @@ TEST_F(Export, ShowsTheFirstEventWithSamplesUnlessAsked) {
   Chain({1}, 30);
   builder_.On(1);
   Chain({1}, 20);
-  EXPECT_EQ(File(exports::ExportFormat::kFolded), "app;[unknown] 20\n");
-  EXPECT_THAT(File(exports::ExportFormat::kFlamegraph), HasSubstr("faults:u: 1 samples"));
+  EXPECT_EQ(File("folded"), "app;[unknown] 20\n");
+  EXPECT_THAT(File("flamegraph"), HasSubstr("faults:u: 1 samples"));
   const std::map<std::string, std::string> expected = {
       {"switches", "app;[unknown] 30\n"},
       {"faults", "app;[unknown] 20\n"},
@@ -159,7 +164,7 @@ TEST_F(Export, ShowsTheFirstEventWithSamplesUnlessAsked) {
       {"cpu", "there is no event 'cpu'; the recording has: cpu-clock, faults:u, switches"}};
   for (const auto& [event, folded] : expected) {
     event_ = event;
-    EXPECT_EQ(File(exports::ExportFormat::kFolded), folded);
+    EXPECT_EQ(File("folded"), folded);
   }
 }
 
@@ -180,35 +185,35 @@ TEST_F(Export, NamesStoredUnderOnePolicyServeTheOther) {
                .callchain = {perf::kContextKernel, 0xffffffffc0005010, 0xffffffffc0001010,
                              kTestKernelBase + 0x110, perf::kContextUser, kJit + 8}});
   options_ = AnonymousOptions();
-  OrDie(exports::ResolveNames(Input(), names_));
+  EXPECT_EQ(File(exports::kNames), "");
   kallsyms_.Reset();
   JitMap("");
 
-  EXPECT_EQ(File(exports::ExportFormat::kFolded),
+  EXPECT_EQ(File("folded"),
             "app;JS:run app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
-  auto bundle = Tree(exports::ExportFormat::kSymbolsTree);
+  auto bundle = Tree("symbols-tree");
   EXPECT_THAT(bundle, ElementsAre(Key(".build-id/01/02"), Key("[kernel.kallsyms]/0102/elf"),
                                   Key("[kernel.kallsyms]/0102/kallsyms"), Key("perf-5000001.map")));
   EXPECT_EQ(bundle["perf-5000001.map"], "100000000000 9 JS:run app.js:1\n");
   EXPECT_THAT(bundle["[kernel.kallsyms]/0102/kallsyms"],
               AllOf(HasSubstr("fffff00000000100 T schedule\n"), HasSubstr(" T ext4_read\t[ext4]\n"),
                     Not(HasSubstr("idle")), Not(HasSubstr("ffffffff"))));
-  EXPECT_THAT(File(exports::ExportFormat::kScript),
+  EXPECT_THAT(File("script"),
               AllOf(HasSubstr("(perf-5000001.map)"), Not(HasSubstr("7654321")),
                     Not(HasSubstr("7f123456")), Not(HasSubstr("ffffffff"))));
 
   options_ = {};
-  EXPECT_EQ(File(exports::ExportFormat::kFolded),
+  EXPECT_EQ(File("folded"),
             "app;JS:run /home/ann/app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
   options_.view.callchains = sanitize::CallchainFilter::kKernel;
-  EXPECT_EQ(File(exports::ExportFormat::kFolded), "app;schedule;ext4_read;bpf_prog_1 1\n");
+  EXPECT_EQ(File("folded"), "app;schedule;ext4_read;bpf_prog_1 1\n");
 }
 
 TEST_F(Export, AKernelWithoutABuildIdIsBundledAsAPlainKallsyms) {
   kallsyms_ = MemoryFileWith(
       "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\nffffffff9a400200 T idle\n");
   builder_.KernelMmap().Sample({.ip = kTestKernelBase + 0x110, .mode = perf::CpuMode::kKernel});
-  EXPECT_THAT(Tree(exports::ExportFormat::kSymbolsTree),
+  EXPECT_THAT(Tree("symbols-tree"),
               ElementsAre(testing::Pair("kallsyms",
                                         "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\n"
                                         "ffffffff9a400200 t __unsampled\n")));
@@ -218,31 +223,31 @@ TEST_F(Export, JitFunctionsInABundleDoNotOverlap) {
   JitMap("7f1234560000 100 wide\n7f1234560040 10 later\n");
   builder_.Mmap("//anon", kJit, 0x1000);
   Chain({kJit + 0x8, kJit + 0x10, kJit + 0x44, kJit + 0x80});
-  EXPECT_EQ(Tree(exports::ExportFormat::kSymbolsTree)["perf-7654321.map"],
+  EXPECT_EQ(Tree("symbols-tree")["perf-7654321.map"],
             "7f1234560000 11 wide\n7f1234560040 5 later\n7f1234560045 3c wide\n");
 }
 
 TEST_F(Export, ARecordingWithoutSamplesGivesEmptyExports) {
   builder_.Round();
-  EXPECT_EQ(File(exports::ExportFormat::kFolded), "");
-  EXPECT_EQ(File(exports::ExportFormat::kScript), "");
-  EXPECT_EQ(File(exports::ExportFormat::kBuildIds), "");
-  EXPECT_THAT(File(exports::ExportFormat::kFlamegraph),
+  EXPECT_EQ(File("folded"), "");
+  EXPECT_EQ(File("script"), "");
+  EXPECT_EQ(File("buildids"), "");
+  EXPECT_THAT(File("flamegraph"),
               AllOf(HasSubstr("0 samples"), HasSubstr("</svg>")));
-  EXPECT_TRUE(File(exports::ExportFormat::kPprof).starts_with("\x1f\x8b"));
-  EXPECT_TRUE(File(exports::ExportFormat::kSymbolsArchive).starts_with("\x28\xb5\x2f\xfd"));
-  EXPECT_THAT(Tree(exports::ExportFormat::kCtf), ElementsAre(Key("metadata")));
+  EXPECT_TRUE(File("pprof").starts_with("\x1f\x8b"));
+  EXPECT_TRUE(File("symbols").starts_with("\x28\xb5\x2f\xfd"));
+  EXPECT_THAT(Tree("ctf"), ElementsAre(Key("metadata")));
 }
 
 TEST_F(Export, AFullDiskIsAnError) {
   builder_.ListBuildId("[kernel.kallsyms]", "0102", perf::CpuMode::kKernel).KernelMmap();
   Chain({1});
   const UniqueFd full(open("/dev/full", O_WRONLY | O_CLOEXEC));
-  for (const exports::ExportFormat format :
-       {exports::ExportFormat::kPprof, exports::ExportFormat::kFolded,
-        exports::ExportFormat::kFlamegraph, exports::ExportFormat::kScript,
-        exports::ExportFormat::kBuildIds, exports::ExportFormat::kSymbolsArchive}) {
-    const Result<> result = exports::ExportFile(format, Input(), names_, full.get());
+  for (const std::string_view format :
+       {"pprof", "folded",
+        "flamegraph", "script",
+        "buildids", "symbols"}) {
+    const Result<> result = exports::ExportFile(exports::FormatNamed(format), Request(), full.get());
     ASSERT_FALSE(result);
     EXPECT_EQ(result.error().errno_value, ENOSPC);
   }

@@ -17,7 +17,7 @@ class Binaries : public KnownGraph {
     std::string source(kPlainProgram);
     Build(name, source.replace(source.find("pad[40]"), 7, "pad[56]"));
   }
-  std::string perf::Record(const std::string& options, const std::string& command = "./app") const {
+  std::string Record(const std::string& options, const std::string& command = "./app") const {
     return box_.Record("raw.data", command, kDwarfOptions + " " + options);
   }
   CommandResult Unwindfs(const std::string& arguments) const {
@@ -42,8 +42,8 @@ TEST_F(Binaries, OneRebuiltAfterRecordingGivesShortChains) {
   for (const std::string options : {"-N", "-z", "-N --buildid-mmap", "-B"}) {
     SCOPED_TRACE(options);
     Build("app", kPlainProgram);
-    const std::string recording = perf::Record(options);
-    EXPECT_TRUE(HaveChain(pipeline::Convert(recording).In("leaf"), kPlainChain));
+    const std::string recording = Record(options);
+    EXPECT_TRUE(HaveChain(Convert(recording).In("leaf"), kPlainChain));
     BuildOther("app");
     ExpectShortChains(recording, BinaryStatus::kChanged);
     box_.RunOrDie("rm app");
@@ -54,7 +54,7 @@ TEST_F(Binaries, OneRebuiltAfterRecordingGivesShortChains) {
 TEST_F(Binaries, OneOverwrittenInPlaceWithItsOldMtimeGivesShortChains) {
   Build("app", kPlainProgram);
   BuildOther("other");
-  const std::string recording = perf::Record("-z");
+  const std::string recording = Record("-z");
   box_.RunOrDie("touch -r app other && cp -p other app");
   ExpectShortChains(recording, BinaryStatus::kChanged);
 }
@@ -66,7 +66,7 @@ TEST_F(Binaries, OneReplacedDuringTheRecordingGivesShortChains) {
     box_.RunOrDie("rm -rf app .debug");
     Build("app", kPlainProgram);
     BuildOther("other");
-    const std::string recording = perf::Record("", "sh -c './app; " + replace + "'");
+    const std::string recording = Record("", "sh -c './app; " + replace + "'");
     ExpectShortChains(recording, BinaryStatus::kChanged);
     const auto listed = ConvertPathOrDie(recording).build_ids;
     ASSERT_EQ(listed.count(box_ / "app"), 1);
@@ -79,7 +79,7 @@ TEST_F(Binaries, OneMadeDuringTheRecordingIsUsed) {
   for (const std::string options : {"", "-z"}) {
     box_.RunOrDie("rm -f app");
     EXPECT_TRUE(HaveChain(
-        pipeline::Convert(perf::Record(options, "sh -c 'cp model app; ./app'")).In("leaf"),
+        Convert(Record(options, "sh -c 'cp model app; ./app'")).In("leaf"),
         kPlainChain))
         << options;
   }
@@ -87,23 +87,23 @@ TEST_F(Binaries, OneMadeDuringTheRecordingIsUsed) {
 
 TEST_F(Binaries, RecordingItAgainDoesNotSpoilOneWithoutABuildId) {
   Build("app", kPlainProgram);
-  const std::string recording = perf::Record("-z");
+  const std::string recording = Record("-z");
   box_.Record("later.data", "./app");
-  EXPECT_TRUE(HaveChain(pipeline::Convert(recording).In("leaf"), kPlainChain));
+  EXPECT_TRUE(HaveChain(Convert(recording).In("leaf"), kPlainChain));
 }
 
 TEST_F(Binaries, PerfsCacheOutlastsARebuild) {
   Build("app", kPlainProgram);
-  const std::string recording = perf::Record("");
+  const std::string recording = Record("");
   BuildOther("app");
-  EXPECT_TRUE(HaveChain(pipeline::Convert(recording).In("leaf"), kPlainChain));
+  EXPECT_TRUE(HaveChain(Convert(recording).In("leaf"), kPlainChain));
 }
 
 TEST_F(Binaries, SymfsSuppliesOneThatCannotBeVerified) {
   Build("app", kPlainProgram);
-  const std::string recording = perf::Record("-z");
+  const std::string recording = Record("-z");
   box_.RunOrDie("mkdir -p symfs$PWD && cp app symfs$PWD && rm app");
-  const KnownProfile profile = pipeline::Convert(recording, {.symfs = box_ / "symfs"});
+  const KnownProfile profile = Convert(recording, {.symfs = box_ / "symfs"});
   EXPECT_EQ(profile.Library("/app").status, BinaryStatus::kUnverified);
   EXPECT_GE(profile.Library("/app").stops[Stop::kReachedRoot], 30);
 }
@@ -126,7 +126,7 @@ TEST_F(Binaries, OneInARunningContainerIsFoundThroughItsRoot) {
 
 TEST_F(Binaries, DebuginfodSuppliesOneOnlyWhenAsked) {
   Build("app", kPlainProgram);
-  perf::Record("-N");
+  Record("-N");
   // libdebuginfod takes a file: URL as it does any other.
   const std::string id = box_.RunOrDie("perf buildid-list -i app | tr -d '\\n'");
   box_.RunOrDie("mkdir -p server/buildid/" + id + " && mv app server/buildid/" + id +
@@ -139,14 +139,14 @@ TEST_F(Binaries, DebuginfodSuppliesOneOnlyWhenAsked) {
 
 TEST_F(Binaries, AFifoInItsPlaceHangsNothing) {
   Build("app", kPlainProgram);
-  const std::string recording = perf::Record("-N");
+  const std::string recording = Record("-N");
   box_.RunOrDie("rm app && mkfifo app");
   ExpectShortChains(recording, BinaryStatus::kMissing);
 }
 
 TEST_F(Binaries, AMissedOneIsNamedAndCanBeSuppliedAfterForgetting) {
   Build("app", kPlainProgram);
-  perf::Record("-N");
+  Record("-N");
   box_.RunOrDie("mv app kept");
   const std::string convert = "convert --cache cache raw.data -o view.data";
   EXPECT_THAT(Unwindfs(convert).err, HasSubstr(box_ / "app"));

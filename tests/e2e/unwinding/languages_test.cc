@@ -182,7 +182,7 @@ TEST_F(KnownGraph, TheOutputOfPerfInject) {
     })");
   box_.Record("raw.data", "./app", kDwarfOptions + " -k mono");
   box_.RunOrDie("perf inject --jit -i raw.data -o jit.data");
-  const KnownProfile profile = pipeline::Convert(box_ / "jit.data");
+  const KnownProfile profile = Convert(box_ / "jit.data");
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kToMain + ";outer;written;leaf"));
   EXPECT_GE(profile.report.jit_frames, 30);
 }

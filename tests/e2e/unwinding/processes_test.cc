@@ -47,7 +47,7 @@ TEST_F(Processes, APidThatIsUsedAgain) {
             "done; true");
   box_.RunOrDie("unshare -pf --mount-proc perf record --no-bpf-event -o raw.data " + kDwarfOptions +
                 " sh twice.sh");
-  const KnownProfile profile = pipeline::Convert(box_ / "raw.data");
+  const KnownProfile profile = Convert(box_ / "raw.data");
   ExpectVariants(profile);
   EXPECT_EQ(profile.In("in_first").at(0).pid, profile.In("in_second").at(0).pid);
 }
@@ -104,7 +104,7 @@ TEST_F(Processes, AttachingToAProcessThatIsAlreadyRunning) {
                     "<&4' || test $? = 143",
                     kDwarfOptions, options));
     EXPECT_TRUE(
-        HaveChain(pipeline::Convert(box_ / "raw.data").In("leaf"), kToThread + ";thread;leaf"))
+        HaveChain(Convert(box_ / "raw.data").In("leaf"), kToThread + ";thread;leaf"))
         << options;
   }
 }

@@ -71,7 +71,7 @@ TEST(Parse, TakesDashesAndOddNames) {
   const cli::Invocation piped = OrDie(ParseLine("convert - -o - --format folded --event e"));
   EXPECT_THAT(piped.operands, ElementsAre("-"));
   EXPECT_EQ(piped.output, "-");
-  EXPECT_EQ(piped.format, job::ArtifactKind::kFolded);
+  EXPECT_EQ(piped.format, "folded");
   EXPECT_EQ(piped.config.cache_dir, "");
   EXPECT_THAT(OrDie(ParseLine("warm --cache /c [a,b] -- -x --json")).operands,
               ElementsAre("[a,b]", "-x", "--json"));

@@ -91,6 +91,35 @@ TEST_F(Produce, RebuildsAnEvictedViewAndOtherViewsWithoutUnwinding) {
   EXPECT_EQ(BytesIn(anonymous), ConvertPathOrDie(path_, AnonymousOptions()).bytes);
 }
 
+// The recording's descriptor serves only for stat: any read or mapping of it would fail.
+TEST_F(Produce, AnExportOfACachedViewReadsNothingOfItsRecording) {
+  for (const sanitize::Policy policy : {sanitize::Policy::kStandard, sanitize::Policy::kAnonymous}) {
+    OrDie(Try({.spec = {.view = {.policy = policy}}}));
+    const perf::RecordingFiles whole = OrDie(perf::RecordingFiles::FromPath(path_));
+    const perf::RecordingFiles unreadable{.main = UniqueFd(open(path_.c_str(), O_PATH | O_CLOEXEC))};
+    for (const exports::Format& format : exports::AllFormats()) {
+      if (format.is_view()) continue;
+      const job::ArtifactSpec spec{.format = format.name, .view = {.policy = policy}};
+      const job::Product exported = OrDie(job::Producer(config_, cache_.get())
+              .Produce({.files = &unreadable, .place = {path_, root_}, .spec = spec}));
+      const job::Product fresh =
+          OrDie(job::Producer(config_, nullptr).Produce({.files = &whole, .spec = spec}));
+      EXPECT_EQ(BytesIn(exported), BytesIn(fresh)) << format.name;
+    }
+  }
+}
+
+TEST_F(Produce, AnExportRebuildsAViewWhoseNotesAreLost) {
+  OrDie(Try());
+  index::Connection db(dir_ / "cache/index.db");
+  db.Run("DELETE FROM names");
+  OrDie(db.status());
+
+  const job::Product folded = OrDie(Try({.spec = {.format = "folded"}}));
+  EXPECT_FALSE(folded.unwound);
+  EXPECT_THAT(BytesIn(folded), HasSubstr("lib.so+0x100 "));
+}
+
 TEST_F(Produce, ARenamedChmoddedOrRestoredRecordingKeepsItsCallchains) {
   OrDie(Try());
   std::filesystem::rename(path_, dir_ / "source/b.data");
@@ -181,7 +210,7 @@ TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
       {kAt + 0x110, kAt + 0x33f},
       {kAt + 0x10, kAt + 0x11f, kAt + 0x22f, kAt + 0x33f}};
   EXPECT_EQ(ParseView(BytesIn(view)).user_chains, chains);
-  EXPECT_EQ(BytesIn(OrDie(Try({.spec = {.kind = job::ArtifactKind::kFolded}}))),
+  EXPECT_EQ(BytesIn(OrDie(Try({.spec = {.format = "folded"}}))),
             "app;root;middle 1\napp;root;outer;middle;leaf 3\n");
 }
 
@@ -189,9 +218,9 @@ TEST_F(Produce, ManyCallersOnTwoHandlesUnwindOnce) {
   const std::unique_ptr<index::Cache> other = OrDie(index::Cache::Open(dir_ / "cache", UINT64_MAX));
   std::vector<std::future<job::Product>> calls(8);
   for (size_t i = 0; i < calls.size(); ++i) {
-    const job::ArtifactKind kind = i < 6 ? job::ArtifactKind::kPerf : job::ArtifactKind::kReport;
-    calls[i] = std::async(std::launch::async, [&, i, kind] {
-      return OrDie(TryWith(i % 2 ? *cache_ : *other, {.spec = {.kind = kind}}));
+    const std::string_view format = i < 6 ? exports::kView : exports::kReport;
+    calls[i] = std::async(std::launch::async, [&, i, format] {
+      return OrDie(TryWith(i % 2 ? *cache_ : *other, {.spec = {.format = format}}));
     });
   }
   int unwinds = 0;
@@ -355,8 +384,8 @@ TEST(ArtifactKey, DiffersExactlyWhenTheBytesMay) {
   EXPECT_EQ(key(sanitize::Policy::kAnonymous, {"a"}), key(sanitize::Policy::kAnonymous, {}));
   EXPECT_NE(job::ArtifactKey({.view = {.callchains = sanitize::CallchainFilter::kUser}}),
             job::ArtifactKey({}));
-  EXPECT_NE(job::ArtifactKey({.kind = job::ArtifactKind::kFolded, .event = "x"}),
-            job::ArtifactKey({.kind = job::ArtifactKind::kFolded}));
+  EXPECT_NE(job::ArtifactKey({.format = "folded", .event = "x"}),
+            job::ArtifactKey({.format = "folded"}));
   EXPECT_THAT(job::ArtifactKey({}), testing::StartsWith(UNWINDFS_VERSION));
 }
 

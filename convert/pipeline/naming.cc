@@ -1,13 +1,16 @@
-#include "convert/export/profile_names.h"
+#include "convert/pipeline/naming.h"
 
 #include <optional>
+#include <deque>
 
 #include "convert/symbols/symbolizer.h"
+#include "convert/base/text.h"
+#include "convert/sanitize/anonymous_names.h"
 
-namespace unwindfs::exports {
+namespace unwindfs::pipeline {
 namespace {
 
-using UsesByPath = std::multimap<std::string_view, const pipeline::BinaryUse*>;
+using UsesByPath = std::multimap<std::string_view, const BinaryUse*>;
 
 // A view's identities have build ids that the recording's lack, so they are not simply equal.
 symbols::BinaryToName RecordedBinary(const profile::Module& module,
@@ -17,7 +20,7 @@ symbols::BinaryToName RecordedBinary(const profile::Module& module,
   const uint32_t pid = origins.Pid(module.pid);
   const auto [first, past] = uses.equal_range(file.path);
   for (auto entry = first; entry != past; ++entry) {
-    const pipeline::BinaryUse& use = *entry->second;
+    const BinaryUse& use = *entry->second;
     const bool is_same = file.inode != 0 && use.identity.inode != 0
                              ? process::IsSameInode(file, use.identity)
                              : view_id.Matches(use.verdict.build_id) || file == use.identity ||
@@ -62,14 +65,32 @@ profile::RecordedKernel OriginalKernel(profile::RecordedKernel kernel,
   return kernel;
 }
 
+// Adds one address's names, as the anonymous policy allows them.
+void AddAnonymous(const profile::Module& module, uint64_t offset, profile::AddressNames names,
+                  profile::ModuleNames& to) {
+  // `perf inject --jit` makes an ELF file of each function that a runtime compiled.
+  const bool is_jit = module.kind == process::FileKind::kAnonymous ||
+                      BaseName(module.identity.path).starts_with("jitted-");
+  std::deque<std::string> texts;
+  const auto hide = [&](std::string_view& function, profile::SourceLine& source) {
+    function = texts.emplace_back(is_jit ? sanitize::AnonymousJitName(function)
+                                         : sanitize::AnonymousFunctionName(function));
+    source.file = BaseName(source.file);
+  };
+  hide(names.symbol.name, names.source);
+  for (profile::InlinedFrame& frame : names.inlined) hide(frame.function, frame.source);
+  if (names.symbol.elf_bias != 0) names.symbol.elf_bias = profile::kHiddenElfBias;
+  to.Add(offset, std::move(names));
+}
+
 }  // namespace
 
-void NameLocations(const ExportInput& input, symbols::StoredNames& stored,
-                   profile::Profile& profile) {
-  const sanitize::Origins& origins = input.conversion->origins;
+profile::Names NameFrames(const profile::Profile& profile, const ViewNotes& notes,
+                          const NamingOptions& options, symbols::StoredNames& stored) {
+  const sanitize::Origins& origins = notes.origins;
   const std::vector<profile::Module>& modules = profile.table.modules;
   UsesByPath uses;
-  for (const pipeline::BinaryUse& use : input.conversion->unwinding.binaries) {
+  for (const BinaryUse& use : notes.binaries) {
     uses.emplace(use.identity.path, &use);
   }
 
@@ -91,33 +112,35 @@ void NameLocations(const ExportInput& input, symbols::StoredNames& stored,
     }
   }
 
-  const symbols::NameSources sources{.search = input.search,
-                                     .facts = input.conversion->facts,
+  const symbols::NameSources sources{.search = options.search,
+                                     .facts = notes.facts,
                                      .kernel = OriginalKernel(profile.kernel, origins),
-                                     .kallsyms = {input.kallsyms_fd, input.kallsyms_is_recorded},
-                                     .threads = input.threads};
-  profile.names = symbols::Symbolize(requests, sources, stored);
+                                     .kallsyms = options.kallsyms,
+                                     .threads = options.threads};
+  std::map<std::string, profile::ModuleNames> found = symbols::Symbolize(requests, sources, stored);
 
-  std::vector<profile::ModuleNames*> names_of(modules.size());
+  profile::Names result;
+  std::vector<std::pair<const profile::ModuleNames*, profile::ModuleNames*>> copies(modules.size());
   for (size_t index = 0; index < modules.size(); ++index) {
     if (const auto request = request_of[index]) {
-      names_of[index] = &profile.names[symbols::NamesKey(requests[*request])];
-    } else if (modules[index].kind == process::FileKind::kKernelSymbol) {
-      names_of[index] = &profile.names[fmt::format("ksymbol {}", index)];
+      copies[index] = {&found[symbols::NamesKey(requests[*request])],
+                       &result[profile::ModuleKey(modules[index])]};
     }
   }
-  for (profile::Location& location : profile.table.locations) {
-    const profile::Module& module = modules[location.module];
-    profile::ModuleNames* names = names_of[location.module];
-    if (names == nullptr) continue;
+  for (const profile::Location& location : profile.table.locations) {
+    const auto [from, to] = copies[location.module];
     const uint64_t address = address_of(location);
-    // The view itself names these.
-    if (module.kind == process::FileKind::kKernelSymbol) {
-      names->Add(address, {.symbol = {module.identity.path, 0, module.end - module.start}});
+    const profile::AddressNames* recorded = from != nullptr ? from->Find(address) : nullptr;
+    if (recorded == nullptr) continue;
+    profile::AddressNames names = *recorded;
+    names.symbol.start += location.offset - address;
+    if (profile.policy == sanitize::Policy::kAnonymous) {
+      AddAnonymous(modules[location.module], location.offset, std::move(names), *to);
+    } else {
+      to->Add(location.offset, std::move(names));
     }
-    location.names = names->Find(address);
-    if (location.names) location.offset_in_symbol = address - location.names->symbol.start;
   }
+  return result;
 }
 
-}  // namespace unwindfs::exports
+}  // namespace unwindfs::pipeline

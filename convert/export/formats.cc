@@ -1,0 +1,62 @@
+#include "convert/export/formats.h"
+
+#include <algorithm>
+#include <array>
+
+#include "convert/base/check.h"
+
+namespace unwindfs::exports {
+
+// These declare a writer where its row names it, so that a format needs no header.
+#define FILE_WRITER(name) \
+  .write_file = [](const ExportInput& input, int fd) { \
+    Result<> name(const ExportInput&, int); \
+    return name(input, fd); \
+  }
+#define TREE_WRITER(name) \
+  .write_tree = [](const ExportInput& input, TreeSink& tree) { \
+    Result<> name(const ExportInput&, TreeSink&); \
+    return name(input, tree); \
+  }
+
+// clang-format off
+constexpr auto kFormats = std::to_array<Format>({
+    {.name = kView, .is_option = true, .is_binary = true},
+    {.name = kPipeView, .is_binary = true},
+    {.name = "pprof", .file_name = "profile.pb.gz", .is_option = true, .is_binary = true,
+     .reads = Reads::kStacks, FILE_WRITER(WritePprof)},
+    {.name = "folded", .file_name = "stacks.folded", .is_option = true, .has_one_event = true,
+     .reads = Reads::kStacks, FILE_WRITER(WriteFolded)},
+    {.name = "flamegraph", .file_name = "flamegraph.svg", .is_option = true, .has_one_event = true,
+     .reads = Reads::kStacks, FILE_WRITER(WriteFlamegraph)},
+    {.name = "script", .file_name = "script.txt", .is_option = true,
+     .reads = Reads::kLocations, FILE_WRITER(WriteScript)},
+    {.name = "ctf", .file_name = "ctf", .is_option = true,
+     .reads = Reads::kView, TREE_WRITER(WriteCtf)},
+    {.name = kBundle, .file_name = "symbols.tar.zst", .is_option = true, .is_binary = true,
+     .reads = Reads::kLocations, FILE_WRITER(WriteBundle)},
+    {.name = "symbols-tree", .file_name = "symbols",
+     .reads = Reads::kLocations, TREE_WRITER(WriteBundleTree)},
+    {.name = "buildids", .file_name = "buildids.txt",
+     .reads = Reads::kView, FILE_WRITER(WriteBuildIds)},
+    {.name = kReport, .file_name = "report.json",
+     .reads = Reads::kView, FILE_WRITER(WriteReportJson)},
+    {.name = kExplanation,
+     .reads = Reads::kView, FILE_WRITER(WriteExplanation)},
+    {.name = kNames,
+     .reads = Reads::kLocations, .write_file = [](const ExportInput&, int) { return Result<>(); }},
+});
+// clang-format on
+
+#undef FILE_WRITER
+#undef TREE_WRITER
+
+std::span<const Format> AllFormats() { return kFormats; }
+
+const Format& FormatNamed(std::string_view name) {
+  const auto* found = std::ranges::find(kFormats, name, &Format::name);
+  CHECK(found != kFormats.end());
+  return *found;
+}
+
+}  // namespace unwindfs::exports

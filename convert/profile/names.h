@@ -1,0 +1,26 @@
+// What a view's frames are called. Keys and addresses are made only of what the view shows, and the
+// texts obey its policy, so these reveal nothing but the names, files and lines themselves.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "convert/profile/locations.h"
+#include "convert/profile/module_names.h"
+
+namespace unwindfs::profile {
+
+// By ModuleKey. An address in an entry is a Location::offset.
+using Names = std::map<std::string, ModuleNames>;
+
+// Under the anonymous policy this stands for every Symbol::elf_bias but 0, since a program that is
+// not position-independent runs at the addresses that it was linked for.
+inline constexpr uint64_t kHiddenElfBias = 1;
+
+std::string ModuleKey(const Module& module);
+
+// Points the table's locations into `names`, and adds the names that the view itself has.
+void AttachNames(Names& names, LocationTable& table);
+
+}  // namespace unwindfs::profile
