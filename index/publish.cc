@@ -74,7 +74,6 @@ void LogDamage(const std::string& path) {
 
 }  // namespace
 
-
 Result<UniqueFd> Cache::Lock(const RecordingId& id, RecordingLock lock,
                              const std::stop_token& stop) {
   const std::array<uint64_t, 3> words = {id.device, id.inode, static_cast<uint64_t>(lock)};

@@ -97,7 +97,6 @@ StoredRecording LoadWithoutChains(Connection& db, RowId row, int& damaged_names)
   StoredRecording stored{.unwinding = {.digest = {digest.U64(), digest.U64()}},
                          .checksum = head.Uint(1),
                          .names_resolved = head.Int(2) != 0};
-  
 
   Rows names = db.Query("SELECT key, checksum, data FROM names WHERE recording = ?", Raw(row));
   while (names.Next()) {

@@ -25,14 +25,18 @@ inline constexpr size_t kMaxListLength = 1 << 22;
 template <typename T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
 template <typename T>
-concept ByteString =
-    std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view> || std::is_same_v<T, Blob>;
+concept ByteString = std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view> ||
+    std::is_same_v<T, Blob>;
 template <typename T>
 concept Optional = std::is_same_v<T, std::optional<typename T::value_type>>;
 template <typename T>
-concept Map = requires { typename T::mapped_type; };
+concept Map = requires {
+  typename T::mapped_type;
+};
 template <typename T>
-concept List = requires(T list) { list.emplace_back(); };
+concept List = requires(T list) {
+  list.emplace_back();
+};
 
 // A pair and an array are messages too.
 template <typename T>

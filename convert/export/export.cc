@@ -25,8 +25,9 @@ Result<> ReadAndWrite(const Format& format, const ExportRequest& request,
 
 Result<> ExportFile(const Format& format, const ExportRequest& request, int output_fd) {
   CHECK(format.write_file != nullptr);
-  return ReadAndWrite(format, request,
-                      [&](const ExportInput& input) { return format.write_file(input, output_fd); });
+  return ReadAndWrite(format, request, [&](const ExportInput& input) {
+    return format.write_file(input, output_fd);
+  });
 }
 
 Result<> ExportTree(const Format& format, const ExportRequest& request, TreeSink& tree) {

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "convert/base/text.h"
-#include "convert/export/flamegraph_script.h"
 #include "convert/export/export.h"
+#include "convert/export/flamegraph_script.h"
 #include "convert/export/output.h"
 #include "convert/profile/named_stacks.h"
 #include "convert/profile/view_reader.h"
@@ -143,7 +143,8 @@ void PrintFlameData(const std::vector<profile::NamedFrame>& frames,
 }  // namespace
 
 Result<> WriteFlamegraph(const ExportInput& input, int fd) {
-  profile::NamedStacks named = profile::NameStacks(input.profile, input.event, profile::FrameKinds::kDistinct);
+  profile::NamedStacks named =
+      profile::NameStacks(input.profile, input.event, profile::FrameKinds::kDistinct);
   named.frames.push_back({"all", profile::FrameKind::kThread});
   const std::vector<FlameNode> nodes = BuildFlameTree(named, named.frames.size() - 1);
   const profile::Totals all = nodes[0].total;
@@ -180,9 +181,10 @@ Result<> WriteFlamegraph(const ExportInput& input, int fd) {
     out.Put("</g>\n");
   }
   out.Put("</g>\n");
-  PrintFlameBar(fmt::format("{}: {} samples", profile::EventName(input.profile.metadata.events[input.event]),
-                            all.samples),
-                named.frames, out);
+  PrintFlameBar(
+      fmt::format("{}: {} samples", profile::EventName(input.profile.metadata.events[input.event]),
+                  all.samples),
+      named.frames, out);
   out.Put("<script><![CDATA[\n");
   PrintFlameData(named.frames, nodes, out);
   out.Put(kFlamegraphScript);

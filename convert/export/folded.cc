@@ -8,7 +8,8 @@
 namespace unwindfs::exports {
 
 Result<> WriteFolded(const ExportInput& input, int fd) {
-  profile::NamedStacks named = profile::NameStacks(input.profile, input.event, profile::FrameKinds::kMerged);
+  profile::NamedStacks named =
+      profile::NameStacks(input.profile, input.event, profile::FrameKinds::kMerged);
   // The format has no escapes. stackcollapse-perf.pl makes the same exchange.
   for (profile::NamedFrame& frame : named.frames)
     std::replace(frame.name.begin(), frame.name.end(), ';', ':');

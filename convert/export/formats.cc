@@ -8,15 +8,15 @@
 namespace unwindfs::exports {
 
 // These declare a writer where its row names it, so that a format needs no header.
-#define FILE_WRITER(name) \
+#define FILE_WRITER(name)                              \
   .write_file = [](const ExportInput& input, int fd) { \
-    Result<> name(const ExportInput&, int); \
-    return name(input, fd); \
+    Result<> name(const ExportInput&, int);            \
+    return name(input, fd);                            \
   }
-#define TREE_WRITER(name) \
+#define TREE_WRITER(name)                                      \
   .write_tree = [](const ExportInput& input, TreeSink& tree) { \
-    Result<> name(const ExportInput&, TreeSink&); \
-    return name(input, tree); \
+    Result<> name(const ExportInput&, TreeSink&);              \
+    return name(input, tree);                                  \
   }
 
 // clang-format off

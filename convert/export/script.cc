@@ -70,7 +70,7 @@ void PrintTraceFields(const std::vector<profile::FieldLayout>& layouts, Bytes pa
 }  // namespace
 
 Result<> WriteScript(const ExportInput& input, int fd) {
-profile::Profile& profile = input.profile;
+  profile::Profile& profile = input.profile;
   const std::vector<perf::Event>& events = profile.metadata.events;
   const std::vector<std::string> lines = FrameLines(profile);
   const auto fields = TRY(profile::TraceFieldsOf(profile.metadata));

@@ -12,8 +12,8 @@
 #include "convert/base/text.h"
 #include "convert/export/export.h"
 #include "convert/export/stand_in_elf.h"
-#include "convert/profile/kernel.h"
 #include "convert/export/tar_sink.h"
+#include "convert/profile/kernel.h"
 
 namespace unwindfs::exports {
 namespace {
@@ -100,8 +100,7 @@ class BundleWriter {
     const auto add = [&](SymbolsByOffset& symbols, uint64_t address) {
       const auto [entry, is_new] = symbols.try_emplace(start);
       if (!is_new) return;
-      entry->second = {start, address, symbol.size,
-                       EscapedText(symbol.name)};
+      entry->second = {start, address, symbol.size, EscapedText(symbol.name)};
     };
     if (module.kind == process::FileKind::kKernelSymbol) return;
     if (module.kind == process::FileKind::kAnonymous) {
@@ -138,13 +137,12 @@ class BundleWriter {
           start_of(*next->second) == start_of(last)) {
         continue;
       }
-      
+
       const uint64_t start = std::max(start_of(last), free_from);
       free_from = last.offset + 1;
       // perf skips a line whose name is shorter than this.
-      text += fmt::format(
-          "{:x} {:x} {:<3}\n", start, free_from - start,
-          EscapedText(last.names->symbol.name));
+      text += fmt::format("{:x} {:x} {:<3}\n", start, free_from - start,
+                          EscapedText(last.names->symbol.name));
     }
     return text;
   }
@@ -247,7 +245,8 @@ Result<> WriteBundleTree(const ExportInput& input, TreeSink& tree) {
 }
 
 Result<> WriteBundle(const ExportInput& input, int fd) {
-  return WriteTarZst("symbols", [&](TreeSink& tree) { return WriteBundleTree(input, tree); }, fd);
+  return WriteTarZst(
+      "symbols", [&](TreeSink& tree) { return WriteBundleTree(input, tree); }, fd);
 }
 
 }  // namespace unwindfs::exports

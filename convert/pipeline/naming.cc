@@ -1,11 +1,11 @@
 #include "convert/pipeline/naming.h"
 
-#include <optional>
 #include <deque>
+#include <optional>
 
-#include "convert/symbols/symbolizer.h"
 #include "convert/base/text.h"
 #include "convert/sanitize/anonymous_names.h"
+#include "convert/symbols/symbolizer.h"
 
 namespace unwindfs::pipeline {
 namespace {

@@ -37,11 +37,9 @@ class Labeller {
     return fmt::format("{}+{:#x}", EscapedText(BaseName(module.identity.path)), location.offset);
   }
 
-  FrameLabel Named(std::string_view name, const SourceLine& source,
-                   FrameKind kind) {
+  FrameLabel Named(std::string_view name, const SourceLine& source, FrameKind kind) {
     const auto [function, is_new] = functions_.try_emplace(name.data());
     if (is_new) {
-      
       function->second.function = strings_.Intern(EscapedText(Demangle(name)));
       if (detail_ == LabelDetail::kSources) {
         function->second.symbol = strings_.Intern(EscapedText(name));
@@ -85,7 +83,6 @@ FrameLabels LabelFrames(const Profile& profile, LabelDetail detail) {
   }
   return labels;
 }
-
 
 std::string ModuleLabel(const Module& module, sanitize::Policy policy) {
   if (module.is_unknown()) return "[unknown]";

@@ -75,8 +75,7 @@ class StackSummer {
 }  // namespace
 
 Result<Profile> ReadProfile(int view_fd, sanitize::Policy policy, ProfileDetail detail) {
-  Profile profile{.metadata = TRY(ReadViewMetadata(view_fd)),
-                  .policy = policy};
+  Profile profile{.metadata = TRY(ReadViewMetadata(view_fd)), .policy = policy};
   profile.events.resize(profile.metadata.events.size());
   StackSummer summer(profile);
   const auto add = [&](const LocatedSample& located) -> Result<> {

@@ -8,10 +8,10 @@
 
 #include "convert/base/binary_status.h"
 #include "convert/base/build_id.h"
+#include "convert/base/fields.h"
 #include "convert/base/stop.h"
 #include "convert/process/mapped_file.h"
 #include "convert/sanitize/policy.h"
-#include "convert/base/fields.h"
 
 namespace unwindfs {
 UNWINDFS_FIELDS(StopCounts, counts)
@@ -43,6 +43,7 @@ struct Report {
   std::vector<LibraryReport> libraries;     // Those that some frame is in, by path.
   std::map<std::string, uint64_t> removed;  // Such as "stack_bytes" or "unknown_records".
 };
-UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_copy_bytes, salvaged, late_records, recording_bytes, view_bytes, libraries, removed)
+UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_copy_bytes,
+                salvaged, late_records, recording_bytes, view_bytes, libraries, removed)
 
 }  // namespace unwindfs::profile

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <string>
-#include <vector>
 #include <string_view>
+#include <vector>
 
 #include "convert/base/log.h"
-#include "fs/config.h"
 #include "convert/export/formats.h"
+#include "fs/config.h"
 
 namespace unwindfs::cli {
 

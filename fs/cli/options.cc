@@ -75,8 +75,7 @@ using Text = std::string_view;
 constexpr auto kOptionTable = std::to_array<OptionInfo>({
     {"output", 'o', "OUTPUT", kForConvert, "the file to write, or the directory for ctf",
      [](Invocation& i, Text v) { return Set(i.output, v); }},
-    {"format", 0, "F", kForConvert,
-     "one of {formats} (default: perf)",
+    {"format", 0, "F", kForConvert, "one of {formats} (default: perf)",
      [](Invocation& i, Text v) { return Set(i.format, ParseFormat(v)); }},
     {"event", 0, "EVENT", kForConvert,
      "the event for folded and flamegraph (default: the first with samples)",
@@ -156,7 +155,8 @@ std::vector<std::string_view> FormatOptions() {
 }
 
 std::string OptionInfo::Help() const {
-  return fmt::format(fmt::runtime(help), fmt::arg("formats", fmt::format("{}", fmt::join(FormatOptions(), ", "))));
+  return fmt::format(fmt::runtime(help),
+                     fmt::arg("formats", fmt::format("{}", fmt::join(FormatOptions(), ", "))));
 }
 
 }  // namespace unwindfs::cli

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <span>
-#include <string_view>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "convert/base/result.h"
@@ -26,7 +26,7 @@ struct OptionInfo {
   char letter;             // 0 for none.
   std::string_view value;  // What --help calls it. Empty for a flag.
   uint32_t commands;       // A bit for each Command.
-  std::string_view help;  // "{formats}" stands for the list of them.
+  std::string_view help;   // "{formats}" stands for the list of them.
   // A flag's value is empty unless it was given one, such as "no".
   Result<> (*apply)(Invocation& invocation, std::string_view value);
 

@@ -64,11 +64,11 @@ Result<ExitStatus> RunConvert(const Invocation& invocation) {
   const perf::RecordingFiles files = TRY(OpenInput(invocation.operands[0]));
   const exports::Format& format = exports::FormatNamed(invocation.format);
   Output output = TRY(Output::Prepare(invocation.output, format.is_tree(), files));
-  if (output.is_terminal() &&
-      format.is_binary) {
+  if (output.is_terminal() && format.is_binary) {
     return Fail("this format is binary, and the output is a terminal: redirect it, or name a file");
   }
-  const std::string_view made = format.is_view() && output.is_pipe() ? exports::kPipeView : format.name;
+  const std::string_view made =
+      format.is_view() && output.is_pipe() ? exports::kPipeView : format.name;
   const auto deliver = [&](const job::Product& product) -> Result<> {
     TRY(output.Commit(product.file));
     if (!invocation.quiet && IsProgressShown() && !output.is_pipe()) {
@@ -77,11 +77,12 @@ Result<ExitStatus> RunConvert(const Invocation& invocation) {
     }
     return {};
   };
-  TRY(ProduceOne(invocation,
-                 {.files = &files,
-                  .spec = {.format = made, .view = invocation.config.view, .event = invocation.event},
-                  .copy_fd = output.unnamed_fd()},
-                 deliver));
+  TRY(ProduceOne(
+      invocation,
+      {.files = &files,
+       .spec = {.format = made, .view = invocation.config.view, .event = invocation.event},
+       .copy_fd = output.unnamed_fd()},
+      deliver));
   return ExitStatus::kSuccess;
 }
 
@@ -92,9 +93,9 @@ Result<ExitStatus> RunExplain(const Invocation& invocation) {
   };
   const Result<> explained =
       OpenInput(invocation.operands[0]).and_then([&](const perf::RecordingFiles& files) {
-        return ProduceOne(invocation,
-                          {.files = &files, .spec = {.format = format, .view = invocation.config.view}},
-                          deliver);
+        return ProduceOne(
+            invocation,
+            {.files = &files, .spec = {.format = format, .view = invocation.config.view}}, deliver);
       });
   if (explained) return ExitStatus::kSuccess;
   if (invocation.json) TRY(Print(explain::FailureJson(explained.error().message)));

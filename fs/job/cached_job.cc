@@ -124,7 +124,8 @@ Result<Product> CachedJob::MakeAndPublish(WorkerTask task, const index::StoredRe
   return Product{.file = {.fd = file.TakeFd(), .size = made.size},
                  .id = attempt_.id,
                  .samples = reply.samples,
-                 .unwound = made.unwound, .new_names = std::move(reply.new_names)};
+                 .unwound = made.unwound,
+                 .new_names = std::move(reply.new_names)};
 }
 
 Result<> CachedJob::CopyOut(int fd, uint64_t size) {

@@ -6,10 +6,10 @@
 #include <stop_token>
 
 #include "convert/perfdata/recording_files.h"
+#include "convert/symbols/stored_names.h"
 #include "fs/job/artifact.h"
 #include "index/cache.h"
 #include "index/recording_id.h"
-#include "convert/symbols/stored_names.h"
 
 namespace unwindfs::job {
 
@@ -33,8 +33,8 @@ struct Product {
   // is not what it was when the job began.
   index::RecordingId id;
   uint64_t samples = 0;
-  bool from_cache = false;  // No worker ran.
-  bool unwound = false;     // The unwinder ran.
+  bool from_cache = false;         // No worker ran.
+  bool unwound = false;            // The unwinder ran.
   symbols::StoredNames new_names;  // What its worker found. For a view, these are its notes.
 };
 

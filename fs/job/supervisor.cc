@@ -71,7 +71,8 @@ class Supervisor {
   Result<> SendFiles(int order_fd, int reply_fd) {
     const perf::RecordingFiles& files = *assignment_.request.files;
     const int input_fd = assignment_.view_fd >= 0 ? assignment_.view_fd : files.main.get();
-    for (const int fd : {order_fd, reply_fd, assignment_.output_fd, input_fd, files.kallsyms.get()}) {
+    for (const int fd :
+         {order_fd, reply_fd, assignment_.output_fd, input_fd, files.kallsyms.get()}) {
       TRY(Send(fd));
     }
     for (const UniqueFd& part : std::span(files.parts).first(assignment_.order.parts)) {
@@ -182,8 +183,7 @@ class Supervisor {
 Result<Answer> ReadAnswer(int reply_fd, const WorkOrder& order) {
   Answer answer{.bytes = TRY(SealedBytes::Map(reply_fd, kMaxReplyBytes))};
   answer.reply = TRY(ReadReply(answer.bytes.bytes()));
-  if (!answer.reply.error &&
-      answer.reply.unwound.has_value() != order.WantsChains()) {
+  if (!answer.reply.error && answer.reply.unwound.has_value() != order.WantsChains()) {
     return Fail("it does not fit the order");
   }
   return answer;

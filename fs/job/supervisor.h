@@ -15,7 +15,7 @@ struct Assignment {
   const WorkOrder& order;
   const JobRequest& request;
   int output_fd = -1;
-  int view_fd = -1;  // For an export, which gets it in place of the recording.
+  int view_fd = -1;                 // For an export, which gets it in place of the recording.
   std::chrono::seconds timeout{0};  // 0 for none.
 };
 

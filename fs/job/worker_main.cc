@@ -12,8 +12,8 @@
 #include "convert/base/file_io.h"
 #include "convert/explain/explain.h"
 #include "fs/job/channel.h"
-#include "fs/job/worker_verbs.h"
 #include "fs/job/worker_process.h"
+#include "fs/job/worker_verbs.h"
 #include "index/checksum.h"
 
 namespace unwindfs::job {
@@ -114,13 +114,12 @@ WorkReply ReplyFor(const WorkOrder& order, Result<WorkResult>& result) {
     if (error.message.starts_with(prefix)) error.message.erase(0, prefix.size());
     return {.error = error};
   }
-  
+
   WorkReply reply{.samples = result->report.samples,
                   .salvaged = result->report.salvaged,
                   .warning = explain::MissedBinariesWarning(result->report),
                   .new_names = std::move(result->new_names)};
-  if (order.WantsChains())
-    reply.unwound = index::UnwindingRef::To(result->unwinding);
+  if (order.WantsChains()) reply.unwound = index::UnwindingRef::To(result->unwinding);
   return reply;
 }
 
@@ -132,8 +131,9 @@ Result<> ServeOrder() {
   const WorkOrder order = TRY(ReadOrder(order_bytes.bytes()));
   ParentLink parent;
   const WorkerFiles files = TRY(ReceiveFiles(order, parent));
-  Result<WorkResult> result =
-      EnterSandbox(order.confinement).and_then([&] { return order.spec.Format().is_view() ? MakeView(order, files) : MakeExport(order, files); });
+  Result<WorkResult> result = EnterSandbox(order.confinement).and_then([&] {
+    return order.spec.Format().is_view() ? MakeView(order, files) : MakeExport(order, files);
+  });
   std::future<Result<uint64_t>> checksum;
   if (result && order.is_for_cache)
     checksum = std::async(index::ChecksumMappedFile, files.output.get());

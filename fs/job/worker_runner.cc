@@ -29,7 +29,8 @@ Result<> CheckSnapshot(const Attempt& attempt, const WorkReply& reply) {
 
 void LogWarnings(const JobRequest& request, const WorkReply& reply) {
   // An explanation says both itself, and names are resolved after the view has been made.
-  if (request.spec.format == exports::kExplanation || request.spec.format == exports::kNames) return;
+  if (request.spec.format == exports::kExplanation || request.spec.format == exports::kNames)
+    return;
   const std::string& name = request.files->name;
   if (reply.salvaged) {
     Log(LogLevel::kWarning,
@@ -82,7 +83,7 @@ WorkOrder WorkerRunner::OrderFor(const Attempt& attempt, const WorkerTask& task)
                   .buildid_dir = config_.buildid_dir,
                   .debuginfod = config_.debuginfod,
                   .threads = config_.threads,
-                  
+
                   .is_for_cache = task.is_for_cache};
   if (task.view_fd < 0) order.parts = request.files->parts.size();
   if (task.chains != nullptr) order.stored = index::UnwindingRef::To(*task.chains);

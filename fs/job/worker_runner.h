@@ -7,12 +7,12 @@
 #include <mutex>
 #include <optional>
 
+#include "convert/pipeline/unwinding.h"
+#include "convert/symbols/stored_names.h"
 #include "fs/config.h"
 #include "fs/job/job_request.h"
 #include "fs/job/supervisor.h"
 #include "fs/job/worker_process.h"
-#include "convert/pipeline/unwinding.h"
-#include "convert/symbols/stored_names.h"
 
 namespace unwindfs::job {
 
@@ -35,7 +35,7 @@ JobRequest RequestForView(const JobRequest& request);
 
 struct WorkerTask {
   int output_fd = -1;
-  int view_fd = -1;  // For an export.
+  int view_fd = -1;                             // For an export.
   const pipeline::Unwinding* chains = nullptr;  // For a view. Null: the worker unwinds.
   const symbols::StoredNames* names = nullptr;  // For an export. They include its view's notes.
   bool is_for_cache = false;

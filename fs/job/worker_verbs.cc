@@ -53,7 +53,8 @@ Result<WorkResult> MakeView(const WorkOrder& order, const WorkerFiles& files) {
       .threads = order.threads,
       .stored = order.stored ? &stored : nullptr,
       .on_progress = files.on_progress};
-  pipeline::Conversion conversion = TRY(pipeline::Convert(files.input, options, files.output.get()));
+  pipeline::Conversion conversion =
+      TRY(pipeline::Convert(files.input, options, files.output.get()));
 
   WorkResult result{.report = conversion.report};
   if (!is_pipe) {

@@ -37,8 +37,8 @@ job::ArtifactSpec ViewFile::Spec(const sanitize::ViewOptions& mount) const {
 const ViewFile& MainView() { return kMainView; }
 
 std::span<const ViewFile> FilesOfARecording() {
- static const std::vector<ViewFile> files = ListFilesOfARecording();
- return files;
+  static const std::vector<ViewFile> files = ListFilesOfARecording();
+  return files;
 }
 
 std::string Place::PathInMount() const {

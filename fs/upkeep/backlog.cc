@@ -10,8 +10,7 @@ namespace {
 
 // Steps that have no file in the mount. `status` shows their names.
 constexpr tree::ViewFile kNamesStep{.name = "(names)", .format = exports::kNames};
-constexpr tree::ViewFile kArchiveStep{.name = "(archive)",
-                                      .format = exports::kBundle};
+constexpr tree::ViewFile kArchiveStep{.name = "(archive)", .format = exports::kBundle};
 
 }  // namespace
 

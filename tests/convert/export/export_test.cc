@@ -6,12 +6,12 @@
 #include <map>
 
 #include "convert/base/text.h"
+#include "convert/pipeline/naming.h"
 #include "convert/sanitize/anonymous_names.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/view_conversion.h"
-#include "convert/pipeline/naming.h"
 
 namespace unwindfs {
 namespace {
@@ -96,11 +96,15 @@ class Export : public testing::Test {
                                    .threads = 2},
                                   names_);
     };
-    return {.view_fd = view_fd_.get(), .report = view_.report, .find_names = find_names, .event = event_};
+    return {.view_fd = view_fd_.get(),
+            .report = view_.report,
+            .find_names = find_names,
+            .event = event_};
   }
   std::string File(std::string_view format) {
     const UniqueFd output = MemoryFileWith("");
-    const Result<> result = exports::ExportFile(exports::FormatNamed(format), Request(), output.get());
+    const Result<> result =
+        exports::ExportFile(exports::FormatNamed(format), Request(), output.get());
     return result ? ReadFd(output.get()) : result.error().message;
   }
   std::map<std::string, std::string> Tree(std::string_view format) {
@@ -124,12 +128,10 @@ TEST_F(Export, WhatHasNoNameShowsAsLibraryAndOffset) {
   Chain({0x10010, 0x10020}, 5);
   Chain({0x10010, 0x10020}, 6);
   Chain({0x99999}, 2);
-  EXPECT_EQ(File("folded"),
-            "app;[unknown] 2\napp;libx.so+0x3020;libx.so+0x3010 11\n");
-  EXPECT_THAT(File("script"),
-              HasSubstr("app 7654321     1.000002:          5 cpu-clock: \n"
-                        "\t            3010 [unknown] (/gone/libx.so)\n"
-                        "\t            3020 [unknown] (/gone/libx.so)\n\n"));
+  EXPECT_EQ(File("folded"), "app;[unknown] 2\napp;libx.so+0x3020;libx.so+0x3010 11\n");
+  EXPECT_THAT(File("script"), HasSubstr("app 7654321     1.000002:          5 cpu-clock: \n"
+                                        "\t            3010 [unknown] (/gone/libx.so)\n"
+                                        "\t            3020 [unknown] (/gone/libx.so)\n\n"));
   EXPECT_TRUE(names_.empty());
 }
 
@@ -189,8 +191,7 @@ TEST_F(Export, NamesStoredUnderOnePolicyServeTheOther) {
   kallsyms_.Reset();
   JitMap("");
 
-  EXPECT_EQ(File("folded"),
-            "app;JS:run app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
+  EXPECT_EQ(File("folded"), "app;JS:run app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
   auto bundle = Tree("symbols-tree");
   EXPECT_THAT(bundle, ElementsAre(Key(".build-id/01/02"), Key("[kernel.kallsyms]/0102/elf"),
                                   Key("[kernel.kallsyms]/0102/kallsyms"), Key("perf-5000001.map")));
@@ -198,13 +199,11 @@ TEST_F(Export, NamesStoredUnderOnePolicyServeTheOther) {
   EXPECT_THAT(bundle["[kernel.kallsyms]/0102/kallsyms"],
               AllOf(HasSubstr("fffff00000000100 T schedule\n"), HasSubstr(" T ext4_read\t[ext4]\n"),
                     Not(HasSubstr("idle")), Not(HasSubstr("ffffffff"))));
-  EXPECT_THAT(File("script"),
-              AllOf(HasSubstr("(perf-5000001.map)"), Not(HasSubstr("7654321")),
-                    Not(HasSubstr("7f123456")), Not(HasSubstr("ffffffff"))));
+  EXPECT_THAT(File("script"), AllOf(HasSubstr("(perf-5000001.map)"), Not(HasSubstr("7654321")),
+                                    Not(HasSubstr("7f123456")), Not(HasSubstr("ffffffff"))));
 
   options_ = {};
-  EXPECT_EQ(File("folded"),
-            "app;JS:run /home/ann/app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
+  EXPECT_EQ(File("folded"), "app;JS:run /home/ann/app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
   options_.view.callchains = sanitize::CallchainFilter::kKernel;
   EXPECT_EQ(File("folded"), "app;schedule;ext4_read;bpf_prog_1 1\n");
 }
@@ -232,8 +231,7 @@ TEST_F(Export, ARecordingWithoutSamplesGivesEmptyExports) {
   EXPECT_EQ(File("folded"), "");
   EXPECT_EQ(File("script"), "");
   EXPECT_EQ(File("buildids"), "");
-  EXPECT_THAT(File("flamegraph"),
-              AllOf(HasSubstr("0 samples"), HasSubstr("</svg>")));
+  EXPECT_THAT(File("flamegraph"), AllOf(HasSubstr("0 samples"), HasSubstr("</svg>")));
   EXPECT_TRUE(File("pprof").starts_with("\x1f\x8b"));
   EXPECT_TRUE(File("symbols").starts_with("\x28\xb5\x2f\xfd"));
   EXPECT_THAT(Tree("ctf"), ElementsAre(Key("metadata")));
@@ -244,10 +242,9 @@ TEST_F(Export, AFullDiskIsAnError) {
   Chain({1});
   const UniqueFd full(open("/dev/full", O_WRONLY | O_CLOEXEC));
   for (const std::string_view format :
-       {"pprof", "folded",
-        "flamegraph", "script",
-        "buildids", "symbols"}) {
-    const Result<> result = exports::ExportFile(exports::FormatNamed(format), Request(), full.get());
+       {"pprof", "folded", "flamegraph", "script", "buildids", "symbols"}) {
+    const Result<> result =
+        exports::ExportFile(exports::FormatNamed(format), Request(), full.get());
     ASSERT_FALSE(result);
     EXPECT_EQ(result.error().errno_value, ENOSPC);
   }

@@ -78,9 +78,8 @@ TEST_F(Binaries, OneMadeDuringTheRecordingIsUsed) {
   Build("model", kPlainProgram);
   for (const std::string options : {"", "-z"}) {
     box_.RunOrDie("rm -f app");
-    EXPECT_TRUE(HaveChain(
-        Convert(Record(options, "sh -c 'cp model app; ./app'")).In("leaf"),
-        kPlainChain))
+    EXPECT_TRUE(
+        HaveChain(Convert(Record(options, "sh -c 'cp model app; ./app'")).In("leaf"), kPlainChain))
         << options;
   }
 }

@@ -63,8 +63,8 @@ TEST_F(KnownGraph, PltStubsOfEachLinker) {
       int main(int argc, char** argv) { if (argc > 1) printf("%p", getpid); else calls(); })",
           flags + " -fno-pie -no-pie");
     const std::string stub = box_.RunOrDie("./app address");
-    const KnownProfile profile = Convert(
-        box_.Record("raw.data", "./app", "-e mem:" + stub + ":xu -c 1 --call-graph dwarf"));
+    const KnownProfile profile =
+        Convert(box_.Record("raw.data", "./app", "-e mem:" + stub + ":xu -c 1 --call-graph dwarf"));
     EXPECT_TRUE(HaveChain(profile.samples, kToMain + ";calls;[^;]+")) << flags;
   }
 }

@@ -42,8 +42,7 @@ class KnownGraph : public testing::Test {
   std::string Build(const std::string& name, std::string_view source, const std::string& flags = "",
                     const std::string& compiler = "gcc -x c") const;
   // Looks for binaries in the sandbox's ~/.debug too.
-  KnownProfile Convert(const std::string& recording,
-                                 binary::BinarySearch search = {}) const;
+  KnownProfile Convert(const std::string& recording, binary::BinarySearch search = {}) const;
   KnownProfile Run(const std::string& command, const std::string& options = "") const {
     return Convert(box_.Record("raw.data", command, kDwarfOptions + " " + options));
   }

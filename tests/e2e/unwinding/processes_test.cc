@@ -103,8 +103,7 @@ TEST_F(Processes, AttachingToAProcessThatIsAlreadyRunning) {
                     "perf record --no-bpf-event -o raw.data -p $! {} {} -- sh -c 'echo >&3; cat "
                     "<&4' || test $? = 143",
                     kDwarfOptions, options));
-    EXPECT_TRUE(
-        HaveChain(Convert(box_ / "raw.data").In("leaf"), kToThread + ";thread;leaf"))
+    EXPECT_TRUE(HaveChain(Convert(box_ / "raw.data").In("leaf"), kToThread + ";thread;leaf"))
         << options;
   }
 }

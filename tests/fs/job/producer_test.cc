@@ -93,15 +93,18 @@ TEST_F(Produce, RebuildsAnEvictedViewAndOtherViewsWithoutUnwinding) {
 
 // The recording's descriptor serves only for stat: any read or mapping of it would fail.
 TEST_F(Produce, AnExportOfACachedViewReadsNothingOfItsRecording) {
-  for (const sanitize::Policy policy : {sanitize::Policy::kStandard, sanitize::Policy::kAnonymous}) {
+  for (const sanitize::Policy policy :
+       {sanitize::Policy::kStandard, sanitize::Policy::kAnonymous}) {
     OrDie(Try({.spec = {.view = {.policy = policy}}}));
     const perf::RecordingFiles whole = OrDie(perf::RecordingFiles::FromPath(path_));
-    const perf::RecordingFiles unreadable{.main = UniqueFd(open(path_.c_str(), O_PATH | O_CLOEXEC))};
+    const perf::RecordingFiles unreadable{.main =
+                                              UniqueFd(open(path_.c_str(), O_PATH | O_CLOEXEC))};
     for (const exports::Format& format : exports::AllFormats()) {
       if (format.is_view()) continue;
       const job::ArtifactSpec spec{.format = format.name, .view = {.policy = policy}};
-      const job::Product exported = OrDie(job::Producer(config_, cache_.get())
-              .Produce({.files = &unreadable, .place = {path_, root_}, .spec = spec}));
+      const job::Product exported =
+          OrDie(job::Producer(config_, cache_.get())
+                    .Produce({.files = &unreadable, .place = {path_, root_}, .spec = spec}));
       const job::Product fresh =
           OrDie(job::Producer(config_, nullptr).Produce({.files = &whole, .spec = spec}));
       EXPECT_EQ(BytesIn(exported), BytesIn(fresh)) << format.name;
