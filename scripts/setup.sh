@@ -3,6 +3,8 @@
 # and it leaves stdin and the working directory alone, so that `./run convert - -o -` is a filter.
 
 project=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+# shellcheck disable=SC2034 # Where scripts/install-tools puts what Debian 12 lacks.
+tools=$(realpath -m "${UNWINDFS_TOOLS:-/opt/unwindfs-tools}")
 
 say() { echo "unwindfs: $*" >&2; }
 

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <filesystem>
 #include <stdexcept>
 
 #include "convert/base/file_io.h"
@@ -58,6 +59,13 @@ std::string SourcePath(std::string_view relative) {
 }
 
 bool HasTool(std::string_view name) { return Shell("command -v " + Quote(name)).status == 0; }
+
+std::string ExtraToolBin(std::string_view name) {
+  const char* const tools = std::getenv("UNWINDFS_TOOLS");
+  const std::filesystem::path prefix =
+      std::filesystem::absolute(tools != nullptr && *tools != 0 ? tools : "/opt/unwindfs-tools") / name;
+  return std::filesystem::exists(prefix / ".installed") ? prefix / "bin" : "";
+}
 
 bool InContinuousIntegration() {
   const char* value = std::getenv("CI");
