@@ -10,7 +10,7 @@ Result<> ReadAndWrite(const Format& format, const ExportRequest& request,
   profile::Profile profile;
   ExportInput input{.view_fd = request.view_fd, .report = request.report, .profile = profile};
   if (format.has_names()) {
-    profile = TRY(profile::ReadProfile(request.view_fd, request.report.policy,
+    profile = TRY(profile::ReadProfile(request.view_fd, request.report,
                                        format.reads == Reads::kStacks
                                            ? profile::ProfileDetail::kStacks
                                            : profile::ProfileDetail::kLocations));

@@ -12,7 +12,8 @@ struct Record {
   const uint8_t* data = nullptr;  // The header, then the body.
   uint64_t time_ns = 0;           // 0 when it has none.
   uint64_t offset = 0;            // In its file; for a compressed record, that of its chunk.
-  uint32_t ordinal = 0;           // How many samples with a stack precede it in its file.
+  // Of a sample: how many precede it in its file. Those with and without a stack count apart.
+  uint32_t ordinal = 0;
   RecordType type{};
   uint16_t misc = 0;
   uint16_t size = 0;

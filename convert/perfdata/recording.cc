@@ -63,6 +63,7 @@ class Recording::Reader {
   struct Part {
     uint64_t time_ns = 0;  // Of its last record that had one.
     uint32_t stack_samples = 0;
+    uint32_t other_samples = 0;
     bool at_end = false;
   };
 
@@ -119,6 +120,8 @@ class Recording::Reader {
       if (events_.HasStack(record)) {
         record.ordinal = part.stack_samples++;
         TRY(kStackSampleLimit.Check(part.stack_samples));
+      } else {
+        record.ordinal = part.other_samples++;
       }
     } else if (IsUntimedDescription(record, events_)) {
       if (record.type == RecordType::kMmap || record.type == RecordType::kMmap2) {

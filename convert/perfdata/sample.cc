@@ -84,6 +84,7 @@ Result<> ParseSample(const Record& record, const Attr& attr, Sample& sample) {
   Cursor in = record.Body();
   bool sound = true;
   sample = Sample{};
+  sample.ordinal = record.ordinal;
   sample.misc = record.misc;
   if (attr.Samples(kSampleIdentifier)) sample.id = in.U64();
   if (attr.Samples(kSampleIp)) sample.ip = in.U64();

@@ -28,6 +28,7 @@ struct Registers {
 
 // Borrows from its record. Fields that the event does not sample keep these values.
 struct Sample : SampleId {
+  uint32_t ordinal = 0;  // Its record's. In a view, that is its place among all the samples.
   uint16_t misc = 0;
   uint64_t ip = 0;
   uint64_t addr = 0;

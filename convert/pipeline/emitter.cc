@@ -75,6 +75,10 @@ Result<> Emitter::EmitSample(const perf::Record& record, const Batch& batch, siz
 void Emitter::CountUnwound(const perf::Record& record, const SampleWork& work,
                            std::span<const RuntimeAddr> chain, std::span<const uint16_t> reads) {
   ++report_.stops[work.stop];
+  if (work.stop != Stop::kReachedRoot && work.stop != Stop::kNoUserStack &&
+      options_.view.callchains != sanitize::CallchainFilter::kKernel) {
+    report_.cut_samples.Add(report_.samples - 1);
+  }
   report_.frames += work.unwound_frames;
   report_.jit_frames += work.jit_frames;
   if (work.last_file != nullptr) libraries_.CountStop(*work.last_file, work.stop);

@@ -68,7 +68,8 @@ Result<> Resolver::ResolveSample(const perf::Record& record, SampleWork& work, B
       batch.reads.insert(batch.reads.end(), unwound.reads.begin(), unwound.reads.end());
     }
   } else {
-    AddToDigest(record, record.bytes(), batch.digest);
+    // Stored digests have the ordinals only of samples with a stack.
+    AddToDigest({.offset = record.offset, .part = record.part}, record.bytes(), batch.digest);
   }
 
   const size_t chain_begin = batch.chains.size();

@@ -17,11 +17,13 @@ class StackSummer {
   explicit StackSummer(Profile& profile) : profile_(profile), stacks_(0, Hash(), Equal{&profile}) {}
 
   // The stack is appended as if it were new, and taken back if it is not.
-  void Add(const LocatedSample& located) {
+  void Add(const LocatedSample& located, bool is_cut) {
     const StackTotals fresh{.event = static_cast<uint32_t>(located.event),
                             .thread = ThreadOf(located),
                             .depth = static_cast<uint32_t>(located.frames.size()),
-                            .first_frame = profile_.frames.size()};
+                            .first_frame = profile_.frames.size(),
+                            .inferred = located.inferred,
+                            .is_cut = is_cut};
     profile_.frames.insert(profile_.frames.end(), located.frames.begin(), located.frames.end());
     profile_.stacks.push_back(fresh);
     const uint64_t hash = XXH3_64bits_withSeed(located.frames.data(), located.frames.size_bytes(),
@@ -52,6 +54,7 @@ class StackSummer {
       const auto a_frames = profile->FramesOf(a);
       const auto b_frames = profile->FramesOf(b);
       return left.hash == right.hash && a.event == b.event && a.thread == b.thread &&
+             a.inferred == b.inferred && a.is_cut == b.is_cut &&
              std::equal(a_frames.begin(), a_frames.end(), b_frames.begin(), b_frames.end());
     }
   };
@@ -74,8 +77,8 @@ class StackSummer {
 
 }  // namespace
 
-Result<Profile> ReadProfile(int view_fd, sanitize::Policy policy, ProfileDetail detail) {
-  Profile profile{.metadata = TRY(ReadViewMetadata(view_fd)), .policy = policy};
+Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail) {
+  Profile profile{.metadata = TRY(ReadViewMetadata(view_fd)), .policy = report.policy};
   profile.events.resize(profile.metadata.events.size());
   StackSummer summer(profile);
   const auto add = [&](const LocatedSample& located) -> Result<> {
@@ -83,7 +86,9 @@ Result<Profile> ReadProfile(int view_fd, sanitize::Policy policy, ProfileDetail 
     profile.events[located.event].weight += located.sample.period;
     if (profile.first_time_ns == 0) profile.first_time_ns = located.sample.time_ns;
     profile.last_time_ns = std::max(profile.last_time_ns, located.sample.time_ns);
-    if (detail == ProfileDetail::kStacks) summer.Add(located);
+    if (detail == ProfileDetail::kStacks) {
+      summer.Add(located, report.cut_samples.Has(located.sample.ordinal));
+    }
     return {};
   };
   profile.kernel = TRY(WalkSamples(view_fd, profile.metadata, profile.table, add));

@@ -11,6 +11,7 @@
 #include "convert/profile/kernel.h"
 #include "convert/profile/locations.h"
 #include "convert/profile/names.h"
+#include "convert/profile/report.h"
 #include "convert/sanitize/policy.h"
 
 namespace unwindfs::profile {
@@ -32,6 +33,8 @@ struct StackTotals : Totals {
   uint32_t thread = 0;
   uint32_t depth = 0;
   size_t first_frame = 0;
+  uint32_t inferred = 0;  // How many of the outermost frames were stitched on from other samples.
+  bool is_cut = false;    // Its outermost frame is no root.
 };
 
 // Everything in it is in order of first appearance. But for the names, it is as the view has it.
@@ -60,7 +63,7 @@ enum class ProfileDetail {
 };
 
 // Reads the view. Location::names stay null.
-Result<Profile> ReadProfile(int view_fd, sanitize::Policy policy, ProfileDetail detail);
+Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail);
 
 // The event of that name, or with an empty name the first that has samples.
 Result<size_t> ChooseEvent(const Profile& profile, std::string_view name);

@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "convert/base/binary_status.h"
 #include "convert/base/build_id.h"
+#include "convert/base/bytes.h"
 #include "convert/base/fields.h"
 #include "convert/base/stop.h"
 #include "convert/process/mapped_file.h"
@@ -28,6 +30,31 @@ struct LibraryReport {
 };
 UNWINDFS_FIELDS(LibraryReport, path, kind, build_id, status, stops)
 
+// What continuing the chains that outgrew their copy gained.
+struct StitchReport {
+  uint64_t samples = 0;  // Chains that were extended.
+  uint64_t frames = 0;   // Inferred ones.
+  uint64_t roots = 0;    // Extended chains that reach a root.
+  uint64_t trials = 0;   // Known chains that were cut, stitched and compared.
+  // The share of extended chains that have a wrong frame. It takes trials.
+  std::optional<double> estimated_error;
+};
+UNWINDFS_FIELDS(StitchReport, samples, frames, roots, trials, estimated_error)
+
+// A set of a view's samples, by perf::Sample::ordinal.
+struct SampleSet {
+  Blob bits;
+
+  void Add(uint64_t ordinal) {
+    if (ordinal / 8 >= bits.size()) bits.resize(ordinal / 8 + 1);
+    bits[ordinal / 8] |= 1 << ordinal % 8;
+  }
+  bool Has(uint64_t ordinal) const {
+    return ordinal / 8 < bits.size() && (bits[ordinal / 8] >> ordinal % 8 & 1) != 0;
+  }
+};
+UNWINDFS_FIELDS(SampleSet, bits)
+
 struct Report {
   sanitize::Policy policy = sanitize::Policy::kStandard;
   std::string arch;
@@ -35,15 +62,23 @@ struct Report {
   StopCounts stops;  // One for each sample of an event that copies stacks.
   uint64_t frames = 0;
   uint64_t jit_frames = 0;
-  uint32_t stack_copy_bytes = 0;  // The largest size that an event asked for.
+  uint32_t stack_copy_bytes = 0;  // The largest size that an event of the view asked for.
   bool salvaged = false;
   uint64_t late_records = 0;
   uint64_t recording_bytes = 0;
   uint64_t view_bytes = 0;
   std::vector<LibraryReport> libraries;     // Those that some frame is in, by path.
   std::map<std::string, uint64_t> removed;  // Such as "stack_bytes" or "unknown_records".
+  SampleSet cut_samples;  // Those whose user chain ends short of a root, for whatever reason.
+  // The chains that outgrew their copy and are still cut, by the size that their event asked for.
+  std::map<uint32_t, uint64_t> outgrown_by_copy_bytes;
+  sanitize::StitchMode stitch = sanitize::StitchMode::kAuto;
+  uint64_t anchors = 0;
+  StitchReport stitched;
+  StitchReport stitch_forecast;  // What `on` would gain, where `auto` found no anchors.
 };
 UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_copy_bytes,
-                salvaged, late_records, recording_bytes, view_bytes, libraries, removed)
+                salvaged, late_records, recording_bytes, view_bytes, libraries, removed,
+                cut_samples, outgrown_by_copy_bytes, stitch, anchors, stitched, stitch_forecast)
 
 }  // namespace unwindfs::profile

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <optional>
 #include "convert/base/text.h"
 #include "convert/perfdata/sideband.h"
 #include "convert/process/process_table.h"
@@ -42,11 +43,16 @@ class SampleLocator {
     frames_.clear();
     const perf::CpuMode own_mode = perf::CpuModeOf(sample.misc);
     perf::CpuMode mode = own_mode;
+    std::optional<size_t> own_frames;
     for (size_t index = 0; index < sample.callchain.size(); ++index) {
       const uint64_t entry = sample.callchain[index];
       if (!perf::IsContextMarker(entry)) {
         frames_.push_back(Find(entry, mode));
         continue;
+      }
+      // A second marker among the user frames is where the inferred ones begin.
+      if (entry == perf::kContextUser && mode == perf::CpuMode::kUser && !frames_.empty()) {
+        own_frames = frames_.size();
       }
       if (entry == perf::kContextUserDeferred) ++index;
       mode = entry == perf::kContextKernel ? perf::CpuMode::kKernel
@@ -60,7 +66,9 @@ class SampleLocator {
     for (size_t index = 0; index < sample.branches.size(); ++index) {
       if (index % 3 != 2) Find(sample.branches[index], perf::CpuMode::kUnknown);
     }
-    return {event, sample, CommOf(sample.tid), frames_};
+    const auto inferred =
+        static_cast<uint32_t>(frames_.size() - own_frames.value_or(frames_.size()));
+    return {event, sample, CommOf(sample.tid), frames_, inferred};
   }
 
   const RecordedKernel& kernel() const { return kernel_; }

@@ -21,6 +21,7 @@ struct LocatedSample {
   const perf::Sample& sample;
   std::string_view comm;               // Printable.
   std::span<const LocationId> frames;  // Leaf first. Only the sample's ip, if it has no callchain.
+  uint32_t inferred = 0;  // How many of the outermost frames were stitched on from other samples.
 };
 
 // Also interns each sample's ip and the ends of its branches, which perf names too. A second walk

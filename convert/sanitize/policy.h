@@ -8,12 +8,14 @@ namespace unwindfs::sanitize {
 
 enum class Policy { kStandard, kAnonymous };
 enum class CallchainFilter { kAll, kUser, kKernel };
+enum class StitchMode { kAuto, kOn, kOff };  // kAuto is on for a recording that has anchors.
 
 struct ViewOptions {
   Policy policy = Policy::kStandard;
   CallchainFilter callchains = CallchainFilter::kAll;
   // Events whose RAW payload stays under kStandard, such as "sched:sched_process_exec".
   std::vector<std::string> keep_payload;
+  StitchMode stitch = StitchMode::kAuto;
 
   bool operator==(const ViewOptions&) const = default;
 };

@@ -15,7 +15,7 @@ UNWINDFS_FIELDS(Error, kind, errno_value, message)
 }  // namespace unwindfs
 
 namespace unwindfs::sanitize {
-UNWINDFS_FIELDS(ViewOptions, policy, callchains, keep_payload)
+UNWINDFS_FIELDS(ViewOptions, policy, callchains, keep_payload, stitch)
 }  // namespace unwindfs::sanitize
 
 namespace unwindfs::job {
