@@ -1,24 +1,36 @@
 # shellcheck shell=bash
-# Sourced, as root: makes a bare Debian 12 from this machine's apt sources, and runs things in it.
+# Sourced, as root: makes a bare Debian from this machine's apt sources, and runs things in it.
 
-# The lines of a sources.list for the Debian archives that this machine uses.
+# debian_codename RELEASE: of a release that the project supports, given by number or by name.
+debian_codename() {
+  case $1 in
+    12 | bookworm) echo bookworm ;;
+    13 | trixie) echo trixie ;;
+    *) die "'$1' is not a supported Debian release: give 12 or 13" ;;
+  esac
+}
+
+# debian_sources CODENAME: a sources.list for that release, from the archives that this machine uses.
 debian_sources() {
   # shellcheck disable=SC2016 # apt expands these.
   apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Created-By: Packages' \
-    'Origin: Debian' 'Component: main' | grep -E ' bookworm(-updates|-security)? main$' | sort -u
+    'Origin: Debian' 'Component: main' |
+    sed -nE "s/ [a-z]+(-updates|-security)? main\$/ $1\\1 main/p" | sort -u | grep .
 }
 
-# bootstrap_root DIRECTORY [PACKAGE,...]: apt and the essential packages, and those that are named.
+# bootstrap_root DIRECTORY RELEASE [PACKAGE,...]: apt, the essential packages and those named.
 bootstrap_root() {
-  local sources
-  sources=$(debian_sources) || { apt-get update -qq; sources=$(debian_sources); } ||
-    die "this machine's apt has no source for Debian 12"
-  say "bootstrapping Debian 12 in $1"
+  local codename sources
+  codename=$(debian_codename "$2") || exit
+  sources=$(debian_sources "$codename") ||
+    { apt-get update -qq; sources=$(debian_sources "$codename"); } ||
+    die "this machine's apt has no source for Debian"
+  say "bootstrapping Debian $2 in $1"
   rm -rf --one-file-system "$1.partial"
   # A proxy is set up in apt's configuration.
-  mmdebstrap --quiet --variant=apt ${2:+"--include=$2"} --dpkgopt=force-unsafe-io \
+  mmdebstrap --quiet --variant=apt ${3:+"--include=$3"} --dpkgopt=force-unsafe-io \
     --aptopt="$(apt-config dump Acquire::http Acquire::https; echo 'Acquire::Retries "3";')" \
-    bookworm "$1.partial" - <<<"$sources"
+    "$codename" "$1.partial" - <<<"$sources"
   # A first boot would make this link, which fusermount3 needs.
   ln -sf ../proc/self/mounts "$1.partial/etc/mtab"
   mv "$1.partial" "$1"
