@@ -17,8 +17,8 @@ enum class SizeMode { kAuto, kExact, kEstimate };
 
 // How one conversion runs. Paths are absolute.
 struct JobConfig {
-  std::string symfs;
-  std::string buildid_dir;
+  std::vector<std::string> symfs;
+  std::vector<std::string> buildid_dirs;
   bool debuginfod = false;
   unsigned threads = 1;
   uint64_t memory_bytes = uint64_t{8} << 30;      // Of heap, in the worker. 0 for no limit.

@@ -2,6 +2,9 @@
 
 #include <zlib.h>
 
+#include <fmt/core.h>
+#include <algorithm>
+#include <filesystem>
 #include "convert/binary/provenance.h"
 #include "convert/binary/regular_file.h"
 #include "convert/binary/search_paths.h"
@@ -35,6 +38,50 @@ bool WasOnlyCached(const ElfFile& elf, const FileStamp& stamp, const Provenance&
     }
   }
   return false;
+}
+
+// After `sudo perf record` and a chown, the link that moved the ctime is in root's cache, which is
+// closed to the recording's new owner. All that shows of it is the count of links.
+bool MayBeInRootsCache(const FileStamp& stamp, const Provenance& provenance,
+                       const SearchPaths& paths) {
+  if (geteuid() == 0 || stamp.links < 2 || !provenance.IsAsWritten(stamp)) return false;
+  // A link that can be seen has been weighed, and is listed under another id after a rewrite.
+  for (const std::string& directory : paths.CacheDirectories()) {
+    std::error_code error;
+    for (std::filesystem::directory_iterator at(directory, error), end; !error && at != end;
+         at.increment(error)) {
+      const UniqueFd link = OpenRegularFile(at->path() / "elf");
+      const auto linked = link ? StampOf(link.get()) : std::nullopt;
+      if (linked && linked->inode == stamp.inode && linked->changed_ns == stamp.changed_ns &&
+          (stamp.links == 2 ||
+           !HasBuildId(link.get(),
+                       BuildId::FromHex(at->path().filename().string()).value_or(BuildId())))) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+// Images of containers have different files at one path, such as libc. With no build id to choose
+// by, only the mapped inode itself is taken from among those.
+std::unique_ptr<ElfFile> OpenSupplied(const std::vector<std::string>& paths,
+                                      const Provenance& provenance) {
+  std::unique_ptr<ElfFile> first;
+  bool all_agree = true;
+  for (const std::string& path : paths) {
+    const UniqueFd fd = OpenRegularFile(path);
+    auto elf = fd ? ElfFile::FromFd(fd.get(), path) : nullptr;
+    if (!elf || !elf->has_code()) continue;
+    if (const auto stamp = StampOf(fd.get()); stamp && provenance.IsUnchanged(*stamp)) return elf;
+    if (first) {
+      all_agree &= first->build_id().empty() ? std::ranges::equal(first->bytes(), elf->bytes())
+                                             : first->build_id().Matches(elf->build_id());
+    } else {
+      first = std::move(elf);
+    }
+  }
+  return all_agree ? std::move(first) : nullptr;
 }
 
 LocatedBinary Located(BinaryStatus status, std::unique_ptr<ElfFile> elf) {
@@ -146,6 +193,11 @@ LocatedBinary BinaryLocator::LocateById(const process::MappedFile& file, const B
   bool done = file.kind == process::FileKind::kVdso &&
               is_final(ElfFile::FromImage(OwnVdso(), std::string(kVdsoPath)));
   for (const std::string& path : paths.Binaries(id)) done = done || is_final(OpenElfAt(path));
+  if (!best) {
+    for (const UniqueFd& fd : OpenLiveFiles(file)) {
+      done = done || is_final(ElfFile::FromFd(fd.get(), file.identity.path));
+    }
+  }
   if (!done) is_final(Download(id, Artifact::kExecutable));
 
   if (!best) return NotLocated(paths, id);
@@ -157,21 +209,47 @@ LocatedBinary BinaryLocator::LocateById(const process::MappedFile& file, const B
 LocatedBinary BinaryLocator::LocateByInode(const process::MappedFile& file) const {
   const Provenance provenance(file, facts_, host_);
   const SearchPaths paths(search_, file.identity.path, file.first_pid);
+  bool is_in_place = false;
+  std::unique_ptr<ElfFile> likely;
   for (const std::string& path : paths.Originals()) {
     const UniqueFd fd = OpenRegularFile(path);
     const auto stamp = fd ? StampOf(fd.get()) : std::nullopt;
     if (!stamp || !provenance.IsSameInode(*stamp)) continue;
+    is_in_place = true;
     auto elf = ElfFile::FromFd(fd.get(), path);
-    if (!provenance.IsUnchanged(*stamp) && !(elf && WasOnlyCached(*elf, *stamp, provenance, paths)))
-      continue;
-    if (elf && elf->has_code()) return Located(BinaryStatus::kVerified, std::move(elf));
-    // Code that a program maps from a file of its own making.
-    return {.verdict = {.status = BinaryStatus::kNotNeeded}};
+    if (provenance.IsUnchanged(*stamp) || (elf && WasOnlyCached(*elf, *stamp, provenance, paths))) {
+      if (elf && elf->has_code()) return Located(BinaryStatus::kVerified, std::move(elf));
+      // Code that a program maps from a file of its own making.
+      return {.verdict = {.status = BinaryStatus::kNotNeeded}};
+    }
+    if (!likely && MayBeInRootsCache(*stamp, provenance, paths)) likely = std::move(elf);
   }
-  if (auto elf = OpenElfAt(paths.Supplied()); elf && elf->has_code()) {
-    return Located(BinaryStatus::kUnverified, std::move(elf));
+  if (!is_in_place && file.identity.inode != 0) {
+    for (const UniqueFd& fd : OpenLiveFiles(file)) {
+      const auto stamp = StampOf(fd.get());
+      if (!stamp || !provenance.IsUnchangedButMoved(*stamp)) continue;
+      auto elf = ElfFile::FromFd(fd.get(), file.identity.path);
+      if (elf && elf->has_code()) return Located(BinaryStatus::kVerified, std::move(elf));
+    }
   }
+  if (auto elf = OpenSupplied(paths.Supplied(), provenance)) likely = std::move(elf);
+  if (likely && likely->has_code()) return Located(BinaryStatus::kUnverified, std::move(likely));
   return NotLocated(paths, BuildId());
+}
+
+std::vector<UniqueFd> BinaryLocator::OpenLiveFiles(const process::MappedFile& file) const {
+  if (file.kind != process::FileKind::kFile) return {};
+  std::vector<UniqueFd> files;
+  if (search_.open_live_files) {
+    files = search_.open_live_files(file.identity, file.first_pid);
+  } else {
+    const std::lock_guard lock(live_mutex_);
+    files = live_.Open(file.identity, file.first_pid);
+  }
+  // It is here that this process's own rights decide.
+  for (UniqueFd& fd : files) fd = OpenRegularFile(fmt::format("/proc/self/fd/{}", fd.get()));
+  std::erase_if(files, [](const UniqueFd& fd) { return !fd; });
+  return files;
 }
 
 LocatedBinary BinaryLocator::LocateOwnVdso(const process::MappedFile& file) const {
@@ -180,8 +258,8 @@ LocatedBinary BinaryLocator::LocateOwnVdso(const process::MappedFile& file) cons
       return Located(BinaryStatus::kVerified, std::move(elf));
     }
   }
-  if (!search_.symfs.empty()) {
-    auto elf = OpenElfAt(search_.symfs + "/" + std::string(kVdsoPath));
+  for (const std::string& root : search_.symfs) {
+    auto elf = OpenElfAt(root + "/" + std::string(kVdsoPath));
     if (elf && elf->has_code()) return Located(BinaryStatus::kUnverified, std::move(elf));
   }
   return {.verdict = {.status = BinaryStatus::kMissing}};

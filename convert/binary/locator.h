@@ -6,8 +6,11 @@
 #include <memory>
 #include <mutex>
 
+#include <unistd.h>
+#include <vector>
 #include "convert/binary/elf_file.h"
 #include "convert/binary/host.h"
+#include "convert/binary/live_mappings.h"
 #include "convert/binary/search.h"
 #include "convert/process/mapped_file.h"
 
@@ -47,6 +50,7 @@ class BinaryLocator {
   LocatedBinary LocateById(const process::MappedFile& file, const BuildId& id) const;
   LocatedBinary LocateByInode(const process::MappedFile& file) const;
   LocatedBinary LocateOwnVdso(const process::MappedFile& file) const;
+  std::vector<UniqueFd> OpenLiveFiles(const process::MappedFile& file) const;
   bool TrustsRecordedId(const process::MappedFile& file) const;
   std::unique_ptr<ElfFile> Download(const BuildId& id, Artifact artifact) const;
 
@@ -54,6 +58,8 @@ class BinaryLocator {
   RecordingFacts facts_;
   Host host_;
   mutable std::mutex download_mutex_;
+  mutable std::mutex live_mutex_;
+  mutable LiveMappings live_{geteuid()};  // Unless the search has its own.
 };
 
 }  // namespace unwindfs::binary

@@ -2,17 +2,10 @@
 
 #include <algorithm>
 #include <string_view>
+#include "convert/binary/record_clock.h"
 
 namespace unwindfs::binary {
 namespace {
-
-int64_t SaturatingSum(int64_t left, int64_t right) {
-  int64_t sum = 0;
-  if (!__builtin_add_overflow(left, right, &sum)) return sum;
-  return right > 0 ? INT64_MAX : INT64_MIN;
-}
-
-int64_t AsSignedTime(uint64_t time_ns) { return std::min<uint64_t>(time_ns, INT64_MAX); }
 
 bool IsPackagePath(std::string_view path) {
   if (path.starts_with("/usr/local/") || path.starts_with("/usr/src/")) return false;
@@ -27,32 +20,14 @@ Provenance::Provenance(const process::MappedFile& file, const RecordingFacts& fa
     : identity_(file.identity),
       facts_(facts),
       host_(host),
-      // A copy that kept its mtime was created after it was last modified.
-      start_ns_(std::min(facts.created_ns.value_or(INT64_MAX), facts.modified_ns)),
-      end_ns_(facts.is_pipe ? INT64_MAX : facts.modified_ns),
-      mapped_by_ns_(end_ns_) {
-  const int64_t time_ns = AsSignedTime(file.first_time_ns);
-  if (time_ns == 0) {  // perf found the mapping in /proc as it started.
-    mapped_by_ns_ = start_ns_;
-    return;
-  }
-  if (facts.wall_offset_ns) {
-    mapped_by_ns_ = SaturatingSum(time_ns, *facts.wall_offset_ns);
-    is_exact_ = true;
-    return;
-  }
-  if (const int64_t last_ns = AsSignedTime(facts.last_sample_time_ns); last_ns > time_ns) {
-    mapped_by_ns_ = SaturatingSum(end_ns_, time_ns - last_ns);
-  }
-  const int64_t drift_ns = 2'000'000'000 + time_ns / 1000;
-  const int64_t by_host_clock_ns = SaturatingSum(time_ns, host.wall_offset_ns);
-  const int64_t latest_ns = SaturatingSum(by_host_clock_ns, drift_ns);
-  fits_host_clock_ =
-      latest_ns >= start_ns_ && SaturatingSum(by_host_clock_ns, -drift_ns) <= facts.modified_ns;
-  // This bound holds even when the recording has been copied or piped, and has lost its own times.
-  if (facts.hostname == host.hostname && facts.os_release == host.os_release) {
-    mapped_by_ns_ = std::min(mapped_by_ns_, latest_ns);
-  }
+      start_ns_(RecordClock(facts, host).start_ns()),
+      end_ns_(RecordClock(facts, host).end_ns()),
+      mapped_by_ns_(start_ns_) {
+  if (file.first_time_ns == 0) return;  // perf found the mapping in /proc as it started.
+  const RecordClock clock(facts, host);
+  mapped_by_ns_ = clock.Latest(file.first_time_ns);
+  is_exact_ = clock.is_exact();
+  fits_host_clock_ = !is_exact_ && clock.FitsHostClock(file.first_time_ns);
 }
 
 bool Provenance::MayBeSameHost() const {
@@ -91,12 +66,20 @@ bool Provenance::IsUnchanged(const FileStamp& stamp) const {
   return CanCompareGenerations(stamp) && stamp.born_ns >= start_ns_;
 }
 
+bool Provenance::IsAsWritten(const FileStamp& stamp) const {
+  // An mtime from before its birth has been set back, and proves nothing.
+  return IsSameInode(stamp) && stamp.born_ns && *stamp.born_ns <= stamp.modified_ns &&
+         stamp.modified_ns <= std::min(start_ns_, mapped_by_ns_);
+}
+
+bool Provenance::IsUnchangedButMoved(const FileStamp& stamp) const {
+  return IsSameInode(stamp) && stamp.modified_ns <= mapped_by_ns_ &&
+         stamp.born_ns.value_or(INT64_MIN) <= mapped_by_ns_;
+}
+
 bool Provenance::IsUnchangedButLinked(const FileStamp& stamp, int64_t directory_born_ns) const {
   constexpr int64_t kLinkDelayNs = 1'000'000'000;
-  // An mtime from before its birth has been set back, and proves nothing.
-  const bool is_as_written = stamp.born_ns && *stamp.born_ns <= stamp.modified_ns &&
-                             stamp.modified_ns <= std::min(start_ns_, mapped_by_ns_);
-  return IsSameInode(stamp) && is_as_written && stamp.changed_ns >= directory_born_ns &&
+  return IsAsWritten(stamp) && stamp.changed_ns >= directory_born_ns &&
          stamp.changed_ns <= SaturatingSum(directory_born_ns, kLinkDelayNs);
 }
 

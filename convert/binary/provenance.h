@@ -26,6 +26,12 @@ class Provenance {
   bool IsSameInode(const FileStamp& stamp) const;
   // Whether this is the inode that was mapped, and holds what it held then.
   bool IsUnchanged(const FileStamp& stamp) const;
+  // Whether this is the mapped inode, and its mtime says that it has not been written since. That
+  // can be set back, so something else must account for a later ctime.
+  bool IsAsWritten(const FileStamp& stamp) const;
+  // The same for a file that a process still has mapped, and that has left its path, which moved
+  // its ctime. A package's file may be older than its inode.
+  bool IsUnchangedButMoved(const FileStamp& stamp) const;
   // Whether the mapped inode's only change since is a hard link into a directory born at that time.
   bool IsUnchangedButLinked(const FileStamp& stamp, int64_t directory_born_ns) const;
   // Whether this file took the place or changed the contents of the mapped one while perf was

@@ -71,7 +71,8 @@ std::optional<FileStamp> StampOf(int fd) {
                   .owner = status.stx_uid,
                   .born_ns = BirthTimeIn(status),
                   .modified_ns = NanosecondsOf(status.stx_mtime),
-                  .changed_ns = NanosecondsOf(status.stx_ctime)};
+                  .changed_ns = NanosecondsOf(status.stx_ctime),
+                  .links = status.stx_nlink};
   // The request is declared with a long, though filesystems write an int.
   uint64_t generation = 0;
   if (ioctl(fd, FS_IOC_GETVERSION, &generation) == 0) {

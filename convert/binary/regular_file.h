@@ -24,6 +24,7 @@ struct FileStamp {
   std::optional<int64_t> born_ns;
   int64_t modified_ns = 0;
   int64_t changed_ns = 0;
+  uint32_t links = 1;
 };
 
 std::optional<FileStamp> StampOf(int fd);

@@ -8,24 +8,30 @@
 #include <optional>
 #include <string>
 
+#include <map>
+#include <vector>
 #include "convert/base/binary_status.h"
 #include "convert/base/build_id.h"
 #include "convert/base/unique_fd.h"
+#include "convert/process/lifetime.h"
+#include "convert/process/mapped_file.h"
 
 namespace unwindfs::binary {
 
 enum class Artifact { kExecutable, kDebugInfo };
 
 struct BinarySearch {
-  std::string owner_home;   // Its .debug is searched.
-  std::string buildid_dir;  // Each of these three is skipped when empty.
-  std::string symfs;
+  std::string owner_home;  // Its .debug is searched.
+  std::vector<std::string> buildid_dirs;
+  std::vector<std::string> symfs;
   // Downloads from debuginfod, or gives no descriptor. Unset unless the user asked for it. Called
   // by one thread at a time.
   std::function<UniqueFd(const BuildId&, Artifact)> download;
   // Opens a running process's root directory, or gives no descriptor. It is for a sandbox that bars
   // the way through /proc/PID/root, which is taken when this is unset. Any thread may call it.
   std::function<UniqueFd(uint32_t pid)> open_process_root;
+  // Does what LiveMappings::Open does, for the same sandbox. Any thread may call it.
+  std::function<std::vector<UniqueFd>(const process::FileIdentity&, uint32_t pid)> open_live_files;
 };
 
 // Evidence of when and where a recording was made.
@@ -41,6 +47,8 @@ struct RecordingFacts {
   bool is_pipe = false;
   uint64_t last_sample_time_ns = 0;  // From the SAMPLE_TIME feature, if there is one.
   BuildId compat_vdso_id;            // The table's entry for "[vdso32]", if there is one.
+  // By pid. Known only once the whole recording has been read.
+  std::map<uint32_t, process::Lifetime> jit_processes;
 };
 
 struct BinaryVerdict {

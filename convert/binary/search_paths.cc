@@ -10,49 +10,45 @@ std::string BuildIdLink(const BuildId& id) {
   return fmt::format("/.build-id/{}/{}", hex.substr(0, 2), hex.substr(2));
 }
 
+std::vector<std::string> UnderEach(std::vector<std::string> roots, const std::string& path) {
+  if (path.empty()) return {};
+  for (std::string& root : roots) root += path;
+  return roots;
+}
+
 }  // namespace
 
-SearchPaths::SearchPaths(const BinarySearch& search, std::string_view recorded_path, uint32_t pid)
-    : is_vdso_(recorded_path.starts_with("[vdso")), symfs_(search.symfs) {
+std::string_view WithoutDeletedMark(std::string_view path) {
   constexpr std::string_view kDeleted = " (deleted)";
-  if (recorded_path.ends_with(kDeleted)) recorded_path.remove_suffix(kDeleted.size());
-  if (recorded_path.starts_with('/')) path_ = recorded_path;
-  if (pid != 0 && pid != UINT32_MAX && !path_.empty()) {
-    process_ = fmt::format("/proc/{}", pid);
-    if (search.open_process_root) process_root_fd_ = search.open_process_root(pid);
-    process_root_ = process_root_fd_ ? fmt::format("/proc/self/fd/{}", process_root_fd_.get())
-                                     : process_ + "/root";
-  }
+  if (path.ends_with(kDeleted)) path.remove_suffix(kDeleted.size());
+  return path;
+}
 
+SearchPaths::SearchPaths(const BinarySearch& search, std::string_view recorded_path, uint32_t pid)
+    : is_vdso_(recorded_path.starts_with("[vdso")), symfs_(search.symfs), roots_(search.symfs) {
+  if (recorded_path.starts_with('/')) path_ = WithoutDeletedMark(recorded_path);
   if (!search.owner_home.empty()) caches_.push_back(search.owner_home + "/.debug");
-  if (!search.buildid_dir.empty()) caches_.push_back(search.buildid_dir);
-  if (!symfs_.empty()) {
-    caches_.push_back(symfs_ + "/.debug");  // Where perf looks when it is given --symfs.
-    roots_.push_back(symfs_);
-  }
+  caches_.insert(caches_.end(), search.buildid_dirs.begin(), search.buildid_dirs.end());
+  // Where perf looks when it is given --symfs.
+  for (const std::string& root : symfs_) caches_.push_back(root + "/.debug");
   roots_.emplace_back();
-  if (!process_.empty()) roots_.push_back(process_root_);
+  if (pid != 0 && pid != UINT32_MAX && !path_.empty()) {
+    roots_.push_back(process_root_.emplace(search, pid).path());
+  }
 }
 
 std::vector<std::string> SearchPaths::Originals() const {
   if (path_.empty()) return {};
-  if (process_.empty()) return {path_};
-  // The last leads to the program even after it has been deleted.
-  return {path_, process_root_ + path_, process_ + "/exe"};
+  if (!process_root_) return {path_};
+  return {path_, process_root_->path() + path_};
 }
 
-std::string SearchPaths::Supplied() const {
-  return symfs_.empty() || path_.empty() ? "" : symfs_ + path_;
-}
+std::vector<std::string> SearchPaths::Supplied() const { return UnderEach(symfs_, path_); }
+
+std::vector<std::string> SearchPaths::CacheDirectories() const { return UnderEach(caches_, path_); }
 
 std::vector<std::string> SearchPaths::CacheEntries(const BuildId& id) const {
-  std::vector<std::string> paths;
-  if (path_.empty()) return paths;
-  paths.reserve(caches_.size());
-  for (const std::string& cache : caches_) {
-    paths.push_back(fmt::format("{}{}/{}", cache, path_, id.Hex()));
-  }
-  return paths;
+  return UnderEach(CacheDirectories(), "/" + id.Hex());
 }
 
 std::vector<std::string> SearchPaths::Binaries(const BuildId& id) const {
@@ -62,7 +58,7 @@ std::vector<std::string> SearchPaths::Binaries(const BuildId& id) const {
     paths.push_back(cache + link + (is_vdso_ ? "/vdso" : "/elf"));
     paths.push_back(cache + link);  // Before 4.8 the link led to the file itself.
   }
-  if (std::string supplied = Supplied(); !supplied.empty()) paths.push_back(std::move(supplied));
+  for (std::string& supplied : Supplied()) paths.push_back(std::move(supplied));
   for (std::string& original : Originals()) paths.push_back(std::move(original));
   for (const std::string& root : roots_) {
     paths.push_back(fmt::format("{}/usr/lib{}", root, link));

@@ -6,10 +6,15 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "convert/base/build_id.h"
+#include "convert/binary/running_process.h"
 #include "convert/binary/search.h"
 
 namespace unwindfs::binary {
+
+// The kernel adds " (deleted)" to the path of a file that has been unlinked or replaced.
+std::string_view WithoutDeletedMark(std::string_view path);
 
 class SearchPaths {
  public:
@@ -18,8 +23,10 @@ class SearchPaths {
 
   // Where the mapped file itself may still be.
   std::vector<std::string> Originals() const;
-  // Under symfs. Empty without one.
-  std::string Supplied() const;
+  // Under each symfs.
+  std::vector<std::string> Supplied() const;
+  // The directories in which perf keeps this path, with one below them for each build id.
+  std::vector<std::string> CacheDirectories() const;
   // The directories in which perf keeps its copy of this path with this build id.
   std::vector<std::string> CacheEntries(const BuildId& id) const;
 
@@ -30,10 +37,8 @@ class SearchPaths {
  private:
   std::string path_;  // Empty unless it is absolute.
   bool is_vdso_;
-  std::string symfs_;
-  UniqueFd process_root_fd_;
-  std::string process_root_;
-  std::string process_;              // "/proc/PID"
+  std::vector<std::string> symfs_;
+  std::optional<ProcessRoot> process_root_;
   std::vector<std::string> caches_;  // Laid out like ~/.debug.
   std::vector<std::string> roots_;   // Laid out like /.
 };

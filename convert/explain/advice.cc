@@ -159,8 +159,8 @@ std::vector<std::string> Advice(const profile::Report& report) {
   for (const profile::LibraryReport& library : report.libraries) {
     if (library.status != BinaryStatus::kUnverified) continue;
     advice.push_back(
-        fmt::format("{} is unverified: it came from symfs, and the recording has no build id to "
-                    "check it against",
+        fmt::format("{} is unverified: the recording has no build id to check it against, and it "
+                    "came from symfs or has been hard-linked since; record with --buildid-mmap",
                     Printable(library.path)));
   }
   if (std::any_of(report.libraries.begin(), report.libraries.end(), IsMissed)) {

@@ -14,7 +14,7 @@ constexpr size_t kListedLibraries = 5;
 
 std::string_view StopPhrase(Stop stop) {
   constexpr std::array<std::string_view, kStopCount> kPhrases = {
-      "reached a root",           "outgrew the stack copy",  "binary not found",
+      "reached a root",           "outgrew the stack copy",  "no usable binary",
       "no unwind information",    "led outside mapped code", "unusable unwind information",
       "unsupported architecture", "no user stack",           "too deep for a record"};
   return kPhrases[static_cast<size_t>(stop)];
@@ -32,6 +32,11 @@ std::vector<const profile::LibraryReport*> LibrariesBy(const profile::Report& re
   return libraries;
 }
 
+std::string_view WhyUnused(const profile::LibraryReport& library) {
+  if (library.status == BinaryStatus::kChanged) return " (changed)";
+  return library.status == BinaryStatus::kMissing ? " (missing or unreadable)" : "";
+}
+
 std::string StopLines(const profile::Report& report, Stop stop) {
   const uint64_t count = report.stops[stop];
   std::string text = fmt::format("{:>10} {:>6}  {}\n", count, ShareText(count, StackCount(report)),
@@ -39,8 +44,9 @@ std::string StopLines(const profile::Report& report, Stop stop) {
   if (stop == Stop::kReachedRoot) return text;
   const auto libraries = LibrariesBy(report, stop);
   for (size_t index = 0; index < std::min(libraries.size(), kListedLibraries); ++index) {
-    text += fmt::format("{:>27}  {}\n", libraries[index]->stops[stop],
-                        Printable(libraries[index]->path));
+    text += fmt::format("{:>27}  {}{}\n", libraries[index]->stops[stop],
+                        Printable(libraries[index]->path),
+                        stop == Stop::kNoBinary ? WhyUnused(*libraries[index]) : "");
   }
   if (libraries.size() > kListedLibraries) {
     text += fmt::format("{:>27}  and {} more\n", "", libraries.size() - kListedLibraries);
@@ -88,8 +94,8 @@ std::string MissedBinariesWarning(const profile::Report& report) {
     const profile::LibraryReport& library = *libraries[index];
     stacks += library.stops[Stop::kNoBinary];
     if (index >= kListedLibraries) continue;
-    names += fmt::format("{}{} ({})", index > 0 ? ", " : "", Printable(library.path),
-                         library.status == BinaryStatus::kChanged ? "changed" : "missing");
+    names +=
+        fmt::format("{}{}{}", index > 0 ? ", " : "", Printable(library.path), WhyUnused(library));
   }
   if (libraries.size() > kListedLibraries) {
     names += fmt::format(" and {} more", libraries.size() - kListedLibraries);

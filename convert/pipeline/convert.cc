@@ -60,6 +60,7 @@ Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const Conve
   Conversion conversion = TRY(emitter.Finish(recording.summary()));
   conversion.report.recording_bytes = recording.progress().done_bytes;
   conversion.facts = std::move(facts);
+  conversion.facts.jit_processes = tracker.jit_lifetimes().by_pid();
   return conversion;
 }
 

@@ -88,6 +88,7 @@ Result<std::optional<process::Mapping>> Tracker::AddOther(const perf::Record& re
   const perf::Attr& attr = metadata_.events[record.event].attr;
   if (record.type == perf::RecordType::kCallchainDeferred) TRY(AddDeferredChain(record, attr));
   const perf::Sideband sideband = TRY(perf::ParseSideband(record, attr));
+  jit_lifetimes_.Apply(sideband);
   if (samples_data_addresses_) TRY(data_maps_.Apply(sideband));
   return processes_.Apply(sideband);
 }

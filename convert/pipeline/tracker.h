@@ -11,6 +11,7 @@
 #include "convert/perfdata/recording.h"
 #include "convert/pipeline/batch.h"
 #include "convert/process/data_maps.h"
+#include "convert/process/jit_lifetimes.h"
 #include "convert/process/process_table.h"
 
 namespace unwindfs::pipeline {
@@ -21,6 +22,8 @@ class Tracker {
 
   // Fills a cleared batch. False at the end.
   Result<bool> Next(Batch& batch);
+
+  const process::JitLifetimes& jit_lifetimes() const { return jit_lifetimes_; }
 
  private:
   // A batch is held back while a sample in it lacks the user frames that the kernel deferred.
@@ -44,6 +47,7 @@ class Tracker {
   const perf::Metadata& metadata_;
   process::ProcessTable processes_;
   process::DataMaps data_maps_;
+  process::JitLifetimes jit_lifetimes_;
   bool samples_data_addresses_ = false;
   std::deque<HeldBatch> held_;
   absl::flat_hash_map<uint64_t, std::vector<WaitingSample>> waiting_samples_;  // By cookie.

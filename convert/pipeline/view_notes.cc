@@ -4,12 +4,13 @@
 
 namespace unwindfs::process {
 UNWINDFS_FIELDS(FileIdentity, path, build_id, major, minor, inode, generation)
+UNWINDFS_FIELDS(Lifetime, started_ns, exited_ns)
 }  // namespace unwindfs::process
 
 namespace unwindfs::binary {
 UNWINDFS_FIELDS(BinaryVerdict, status, build_id, found_path)
 UNWINDFS_FIELDS(RecordingFacts, arch, hostname, os_release, wall_offset_ns, created_ns, modified_ns,
-                is_pipe, last_sample_time_ns, compat_vdso_id)
+                is_pipe, last_sample_time_ns, compat_vdso_id, jit_processes)
 }  // namespace unwindfs::binary
 
 namespace unwindfs::sanitize {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <cctype>
 #include "convert/base/text.h"
 
 namespace unwindfs::sanitize {
@@ -10,6 +11,54 @@ namespace {
 // Everything from `start` to the last slash goes, since a directory's name may hold spaces.
 std::string WithoutDirectories(std::string_view name, size_t start) {
   return std::string(name.substr(0, start)).append(BaseName(name));
+}
+
+bool IsSchemeCharacter(unsigned char c) { return std::isalnum(c) != 0 || c == '+' || c == '-'; }
+
+// V8 ends a name with ":line:column", or with ":line".
+std::string_view LineAndColumnOf(std::string_view name) {
+  size_t start = name.size();
+  for (int field = 0; field < 2 && start > 0; ++field) {
+    const size_t colon = name.find_last_not_of("0123456789", start - 1);
+    if (colon == std::string_view::npos || colon + 1 == start || name[colon] != ':') break;
+    start = colon;
+  }
+  return name.substr(start);
+}
+
+// "https://user@host:8080/dir/app.js?token=1#part:10:5" becomes "https:app.js:10:5". A query may
+// hold slashes and spaces, so all that follows the URL goes too. A data: URL is the script itself.
+std::string WithoutUrlParts(const std::string& name) {
+  const size_t slashes = name.find("://");
+  size_t data = name.find("data:");
+  while (data != std::string::npos && data > 0 && name[data - 1] != ' ' && name[data - 1] != '(') {
+    data = name.find("data:", data + 1);
+  }
+  std::string_view place = LineAndColumnOf(name);
+  if (data < slashes && name.find(',', data) != std::string::npos) {
+    return name.substr(0, data + 5).append(place.substr(std::min<size_t>(1, place.size())));
+  }
+  if (slashes == std::string::npos || slashes == 0 || !IsSchemeCharacter(name[slashes - 1])) {
+    return name;
+  }
+  std::string_view rest = std::string_view(name).substr(slashes + 3);
+  // One number after a host is its port.
+  if (rest.find_first_of("/?#") == std::string_view::npos && place.rfind(':') == 0) place = {};
+  rest.remove_suffix(std::min(rest.size(), place.size()));
+  rest = rest.substr(0, rest.find_first_of("?#;"));
+  const std::string_view file = rest.find('/') == std::string_view::npos ? "" : BaseName(rest);
+  return name.substr(0, slashes + (file.empty() && !place.empty() ? 0 : 1))
+      .append(file)
+      .append(place);
+}
+
+// Bundlers add a query or a fragment to plain paths too: "App.vue?type=script:1:2". Before the
+// path, a '#' is part of a private method's name.
+std::string WithoutQuery(const std::string& name) {
+  const size_t dot = name.find('.', name.starts_with("JS:") ? name.find(' ') : name.find('/'));
+  const size_t query = name.find_first_of("?#", dot);
+  if (query == std::string::npos) return name;
+  return name.substr(0, query).append(LineAndColumnOf(name));
 }
 
 }  // namespace
@@ -51,8 +100,18 @@ std::string AnonymousJitName(std::string_view name) {
     if (at > 0 && result[at - 1] == '/') --at;
     result.erase(at, end - at);
   }
-  const size_t slash = result.find('/');
+  // Code that was built on Windows has its paths. In PHP's names a backslash ends a namespace.
+  const size_t windows = std::min(result.find(":\\"), result.find("\\\\"));
+  const bool is_script =
+      result.starts_with("JS:") || result.starts_with("py::") || !LineAndColumnOf(result).empty();
+  if (is_script || windows != std::string::npos) std::ranges::replace(result, '\\', '/');
+  result = WithoutQuery(WithoutUrlParts(result));
+  size_t slash = result.find('/');
   if (slash != std::string::npos) {
+    const bool has_drive = slash >= 2 && result[slash - 1] == ':' &&
+                           (slash == 2 || !IsSchemeCharacter(result[slash - 3]));
+    // In "py::f:/path" that letter is the function.
+    if (has_drive && !(result.starts_with("py::") && slash == 6)) slash -= 2;
     // Python has "py::function:path", and V8 "JS:*function path:line:column".
     const char* separators = result.starts_with("py::") ? ":" : ": (<[";
     result = WithoutDirectories(result, result.find_last_of(separators, slash) + 1);

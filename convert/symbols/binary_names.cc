@@ -62,9 +62,9 @@ std::unique_ptr<binary::ElfFile> FindSharedFile(const BuildId& id, std::string_v
     const std::string own = real ? real.get() : debug_file.path();
     paths.push_back(own.substr(0, own.rfind('/') + 1).append(named));
   }
-  if (!search.symfs.empty()) {
-    paths.push_back(search.symfs + by_id);
-    paths.push_back(search.symfs + "/" + std::string(named));
+  for (const std::string& root : search.symfs) {
+    paths.push_back(root + by_id);
+    paths.push_back(root + "/" + std::string(named));
   }
   for (const std::string& path : paths) {
     if (auto file = accept(binary::OpenRegularFile(path), path)) return file;

@@ -1,98 +1,77 @@
 #include "convert/symbols/jit_names.h"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <charconv>
 #include <optional>
-#include <string>
-#include <vector>
-
-#include "convert/base/file_io.h"
-#include "convert/binary/regular_file.h"
 
 namespace unwindfs::symbols {
 namespace {
 
-constexpr size_t kMaxJitMapBytes = 1 << 30;
-
-// Consumes a number and the spaces after it. Java writes "0x" before it, and the others do not.
-std::optional<uint64_t> TakeHexField(std::string_view& line) {
-  if (line.starts_with("0x")) line.remove_prefix(2);
-  uint64_t value = 0;
-  const auto [end, error] = std::from_chars(line.begin(), line.end(), value, 16);
-  if (error != std::errc() || end == line.end() || *end != ' ') return std::nullopt;
-  line.remove_prefix(std::min(line.size(), line.find_first_not_of(' ', end - line.begin())));
-  return value;
+// One for each address. It has no name if no line covers the address.
+std::vector<profile::Symbol> SymbolsInJitMap(std::string_view map,
+                                             std::span<const uint64_t> addresses) {
+  std::vector<profile::Symbol> symbols(addresses.size());
+  binary::ForEachJitMapLine(map, [&](const binary::JitMapLine& line) {
+    auto at = std::lower_bound(addresses.begin(), addresses.end(), line.start);
+    for (; at != addresses.end() && *at - line.start < line.size; ++at) {
+      symbols[at - addresses.begin()] = {.name = line.name, .start = line.start, .size = line.size};
+    }
+  });
+  return symbols;
 }
 
-std::optional<std::string> ReadJitMap(const std::string& path) {
-  // Anyone may make a link in /tmp, to a file that is not theirs to read.
-  struct stat named {};
-  struct stat opened {};
-  const UniqueFd fd = binary::OpenRegularFile(path);
-  if (!fd || lstat(path.c_str(), &named) != 0 || fstat(fd.get(), &opened) != 0 ||
-      named.st_dev != opened.st_dev || named.st_ino != opened.st_ino) {
-    return std::nullopt;
+void AddJitSymbols(std::span<const profile::Symbol> symbols, std::span<const uint64_t> addresses,
+                   profile::ModuleNames& names) {
+  for (size_t index = 0; index < symbols.size(); ++index) {
+    if (!symbols[index].name.empty()) names.Add(addresses[index], {.symbol = symbols[index]});
   }
-  Result<std::string> text = ReadToEnd(fd.get(), kMaxJitMapBytes);
-  return text ? std::optional(std::move(*text)) : std::nullopt;
-}
-
-// The pid by which a running process knows itself, if it is in a container.
-std::optional<std::string> InnermostPid(uint32_t pid) {
-  const UniqueFd fd(open(fmt::format("/proc/{}/status", pid).c_str(), O_RDONLY | O_CLOEXEC));
-  const std::string status = fd ? ReadToEnd(fd.get(), 1 << 20).value_or("") : "";
-  const size_t start = status.find("\nNStgid:");
-  if (start == std::string::npos) return std::nullopt;
-  const std::string line = status.substr(start, status.find('\n', start + 1) - start);
-  return line.substr(line.rfind('\t') + 1);
-}
-
-std::optional<std::string> FindJitMap(uint32_t pid, const binary::BinarySearch& search) {
-  const std::string path = fmt::format("/tmp/perf-{}.map", pid);
-  std::optional<std::string> map;
-  if (!search.symfs.empty()) map = ReadJitMap(search.symfs + path);
-  if (map) return map;
-  if (const auto own_pid = InnermostPid(pid)) {
-    const UniqueFd root_fd = search.open_process_root ? search.open_process_root(pid) : UniqueFd();
-    const std::string root = root_fd ? fmt::format("/proc/self/fd/{}", root_fd.get())
-                                     : fmt::format("/proc/{}/root", pid);
-    map = ReadJitMap(fmt::format("{}/tmp/perf-{}.map", root, *own_pid));
-  }
-  return map ? map : ReadJitMap(path);
 }
 
 }  // namespace
 
 void NameFromJitMap(std::string_view map, std::span<const uint64_t> addresses,
                     profile::ModuleNames& names) {
-  std::vector<profile::Symbol> symbols(addresses.size());
-  // A last line without its newline is still being written.
-  for (size_t end = 0; (end = map.find('\n')) != std::string_view::npos;) {
-    std::string_view line = map.substr(0, end);
-    map.remove_prefix(end + 1);
-    const std::optional<uint64_t> start = TakeHexField(line);
-    const std::optional<uint64_t> size = TakeHexField(line);
-    if (!start || !size || line.empty()) continue;
-    auto at = std::lower_bound(addresses.begin(), addresses.end(), *start);
-    for (; at != addresses.end() && *at - *start < *size; ++at) {
-      symbols[at - addresses.begin()] = {.name = line, .start = *start, .size = *size};
-    }
-  }
-  for (size_t index = 0; index < addresses.size(); ++index) {
-    if (!symbols[index].name.empty()) names.Add(addresses[index], {.symbol = symbols[index]});
-  }
+  AddJitSymbols(SymbolsInJitMap(map, addresses), addresses, names);
 }
 
-void NameJit(const JitToName& jit, std::span<const uint64_t> addresses,
-             const binary::BinarySearch& search, profile::ModuleNames& names) {
+void JitNamer::Name(const JitToName& jit, std::span<const uint64_t> addresses,
+                    profile::ModuleNames& names) {
   // Add keeps the first name, so a child's own map comes before the one that it inherited.
-  if (const auto map = FindJitMap(jit.pid, search)) NameFromJitMap(*map, addresses, names);
-  if (jit.mapper_pid == jit.pid) return;
-  if (const auto map = FindJitMap(jit.mapper_pid, search)) NameFromJitMap(*map, addresses, names);
+  const std::optional<std::string> own = binary::ReadJitMap(jit.pid, search_, facts_);
+  if (own) NameFromJitMap(*own, addresses, names);
+  const std::optional<std::string> inherited =
+      jit.mapper_pid != jit.pid ? binary::ReadJitMap(jit.mapper_pid, search_, facts_)
+                                : std::nullopt;
+  if (inherited) NameFromJitMap(*inherited, addresses, names);
+  if (!own && !inherited) NameFromUnclaimedMaps(addresses, names);
+}
+
+// Each process has its code at a random place, so a map that covers most of a process's addresses
+// is its own or that of a relative by fork. A name is taken if all such maps agree on it.
+void JitNamer::NameFromUnclaimedMaps(std::span<const uint64_t> addresses,
+                                     profile::ModuleNames& names) {
+  std::call_once(has_read_unclaimed_, [this] {
+    for (const std::string& path : binary::UnclaimedJitMapPaths(search_, facts_)) {
+      UnclaimedMap& map = unclaimed_.emplace_back();
+      map.text = binary::ReadSuppliedJitMap(path).value_or("");
+      binary::ForEachJitMapLine(map.text, [&map](const binary::JitMapLine& line) {
+        map.lowest = std::min(map.lowest, line.start);
+        map.highest = std::max(map.highest, line.start + line.size);
+      });
+    }
+  });
+  std::vector<profile::Symbol> agreed;
+  for (const UnclaimedMap& map : unclaimed_) {
+    const auto first = std::lower_bound(addresses.begin(), addresses.end(), map.lowest);
+    if (first == addresses.end() || *first >= map.highest) continue;
+    std::vector<profile::Symbol> symbols = SymbolsInJitMap(map.text, addresses);
+    const size_t unnamed = std::ranges::count(symbols, profile::Symbol());
+    if (unnamed * 2 >= symbols.size()) continue;
+    for (size_t index = 0; index < agreed.size(); ++index) {
+      if (agreed[index] != symbols[index]) symbols[index] = {};
+    }
+    agreed = std::move(symbols);
+  }
+  AddJitSymbols(agreed, addresses, names);
 }
 
 }  // namespace unwindfs::symbols

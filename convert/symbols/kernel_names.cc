@@ -39,8 +39,13 @@ KernelNames::KernelNames(profile::RecordedKernel kernel, KallsymsFile file,
   const auto try_cache = [&](const std::string& root, const char* directory) {
     return !root.empty() && TryKallsyms(binary::OpenRegularFile(root + directory + copy).get());
   };
-  if (try_cache(search.buildid_dir, "") || try_cache(search.owner_home, "/.debug")) return;
-  try_cache(search.symfs, "/.debug");
+  for (const std::string& directory : search.buildid_dirs) {
+    if (try_cache(directory, "")) return;
+  }
+  if (try_cache(search.owner_home, "/.debug")) return;
+  for (const std::string& root : search.symfs) {
+    if (try_cache(root, "/.debug")) return;
+  }
 }
 
 bool KernelNames::TryKallsyms(int fd, bool is_vouched_for) {

@@ -69,7 +69,7 @@ class Namer {
       return NameBinary(*binary, addresses, locator_, search_, names);
     }
     if (const auto* jit = std::get_if<JitToName>(&request.module)) {
-      return NameJit(*jit, addresses, search_, names);
+      return jit_.Name(*jit, addresses, names);
     }
     const std::lock_guard lock(kernel_mutex_);
     if (!kernel_) kernel_.emplace(sources_.kernel, sources_.kallsyms, search_, sources_.facts);
@@ -83,6 +83,7 @@ class Namer {
   std::mutex download_mutex_;
   binary::BinarySearch search_;
   binary::BinaryLocator locator_;
+  JitNamer jit_{search_, sources_.facts};
   std::mutex kernel_mutex_;
   std::optional<KernelNames> kernel_;
 };

@@ -109,7 +109,7 @@ std::vector<index::CacheEntry> EntriesFor(const std::string& operand,
 Result<> CheckBinariesRemain(index::Cache& cache, const index::CacheEntry& entry,
                              const JobConfig& config) {
   binary::BinarySearch search{.owner_home = job::LookUpOwner(entry.id.owner).home,
-                              .buildid_dir = config.buildid_dir,
+                              .buildid_dirs = config.buildid_dirs,
                               .symfs = config.symfs};
   if (config.debuginfod) {
     search.download = [](const BuildId& id, binary::Artifact artifact) {

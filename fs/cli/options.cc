@@ -97,10 +97,13 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      [](Invocation& i, Text v) { return Set(i.config.cache_dir, ParsePath(v)); }},
     {"cache-size", 0, "SIZE", kForCache, "the cap on cached view files (default: 10G)",
      [](Invocation& i, Text v) { return Set(i.config.cache_bytes, ParseSize(v)); }},
-    {"symfs", 0, "DIR", kForSearch, "also look for binaries under this root",
-     [](Invocation& i, Text v) { return Set(i.config.job.symfs, ParsePath(v)); }},
-    {"buildid-dir", 0, "DIR", kForSearch, "also look for binaries in this build-id cache",
-     [](Invocation& i, Text v) { return Set(i.config.job.buildid_dir, ParsePath(v)); }},
+    {"symfs", 0, "DIR", kForSearch, "also look for binaries under this root; may be repeated",
+     [](Invocation& i, Text v) { return Set(i.config.job.symfs.emplace_back(), ParsePath(v)); }},
+    {"buildid-dir", 0, "DIR", kForSearch,
+     "also look for binaries in this build-id cache; may be repeated",
+     [](Invocation& i, Text v) {
+       return Set(i.config.job.buildid_dirs.emplace_back(), ParsePath(v));
+     }},
     {"debuginfod", 0, "", kForSearch, "also download binaries from $DEBUGINFOD_URLS",
      [](Invocation& i, Text v) { return Set(i.config.job.debuginfod, ParseFlag(v)); }},
     {"archive", 0, "DIR", kForMount, "also write each view and its symbols there, to keep",

@@ -19,6 +19,8 @@ enum class MessageType : uint8_t {
   kDownload = 3,     // u8 Artifact, then the build id. The answer is a descriptor or none.
   kProcessRoot = 4,  // u32 pid. Answered likewise.
   kDone = 5,         // u64 checksum of the output. The reply has been written.
+  // u32 pid, u32 major, u32 minor, u64 inode, then the path. Answered with descriptors, then none.
+  kLiveFiles = 6,
 };
 
 // -1 sends "none".

@@ -1,10 +1,8 @@
 #include "fs/job/supervisor.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -12,8 +10,13 @@
 #include <csignal>
 #include <cstring>
 
+#include <future>
+#include <memory>
+#include <thread>
 #include "convert/base/log.h"
 #include "convert/binary/debuginfod.h"
+#include "convert/binary/live_mappings.h"
+#include "convert/binary/running_process.h"
 
 namespace unwindfs::job {
 namespace {
@@ -49,18 +52,6 @@ Failure ExplainDeath(int status, const Confinement& confinement) {
   return WorkerFailure(
       killed ? EINTR : EPROTO,
       fmt::format("the worker {} signal {}", killed ? "was killed by" : "died of", signal_number));
-}
-
-// Landlock keeps the worker out of other processes' /proc entries. The directory belongs to the
-// process's user, or to root if that user may not trace it. Below it, the worker's rights apply.
-UniqueFd OpenOwnersProcessRoot(uint32_t pid, uid_t owner) {
-  constexpr int kFlags = O_PATH | O_DIRECTORY | O_CLOEXEC;
-  const UniqueFd process(open(fmt::format("/proc/{}", pid).c_str(), kFlags));
-  if (!process) return {};
-  UniqueFd root(openat(process.get(), "root", kFlags));
-  struct stat link {};
-  if (!root || fstatat(process.get(), "root", &link, AT_SYMLINK_NOFOLLOW) != 0) return {};
-  return owner == 0 || link.st_uid == owner ? std::move(root) : UniqueFd();
 }
 
 class Supervisor {
@@ -131,6 +122,36 @@ class Supervisor {
     }
   }
 
+  uid_t owner() const { return assignment_.order.confinement.owner.uid; }
+
+  // /proc answers late or never about a process that waits for a hung filesystem.
+  template <typename Question>
+  Result<std::invoke_result_t<Question>> AskProc(Question question) const {
+    std::packaged_task<std::invoke_result_t<Question>()> task(std::move(question));
+    auto answer = task.get_future();
+    std::thread(std::move(task)).detach();
+    while (answer.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+      TRY(MayGoOn());
+    }
+    return answer.get();
+  }
+
+  Result<> SendProcessRoot(uint32_t pid) {
+    const UniqueFd root =
+        TRY(AskProc([pid, uid = owner()] { return binary::OpenOwnersProcessRoot(pid, uid); }));
+    return Send(root.get());
+  }
+
+  Result<> SendLiveFiles(Cursor in) {
+    const uint32_t pid = in.U32();
+    process::FileIdentity file{.major = in.U32(), .minor = in.U32(), .inode = in.U64()};
+    file.path = AsText(in.Rest());
+    const std::vector<UniqueFd> files =
+        TRY(AskProc([live = live_, file, pid] { return live->Open(file, pid); }));
+    for (const UniqueFd& fd : files) TRY(Send(fd.get()));
+    return Send(-1);
+  }
+
   Result<> Handle(Bytes message) {
     Cursor in(message);
     switch (static_cast<MessageType>(in.U8())) {
@@ -156,8 +177,12 @@ class Supervisor {
         TRY(MayGoOn());  // To answer "none" would store short callchains.
         return Send(file.get());
       }
+      // Landlock keeps the worker out of other processes' /proc entries. To what it is given from
+      // there, its own rights apply.
       case MessageType::kProcessRoot:
-        return Send(OpenOwnersProcessRoot(in.U32(), assignment_.order.confinement.owner.uid).get());
+        return SendProcessRoot(in.U32());
+      case MessageType::kLiveFiles:
+        return SendLiveFiles(in);
       default:
         Relay(LogLevel::kError, AsText(message));
         return {};
@@ -178,6 +203,8 @@ class Supervisor {
   const Assignment& assignment_;
   const Clock::time_point start_ = Clock::now();
   int lines_ = 0;
+  const std::shared_ptr<binary::LiveMappings> live_ =
+      std::make_shared<binary::LiveMappings>(owner());
 };
 
 Result<Answer> ReadAnswer(int reply_fd, const WorkOrder& order) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include <vector>
 #include "convert/symbols/stored_names.h"
 #include "fs/job/artifact.h"
 #include "fs/job/sandbox.h"
@@ -17,8 +18,8 @@ namespace unwindfs::job {
 struct WorkOrder {
   ArtifactSpec spec;
   Confinement confinement;
-  std::string symfs;
-  std::string buildid_dir;
+  std::vector<std::string> symfs;
+  std::vector<std::string> buildid_dirs;
   bool debuginfod = false;
   unsigned threads = 1;
   uint32_t parts = 0;

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <new>
 
+#include <vector>
 #include "convert/base/file_io.h"
 #include "convert/explain/explain.h"
 #include "fs/job/channel.h"
@@ -36,13 +37,25 @@ class ParentLink {
   UniqueFd Ask(MessageType type, const ByteWriter& body) {
     const std::lock_guard lock(asking_);
     Tell(type, body);
+    return Receive();
+  }
+
+  std::vector<UniqueFd> AskForSeveral(MessageType type, const ByteWriter& body) {
+    const std::lock_guard lock(asking_);
+    Tell(type, body);
+    std::vector<UniqueFd> answers;
+    while (UniqueFd answer = Receive()) answers.push_back(std::move(answer));
+    return answers;
+  }
+
+ private:
+  static UniqueFd Receive() {
     // Going on without the answer would store short callchains for good.
     Result<UniqueFd> answer = ReceiveDescriptor(kParentSocket);
     if (!answer) _exit(EXIT_FAILURE);
     return *std::move(answer);
   }
 
- private:
   std::mutex asking_;
 };
 
@@ -63,7 +76,7 @@ void ResetProcessState() {
 
 binary::BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
   binary::BinarySearch search{.owner_home = order.confinement.owner.home,
-                              .buildid_dir = order.buildid_dir,
+                              .buildid_dirs = order.buildid_dirs,
                               .symfs = order.symfs};
   if (order.debuginfod) {
     search.download = [&parent](const BuildId& build_id, binary::Artifact artifact) {
@@ -80,6 +93,13 @@ binary::BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
     ByteWriter body;
     body.U32(pid);
     return parent.Ask(MessageType::kProcessRoot, body);
+  };
+  search.open_live_files = [&parent](const process::FileIdentity& file, uint32_t pid) {
+    ByteWriter body;
+    for (const uint32_t field : {pid, file.major, file.minor}) body.U32(field);
+    body.U64(file.inode);
+    body.Append(AsBytes(file.path));
+    return parent.AskForSeveral(MessageType::kLiveFiles, body);
   };
   return search;
 }

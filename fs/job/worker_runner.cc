@@ -80,7 +80,7 @@ WorkOrder WorkerRunner::OrderFor(const Attempt& attempt, const WorkerTask& task)
                                   .memory_bytes = config_.memory_bytes,
                                   .background = request.background},
                   .symfs = config_.symfs,
-                  .buildid_dir = config_.buildid_dir,
+                  .buildid_dirs = config_.buildid_dirs,
                   .debuginfod = config_.debuginfod,
                   .threads = config_.threads,
 

@@ -41,8 +41,9 @@ class Locator : public testing::Test {
 
   TempDir dir_;
   std::string path_ = dir_ / "bin/app";
-  binary::BinarySearch search_{
-      .owner_home = dir_ / "home", .buildid_dir = dir_ / "ids", .symfs = dir_ / "symfs"};
+  binary::BinarySearch search_{.owner_home = dir_ / "home",
+                               .buildid_dirs = {dir_ / "no-ids", dir_ / "ids"},
+                               .symfs = {dir_ / "image", dir_ / "symfs"}};
   binary::RecordingFacts facts_;
   process::MappedFile file_{.identity = {.path = path_, .build_id = IdOf(ElfBuilder::kDefaultId)}};
 };
@@ -124,6 +125,16 @@ TEST_F(Locator, CallsAFileFromSymfsUnverified) {
   EXPECT_EQ(
       binary::BinaryLocator(search_, facts_).LocateAgain(file_.identity, located.verdict).verdict,
       located.verdict);
+}
+
+TEST_F(Locator, DoesNotGuessBetweenImagesThatDifferAtOnePath) {
+  WriteFile(dir_ / "image" + path_, WithCfi().Id(kOtherId).Build());
+  WriteFile(dir_ / "symfs" + path_, WithCfi().Build());
+  EXPECT_EQ(Locate().verdict.found_path, dir_ / "symfs" + path_);
+  file_.identity.build_id = {};
+  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing);
+  WriteFile(dir_ / "image" + path_, WithCfi().Build());
+  EXPECT_EQ(Locate().verdict.status, BinaryStatus::kUnverified);
 }
 
 TEST_F(Locator, TrustsTheTableForAReusedPathOnlyIfTheInodeBearsItOut) {

@@ -51,6 +51,29 @@ TEST(ExportText, AnonymousNamesHoldNoDirectoryOrAddress) {
   EXPECT_EQ(sanitize::AnonymousFunctionName("net/http.Serve"), "net/http.Serve");
 }
 
+TEST(ExportText, AnonymousJitNamesHoldNoHostQueryOrWindowsDirectory) {
+  const std::map<std::string, std::string> expected = {
+      {"JS:*f https://ann:pw@corp.example:8443/a/app.js?key=a/b c#x:10:5",
+       "JS:*f https:app.js:10:5"},
+      {"JS:*f https://corp.example/app.js#/customers/7:1:2", "JS:*f https:app.js:1:2"},
+      {"JS:*f https://corp.example:1:2", "JS:*f https:1:2"},
+      {"JS:*f https://corp.example:8443", "JS:*f https:"},
+      {"JS:*f http://corp.example?next=/a/b:1:2", "JS:*f http:1:2"},
+      {"JS:*f blob:https://corp.example/7f3a:1:2", "JS:*f blob:https:7f3a:1:2"},
+      {"JS:*f data:text/javascript,let key='a/b':1:2", "JS:*f data:1:2"},
+      {"JS:*#f /srv/App.vue?key=a/b:1:2", "JS:*#f App.vue:1:2"},
+      {"JS:*f app.js?key=1:1:2", "JS:*f app.js:1:2"},
+      {R"(JS:*f C:\Users\ann lee\app.js:1:2)", "JS:*f app.js:1:2"},
+      {R"(JS:*f \\corp\share\app.js:1:2)", "JS:*f app.js:1:2"},
+      {R"(JS:*f ann\app.js:1:2)", "JS:*f app.js:1:2"},
+      {R"(JS:*f file:///C:\Users\ann\app.js:1:2)", "JS:*f file:app.js:1:2"},
+      {R"(py::f:C:\Users\ann\main.py)", "py::f:main.py"},
+      {"py::f:/home/ann/main.py", "py::f:main.py"},
+      {R"(JIT$Shop\Cart::total)", R"(JIT$Shop\Cart::total)"},
+      {"JS:*f node:internal/timers:1:2", "JS:*f node:timers:1:2"}};
+  for (const auto& [name, shown] : expected) EXPECT_EQ(sanitize::AnonymousJitName(name), shown);
+}
+
 struct TreeInMemory : exports::TreeSink {
   Result<> BeginFile(std::string_view path) override {
     EXPECT_FALSE(files.contains(std::string(path))) << path;
@@ -91,7 +114,7 @@ class Export : public testing::Test {
       const pipeline::ViewNotes notes =
           OrDie(pipeline::DecodeNotes(AsBytes(pipeline::EncodeNotes(pipeline::NotesOf(view_)))));
       return pipeline::NameFrames(profile, notes,
-                                  {.search = {.symfs = symfs_.path()},
+                                  {.search = {.symfs = {symfs_.path()}},
                                    .kallsyms = {.fd = kallsyms_.get(), .is_recorded = true},
                                    .threads = 2},
                                   names_);

@@ -103,10 +103,30 @@ TEST(JitNames, AMapThatIsALinkOrAFifoIsNotRead) {
   box.RunOrDie("ln -s ../private tmp/perf-7000001.map; mkfifo tmp/perf-7000002.map");
   const std::vector<uint64_t> addresses = {0x1000};
   profile::ModuleNames names;
-  symbols::NameJit({7000001, 7000002}, addresses, {.symfs = box.path()}, names);
+  const binary::BinarySearch search{.symfs = {box.path()}};
+  const binary::RecordingFacts facts{.jit_processes = {{7000003, {}}}};
+  symbols::JitNamer namer(search, facts);
+  namer.Name({7000001, 7000002}, addresses, names);
   EXPECT_EQ(names.size(), 0);
-  symbols::NameJit({7000004, 7000003}, addresses, {.symfs = box.path()}, names);
+  namer.Name({7000004, 7000003}, addresses, names);
   EXPECT_EQ(NameAt(names, 0x1000), "inherited");
+}
+
+TEST(JitNames, AnExitedContainersMapIsKnownByTheAddressesThatItCovers) {
+  const TempDir images;
+  WriteFile(images / "a/tmp/perf-1.map", "1000 10 elsewhere\n9000 10 stray\n");
+  WriteFile(images / "b/tmp/perf-1.map", "7000 10 shared\n8000 10 parent\n");
+  const binary::BinarySearch search{.symfs = {images / "a", images / "b"}};
+  const binary::RecordingFacts facts;
+  const auto names_found = [&] {
+    profile::ModuleNames names;
+    symbols::JitNamer(search, facts)
+        .Name({7000001, 7000001}, std::vector<uint64_t>{0x7000, 0x8000, 0x9000}, names);
+    return NameAt(names, 0x7000) + "," + NameAt(names, 0x8000) + "," + NameAt(names, 0x9000);
+  };
+  EXPECT_EQ(names_found(), "shared,parent,");
+  WriteFile(images / "b/tmp/perf-2.map", "7000 10 shared\n8000 10 child\n");
+  EXPECT_EQ(names_found(), "shared,,");
 }
 
 constexpr uint64_t kBootedAt = 0xffffffff81000000;

@@ -102,7 +102,7 @@ TEST_F(Binaries, SymfsSuppliesOneThatCannotBeVerified) {
   Build("app", kPlainProgram);
   const std::string recording = Record("-z");
   box_.RunOrDie("mkdir -p symfs$PWD && cp app symfs$PWD && rm app");
-  const KnownProfile profile = Convert(recording, {.symfs = box_ / "symfs"});
+  const KnownProfile profile = Convert(recording, {.symfs = {box_ / "symfs"}});
   EXPECT_EQ(profile.Library("/app").status, BinaryStatus::kUnverified);
   EXPECT_GE(profile.Library("/app").stops[Stop::kReachedRoot], 30);
 }

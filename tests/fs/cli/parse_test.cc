@@ -27,7 +27,8 @@ TEST(Parse, TakesEachOptionOfAMountInBothForms) {
       "cache=/c",       "cache-size=1.5M", "archive=/a",    "policy=anonymous", "keep-payload=x:y",
       "keep-payload=z", "callchains=user", "symfs=/s",      "buildid-dir=/b",   "debuginfod",
       "eager",          "size=exact",      "allow_other",   "readers=root",     "jobs=3",
-      "threads=5",      "job-memory=1G",   "job-timeout=7", "foreground"};
+      "threads=5",      "job-memory=1G",   "job-timeout=7", "foreground",       "symfs=/t",
+      "buildid-dir=/d"};
   std::string dashed;
   std::string listed = " -o ro";
   for (const std::string& option : options) {
@@ -36,9 +37,11 @@ TEST(Parse, TakesEachOptionOfAMountInBothForms) {
   }
   for (const std::string& line : {dashed + " /src /mnt", "/src /mnt" + listed}) {
     const Config config = OrDie(ParseLine(line)).config;
-    EXPECT_THAT((std::vector{config.source, config.mountpoint, config.cache_dir, config.archive_dir,
-                             config.job.symfs, config.job.buildid_dir}),
-                ElementsAre("/src", "/mnt", "/c", "/a", "/s", "/b"));
+    EXPECT_THAT(
+        (std::vector{config.source, config.mountpoint, config.cache_dir, config.archive_dir}),
+        ElementsAre("/src", "/mnt", "/c", "/a"));
+    EXPECT_THAT(config.job.symfs, ElementsAre("/s", "/t"));
+    EXPECT_THAT(config.job.buildid_dirs, ElementsAre("/b", "/d"));
     EXPECT_TRUE(config.view ==
                 (sanitize::ViewOptions{
                     sanitize::Policy::kAnonymous, sanitize::CallchainFilter::kUser, {"x:y", "z"}}));
