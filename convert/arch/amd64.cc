@@ -16,6 +16,7 @@ namespace {
 
 using std::string_view_literals::operator""sv;
 
+constexpr uint8_t kRax = 0;
 constexpr uint8_t kRbp = 6;
 constexpr uint8_t kRsp = 7;
 
@@ -27,10 +28,37 @@ std::optional<uint64_t> PltSlot(Bytes stub, uint64_t stub_address, uint64_t /*go
 
 // Where makecontext has a coroutine return to: glibc's __start_context, whose CFI starts only
 // there.
-bool IsCoroutineRoot(const Code& code, uint64_t address) {
-  const uint64_t at = address + (code.Has(address + 1, x86::kEndBranch) ? 5 : 1);
+bool IsStartContext(const Code& code, uint64_t return_address) {
   // mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi
-  return code.Has(at, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff");
+  return code.Has(x86::AfterEndBranch(code, return_address), "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff");
+}
+
+// Where make_fcontext has a coroutine return to, in Boost.Context and the many copies of it. The
+// code just before takes its address, to plant it on the new stack.
+bool IsFcontextFinish(const Code& code, uint64_t return_address) {
+  constexpr uint64_t kLeaSize = 7;
+  constexpr uint64_t kLongestDistance = 128;
+  // xor %rdi, %rdi; call _exit; hlt
+  const uint64_t at = x86::AfterEndBranch(code, return_address);
+  if (!code.Has(at, "\x48\x31\xff\xe8") || !code.Has(at + 8, "\xf4")) return false;
+  for (uint32_t distance = 1; distance <= kLongestDistance; ++distance) {
+    const Bytes lea = code.Before(return_address - distance, kLeaSize);  // lea finish(%rip), %rcx
+    if (AsText(lea).starts_with("\x48\x8d\x0d") && Load<uint32_t>(&lea[3]) == distance) return true;
+  }
+  return false;
+}
+
+// glibc's clone and clone3 have no CFI from their system call to the parent's return:
+//   -5 mov $SYS_clone, %eax | 0 syscall | 2 test %rax, %rax | 5 jl | 7 je child | 9 ret
+std::optional<Rule> CloneRule(const Code& code, uint64_t address) {
+  for (const uint64_t offset : {0, 2, 5, 7, 9}) {
+    const uint64_t call = address - offset;
+    if (code.Has(call, "\x0f\x05\x48\x85\xc0\x7c") && code.Has(call + 7, "\x74\x01\xc3") &&
+        (code.Has(call - 5, "\xb8\x38\0\0\0"sv) || code.Has(call - 5, "\xb8\xb3\x01\0\0"sv))) {
+      return kAmd64.CloneRule(kAmd64.EntryRule(), kRax);
+    }
+  }
+  return std::nullopt;
 }
 
 // The trampoline that a signal handler returns to. The stack holds a ucontext_t.
@@ -55,19 +83,16 @@ std::optional<Rule> CrtBeginRule(const Code& code, uint64_t address) {
         !code.Has(start + 64, "\xe9\x77\xff\xff\xff")) {
       continue;
     }
-    Rule rule = kAmd64.EntryRule();
-    if (offset > 9 && offset <= 47) {
-      rule.cfa_offset = 16;
-      rule.saved_mask = 1U << kRbp;
-      rule.saved_offsets[kRbp] = -16;
-    }
-    return rule;
+    return offset > 9 && offset <= 47 ? kAmd64.RuleAfterPushes({{kRbp}}) : kAmd64.EntryRule();
   }
   return std::nullopt;
 }
 
 std::optional<Rule> RuleWithoutCfi(const Code& code, ElfAddr address) {
-  if (IsCoroutineRoot(code, Raw(address))) return Rule{.kind = RuleKind::kRoot};
+  if (IsStartContext(code, Raw(address) + 1) || IsFcontextFinish(code, Raw(address) + 1)) {
+    return Rule{.kind = RuleKind::kRoot};
+  }
+  if (auto rule = CloneRule(code, Raw(address))) return rule;
   if (auto rule = SignalReturnRule(code, Raw(address))) return rule;
   return CrtBeginRule(code, Raw(address));
 }

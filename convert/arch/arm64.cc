@@ -20,6 +20,7 @@ using std::string_view_literals::operator""sv;
 constexpr uint8_t kFp = 29;
 constexpr uint8_t kLr = 30;
 constexpr uint8_t kSp = 31;
+constexpr uint8_t kVg = 46;  // The size of an SVE vector, in 8-byte granules.
 constexpr int kLongestFrameSetup = 24;  // Instructions.
 
 class Instruction {
@@ -30,6 +31,7 @@ class Instruction {
     bits_ = bytes.size() >= 4 ? Load<uint32_t>(bytes.data()) : 0x14000000;
   }
 
+  bool is(uint32_t bits, uint32_t mask = UINT32_MAX) const { return (bits_ & mask) == bits; }
   // Also true of system instructions, and of the zeros that pad a function.
   bool may_branch() const { return (bits_ & 0x1c000000) == 0x14000000 || bits_ >> 16 == 0; }
   // bl, or blr with or without authentication.
@@ -45,6 +47,10 @@ class Instruction {
   bool pops_one() const { return (bits_ & 0xffe00fe0) == 0xf84007e0; }
   bool loads_vector_pair() const { return (bits_ & 0xfe4003e0) == 0x6c4003e0; }
   bool adjusts_sp() const { return (bits_ & 0xbf8003ff) == 0x910003ff; }  // add or sub sp, sp, #N
+  bool loads_sve_register() const { return is(0x85800000, 0xffc0a000); }
+  // addvl sp, sp, #N: by how many SVE vectors it moves the stack pointer.
+  int64_t sp_change_in_vectors() const { return is(0x043f501f, 0xfffff81f) ? SignedField(5, 6) : 0; }
+  int64_t branch_distance() const { return SignedField(5, 19) * 4; }  // For b.cond.
   uint8_t first_register() const { return Field(0, 5); }
   uint8_t second_register() const { return Field(10, 5); }
   // From the stack pointer as it was, for the pair.
@@ -71,9 +77,22 @@ class Instruction {
   uint32_t bits_;
 };
 
-void LoadFromStack(Rule& rule, uint8_t number, int64_t offset) {
+// An offset from the stack pointer.
+struct StackOffset {
+  int64_t bytes = 0;
+  int64_t vectors = 0;
+
+  // sp + bytes + more + 8 * vectors * VG
+  Expression Plus(int64_t more) const {
+    Expression sum = {{DW_OP_bregx, kSp, static_cast<uint64_t>(bytes + more)}};
+    if (vectors == 0) return sum;
+    sum.insert(sum.end(), {{DW_OP_bregx, kVg}, {DW_OP_constu, static_cast<uint64_t>(8 * vectors)}, {DW_OP_mul}, {DW_OP_plus}});
+    return sum;
+  }
+};
+
+void LoadFromStack(Rule& rule, uint8_t number, const Expression& slot) {
   if (number == kSp) return;  // Here it names the zero register.
-  const Expression slot = {{DW_OP_bregx, kSp, static_cast<uint64_t>(offset)}};
   if (number == kLr) {
     rule.recoveries.front() = {.target = Recovery::kReturnAddress, .expression = slot};
   } else {
@@ -84,22 +103,23 @@ void LoadFromStack(Rule& rule, uint8_t number, int64_t offset) {
 // If nothing but restoring registers is left to do before a return.
 std::optional<Rule> EpilogueRule(const Code& code, ElfAddr address) {
   Rule rule = kArm64.EntryRule();
-  int64_t popped = 0;
+  StackOffset popped;
   for (int count = 0; count < kLongestFrameSetup; ++count) {
     const Instruction next(code, Raw(address) + 4 * count);
     if (next.is_return()) {
-      rule.cfa.front().offset = popped;
+      rule.cfa = popped.Plus(0);
       return rule;
     }
     if (next.pops_one()) {
-      LoadFromStack(rule, next.first_register(), popped);
+      LoadFromStack(rule, next.first_register(), popped.Plus(0));
     } else if (next.loads_pair()) {
-      LoadFromStack(rule, next.first_register(), popped + next.load_offset());
-      LoadFromStack(rule, next.second_register(), popped + next.load_offset() + 8);
-    } else if (!next.loads_vector_pair() && !next.adjusts_sp() && !next.is_authentication()) {
+      LoadFromStack(rule, next.first_register(), popped.Plus(next.load_offset()));
+      LoadFromStack(rule, next.second_register(), popped.Plus(next.load_offset() + 8));
+    } else if (!next.loads_vector_pair() && !next.adjusts_sp() && !next.is_authentication() && !next.loads_sve_register() && next.sp_change_in_vectors() == 0) {
       break;
     }
-    popped += next.sp_change();
+    popped.bytes += next.sp_change();
+    popped.vectors += next.sp_change_in_vectors();
   }
   return std::nullopt;
 }
@@ -108,18 +128,20 @@ std::optional<Rule> EpilogueRule(const Code& code, ElfAddr address) {
 std::optional<Rule> PrologueRule(const Code& code, ElfAddr address, const Rule& stated) {
   Rule rule = kArm64.EntryRule();
   if (stated != rule) return std::nullopt;
-  int64_t pushed = 0;
+  StackOffset pushed;
   for (int count = 1; count <= kLongestFrameSetup; ++count) {
     const Instruction earlier(code, Raw(address) - 4 * count);
     if (earlier.may_branch()) break;
-    if (earlier.sp_change() > 0) return std::nullopt;  // An epilogue, which the CFI does describe.
-    pushed -= earlier.sp_change();
+    // An epilogue, which the CFI does describe.
+    if (earlier.sp_change() > 0 || earlier.sp_change_in_vectors() > 0) return std::nullopt;
+    pushed.bytes -= earlier.sp_change();
+    pushed.vectors -= earlier.sp_change_in_vectors();
     if (earlier.sets_frame_pointer()) {
       rule.recoveries.push_back({.target = kFp, .expression = {{DW_OP_bregx, kFp}}});
     }
   }
-  rule.cfa.front().offset = pushed;
-  return pushed > 0 ? std::optional(rule) : std::nullopt;
+  rule.cfa = pushed.Plus(0);
+  return pushed.bytes > 0 || pushed.vectors > 0 ? std::optional(rule) : std::nullopt;
 }
 
 // Before version 15, clang's CFI is right only at calls: it describes a prologue after its last
@@ -141,10 +163,46 @@ std::optional<Rule> SignalReturnRule(const Code& code, ElfAddr address) {
   return kArm64.SignalContextRule(128 + 176 + 8, slots);
 }
 
-// Where the vdso has CFI for its signal trampoline, that skips the interrupted frame.
-void CorrectVdsoCfi(const Code& code, ElfAddr address, bool is_vdso, Rule& rule) {
-  if (!is_vdso) return;
-  if (auto signal_return = SignalReturnRule(code, address)) rule = std::move(*signal_return);
+// Where a coroutine returns to. No call comes before: its address is planted in the link register.
+bool IsCoroutineRoot(const Code& code, uint64_t return_address) {
+  const auto at = [&](int index) { return Instruction(code, return_address + 4 * int64_t{index}); };
+  if (return_address % 4 != 0) return false;
+  // glibc's __startcontext: nop | mov x0, x19; cbnz x0, setcontext; b exit
+  const bool is_start_context = at(-1).is(0xd503201f) && at(0).is(0xaa1303e0) &&
+                                at(1).is(0xb5000000, 0xff00001f) && at(2).is(0x14000000, 0xfc000000);
+  // Boost.Context's make_fcontext: adr x1, finish; str x1, [x0, #N]; ret | finish: mov x0, #0; bl _exit
+  const bool is_fcontext_finish = at(-3).is(0x10000061) && at(-2).is(0xf9000001, 0xffc003ff) &&
+                                  at(-1).is_return() && at(0).is(0xd2800000) && at(1).is_call();
+  return is_start_context || is_fcontext_finish;
+}
+
+// The CFI of glibc's clone and clone3 gives the child its parent's caller, until it has branched:
+//   -8 mov x8, #SYS_clone | -4 svc #0 | 0 cmp x0, #0 | 4 b.eq child ... child: mov x29, #0
+bool IsAfterClone(const Code& code, uint64_t address) {
+  return std::ranges::any_of(std::array{address, address - 4}, [&code](uint64_t compare) {
+    const Instruction number(code, compare - 8);
+    const Instruction branch(code, compare + 4);
+    return (number.is(0xd2801b88) || number.is(0xd2803668)) &&
+           Instruction(code, compare - 4).is(0xd4000001) && Instruction(code, compare).is(0xf100001f) &&
+           branch.is(0x54000000, 0xff00001f) &&
+           Instruction(code, compare + 4 + branch.branch_distance()).is(0xd280001d);
+  });
+}
+
+std::optional<Rule> RuleWithoutCfi(const Code& code, ElfAddr address) {
+  if (IsCoroutineRoot(code, Raw(address) + 1)) return Rule{.kind = RuleKind::kRoot};
+  return SignalReturnRule(code, address);
+}
+
+void CorrectCfi(const Code& code, ElfAddr address, bool is_vdso, Rule& rule) {
+  // Where the vdso has CFI for its signal trampoline, that skips the interrupted frame.
+  if (auto signal_return = is_vdso ? SignalReturnRule(code, address) : std::nullopt) {
+    rule = std::move(*signal_return);
+  } else if (IsCoroutineRoot(code, Raw(address) + 1)) {
+    rule = {.kind = RuleKind::kRoot};
+  } else if (rule == kArm64.EntryRule() && IsAfterClone(code, Raw(address))) {
+    rule = kArm64.CloneRule(rule, 0);
+  }
 }
 
 // Pointer authentication signs a return address in the bits that no address uses. How many those
@@ -195,14 +253,15 @@ constinit const Machine kArm64{
     .perf_pc = 32,
     .perf_registers = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
                        16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31},
+    .constant_register = ConstantRegister{.number = arm64::kVg, .perf_number = 46},
     .frame_record_ends_frame = false,
     .return_address_mask = arm64::ReturnAddressMask,
     .follows_call = arm64::FollowsCall,
     .plt = {.has_no_frame = arm64::PltHasNoFrame,
             .slot_of = arm64::PltSlot,
             .irelative_relocation = R_AARCH64_IRELATIVE},
-    .known_code = {.rule_without_cfi = arm64::SignalReturnRule,
-                   .correct_cfi = arm64::CorrectVdsoCfi,
+    .known_code = {.rule_without_cfi = arm64::RuleWithoutCfi,
+                   .correct_cfi = arm64::CorrectCfi,
                    .rule_between_calls = arm64::RuleBetweenCalls},
 };
 

@@ -53,6 +53,42 @@ Rule Machine::EntryRule() const {
                           .expression = {{DW_OP_bregx, return_column}}}}};
 }
 
+Rule Machine::RuleAfterPushes(std::span<const uint8_t> pushed) const {
+  Rule rule = EntryRule();
+  for (const uint8_t number : pushed) {
+    rule.cfa_offset += word_size;
+    rule.saved_mask |= 1U << number;
+    rule.saved_offsets[number] = static_cast<int16_t>(-rule.cfa_offset);
+  }
+  return rule;
+}
+
+Rule Machine::CloneRule(const Rule& parent, uint8_t result_register) const {
+  const auto slot = [&parent](int64_t offset) {
+    return Operation{DW_OP_bregx, parent.cfa_register,
+                     static_cast<uint64_t>(parent.cfa_offset + offset)};
+  };
+  Rule rule = parent;
+  Expression parents_caller = {{DW_OP_bregx, return_column}};
+  if (parent.kind == RuleKind::kOffsets) {
+    rule = {.kind = RuleKind::kExpressions, .cfa = {slot(0)}, .recoveries = {{}}};
+    parents_caller = {slot(parent.return_offset), {DW_OP_deref}};
+    for (uint8_t number = 0; number < register_count; ++number) {
+      if ((parent.saved_mask >> number & 1) == 0) continue;
+      rule.recoveries.push_back({.target = number, .expression = {slot(parent.saved_offsets[number])}});
+    }
+  }
+  // result != 0 ? parents_caller : 0, and a null return address marks a root.
+  Expression caller = {{DW_OP_bregx, result_register},
+                       {DW_OP_bra, 4},
+                       {DW_OP_constu, 0},
+                       {DW_OP_skip, 4 + parents_caller.size()}};
+  caller.insert(caller.end(), parents_caller.begin(), parents_caller.end());
+  rule.recoveries.front() = {
+      .target = Recovery::kReturnAddress, .is_value = true, .expression = std::move(caller)};
+  return rule;
+}
+
 Rule Machine::SignalContextRule(uint64_t offset, std::span<const uint8_t> slots) const {
   Rule rule{.kind = RuleKind::kExpressions, .is_signal_frame = true, .cfa = {{DW_OP_bregx, sp}}};
   for (const uint8_t target : slots) {

@@ -54,6 +54,12 @@ struct Plt {
   uint32_t irelative_relocation;
 };
 
+// A register that is the same in every frame of a thread, and that CFI may use in an expression.
+struct ConstantRegister {
+  uint8_t number;
+  uint8_t perf_number;
+};
+
 struct Machine {
   std::string_view name;  // For messages.
   uint16_t elf_machine;
@@ -69,6 +75,7 @@ struct Machine {
   // perf's numbers, from the kernel's asm/perf_regs.h.
   uint8_t perf_pc;
   std::array<uint8_t, kRegisterCount> perf_registers;
+  std::optional<ConstantRegister> constant_register;
 
   // A frame record is the caller's frame pointer and then the return address. True when the
   // caller's stack pointer is just above the record, and false when the record can be anywhere.
@@ -88,6 +95,11 @@ struct Machine {
 
   // The rule at a function's first instruction.
   Rule EntryRule() const;
+  // The rule once a function has pushed these registers, on a machine without a link register.
+  Rule RuleAfterPushes(std::span<const uint8_t> pushed) const;
+  // For code that parent and child both run after a clone system call. The rule is `parent`, of kind
+  // kOffsets or a leaf's, unless the call's result is 0: the child has a new stack and no caller.
+  Rule CloneRule(const Rule& parent, uint8_t result_register) const;
   // The rule for code that returns from a signal handler. The interrupted registers are at
   // `sp + offset`, one word each, in the order of `slots`.
   Rule SignalContextRule(uint64_t offset, std::span<const uint8_t> slots) const;

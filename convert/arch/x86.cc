@@ -3,6 +3,8 @@
 namespace unwindfs::arch::x86 {
 namespace {
 
+constexpr std::string_view kEndBranch = "\xf3\x0f\x1e";  // And one byte for the word size.
+
 // The length of the `call *operand` that starts `code`, or 0.
 size_t IndirectCallLength(Bytes code) {
   if (code.size() < 2 || code[0] != 0xff || (code[1] & 0x38) != 0x10) return 0;
@@ -16,6 +18,10 @@ size_t IndirectCallLength(Bytes code) {
 }
 
 }  // namespace
+
+uint64_t AfterEndBranch(const Code& code, uint64_t address) {
+  return code.Has(address, kEndBranch) ? address + 4 : address;
+}
 
 bool FollowsCall(const Code& code, ElfAddr return_address) {
   if (AsText(code.Before(Raw(return_address), 5)).starts_with('\xe8')) return true;
@@ -33,7 +39,7 @@ bool PltHasNoFrame(const Code& code, std::string_view /*section*/, ElfAddr secti
   const uint64_t into = Raw(address) - Raw(section_start);
   uint64_t first = Raw(section_start) + into / 16 * 16;
   if (into % 16 == 8 && code.Has(first + 6, "\x66\x90")) first += 8;
-  const uint64_t at = code.Has(first, kEndBranch) ? first + 4 : first;
+  const uint64_t at = AfterEndBranch(code, first);
   const bool starts_entry = code.Has(at, "\xff\x25") || code.Has(at, "\xff\xa3") ||  // jmp *slot
                             code.Has(at, "\xf2\xff\x25") ||  // bnd jmp *slot
                             code.Has(at, kMoldIndex);

@@ -11,7 +11,8 @@
 
 namespace unwindfs::arch::x86 {
 
-inline constexpr std::string_view kEndBranch = "\xf3\x0f\x1e";  // And one byte for the word size.
+// The address after the endbr instruction that is at `address`, or `address` if none is.
+uint64_t AfterEndBranch(const Code& code, uint64_t address);
 
 bool FollowsCall(const Code& code, ElfAddr return_address);
 bool PltHasNoFrame(const Code& code, std::string_view section, ElfAddr section_start,

@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
+#include <zstd.h>
 
 #include <algorithm>
 #include <array>
@@ -180,10 +181,31 @@ Bytes ElfFile::SectionBytes(std::string_view name) const {
   }
   GElf_Shdr header;
   if (section == nullptr || gelf_getshdr(section, &header) == nullptr) return {};
-  if ((header.sh_flags & SHF_COMPRESSED) != 0 && elf_compress(section, 0, 0) < 0) return {};
+  if ((header.sh_flags & SHF_COMPRESSED) != 0 && elf_compress(section, 0, 0) < 0) {
+    return ZstdSectionBytes(section, SliceOf(bytes_, header.sh_offset, header.sh_size));
+  }
   const Elf_Data* data = elf_getdata(section, nullptr);
   if (data == nullptr || data->d_buf == nullptr) return {};
   return {static_cast<const uint8_t*>(data->d_buf), data->d_size};
+}
+
+// libelf undoes zstd only from version 0.189, and only if it was built to.
+Bytes ElfFile::ZstdSectionBytes(Elf_Scn* section, Bytes stored) const {
+  constexpr uint32_t kZstdCompression = 2;  // ELFCOMPRESS_ZSTD
+  constexpr uint64_t kLargestRatio = 1000;  // Tables compress by less than a tenth of this.
+  const auto [entry, is_new] = zstd_sections_.try_emplace(section);
+  Blob& bytes = entry->second;
+  GElf_Chdr header;
+  if (!is_new || gelf_getchdr(section, &header) == nullptr || header.ch_type != kZstdCompression ||
+      header.ch_size / kLargestRatio > stored.size()) {
+    return bytes;
+  }
+  stored = SliceOf(stored, is_64_bit_ ? sizeof(Elf64_Chdr) : sizeof(Elf32_Chdr), UINT64_MAX);
+  bytes.resize(header.ch_size);
+  if (ZSTD_decompress(bytes.data(), bytes.size(), stored.data(), stored.size()) != bytes.size()) {
+    bytes = Blob();
+  }
+  return bytes;
 }
 
 std::optional<DebugLink> ElfFile::debug_link() const {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -87,6 +88,7 @@ class ElfFile {
   bool ReadHeaders();
   void ReadSegments();
   void ReadSections();
+  Bytes ZstdSectionBytes(Elf_Scn* section, Bytes stored) const;
 
   std::string path_;
   Blob image_;
@@ -99,6 +101,7 @@ class ElfFile {
   uint64_t section_headers_offset_ = 0;
   std::vector<Segment> segments_;
   std::vector<CodeSection> code_sections_;
+  mutable std::map<Elf_Scn*, Blob> zstd_sections_;
   bool has_code_ = false;
   bool has_eh_frame_ = false;
   bool has_debug_frame_ = false;

@@ -50,6 +50,10 @@ bool FrameState::Get(uint64_t number, uint64_t& value) {
     return sp_is_exact || StopWith(Stop::kBadUnwindInfo);
   }
   if (number >= cpu.register_count) {
+    if (layout_->constant != RegisterLayout::kAbsent && number == cpu.constant_register->number) {
+      value = values_[layout_->constant];
+      return true;
+    }
     value = pc;
     return number == cpu.return_column || StopWith(Stop::kBadUnwindInfo);
   }

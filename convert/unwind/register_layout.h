@@ -18,6 +18,7 @@ struct RegisterLayout {
   const arch::Machine* machine = nullptr;  // Null when it cannot be unwound.
   // Indexes into the sample's values.
   uint8_t pc = kAbsent;
+  uint8_t constant = kAbsent;  // The machine's constant_register.
   std::array<uint8_t, arch::kRegisterCount> registers{};
   uint32_t present_mask = 0;
 };

@@ -97,6 +97,13 @@ class Unwinder::State {
     return mask(Raw(code.mappings().back().end) - 1, frame_.sp);
   }
 
+  // Threads and coroutines without CFI for their root mark it with a null return address, and
+  // minicoro with one of its own.
+  bool IsAtRootMarker(uint64_t address_mask) const {
+    constexpr uint64_t kMinicoroMarker = 0xdead'dead'dead'dead;
+    return !frame_.pc_is_exact && (frame_.pc == 0 || frame_.pc == (kMinicoroMarker & address_mask));
+  }
+
   bool StepByOtherRule(const arch::Rule& rule) {
     switch (rule.kind) {
       case arch::RuleKind::kExpressions:
@@ -142,10 +149,7 @@ class Unwinder::State {
         }
         if (is_jit && frames_.size() < max_frames) ++jit_frames_;
       }
-      // A null return address is how threads and coroutines without CFI for it mark their root.
-      if (mapping.rules == nullptr) {
-        return frame_.pc == 0 && !frame_.pc_is_exact ? Stop::kReachedRoot : Stop::kLeftCode;
-      }
+      if (mapping.rules == nullptr) return IsAtRootMarker(address_mask) ? Stop::kReachedRoot : Stop::kLeftCode;
       if (frames_.size() == max_frames) return Stop::kRecordFull;
       frames_.push_back(RuntimeAddr{address});
     }
