@@ -192,7 +192,7 @@ Bytes ElfFile::SectionBytes(std::string_view name) const {
 // libelf undoes zstd only from version 0.189, and only if it was built to.
 Bytes ElfFile::ZstdSectionBytes(Elf_Scn* section, Bytes stored) const {
   constexpr uint32_t kZstdCompression = 2;  // ELFCOMPRESS_ZSTD
-  constexpr uint64_t kLargestRatio = 1000;  // Tables compress by less than a tenth of this.
+  constexpr uint64_t kLargestRatio = 1000;  // A header could otherwise ask for all memory.
   const auto [entry, is_new] = zstd_sections_.try_emplace(section);
   Blob& bytes = entry->second;
   GElf_Chdr header;

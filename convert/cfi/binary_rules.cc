@@ -1,6 +1,7 @@
 #include "convert/cfi/binary_rules.h"
 
 #include "convert/cfi/debug_frame.h"
+#include "convert/cfi/go_rules.h"
 
 namespace unwindfs::cfi {
 namespace {
@@ -14,7 +15,8 @@ bool IsNearEntryPoint(const binary::ElfFile& file, ElfAddr address) {
 }  // namespace
 
 BinaryRules::BinaryRules(const binary::BinaryLocator& locator, const process::MappedFile& file)
-    : locator_(locator), file_(file), located_(locator.Locate(file)) {}
+    : locator_(locator), file_(file), located_(locator.Locate(file)),
+ go_table_(located_.elf ? binary::GoTable::Find(*located_.elf) : std::nullopt) {}
 
 BinaryRules::Reader& BinaryRules::NewReader() {
   const std::lock_guard lock(mutex_);
@@ -25,16 +27,11 @@ const binary::ElfFile* BinaryRules::DebugFrame() {
   const std::lock_guard lock(mutex_);
   if (debug_frame_) return debug_frame_->get();
   debug_frame_ = ExtractDebugFrame(*elf());
-  if (*debug_frame_ != nullptr) {
-    go_functions_ = GoFunctions(*elf(), *elf());
-  } else if (!binary::IsJitDumpFile(file_.identity)) {
+  if (*debug_frame_ == nullptr && !binary::IsJitDumpFile(file_.identity)) {
     const auto separate = locator_.FindDebugFile(
         file_.identity, *elf(), [](const binary::ElfFile& file) { return file.has_debug_frame(); },
         file_.first_pid);
-    if (separate) {
-      debug_frame_ = ExtractDebugFrame(*separate);
-      go_functions_ = GoFunctions(*elf(), *separate);
-    }
+    if (separate) debug_frame_ = ExtractDebugFrame(*separate);
   }
   return debug_frame_->get();
 }
@@ -101,14 +98,15 @@ arch::Rule BinaryRules::Reader::DeriveWithoutEhFrame(ElfAddr address) {
   if (auto next = FromEhFrame(ElfAddr{Raw(address) + 1}); next && next->rule.is_signal_frame) {
     return std::move(next->rule);
   }
-  // Known code comes before .debug_frame, in which Go's signal trampoline is an ordinary function.
+  // Known code comes before Go's table, in which its signal trampoline is an ordinary function.
   if (const auto known = machine_.known_code.rule_without_cfi) {
     if (auto rule = known(code_, address)) return std::move(*rule);
   }
   if (IsInFramelessStub(address)) return machine_.EntryRule();
-  if (auto row = FromDebugFrame(address)) {
-    return binary_.go_functions_.Correct(address, std::move(row->rule));
+  if (binary_.go_table_) {
+    if (auto rule = GoRule(*binary_.go_table_, machine_, address)) return std::move(*rule);
   }
+  if (auto row = FromDebugFrame(address)) return std::move(row->rule);
   if (binary::IsJitDumpFile(binary_.file_.identity) || IsV8Builtin(address))
     return {.kind = arch::RuleKind::kFramePointer};
   // The dynamic linker's _start has no CFI to say that it is the root.

@@ -10,9 +10,9 @@
 
 #include "convert/arch/machine.h"
 #include "convert/arch/rule.h"
+#include "convert/binary/go_table.h"
 #include "convert/binary/locator.h"
 #include "convert/cfi/cfi_reader.h"
-#include "convert/cfi/go_functions.h"
 #include "convert/cfi/row_cache.h"
 
 namespace unwindfs::cfi {
@@ -67,10 +67,10 @@ class BinaryRules {
   const binary::BinaryLocator& locator_;
   const process::MappedFile file_;
   const binary::LocatedBinary located_;
+  const std::optional<binary::GoTable> go_table_;
 
   std::mutex mutex_;  // For what follows, and for the libelf handle of the binary.
   std::optional<std::unique_ptr<binary::ElfFile>> debug_frame_;
-  GoFunctions go_functions_;  // Set with debug_frame_, and free to read once that has been.
   std::optional<bool> has_v8_;
   std::vector<std::unique_ptr<Reader>> readers_;
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "convert/binary/regular_file.h"
+#include "convert/symbols/go_names.h"
 #include "convert/symbols/plt_table.h"
 #include "convert/symbols/source_lookup.h"
 #include "convert/symbols/symbol_table.h"
@@ -130,8 +131,10 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
     };
     LookUpSources(sources, addresses, find_shared, add);
   }
+  const std::optional<binary::GoTable> go = binary::GoTable::Find(*elf);
   for (size_t index = 0; index < places.size(); ++index) {
-    if (names.Find(places[index].second) == nullptr) add(index, {});
+    if (names.Find(places[index].second) != nullptr) continue;
+    add(index, go ? GoNamesAt(*go, addresses[index]) : profile::AddressNames());
   }
 }
 
