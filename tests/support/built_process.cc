@@ -54,8 +54,14 @@ BuiltChain BuiltProcess::Unwind(const BuiltSample& sample) {
   values[kPcPosition] = sample.pc;
   Pack words;
   for (const unsigned number : PerfRegisterOrder(machine_)) words.U64(values[number]);
+  uint64_t mask = (uint64_t{1} << words.size() / 8) - 1;
+  constexpr unsigned kVg = 46;  // For DWARF and for perf, which samples it where there is SVE.
+  if (values.contains(kVg)) {
+    words.U64(values[kVg]);
+    mask |= uint64_t{1} << kVg;
+  }
   const perf::Registers registers{.abi = machine_.word_size == 8 ? perf::kAbi64 : perf::kAbi32,
-                                  .mask = (uint64_t{1} << words.size() / 8) - 1,
+                                  .mask = mask,
                                   .values = Words(AsBytes(words.str()))};
   Pack packed;
   for (const uint64_t word : sample.stack)

@@ -15,15 +15,20 @@ struct Toolchain {
 void PrintTo(const Toolchain& toolchain, std::ostream* out) { *out << toolchain.name; }
 
 const std::string kDebugFrameOnly = "-g -fno-asynchronous-unwind-tables ";
-const std::string kSplitDebugFile =
-    "objcopy --only-keep-debug --compress-debug-sections app app.dbg && strip -g app && "
-    "objcopy --add-gnu-debuglink=app.dbg app";
+const std::string kZstd = "-Wl,--compress-debug-sections=zstd";
+
+std::string SplitDebugFile(const std::string& compression) {
+  return "objcopy --only-keep-debug --compress-debug-sections=" + compression + " app app.dbg && strip -g app && objcopy --add-gnu-debuglink=app.dbg app";
+}
 
 class Toolchains : public KnownGraph, public testing::WithParamInterface<Toolchain> {};
 
 TEST_P(Toolchains, GiveTheWholeChain) {
   REQUIRE_TOOL(GetParam().tool);
-  Build("app", kPlainProgram, GetParam().flags, GetParam().compiler);
+  // A linker leaves a section as it is when compressing does not make it smaller.
+  std::string source(kPlainProgram);
+  for (int index = 0; index < 30; ++index) source += "void unused" + std::to_string(index) + "(void) {}\n";
+  Build("app", source, GetParam().flags, GetParam().compiler);
   box_.RunOrDie(GetParam().then);
   const KnownProfile profile = Run("./app");
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kPlainChain));
@@ -46,9 +51,12 @@ INSTANTIATE_TEST_SUITE_P(
         Toolchain{"DebugFrame", "gcc", kDebugFrameOnly},
         Toolchain{"CompressedDebugFrame", "gcc", kDebugFrameOnly + "-gz=zlib"},
         Toolchain{"GnuCompressedDebugFrame", "gcc", kDebugFrameOnly + "-gz=zlib-gnu"},
-        Toolchain{"SeparateDebugFrame", "objcopy", kDebugFrameOnly, kSplitDebugFile},
+        Toolchain{"ZstdDebugFrame", "gcc", kDebugFrameOnly + kZstd},
+        Toolchain{"I386ZstdDebugFrame", "gcc", kDebugFrameOnly + kZstd + " -m32"},
+        Toolchain{"SeparateZstdDebugFrame", "objcopy", kDebugFrameOnly, SplitDebugFile("zstd")},
+        Toolchain{"SeparateDebugFrame", "objcopy", kDebugFrameOnly, SplitDebugFile("zlib")},
         Toolchain{"SeparateDebugFrameWithoutBuildId", "objcopy",
-                  kDebugFrameOnly + "-Wl,--build-id=none", kSplitDebugFile},
+                  kDebugFrameOnly + "-Wl,--build-id=none", SplitDebugFile("zlib")},
         Toolchain{"I386", "gcc", "-m32"}, Toolchain{"I386Static", "gcc", "-m32 -static"},
         Toolchain{"I386DebugFrame", "gcc", kDebugFrameOnly + "-m32"}),
     testing::PrintToStringParamName());
@@ -215,6 +223,89 @@ TEST_F(KnownGraph, ThreadsAndCoroutines) {
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kToThread + ";thread;leaf"));
   EXPECT_TRUE(HaveChain(profile.In("other_leaf"), "[^;]+;coroutine;other_leaf"));
   EXPECT_LE(profile.Library("libc.so.6").stops[Stop::kNoUnwindInfo], 2);
+}
+
+TEST_F(KnownGraph, ADamagedZstdDebugFrameEndsTheChain) {
+  Build("app", kPlainProgram, kDebugFrameOnly + kZstd);
+  std::string image = ReadFile(box_ / "app");
+  const std::string_view magic = "\x28\xb5\x2f\xfd";
+  for (size_t at = 0; (at = image.find(magic, at)) != std::string::npos;) image[at] = 0;
+  WriteFile(box_ / "app", image);
+  EXPECT_TRUE(HaveChain(Run("./app").In("leaf"), "leaf"));
+}
+
+// With CLONE_VFORK the parent sleeps in the system call, which posix_spawn makes with clone3.
+constexpr std::string_view kCloningProgram = R"(
+  #include <sched.h>
+  #include <spawn.h>
+  static int idle(void* unused) { return 0; }
+  FRAME void spawn(void) { pid_t pid; posix_spawn(&pid, "/nowhere", 0, 0, (char*[]){"x", 0}, 0); }
+  FRAME void start(void) { static char stack[1 << 16]; waitpid(clone(idle, stack + sizeof stack / 2, CLONE_VFORK | SIGCHLD, 0), 0, 0); }
+  int main(void) { for (int i = 0; i < 40; i++) spawn(), start(); })";
+
+TEST_F(KnownGraph, CloneInTheParent) {
+  for (const std::string flags : {"", "-static", "-m32 -static"}) {
+    Build("app", kCloningProgram, flags);
+    const KnownProfile profile = Convert(box_.Record("raw.data", "./app", "-e context-switches -c 1 --no-inherit --call-graph dwarf"));
+    EXPECT_TRUE(HaveChain(profile.In("[_A-Z]*clone3"), kToMain + ";spawn;[^;]*posix_spawn[^;]*(;[^;]+){2,4}")) << flags;
+    EXPECT_TRUE(HaveChain(profile.In("[_A-Z]*clone"), kToMain + ";start;[^;]+")) << flags;
+  }
+}
+
+TEST_F(KnownGraph, CloneInTheChild) {
+  for (const std::string flags : {"-static", "-m32 -static"}) {
+    Build("app", kCloningProgram, flags);
+    // A breakpoint after each of the two system calls.
+    const std::string events = box_.RunOrDie(R"(objdump -d app --no-show-raw-insn | awk '
+      /^[0-9a-f]+ </ { is_clone = /<_*clone3?>/ }
+      is_next { printf "-e mem:0x%sxu ", $1; is_next = is_clone = 0 }
+      is_clone && /syscall$|int +.0x80/ { is_next = 1 }')");
+    const KnownProfile profile = Convert(box_.Record("raw.data", "./app", events + "-c 1 --call-graph dwarf"));
+    std::vector<ScriptSample> children = profile.samples;
+    std::erase_if(children, [](const ScriptSample& sample) { return sample.UserChain().starts_with("_start;"); });
+    EXPECT_EQ(children.size(), 80) << flags;
+    EXPECT_TRUE(HaveChain(children, "_*clone3?")) << flags;
+    EXPECT_EQ(profile.report.stops[Stop::kReachedRoot], 160) << flags;
+  }
+}
+
+TEST_F(KnownGraph, TheEntriesOfCoroutinesAreRoots) {
+  const std::string body = R"(
+    FRAME void leaf(void) { Spin(); }
+    FRAME void coroutine(void) { REPEAT(leaf()); _exit(0); }
+    static _Alignas(16) char stack[1 << 16];
+    #define TOP (stack + sizeof stack / 2))" "\n";
+  const std::string with_boost = R"(
+    void* make_fcontext(void* top, size_t size, void (*entry)(void));
+    void jump_fcontext(void* context, void* argument);
+    int main(void) { jump_fcontext(make_fcontext(TOP, sizeof stack / 2, coroutine), 0); })";
+  const std::string with_glibc = R"(
+    int main(void) {
+      ucontext_t context;
+      getcontext(&context);
+      context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = TOP - stack};
+      makecontext(&context, coroutine, 0);
+      setcontext(&context);
+    })";
+  const std::string with_marker = R"(
+    int main(void) { asm volatile("mov %0, %%rsp; push %1; jmp coroutine" :: "r"(TOP), "r"(MARKER)); })";
+  const struct {
+    std::string start;
+    std::string flags;
+    std::string entry;
+    Stop stop = Stop::kReachedRoot;
+  } cases[] = {{with_boost, "-lboost_context", "make_fcontext;"},
+               {with_boost, "-static -lboost_context", "make_fcontext;"},
+               {with_glibc, "-static", "[^;]+;"},
+               {with_glibc, "-m32", "[^;]+;"},
+               {with_marker, "-DMARKER=0xdeaddeaddeaddead", ""},
+               {with_marker, "-DMARKER=0xdeaddeaddeadbeef", "", Stop::kLeftCode}};
+  for (const auto& one : cases) {
+    Build("app", body + one.start, one.flags);
+    const KnownProfile profile = Run("./app");
+    EXPECT_TRUE(HaveChain(profile.In("leaf"), one.entry + "coroutine;leaf")) << one.flags;
+    EXPECT_GE(profile.report.stops[one.stop], profile.In("leaf").size() * 99 / 100) << one.flags;
+  }
 }
 
 TEST_F(KnownGraph, FarMoreFramesThanPerfKeeps) {
