@@ -30,7 +30,8 @@ std::optional<uint64_t> PltSlot(Bytes stub, uint64_t stub_address, uint64_t /*go
 // there.
 bool IsStartContext(const Code& code, uint64_t return_address) {
   // mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi
-  return code.Has(x86::AfterEndBranch(code, return_address), "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff");
+  return code.Has(x86::AfterEndBranch(code, return_address),
+                  "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff");
 }
 
 // Where make_fcontext has a coroutine return to, in Boost.Context and the many copies of it. The

@@ -20,7 +20,7 @@ using std::string_view_literals::operator""sv;
 constexpr uint8_t kFp = 29;
 constexpr uint8_t kLr = 30;
 constexpr uint8_t kSp = 31;
-constexpr uint8_t kVg = 46;  // The size of an SVE vector, in 8-byte granules.
+constexpr uint8_t kVg = 46;             // The size of an SVE vector, in 8-byte granules.
 constexpr int kLongestFrameSetup = 24;  // Instructions.
 
 class Instruction {
@@ -49,7 +49,9 @@ class Instruction {
   bool adjusts_sp() const { return (bits_ & 0xbf8003ff) == 0x910003ff; }  // add or sub sp, sp, #N
   bool loads_sve_register() const { return is(0x85800000, 0xffc0a000); }
   // addvl sp, sp, #N: by how many SVE vectors it moves the stack pointer.
-  int64_t sp_change_in_vectors() const { return is(0x043f501f, 0xfffff81f) ? SignedField(5, 6) : 0; }
+  int64_t sp_change_in_vectors() const {
+    return is(0x043f501f, 0xfffff81f) ? SignedField(5, 6) : 0;
+  }
   int64_t branch_distance() const { return SignedField(5, 19) * 4; }  // For b.cond.
   uint8_t first_register() const { return Field(0, 5); }
   uint8_t second_register() const { return Field(10, 5); }
@@ -86,7 +88,10 @@ struct StackOffset {
   Expression Plus(int64_t more) const {
     Expression sum = {{DW_OP_bregx, kSp, static_cast<uint64_t>(bytes + more)}};
     if (vectors == 0) return sum;
-    sum.insert(sum.end(), {{DW_OP_bregx, kVg}, {DW_OP_constu, static_cast<uint64_t>(8 * vectors)}, {DW_OP_mul}, {DW_OP_plus}});
+    sum.insert(sum.end(), {{DW_OP_bregx, kVg},
+                           {DW_OP_constu, static_cast<uint64_t>(8 * vectors)},
+                           {DW_OP_mul},
+                           {DW_OP_plus}});
     return sum;
   }
 };
@@ -115,7 +120,8 @@ std::optional<Rule> EpilogueRule(const Code& code, ElfAddr address) {
     } else if (next.loads_pair()) {
       LoadFromStack(rule, next.first_register(), popped.Plus(next.load_offset()));
       LoadFromStack(rule, next.second_register(), popped.Plus(next.load_offset() + 8));
-    } else if (!next.loads_vector_pair() && !next.adjusts_sp() && !next.is_authentication() && !next.loads_sve_register() && next.sp_change_in_vectors() == 0) {
+    } else if (!next.loads_vector_pair() && !next.adjusts_sp() && !next.is_authentication() &&
+               !next.loads_sve_register() && next.sp_change_in_vectors() == 0) {
       break;
     }
     popped.bytes += next.sp_change();
@@ -169,8 +175,10 @@ bool IsCoroutineRoot(const Code& code, uint64_t return_address) {
   if (return_address % 4 != 0) return false;
   // glibc's __startcontext: nop | mov x0, x19; cbnz x0, setcontext; b exit
   const bool is_start_context = at(-1).is(0xd503201f) && at(0).is(0xaa1303e0) &&
-                                at(1).is(0xb5000000, 0xff00001f) && at(2).is(0x14000000, 0xfc000000);
-  // Boost.Context's make_fcontext: adr x1, finish; str x1, [x0, #N]; ret | finish: mov x0, #0; bl _exit
+                                at(1).is(0xb5000000, 0xff00001f) &&
+                                at(2).is(0x14000000, 0xfc000000);
+  // Boost.Context's make_fcontext: adr x1, finish; str x1, [x0, #N]; ret | finish: mov x0, #0; bl
+  // _exit
   const bool is_fcontext_finish = at(-3).is(0x10000061) && at(-2).is(0xf9000001, 0xffc003ff) &&
                                   at(-1).is_return() && at(0).is(0xd2800000) && at(1).is_call();
   return is_start_context || is_fcontext_finish;
@@ -183,8 +191,8 @@ bool IsAfterClone(const Code& code, uint64_t address) {
     const Instruction number(code, compare - 8);
     const Instruction branch(code, compare + 4);
     return (number.is(0xd2801b88) || number.is(0xd2803668)) &&
-           Instruction(code, compare - 4).is(0xd4000001) && Instruction(code, compare).is(0xf100001f) &&
-           branch.is(0x54000000, 0xff00001f) &&
+           Instruction(code, compare - 4).is(0xd4000001) &&
+           Instruction(code, compare).is(0xf100001f) && branch.is(0x54000000, 0xff00001f) &&
            Instruction(code, compare + 4 + branch.branch_distance()).is(0xd280001d);
   });
 }

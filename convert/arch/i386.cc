@@ -46,14 +46,16 @@ std::optional<Rule> CloneRule(const Code& code, uint64_t address) {
       pushed = kClone3;
     }
     if (offset >= pushed.size() || pushed[offset] == ' ') continue;
-    return kI386.CloneRule(kI386.RuleAfterPushes(std::span(kPushed).first(pushed[offset] - '0')), kEax);
+    return kI386.CloneRule(kI386.RuleAfterPushes(std::span(kPushed).first(pushed[offset] - '0')),
+                           kEax);
   }
   return std::nullopt;
 }
 
 std::optional<Rule> RuleWithoutCfi(const Code& code, ElfAddr address) {
   // Where makecontext has a coroutine return to: lea (%esp,%ebx,4), %esp; cmpl $0, (%esp); je
-  if (code.Has(Raw(address) + 1, "\x8d\x24\x9c\x83\x3c\x24\0\x74"sv)) return Rule{.kind = RuleKind::kRoot};
+  if (code.Has(Raw(address) + 1, "\x8d\x24\x9c\x83\x3c\x24\0\x74"sv))
+    return Rule{.kind = RuleKind::kRoot};
   return CloneRule(code, Raw(address));
 }
 
@@ -116,7 +118,8 @@ constinit const Machine kI386{
     .plt = {.has_no_frame = x86::PltHasNoFrame,
             .slot_of = ia32::PltSlot,
             .irelative_relocation = R_386_IRELATIVE},
-    .known_code = {.rule_without_cfi = ia32::RuleWithoutCfi, .compat_vdso_rule = ia32::CompatVdsoRule},
+    .known_code = {.rule_without_cfi = ia32::RuleWithoutCfi,
+                   .compat_vdso_rule = ia32::CompatVdsoRule},
 };
 
 }  // namespace unwindfs::arch

@@ -75,7 +75,8 @@ Rule Machine::CloneRule(const Rule& parent, uint8_t result_register) const {
     parents_caller = {slot(parent.return_offset), {DW_OP_deref}};
     for (uint8_t number = 0; number < register_count; ++number) {
       if ((parent.saved_mask >> number & 1) == 0) continue;
-      rule.recoveries.push_back({.target = number, .expression = {slot(parent.saved_offsets[number])}});
+      rule.recoveries.push_back(
+          {.target = number, .expression = {slot(parent.saved_offsets[number])}});
     }
   }
   // result != 0 ? parents_caller : 0, and a null return address marks a root.

@@ -97,8 +97,9 @@ struct Machine {
   Rule EntryRule() const;
   // The rule once a function has pushed these registers, on a machine without a link register.
   Rule RuleAfterPushes(std::span<const uint8_t> pushed) const;
-  // For code that parent and child both run after a clone system call. The rule is `parent`, of kind
-  // kOffsets or a leaf's, unless the call's result is 0: the child has a new stack and no caller.
+  // For code that parent and child both run after a clone system call. The rule is `parent`, of
+  // kind kOffsets or a leaf's, unless the call's result is 0: the child has a new stack and no
+  // caller.
   Rule CloneRule(const Rule& parent, uint8_t result_register) const;
   // The rule for code that returns from a signal handler. The interrupted registers are at
   // `sp + offset`, one word each, in the order of `slots`.

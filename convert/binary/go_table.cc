@@ -2,7 +2,8 @@
 //
 //   header: magic | 0, 0 | instruction size | word size | then words: functions, files, unused, and
 //           the offsets of the names, the file offsets, the files, the values and the functions
-//   functions: {u32 offset of the code, u32 offset of the record}... | u32 end of the code | records
+//   functions: {u32 offset of the code, u32 offset of the record}... | u32 end of the code |
+//   records
 #include "convert/binary/go_table.h"
 
 #include <gelf.h>
@@ -40,7 +41,8 @@ enum GoRecordField : size_t {
 constexpr uint32_t kGoInlineIndexTable = 2;
 constexpr uint32_t kGoInlineTreeData = 3;
 
-// The words of moduledata. Each release may move the address of the function data within this range.
+// The words of moduledata. Each release may move the address of the function data within this
+// range.
 enum GoModuleWord : size_t {
   kGoModuleCodeEnd = 21,
   kGoModuleText = 22,
@@ -57,7 +59,9 @@ uint32_t U32At(Bytes bytes, uint64_t offset) { return Cursor(TailOf(bytes, offse
 uint64_t WordAt(Bytes bytes, uint64_t offset, size_t size) {
   return size == 8 ? Cursor(TailOf(bytes, offset)).U64() : U32At(bytes, offset);
 }
-std::string_view TextAt(Bytes bytes, uint64_t offset) { return Cursor(TailOf(bytes, offset)).CString(); }
+std::string_view TextAt(Bytes bytes, uint64_t offset) {
+  return Cursor(TailOf(bytes, offset)).CString();
+}
 
 // Calls visit(address, bytes) for each of these sections that the file has, until it gives true.
 template <typename Visit>
@@ -101,7 +105,8 @@ class FilePointers {
     std::optional<uint64_t> found;
     AnySection(file_, {".go.module", ".noptrdata", ".data"}, [&](uint64_t start, Bytes bytes) {
       for (size_t at = 0; at < bytes.size() && !found; at += size_) {
-        if (WordAt(bytes, at, size_) == first && At(start + at + size_) == second) found = start + at;
+        if (WordAt(bytes, at, size_) == first && At(start + at + size_) == second)
+          found = start + at;
       }
       return found.has_value();
     });
@@ -128,7 +133,8 @@ std::optional<GoTable> GoTable::Find(const ElfFile& file) {
     const auto word = [&](size_t index) { return pointers.At(*module + index * pointers.size()); };
     table.text_start_ = word(kGoModuleText);
     // Where a linker has spread the code out, offsets in the table are not distances.
-    if (table.text_start_ + U32At(table.functions_, 8 * table.function_count_) != word(kGoModuleCodeEnd)) {
+    if (table.text_start_ + U32At(table.functions_, 8 * table.function_count_) !=
+        word(kGoModuleCodeEnd)) {
       return false;
     }
     for (size_t index = kGoModuleFirstGuess; index < kGoModuleWords; ++index) {
@@ -142,8 +148,10 @@ std::optional<GoTable> GoTable::Find(const ElfFile& file) {
     constexpr std::string_view kAfterFirstByte("\xff\xff\xff\0\0", 5);
     constexpr int kMostCandidates = 64;
     int candidates = 0;
-    for (size_t at = 0; (at = AsText(bytes).find(kAfterFirstByte, at + 1)) != std::string_view::npos;) {
-      if ((start + at - 1) % 4 != 0 || !table.ReadHeader(bytes.subspan(at - 1), pointers.size())) continue;
+    for (size_t at = 0;
+         (at = AsText(bytes).find(kAfterFirstByte, at + 1)) != std::string_view::npos;) {
+      if ((start + at - 1) % 4 != 0 || !table.ReadHeader(bytes.subspan(at - 1), pointers.size()))
+        continue;
       if (is_table(start + at - 1, bytes.subspan(at - 1))) return true;
       if (++candidates == kMostCandidates) break;
     }
@@ -230,14 +238,17 @@ std::optional<int32_t> GoTable::FrameSizeAt(const Function& function, ElfAddr ad
 // After a record come the offsets of its value tables, and then those of its function data.
 std::optional<uint32_t> GoTable::InlineTreeOffset(const Function& function) const {
   const uint64_t tables = U32At(function.record, kGoValueTableCount);
-  if (tables <= kGoInlineIndexTable || function.record[layout_->record_size - 1] <= kGoInlineTreeData) {
+  if (tables <= kGoInlineIndexTable ||
+      function.record[layout_->record_size - 1] <= kGoInlineTreeData) {
     return std::nullopt;
   }
-  const uint32_t offset = U32At(function.record, layout_->record_size + 4 * (tables + kGoInlineTreeData));
+  const uint32_t offset =
+      U32At(function.record, layout_->record_size + 4 * (tables + kGoInlineTreeData));
   return offset != UINT32_MAX ? std::optional(offset) : std::nullopt;
 }
 
-std::optional<GoTable::InlinedCall> GoTable::InlinedCallOf(const Function& function, uint32_t index) const {
+std::optional<GoTable::InlinedCall> GoTable::InlinedCallOf(const Function& function,
+                                                           uint32_t index) const {
   const std::optional<uint32_t> tree = InlineTreeOffset(function);
   if (!tree) return std::nullopt;
   const Bytes entry = TailOf(function_data_, *tree + uint64_t{index} * layout_->call_size);
@@ -247,7 +258,8 @@ std::optional<GoTable::InlinedCall> GoTable::InlinedCallOf(const Function& funct
       .offset_in_caller = U32At(entry, layout_->call_offset),
       .start_line = layout_->call_start_line != 0 ? U32At(entry, layout_->call_start_line) : 0};
   // The first name is that of a marker or of assembly, neither of which is ever inlined.
-  if (name == 0 || call.function.empty() || call.offset_in_caller >= function.size) return std::nullopt;
+  if (name == 0 || call.function.empty() || call.offset_in_caller >= function.size)
+    return std::nullopt;
   return call;
 }
 
@@ -267,13 +279,17 @@ std::vector<GoTable::Frame> GoTable::FramesAt(const Function& function, ElfAddr 
   constexpr size_t kDeepestInlining = 256;
   const Bytes record = function.record;
   const uint32_t inline_indexes =
-      InlineTreeOffset(function) ? U32At(record, layout_->record_size + size_t{4} * kGoInlineIndexTable) : 0;
+      InlineTreeOffset(function)
+          ? U32At(record, layout_->record_size + size_t{4} * kGoInlineIndexTable)
+          : 0;
   std::vector<Frame> frames;
   for (uint64_t offset = Raw(address) - Raw(function.start); frames.size() < kDeepestInlining;) {
-    Frame& frame = frames.emplace_back(Frame{.function = function.name, .start_line = function.start_line});
+    Frame& frame =
+        frames.emplace_back(Frame{.function = function.name, .start_line = function.start_line});
     frame.line = ValueAt(U32At(record, kGoLines), offset).value_or(0);
     if (const auto file = ValueAt(U32At(record, kGoFiles), offset)) {
-      frame.file = TextAt(files_, U32At(file_offsets_, 4 * (uint64_t{U32At(record, kGoFirstFile)} + *file)));
+      frame.file =
+          TextAt(files_, U32At(file_offsets_, 4 * (uint64_t{U32At(record, kGoFirstFile)} + *file)));
     }
     const std::optional<int32_t> index = ValueAt(inline_indexes, offset);
     if (!index) return frames;

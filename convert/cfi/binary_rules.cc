@@ -15,8 +15,10 @@ bool IsNearEntryPoint(const binary::ElfFile& file, ElfAddr address) {
 }  // namespace
 
 BinaryRules::BinaryRules(const binary::BinaryLocator& locator, const process::MappedFile& file)
-    : locator_(locator), file_(file), located_(locator.Locate(file)),
- go_table_(located_.elf ? binary::GoTable::Find(*located_.elf) : std::nullopt) {}
+    : locator_(locator),
+      file_(file),
+      located_(locator.Locate(file)),
+      go_table_(located_.elf ? binary::GoTable::Find(*located_.elf) : std::nullopt) {}
 
 BinaryRules::Reader& BinaryRules::NewReader() {
   const std::lock_guard lock(mutex_);

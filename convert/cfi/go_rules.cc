@@ -6,9 +6,11 @@
 
 namespace unwindfs::cfi {
 
-std::optional<arch::Rule> GoRule(const binary::GoTable& table, const arch::Machine& machine, ElfAddr address) {
+std::optional<arch::Rule> GoRule(const binary::GoTable& table, const arch::Machine& machine,
+                                 ElfAddr address) {
   const std::optional<binary::GoTable::Function> function = table.FunctionAt(address);
-  const std::optional<int32_t> size = function ? table.FrameSizeAt(*function, address) : std::nullopt;
+  const std::optional<int32_t> size =
+      function ? table.FrameSizeAt(*function, address) : std::nullopt;
   if (!size) return std::nullopt;
   // Above sigtramp is the kernel's signal frame, which is sound.
   if (function->is_outermost && function->name != "runtime.sigtramp") {
@@ -16,7 +18,8 @@ std::optional<arch::Rule> GoRule(const binary::GoTable& table, const arch::Machi
   }
   // A signal handler makes it look as if the interrupted code had called one of these. With a link
   // register it also moves the stack pointer, and the table does not say so.
-  const bool is_injected = function->name == "runtime.asyncPreempt" || function->name == "runtime.sigpanic";
+  const bool is_injected =
+      function->name == "runtime.asyncPreempt" || function->name == "runtime.sigpanic";
   if (is_injected ? machine.has_link_register() : function->switches_stack) {
     return arch::Rule{.kind = arch::RuleKind::kBadUnwindInfo};
   }
@@ -31,12 +34,14 @@ std::optional<arch::Rule> GoRule(const binary::GoTable& table, const arch::Machi
                       .return_offset = static_cast<int16_t>(slot - cfa),
                       .cfa_offset = static_cast<int32_t>(cfa)};
   }
-  // An injected call returns to the interrupted instruction, which may be the first of its function.
-  return arch::Rule{.kind = arch::RuleKind::kExpressions,
-                    .is_signal_frame = is_injected,
-                    .cfa = {{DW_OP_bregx, machine.sp, static_cast<uint64_t>(cfa)}},
-                    .recoveries = {{.target = arch::Recovery::kReturnAddress,
-                                    .expression = {{DW_OP_bregx, machine.sp, static_cast<uint64_t>(slot)}}}}};
+  // An injected call returns to the interrupted instruction, which may be the first of its
+  // function.
+  return arch::Rule{
+      .kind = arch::RuleKind::kExpressions,
+      .is_signal_frame = is_injected,
+      .cfa = {{DW_OP_bregx, machine.sp, static_cast<uint64_t>(cfa)}},
+      .recoveries = {{.target = arch::Recovery::kReturnAddress,
+                      .expression = {{DW_OP_bregx, machine.sp, static_cast<uint64_t>(slot)}}}}};
 }
 
 }  // namespace unwindfs::cfi

@@ -12,6 +12,7 @@
 namespace unwindfs::cfi {
 
 // Nothing when the table has no frame size for the address, as for C code.
-std::optional<arch::Rule> GoRule(const binary::GoTable& table, const arch::Machine& machine, ElfAddr address);
+std::optional<arch::Rule> GoRule(const binary::GoTable& table, const arch::Machine& machine,
+                                 ElfAddr address);
 
 }  // namespace unwindfs::cfi

@@ -129,8 +129,12 @@ profile::Names NameFrames(const profile::Profile& profile, const ViewNotes& note
   }
   for (const profile::Location& location : profile.table.locations) {
     const auto [from, to] = copies[location.module];
+    if (from == nullptr) continue;
     const uint64_t address = address_of(location);
-    const profile::AddressNames* recorded = from != nullptr ? from->Find(address) : nullptr;
+    // An offset in a file, which every policy allows.
+    if (const auto start = from->FunctionStart(address))
+      to->AddFunctionStart(location.offset, *start);
+    const profile::AddressNames* recorded = from->Find(address);
     if (recorded == nullptr) continue;
     profile::AddressNames names = *recorded;
     names.symbol.start += location.offset - address;

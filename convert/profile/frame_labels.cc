@@ -8,8 +8,8 @@ namespace {
 
 class Labeller {
  public:
-  Labeller(const Profile& profile, LabelDetail detail, StringTable& strings)
-      : profile_(profile), detail_(detail), strings_(strings) {}
+  Labeller(const Profile& profile, LabelDetail detail, NamelessCode nameless, StringTable& strings)
+      : profile_(profile), detail_(detail), nameless_(nameless), strings_(strings) {}
 
   std::vector<FrameLabel> Label(const Location& location) {
     const Module& module = profile_.table.modules[location.module];
@@ -34,7 +34,9 @@ class Labeller {
     if (module.is_unknown()) return "[unknown]";
     if (module.kind == process::FileKind::kAnonymous)
       return fmt::format("[jit]+{:#x}", location.offset);
-    return fmt::format("{}+{:#x}", EscapedText(BaseName(module.identity.path)), location.offset);
+    const uint64_t back = nameless_ == NamelessCode::kByFunction ? location.offset_in_symbol : 0;
+    return fmt::format("{}+{:#x}", EscapedText(BaseName(module.identity.path)),
+                       location.offset - back);
   }
 
   FrameLabel Named(std::string_view name, const SourceLine& source, FrameKind kind) {
@@ -52,12 +54,14 @@ class Labeller {
       if (is_new_file) file->second = strings_.Intern(EscapedText(source.file));
       label.file = file->second;
       label.line = source.line;
+      label.start_line = source.start_line;
     }
     return label;
   }
 
   const Profile& profile_;
   LabelDetail detail_;
+  NamelessCode nameless_;
   StringTable& strings_;
   // A module keeps each of its strings once, so these go by pointer.
   absl::flat_hash_map<const void*, FrameLabel> functions_;
@@ -74,9 +78,9 @@ uint32_t StringTable::Intern(std::string_view text) {
   return id;
 }
 
-FrameLabels LabelFrames(const Profile& profile, LabelDetail detail) {
+FrameLabels LabelFrames(const Profile& profile, LabelDetail detail, NamelessCode nameless) {
   FrameLabels labels;
-  Labeller labeller(profile, detail, labels.strings);
+  Labeller labeller(profile, detail, nameless, labels.strings);
   labels.frames.reserve(profile.table.locations.size());
   for (const Location& location : profile.table.locations) {
     labels.frames.push_back(labeller.Label(location));

@@ -35,6 +35,7 @@ struct FrameLabel {
   uint32_t symbol = 0;    // Not demangled. These two are 0 unless sources were asked for.
   uint32_t file = 0;
   uint32_t line = 0;
+  uint32_t start_line = 0;
   FrameKind kind = FrameKind::kUser;
 };
 
@@ -46,7 +47,14 @@ struct FrameLabels {
 
 enum class LabelDetail { kFunctions, kSources };
 
-FrameLabels LabelFrames(const Profile& profile, LabelDetail detail);
+// The offset in the label of a frame that has no name.
+enum class NamelessCode {
+  kByAddress,
+  kByFunction,  // That of its function's start, where the unwind tables give one.
+};
+
+FrameLabels LabelFrames(const Profile& profile, LabelDetail detail,
+                        NamelessCode nameless = NamelessCode::kByAddress);
 
 // What perf calls the module. Printable.
 std::string ModuleLabel(const Module& module, sanitize::Policy policy);

@@ -37,6 +37,7 @@ struct Location {
   // every mapping, the address in the view.
   uint64_t offset = 0;
   const AddressNames* names = nullptr;  // Null until names are looked up, and if there are none.
+  // Without names, from the start of the function if the unwind tables give that, and else 0.
   uint64_t offset_in_symbol = 0;
 };
 

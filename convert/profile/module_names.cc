@@ -1,43 +1,79 @@
-// The stored form, version 1. Every number is an unsigned LEB128, and a `text` counts into the
-// list of strings.
+// The stored form. Every number is an unsigned LEB128, and a `text` counts into the list of
+// strings. Version 1 lacks what is in brackets, and is written when that would all be 0.
 //
 //   version, string count, {length, bytes}..., address count, then for each address, ascending:
-//     distance from the previous address
+//     distance from the previous address, [since_ns]
 //     symbol: text, distance back to its start, size, ELF bias
-//     source: text, line
-//     count of inlined frames, {text of function, text of file, line}...
+//     source: text, line, [start line]
+//     count of inlined frames, {text of function, source}...
+//   [count of addresses without a name, {distance from the previous, distance back to the
+//   start}...]
 #include "convert/profile/module_names.h"
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
 
 namespace unwindfs::profile {
-namespace {
-
-constexpr uint64_t kNamesVersion = 1;
-
-}  // namespace
 
 std::string_view ModuleNames::Keep(std::string_view text) {
   const auto found = strings_.find(text);
   return found != strings_.end() ? *found : *strings_.emplace(text).first;
 }
 
-void ModuleNames::Add(uint64_t address, AddressNames names) {
+void ModuleNames::Add(uint64_t address, AddressNames names, uint64_t since_ns) {
   names.symbol.name = Keep(names.symbol.name);
   names.source.file = Keep(names.source.file);
   for (InlinedFrame& frame : names.inlined) {
     frame.function = Keep(frame.function);
     frame.source.file = Keep(frame.source.file);
   }
-  addresses_.emplace(address, std::move(names));
+  addresses_.emplace(std::pair(address, since_ns), std::move(names));
+  function_starts_.erase(address);
 }
 
-const AddressNames* ModuleNames::Find(uint64_t address) const {
-  const auto found = addresses_.find(address);
-  return found == addresses_.end() ? nullptr : &found->second;
+const AddressNames* ModuleNames::Find(uint64_t address, uint64_t time_ns) const {
+  auto found = addresses_.upper_bound({address, time_ns});
+  return found != addresses_.begin() && (--found)->first.first == address ? &found->second
+                                                                          : nullptr;
+}
+
+std::vector<uint64_t> ModuleNames::TimesOf(uint64_t address) const {
+  std::vector<uint64_t> times;
+  for (auto at = addresses_.lower_bound({address, 0});
+       at != addresses_.end() && at->first.first == address; ++at) {
+    times.push_back(at->first.second);
+  }
+  return times;
+}
+
+void ModuleNames::AddFunctionStart(uint64_t address, uint64_t start) {
+  if (Find(address) == nullptr) function_starts_.emplace(address, start);
+}
+
+std::optional<uint64_t> ModuleNames::FunctionStart(uint64_t address) const {
+  const auto found = function_starts_.find(address);
+  return found != function_starts_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void ModuleNames::AddMissing(const ModuleNames& other) {
+  std::optional<uint64_t> taken;
+  for (const auto& [key, names] : other.addresses_) {
+    if (key.first != taken && Find(key.first) != nullptr) continue;
+    taken = key.first;
+    Add(key.first, names, key.second);
+  }
+  for (const auto& [address, start] : other.function_starts_) AddFunctionStart(address, start);
+}
+
+bool ModuleNames::FitsVersionOne() const {
+  const auto has_start_line = [](const auto& frame) { return frame.source.start_line != 0; };
+  return function_starts_.empty() && std::ranges::none_of(addresses_, [&](const auto& entry) {
+           return entry.first.second != 0 || has_start_line(entry.second) ||
+                  std::ranges::any_of(entry.second.inlined, has_start_line);
+         });
 }
 
 Blob ModuleNames::Encode() const {
@@ -54,26 +90,39 @@ Blob ModuleNames::Encode() const {
     body.Varint(entry->second);
   };
 
+  const uint64_t version = FitsVersionOne() ? 1 : 2;
+  const auto put_source = [&](const SourceLine& source) {
+    put_text(source.file);
+    body.Varint(source.line);
+    if (version > 1) body.Varint(source.start_line);
+  };
+
   body.Varint(addresses_.size());
   uint64_t previous = 0;
-  for (const auto& [address, names] : addresses_) {
+  for (const auto& [key, names] : addresses_) {
+    const auto [address, since_ns] = key;
     body.Varint(address - std::exchange(previous, address));
+    if (version > 1) body.Varint(since_ns);
     put_text(names.symbol.name);
     body.Varint(address - names.symbol.start);
     body.Varint(names.symbol.size);
     body.Varint(names.symbol.elf_bias);
-    put_text(names.source.file);
-    body.Varint(names.source.line);
+    put_source(names.source);
     body.Varint(names.inlined.size());
     for (const InlinedFrame& frame : names.inlined) {
       put_text(frame.function);
-      put_text(frame.source.file);
-      body.Varint(frame.source.line);
+      put_source(frame.source);
     }
+  }
+  if (version > 1) body.Varint(function_starts_.size());
+  previous = 0;
+  for (const auto& [address, start] : function_starts_) {
+    body.Varint(address - std::exchange(previous, address));
+    body.Varint(address - start);
   }
 
   ByteWriter out;
-  out.Varint(kNamesVersion);
+  out.Varint(version);
   out.Varint(numbers.size());
   out.Append(strings.bytes());
   out.Append(body.bytes());
@@ -82,7 +131,9 @@ Blob ModuleNames::Encode() const {
 
 std::optional<ModuleNames> ModuleNames::Decode(Bytes bytes) {
   Cursor in(bytes);
-  if (in.Varint() != kNamesVersion) return std::nullopt;
+  const uint64_t version = in.Varint();
+  if (version != 1 && version != 2) return std::nullopt;
+  const auto get_newer = [&] { return version > 1 ? in.Varint() : 0; };
   ModuleNames result;
   std::vector<std::string_view> strings(in.Count(in.Varint(), 1));
   for (std::string_view& text : strings) text = result.Keep(AsText(in.Take(in.Varint())));
@@ -94,12 +145,15 @@ std::optional<ModuleNames> ModuleNames::Decode(Bytes bytes) {
     return valid ? strings[number] : std::string_view();
   };
   const auto get_source = [&] {
-    return SourceLine{.file = get_text(), .line = static_cast<uint32_t>(in.Varint())};
+    return SourceLine{.file = get_text(),
+                      .line = static_cast<uint32_t>(in.Varint()),
+                      .start_line = static_cast<uint32_t>(get_newer())};
   };
 
   uint64_t address = 0;
   for (uint64_t left = in.Count(in.Varint(), 8); left > 0; --left) {
     address += in.Varint();
+    const uint64_t since_ns = get_newer();
     AddressNames names{.symbol = {.name = get_text(),
                                   .start = address - in.Varint(),
                                   .size = in.Varint(),
@@ -107,7 +161,13 @@ std::optional<ModuleNames> ModuleNames::Decode(Bytes bytes) {
                        .source = get_source()};
     names.inlined.resize(in.Count(in.Varint(), 3));
     for (InlinedFrame& frame : names.inlined) frame = {get_text(), get_source()};
-    result.addresses_.emplace_hint(result.addresses_.end(), address, std::move(names));
+    result.addresses_.emplace_hint(result.addresses_.end(), std::pair(address, since_ns),
+                                   std::move(names));
+  }
+  address = 0;
+  for (uint64_t left = in.Count(get_newer(), 2); left > 0; --left) {
+    address += in.Varint();
+    result.AddFunctionStart(address, address - in.Varint());
   }
   if (!valid || !in.ok() || in.left() != 0) return std::nullopt;
   return result;

@@ -12,6 +12,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include <utility>
 #include "convert/base/bytes.h"
 
 namespace unwindfs::profile {
@@ -28,6 +29,7 @@ struct Symbol {
 struct SourceLine {
   std::string_view file;  // Empty when unknown.
   uint32_t line = 0;
+  uint32_t start_line = 0;  // Where the function that holds the line is declared, or 0.
 
   bool operator==(const SourceLine&) const = default;
 };
@@ -47,19 +49,32 @@ struct AddressNames {
   bool operator==(const AddressNames&) const = default;
 };
 
-// Holds only addresses that have a name, so the others are looked up again when they are next
+// Find gives only addresses that have a name, so the others are looked up again when they are next
 // needed: their binary or its debug file may be there by then.
+//
+// A JIT compiler reuses memory, so an address may have several names, each from its `since_ns`
+// until the next. Times are those of the samples that the addresses come from.
 class ModuleNames {
  public:
   ModuleNames() = default;
   ModuleNames(ModuleNames&&) = default;
   ModuleNames& operator=(ModuleNames&&) = default;
 
-  // Add copies the strings, and leaves an address that has names as it is. The result of Find lasts
-  // as long as this object.
-  void Add(uint64_t address, AddressNames names);
-  const AddressNames* Find(uint64_t address) const;
+  // Add copies the strings, and leaves the names that an address has from that time as they are.
+  // The result of Find lasts as long as this object.
+  void Add(uint64_t address, AddressNames names, uint64_t since_ns = 0);
+  const AddressNames* Find(uint64_t address, uint64_t time_ns = UINT64_MAX) const;
+  // The `since_ns` of each of the address's names, ascending.
+  std::vector<uint64_t> TimesOf(uint64_t address) const;
   size_t size() const { return addresses_.size(); }
+
+  // For an address without a name: where the unwind tables say that its function starts.
+  void AddFunctionStart(uint64_t address, uint64_t start);
+  std::optional<uint64_t> FunctionStart(uint64_t address) const;
+  size_t function_start_count() const { return function_starts_.size(); }
+
+  // Takes all that `other` knows of each address that has no name here.
+  void AddMissing(const ModuleNames& other);
 
   // Decode gives nothing for damaged bytes, or for a version that this release does not know.
   Blob Encode() const;
@@ -71,9 +86,11 @@ class ModuleNames {
     size_t operator()(std::string_view text) const { return std::hash<std::string_view>()(text); }
   };
   std::string_view Keep(std::string_view text);
+  bool FitsVersionOne() const;
 
   std::unordered_set<std::string, TextHash, std::equal_to<>> strings_;
-  std::map<uint64_t, AddressNames> addresses_;
+  std::map<std::pair<uint64_t, uint64_t>, AddressNames> addresses_;  // By address and since_ns.
+  std::map<uint64_t, uint64_t> function_starts_;
 };
 
 }  // namespace unwindfs::profile

@@ -34,7 +34,10 @@ void AttachNames(Names& names, LocationTable& table) {
       own.Add(location.offset, {.symbol = {module.identity.path, 0, module.end - module.start}});
     }
     location.names = own.Find(location.offset);
-    if (location.names) location.offset_in_symbol = location.offset - location.names->symbol.start;
+    const uint64_t start = location.names != nullptr
+                               ? location.names->symbol.start
+                               : own.FunctionStart(location.offset).value_or(location.offset);
+    location.offset_in_symbol = location.offset - start;
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "convert/binary/regular_file.h"
+#include "convert/cfi/function_bounds.h"
 #include "convert/symbols/go_names.h"
 #include "convert/symbols/plt_table.h"
 #include "convert/symbols/source_lookup.h"
@@ -74,6 +75,20 @@ std::unique_ptr<binary::ElfFile> FindSharedFile(const BuildId& id, std::string_v
                          : nullptr;
 }
 
+// `places` are addresses and their file offsets.
+void AddFunctionStarts(const binary::ElfFile& file,
+                       std::span<const std::pair<ElfAddr, uint64_t>> places,
+                       profile::ModuleNames& names) {
+  std::optional<cfi::FunctionBounds> functions;
+  for (const auto& [address, offset] : places) {
+    if (names.Find(offset) != nullptr || names.FunctionStart(offset)) continue;
+    if (!functions) functions.emplace(file);
+    const std::optional<ElfAddr> start = functions->StartOf(address);
+    if (start && Raw(address) - Raw(*start) <= offset)
+      names.AddFunctionStart(offset, offset - (Raw(address) - Raw(*start)));
+  }
+}
+
 }  // namespace
 
 void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
@@ -136,6 +151,7 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
     if (names.Find(places[index].second) != nullptr) continue;
     add(index, go ? GoNamesAt(*go, addresses[index]) : profile::AddressNames());
   }
+  AddFunctionStarts(*elf, places, names);
 }
 
 }  // namespace unwindfs::symbols

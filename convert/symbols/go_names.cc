@@ -12,11 +12,15 @@ profile::AddressNames GoNamesAt(const binary::GoTable& table, ElfAddr address) {
   std::vector<binary::GoTable::Frame> frames = table.FramesAt(*function, address);
   profile::AddressNames names{
       .symbol = {.name = function->name, .start = Raw(function->start), .size = function->size},
-      .source = {.file = frames.back().file, .line = frames.back().line}};
+      .source = {.file = frames.back().file,
+                 .line = frames.back().line,
+                 .start_line = frames.back().start_line}};
   frames.pop_back();
   names.inlined.reserve(frames.size());
   for (const binary::GoTable::Frame& frame : frames) {
-    names.inlined.push_back({.function = frame.function, .source = {.file = frame.file, .line = frame.line}});
+    names.inlined.push_back(
+        {.function = frame.function,
+         .source = {.file = frame.file, .line = frame.line, .start_line = frame.start_line}});
   }
   return names;
 }

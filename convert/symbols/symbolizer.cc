@@ -7,6 +7,7 @@
 #include <future>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 namespace unwindfs::symbols {
 namespace {
@@ -39,7 +40,10 @@ class Namer {
       : sources_(sources), search_(SerializedSearch()), locator_(search_, sources.facts) {}
 
   void Run(NamingJob& job) {
-    const size_t before = job.names->size();
+    const auto known = [&job] {
+      return std::pair(job.names->size(), job.names->function_start_count());
+    };
+    const auto before = known();
     for (const NameRequest* request : job.requests) {
       std::vector<uint64_t> missing;
       for (const uint64_t address : request->addresses) {
@@ -49,7 +53,7 @@ class Namer {
       missing.erase(std::unique(missing.begin(), missing.end()), missing.end());
       if (!missing.empty()) LookUp(*request, missing, *job.names);
     }
-    job.grew = job.names->size() > before;
+    job.grew = known() > before;
   }
 
  private:

@@ -17,7 +17,8 @@ RegisterLayout RegisterLayout::For(std::string_view arch, uint64_t abi, uint64_t
   layout.machine = arch::MachineOfTask(arch, abi == perf::kAbi32 ? 4 : 8);
   if (layout.machine == nullptr) return layout;
 
-  if (const auto& constant = layout.machine->constant_register) layout.constant = index_of(constant->perf_number);
+  if (const auto& constant = layout.machine->constant_register)
+    layout.constant = index_of(constant->perf_number);
   for (unsigned number = 0; number < layout.machine->register_count; ++number) {
     layout.registers[number] = index_of(layout.machine->perf_registers[number]);
     if (layout.registers[number] != kAbsent) layout.present_mask |= 1U << number;

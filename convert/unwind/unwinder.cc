@@ -149,7 +149,8 @@ class Unwinder::State {
         }
         if (is_jit && frames_.size() < max_frames) ++jit_frames_;
       }
-      if (mapping.rules == nullptr) return IsAtRootMarker(address_mask) ? Stop::kReachedRoot : Stop::kLeftCode;
+      if (mapping.rules == nullptr)
+        return IsAtRootMarker(address_mask) ? Stop::kReachedRoot : Stop::kLeftCode;
       if (frames_.size() == max_frames) return Stop::kRecordFull;
       frames_.push_back(RuntimeAddr{address});
     }

@@ -17,28 +17,35 @@ class KnownCode : public testing::Test {
   static constexpr unsigned kLinkRegister = 30;
 
   static ElfBuilder Around(const std::string& code, const arch::Machine& machine) {
-    return ElfBuilder(machine).Function(0x1000, 0x100).Function(0x1f00, 0x100, Cfi().Undefined(machine.return_column)).Code(0x1100, code);
+    return ElfBuilder(machine)
+        .Function(0x1000, 0x100)
+        .Function(0x1f00, 0x100, Cfi().Undefined(machine.return_column))
+        .Code(0x1100, code);
   }
   static std::string Instructions(const std::vector<uint32_t>& words) {
     return std::string(AsText(BytesOf(std::span(words))));
   }
   static auto Is(const std::vector<uint64_t>& frames, Stop stop = Stop::kReachedRoot) {
-    return testing::AllOf(testing::Field("frames", &BuiltChain::frames, frames), testing::Field("stop", &BuiltChain::stop, stop));
+    return testing::AllOf(testing::Field("frames", &BuiltChain::frames, frames),
+                          testing::Field("stop", &BuiltChain::stop, stop));
   }
 };
 
 TEST_F(KnownCode, Amd64CloneHasACallerOnlyInTheParent) {
   const auto system_call = [](const std::string& number) {
-    return Around("\xb8" + number + "\0\0\x0f\x05\x48\x85\xc0\x7c\x13\x74\x01\xc3"s, arch::kAmd64).Build();
+    return Around("\xb8" + number + "\0\0\x0f\x05\x48\x85\xc0\x7c\x13\x74\x01\xc3"s, arch::kAmd64)
+        .Build();
   };
   for (const std::string& number : {"\x38\0"s, "\xb3\x01"s}) {
     BuiltProcess process(arch::kAmd64, system_call(number));
     for (const uint64_t pc : {0x1107, 0x110a, 0x110c}) {
-      EXPECT_THAT(process.Unwind({.pc = pc, .registers = {{0, 77}}, .stack = {kCaller}}), Is({pc, kCaller - 1}));
+      EXPECT_THAT(process.Unwind({.pc = pc, .registers = {{0, 77}}, .stack = {kCaller}}),
+                  Is({pc, kCaller - 1}));
       EXPECT_THAT(process.Unwind({.pc = pc, .registers = {{0, 0}}, .stack = {kCaller}}), Is({pc}));
     }
   }
-  EXPECT_THAT(BuiltProcess(arch::kAmd64, system_call("\x39\0"s)).Unwind({.pc = 0x1107, .registers = {{0, 77}}, .stack = {kCaller}}),
+  EXPECT_THAT(BuiltProcess(arch::kAmd64, system_call("\x39\0"s))
+                  .Unwind({.pc = 0x1107, .registers = {{0, 77}}, .stack = {kCaller}}),
               Is({0x1107}, Stop::kNoUnwindInfo));
 }
 
@@ -46,21 +53,25 @@ TEST_F(KnownCode, I386CloneCountsWhatIsStillPushed) {
   const std::string clone = "\xb8\x78\0\0\0\x89\x19\xcd\x80\x5f\x5e\x5b\x85\xc0\x0f\x8c"s;
   BuiltProcess process(arch::kI386, Around(clone, arch::kI386).Build());
   for (uint64_t popped = 0; popped <= 3; ++popped) {
-    BuiltSample sample{.pc = 0x1109 + popped, .registers = {{0, 77}}, .stack = std::vector<uint64_t>(3 - popped, 0x1010)};
+    BuiltSample sample{.pc = 0x1109 + popped,
+                       .registers = {{0, 77}},
+                       .stack = std::vector<uint64_t>(3 - popped, 0x1010)};
     sample.stack.push_back(kCaller);
     EXPECT_THAT(process.Unwind(sample), Is({sample.pc, kCaller - 1}));
     sample.registers[0] = 0;
     EXPECT_THAT(process.Unwind(sample), Is({sample.pc}));
   }
   const std::string pops_fewer = std::string(clone).replace(9, 1, "\x90");
-  EXPECT_THAT(BuiltProcess(arch::kI386, Around(pops_fewer, arch::kI386).Build()).Unwind({.pc = 0x1109, .registers = {{0, 77}}, .stack = {0, 0, kCaller, 0x1010}}),
+  EXPECT_THAT(BuiltProcess(arch::kI386, Around(pops_fewer, arch::kI386).Build())
+                  .Unwind({.pc = 0x1109, .registers = {{0, 77}}, .stack = {0, 0, kCaller, 0x1010}}),
               Is({0x1109}, Stop::kNoUnwindInfo));
 }
 
 TEST_F(KnownCode, Aarch64CloneDoesNotGiveTheChildItsParentsCaller) {
   const auto unwind = [](uint32_t mov_number, uint64_t result) {
     // mov x8; svc #0; cmp x0, #0; b.eq child; ret; child: mov x29, #0
-    const std::string code = Instructions({mov_number, 0xd4000001, 0xf100001f, 0x54000040, 0xd65f03c0, 0xd280001d});
+    const std::string code =
+        Instructions({mov_number, 0xd4000001, 0xf100001f, 0x54000040, 0xd65f03c0, 0xd280001d});
     return BuiltProcess(arch::kArm64, Around(code, arch::kArm64).Function(0x1100, 0x14).Build())
         .Unwind({.pc = 0x1108, .registers = {{0, result}, {kLinkRegister, kCaller}}, .stack = {0}});
   };
@@ -75,7 +86,8 @@ TEST_F(KnownCode, Amd64FcontextIsARootOnlyIfItPlantsItsOwnAddress) {
   const auto unwind = [](char distance) {
     // lea finish(%rip), %rcx; ret; finish: xor %rdi, %rdi; call; hlt
     const std::string code = "\x48\x8d\x0d"s + distance + "\0\0\0\xc3\x48\x31\xff\xe8\0\0\0\0\xf4"s;
-    return BuiltProcess(arch::kAmd64, Around(code, arch::kAmd64).Build()).Unwind({.pc = 0x1010, .stack = {0x1108, kCaller}});
+    return BuiltProcess(arch::kAmd64, Around(code, arch::kAmd64).Build())
+        .Unwind({.pc = 0x1010, .stack = {0x1108, kCaller}});
   };
   EXPECT_THAT(unwind(1), Is({0x1010, 0x1107}));
   EXPECT_THAT(unwind(2), Is({0x1010, 0x1107}, Stop::kNoUnwindInfo));
@@ -86,8 +98,10 @@ TEST_F(KnownCode, Aarch64CoroutinesEndAtTheirEntries) {
     return BuiltProcess(arch::kArm64, Around(Instructions(code), arch::kArm64).Build())
         .Unwind({.pc = 0x1010, .registers = {{kLinkRegister, 0x110c}}, .stack = {0, kCaller}});
   };
-  const std::vector<uint32_t> start_context = {0, 0, 0xd503201f, 0xaa1303e0, 0xb5fff9c0, 0x17fff579};
-  const std::vector<uint32_t> fcontext = {0x10000061, 0xf9004c01, 0xd65f03c0, 0xd2800000, 0x94000010};
+  const std::vector<uint32_t> start_context = {0,          0,          0xd503201f,
+                                               0xaa1303e0, 0xb5fff9c0, 0x17fff579};
+  const std::vector<uint32_t> fcontext = {0x10000061, 0xf9004c01, 0xd65f03c0, 0xd2800000,
+                                          0x94000010};
   for (std::vector<uint32_t> code : {start_context, fcontext}) {
     EXPECT_THAT(unwind(code), Is({0x1010, 0x110b}));
     code[2] = 0x94000010;  // After a call, the same instructions are an ordinary function's.
@@ -108,18 +122,23 @@ TEST_F(KnownCode, AnSveFrameIsAsLargeAsTheSampledVectorsMakeIt) {
   // sp + 16 + 8 * VG. The CFI describes only the body, as that of clang before 15 does.
   const Blob cfa = {DW_OP_breg31, 16, DW_OP_lit8, DW_OP_bregx, kVg, 0, DW_OP_mul, DW_OP_plus};
   const Cfi cfi = Cfi().Advance(8).CfaExpression(AsText(cfa)).SavedAt(kLinkRegister, -8);
-  BuiltProcess process(arch::kArm64, Around(code, arch::kArm64).Function(0x1100, 0x18, cfi).Build());
+  BuiltProcess process(arch::kArm64,
+                       Around(code, arch::kArm64).Function(0x1100, 0x18, cfi).Build());
   for (const uint64_t granules : {2, 4, 8}) {
     const uint64_t words_at[] = {0, 2, 2 + granules, 2 + granules, 2, 0};
     for (uint64_t index = 0; index < std::size(words_at); ++index) {
-      BuiltSample sample{.pc = 0x1100 + 4 * index,
-                         .registers = {{kVg, granules}, {kLinkRegister, index >= 2 && index <= 4 ? 0x110c : kCaller}},
-                         .stack = std::vector<uint64_t>(16, 0x1010)};
+      BuiltSample sample{
+          .pc = 0x1100 + 4 * index,
+          .registers = {{kVg, granules},
+                        {kLinkRegister, index >= 2 && index <= 4 ? 0x110c : kCaller}},
+          .stack = std::vector<uint64_t>(16, 0x1010)};
       if (words_at[index] > 0) sample.stack[words_at[index] - 1] = kCaller;
       EXPECT_THAT(process.Unwind(sample), Is({sample.pc, kCaller - 1})) << granules << " " << index;
     }
   }
-  BuiltSample callee{.pc = 0x1010, .registers = {{kLinkRegister, 0x110c}}, .stack = {0x1010, 0x1010, 0x1010, kCaller}};
+  BuiltSample callee{.pc = 0x1010,
+                     .registers = {{kLinkRegister, 0x110c}},
+                     .stack = {0x1010, 0x1010, 0x1010, kCaller}};
   EXPECT_THAT(process.Unwind(callee), Is({0x1010, 0x110b}, Stop::kBadUnwindInfo));  // Without VG.
   callee.registers[kVg] = 2;
   EXPECT_THAT(process.Unwind(callee), Is({0x1010, 0x110b, kCaller - 1}));

@@ -18,7 +18,8 @@ const std::string kDebugFrameOnly = "-g -fno-asynchronous-unwind-tables ";
 const std::string kZstd = "-Wl,--compress-debug-sections=zstd";
 
 std::string SplitDebugFile(const std::string& compression) {
-  return "objcopy --only-keep-debug --compress-debug-sections=" + compression + " app app.dbg && strip -g app && objcopy --add-gnu-debuglink=app.dbg app";
+  return "objcopy --only-keep-debug --compress-debug-sections=" + compression +
+         " app app.dbg && strip -g app && objcopy --add-gnu-debuglink=app.dbg app";
 }
 
 class Toolchains : public KnownGraph, public testing::WithParamInterface<Toolchain> {};
@@ -27,7 +28,8 @@ TEST_P(Toolchains, GiveTheWholeChain) {
   REQUIRE_TOOL(GetParam().tool);
   // A linker leaves a section as it is when compressing does not make it smaller.
   std::string source(kPlainProgram);
-  for (int index = 0; index < 30; ++index) source += "void unused" + std::to_string(index) + "(void) {}\n";
+  for (int index = 0; index < 30; ++index)
+    source += "void unused" + std::to_string(index) + "(void) {}\n";
   Build("app", source, GetParam().flags, GetParam().compiler);
   box_.RunOrDie(GetParam().then);
   const KnownProfile profile = Run("./app");
@@ -246,8 +248,11 @@ constexpr std::string_view kCloningProgram = R"(
 TEST_F(KnownGraph, CloneInTheParent) {
   for (const std::string flags : {"", "-static", "-m32 -static"}) {
     Build("app", kCloningProgram, flags);
-    const KnownProfile profile = Convert(box_.Record("raw.data", "./app", "-e context-switches -c 1 --no-inherit --call-graph dwarf"));
-    EXPECT_TRUE(HaveChain(profile.In("[_A-Z]*clone3"), kToMain + ";spawn;[^;]*posix_spawn[^;]*(;[^;]+){2,4}")) << flags;
+    const KnownProfile profile = Convert(box_.Record(
+        "raw.data", "./app", "-e context-switches -c 1 --no-inherit --call-graph dwarf"));
+    EXPECT_TRUE(HaveChain(profile.In("[_A-Z]*clone3"),
+                          kToMain + ";spawn;[^;]*posix_spawn[^;]*(;[^;]+){2,4}"))
+        << flags;
     EXPECT_TRUE(HaveChain(profile.In("[_A-Z]*clone"), kToMain + ";start;[^;]+")) << flags;
   }
 }
@@ -260,9 +265,12 @@ TEST_F(KnownGraph, CloneInTheChild) {
       /^[0-9a-f]+ </ { is_clone = /<_*clone3?>/ }
       is_next { printf "-e mem:0x%sxu ", $1; is_next = is_clone = 0 }
       is_clone && /syscall$|int +.0x80/ { is_next = 1 }')");
-    const KnownProfile profile = Convert(box_.Record("raw.data", "./app", events + "-c 1 --call-graph dwarf"));
+    const KnownProfile profile =
+        Convert(box_.Record("raw.data", "./app", events + "-c 1 --call-graph dwarf"));
     std::vector<ScriptSample> children = profile.samples;
-    std::erase_if(children, [](const ScriptSample& sample) { return sample.UserChain().starts_with("_start;"); });
+    std::erase_if(children, [](const ScriptSample& sample) {
+      return sample.UserChain().starts_with("_start;");
+    });
     EXPECT_EQ(children.size(), 80) << flags;
     EXPECT_TRUE(HaveChain(children, "_*clone3?")) << flags;
     EXPECT_EQ(profile.report.stops[Stop::kReachedRoot], 160) << flags;
@@ -274,7 +282,8 @@ TEST_F(KnownGraph, TheEntriesOfCoroutinesAreRoots) {
     FRAME void leaf(void) { Spin(); }
     FRAME void coroutine(void) { REPEAT(leaf()); _exit(0); }
     static _Alignas(16) char stack[1 << 16];
-    #define TOP (stack + sizeof stack / 2))" "\n";
+    #define TOP (stack + sizeof stack / 2))"
+                           "\n";
   const std::string with_boost = R"(
     void* make_fcontext(void* top, size_t size, void (*entry)(void));
     void jump_fcontext(void* context, void* argument);

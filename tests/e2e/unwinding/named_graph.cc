@@ -7,7 +7,8 @@
 namespace unwindfs {
 
 std::string NamedGraph::Export(const std::string& format, const std::string& options) const {
-  return box_.RunOrDie(Quote(UnwindfsPath()) + " convert -q raw.data -o - --format " + format + " " + options);
+  return box_.RunOrDie(Quote(UnwindfsPath()) + " convert -q raw.data -o - --format " + format +
+                       " " + options);
 }
 
 KnownProfile NamedGraph::Named(const std::string& options) const {

@@ -25,17 +25,22 @@ class StrippedGo : public NamedGraph {
   // With the real HOME, so that Go compiles its runtime only once.
   void BuildGo(const std::string& command) const {
     WriteFile(box_ / "app.go", kInliningGoProgram);
-    ShellOrDie("cd " + Quote(box_.path()) + " && env -u GOROOT GO111MODULE=off GOTOOLCHAIN=local CGO_ENABLED=0 " + command + " -o app app.go");
+    ShellOrDie("cd " + Quote(box_.path()) +
+               " && env -u GOROOT GO111MODULE=off GOTOOLCHAIN=local CGO_ENABLED=0 " + command +
+               " -o app app.go");
   }
   void ExpectWhole(const std::string& command) const {
     SCOPED_TRACE(command);
     BuildGo(command);
     const KnownProfile profile = RunAndName("./app");
     const std::vector<ScriptSample> hot = profile.In("main.(leaf|step)");
-    EXPECT_TRUE(HaveChain(hot, "runtime.goexit;runtime.main;main.main;main.middle;main.inlined;main.leaf(;main.step)?"));
+    EXPECT_TRUE(HaveChain(
+        hot,
+        "runtime.goexit;runtime.main;main.main;main.middle;main.inlined;main.leaf(;main.step)?"));
     EXPECT_GE(profile.report.stops[Stop::kReachedRoot], hot.size() * 99 / 100);
     const std::string lines = Lines();
-    for (const char* line : {"main.step [^ ]*app.go:3 .inline.", "main.leaf [^ ]*app.go:5", "main.inlined [^ ]*app.go:6 .inline.", "main.middle [^ ]*app.go:8"}) {
+    for (const char* line : {"main.step [^ ]*app.go:3 .inline.", "main.leaf [^ ]*app.go:5",
+                             "main.inlined [^ ]*app.go:6 .inline.", "main.middle [^ ]*app.go:8"}) {
       EXPECT_THAT(lines, ContainsRegex(line));
     }
   }
@@ -60,7 +65,8 @@ TEST_F(StrippedGo, ThatIsOnlyDataInAnotherProgramIsNotUsed) {
   box_.RunOrDie("objcopy --dump-section .gopclntab=table --dump-section .go.buildinfo=info app");
   Build("app", R"(
     asm(".section .gopclntab, \"a\"; .balign 32; .incbin \"table\"; .section .go.buildinfo, \"aw\"; .incbin \"info\"; .text");
-  )" + std::string(kPlainProgram), "-no-pie -fno-asynchronous-unwind-tables -s");
+  )" + std::string(kPlainProgram),
+        "-no-pie -fno-asynchronous-unwind-tables -s");
   std::vector<ScriptSample> samples = RunAndName("./app").samples;
   std::erase_if(samples, [](const ScriptSample& sample) {
     return sample.frames.empty() || !sample.frames[0].dso.ends_with("/app)");
