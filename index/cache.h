@@ -49,11 +49,14 @@ struct CacheUsage {
   uint64_t index_bytes = 0;
 };
 
+// One scan can miss a file that is renamed under it, and two that are this far apart hardly can.
+inline constexpr std::chrono::seconds kRescanTime{3};
+
 struct PruneOptions {
   // Only recordings that were seen under this directory. Empty: all.
   std::string root;
   // A recording is dropped once it has been missing for this long, which takes two calls unless it
-  // is zero. One scan can miss a file that is renamed under it.
+  // is zero. Its cached files go after kRescanTime.
   std::chrono::seconds grace{0};
   bool drop_unreachable = false;
 };
@@ -61,6 +64,25 @@ struct PruneOptions {
 struct PruneSummary {
   uint64_t deleted = 0;      // Recordings that were dropped.
   uint64_t unreachable = 0;  // Kept, since their directory or filesystem is away.
+};
+
+// What a recording's bytes tell of the rows that may be its own.
+struct Likeness {
+  uint64_t fingerprint = 0;  // See fingerprint.h.
+  bool has_grown = false;    // The row of its inode is that of a snapshot of it.
+};
+
+// That one state of a recording is in an archive.
+struct ArchivedNote {
+  std::string content;   // Its HashOfContent.
+  std::string path;      // Where it was in SOURCE.
+  std::string view;      // Where its view was in the archive.
+  int64_t named_ns = 0;  // The bundle has the names that were stored by then.
+};
+
+struct ArchivedState {
+  int64_t named_ns = 0;  // When the recording last gained names.
+  std::optional<ArchivedNote> note;
 };
 
 enum class RecordingLock { kUnwinding, kNames };
@@ -94,16 +116,19 @@ class Cache {
   Result<UniqueFd> Lock(const RecordingId& id, RecordingLock lock, const std::stop_token& stop);
   // Whether callchains are stored for exactly this state of the recording.
   Result<bool> IsUnwound(const RecordingId& id);
+  Result<Likeness> Examine(const RecordingId& id, const perf::RecordingFiles& files);
   // The stored callchains that may be this recording's, likeliest first. They are all its owner's.
   Result<std::vector<StoredRecording>> LoadCandidates(const RecordingId& id,
-                                                      const std::string& path);
+                                                      const std::string& path,
+                                                      uint64_t fingerprint);
   // What is stored for exactly this state of the recording, without its callchains. If there is
   // nothing, the result is empty, and what is published with it is not stored.
   Result<StoredRecording> LoadNames(const RecordingId& id, const std::string& path);
   // An empty file on the cache's disk, which is removed unless it is published.
   Result<StagedFile> Stage();
   // Stores the file and what it was made from in one transaction, and then evicts. If the stored
-  // callchains were forgotten meanwhile, nothing is stored and the file is not kept.
+  // callchains were forgotten meanwhile, nothing is stored and the file is not kept. New names go
+  // to the recording's copies too, and the files that were made without them are dropped.
   Result<> Publish(const Publication& publication, StagedFile& file);
   // For a full disk: evicts half of the cached bytes, or all. False if nothing could be freed.
   bool MakeRoom(bool evict_all);
@@ -113,13 +138,20 @@ class Cache {
   Result<> Maintain();
   // Waits until all stored callchains and names would survive a power cut.
   Result<> Sync();
-  // Drops the recordings that have been deleted, and follows those that were renamed. It stats each
-  // recording, and walks a root only if one is missing from it.
+  // Drops the recordings that have been deleted, and follows those that were renamed or copied. It
+  // stats each recording, and walks the roots only if one has just gone or is to be dropped.
   Result<PruneSummary> Prune(const PruneOptions& options);
+
+  // `archive` is the archive's directory. A note goes when its recording changes.
+  Result<ArchivedState> LookupArchived(const RecordingId& id, const std::string& archive);
+  Result<> NoteArchived(const RecordingId& id, const std::string& archive,
+                        const ArchivedNote& note);
+  // The paths in the notes of recordings that gained names after both `since_ns` and their note.
+  Result<std::vector<std::string>> WithNamesToArchive(const std::string& archive, int64_t since_ns);
 
   Result<std::vector<CacheEntry>> List();  // Sorted by path.
   Result<std::vector<pipeline::BinaryUse>> StoredBinaries(const RecordingId& id);
-  // Drops the recording's callchains, names, files and failures.
+  // Drops the recording's callchains, names, files and failures, and its copies' callchains.
   Result<> Forget(const RecordingId& id);
   // Reads everything. What is damaged is logged, and set aside or dropped so that it is rebuilt.
   Result<VerifySummary> Verify();

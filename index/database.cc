@@ -131,12 +131,20 @@ Result<> Database::Recover(PooledConnection& pooled, const std::string& cause) {
   return {};
 }
 
+// Up to SQLite 3.51.2, a checkpoint can lose pages if another connection starts the log again
+// meanwhile. A passive one takes no write lock, and the other modes go on without it when it is
+// busy, so a second connection holds it, against other processes too.
 Result<> Database::Checkpoint() {
-  TRY(WithConnection([](PooledConnection& pooled) {
-    pooled.connection->RunScript(kSyncAtCheckpoints);
-    pooled.connection->Checkpoint();
-    return pooled.connection->status();
+  Result<> copied;
+  TRY(Write([&](Connection& holder) {
+    if (!holder.ok()) return;
+    copied = WithConnection([](PooledConnection& pooled) {
+      pooled.connection->RunScript(kSyncAtCheckpoints);
+      pooled.connection->Checkpoint();
+      return pooled.connection->status();
+    });
   }));
+  if (!copied) return copied;
   // The first write after a checkpoint starts the log again and waits for the disk. Be that write.
   return Write([](Connection& connection) {
     connection.RunScript(fmt::format("PRAGMA user_version = {}", CurrentSchema().size()));

@@ -27,7 +27,7 @@ class Database {
   Result<> Read(const Transaction& body) { return Transact("BEGIN", body); }
   Result<> Write(const Transaction& body);
 
-  // Makes all that was committed durable, and empties the log.
+  // Makes all that was committed durable, and empties the log. Writers wait meanwhile.
   Result<> Checkpoint();
   // Reads every page. False if there was damage, which has then been dealt with.
   Result<bool> CheckIntegrity();

@@ -29,8 +29,7 @@ Result<bool> VerifyCallchains(Database& database, CacheFiles& files, const Cache
     if (!stored) return DeleteRecording(db, *row, dead_files);
     db.Run("DELETE FROM names WHERE recording = ?", Raw(*row));
     db.Run("UPDATE recordings SET names_resolved = 0 WHERE id = ?", Raw(*row));
-    // The empty file that stands for resolved names.
-    db.Run("DELETE FROM artifacts WHERE recording = ? AND size = 0", Raw(*row));
+    DeleteArtifacts(db, *row, Artifacts::kWithNames, dead_files);
     InsertNames(db, *row, stored->names);
   }));
   files.Remove(dead_files);
@@ -48,7 +47,7 @@ Result<std::vector<CacheEntry>> Cache::List() {
     Rows rows = db.Query(
         "SELECT device, inode, r.size, ctime_ns, owner, path, samples,"
         " (SELECT count(*) FROM binaries b WHERE b.recording = id AND status IN (?, ?)),"
-        " count(file), sum(a.size), names_resolved FROM recordings r"
+        " count(file), sum(a.size), names_resolved, missing_since_ns IS NOT NULL FROM recordings r"
         " LEFT JOIN artifacts a ON a.recording = id AND file IS NOT NULL AND a.size > 0"
         " GROUP BY id",
         static_cast<int>(BinaryStatus::kMissing), static_cast<int>(BinaryStatus::kChanged));
@@ -60,7 +59,8 @@ Result<std::vector<CacheEntry>> Cache::List() {
                          .missed_binaries = rows.Uint(7),
                          .files = rows.Uint(8),
                          .file_bytes = rows.Uint(9),
-                         .names_resolved = rows.Int(10) != 0});
+                         .names_resolved = rows.Int(10) != 0,
+                         .is_missing = rows.Int(11) != 0});
     }
     Rows failed = db.Query(
         "SELECT device, inode, size, max(ctime_ns), path, message FROM failures"
@@ -87,7 +87,7 @@ Result<> Cache::Forget(const RecordingId& id) {
   std::vector<std::string> dead_files;
   TRY(database_->Write([&](Connection& db) {
     if (const std::optional<RowId> row = FindRecording(db, id)) {
-      DeleteRecording(db, *row, dead_files);
+      for (const RowId copy : FindCopies(db, *row)) DeleteRecording(db, copy, dead_files);
     }
     db.Run("DELETE FROM failures WHERE device = ? AND inode = ?", id.device, id.inode);
   }));

@@ -1,6 +1,6 @@
 // Cache::Prune. Callchains cannot be made again once their binaries are gone, so a recording counts
 // as deleted only on evidence: its root is the directory that it was, its filesystem is there, and
-// a walk of every known root does not find its inode.
+// a walk of every known root finds neither its inode nor a copy of it.
 #include <fts.h>
 
 #include <algorithm>
@@ -8,15 +8,20 @@
 #include <map>
 #include <set>
 
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
 #include "index/cache.h"
 #include "index/cache_files.h"
 #include "index/database.h"
+#include "index/fingerprint.h"
 #include "index/recording_rows.h"
 
 namespace unwindfs::index {
 namespace {
 
 using Inode = std::pair<uint64_t, uint64_t>;  // Device and number.
+using OwnerAndSize = std::pair<uid_t, uint64_t>;
 
 struct IndexedRecording {
   RowId row;
@@ -24,13 +29,16 @@ struct IndexedRecording {
   RecordingPlace place;
   uint64_t root_stamp = 0;
   std::optional<int64_t> missing_since_ns;
+  std::optional<uint64_t> fingerprint;
+  bool has_artifacts = false;
 };
 
 enum class Presence { kPresent, kMoved, kMissing, kUnreachable };
 
 struct Whereabouts {
   Presence presence;
-  RecordingPlace new_place;  // For kMoved.
+  RecordingPlace new_place;             // For kMoved.
+  std::optional<uint64_t> copy_device;  // For kMoved, if what was found is a copy.
 };
 
 bool IsAbsence(int errno_value) { return errno_value == ENOENT || errno_value == ENOTDIR; }
@@ -49,6 +57,19 @@ bool IsFilesystemThere(const IndexedRecording& recording) {
   return false;
 }
 
+// A recording from version 1 has no fingerprint, and any file of its size may be a copy.
+bool MayBeACopy(const IndexedRecording& recording, const std::string& path) {
+  if (!recording.fingerprint) return true;
+  UniqueFd fd(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC));
+  const Result<perf::RecordingFiles> files = perf::RecordingFiles::FromFd(std::move(fd), path);
+  return files && FingerprintOf(*files, recording.id.size) == *recording.fingerprint;
+}
+
+bool IsFuse(const char* path) {
+  struct statfs facts {};
+  return statfs(path, &facts) != 0 || facts.f_type == FUSE_SUPER_MAGIC;
+}
+
 class RecordingSearch {
  public:
   RecordingSearch(const std::vector<IndexedRecording>& recordings, const std::string& extra_root) {
@@ -57,10 +78,12 @@ class RecordingSearch {
       roots_.insert(recording.place.root);
       known_.emplace(recording.id.device, recording.id.inode);
       current_.insert(recording.id);
+      sizes_.emplace(recording.id.owner, recording.id.size);
     }
   }
 
-  Whereabouts Locate(const IndexedRecording& recording) {
+  // Unless it `may_walk`, a recording that is not at its path counts as missing.
+  Whereabouts Locate(const IndexedRecording& recording, bool may_walk) {
     if (const std::optional<RecordingId> there = RecordingId::At(recording.place.path)) {
       const bool same_number = there->inode == recording.id.inode;
       if (same_number && there->device == recording.id.device) return {Presence::kPresent};
@@ -71,6 +94,8 @@ class RecordingSearch {
     } else if (!IsAbsence(errno)) {
       return {Presence::kUnreachable};
     }
+    if (!may_walk)
+      return {IsFilesystemThere(recording) ? Presence::kMissing : Presence::kUnreachable};
     if (!std::exchange(walked_, true)) {
       for (const std::string& root : roots_) Walk(root);
     }
@@ -82,6 +107,11 @@ class RecordingSearch {
       if (place.path.ends_with("/data")) {
         return {Presence::kMoved, {place.path.substr(0, place.path.size() - 5), place.root}};
       }
+    }
+    for (auto [at, end] = unindexed_.equal_range({recording.id.owner, recording.id.size});
+         at != end; ++at) {
+      const auto& [place, device] = at->second;
+      if (MayBeACopy(recording, place.path)) return {Presence::kMoved, place, device};
     }
     const auto holds_it = [&recording](const std::string& root) {
       return IsUnder(recording.place.path, root);
@@ -97,7 +127,12 @@ class RecordingSearch {
     uint64_t size = 0;
   };
 
-  // It enters only devices that hold recordings, which keeps it out of a mount of unwindfs.
+  void NoteIfUnindexed(const RecordingId& id, const char* path, const std::string& root) {
+    if (!sizes_.contains({id.owner, id.size}) || current_.contains(id)) return;
+    unindexed_.insert({{id.owner, id.size}, {{path, root}, id.device}});
+  }
+
+  // It enters only FUSE mounts that hold recordings, which keeps it out of one of unwindfs.
   void Walk(std::string root) {
     const std::array<char*, 2> paths = {root.data(), nullptr};
     const std::unique_ptr<FTS, int (*)(FTS*)> walk(
@@ -106,9 +141,15 @@ class RecordingSearch {
     for (const auto& [device, number] : known_) devices.insert(device);
     while (FTSENT* entry = walk ? fts_read(walk.get()) : nullptr) {
       const struct stat& status = *entry->fts_statp;
-      if (entry->fts_info == FTS_D && entry->fts_level > 0 && !devices.contains(status.st_dev)) {
-        fts_set(walk.get(), entry, FTS_SKIP);
-      } else if (entry->fts_info == FTS_F && known_.contains({status.st_dev, status.st_ino})) {
+      if (entry->fts_info == FTS_D && entry->fts_level > 0) {
+        if (!devices.contains(status.st_dev) && IsFuse(entry->fts_path)) {
+          fts_set(walk.get(), entry, FTS_SKIP);
+        } else if (const std::optional<RecordingId> id = RecordingId::At(entry->fts_path)) {
+          NoteIfUnindexed(*id, entry->fts_path, root);
+        }
+      } else if (entry->fts_info == FTS_F) {
+        NoteIfUnindexed(RecordingId::FromStat(status), entry->fts_path, root);
+        if (!known_.contains({status.st_dev, status.st_ino})) continue;
         found_.insert({{status.st_dev, status.st_ino},
                        {{entry->fts_path, root}, static_cast<uint64_t>(status.st_size)}});
       } else if (entry->fts_errno != 0 && !IsAbsence(entry->fts_errno) &&
@@ -122,16 +163,18 @@ class RecordingSearch {
   std::set<std::string> roots_;
   std::set<Inode> known_;
   std::set<RecordingId> current_;
+  std::set<OwnerAndSize> sizes_;
   bool walked_ = false;
   std::map<Inode, Found> found_;
+  std::multimap<OwnerAndSize, std::pair<RecordingPlace, uint64_t>> unindexed_;  // With the device.
   std::set<std::string> incomplete_;
 };
 
 std::vector<IndexedRecording> LoadIndexedRecordings(Connection& db) {
   std::vector<IndexedRecording> recordings;
   Rows rows = db.Query(
-      "SELECT id, device, inode, size, ctime_ns, owner, path, root, root_stamp, missing_since_ns"
-      " FROM recordings");
+      "SELECT id, device, inode, size, ctime_ns, owner, path, root, root_stamp, missing_since_ns,"
+      " fingerprint, EXISTS (SELECT * FROM artifacts WHERE recording = id) FROM recordings");
   while (rows.Next()) {
     recordings.push_back(
         {.row = RowId{rows.Int(0)},
@@ -139,7 +182,9 @@ std::vector<IndexedRecording> LoadIndexedRecordings(Connection& db) {
                 static_cast<uid_t>(rows.Int(5))},
          .place = {rows.Text(6), rows.Text(7)},
          .root_stamp = rows.Uint(8),
-         .missing_since_ns = rows.IsNull(9) ? std::nullopt : std::optional(rows.Int(9))});
+         .missing_since_ns = rows.IsNull(9) ? std::nullopt : std::optional(rows.Int(9)),
+         .fingerprint = rows.IsNull(10) ? std::nullopt : std::optional(rows.Uint(10)),
+         .has_artifacts = rows.Int(11) != 0});
   }
   return recordings;
 }
@@ -176,6 +221,9 @@ void NoteWhereabouts(Connection& db, const IndexedRecording& recording,
   const RecordingRoot root = RecordingRoot::Of(whereabouts.new_place);
   db.Run("UPDATE recordings SET path = ?, root = ?, root_stamp = ? WHERE id = ?",
          whereabouts.new_place.path, root.path, root.stamp, row);
+  if (!whereabouts.copy_device) return;
+  db.Run("UPDATE recordings SET device = ?, inode = -id WHERE id = ?", *whereabouts.copy_device,
+         row);
 }
 
 }  // namespace
@@ -187,10 +235,13 @@ Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
   PruneSummary summary;
   for (const IndexedRecording& recording : recordings) {
     if (!options.root.empty() && !IsUnder(recording.place.path, options.root)) continue;
-    const Whereabouts whereabouts = search.Locate(recording);
     const int64_t now_ns = WallClockNs();
     const std::chrono::nanoseconds missing_for(now_ns -
                                                recording.missing_since_ns.value_or(now_ns));
+    const Whereabouts whereabouts =
+        search.Locate(recording, !recording.missing_since_ns || missing_for >= options.grace);
+    const bool drop_files = whereabouts.presence == Presence::kMissing && recording.has_artifacts &&
+                            missing_for >= kRescanTime;
     const bool drop =
         whereabouts.presence == Presence::kUnreachable
             ? options.drop_unreachable
@@ -198,12 +249,13 @@ Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
     if (!drop && whereabouts.presence == Presence::kUnreachable) ++summary.unreachable;
     const bool is_noted =
         (whereabouts.presence == Presence::kMissing) == recording.missing_since_ns.has_value();
-    if (!drop && is_noted && whereabouts.presence != Presence::kMoved) continue;
+    if (!drop && !drop_files && is_noted && whereabouts.presence != Presence::kMoved) continue;
 
     std::vector<std::string> dead_files;
     TRY(database_->Write([&](Connection& db) {
       // A job may have replaced the row since it was read.
       if (FindRecording(db, recording.id) != recording.row) return;
+      if (drop_files) DeleteArtifacts(db, recording.row, Artifacts::kAll, dead_files);
       if (!drop) return NoteWhereabouts(db, recording, whereabouts);
       DeleteRecording(db, recording.row, dead_files);
       ++summary.deleted;

@@ -17,10 +17,13 @@ struct Publication {
   uint64_t samples = 0;
   uint64_t file_checksum = 0;  // A wrong one costs only a rebuild, so a worker may supply it.
   // What the file was made from: new callchains, or else stored ones that the digest confirmed.
+  // With both, the new ones replace the recording's current ones, and its names stay.
   const UnwindingRef* unwound = nullptr;
   const StoredRecording* stored = nullptr;
   const symbols::StoredNames* new_names = nullptr;
   bool resolves_all_names = false;
+  bool has_names = false;  // The file shows names, so it is out of date once there are more.
+  Likeness likeness;       // For a view.
 };
 
 }  // namespace unwindfs::index

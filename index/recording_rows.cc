@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <set>
 #include "index/checksum.h"
 
 namespace unwindfs::index {
@@ -55,15 +56,34 @@ std::optional<RowId> FindRecording(Connection& db, const RecordingId& id) {
   return rows.Next() ? std::optional(RowId{rows.Int(0)}) : std::nullopt;
 }
 
-std::vector<RowId> FindCandidates(Connection& db, const RecordingId& id, const std::string& path) {
+std::vector<RowId> FindCandidates(Connection& db, const RecordingId& id, const std::string& path,
+                                  uint64_t fingerprint) {
+  constexpr size_t kMaxCandidates = 8;  // Each wrong one can cost a pass over the recording.
   Rows rows = db.Query(
-      "SELECT id FROM recordings"
-      " WHERE ((device = ?1 AND inode = ?2) OR path = ?3) AND owner = ?4 AND size = ?5"
-      " ORDER BY (device = ?1 AND inode = ?2) DESC, id DESC LIMIT 2",
-      id.device, id.inode, path, id.owner, id.size);
+      "SELECT id, checksum, device = ?1 AND inode = ?2 AS is_inode, path = ?3 AS is_path"
+      " FROM recordings WHERE owner = ?4 AND size = ?5"
+      " AND (is_inode OR is_path OR fingerprint = ?6 OR fingerprint IS NULL)"
+      " ORDER BY (is_inode AND ctime_ns = ?7) DESC, fingerprint IS ?6 DESC, is_inode DESC,"
+      " is_path DESC, (SELECT count(*) FROM binaries WHERE recording = id AND status IN (?8, ?9)),"
+      " unwinder DESC, id DESC",
+      id.device, id.inode, path, id.owner, id.size, fingerprint, id.ctime_ns,
+      static_cast<int>(BinaryStatus::kMissing), static_cast<int>(BinaryStatus::kChanged));
   std::vector<RowId> candidates;
-  while (rows.Next()) candidates.push_back(RowId{rows.Int(0)});
+  std::set<uint64_t> checksums;
+  while (candidates.size() < kMaxCandidates && rows.Next()) {
+    if (checksums.insert(rows.Uint(1)).second) candidates.push_back(RowId{rows.Int(0)});
+  }
   return candidates;
+}
+
+std::vector<RowId> FindCopies(Connection& db, RowId row) {
+  Rows rows = db.Query(
+      "SELECT copy.id FROM recordings own JOIN recordings copy USING (size, owner, checksum)"
+      " WHERE own.id = ?",
+      Raw(row));
+  std::vector<RowId> copies;
+  while (rows.Next()) copies.push_back(RowId{rows.Int(0)});
+  return copies;
 }
 
 std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row) {
@@ -90,13 +110,14 @@ std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row) {
 }
 
 StoredRecording LoadWithoutChains(Connection& db, RowId row, int& damaged_names) {
-  Rows head =
-      db.Query("SELECT digest, checksum, names_resolved FROM recordings WHERE id = ?", Raw(row));
+  Rows head = db.Query(
+      "SELECT digest, checksum, names_resolved, unwinder FROM recordings WHERE id = ?", Raw(row));
   if (!head.Next()) return {};
   Cursor digest(head.Data(0));
   StoredRecording stored{.unwinding = {.digest = {digest.U64(), digest.U64()}},
                          .checksum = head.Uint(1),
-                         .names_resolved = head.Int(2) != 0};
+                         .names_resolved = head.Int(2) != 0,
+                         .unwinder = static_cast<int>(head.Int(3))};
 
   Rows names = db.Query("SELECT key, checksum, data FROM names WHERE recording = ?", Raw(row));
   while (names.Next()) {
@@ -124,10 +145,11 @@ RowId InsertRecording(Connection& db, const NewRecording& recording,
   const RecordingId& id = recording.id;
   db.Run(
       "INSERT INTO recordings (device, inode, owner, size, ctime_ns, path, root, root_stamp,"
-      " samples, digest, checksum) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      " samples, digest, checksum, fingerprint, unwinder) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+      "?, ?)",
       id.device, id.inode, id.owner, id.size, id.ctime_ns, recording.path, recording.root.path,
       recording.root.stamp, recording.samples, BytesOf<uint64_t>(unwinding.digest),
-      recording.checksum);
+      recording.checksum, recording.fingerprint, recording.unwinder);
   const int64_t row = db.Number("SELECT last_insert_rowid()");
   ForEachBatch(unwinding.chains, [&](int64_t batch, Bytes data) {
     db.Run("INSERT INTO callchains VALUES (?, ?, ?)", row, batch, data);
@@ -154,12 +176,25 @@ void InsertNames(Connection& db, RowId row, const symbols::StoredNames& names) {
   }
 }
 
-void DeleteRecording(Connection& db, RowId row, std::vector<std::string>& files) {
-  {
-    Rows rows =
-        db.Query("SELECT file FROM artifacts WHERE recording = ? AND file IS NOT NULL", Raw(row));
-    while (rows.Next()) files.push_back(rows.Text(0));
+void CopyNames(Connection& db, RowId from, RowId to) {
+  db.Run(
+      "INSERT INTO names SELECT ?, key, checksum, data FROM names WHERE recording = ?"
+      " ON CONFLICT DO UPDATE SET checksum = excluded.checksum, data = excluded.data"
+      " WHERE length(excluded.data) > length(data)",
+      Raw(to), Raw(from));
+}
+
+void DeleteArtifacts(Connection& db, RowId row, Artifacts which, std::vector<std::string>& files) {
+  Rows rows =
+      db.Query("DELETE FROM artifacts WHERE recording = ? AND (has_names OR ?) RETURNING file",
+               Raw(row), which == Artifacts::kAll);
+  while (rows.Next()) {
+    if (!rows.IsNull(0)) files.push_back(rows.Text(0));
   }
+}
+
+void DeleteRecording(Connection& db, RowId row, std::vector<std::string>& files) {
+  DeleteArtifacts(db, row, Artifacts::kAll, files);
   db.Run("DELETE FROM recordings WHERE id = ?", Raw(row));
 }
 

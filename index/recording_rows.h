@@ -19,6 +19,7 @@ struct StoredRecording {
   uint64_t checksum = 0;
   symbols::StoredNames names;
   bool names_resolved = false;
+  int unwinder = 0;  // The kUnwinderVersion that made the callchains.
   // It was stored for this very state of the file. If not, only the digest can tell whether it is
   // the same recording.
   bool is_current = false;
@@ -26,9 +27,13 @@ struct StoredRecording {
 
 // The row for exactly this state of a recording.
 std::optional<RowId> FindRecording(Connection& db, const RecordingId& id);
-// Rows of the same owner and size that may be this recording's, likeliest first: that of its inode,
-// then the latest of its path, which serves a restored file and a renumbered device.
-std::vector<RowId> FindCandidates(Connection& db, const RecordingId& id, const std::string& path);
+// Rows of the same owner and size that may be this recording's, each with other callchains. First
+// comes its current row, then those with its fingerprint, best callchains first, then those of its
+// inode or path, and last those from version 1, which have no fingerprint.
+std::vector<RowId> FindCandidates(Connection& db, const RecordingId& id, const std::string& path,
+                                  uint64_t fingerprint);
+// `row`, and the rows of its owner's copies of the recording that have the same callchains.
+std::vector<RowId> FindCopies(Connection& db, RowId row);
 
 // Nothing if the callchains fail their checksum. Names that fail theirs are left out, and counted.
 std::optional<StoredRecording> LoadRecording(Connection& db, RowId row, int& damaged_names);
@@ -42,10 +47,17 @@ struct NewRecording {
   RecordingRoot root;
   uint64_t samples = 0;
   uint64_t checksum = 0;  // Of the unwinding.
+  uint64_t fingerprint = 0;
+  int unwinder = 0;
 };
 RowId InsertRecording(Connection& db, const NewRecording& recording, const UnwindingRef& unwinding);
 void InsertNames(Connection& db, RowId row, const symbols::StoredNames& names);
-// Appends the names of its cached files, for the caller to remove after the commit.
+// Gives `to` the entries that it lacks, and those of which it has less.
+void CopyNames(Connection& db, RowId from, RowId to);
+
+enum class Artifacts { kAll, kWithNames };
+// These append the names of cached files, for the caller to remove after the commit.
+void DeleteArtifacts(Connection& db, RowId row, Artifacts which, std::vector<std::string>& files);
 void DeleteRecording(Connection& db, RowId row, std::vector<std::string>& files);
 
 }  // namespace unwindfs::index

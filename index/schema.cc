@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kApplicationId = 0x756e7766;  // "unwf"
 
 // docs/index.md explains each column.
-constexpr std::array<const char*, 1> kSchemaSteps = {R"(
+constexpr std::array<const char*, 2> kSchemaSteps = {R"(
 CREATE TABLE recordings (
   id INTEGER PRIMARY KEY,
   device INTEGER NOT NULL, inode INTEGER NOT NULL, owner INTEGER NOT NULL,
@@ -49,6 +49,19 @@ CREATE TABLE failures (
   device INTEGER NOT NULL, inode INTEGER NOT NULL, key TEXT NOT NULL,
   size INTEGER NOT NULL, ctime_ns INTEGER NOT NULL, path TEXT NOT NULL, message TEXT NOT NULL,
   PRIMARY KEY (device, inode, key)) WITHOUT ROWID;
+)",
+                                                     R"(
+ALTER TABLE recordings ADD COLUMN fingerprint INTEGER;
+ALTER TABLE recordings ADD COLUMN unwinder INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE recordings ADD COLUMN named_ns INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX recordings_by_size ON recordings (size, owner);
+CREATE INDEX recordings_by_named_ns ON recordings (named_ns);
+ALTER TABLE artifacts ADD COLUMN has_names INTEGER NOT NULL DEFAULT 1;
+CREATE TABLE archived (
+  recording INTEGER NOT NULL REFERENCES recordings ON DELETE CASCADE,
+  archive TEXT NOT NULL, content TEXT NOT NULL, path TEXT NOT NULL, view TEXT NOT NULL,
+  named_ns INTEGER NOT NULL,
+  PRIMARY KEY (recording, archive)) WITHOUT ROWID;
 )"};
 
 }  // namespace
@@ -92,7 +105,14 @@ Result<> Migrate(Connection& connection, SchemaSteps steps) {
 int64_t SalvageRecordings(Connection& connection, const std::string& damaged_path) {
   connection.Run("ATTACH ? AS damaged", damaged_path);
   std::set<int64_t> ids;
-  if (connection.Number("PRAGMA damaged.user_version") == std::ssize(kSchemaSteps)) {
+  std::string columns;  // An earlier version has fewer.
+  if (connection.Number("PRAGMA damaged.user_version") <= std::ssize(kSchemaSteps)) {
+    if (Rows names = connection.Query(
+            "SELECT group_concat(name) FROM pragma_table_info('recordings', 'damaged')"
+            " WHERE name IN (SELECT name FROM pragma_table_info('recordings', 'main'))");
+        names.Next()) {
+      columns = names.Text(0);
+    }
     // From both ends, so that a bad page in the middle costs only its own rows.
     for (const char* order : {"ASC", "DESC"}) {
       Rows rows =
@@ -104,7 +124,11 @@ int64_t SalvageRecordings(Connection& connection, const std::string& damaged_pat
   int64_t saved = 0;
   for (const int64_t id : ids) {
     connection.Run("BEGIN");
-    connection.Run("INSERT INTO main.recordings SELECT * FROM damaged.recordings WHERE id = ?", id);
+    connection.Run(
+        fmt::format(
+            "INSERT INTO main.recordings ({0}) SELECT {0} FROM damaged.recordings WHERE id = ?",
+            columns),
+        id);
     const auto copy = [&](const char* table) {
       connection.Run(
           fmt::format("INSERT INTO main.{0} SELECT * FROM damaged.{0} WHERE recording = ?", table),

@@ -43,8 +43,9 @@ Result<Product> CachedJob::MakeView(bool even_if_cached) {
   }
 
   WaitForClockToPass(attempt_.id.ctime_ns);
+  likeness_ = TRY(cache_.Examine(attempt_.id, *request_.files));
   const std::vector<index::StoredRecording> candidates =
-      TRY(cache_.LoadCandidates(attempt_.id, request_.place.path));
+      TRY(cache_.LoadCandidates(attempt_.id, request_.place.path, likeness_.fingerprint));
   for (const index::StoredRecording& stored : candidates) {
     if (stored.is_current) unwinding_lock.Reset();
     Result<Product> product = MakeAndPublish({.chains = &stored.unwinding}, &stored);
@@ -118,7 +119,9 @@ Result<Product> CachedJob::MakeAndPublish(WorkerTask task, const index::StoredRe
                       .unwound = reply.unwound ? &*reply.unwound : nullptr,
                       .stored = stored,
                       .new_names = &reply.new_names,
-                      .resolves_all_names = request_.spec.format == exports::kNames},
+                      .resolves_all_names = request_.spec.format == exports::kNames,
+                      .has_names = request_.spec.Format().has_names(),
+                      .likeness = likeness_},
                      file));
   TRY(copied.get());
   return Product{.file = {.fd = file.TakeFd(), .size = made.size},

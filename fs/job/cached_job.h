@@ -39,6 +39,7 @@ class CachedJob {
   const Attempt& attempt_;
   const JobRequest& request_;
   const std::string key_;
+  index::Likeness likeness_;
   bool failure_is_new_ = true;
 };
 

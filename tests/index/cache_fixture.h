@@ -7,8 +7,10 @@
 #include <fstream>
 
 #include "convert/base/file_io.h"
+#include "convert/perfdata/format.h"
 #include "index/checksum.h"
 #include "index/failures.h"
+#include "index/fingerprint.h"
 #include "index/inspect.h"
 #include "index/publish.h"
 #include "tests/support/cache_internals.h"
@@ -40,10 +42,17 @@ class CacheFixture : public testing::Test {
   std::string IndexPath() const { return dir_ / "cache/index.db"; }
 
   index::RecordingId IdOf(const std::string& name) const {
-    if (!std::filesystem::exists(PathOf(name))) WriteFile(PathOf(name), "recording " + name);
+    if (!std::filesystem::exists(PathOf(name))) {
+      WriteFile(PathOf(name), std::string(perf::kFileHeaderSize, '.') + name);
+    }
     struct stat status {};
     stat(PathOf(name).c_str(), &status);
     return index::RecordingId::FromStat(status);
+  }
+
+  index::Likeness LikenessOf(const index::RecordingId& id, const std::string& name) const {
+    const Result<perf::RecordingFiles> files = perf::RecordingFiles::FromPath(PathOf(name));
+    return files ? OrDie(cache_->Examine(id, *files)) : index::Likeness();
   }
 
   // Publishes the "view" of a recording that has just been unwound.
@@ -60,6 +69,7 @@ class CacheFixture : public testing::Test {
              index::Publication publication) const {
     publication.place = {PathOf(name), dir_ / "source"};
     publication.samples = 3;
+    publication.likeness = LikenessOf(publication.id, name);
     index::StagedFile file = OrDie(cache.Stage());
     OrDie(WriteAll(file.fd(), AsBytes(bytes)));
     publication.file_checksum = OrDie(index::ChecksumMappedFile(file.fd()));
@@ -73,7 +83,7 @@ class CacheFixture : public testing::Test {
 
   std::vector<index::StoredRecording> Candidates(const index::RecordingId& id,
                                                  const std::string& name) {
-    return OrDie(cache_->LoadCandidates(id, PathOf(name)));
+    return OrDie(cache_->LoadCandidates(id, PathOf(name), LikenessOf(id, name).fingerprint));
   }
 
   std::vector<std::string> FilesIn(const std::string& subdirectory) const {

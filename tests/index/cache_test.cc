@@ -1,5 +1,6 @@
 #include <thread>
 
+#include <future>
 #include "index/failures.h"
 #include "tests/index/cache_fixture.h"
 
@@ -65,6 +66,46 @@ TEST_F(CacheTest, CarriesCallchainsAndNamesOverARenumberedDevice) {
   EXPECT_EQ(Candidates(id, "a").at(0).names, stored.names);
   EXPECT_EQ(OrDie(cache_->Usage()).recordings, 1);
   EXPECT_THAT(FilesIn("views"), SizeIs(1));
+}
+
+TEST_F(CacheTest, OffersACopyItsOwnCallchainsAmongManyOfItsSize) {
+  for (uint8_t i = 10; i < 30; ++i) Put(std::to_string(i), "view", UnwindingOf(i));
+  std::filesystem::copy(PathOf("13"), PathOf("copy"));
+  const std::vector<index::StoredRecording> stored = Candidates(IdOf("copy"), "copy");
+  ASSERT_THAT(stored, SizeIs(1));
+  EXPECT_TRUE(stored[0].unwinding == UnwindingOf(13));
+}
+
+TEST_F(CacheTest, KeepsTheCallchainsOfAnOverwrittenRecordingButNotOfASnapshot) {
+  Put("a", "view", UnwindingOf(1));
+  const std::string first = ReadFile(PathOf("a"));
+  WriteFile(PathOf("a"), std::string(500, 'b'));
+  Put("a", "view", UnwindingOf(2));
+  WriteFile(PathOf("a"), "final header" + std::string(900, 'b'));
+  Put("a", "view", UnwindingOf(3));
+  EXPECT_EQ(OrDie(cache_->Usage()).recordings, 2);
+  WriteFile(PathOf("back"), first);
+  EXPECT_TRUE(Candidates(IdOf("back"), "back").at(0).unwinding == UnwindingOf(1));
+}
+
+TEST_F(CacheTest, NewNamesReachCopiesAndDropWhatWasMadeWithoutThem) {
+  const index::RecordingId a = Put("a", "view");
+  std::filesystem::copy(PathOf("a"), PathOf("b"));
+  const index::RecordingId b = Put("b", "view");
+  const index::StoredRecording stored = Candidates(a, "a").at(0);
+  for (const auto& [name, id] : {std::pair("a", a), std::pair("b", b)}) {
+    Store(*cache_, name, "0x10", {.id = id, .key = "folded", .stored = &stored, .has_names = true});
+  }
+  const symbols::StoredNames names = {{"jit 7", {1}}};
+  Store(*cache_, "a", "",
+        {.id = a, .key = "names", .stored = &stored, .new_names = &names, .has_names = true});
+  for (const index::RecordingId& id : {a, b}) {
+    EXPECT_EQ(Get(id, "folded"), std::nullopt);
+    EXPECT_EQ(Get(id), "view");
+    EXPECT_EQ(OrDie(cache_->LoadNames(id, "")).names, names);
+  }
+  OrDie(cache_->Forget(b));
+  EXPECT_THAT(Candidates(b, "b"), IsEmpty());
 }
 
 TEST_F(CacheTest, EvictsTheLeastRecentlyUsedAndKeepsItsSizeAndCallchains) {
@@ -191,6 +232,19 @@ TEST_F(CacheTest, TheLogIsEmptiedOnceItIsLong) {
   Reopen();
   EXPECT_LT(index::CacheInternals(*cache_).database.log_bytes(), 1 << 20);
   EXPECT_THAT(Candidates(id, "a"), SizeIs(1));
+}
+
+TEST_F(CacheTest, ACheckpointWaitsForAnotherConnectionsWriteLock) {
+  Put("a", "view", UnwindingOf(1, 100'000));
+  const uintmax_t before = std::filesystem::file_size(IndexPath());
+  index::Connection writer(IndexPath());
+  writer.Run("BEGIN IMMEDIATE");
+  std::future<Result<>> synced = std::async(std::launch::async, [&] { return cache_->Sync(); });
+  EXPECT_EQ(synced.wait_for(std::chrono::milliseconds(100)), std::future_status::timeout);
+  EXPECT_EQ(std::filesystem::file_size(IndexPath()), before);
+  writer.Run("COMMIT");
+  OrDie(synced.get());
+  EXPECT_GT(std::filesystem::file_size(IndexPath()), before + 100'000);
 }
 
 TEST_F(CacheTest, ManyThreadsOnTwoHandlesSeeOnlyWholeViews) {

@@ -2,6 +2,7 @@
 
 #include "index/schema.h"
 #include "tests/index/cache_fixture.h"
+#include "tests/support/shell.h"
 
 namespace unwindfs {
 namespace {
@@ -157,6 +158,32 @@ TEST_F(Schema, AnotherProgramsDatabaseIsRefused) {
   Sql("PRAGMA application_id = 0; PRAGMA user_version = 0");
   EXPECT_THAT(index::Cache::Open(dir_ / "cache", 0).error().message,
               HasSubstr("another program's"));
+}
+
+// Its rows have no fingerprint, and the query is the one in docs/index.md.
+TEST_F(Schema, VersionOneKeepsEveryRowEvenWhenItIsDamaged) {
+  for (const char* damage : {"", "DROP TABLE artifacts"}) {
+    cache_.reset();
+    std::filesystem::remove_all(dir_ / "cache");
+    WriteFile(IndexPath(), "");
+    Sql(ReadFile(SourcePath("tests/fs/job/version_1/index.sql")) + damage);
+    Reopen();
+    index::RecordingId copy = OrDie(cache_->List()).at(0).id;
+    ++copy.inode;
+    const std::vector<index::StoredRecording> stored = Candidates(copy, "elsewhere");
+    ASSERT_THAT(stored, SizeIs(1)) << damage;
+    EXPECT_THAT(stored[0].names, SizeIs(1));
+    EXPECT_EQ(stored[0].unwinder, 1);
+
+    std::string query = ReadFile(SourcePath("docs/index.md"));
+    query.erase(0, query.find("```sql") + 6);
+    query.resize(query.find("```"));
+    query.replace(query.find("BUILD_ID"), 8, "00112233445566778899aabbccddeeff01234567");
+    index::Connection connection(IndexPath());
+    index::Rows rows = connection.Query(query);
+    ASSERT_TRUE(rows.Next());
+    EXPECT_EQ(rows.Text(1), "/srv/known.so");
+  }
 }
 
 TEST_F(Schema, MigratesAnOlderIndexWhollyOrNotAtAll) {

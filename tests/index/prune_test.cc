@@ -34,6 +34,30 @@ TEST_F(Prune, FollowsARenamedRecordingEvenIfAnotherHasTakenItsName) {
   EXPECT_THAT(Listed(), testing::ElementsAre(PathOf("a.old"), PathOf("moved/b")));
 }
 
+TEST_F(Prune, FollowsACopyThatHasNotBeenReadButNoOtherFileOfItsSize) {
+  Put("a", "view", UnwindingOf(1));
+  Put("b", "view", UnwindingOf(2));
+  WriteFile(PathOf("old/copy"), ReadFile(PathOf("a")));
+  IdOf("c");
+  std::filesystem::remove(PathOf("a"));
+  std::filesystem::remove(PathOf("b"));
+  EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 1);
+  EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 0);
+  EXPECT_THAT(Listed(), testing::ElementsAre(PathOf("old/copy")));
+}
+
+TEST_F(Prune, DropsTheFilesOfAMissingRecordingLongBeforeItsCallchains) {
+  const index::PruneOptions options{.grace = std::chrono::hours(1)};
+  Put("a", "view");
+  std::filesystem::remove(PathOf("a"));
+  OrDie(cache_->Prune(options));
+  Sql("UPDATE recordings SET missing_since_ns = missing_since_ns - 4000000000");
+  OrDie(cache_->Prune(options));
+  EXPECT_THAT(FilesIn("views"), testing::IsEmpty());
+  EXPECT_TRUE(OrDie(cache_->List()).at(0).is_missing);
+  EXPECT_EQ(OrDie(cache_->Prune({})).deleted, 1);
+}
+
 TEST_F(Prune, KeepsARecordingThatWasRestoredFromACopy) {
   Put("a", "view");
   std::filesystem::copy(PathOf("a"), PathOf("copy"));
