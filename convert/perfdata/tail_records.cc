@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "convert/base/range_map.h"
 #include "convert/perfdata/sideband.h"
 
 namespace unwindfs::perf {
@@ -12,13 +13,23 @@ namespace {
 struct Change {
   uint64_t time_ns = 0;
   uint64_t start = 0;
-  uint64_t length = UINT64_MAX;
+  uint64_t end = UINT64_MAX;
 
-  bool Overlaps(const Mmap& mmap) const {
-    return start <= mmap.start ? mmap.start - start < length : start - mmap.start < mmap.length;
-  }
+  Change From(uint64_t address) const { return {time_ns, address, end}; }
 };
 using ChangesByPid = std::map<uint32_t, std::vector<Change>>;
+
+uint64_t EndOfMmap(const Mmap& mmap) {
+  return mmap.start + std::min(mmap.length, UINT64_MAX - mmap.start);
+}
+
+// The last change to each address.
+RangeMap<Change> LatestChanges(std::vector<Change>& changes) {
+  std::ranges::sort(changes, {}, &Change::time_ns);
+  RangeMap<Change> latest;
+  for (const Change& change : changes) latest.Map(change);
+  return latest;
+}
 
 bool IsMmap(const Record& record) {
   return record.type == RecordType::kMmap || record.type == RecordType::kMmap2;
@@ -27,7 +38,7 @@ bool IsMmap(const Record& record) {
 Result<> NoteChange(const Record& record, const Attr& attr, ChangesByPid& changes) {
   if (IsMmap(record)) {
     const Mmap mmap = TRY(ParseMmap(record, attr));
-    changes[mmap.pid].push_back({record.time_ns, mmap.start, mmap.length});
+    changes[mmap.pid].push_back({record.time_ns, mmap.start, EndOfMmap(mmap)});
   } else if (record.type == RecordType::kComm) {
     const Comm comm = TRY(ParseComm(record, attr));
     if (comm.exec()) changes[comm.pid].push_back({record.time_ns});
@@ -61,14 +72,18 @@ Result<std::vector<TailRecord>> FindTailRecords(Container container, const Event
     if (after_sample && IsUntimedDescription(record, events))
       tail.push_back({record, stream.block()});
   }
+  std::map<uint32_t, RangeMap<Change>> latest_by_pid;
   for (TailRecord& found : tail) {
     if (!IsMmap(found.record)) continue;
     const Mmap mmap = TRY(ParseMmap(found.record, attr_of(found.record)));
-    for (const Change& change : changes[mmap.pid]) {
+    const auto [entry, is_new] = latest_by_pid.try_emplace(mmap.pid);
+    RangeMap<Change>& latest = entry->second;
+    if (is_new) latest = LatestChanges(changes[mmap.pid]);
+    for (const Change* change = latest.FirstEndingAfter(mmap.start);
+         change != nullptr && change->start < EndOfMmap(mmap);
+         change = latest.FirstEndingAfter(change->end)) {
       // One later, so that it sorts after the change.
-      if (change.Overlaps(mmap)) {
-        found.record.time_ns = std::max(found.record.time_ns, change.time_ns + 1);
-      }
+      found.record.time_ns = std::max(found.record.time_ns, change->time_ns + 1);
     }
   }
   return tail;

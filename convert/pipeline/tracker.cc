@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <utility>
+#include "convert/perfdata/off_cpu.h"
 #include "convert/sanitize/callchain.h"
 
 namespace unwindfs::pipeline {
@@ -23,7 +25,7 @@ const process::AddressSpace* KeepAlive(const process::Snapshot& snapshot, Batch&
 Tracker::Tracker(perf::Recording& recording)
     : recording_(recording),
       metadata_(recording.metadata()),
-      processes_(metadata_.build_ids),
+      processes_(metadata_),
       samples_data_addresses_(std::ranges::any_of(metadata_.events, [](const perf::Event& event) {
         return event.attr.Samples(perf::kSampleAddr);
       })) {}
@@ -69,6 +71,13 @@ Result<> Tracker::AddSample(const perf::Record& record, HeldBatch& held) {
   SampleWork& work = batch.samples.emplace_back();
   const perf::Sample& sample = work.sample;
   TRY(perf::ParseSample(record, metadata_.events[record.event].attr, work.sample));
+  if (perf::HasOffCpuPayload(metadata_.events[record.event])) {
+    TRY(perf::LiftOffCpuPayload(record, work.sample));
+    // The BPF program (off_cpu_dump) long wrote the tid first, where perf reads the pid.
+    if (processes_.Code(sample.pid)->empty() && !processes_.Code(sample.tid)->empty()) {
+      std::swap(work.sample.pid, work.sample.tid);
+    }
+  }
   work.spaces = {.user = KeepAlive(processes_.Code(sample.pid), batch),
                  .kernel = KeepAlive(processes_.Kernel(), batch)};
   if (sample.addr != 0) {

@@ -3,10 +3,9 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <span>
-#include <vector>
 
 #include "convert/base/address.h"
+#include "convert/base/range_map.h"
 #include "convert/process/mapped_file.h"
 
 namespace unwindfs::process {
@@ -27,32 +26,11 @@ struct Mapping {
   FileOffset OffsetOf(RuntimeAddr address) const {
     return FileOffset{Raw(offset) + (Raw(address) - Raw(start))};
   }
+  Mapping From(RuntimeAddr address) const {
+    return {address, end, OffsetOf(address), file, serial};
+  }
 };
 
-class AddressSpace {
- public:
-  const Mapping* Find(RuntimeAddr address) const {
-    const auto found = FirstEndingAfter(address);
-    return found != mappings_.end() && found->start <= address ? &*found : nullptr;
-  }
-  bool Overlaps(RuntimeAddr start, RuntimeAddr end) const {
-    const auto found = FirstEndingAfter(start);
-    return found != mappings_.end() && found->start < end;
-  }
-  std::span<const Mapping> mappings() const { return mappings_; }
-
-  // Like mmap and munmap, these replace, trim or split what is in the way.
-  void Map(const Mapping& mapping);
-  void Unmap(RuntimeAddr start, RuntimeAddr end);
-
- private:
-  std::vector<Mapping>::const_iterator FirstEndingAfter(RuntimeAddr address) const {
-    return std::partition_point(
-        mappings_.begin(), mappings_.end(),
-        [address](const Mapping& mapping) { return mapping.end <= address; });
-  }
-
-  std::vector<Mapping> mappings_;
-};
+using AddressSpace = RangeMap<Mapping>;
 
 }  // namespace unwindfs::process

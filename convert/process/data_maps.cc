@@ -15,25 +15,23 @@ Result<> DataMaps::Apply(const perf::Sideband& record) {
 Result<> DataMaps::Map(const perf::Mmap& mmap) {
   const uint64_t end = Raw(EndOf(mmap.start, mmap.length));
   if (perf::CpuModeOf(mmap.misc) == perf::CpuMode::kKernel || end == mmap.start) return {};
-  Pieces& pieces = processes_[mmap.pid].Edit();
-  auto next = pieces.upper_bound(mmap.start);
-  if (next != pieces.end() && next->second.start < mmap.start) {
-    pieces.emplace_hint(next, mmap.start, next->second);
+  RangeMap<Piece>& pieces = processes_[mmap.pid].pieces;
+  if (mmap.executable()) {
+    pieces.Unmap(mmap.start, end);
+    return {};
   }
-  while (next != pieces.end() && next->first <= end) next = pieces.erase(next);
-  if (next != pieces.end()) next->second.start = std::max(next->second.start, end);
-  if (mmap.executable()) return {};
-
   auto path = paths_.find(mmap.path);
   if (path == paths_.end()) path = paths_.emplace(mmap.path).first;
-  pieces.emplace_hint(next, end, Piece{mmap.start, mmap})->second.mmap.path = *path;
+  auto kept = std::make_shared<perf::Mmap>(mmap);
+  kept->path = *path;
+  pieces.Map({.start = mmap.start, .end = end, .mmap = std::move(kept)});
   TRY(perf::kMappedFileLimit.Check(paths_.size()));
   return perf::kMappingLimit.Check(pieces.size());
 }
 
 void DataMaps::Exec(uint32_t pid) {
   if (const auto process = processes_.find(pid); process != processes_.end()) {
-    process->second.pieces = std::make_shared<Pieces>();
+    process->second.pieces = {};
   }
 }
 
@@ -53,18 +51,15 @@ void DataMaps::ForkOrExit(const perf::Task& task) {
 std::optional<perf::Mmap> DataMaps::TakeIfUnshown(uint32_t pid, uint64_t address) {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return std::nullopt;
-  const auto found = process->second.pieces->upper_bound(address);
-  if (found == process->second.pieces->end() || address < found->second.start ||
-      found->second.is_shown) {
-    return std::nullopt;
-  }
-  const uint64_t end = found->first;
-  Piece& piece = process->second.Edit()[end];
+  const Piece* found = process->second.pieces.Find(address);
+  if (found == nullptr || found->is_shown) return std::nullopt;
+  Piece piece = *found;
   piece.is_shown = true;
-  perf::Mmap mmap = piece.mmap;
+  process->second.pieces.Map(piece);
+  perf::Mmap mmap = *piece.mmap;
   mmap.pgoff += piece.start - mmap.start;
   mmap.start = piece.start;
-  mmap.length = end - piece.start;
+  mmap.length = piece.end - piece.start;
   return mmap;
 }
 

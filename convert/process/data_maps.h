@@ -5,12 +5,12 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <unordered_set>
 
+#include "convert/base/range_map.h"
 #include "convert/base/result.h"
 #include "convert/perfdata/sideband.h"
 
@@ -27,18 +27,15 @@ class DataMaps {
  private:
   struct Piece {
     uint64_t start = 0;
-    perf::Mmap mmap;
+    uint64_t end = 0;
+    std::shared_ptr<const perf::Mmap> mmap;
     bool is_shown = false;
-  };
-  using Pieces = std::map<uint64_t, Piece>;  // By where they end.
-  struct Process {
-    std::shared_ptr<Pieces> pieces = std::make_shared<Pieces>();  // Shared with children.
-    int64_t threads = 1;
 
-    Pieces& Edit() {
-      if (pieces.use_count() > 1) pieces = std::make_shared<Pieces>(*pieces);
-      return *pieces;
-    }
+    Piece From(uint64_t address) const { return {address, end, mmap, is_shown}; }
+  };
+  struct Process {
+    RangeMap<Piece> pieces;
+    int64_t threads = 1;
   };
   struct TextHash : std::hash<std::string_view> {
     using is_transparent = void;

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/metadata.h"
@@ -19,13 +18,13 @@ using Snapshot = std::shared_ptr<const AddressSpace>;
 
 class ProcessTable {
  public:
-  explicit ProcessTable(std::span<const perf::BuildIdEntry> build_ids);
+  explicit ProcessTable(const perf::Metadata& metadata);
   ~ProcessTable();
 
   // Returns the mapping that the record made, if it made one.
   Result<std::optional<Mapping>> Apply(const perf::Sideband& record);
 
-  // Never null: an unknown process has no mappings.
+  // Never null: a process that is unknown, or exited long ago, has no mappings.
   const Snapshot& Code(uint32_t pid) const;
   // The kernel, its modules and its run-time code. Here the offset of an address in the kernel
   // itself counts from the symbol that its mapping names, usually _text.

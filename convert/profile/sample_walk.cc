@@ -14,7 +14,7 @@ namespace {
 class SampleLocator {
  public:
   SampleLocator(const perf::Metadata& metadata, LocationTable& table)
-      : metadata_(metadata), table_(table), processes_(metadata.build_ids) {}
+      : metadata_(metadata), table_(table), processes_(metadata) {}
 
   Result<> Apply(const perf::Record& record, const perf::Attr& attr) {
     const perf::Sideband sideband = TRY(perf::ParseSideband(record, attr));

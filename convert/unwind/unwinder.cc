@@ -93,8 +93,8 @@ class Unwinder::State {
 
   uint64_t AddressMask(const process::AddressSpace& code) const {
     const auto mask = layout_.machine->return_address_mask;
-    if (mask == nullptr || code.mappings().empty()) return UINT64_MAX;
-    return mask(Raw(code.mappings().back().end) - 1, frame_.sp);
+    if (mask == nullptr || code.empty()) return UINT64_MAX;
+    return mask(Raw(code.Last()->end) - 1, frame_.sp);
   }
 
   // Threads and coroutines without CFI for their root mark it with a null return address, and

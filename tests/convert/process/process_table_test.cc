@@ -30,6 +30,21 @@ perf::Task ForkOf(uint32_t parent, uint32_t child) {
   return {.pid = child, .ppid = parent, .tid = child, .ptid = parent, .time_ns = 1};
 }
 
+perf::Task ExitOf(uint32_t pid, uint32_t tid) {
+  return {.type = perf::RecordType::kExit, .pid = pid, .tid = tid, .time_ns = 1};
+}
+
+// Process 1 maps 1000 pages of "/parent". Then so many children of its come and go.
+void RunChildren(process::ProcessTable& table, uint32_t first_pid, uint32_t count) {
+  for (uint64_t page = 1; page <= 1000; ++page) {
+    OrDie(table.Apply(CodeAt(1, "/parent", page << 12, 0x1000)));
+  }
+  for (uint32_t pid = first_pid; pid < first_pid + count; ++pid) {
+    OrDie(table.Apply(ForkOf(1, pid)));
+    OrDie(table.Apply(ExitOf(pid, pid)));
+  }
+}
+
 std::string PathAt(const process::Snapshot& space, uint64_t address) {
   const process::Mapping* mapping = space->Find(RuntimeAddr{address});
   return mapping != nullptr ? mapping->file->identity.path : "";
@@ -90,6 +105,51 @@ TEST(ProcessTable, AChildGoesItsOwnWayAndAReusedPidStartsAfresh) {
   EXPECT_EQ(PathAt(table.Code(2), 0x2000), "");
 }
 
+TEST(ProcessTable, AChildSharesTheMappingsThatItHasNotChanged) {
+  process::ProcessTable table({});
+  RunChildren(table, 2, 1);
+  OrDie(table.Apply(CodeAt(2, "/child", 500 << 12, 0x1000)));
+  size_t copied = 0;
+  table.Code(2)->ForEach([&](const process::Mapping& mapping) {
+    if (table.Code(1)->Find(mapping.start) != &mapping) ++copied;
+  });
+  EXPECT_EQ(table.Code(2)->size(), 1000);
+  EXPECT_LT(copied, 100);
+}
+
+TEST(ProcessTable, AProcessOutlastsItsExitForAWhileAndThenIsForgotten) {
+  process::ProcessTable table({});
+  RunChildren(table, 100, 200);
+  EXPECT_EQ(PathAt(table.Code(299), 0x1000), "/parent");
+  EXPECT_EQ(PathAt(table.Code(100), 0x1000), "");
+}
+
+TEST(ProcessTable, AProcessStaysWhileItHasAThreadOrSamplesOrItsPidIsReused) {
+  process::ProcessTable table({});
+  RunChildren(table, 2, 2);
+  OrDie(table.Apply(ForkOf(1, 3)));
+  OrDie(table.Apply(ForkOf(1, 4)));
+  OrDie(table.Apply(perf::Task{.pid = 4, .ppid = 4, .tid = 5, .time_ns = 1}));
+  OrDie(table.Apply(ExitOf(4, 4)));
+  for (uint32_t round = 1; round <= 5; ++round) {
+    RunChildren(table, 100 * round, 40);
+    EXPECT_EQ(PathAt(table.Code(2), 0x1000), "/parent");
+  }
+  EXPECT_EQ(PathAt(table.Code(3), 0x1000), "/parent");
+  EXPECT_EQ(PathAt(table.Code(4), 0x1000), "/parent");
+  OrDie(table.Apply(ExitOf(4, 5)));
+  RunChildren(table, 1000, 200);
+  EXPECT_EQ(PathAt(table.Code(4), 0x1000), "");
+}
+
+TEST(ProcessTable, EveryProcessStaysForTheSumsOfOffCpuTime) {
+  const perf::Event off_cpu{.attr = {.type = perf::kTypeSoftware, .config = 10},
+                            .name = "offcpu-time"};
+  process::ProcessTable table(perf::Metadata{.events = {off_cpu}});
+  RunChildren(table, 100, 200);
+  EXPECT_EQ(PathAt(table.Code(100), 0x1000), "/parent");
+}
+
 TEST(ProcessTable, JitCodeStaysWhileItIsWritable) {
   process::ProcessTable table({});
   OrDie(table.Apply(CodeAt(1, "//anon", 0x1000, 0x2000)));
@@ -103,15 +163,14 @@ TEST(ProcessTable, ABuildIdInAPipeReachesMappingsThatCameBeforeIt) {
   process::ProcessTable table({});
   OrDie(table.Apply(CodeAt(1, "/app", 0x1000, 0x1000)));
   OrDie(table.Apply(perf::BuildIdEntry{.id = IdOf("aa"), .path = "/app"}));
-  EXPECT_EQ(table.Code(1)->mappings()[0].file->identity.build_id, IdOf("aa"));
+  EXPECT_EQ(table.Code(1)->Last()->file->identity.build_id, IdOf("aa"));
 }
 
 TEST(ProcessTable, APathThatIsListedWithTwoBuildIdsGetsNeither) {
-  const std::array<perf::BuildIdEntry, 2> ids = {
-      {{.id = IdOf("aa"), .path = "/app"}, {.id = IdOf("bb"), .path = "/app"}}};
-  process::ProcessTable table(ids);
+  process::ProcessTable table(perf::Metadata{
+      .build_ids = {{.id = IdOf("aa"), .path = "/app"}, {.id = IdOf("bb"), .path = "/app"}}});
   OrDie(table.Apply(CodeAt(1, "/app", 0x1000, 0x1000)));
-  EXPECT_TRUE(table.Code(1)->mappings()[0].file->identity.build_id.empty());
+  EXPECT_TRUE(table.Code(1)->Last()->file->identity.build_id.empty());
 }
 
 TEST(DataMaps, AMappingIsShownOnceAndEndsWithItsLastThread) {
