@@ -1,6 +1,7 @@
 // What the header features reveal.
 #include <algorithm>
 
+#include <span>
 #include "convert/audit/inspector.h"
 
 namespace unwindfs::audit {
@@ -70,7 +71,7 @@ bool Inspector::InspectKnownFeature(perf::Feature feature, Cursor& in) {
       InspectEventDescriptions(in);
       return true;
     case perf::Feature::kGroupDesc:
-      SkipFeatureList({kString, kU32, kU32}, in);
+      InspectGroups(in);
       return true;
     case perf::Feature::kSampleTime:
       InspectTime(in.U64());
@@ -157,6 +158,19 @@ bool Inspector::InspectHardwareFeature(perf::Feature feature, Cursor& in) {
       return true;
     default:
       return false;
+  }
+}
+
+// Branch counters that one member of a group asks for are in the samples of all.
+void Inspector::InspectGroups(Cursor& in) {
+  const uint32_t count = in.U32();
+  for (uint32_t i = 0; i < count && in.ok(); ++i) {
+    FeatureString(in);
+    const auto rest = std::span(events_).subspan(std::min<size_t>(in.U32(), events_.size()));
+    const auto group = rest.first(std::min<size_t>(in.U32(), rest.size()));
+    const auto counts = [](const AuditedEvent& event) { return event.attr.HasBranchCounters(); };
+    if (i >= events_.size() || std::ranges::none_of(group, counts)) continue;
+    for (AuditedEvent& event : group) event.attr.group_counts_branches = true;
   }
 }
 

@@ -155,7 +155,7 @@ void Inspector::InspectMmap(perf::RecordType type, uint16_t misc, Cursor& in) {
       const Words numbers = in.TakeWords(3);
       if (in.ok()) tally_.AddIfSet(Leak::kInodes, numbers[0] | numbers[1] | numbers[2]);
     }
-    in.Skip(8);
+    if (Cursor(in).U8() < ' ') in.Skip(8);  // prot and flags, which old kernels leave out.
   }
   const std::string_view path = tally_.Text(in.Rest());
   InspectPath(path);

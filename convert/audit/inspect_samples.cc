@@ -74,7 +74,7 @@ void Inspector::InspectSample(const AuditedEvent& event, uint16_t misc, Cursor& 
       addresses_.Code(in.U64());
       in.U64();
     }
-    if ((attr.branch_sample_type & perf::kBranchCounters) != 0) in.TakeWords(count);
+    if (attr.HasBranchCounters()) in.TakeWords(count);
   }
   InspectSampleTail(attr, in);
 }

@@ -105,7 +105,10 @@ void Inspector::InspectPath(std::string_view path) {
 }
 
 void Inspector::InspectTime(uint64_t time_ns) {
-  if (time_ns == 0 || time_ns == UINT64_MAX) return;  // Both mean "no time".
+  // 0 means "no time". So does anything from where perf starts to number its off-CPU sums.
+  if (time_ns == 0 || time_ns >= ~uint64_t{0} << 32) return;
+  // No clock gets this far. It is one of those numbers, less the uptime.
+  if (time_ns > INT64_MAX) return tally_.Add(Leak::kClock);
   first_time_ns_ = std::min(time_ns, first_time_ns_.value_or(time_ns));
 }
 

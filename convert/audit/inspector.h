@@ -71,6 +71,7 @@ class Inspector {
   bool InspectHardwareFeature(perf::Feature feature, Cursor& in);
   bool InspectTracingData(Bytes bytes);
   void InspectEventDescriptions(Cursor& in);
+  void InspectGroups(Cursor& in);
   std::string_view FeatureString(Cursor& in);
   enum FieldType { kU32, kU64, kString };
   void SkipFeatureList(std::initializer_list<FieldType> item, Cursor& in);

@@ -15,6 +15,11 @@ std::string FailureJson(std::string_view error);
 // `explain`.
 std::string ExplainText(const profile::Report& report);
 
+// "perf lost 25 of 1000 samples (2.5%)". Empty when it lost nothing.
+std::string LossText(const profile::Report& report);
+// The same, and what to do about it.
+std::string LossWarning(const profile::Report& report);
+
 // One line to log as a warning, after the recording's name. Empty when no binary was missed.
 std::string MissedBinariesWarning(const profile::Report& report);
 

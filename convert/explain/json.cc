@@ -58,6 +58,8 @@ std::string ReportJson(const profile::Report& report) {
        {"policy", report.policy == sanitize::Policy::kAnonymous ? "anonymous" : "standard"},
        {"arch", report.arch},
        {"samples", report.samples},
+       {"lost_samples", report.lost_samples},
+       {"lost_records", report.lost_records},
        {"stacks", stacks},
        {"root_share", root_share},
        {"stops", StopsNode(report.stops, true)},

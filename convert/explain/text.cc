@@ -58,14 +58,17 @@ std::string StopLines(const profile::Report& report, Stop stop) {
 
 std::string ExplainText(const profile::Report& report) {
   const uint64_t stacks = StackCount(report);
+  const std::string losses = LossText(report).empty() ? "" : LossWarning(report) + ".\n";
   if (stacks == 0) {
     return fmt::format(
-        "{} samples, none with a user stack to unwind.{}\n", report.samples,
-        report.stack_copy_bytes == 0 ? " `perf record --call-graph dwarf` copies stacks." : "");
+        "{} samples, none with a user stack to unwind.{}\n{}", report.samples,
+        report.stack_copy_bytes == 0 ? " `perf record --call-graph dwarf` copies stacks." : "",
+        losses);
   }
   std::string text =
       fmt::format("{} samples, {} with a user stack. {} of those reach a root.\n", report.samples,
                   stacks, ShareText(report.stops[Stop::kReachedRoot], stacks));
+  text += losses;
   if (report.jit_frames > 0) {
     text += fmt::format(
         "{} of {} frames were found by following frame pointers in JIT code, which can skip a "

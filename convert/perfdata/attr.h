@@ -31,10 +31,14 @@ struct Attr {
   uint32_t aux_sample_size = 0;
   uint64_t sig_data = 0;
   uint64_t config3 = 0;
+  bool group_counts_branches = false;  // No field of the attr: see event_groups.h.
 
   // Whether any of the bits is set.
   bool Samples(uint64_t bits) const { return (sample_type & bits) != 0; }
   bool Has(uint64_t flag_bits) const { return (flags & flag_bits) != 0; }
+  bool HasBranchCounters() const {
+    return group_counts_branches || (branch_sample_type & kBranchCounters) != 0;
+  }
   bool operator==(const Attr&) const = default;
 };
 

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "convert/base/file_io.h"
+#include "convert/perfdata/event_groups.h"
 #include "convert/perfdata/file_header.h"
 #include "convert/perfdata/pipe_header.h"
 
@@ -90,13 +91,15 @@ Result<FileSizes> MeasureFiles(const RecordingFiles& files) {
 Result<Container> OpenContainer(const RecordingFiles& files, const FileSizes& sizes) {
   const int fd = files.main.get();
   const bool is_pipe = sizes.empty();
-  if (TRY(ReadHeaderSize(fd, is_pipe)) == kPipeHeaderSize) return OpenPipeMode(fd, sizes);
-  if (is_pipe) {
+  const bool is_pipe_mode = TRY(ReadHeaderSize(fd, is_pipe)) == kPipeHeaderSize;
+  if (is_pipe && !is_pipe_mode) {
     return Fail(
         "a file-mode recording cannot be read through a pipe, since its header is at its end; "
         "give its path, or use `perf record -o -`");
   }
-  return OpenFileMode(files, sizes);
+  Container container = TRY(is_pipe_mode ? OpenPipeMode(fd, sizes) : OpenFileMode(files, sizes));
+  ApplyEventGroups(container.finished, container.metadata);
+  return container;
 }
 
 }  // namespace unwindfs::perf

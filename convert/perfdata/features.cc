@@ -7,6 +7,7 @@
 #include "convert/perfdata/feature_string.h"
 #include "convert/perfdata/feature_tables.h"
 #include "convert/perfdata/limits.h"
+#include "convert/perfdata/off_cpu.h"
 #include "convert/perfdata/record_frame.h"
 
 namespace unwindfs::perf {
@@ -114,7 +115,8 @@ Result<> ParseFeature(Feature feature, Cursor in, Metadata& metadata) {
   } else if (feature == Feature::kSampleTime) {
     in.Skip(8);
     // Zero when perf did not read its samples back.
-    if (const uint64_t last_ns = in.U64(); last_ns != 0) metadata.last_sample_ns = last_ns;
+    const uint64_t last_ns = in.U64();
+    if (last_ns != 0 && !IsDummyTime(last_ns)) metadata.last_sample_ns = last_ns;
   } else if (feature == Feature::kClockData && in.U32() == kClockDataVersion) {
     metadata.clock = {.clockid = in.U32(), .wall_ns = in.U64(), .clock_ns = in.U64()};
   } else if (std::optional<Blob> table = ReencodeTable(feature, in, metadata)) {

@@ -152,6 +152,8 @@ enum BranchBit : uint64_t {
 
 // The bits of Attr::flags that matter here.
 enum AttrFlag : uint64_t {
+  kAttrDisabled = 1ULL << 0,
+  kAttrInherit = 1ULL << 1,
   kAttrFreq = 1ULL << 10,
   kAttrMmapData = 1ULL << 17,
   kAttrSampleIdAll = 1ULL << 18,

@@ -29,8 +29,9 @@ inline constexpr Limit kPartLimit{4096, "files in a recording's directory"};
 inline constexpr Limit kMappingLimit{1 << 18, "mappings in one process"};
 inline constexpr Limit kMappedFileLimit{4 << 20, "mapped files"};
 inline constexpr Limit kStackSampleLimit{UINT32_MAX - 1, "samples with stacks in one file"};
-// It applies once kFreeExpansionBytes have been decompressed.
-inline constexpr Limit kExpansionLimit{2048, "decompressed bytes for each compressed byte"};
+// It applies once kFreeExpansionBytes have been decompressed. A zstd block holds at most 128 KiB,
+// and takes under 8 bytes only if it repeats one byte, which no series of records does.
+inline constexpr Limit kExpansionLimit{16384, "decompressed bytes for each compressed byte"};
 inline constexpr uint64_t kFreeExpansionBytes = 64 << 20;
 
 }  // namespace unwindfs::perf

@@ -6,6 +6,7 @@
 #include "convert/perfdata/container.h"
 #include "convert/perfdata/event_table.h"
 #include "convert/perfdata/limits.h"
+#include "convert/perfdata/off_cpu.h"
 #include "convert/perfdata/pipe_header.h"
 #include "convert/perfdata/round_sorter.h"
 #include "convert/perfdata/tail_records.h"
@@ -89,7 +90,9 @@ class Recording::Reader {
       parts_[index].at_end = !TRY(stream.Next(record));
       if (parts_[index].at_end) break;
       record.part = index;
-      if (TRY(Classify(record))) sorter_.Push(record, stream.block());
+      if (!TRY(Classify(record))) continue;
+      sorter_.Push(record, stream.block(),
+                   IsDummyTime(record.time_ns) ? RoundSorter::kOutOfTurn : RoundSorter::kInTurn);
     }
     return {};
   }
@@ -114,7 +117,7 @@ class Recording::Reader {
     Part& part = parts_[record.part];
     // The record of an event without times stays beside the one before it.
     if (!events_.IsTimed(record)) record.time_ns = part.time_ns;
-    if (record.time_ns != 0) part.time_ns = record.time_ns;
+    if (record.time_ns != 0 && !IsDummyTime(record.time_ns)) part.time_ns = record.time_ns;
     if (record.type == RecordType::kSample) {
       if (!std::exchange(has_samples_, true)) TRY(FetchTail());
       if (events_.HasStack(record)) {

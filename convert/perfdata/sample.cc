@@ -30,8 +30,7 @@ void ParseBranches(Cursor& in, const Attr& attr, Sample& sample) {
   const uint64_t count = in.U64();
   if ((attr.branch_sample_type & kBranchHwIndex) != 0) sample.branch_hw_index = in.U64();
   sample.branches = in.TakeWords(in.Count(count, 24) * 3);
-  if ((attr.branch_sample_type & kBranchCounters) != 0)
-    sample.branch_counters = in.TakeWords(count);
+  if (attr.HasBranchCounters()) sample.branch_counters = in.TakeWords(count);
 }
 
 // False when more of the copy is said to be in use than there is.
@@ -47,7 +46,7 @@ void WriteBranches(const Sample& sample, const Attr& attr, ByteWriter& out) {
   out.U64(sample.branches.size() / 3);
   if ((attr.branch_sample_type & kBranchHwIndex) != 0) out.U64(sample.branch_hw_index);
   out.Append(sample.branches.bytes());
-  if ((attr.branch_sample_type & kBranchCounters) != 0) out.Append(sample.branch_counters.bytes());
+  if (attr.HasBranchCounters()) out.Append(sample.branch_counters.bytes());
 }
 
 void ParsePidAndTid(Cursor& in, SampleId& id) {

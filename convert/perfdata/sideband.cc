@@ -1,5 +1,6 @@
 #include "convert/perfdata/sideband.h"
 
+#include <sys/mman.h>
 #include "convert/perfdata/features.h"
 #include "convert/perfdata/record_frame.h"
 
@@ -19,6 +20,12 @@ void ParseFileFields(Cursor& in, Mmap& mmap) {
     mmap.minor = in.U32();
     mmap.inode = in.U64();
     mmap.generation = in.U64();
+  }
+  // Linux 3.12 to 3.15 and early RHEL 7 have the path here. No prot is as high as a character.
+  if (Cursor(in).U8() >= ' ') {
+    mmap.prot = PROT_READ | (mmap.executable() ? PROT_EXEC : 0);
+    mmap.flags = MAP_PRIVATE;
+    return;
   }
   mmap.prot = in.U32();
   mmap.flags = in.U32();

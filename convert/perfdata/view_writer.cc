@@ -5,6 +5,7 @@
 
 #include "convert/base/file_io.h"
 #include "convert/perfdata/features.h"
+#include "convert/perfdata/off_cpu.h"
 #include "convert/perfdata/pipe_header.h"
 #include "convert/perfdata/record_frame.h"
 
@@ -97,6 +98,7 @@ void ViewWriter::AddBuildId(BuildIdEntry entry) {
 }
 
 void ViewWriter::NoteSampleTime(uint64_t time_ns) {
+  if (IsDummyTime(time_ns)) return;
   first_sample_ns_ = std::min(first_sample_ns_, time_ns);
   last_sample_ns_ = std::max(last_sample_ns_, time_ns);
 }

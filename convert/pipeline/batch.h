@@ -34,6 +34,9 @@ struct SampleWork {
   Stop stop = Stop::kReachedRoot;
   Digest chain_hash{};
   const process::MappedFile* last_file = nullptr;
+  // For a sample that LeafCallers has just looked at: the frame that it found, or none.
+  bool sought_leaf_caller = false;
+  std::optional<RuntimeAddr> leaf_caller;
 };
 
 struct Batch {

@@ -40,6 +40,7 @@ Result<> Emitter::Emit(const Batch& batch) {
         mapping = next_mapping++->second;
         List(libraries_.NoteMapping(*mapping->file));
       }
+      losses_.Add(record, recorded_.events[record.event].attr);
       TRY(sanitizer_.WriteOther(record, mapping, writer_.records()));
     }
     TRY(writer_.Commit());
@@ -68,6 +69,10 @@ Result<> Emitter::EmitSample(const perf::Record& record, const Batch& batch, siz
   ++report_.samples;
   if (recorded_.events[record.event].attr.Samples(perf::kSampleStackUser)) {
     CountUnwound(record, work, chain, PartOf(batch.reads, batch, index, &SampleWork::reads_end));
+  } else if (work.sought_leaf_caller) {
+    const auto& caller = work.leaf_caller;
+    chains_.Add(record, work.sample.tid, work.chain_hash,
+                {.frames = caller ? std::span(&*caller, 1) : std::span<const RuntimeAddr>()});
   }
   return {};
 }
@@ -102,6 +107,8 @@ Result<Conversion> Emitter::Finish(const perf::ReadSummary& summary) {
   }
   report_.salvaged = summary.salvaged;
   report_.late_records = summary.late_records;
+  report_.lost_samples = losses_.samples();
+  report_.lost_records = losses_.records();
   report_.libraries = libraries_.Reports();
   sanitize::Removed& removed = sanitizer_.removed();
   removed.trace_bytes += summary.trace_bytes;

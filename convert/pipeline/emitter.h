@@ -2,6 +2,7 @@
 // It is called in order, by one thread at a time.
 #pragma once
 
+#include "convert/perfdata/losses.h"
 #include "convert/perfdata/view_writer.h"
 #include "convert/pipeline/batch.h"
 #include "convert/pipeline/chain_table.h"
@@ -34,6 +35,7 @@ class Emitter {
   Libraries libraries_;
   ChainTable chains_;
   Digest digest_;
+  perf::LossCounter losses_;
   profile::Report report_;
 };
 

@@ -78,6 +78,7 @@ Result<> Resolver::ResolveSample(const perf::Record& record, SampleWork& work, B
                                                .unwound = unwound.frames,
                                                .mode = perf::CpuModeOf(sample.misc)},
                                               *work.spaces.user, batch.chains);
+  if (leaf_callers_.Concerns(record.event)) TRY(AddLeafCaller(record, chain_begin, work, batch));
   NoteFiles(std::span(batch.chains).subspan(chain_begin), work, batch);
   work.chain_end = static_cast<uint32_t>(batch.chains.size());
   work.reads_end = static_cast<uint32_t>(batch.reads.size());
@@ -85,15 +86,34 @@ Result<> Resolver::ResolveSample(const perf::Record& record, SampleWork& work, B
   return {};
 }
 
+Result<unwind::Unwound> Resolver::StoredFrames(const perf::Record& record) {
+  const auto& parts = stored_->unwinding->sample_chains;
+  if (record.part >= parts.size() || record.ordinal >= parts[record.part].size()) {
+    return StaleChains();
+  }
+  return decoder_.Decode(stored_->chains, parts[record.part][record.ordinal]);
+}
+
+// Finding the caller takes the leaf's binary, so it is stored as the sample's unwound chain.
+Result<> Resolver::AddLeafCaller(const perf::Record& record, size_t chain_begin, SampleWork& work,
+                                 Batch& batch) {
+  std::span<const RuntimeAddr> caller;
+  if (unwinder_) {
+    const auto chain = std::span(batch.chains).subspan(chain_begin);
+    caller = leaf_callers_.Find(work.sample, chain, *work.spaces.user, *unwinder_).frames;
+    work.sought_leaf_caller = true;
+    if (!caller.empty()) work.leaf_caller = caller[0];
+    work.chain_hash = Hash(BytesOf(caller), 0);
+  } else if (!stored_->chains.empty()) {  // The first release stored none.
+    caller = TRY(StoredFrames(record)).frames;
+  }
+  LeafCallers::Insert(caller, chain_begin, batch.chains);
+  return {};
+}
+
 Result<unwind::Unwound> Resolver::FindUserFrames(const perf::Record& record,
                                                  const SampleWork& work) {
-  if (!unwinder_) {
-    const auto& parts = stored_->unwinding->sample_chains;
-    if (record.part >= parts.size() || record.ordinal >= parts[record.part].size()) {
-      return StaleChains();
-    }
-    return decoder_.Decode(stored_->chains, parts[record.part][record.ordinal]);
-  }
+  if (!unwinder_) return StoredFrames(record);
 
   // The view's sample loses the stack and registers, and gains a count, a marker and the frames.
   const perf::Sample& sample = work.sample;

@@ -9,6 +9,7 @@
 #include "convert/base/byte_writer.h"
 #include "convert/pipeline/batch.h"
 #include "convert/pipeline/chain_codec.h"
+#include "convert/pipeline/leaf_caller.h"
 #include "convert/pipeline/stack_prefetcher.h"
 #include "convert/unwind/unwinder.h"
 
@@ -31,6 +32,9 @@ class Resolver {
  private:
   Result<> ResolveSample(const perf::Record& record, SampleWork& work, Batch& batch);
   Result<unwind::Unwound> FindUserFrames(const perf::Record& record, const SampleWork& work);
+  Result<unwind::Unwound> StoredFrames(const perf::Record& record);
+  Result<> AddLeafCaller(const perf::Record& record, size_t chain_begin, SampleWork& work,
+                         Batch& batch);
   void NoteFiles(std::span<const RuntimeAddr> chain, SampleWork& work, Batch& batch);
   void NoteFile(const process::Mapping* mapping, Batch& batch);
   Result<> DigestStackSample(const perf::Record& record, const perf::Sample& sample,
@@ -40,6 +44,7 @@ class Resolver {
   std::optional<unwind::Unwinder> unwinder_;
   const StoredChains* stored_ = nullptr;
   ChainDecoder decoder_;
+  LeafCallers leaf_callers_{metadata_};
   StackPrefetcher prefetcher_{metadata_.Text(perf::Feature::kArch)};
   RuntimeAddr leaf_{};
   ByteWriter scratch_;

@@ -76,9 +76,12 @@ struct Report {
   uint64_t anchors = 0;
   StitchReport stitched;
   StitchReport stitch_forecast;  // What `on` would gain, where `auto` found no anchors.
+  uint64_t lost_samples = 0;
+  uint64_t lost_records = 0;  // Of any kind, the samples among them.
 };
 UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_copy_bytes,
                 salvaged, late_records, recording_bytes, view_bytes, libraries, removed,
-                cut_samples, outgrown_by_copy_bytes, stitch, anchors, stitched, stitch_forecast)
+                cut_samples, outgrown_by_copy_bytes, stitch, anchors, stitched, stitch_forecast,
+                lost_samples, lost_records)
 
 }  // namespace unwindfs::profile

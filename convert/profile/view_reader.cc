@@ -6,9 +6,12 @@
 
 #include <utility>
 
+#include <algorithm>
 #include "convert/base/text.h"
+#include "convert/perfdata/off_cpu.h"
 #include "convert/perfdata/read_format.h"
 #include "convert/perfdata/recording.h"
+#include "convert/perfdata/sideband.h"
 
 namespace unwindfs::profile {
 namespace {
@@ -26,28 +29,45 @@ class CounterSplitter {
  public:
   explicit CounterSplitter(const perf::Metadata& metadata) {
     for (size_t event = 0; event < metadata.events.size(); ++event) {
-      for (const uint64_t id : metadata.events[event].ids) counters_[id].event = event;
+      for (const uint64_t id : metadata.events[event].ids) events_[id] = event;
     }
   }
 
-  Result<> Split(perf::Sample sample, perf::ReadFormat format, const ViewVisitor& visitor) {
+  Result<> Split(perf::Sample sample, const perf::Attr& attr, const ViewVisitor& visitor) {
+    const perf::ReadFormat format(attr.read_format);
+    // From Linux 6.12 such an event can be inherited. Each thread then counts from 0, under the
+    // same ids.
+    const bool is_per_thread = attr.Has(perf::kAttrInherit) && attr.Samples(perf::kSampleTid);
+    Counts& counts = is_per_thread ? thread_counts_[sample.tid] : shared_counts_;
     for (size_t i = 0; i < format.CounterCount(sample.read); ++i) {
-      const auto counter = counters_.find(sample.read[format.IdIndex(i)]);
-      if (counter == counters_.end()) continue;
+      const auto event = events_.find(sample.read[format.IdIndex(i)]);
+      if (event == events_.end()) continue;
       const uint64_t value = sample.read[format.ValueIndex(i)];
-      sample.id = counter->first;
-      sample.period = value - std::exchange(counter->second.value, value);
-      if (sample.period != 0) TRY(visitor.on_sample(counter->second.event, sample));
+      uint64_t& last = counts[event->first];
+      if (value < last) {
+        if (!is_per_thread) continue;  // It came late, and a later sample has had its share.
+        last = 0;                      // A new thread has the tid, and its FORK record was lost.
+      }
+      sample.id = event->first;
+      sample.period = value - std::exchange(last, value);
+      if (sample.period != 0) TRY(visitor.on_sample(event->second, sample));
+    }
+    return {};
+  }
+
+  Result<> Apply(const perf::Record& record, const perf::Attr& attr) {
+    if (record.type == perf::RecordType::kFork && !thread_counts_.empty()) {
+      thread_counts_.erase(TRY(perf::ParseTask(record, attr)).tid);
     }
     return {};
   }
 
  private:
-  struct Counter {
-    size_t event = 0;
-    uint64_t value = 0;
-  };
-  absl::flat_hash_map<uint64_t, Counter> counters_;
+  using Counts = absl::flat_hash_map<uint64_t, uint64_t>;  // By id.
+
+  absl::flat_hash_map<uint64_t, size_t> events_;  // By id.
+  Counts shared_counts_;
+  absl::flat_hash_map<uint32_t, Counts> thread_counts_;
 };
 
 }  // namespace
@@ -62,15 +82,25 @@ Result<> ReadView(int view_fd, const ViewVisitor& visitor) {
   perf::Recording view = TRY(perf::Recording::Open(files));
   const perf::Metadata& metadata = view.metadata();
   CounterSplitter counters(metadata);
+  uint64_t last_sample_ns = 0;
+  uint64_t last_record_ns = 0;
   return view.ForEach([&](const perf::Record& record) -> Result<> {
     if (!perf::IsKernelRecord(record.type)) return {};
     const perf::Attr& attr = metadata.events[record.event].attr;
-    if (record.type != perf::RecordType::kSample) return visitor.on_other(record, attr);
+    if (record.type != perf::RecordType::kSample) {
+      if (!perf::IsDummyTime(record.time_ns))
+        last_record_ns = std::max(last_record_ns, record.time_ns);
+      TRY(counters.Apply(record, attr));
+      return visitor.on_other(record, attr);
+    }
     perf::Sample sample;
     TRY(perf::ParseSample(record, attr, sample));
-    const perf::ReadFormat format(attr.read_format);
-    if (attr.Samples(perf::kSampleRead) && format.has_ids()) {
-      return counters.Split(sample, format, visitor);
+    if (perf::IsDummyTime(sample.time_ns)) {
+      sample.time_ns = last_sample_ns != 0 ? last_sample_ns : last_record_ns;
+    }
+    last_sample_ns = sample.time_ns;
+    if (attr.Samples(perf::kSampleRead) && perf::ReadFormat(attr.read_format).has_ids()) {
+      return counters.Split(sample, attr, visitor);
     }
     if (!attr.Samples(perf::kSamplePeriod)) {
       sample.period = attr.Has(perf::kAttrFreq) || attr.sample_period == 0 ? 1 : attr.sample_period;

@@ -15,7 +15,8 @@ namespace unwindfs::profile {
 
 struct ViewVisitor {
   // Sample::period is always set. A group that is sampled through its leader gives one sample for
-  // each member whose count has moved, with the difference as its period.
+  // each member whose count has moved, with the difference as its period. A sum of off-CPU time,
+  // which has no time of its own, is given that of the last sample before it.
   std::function<Result<>(size_t event, const perf::Sample& sample)> on_sample;
   std::function<Result<>(const perf::Record& record, const perf::Attr& attr)> on_other;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convert/perfdata/off_cpu.h"
 #include "convert/perfdata/read_format.h"
 
 namespace unwindfs::sanitize {
@@ -24,7 +25,8 @@ uint64_t Anonymizer::EventId(uint64_t id) {
 }
 
 uint64_t Anonymizer::Time(uint64_t time_ns) {
-  if (!active_ || time_ns == 0 || time_ns == UINT64_MAX) return time_ns;
+  // Everyone knows where the dummy times start, so shifting them would show by how much.
+  if (!active_ || time_ns == 0 || perf::IsDummyTime(time_ns)) return time_ns;
   if (!first_time_ns_) first_time_ns_ = time_ns;
   const uint64_t first = *first_time_ns_;
   if (time_ns >= first) return kFirstSyntheticTimeNs + (time_ns - first);

@@ -107,6 +107,7 @@ void DescribeLayout(const AttrContext& context, perf::Attr& view) {
   view.sample_type &= context.fates.sample_bits();
   view.read_format = attr.read_format;
   view.branch_sample_type = attr.branch_sample_type & perf::kBranchKnownBits;
+  view.group_counts_branches = attr.group_counts_branches;
 }
 
 void DescribeFlags(const AttrContext& context, perf::Attr& view) {

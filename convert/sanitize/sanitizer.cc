@@ -1,5 +1,6 @@
 #include "convert/sanitize/sanitizer.h"
 
+#include "convert/perfdata/off_cpu.h"
 #include "convert/perfdata/record_frame.h"
 
 namespace unwindfs::sanitize {
@@ -31,8 +32,10 @@ Sanitizer::Sanitizer(const perf::Metadata& recorded, const perf::TracingData& tr
 
 void Sanitizer::MakeViewMetadata(const perf::TracingData& tracing) {
   for (const perf::Event& event : recorded_.events) {
+    const perf::Attr attr =
+        perf::HasOffCpuPayload(event) ? perf::LiftedOffCpuAttr(event.attr) : event.attr;
     perf::Event& copy =
-        view_.events.emplace_back(perf::Event{.attr = fates_.ViewAttr(event.attr, options_)});
+        view_.events.emplace_back(perf::Event{.attr = fates_.ViewAttr(attr, options_)});
     for (const uint64_t id : event.ids) copy.ids.push_back(anonymizer_.EventId(id));
   }
   fates_.AddFeatures({recorded_, tracing, options_}, view_);

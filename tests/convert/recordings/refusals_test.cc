@@ -180,6 +180,16 @@ TEST(Limits, OnTheMappingsOfAProcess) {
   EXPECT_THAT(RefusalOf(builder.Build()), NamesLimit(perf::kMappingLimit));
 }
 
+TEST(Limits, OnDecompressionLeaveRoomForSamplesThatAreAllTheSame) {
+  RecordingBuilder builder;
+  builder.Event({.sample_type = kDwarfLayout & ~perf::kSampleTime, .stack_size = 65000});
+  const size_t count = perf::kFreeExpansionBytes / 65000 + 100;
+  for (size_t i = 0; i < count; ++i) builder.Sample({.ip = 0x1100});
+  const std::string raw = builder.Build({.compression = Compression::kZstd, .chunk_size = 60000});
+  EXPECT_LT(raw.size(), perf::kFreeExpansionBytes / 4000);
+  EXPECT_THAT(ConvertOrDie(raw).samples, SizeIs(count));
+}
+
 TEST(Limits, OnDecompression) {
   // A zstd frame of blocks that each say "128 KiB of this byte". Read as records, those are of an
   // unknown type and of 0x7878 bytes.
