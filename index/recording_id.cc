@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "convert/perfdata/bundle_name.h"
 #include "index/checksum.h"
 
 namespace unwindfs::index {
@@ -46,6 +47,7 @@ Result<RecordingId> RecordingId::Of(const perf::RecordingFiles& files) {
     return {};
   };
   if (files.kallsyms) TRY(stat_as_owners(files.kallsyms));
+  if (files.bundle && fstat(files.bundle.get(), &status) == 0) AddPart(status, id);
   for (const UniqueFd& fd : files.parts) {
     TRY(stat_as_owners(fd));
     AddPart(status, id);
@@ -56,7 +58,16 @@ Result<RecordingId> RecordingId::Of(const perf::RecordingFiles& files) {
 std::optional<RecordingId> RecordingId::At(const std::string& path) {
   struct stat status {};
   if (lstat(path.c_str(), &status) != 0) return std::nullopt;
-  if (!S_ISDIR(status.st_mode)) return FromStat(status);
+  if (!S_ISDIR(status.st_mode)) {
+    RecordingId id = FromStat(status);
+    const size_t name = path.rfind('/') + 1;
+    const std::string bundle = path.substr(0, name) + perf::BundleName(path.substr(name));
+    if (lstat(bundle.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+        status.st_uid == id.owner) {
+      AddPart(status, id);
+    }
+    return id;
+  }
   if (lstat((path + "/data").c_str(), &status) != 0) return std::nullopt;
   RecordingId id = FromStat(status);
   for (size_t part = 0; lstat(fmt::format("{}/data.{}", path, part).c_str(), &status) == 0;

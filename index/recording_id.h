@@ -17,7 +17,7 @@ namespace unwindfs::index {
 struct RecordingId {
   uint64_t device = 0;  // Of `data`, for a directory.
   uint64_t inode = 0;
-  uint64_t size = 0;     // The sum over a directory's files.
+  uint64_t size = 0;     // The sum over a directory's files, or over a view and its bundle.
   int64_t ctime_ns = 0;  // The latest of them. Unlike mtime, no user can set it.
   uid_t owner = 0;       // Binaries are read with this user's rights.
 

@@ -214,12 +214,18 @@ Result<> AuditAllFiles(const perf::RecordingFiles& files, Inspector& inspector) 
 
 }  // namespace
 
-Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options) {
+Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options,
+                          const Tally& found_besides) {
   Inspector inspector(options);
-  if (Result<> walked = AuditAllFiles(files, inspector); !walked) {
-    return InContext(files.name, walked.error());
-  }
+  inspector.tally() = found_besides;
+  TRY(AuditAllFiles(files, inspector));
   return inspector.Finish();
+}
+
+Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options) {
+  Result<AuditReport> report = Audit(files, options, Tally());
+  if (!report) return InContext(files.name, report.error());
+  return report;
 }
 
 }  // namespace unwindfs::audit

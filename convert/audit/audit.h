@@ -6,11 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "convert/base/fields.h"
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"
 #include "convert/sanitize/policy.h"
 
 namespace unwindfs::audit {
+
+class Tally;
 
 struct AuditFinding {
   std::string kind;  // Such as "stack" or "host". A key of the JSON output.
@@ -19,20 +22,26 @@ struct AuditFinding {
   std::string meaning;  // A few words for the table.
   bool forbidden = false;
 };
+UNWINDFS_FIELDS(AuditFinding, kind, count, unit, meaning, forbidden)
 
 struct AuditReport {
   sanitize::Policy policy = sanitize::Policy::kStandard;
   uint64_t samples = 0;
   std::vector<AuditFinding> findings;          // Only the kinds that were found.
   std::vector<std::string> environment_names;  // Found in stacks. Never their values.
+  bool is_pack = false;                        // A bundle was audited too, or alone.
 
   // False if the policy forbids something that was found: the command then exits with 1.
   bool Passes() const;
 };
+UNWINDFS_FIELDS(AuditReport, policy, samples, findings, environment_names, is_pack)
 
 // Of `options` it heeds the policy and keep_payload. Reads files, pipes and directories. A file
 // that cannot be walked to its end is an error, which starts with the recording's name.
 Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options);
+// The same, on top of what was found in the files that go with it. Errors do not name it.
+Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options,
+                          const Tally& found_besides);
 
 // Both end with a newline.
 std::string AuditTable(const AuditReport& report);

@@ -50,8 +50,9 @@ std::string AuditTable(const AuditReport& report) {
   }
   return text + fmt::format(
                     "\nSamples: {}. Does not meet the {} policy. To make a copy that does:\n"
-                    "  unwindfs convert FILE -o OUTPUT{}\n",
+                    "  unwindfs convert {}{}\n",
                     report.samples, policy,
+                    report.is_pack ? "RECORDING_OR_VIEW -o OUTPUT --format=pack" : "FILE -o OUTPUT",
                     report.policy == sanitize::Policy::kAnonymous ? " --policy=anonymous" : "");
 }
 

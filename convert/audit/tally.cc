@@ -24,6 +24,8 @@ constexpr std::array<LeakText, kLeakKinds> kLeakTexts = {{
     {Leak::kPadding, "padding", "bytes", "not zero, and in no field"},
     {Leak::kUnknownRecords, "unknown_records", "records", "unknown or malformed"},
     {Leak::kUnknownFeatures, "unknown_features", "features", "unknown or malformed"},
+    {Leak::kForeignBundle, "foreign_bundle", "bundles", "made for another view"},
+    {Leak::kOtherFiles, "other_files", "files", "not what the view and its bundle give"},
     {Leak::kEventFields, "event_fields", "bytes", "payloads of harmless or chosen events"},
     {Leak::kKernelTables, "kernel_tables", "bytes", "kallsyms, printk formats, process lists"},
     {Leak::kCodeAddresses, "code_addresses", "addresses", "where code and the kernel were loaded"},
@@ -35,6 +37,7 @@ constexpr std::array<LeakText, kLeakKinds> kLeakTexts = {{
     {Leak::kClock, "clock", "items", "the time of day or the uptime"},
     {Leak::kPids, "pids", "ids", "original pids and tids"},
     {Leak::kNames, "names", "names", "of processes and threads"},
+    {Leak::kSymbols, "symbols", "names", "of the functions that were hit"},
     {Leak::kBuildIds, "build_ids", "ids", "which builds of which binaries ran"},
 }};
 

@@ -23,6 +23,8 @@ enum class Leak {
   kPadding,
   kUnknownRecords,
   kUnknownFeatures,
+  kForeignBundle,
+  kOtherFiles,
   // Forbidden by the anonymous policy.
   kEventFields,
   kKernelTables,
@@ -36,6 +38,7 @@ enum class Leak {
   kPids,
   // Allowed by both.
   kNames,
+  kSymbols,
   kBuildIds,
 };
 inline constexpr size_t kLeakKinds = static_cast<size_t>(Leak::kBuildIds) + 1;

@@ -63,6 +63,16 @@ Result<std::string> ReadToEnd(int fd, size_t max_bytes) {
   }
 }
 
+Result<> ReadInPieces(int fd, const std::function<Result<>(Bytes)>& take) {
+  Blob piece(size_t{128} << 10);
+  for (uint64_t offset = 0;;) {
+    const size_t size = TRY(ReadFullAt(fd, piece, offset));
+    if (size == 0) return {};
+    TRY(take(Bytes(piece).first(size)));
+    offset += size;
+  }
+}
+
 Result<UniqueFd> CreateMemoryFile() {
   UniqueFd fd(memfd_create("unwindfs", MFD_CLOEXEC));
   if (!fd) return FailErrno("cannot create a file in memory");

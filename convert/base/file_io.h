@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -20,6 +21,9 @@ Result<size_t> ReadFullAt(int fd, std::span<uint8_t> buffer, uint64_t offset);
 
 // From the current position to the end. Fails past `max_bytes`.
 Result<std::string> ReadToEnd(int fd, size_t max_bytes);
+
+// All of a file, whatever its position, which stays as it is.
+Result<> ReadInPieces(int fd, const std::function<Result<>(Bytes)>& take);
 
 // An empty file that lives in memory and has no path.
 Result<UniqueFd> CreateMemoryFile();

@@ -35,6 +35,8 @@ constexpr auto kFormats = std::to_array<Format>({
      .reads = Reads::kView, TREE_WRITER(WriteCtf)},
     {.name = kBundle, .file_name = "symbols.tar.zst", .is_option = true, .is_binary = true,
      .reads = Reads::kLocations, FILE_WRITER(WriteBundle)},
+    {.name = "pack", .file_name = "pack.tar.zst", .is_option = true, .is_binary = true,
+     .has_one_event = true, .reads = Reads::kStacks, FILE_WRITER(WritePack)},
     {.name = "symbols-tree", .file_name = "symbols",
      .reads = Reads::kLocations, TREE_WRITER(WriteBundleTree)},
     {.name = "buildids", .file_name = "buildids.txt",

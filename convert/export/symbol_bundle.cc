@@ -1,19 +1,16 @@
-// A directory for `perf --buildid-dir`, with only the symbols that were hit.
-//
-//   .build-id/ab/cdef...            -> ../../NAME/abcdef...
-//   NAME/abcdef.../elf              stands in for a binary or a kernel module
-//   [kernel.kallsyms]/ID/{elf,kallsyms}
-//   perf-PID.map                    perf reads these only from /tmp
-//   kallsyms, symfs/PATH            for a kernel or a binary that has no build id
+// A bundle: its manifest, and for `perf --buildid-dir` the symbols that were hit. The layout is in
+// profile/bundle_files.h.
+#include "convert/export/symbol_bundle.h"
+
 #include <algorithm>
 #include <cctype>
 #include <map>
 
 #include "convert/base/text.h"
-#include "convert/export/export.h"
 #include "convert/export/stand_in_elf.h"
 #include "convert/export/tar_sink.h"
 #include "convert/profile/kernel.h"
+#include "convert/profile/manifest.h"
 
 namespace unwindfs::exports {
 namespace {
@@ -46,45 +43,26 @@ std::string DirectoryName(std::string_view path) {
   return is_taken ? "_" + name : name;
 }
 
-// The path below symfs/, or "" for one that is not a plain way down from there.
-std::string SymfsPath(std::string_view path) {
-  std::string rooted = (path.starts_with('/') ? "" : "/") + std::string(path);
-  // A view tells a second binary at one path from the first by a spelling such as /bin/./app.
-  for (const std::string_view detour : {"/./", "//"}) {
-    for (size_t at = 0; (at = rooted.find(detour, at)) != std::string::npos;) {
-      rooted.erase(at, detour.size() - 1);
-    }
-  }
-  const std::string closed = rooted + "/";
-  for (const std::string_view odd : {"//", "/./", "/../", "/.debug/"}) {
-    if (closed.find(odd) != std::string::npos) return "";
-  }
-  for (size_t at = 0; at < rooted.size(); at = closed.find('/', at + 1)) {
-    if (closed.find('/', at + 1) - at > 255) return "";
-  }
-  return rooted.size() < 2048 && EscapedText(rooted) == rooted ? "symfs" + rooted : "";
-}
-
 class BundleWriter {
  public:
-  BundleWriter(const profile::Profile& profile, TreeSink& tree) : profile_(profile), tree_(tree) {}
+  explicit BundleWriter(const profile::Profile& profile) : profile_(profile) {}
 
-  Result<> Write() {
+  profile::BundleFiles Write() && {
     for (const profile::Location& location : profile_.table.locations) {
       if (location.names != nullptr) Collect(location);
     }
-    TRY(WriteKernel());
+    WriteKernel();
     for (const auto& [id, binary] : by_build_id_) {
       const bool is_module = binary.module->kind == process::FileKind::kKernelModule;
-      const std::string directory = TRY(Link(DirectoryName(binary.module->identity.path), id));
-      TRY(PutElf(directory + (binary.module->kind == process::FileKind::kVdso ? "/vdso" : "/elf"),
-                 is_module ? StandInKind::kKernelModule : UserKind(), id, InOrder(binary.symbols)));
+      const std::string directory = Link(DirectoryName(binary.module->identity.path), id);
+      PutElf(directory + (binary.module->kind == process::FileKind::kVdso ? "/vdso" : "/elf"),
+             is_module ? StandInKind::kKernelModule : UserKind(), id, InOrder(binary.symbols));
     }
-    TRY(WriteSymfs());
+    WriteSymfs();
     for (const auto& [pid, hits] : jit_hits_) {
-      TRY(Put(fmt::format("perf-{}.map", pid), AsBytes(JitMapText(hits))));
+      Put(fmt::format("perf-{}.map", pid), JitMapText(hits));
     }
-    return {};
+    return std::move(files_);
   }
 
  private:
@@ -115,7 +93,7 @@ class BundleWriter {
     if (module.identity.build_id.bytes().size() > 1) {
       binary = &by_build_id_[module.identity.build_id];
     } else if (module.kind == process::FileKind::kFile) {
-      binary = &by_path_[SymfsPath(module.identity.path)];
+      binary = &by_path_[profile::SymfsPath(module.identity.path)];
     }
     if (binary == nullptr) return;
     if (binary->module == nullptr) binary->module = &module;
@@ -169,31 +147,31 @@ class BundleWriter {
     return text;
   }
 
-  Result<> WriteKernel() {
-    if (kernel_.empty() && kernel_modules_.empty()) return {};
+  void WriteKernel() {
+    if (kernel_.empty() && kernel_modules_.empty()) return;
     const profile::RecordedKernel& kernel = profile_.kernel;
-    if (kernel.build_id.bytes().size() <= 1) return Put("kallsyms", AsBytes(KallsymsText()));
-    const std::string directory = TRY(Link("[kernel.kallsyms]", kernel.build_id));
-    TRY(Put(directory + "/kallsyms", AsBytes(KallsymsText())));
+    if (kernel.build_id.bytes().size() <= 1) return Put("kallsyms", KallsymsText());
+    const std::string directory = Link("[kernel.kallsyms]", kernel.build_id);
+    Put(directory + "/kallsyms", KallsymsText());
     // On the kernel that was recorded, perf prefers /proc/kallsyms to that copy, even when it shows
     // the reader only zeros. But it prefers a vmlinux to both.
     std::vector<StandInSymbol> symbols = InOrder(kernel_);
     symbols.insert(symbols.begin(), {0, kernel.reference_address, kernel_.contains(0) ? 0U : 1U,
                                      EscapedText(kernel.reference)});
-    return PutElf(directory + "/elf", StandInKind::kKernel, kernel.build_id, symbols);
+    PutElf(directory + "/elf", StandInKind::kKernel, kernel.build_id, symbols);
   }
 
   // perf would give every binary at such a path the names of the one stand-in there.
   void DropSharedPaths() {
     for (const profile::Module& module : profile_.table.modules) {
       if (module.kind != process::FileKind::kFile || !module.identity.build_id.empty()) continue;
-      const auto bundled = by_path_.find(SymfsPath(module.identity.path));
+      const auto bundled = by_path_.find(profile::SymfsPath(module.identity.path));
       if (bundled == by_path_.end()) continue;
       if (bundled->second.module->identity.path != module.identity.path) by_path_.erase(bundled);
     }
   }
 
-  Result<> WriteSymfs() {
+  void WriteSymfs() {
     by_path_.erase("");
     DropSharedPaths();
     bool has_any = false;
@@ -201,34 +179,30 @@ class BundleWriter {
       // One recording can have a path as a file, and later as a directory.
       const auto below = by_path_.lower_bound(path + "/");
       if (below != by_path_.end() && below->first.starts_with(path + "/")) continue;
-      TRY(PutElf(path, UserKind(), {}, InOrder(binary.symbols)));
+      PutElf(path, UserKind(), {}, InOrder(binary.symbols));
       has_any = true;
     }
     // With --symfs, perf looks for its build-id cache there.
-    if (!has_any || !has_links_) return {};
-    return tree_.AddSymlink("symfs/.debug/.build-id", "../../.build-id");
+    if (has_any && has_links_) files_["symfs/.debug/.build-id"] = {"../../.build-id", true};
   }
 
-  Result<std::string> Link(const std::string& name, const BuildId& id) {
-    const std::string directory = name + "/" + id.Hex();
-    TRY(tree_.AddSymlink(".build-id/" + id.Hex().insert(2, "/"), "../../" + directory));
+  std::string Link(const std::string& name, const BuildId& id) {
+    std::string directory = name + "/" + id.Hex();
+    files_[".build-id/" + id.Hex().insert(2, "/")] = {"../../" + directory, true};
     has_links_ = true;
     return directory;
   }
 
-  Result<> PutElf(const std::string& path, StandInKind kind, const BuildId& id,
-                  const std::vector<StandInSymbol>& symbols) {
-    return Put(path,
-               MakeStandInElf(kind, profile_.metadata.Text(perf::Feature::kArch), id, symbols));
+  void PutElf(const std::string& path, StandInKind kind, const BuildId& id,
+              const std::vector<StandInSymbol>& symbols) {
+    Put(path,
+        AsText(MakeStandInElf(kind, profile_.metadata.Text(perf::Feature::kArch), id, symbols)));
   }
 
-  Result<> Put(const std::string& path, Bytes contents) {
-    TRY(tree_.BeginFile(path));
-    return tree_.Append(contents);
-  }
+  void Put(const std::string& path, std::string_view contents) { files_[path].contents = contents; }
 
   const profile::Profile& profile_;
-  TreeSink& tree_;
+  profile::BundleFiles files_;
   SymbolsByOffset kernel_;
   std::map<uint32_t, SymbolsByOffset> kernel_modules_;
   std::map<BuildId, BundledBinary> by_build_id_;
@@ -240,13 +214,31 @@ class BundleWriter {
 
 }  // namespace
 
+Result<> AddBundle(const ExportInput& input, std::string_view prefix, TreeSink& tree) {
+  profile::BundleFiles files = BundleWriter(input.profile).Write();
+  profile::AddManifest({.view = TRY(profile::DigestOfView(input.view_fd)),
+                        .report = input.report,
+                        .names = profile::EncodeNames(input.profile.names)},
+                       files);
+  for (const auto& [name, file] : files) {
+    const std::string path = std::string(prefix) + name;
+    if (file.is_link) {
+      TRY(tree.AddSymlink(path, file.contents));
+    } else {
+      TRY(tree.BeginFile(path));
+      TRY(tree.Append(AsBytes(file.contents)));
+    }
+  }
+  return {};
+}
+
 Result<> WriteBundleTree(const ExportInput& input, TreeSink& tree) {
-  return BundleWriter(input.profile, tree).Write();
+  return AddBundle(input, "", tree);
 }
 
 Result<> WriteBundle(const ExportInput& input, int fd) {
   return WriteTarZst(
-      "symbols", [&](TreeSink& tree) { return WriteBundleTree(input, tree); }, fd);
+      profile::kBundleDirectory, [&](TarSink& tar) { return AddBundle(input, "", tar); }, fd);
 }
 
 }  // namespace unwindfs::exports

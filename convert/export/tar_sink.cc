@@ -1,66 +1,21 @@
 #include "convert/export/tar_sink.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-#include <dlfcn.h>
+#include <sys/stat.h>
 
 #include <memory>
 #include <set>
 #include <string>
 
 #include "convert/base/file_io.h"
+#include "convert/base/libarchive.h"
 
 namespace unwindfs::exports {
 namespace {
 
-// libarchive brings libxml2 and ICU with it, which would add milliseconds to the start of every
-// command and every conversion. So it is loaded when it is needed, and never unloaded.
-class Libarchive {
-  static constexpr const char* kFileName = "libarchive.so.13";
-  void* handle_ = dlopen(kFileName, RTLD_LAZY | RTLD_LOCAL);
-  bool is_complete_ = handle_ != nullptr;
-
-  void* Find(const char* name) {
-    void* function = is_complete_ ? dlsym(handle_, name) : nullptr;
-    is_complete_ = function != nullptr;
-    return function;
-  }
-
- public:
-  Result<> Check() const {
-    if (is_complete_) return {};
-    return MakeFailure(ErrorKind::kSystem, ENOENT,
-                       "cannot load libarchive.so.13: install libarchive13", {});
-  }
-
-// NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.
-#define ARCHIVE_FUNCTION(name)     \
-  decltype(&archive_##name) name = \
-      reinterpret_cast<decltype(&archive_##name)>(Find("archive_" #name))
-  // NOLINTEND(bugprone-macro-parentheses)
-  ARCHIVE_FUNCTION(error_string);
-  ARCHIVE_FUNCTION(entry_new);
-  ARCHIVE_FUNCTION(entry_free);
-  ARCHIVE_FUNCTION(entry_set_mode);
-  ARCHIVE_FUNCTION(entry_set_pathname);
-  ARCHIVE_FUNCTION(entry_set_size);
-  ARCHIVE_FUNCTION(entry_set_symlink);
-  ARCHIVE_FUNCTION(write_new);
-  ARCHIVE_FUNCTION(write_free);
-  ARCHIVE_FUNCTION(write_set_format_gnutar);
-  ARCHIVE_FUNCTION(write_add_filter_zstd);
-  ARCHIVE_FUNCTION(write_set_bytes_in_last_block);
-  ARCHIVE_FUNCTION(write_open);
-  ARCHIVE_FUNCTION(write_header);
-  ARCHIVE_FUNCTION(write_data);
-  ARCHIVE_FUNCTION(write_close);
-#undef ARCHIVE_FUNCTION
-};
-
 // A tar header holds its file's size, so each file is kept until the next entry begins.
-class TarSink : public TreeSink {
+class TarWriter : public TarSink {
  public:
-  TarSink(const Libarchive& library, std::string_view root, int fd)
+  TarWriter(const Libarchive& library, std::string_view root, int fd)
       : library_(library),
         root_(root),
         fd_(fd),
@@ -72,7 +27,7 @@ class TarSink : public TreeSink {
     TRY(Checked(library_.write_add_filter_zstd(archive_.get())));
     // Padding after the compressed stream is an error to zstd.
     TRY(Checked(library_.write_set_bytes_in_last_block(archive_.get(), 1)));
-    TRY(Checked(library_.write_open(archive_.get(), this, nullptr, &TarSink::Emit, nullptr)));
+    TRY(Checked(library_.write_open(archive_.get(), this, nullptr, &TarWriter::Emit, nullptr)));
     return AddParents(root_ + "/");
   }
 
@@ -89,7 +44,16 @@ class TarSink : public TreeSink {
     TRY(EndFile());
     const std::string full = root_ + "/" + std::string(path);
     TRY(AddParents(full));
-    return AddEntry(full, AE_IFLNK | 0777, std::string(target));
+    return AddHeader(full, AE_IFLNK | 0777, 0, std::string(target).c_str());
+  }
+  Result<> CopyFile(std::string_view path, int fd) override {
+    TRY(EndFile());
+    const std::string full = root_ + "/" + std::string(path);
+    struct stat status {};
+    if (fstat(fd, &status) != 0) return FailErrno("cannot write the archive");
+    TRY(AddParents(full));
+    TRY(AddHeader(full, AE_IFREG | 0644, status.st_size));
+    return ReadInPieces(fd, [this](Bytes bytes) { return AddData(bytes); });
   }
 
   Result<> Close() {
@@ -99,7 +63,7 @@ class TarSink : public TreeSink {
 
  private:
   static la_ssize_t Emit(archive* /*archive*/, void* context, const void* data, size_t size) {
-    auto& self = *static_cast<TarSink*>(context);
+    auto& self = *static_cast<TarWriter*>(context);
     if (self.written_)
       self.written_ = WriteAll(self.fd_, {static_cast<const uint8_t*>(data), size});
     return self.written_ ? static_cast<la_ssize_t>(size) : -1;
@@ -114,29 +78,32 @@ class TarSink : public TreeSink {
   Result<> EndFile() {
     if (pending_path_.empty()) return {};
     TRY(AddParents(pending_path_));
-    return AddEntry(std::exchange(pending_path_, ""), AE_IFREG | 0644, std::exchange(pending_, ""));
+    TRY(AddHeader(std::exchange(pending_path_, ""), AE_IFREG | 0644, pending_.size()));
+    return AddData(AsBytes(std::exchange(pending_, "")));
   }
 
   Result<> AddParents(const std::string& path) {
     for (size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;) {
       const auto [directory, is_new] = directories_.insert(path.substr(0, slash));
-      if (is_new) TRY(AddEntry(*directory, AE_IFDIR | 0755, ""));
+      if (is_new) TRY(AddHeader(*directory, AE_IFDIR | 0755, 0));
     }
     return {};
   }
 
-  Result<> AddEntry(const std::string& path, mode_t mode, const std::string& contents) {
+  Result<> AddHeader(const std::string& path, mode_t mode, uint64_t size,
+                     const char* link_target = nullptr) {
     const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(library_.entry_new(),
                                                                          library_.entry_free);
     if (!entry) return FailErrno("cannot write the archive");
-    const bool is_file = (mode & AE_IFMT) == AE_IFREG;
     library_.entry_set_pathname(entry.get(), path.c_str());
     library_.entry_set_mode(entry.get(), mode);
-    library_.entry_set_size(entry.get(), is_file ? contents.size() : 0);
-    if ((mode & AE_IFMT) == AE_IFLNK) library_.entry_set_symlink(entry.get(), contents.c_str());
-    TRY(Checked(library_.write_header(archive_.get(), entry.get())));
-    if (!is_file) return {};
-    return Checked(library_.write_data(archive_.get(), contents.data(), contents.size()));
+    library_.entry_set_size(entry.get(), static_cast<int64_t>(size));
+    if (link_target != nullptr) library_.entry_set_symlink(entry.get(), link_target);
+    return Checked(library_.write_header(archive_.get(), entry.get()));
+  }
+
+  Result<> AddData(Bytes bytes) {
+    return Checked(library_.write_data(archive_.get(), bytes.data(), bytes.size()));
   }
 
   const Libarchive& library_;
@@ -152,11 +119,8 @@ class TarSink : public TreeSink {
 
 }  // namespace
 
-Result<> WriteTarZst(std::string_view root, const std::function<Result<>(TreeSink&)>& fill,
-                     int fd) {
-  static const Libarchive library;
-  TRY(library.Check());
-  TarSink sink(library, root, fd);
+Result<> WriteTarZst(std::string_view root, const std::function<Result<>(TarSink&)>& fill, int fd) {
+  TarWriter sink(*TRY(Libarchive::Load()), root, fd);
   TRY(sink.Open());
   TRY(fill(sink));
   return sink.Close();

@@ -10,7 +10,13 @@
 
 namespace unwindfs::exports {
 
+class TarSink : public TreeSink {
+ public:
+  // Adds a file of any size, without holding it in memory.
+  virtual Result<> CopyFile(std::string_view path, int fd) = 0;
+};
+
 // Every entry is below the directory `root`.
-Result<> WriteTarZst(std::string_view root, const std::function<Result<>(TreeSink&)>& fill, int fd);
+Result<> WriteTarZst(std::string_view root, const std::function<Result<>(TarSink&)>& fill, int fd);
 
 }  // namespace unwindfs::exports

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "convert/base/file_io.h"
+#include "convert/perfdata/bundle_name.h"
 #include "convert/perfdata/format.h"
 #include "convert/perfdata/limits.h"
 
@@ -80,6 +81,27 @@ Result<RecordingFiles> RecordingFiles::FromPath(const std::string& path) {
   UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
   if (!fd) return FailErrno("cannot open {}", path);
   return FromFd(std::move(fd), path);
+}
+
+bool RecordingFiles::MayBePack() const {
+  constexpr size_t kTarMagicOffset = 257;
+  Blob start(kTarMagicOffset + 5);
+  if (FileTypeAt(main.get(), "") != S_IFREG || !ReadFullAt(main.get(), start, 0)) return false;
+  return !HasPerfMagic(start) &&
+         (AsText(start).starts_with("\x28\xb5\x2f\xfd") || AsText(start).ends_with("ustar"));
+}
+
+void RecordingFiles::AttachBundleAt(int directory, std::string_view main_name) {
+  const std::string beside = BundleName(main_name);
+  UniqueFd fd = OpenRegularAt(directory, beside);
+  struct stat own {};
+  struct stat other {};
+  if (!fd || fstat(main.get(), &own) != 0 || fstat(fd.get(), &other) != 0 ||
+      own.st_uid != other.st_uid) {
+    return;
+  }
+  bundle = std::move(fd);
+  bundle_name = beside;
 }
 
 bool IsRecording(int fd) {

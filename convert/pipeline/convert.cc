@@ -48,6 +48,7 @@ Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const Conve
     cfi::BinaryStore& store = binaries.emplace(options.search, facts);
     while (resolvers.size() < threads) resolvers.emplace_back(metadata, store);
     verdict_of = [&store](const process::MappedFile& file) { return store.Verdict(file); };
+    if (options.trusts_build_ids) verdict_of = StoredVerdicts({});
   }
 
   Emitter emitter(metadata, tracing, options, std::move(verdict_of), output_fd);

@@ -24,6 +24,8 @@ struct ConvertOptions {
   // Callchains to use in place of unwinding; no binary is opened. If they turn out to be another
   // recording's, the error is ErrorKind::kStale.
   const Unwinding* stored = nullptr;
+  // The input is a view: its build ids are taken on trust, and its binaries are not looked for.
+  bool trusts_build_ids = false;
   // Called often, by one thread at a time.
   std::function<void(perf::Progress)> on_progress;
 };

@@ -83,54 +83,80 @@ void AddAnonymous(const profile::Module& module, uint64_t offset, profile::Addre
   to.Add(offset, std::move(names));
 }
 
-}  // namespace
+uint64_t OriginalAddress(const profile::Profile& profile, const profile::Location& location,
+                         const sanitize::Origins& origins) {
+  const bool is_jit = profile.table.modules[location.module].kind == process::FileKind::kAnonymous;
+  return is_jit ? Raw(origins.Address(RuntimeAddr{location.offset})) : location.offset;
+}
 
-profile::Names NameFrames(const profile::Profile& profile, const ViewNotes& notes,
-                          const NamingOptions& options, symbols::StoredNames& stored) {
-  const sanitize::Origins& origins = notes.origins;
+// Names at the original addresses.
+struct FoundNames {
+  std::map<std::string, profile::ModuleNames> by_key;
+  std::vector<std::string> keys;  // Of each module of the view. Empty for one that has no names.
+};
+
+FoundNames LookUpInBinaries(const profile::Profile& profile, const ViewNotes& notes,
+                            const NamingOptions& options, symbols::StoredNames& stored) {
   const std::vector<profile::Module>& modules = profile.table.modules;
   UsesByPath uses;
-  for (const BinaryUse& use : notes.binaries) {
-    uses.emplace(use.identity.path, &use);
-  }
+  for (const BinaryUse& use : notes.binaries) uses.emplace(use.identity.path, &use);
 
+  FoundNames found{.keys = std::vector<std::string>(modules.size())};
   std::vector<symbols::NameRequest> requests;
   std::vector<std::optional<size_t>> request_of(modules.size());
   for (size_t index = 0; index < modules.size(); ++index) {
-    if (std::optional<symbols::NameRequest> request = RequestFor(modules[index], origins, uses)) {
+    if (auto request = RequestFor(modules[index], notes.origins, uses)) {
+      found.keys[index] = symbols::NamesKey(*request);
       request_of[index] = requests.size();
       requests.push_back(std::move(*request));
     }
   }
-  const auto address_of = [&](const profile::Location& location) {
-    const bool is_jit = modules[location.module].kind == process::FileKind::kAnonymous;
-    return is_jit ? Raw(origins.Address(RuntimeAddr{location.offset})) : location.offset;
-  };
   for (const profile::Location& location : profile.table.locations) {
     if (const auto request = request_of[location.module]) {
-      requests[*request].addresses.push_back(address_of(location));
+      requests[*request].addresses.push_back(OriginalAddress(profile, location, notes.origins));
     }
   }
-
   const symbols::NameSources sources{.search = options.search,
                                      .facts = notes.facts,
-                                     .kernel = OriginalKernel(profile.kernel, origins),
+                                     .kernel = OriginalKernel(profile.kernel, notes.origins),
                                      .kallsyms = options.kallsyms,
                                      .threads = options.threads};
-  std::map<std::string, profile::ModuleNames> found = symbols::Symbolize(requests, sources, stored);
+  found.by_key = symbols::Symbolize(requests, sources, stored);
+  return found;
+}
 
+FoundNames LookUpInBundle(const profile::Profile& profile, const KeptNames& kept,
+                          const sanitize::Origins& origins) {
+  FoundNames found{.by_key = profile::DecodeNames(kept.names).value_or(profile::Names())};
+  found.keys.reserve(profile.table.modules.size());
+  for (profile::Module module : profile.table.modules) {
+    module.identity = process::FileIdentity(origins.File(module.identity));
+    module.pid = origins.Pid(module.pid);
+    module.mapper_pid = origins.Pid(module.mapper_pid);
+    module.start = Raw(origins.Address(RuntimeAddr{module.start}));
+    found.keys.push_back(profile::ModuleKey(module));
+  }
+  return found;
+}
+
+}  // namespace
+
+profile::Names NameFrames(const profile::Profile& profile, const ViewNotes& notes,
+                          const NamingOptions& options, symbols::StoredNames& stored) {
+  const std::vector<profile::Module>& modules = profile.table.modules;
+  const FoundNames found = notes.kept ? LookUpInBundle(profile, *notes.kept, notes.origins)
+                                      : LookUpInBinaries(profile, notes, options, stored);
   profile::Names result;
   std::vector<std::pair<const profile::ModuleNames*, profile::ModuleNames*>> copies(modules.size());
   for (size_t index = 0; index < modules.size(); ++index) {
-    if (const auto request = request_of[index]) {
-      copies[index] = {&found[symbols::NamesKey(requests[*request])],
-                       &result[profile::ModuleKey(modules[index])]};
+    if (const auto from = found.by_key.find(found.keys[index]); from != found.by_key.end()) {
+      copies[index] = {&from->second, &result[profile::ModuleKey(modules[index])]};
     }
   }
   for (const profile::Location& location : profile.table.locations) {
     const auto [from, to] = copies[location.module];
     if (from == nullptr) continue;
-    const uint64_t address = address_of(location);
+    const uint64_t address = OriginalAddress(profile, location, notes.origins);
     // An offset in a file, which every policy allows.
     if (const auto start = from->FunctionStart(address))
       to->AddFunctionStart(location.offset, *start);

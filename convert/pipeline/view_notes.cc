@@ -21,7 +21,8 @@ UNWINDFS_FIELDS(Origins, pids, ranges, files)
 namespace unwindfs::pipeline {
 
 UNWINDFS_FIELDS(BinaryUse, identity, verdict)
-UNWINDFS_FIELDS(ViewNotes, report, binaries, origins, facts)
+UNWINDFS_FIELDS(KeptNames, names, error)
+UNWINDFS_FIELDS(ViewNotes, report, binaries, origins, facts, kept)
 
 ViewNotes NotesOf(const Conversion& conversion) {
   return {conversion.report, conversion.unwinding.binaries, conversion.origins, conversion.facts};

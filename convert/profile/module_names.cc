@@ -68,6 +68,29 @@ void ModuleNames::AddMissing(const ModuleNames& other) {
   for (const auto& [address, start] : other.function_starts_) AddFunctionStart(address, start);
 }
 
+void ModuleNames::Improve(const ModuleNames& other) {
+  for (const auto& [key, names] : other.addresses_) {
+    const auto own = addresses_.find(key);
+    if (own == addresses_.end() || !own->second.source.file.empty() ||
+        !own->second.inlined.empty() || own->second.symbol.name != names.symbol.name) {
+      continue;
+    }
+    addresses_.erase(own);
+    Add(key.first, names, key.second);
+  }
+  AddMissing(other);
+}
+
+void ModuleNames::CopyAddress(const ModuleNames& other, uint64_t address) {
+  for (const uint64_t since_ns : other.TimesOf(address))
+    Add(address, *other.Find(address, since_ns), since_ns);
+  if (const auto start = other.FunctionStart(address)) AddFunctionStart(address, *start);
+}
+
+void ModuleNames::ForEach(const std::function<void(uint64_t, const AddressNames&)>& visit) const {
+  for (const auto& [key, names] : addresses_) visit(key.first, names);
+}
+
 bool ModuleNames::FitsVersionOne() const {
   const auto has_start_line = [](const auto& frame) { return frame.source.start_line != 0; };
   return function_starts_.empty() && std::ranges::none_of(addresses_, [&](const auto& entry) {

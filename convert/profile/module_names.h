@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -75,6 +76,12 @@ class ModuleNames {
 
   // Takes all that `other` knows of each address that has no name here.
   void AddMissing(const ModuleNames& other);
+  // The same, and also its lines and inlined frames where only the same function is known here.
+  void Improve(const ModuleNames& other);
+  // Takes all that `other` knows of one address.
+  void CopyAddress(const ModuleNames& other, uint64_t address);
+
+  void ForEach(const std::function<void(uint64_t address, const AddressNames&)>& visit) const;
 
   // Decode gives nothing for damaged bytes, or for a version that this release does not know.
   Blob Encode() const;

@@ -18,9 +18,30 @@ std::string ModuleKey(const Module& module) {
     case process::FileKind::kKernelSymbol:
       return "symbol " + file.path;
     default:
-      return fmt::format("file {} {}:{} {} {} {}", file.build_id.Hex(), file.major, file.minor,
-                         file.inode, file.generation, file.path);
+      // A view gives two files that have no build id two paths.
+      return file.build_id.empty() ? "file " + file.path : "elf " + file.build_id.Hex();
   }
+}
+
+bool HoldsInEveryView(std::string_view key) { return key == "kernel" || key.starts_with("elf "); }
+
+EncodedNames EncodeNames(const Names& names) {
+  EncodedNames encoded;
+  for (const auto& [key, module] : names) {
+    if (module.size() + module.function_start_count() == 0 || key.starts_with("symbol ")) continue;
+    encoded.emplace(key, module.Encode());
+  }
+  return encoded;
+}
+
+std::optional<Names> DecodeNames(const EncodedNames& encoded) {
+  Names names;
+  for (const auto& [key, bytes] : encoded) {
+    std::optional<ModuleNames> module = ModuleNames::Decode(bytes);
+    if (!module) return std::nullopt;
+    names.emplace(key, *std::move(module));
+  }
+  return names;
 }
 
 void AttachNames(Names& names, LocationTable& table) {

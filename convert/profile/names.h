@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "convert/profile/locations.h"
 #include "convert/profile/module_names.h"
@@ -18,7 +20,16 @@ using Names = std::map<std::string, ModuleNames>;
 // not position-independent runs at the addresses that it was linked for.
 inline constexpr uint64_t kHiddenElfBias = 1;
 
+// Bundles store these keys, so they must not change.
 std::string ModuleKey(const Module& module);
+// Whether the key and its addresses are the same in every view of a recording.
+bool HoldsInEveryView(std::string_view key);
+
+using EncodedNames = std::map<std::string, Blob>;
+
+// Leaves out the names that the view itself has.
+EncodedNames EncodeNames(const Names& names);
+std::optional<Names> DecodeNames(const EncodedNames& encoded);  // Nothing if any is malformed.
 
 // Points the table's locations into `names`, and adds the names that the view itself has.
 void AttachNames(Names& names, LocationTable& table);

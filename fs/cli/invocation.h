@@ -33,6 +33,7 @@ struct Invocation {
   std::string output;
   std::string_view format = exports::kView;
   std::string event;
+  std::string symbols;
   LogLevel log_level = LogLevel::kInfo;
   bool json = false;
   bool force = false;

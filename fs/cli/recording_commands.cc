@@ -7,28 +7,32 @@
 #include "convert/base/file_copy.h"
 #include "convert/explain/explain.h"
 #include "fs/cli/commands.h"
+#include "fs/cli/input.h"
 #include "fs/cli/output.h"
 #include "fs/cli/terminal.h"
+#include "fs/job/audit_job.h"
 #include "fs/job/producer.h"
+#include "fs/tree/source.h"
 
 namespace unwindfs::cli {
 namespace {
 
-Result<perf::RecordingFiles> OpenInput(const std::string& operand) {
-  if (operand != "-") return perf::RecordingFiles::FromPath(operand);
-  if (isatty(STDIN_FILENO) != 0) {
-    return Fail("stdin is a terminal: pipe `perf record -o -` into it, or name a file");
-  }
-  return perf::RecordingFiles::FromFd(UniqueFd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), "stdin");
+Result<perf::RecordingFiles> OpenWithBundle(const Invocation& invocation, BundleSearch search) {
+  perf::RecordingFiles files = TRY(OpenInput(invocation.operands[0]));
+  TRY(FindBundle(invocation.symbols, search, files));
+  return files;
 }
 
-// Nothing for a pipe, or a file without a name, which could never be seen again.
-std::optional<index::RecordingPlace> PlaceOfInput(const std::string& operand) {
-  std::error_code error;
-  const std::filesystem::path path =
-      std::filesystem::canonical(operand == "-" ? "/proc/self/fd/0" : operand, error);
-  if (error) return std::nullopt;
-  return index::RecordingPlace{.path = path, .root = path.parent_path()};
+// A directory that is not a recording is audited whole, as what is about to be sent.
+Result<perf::RecordingFiles> OpenForAudit(const Invocation& invocation) {
+  const std::string& operand = invocation.operands[0];
+  UniqueFd directory(operand == "-" ? -1
+                                    : open(operand.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const bool has_data = directory && faccessat(directory.get(), "data", F_OK, 0) == 0;
+  if (!directory || has_data) return OpenWithBundle(invocation, BundleSearch::kBeside);
+  if (!invocation.symbols.empty())
+    return Fail("{} is a directory, and --symbols is for a view", operand);
+  return perf::RecordingFiles{.name = operand, .main = std::move(directory)};
 }
 
 // Makes one artifact, and passes it to `deliver` before any upkeep of the cache.
@@ -36,7 +40,7 @@ Result<> ProduceOne(const Invocation& invocation, job::JobRequest request,
                     const std::function<Result<>(const job::Product&)>& deliver) {
   const Config& config = invocation.config;
   job::WorkerProcess worker = TRY(job::WorkerProcess::Fork());
-  const std::optional<index::RecordingPlace> place = PlaceOfInput(invocation.operands[0]);
+  const std::optional<index::RecordingPlace> place = PlaceOfInput(*request.files);
   std::unique_ptr<index::Cache> cache;
   if (!config.cache_dir.empty())
     cache = TRY(index::Cache::Open(config.cache_dir, config.cache_bytes));
@@ -61,8 +65,9 @@ Result<> ProduceOne(const Invocation& invocation, job::JobRequest request,
 }  // namespace
 
 Result<ExitStatus> RunConvert(const Invocation& invocation) {
-  const perf::RecordingFiles files = TRY(OpenInput(invocation.operands[0]));
   const exports::Format& format = exports::FormatNamed(invocation.format);
+  const perf::RecordingFiles files = TRY(OpenWithBundle(
+      invocation, format.is_view() ? BundleSearch::kBeside : BundleSearch::kAlsoInMount));
   Output output = TRY(Output::Prepare(invocation.output, format.is_tree(), files));
   if (output.is_terminal() && format.is_binary) {
     return Fail("this format is binary, and the output is a terminal: redirect it, or name a file");
@@ -92,19 +97,29 @@ Result<ExitStatus> RunExplain(const Invocation& invocation) {
     return CopyRange(product.file.fd.get(), 0, product.file.size, STDOUT_FILENO);
   };
   const Result<> explained =
-      OpenInput(invocation.operands[0]).and_then([&](const perf::RecordingFiles& files) {
-        return ProduceOne(
-            invocation,
-            {.files = &files, .spec = {.format = format, .view = invocation.config.view}}, deliver);
-      });
+      OpenWithBundle(invocation, BundleSearch::kAlsoInMount)
+          .and_then([&](const perf::RecordingFiles& files) {
+            return ProduceOne(
+                invocation,
+                {.files = &files, .spec = {.format = format, .view = invocation.config.view}},
+                deliver);
+          });
   if (explained) return ExitStatus::kSuccess;
   if (invocation.json) TRY(Print(explain::FailureJson(explained.error().message)));
   return Failure(explained.error());
 }
 
 Result<ExitStatus> RunAudit(const Invocation& invocation) {
-  const perf::RecordingFiles files = TRY(OpenInput(invocation.operands[0]));
-  const audit::AuditReport report = TRY(audit::Audit(files, invocation.config.view));
+  const perf::RecordingFiles files = TRY(OpenForAudit(invocation));
+  std::error_code error;
+  const bool is_directory =
+      std::filesystem::is_directory(tree::PathOfDescriptor(files.main.get()), error);
+  const audit::AuditReport report = TRY(is_directory || files.bundle || files.MayBePack()
+                                            ? job::AuditInWorker(invocation.config, files)
+                                            : audit::Audit(files, invocation.config.view));
+  if (files.bundle && !files.bundle_is_required) {
+    Log(LogLevel::kInfo, "audited with its bundle, {}", files.bundle_name);
+  }
   TRY(Print(invocation.json ? audit::AuditJson(report) : audit::AuditTable(report)));
   return report.Passes() ? ExitStatus::kSuccess : ExitStatus::kFailure;
 }

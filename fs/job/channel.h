@@ -21,6 +21,7 @@ enum class MessageType : uint8_t {
   kDone = 5,         // u64 checksum of the output. The reply has been written.
   // u32 pid, u32 major, u32 minor, u64 inode, then the path. Answered with descriptors, then none.
   kLiveFiles = 6,
+  kInput = 7,  // u32 input of a query, u8 query::InputPart. The answer is a descriptor or none.
 };
 
 // -1 sends "none".

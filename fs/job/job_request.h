@@ -36,6 +36,7 @@ struct Product {
   bool from_cache = false;         // No worker ran.
   bool unwound = false;            // The unwinder ran.
   symbols::StoredNames new_names;  // What its worker found. For a view, these are its notes.
+  index::CachedFile view;          // What an export was made from, when nothing is cached.
 };
 
 }  // namespace unwindfs::job

@@ -15,7 +15,8 @@ namespace {
 
 constexpr int kMaxAttempts = 3;
 
-Result<UniqueFd> CreateTemporaryFile() {
+Result<UniqueFd> CreateTemporaryFile(const JobRequest& request) {
+  if (request.files->MayBePack()) return CreateMemoryFile();  // It is never unpacked onto a disk.
   const char* directory = std::getenv("TMPDIR");
   UniqueFd fd(
       open(directory != nullptr ? directory : "/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
@@ -30,7 +31,7 @@ bool IsOutOfSpace(const Error& error) {
 Result<Product> MakeWithoutCache(WorkerRunner& runner, const Attempt& attempt) {
   const JobRequest& request = attempt.request;
   UniqueFd output = request.copy_fd >= 0 ? UniqueFd(fcntl(request.copy_fd, F_DUPFD_CLOEXEC, 0))
-                                         : TRY(CreateTemporaryFile());
+                                         : TRY(CreateTemporaryFile(request));
   WorkerTask task{.output_fd = output.get()};
   Product view;
   if (!request.spec.Format().is_view()) {
@@ -43,7 +44,8 @@ Result<Product> MakeWithoutCache(WorkerRunner& runner, const Attempt& attempt) {
                  .id = attempt.id,
                  .samples = made.answer.reply.samples,
                  .unwound = made.unwound || view.unwound,
-                 .new_names = std::move(made.answer.reply.new_names)};
+                 .new_names = std::move(made.answer.reply.new_names),
+                 .view = std::move(view.file)};
 }
 
 // True if the worker was killed or the recording has changed.
@@ -63,12 +65,18 @@ Producer::~Producer() = default;
 uint64_t Producer::unwinds() const { return runner_->unwinds(); }
 
 Result<Product> Producer::Produce(const JobRequest& request) {
-  Result<Product> product = ProduceWithRetries(request);
+  Result<Product> product = ProduceWithRetries(request, cache_);
   if (!product) return InContext(request.files->name, product.error());
   return product;
 }
 
-Result<Product> Producer::ProduceWithRetries(const JobRequest& request) {
+Result<Product> Producer::ProduceUncached(const JobRequest& request) {
+  Result<Product> product = ProduceWithRetries(request, nullptr);
+  if (!product) return InContext(request.files->name, product.error());
+  return product;
+}
+
+Result<Product> Producer::ProduceWithRetries(const JobRequest& request, index::Cache* cache) {
   struct stat status {};
   if (fstat(request.files->main.get(), &status) != 0) return FailErrno("cannot stat it");
   if (!S_ISREG(status.st_mode)) {
@@ -81,19 +89,19 @@ Result<Product> Producer::ProduceWithRetries(const JobRequest& request) {
                           .id = TRY(index::RecordingId::Of(*request.files)),
                           .is_last = number == kMaxAttempts};
     std::optional<CachedJob> cached;
-    if (cache_ != nullptr) cached.emplace(*cache_, *runner_, attempt);
+    if (cache != nullptr) cached.emplace(*cache, *runner_, attempt);
     Result<Product> product = cached ? cached->Run() : MakeWithoutCache(*runner_, attempt);
     if (product || (cached && !cached->failure_is_new()) || request.stop.stop_requested()) {
       return product;
     }
     const Error& error = product.error();
     const bool needs_room = cached && IsOutOfSpace(error);
-    if (!attempt.is_last && (needs_room ? cache_->MakeRoom(std::exchange(made_room, true))
+    if (!attempt.is_last && (needs_room ? cache->MakeRoom(std::exchange(made_room, true))
                                         : WasDisturbed(attempt, error))) {
       continue;
     }
     if (cached) {
-      cache_->failures().Remember(attempt.id, request.place.path, ArtifactKey(request.spec), error);
+      cache->failures().Remember(attempt.id, request.place.path, ArtifactKey(request.spec), error);
     }
     return product;
   }

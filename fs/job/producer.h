@@ -27,12 +27,14 @@ class Producer {
   // or unwound; two calls, even in two processes, never unwind one recording at once. Failures are
   // remembered in the cache. Missing binaries are logged; errors are left to the caller.
   Result<Product> Produce(const JobRequest& request);
+  // The same, but nothing is taken from the cache or put there.
+  Result<Product> ProduceUncached(const JobRequest& request);
 
   // How many jobs have run the unwinder over a whole recording.
   uint64_t unwinds() const;
 
  private:
-  Result<Product> ProduceWithRetries(const JobRequest& request);
+  Result<Product> ProduceWithRetries(const JobRequest& request, index::Cache* cache);
 
   const std::unique_ptr<WorkerRunner> runner_;
   index::Cache* const cache_;

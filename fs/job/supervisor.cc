@@ -62,8 +62,8 @@ class Supervisor {
   Result<> SendFiles(int order_fd, int reply_fd) {
     const perf::RecordingFiles& files = *assignment_.request.files;
     const int input_fd = assignment_.view_fd >= 0 ? assignment_.view_fd : files.main.get();
-    for (const int fd :
-         {order_fd, reply_fd, assignment_.output_fd, input_fd, files.kallsyms.get()}) {
+    for (const int fd : {order_fd, reply_fd, assignment_.output_fd, input_fd, files.kallsyms.get(),
+                         files.bundle.get(), files.later_bundle.get()}) {
       TRY(Send(fd));
     }
     for (const UniqueFd& part : std::span(files.parts).first(assignment_.order.parts)) {
@@ -183,6 +183,10 @@ class Supervisor {
         return SendProcessRoot(in.U32());
       case MessageType::kLiveFiles:
         return SendLiveFiles(in);
+      case MessageType::kInput: {
+        const uint32_t input = in.U32();
+        return Send(assignment_.open_input ? assignment_.open_input(input, in.U8()).get() : -1);
+      }
       default:
         Relay(LogLevel::kError, AsText(message));
         return {};

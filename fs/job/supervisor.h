@@ -1,8 +1,9 @@
 // The parent's side of one order: hands it over, relays progress and log lines, does for the worker
-// the two things that its sandbox forbids, and ends it when it is stopped or out of time.
+// what its sandbox forbids, and ends it when it is stopped or out of time.
 #pragma once
 
 #include <chrono>
+#include <functional>
 
 #include "fs/job/channel.h"
 #include "fs/job/job_request.h"
@@ -17,6 +18,7 @@ struct Assignment {
   int output_fd = -1;
   int view_fd = -1;                 // For an export, which gets it in place of the recording.
   std::chrono::seconds timeout{0};  // 0 for none.
+  std::function<UniqueFd(uint32_t input, uint8_t part)> open_input;  // For a query.
 };
 
 struct Answer {

@@ -25,15 +25,15 @@ UNWINDFS_FIELDS(Owner, uid, gid, groups, home)
 UNWINDFS_FIELDS(Confinement, owner, parent, memory_bytes, background)
 
 inline auto FieldsOf(WorkOrder& order) {
-  auto& [spec, confinement, symfs, buildid_dir, debuginfod, threads, parts, is_for_cache, names,
-         stored] = order;
-  return std::tie(spec, confinement, symfs, buildid_dir, debuginfod, threads, parts, is_for_cache,
-                  names);
+  auto& [verb, spec, confinement, symfs, buildid_dirs, debuginfod, threads, parts, is_for_cache,
+         names, bundle_name, bundle_is_required, query, stored] = order;
+  return std::tie(verb, spec, confinement, symfs, buildid_dirs, debuginfod, threads, parts,
+                  is_for_cache, names, bundle_name, bundle_is_required, query);
 }
 
 inline auto FieldsOf(WorkReply& reply) {
-  auto& [error, samples, salvaged, warning, new_names, unwound] = reply;
-  return std::tie(error, samples, salvaged, warning, new_names);
+  auto& [error, samples, salvaged, warning, new_names, outcome, unwound] = reply;
+  return std::tie(error, samples, salvaged, warning, new_names, outcome);
 }
 
 namespace {

@@ -4,8 +4,8 @@
 
 #include <optional>
 #include <string>
-
 #include <vector>
+
 #include "convert/symbols/stored_names.h"
 #include "fs/job/artifact.h"
 #include "fs/job/sandbox.h"
@@ -13,9 +13,17 @@
 
 namespace unwindfs::job {
 
+enum class Verb {
+  kMake,   // The artifact of the spec.
+  kAudit,  // Of a pack or a bundle, under the spec's options.
+  kQuery,
+};
+
 // The worker receives descriptors in this order: the order, the reply, the output, the recording's
-// main file or for an export the view, the recording's kallsyms or none, and its parts.
+// main file or for an export the view, the recording's kallsyms, bundle and later bundle or none
+// for each, and its parts.
 struct WorkOrder {
+  Verb verb = Verb::kMake;
   ArtifactSpec spec;
   Confinement confinement;
   std::vector<std::string> symfs;
@@ -25,6 +33,9 @@ struct WorkOrder {
   uint32_t parts = 0;
   bool is_for_cache = false;  // If not, neither callchains nor a checksum come back.
   symbols::StoredNames names;
+  std::string bundle_name;
+  bool bundle_is_required = false;
+  std::string query;  // A query::Query, as a protocol buffer.
   std::optional<index::UnwindingRef> stored;
 
   bool WantsChains() const { return is_for_cache && spec.Format().is_view() && !stored; }
@@ -36,6 +47,7 @@ struct WorkReply {
   bool salvaged = false;
   std::string warning;
   symbols::StoredNames new_names;
+  std::string outcome;                         // Of an audit or a query, as a protocol buffer.
   std::optional<index::UnwindingRef> unwound;  // If the order wants chains.
 };
 

@@ -119,8 +119,17 @@ std::function<void(perf::Progress)> ProgressReporter() {
 Result<WorkerFiles> ReceiveFiles(const WorkOrder& order, ParentLink& parent) {
   WorkerFiles files{.search = SearchFor(order, parent), .on_progress = ProgressReporter()};
   files.input.name = kPlaceholderName;
+  files.input.bundle_name = order.bundle_name;
+  files.input.bundle_is_required = order.bundle_is_required;
+  files.open_input = [&parent](uint32_t input, uint8_t part) {
+    ByteWriter body;
+    body.U32(input);
+    body.U8(part);
+    return parent.Ask(MessageType::kInput, body);
+  };
   files.input.parts.resize(order.parts);
-  for (UniqueFd* fd : {&files.output, &files.input.main, &files.input.kallsyms}) {
+  for (UniqueFd* fd : {&files.output, &files.input.main, &files.input.kallsyms, &files.input.bundle,
+                       &files.input.later_bundle}) {
     *fd = TRY(ReceiveDescriptor(kParentSocket));
   }
   for (UniqueFd& fd : files.input.parts) fd = TRY(ReceiveDescriptor(kParentSocket));
@@ -138,7 +147,8 @@ WorkReply ReplyFor(const WorkOrder& order, Result<WorkResult>& result) {
   WorkReply reply{.samples = result->report.samples,
                   .salvaged = result->report.salvaged,
                   .warning = explain::MissedBinariesWarning(result->report),
-                  .new_names = std::move(result->new_names)};
+                  .new_names = std::move(result->new_names),
+                  .outcome = std::move(result->outcome)};
   if (order.WantsChains()) reply.unwound = index::UnwindingRef::To(result->unwinding);
   return reply;
 }
@@ -151,9 +161,8 @@ Result<> ServeOrder() {
   const WorkOrder order = TRY(ReadOrder(order_bytes.bytes()));
   ParentLink parent;
   const WorkerFiles files = TRY(ReceiveFiles(order, parent));
-  Result<WorkResult> result = EnterSandbox(order.confinement).and_then([&] {
-    return order.spec.Format().is_view() ? MakeView(order, files) : MakeExport(order, files);
-  });
+  Result<WorkResult> result =
+      EnterSandbox(order.confinement).and_then([&] { return CarryOut(order, files); });
   std::future<Result<uint64_t>> checksum;
   if (result && order.is_for_cache)
     checksum = std::async(index::ChecksumMappedFile, files.output.get());

@@ -83,8 +83,9 @@ WorkOrder WorkerRunner::OrderFor(const Attempt& attempt, const WorkerTask& task)
                   .buildid_dirs = config_.buildid_dirs,
                   .debuginfod = config_.debuginfod,
                   .threads = config_.threads,
-
-                  .is_for_cache = task.is_for_cache};
+                  .is_for_cache = task.is_for_cache,
+                  .bundle_name = request.files->bundle_name,
+                  .bundle_is_required = request.files->bundle_is_required};
   if (task.view_fd < 0) order.parts = request.files->parts.size();
   if (task.chains != nullptr) order.stored = index::UnwindingRef::To(*task.chains);
   if (task.names != nullptr) order.names = *task.names;

@@ -5,9 +5,13 @@
 #include <string>
 #include <utility>
 
+#include "convert/audit/audit_pack.h"
+#include "convert/base/proto.h"
 #include "convert/export/export.h"
 #include "convert/pipeline/convert.h"
+#include "convert/pipeline/kept_profile.h"
 #include "convert/pipeline/naming.h"
+#include "convert/pipeline/resolver.h"
 #include "convert/pipeline/view_notes.h"
 #include "fs/job/packed_tree.h"
 
@@ -41,8 +45,6 @@ Result<> WriteExport(const exports::Format& format, const exports::ExportRequest
       fd, [&](exports::TreeSink& tree) { return exports::ExportTree(format, request, tree); });
 }
 
-}  // namespace
-
 Result<WorkResult> MakeView(const WorkOrder& order, const WorkerFiles& files) {
   const bool is_pipe = order.spec.format == exports::kPipeView;
   const pipeline::Unwinding stored = order.stored ? order.stored->Copy() : pipeline::Unwinding();
@@ -53,15 +55,23 @@ Result<WorkResult> MakeView(const WorkOrder& order, const WorkerFiles& files) {
       .threads = order.threads,
       .stored = order.stored ? &stored : nullptr,
       .on_progress = files.on_progress};
-  pipeline::Conversion conversion =
-      TRY(pipeline::Convert(files.input, options, files.output.get()));
-
-  WorkResult result{.report = conversion.report};
-  if (!is_pipe) {
-    const std::string notes = pipeline::EncodeNotes(pipeline::NotesOf(conversion));
-    result.new_names[NotesKey(order.spec)].assign(notes.begin(), notes.end());
+  WorkResult result;
+  pipeline::ViewNotes notes;
+  if (auto kept = TRY(pipeline::TakeKeptProfile(files.input, options, files.output.get()))) {
+    if (order.stored && stored.digest != kept->digest) return pipeline::StaleChains();
+    notes = std::move(kept->notes);
+    result.unwinding.digest = kept->digest;
+  } else {
+    pipeline::Conversion conversion =
+        TRY(pipeline::Convert(files.input, options, files.output.get()));
+    notes = pipeline::NotesOf(conversion);
+    result.unwinding = std::move(conversion.unwinding);
   }
-  result.unwinding = std::move(conversion.unwinding);
+  if (!is_pipe) {
+    const std::string encoded = pipeline::EncodeNotes(notes);
+    result.new_names[NotesKey(order.spec)].assign(encoded.begin(), encoded.end());
+  }
+  result.report = std::move(notes.report);
   return result;
 }
 
@@ -69,6 +79,7 @@ Result<WorkResult> MakeExport(const WorkOrder& order, const WorkerFiles& files) 
   const auto encoded = order.names.find(NotesKey(order.spec));
   if (encoded == order.names.end()) return Fail("the notes on its view are missing");
   const pipeline::ViewNotes notes = TRY(pipeline::DecodeNotes(encoded->second));
+  if (notes.kept && !notes.kept->error.empty()) return Fail("{}", notes.kept->error);
 
   WorkResult result{.report = notes.report};
   const auto find_names = [&](const profile::Profile& profile) {
@@ -81,6 +92,15 @@ Result<WorkResult> MakeExport(const WorkOrder& order, const WorkerFiles& files) 
                    .event = order.spec.event},
                   files.output.get()));
   return result;
+}
+
+}  // namespace
+
+Result<WorkResult> CarryOut(const WorkOrder& order, const WorkerFiles& files) {
+  if (order.verb == Verb::kAudit) {
+    return WorkResult{.outcome = EncodeProto(TRY(audit::AuditPack(files.input, order.spec.view)))};
+  }
+  return order.spec.Format().is_view() ? MakeView(order, files) : MakeExport(order, files);
 }
 
 }  // namespace unwindfs::job

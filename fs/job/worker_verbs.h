@@ -1,7 +1,9 @@
-// The two things that a worker does. Only the first sees a recording's records.
+// What a worker does with its order. Only making a view sees a recording's records.
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <string>
 
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
@@ -19,17 +21,17 @@ struct WorkerFiles {
   UniqueFd output;
   binary::BinarySearch search;
   std::function<void(perf::Progress)> on_progress;
+  std::function<UniqueFd(uint32_t input, uint8_t part)> open_input;  // For a query.
 };
 
 struct WorkResult {
   profile::Report report;
   symbols::StoredNames new_names;
   pipeline::Unwinding unwinding;  // Of a recording that was unwound.
+  std::string outcome;
 };
 
-// Converts the recording. The notes on its view are among the new names.
-Result<WorkResult> MakeView(const WorkOrder& order, const WorkerFiles& files);
-// Exports a view, whose notes are among the order's names. Names that those lack are looked up.
-Result<WorkResult> MakeExport(const WorkOrder& order, const WorkerFiles& files);
+// A view's notes are among its new names, and an export needs them among the order's names.
+Result<WorkResult> CarryOut(const WorkOrder& order, const WorkerFiles& files);
 
 }  // namespace unwindfs::job

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <deque>
 #include <vector>
 
 #include "fs/tree/paths.h"
@@ -13,14 +14,22 @@ namespace {
 
 constexpr ViewFile kMainView;
 
-std::vector<ViewFile> ListFilesOfARecording() {
+// Some of the names are kept in `paths`.
+std::vector<ViewFile> ListFilesOfARecording(std::deque<std::string>& paths) {
   std::vector<ViewFile> files = {
-      {.name = "anonymous.data", .anonymous = true},
       {.name = "kernel.data", .callchains = sanitize::CallchainFilter::kKernel},
       {.name = "user.data", .callchains = sanitize::CallchainFilter::kUser}};
   for (const exports::Format& format : exports::AllFormats()) {
     if (!format.file_name.empty()) files.push_back({format.file_name, format.name});
   }
+  for (ViewFile file : std::vector(files)) {
+    file.name = paths.emplace_back(ChildPath(kAnonymousName, file.name));
+    file.anonymous = true;
+    files.push_back(std::move(file));
+  }
+  files.push_back(
+      {.name = paths.emplace_back(ChildPath(kAnonymousName, "perf.data")), .anonymous = true});
+  files.push_back({.name = "anonymous.data", .anonymous = true});
   std::ranges::sort(files, {}, &ViewFile::name);
   return files;
 }
@@ -37,14 +46,15 @@ job::ArtifactSpec ViewFile::Spec(const sanitize::ViewOptions& mount) const {
 const ViewFile& MainView() { return kMainView; }
 
 std::span<const ViewFile> FilesOfARecording() {
-  static const std::vector<ViewFile> files = ListFilesOfARecording();
+  static std::deque<std::string> paths;
+  static const std::vector<ViewFile> files = ListFilesOfARecording(paths);
   return files;
 }
 
 std::string Place::PathInMount() const {
   if (role == Role::kMirror || file == &kMainView) return path;
   const std::string directory = ChildPath(kViewsName, path);
-  return file == nullptr ? directory : ChildPath(ChildPath(directory, file->name), inner);
+  return ChildPath(file == nullptr ? directory : ChildPath(directory, file->name), inner);
 }
 
 uint64_t InodeNumber(std::string_view path_in_mount) {

@@ -14,7 +14,7 @@ namespace unwindfs::tree {
 
 // One of the files, or packed directories, that the mount shows for each recording.
 struct ViewFile {
-  std::string_view name;  // In .views/NAME/. Empty for the view under the recording's own name.
+  std::string_view name;  // Below .views/NAME/. Empty for the view under the recording's own name.
   std::string_view format = exports::kView;
   std::optional<sanitize::CallchainFilter> callchains;  // Unset: the mount's.
   bool anonymous = false;  // False: the mount's policy, which may be anonymous.
@@ -24,12 +24,14 @@ struct ViewFile {
 };
 
 const ViewFile& MainView();
-std::span<const ViewFile> FilesOfARecording();  // What .views/NAME/ holds.
+// What .views/NAME/ holds, and the directory in it that holds the same under the anonymous policy.
+std::span<const ViewFile> FilesOfARecording();
+inline constexpr std::string_view kAnonymousName = "anonymous";
 
 enum class Role {
   kMirror,     // /web
   kViews,      // /.views, /.views/web
-  kRecording,  // /.views/web/run.data
+  kRecording,  // /.views/web/run.data, /.views/web/run.data/anonymous
   kTree,       // /.views/web/run.data/symbols, and the directories in it
   kFile,       // /web/run.data, /.views/web/run.data/report.json, and the files in a tree
   kLink,       // In a tree.
@@ -39,7 +41,7 @@ struct Place {
   Role role = Role::kMirror;
   std::string path;                // In SOURCE.
   const ViewFile* file = nullptr;  // For the last three roles.
-  std::string inner;               // The path within a tree.
+  std::string inner;               // The path within a tree, or within a recording's directory.
 
   bool operator==(const Place&) const = default;
 

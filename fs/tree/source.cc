@@ -103,11 +103,8 @@ Result<SourceEntry> Source::InspectChild(int directory_fd, std::string_view path
     if (is_directory) return entry;
     return NotShown(path);
   }
-  if (!is_directory) {
-    entry.recording = index::RecordingId::FromStat(entry.status);
-    return entry;
-  }
-  const perf::RecordingFiles files = TRY(perf::RecordingFiles::FromFd(std::move(fd), entry.path));
+  perf::RecordingFiles files = TRY(perf::RecordingFiles::FromFd(std::move(fd), entry.path));
+  if (!is_directory) files.AttachBundleAt(directory_fd, LastName(path));
   if (fstat(files.main.get(), &entry.status) != 0) return FailErrno("cannot examine {}", path);
   entry.recording = TRY(index::RecordingId::Of(files));
   return entry;
@@ -126,7 +123,9 @@ Result<perf::RecordingFiles> Source::OpenRecording(std::string_view path) const 
   struct stat status {};
   UniqueFd fd = TRY(OpenChild(parent.get(), path, status));
   if (!perf::IsRecording(fd.get())) return NotShown(path);
-  return perf::RecordingFiles::FromFd(std::move(fd), std::string(path));
+  perf::RecordingFiles files = TRY(perf::RecordingFiles::FromFd(std::move(fd), std::string(path)));
+  if (S_ISREG(status.st_mode)) files.AttachBundleAt(parent.get(), LastName(path));
+  return files;
 }
 
 Result<SourceListing> Source::List(std::string_view path) const {

@@ -137,8 +137,15 @@ void ViewTree::Lookup(const Caller& caller, NodeId parent, std::string_view name
 
 Answer<Node> ViewTree::Resolve(const Caller& caller, const Place& parent, std::string_view name) {
   if (parent.role == Role::kRecording) {
+    const std::string inner = ChildPath(parent.inner, name);
+    if (inner == kAnonymousName) {
+      return InspectRecording(caller, parent.path).map([&](const SourceEntry& entry) {
+        return DirectoryNode({.role = Role::kRecording, .path = parent.path, .inner = inner},
+                             entry);
+      });
+    }
     for (const ViewFile& file : FilesOfARecording()) {
-      if (file.name != name) continue;
+      if (file.name != inner) continue;
       return InspectRecording(caller, parent.path).map([&](const SourceEntry& entry) {
         return FileNode(caller, entry, file);
       });
@@ -263,8 +270,10 @@ void ViewTree::List(const Caller& caller, NodeId id, Reply<std::vector<Directory
   if (!entry) return reply(Refuse(entry.error()));
   if (place.role == Role::kRecording) {
     Listing listing(place);
+    if (place.inner.empty()) listing.Add(kAnonymousName, Role::kRecording);
     for (const ViewFile& file : FilesOfARecording()) {
-      listing.Add(file.name, file.IsTree() ? Role::kTree : Role::kFile);
+      if (ParentPath(file.name) != place.inner) continue;
+      listing.Add(LastName(file.name), file.IsTree() ? Role::kTree : Role::kFile);
     }
     return reply(listing.Take());
   }

@@ -161,7 +161,7 @@ TEST_F(Exports, ABundleNamesNeitherOfTwoBinariesThatShareAPathAndLackABuildId) {
       .Sample({.ip = 0x11000, .callchain = {perf::kContextUser, 0x11000, 0x21000, 0x31000}});
   WriteFile(*this / "raw.data", builder.Build());
   EXPECT_EQ(RunOrDie("tar tf " + Export("symbols", "s.tar.zst", "--symfs root")),
-            "symbols/\nsymbols/symfs/\nsymbols/symfs/alone\n");
+            "symbols/\nsymbols/.manifest\nsymbols/symfs/\nsymbols/symfs/alone\n");
 }
 
 TEST_F(Exports, AnonymousExportsHoldNoDirectoryPidOrAddress) {

@@ -284,15 +284,23 @@ TEST_F(Reading, EverythingUnderViewsIsWhatConvertWrites) {
   const Mount mount(source_);
   const std::string views = mount / ".views/web/run.data/";
 
-  EXPECT_THAT(NamesIn(views),
-              ElementsAre("anonymous.data", "buildids.txt", "ctf", "flamegraph.svg", "kernel.data",
-                          "profile.pb.gz", "report.json", "script.txt", "stacks.folded", "symbols",
-                          "symbols.tar.zst", "user.data"));
+  EXPECT_THAT(
+      NamesIn(views),
+      ElementsAre("anonymous", "anonymous.data", "buildids.txt", "ctf", "flamegraph.svg",
+                  "kernel.data", "pack.tar.zst", "profile.pb.gz", "report.json", "script.txt",
+                  "stacks.folded", "symbols", "symbols.tar.zst", "user.data"));
   const std::map<std::string, std::string> options = {
-      {"anonymous.data", "--policy=anonymous"}, {"user.data", "--callchains=user"},
-      {"kernel.data", "--callchains=kernel"},   {"profile.pb.gz", "--format=pprof"},
-      {"stacks.folded", "--format=folded"},     {"flamegraph.svg", "--format=flamegraph"},
-      {"script.txt", "--format=script"},        {"symbols.tar.zst", "--format=symbols"}};
+      {"anonymous.data", "--policy=anonymous"},
+      {"user.data", "--callchains=user"},
+      {"kernel.data", "--callchains=kernel"},
+      {"profile.pb.gz", "--format=pprof"},
+      {"stacks.folded", "--format=folded"},
+      {"flamegraph.svg", "--format=flamegraph"},
+      {"script.txt", "--format=script"},
+      {"symbols.tar.zst", "--format=symbols"},
+      {"pack.tar.zst", "--format=pack"},
+      {"anonymous/perf.data", "--policy=anonymous"},
+      {"anonymous/pack.tar.zst", "--policy=anonymous --format=pack"}};
   for (const auto& [name, option] : options) {
     EXPECT_TRUE(ReadFile(views + name) == Converted("web/run.data", option)) << name;
   }

@@ -32,9 +32,12 @@ class Secrets : public testing::Test {
   void CopyEverything(const Mount& mount, const std::string& to) const {
     box_.RunOrDie(fmt::format(
         "set -e; mkdir {1}; cd {1}; cp -r --no-preserve=mode {0}/raw.data {0}/.views/raw.data/* .; "
-        "gzip -d profile.pb.gz; zstd -qd --rm symbols.tar.zst; "
+        "{2} audit pack.tar.zst; {2} audit anonymous/pack.tar.zst --policy=anonymous; "
+        "find . -name '*.gz' -exec gzip -d {{}} +; find . -name '*.zst' -exec zstd -qd --rm {{}} "
+        "+; "
+        "test -s anonymous/pack.tar -a -s anonymous/symbols.tar -a -s anonymous/perf.data; "
         "test -s script.txt -a -s stacks.folded -a -s flamegraph.svg -a -s ctf/metadata",
-        Quote(mount.path()), to));
+        Quote(mount.path()), to, Quote(UnwindfsPath())));
     std::string names(4096, '\0');
     names.resize(std::max<ssize_t>(0, listxattr((mount / "raw.data").c_str(), names.data(), 4096)));
     std::istringstream list(names);
@@ -137,7 +140,8 @@ TEST_F(Secrets, OfARealProgram) {
   }
   for (const uint64_t address : addresses) {
     if (address >> 63 != 0) continue;  // A kernel that is not randomized may be where it was.
-    EXPECT_EQ(FilesWith(Pack().U64(address).str(), "anonymous"), "") << std::hex << address;
+    EXPECT_EQ(FilesWith(Pack().U64(address).str(), "anonymous standard/anonymous"), "")
+        << std::hex << address;
     EXPECT_EQ(FilesWith(fmt::format("{:x}", address), "anonymous"), "") << std::hex << address;
   }
   for (const ViewMmap& mmap : anonymous.mmaps) EXPECT_EQ(mmap.device | mmap.inode, 0);
@@ -146,7 +150,7 @@ TEST_F(Secrets, OfARealProgram) {
   EXPECT_NE(FilesWith(box_.path(), "standard"), "");
   for (const std::string& directory :
        {box_.path(), std::string("/usr/lib"), std::string("/lib/x86")}) {
-    EXPECT_EQ(FilesWith(directory, "anonymous"), "") << directory;
+    EXPECT_EQ(FilesWith(directory, "anonymous standard/anonymous"), "") << directory;
   }
 }
 
@@ -218,7 +222,7 @@ TEST_F(Secrets, ThatTellWhoseMachineItWasAreInNoAnonymousFile) {
   }
   for (const std::string& secret : secrets) {
     EXPECT_NE(FilesWith(secret, "standard"), "") << secret;
-    EXPECT_EQ(FilesWith(secret, "anonymous"), "") << secret;
+    EXPECT_EQ(FilesWith(secret, "anonymous standard/anonymous"), "") << secret;
   }
   EXPECT_THAT(ReadFile(box_ / "anonymous/stacks.folded"), HasSubstr("root;outer;middle;leaf"));
   EXPECT_TRUE(ReadFile(box_ / "standard/anonymous.data") == ReadFile(box_ / "anonymous/raw.data"));

@@ -1,0 +1,53 @@
+// A profile in one file: the view, its bundle, and what a reader with no tools can open.
+#include "convert/export/pack.h"
+
+#include "convert/base/file_io.h"
+#include "convert/export/symbol_bundle.h"
+#include "convert/export/tar_sink.h"
+#include "convert/profile/bundle_files.h"
+
+namespace unwindfs::exports {
+
+const std::string_view kPackReadme = R"(A profile recorded with Linux perf, and packed by unwindfs.
+It has callchains and their names, and none of the programs' memory, registers or arguments.
+
+flamegraph.svg   Open it in a browser.
+report.json      How many stacks are whole, and the policy that the profile obeys.
+perf.data        The samples.
+symbols/         The names of their frames.
+
+With perf, in this directory:
+
+    perf --buildid-dir symbols report -f -i perf.data
+
+If symbols/ holds any of these, perf needs one more step to name that code:
+
+    perf-PID.map   cp symbols/perf-*.map /tmp
+    kallsyms       add --kallsyms symbols/kallsyms
+    symfs/         add --symfs "$PWD/symbols/symfs"
+
+With unwindfs, in this directory, or with the pack itself in place of perf.data:
+
+    unwindfs top perf.data
+    unwindfs convert perf.data -o stacks.folded
+    unwindfs convert perf.data -o profile.pb.gz
+    unwindfs explain perf.data
+)";
+
+Result<> WritePack(const ExportInput& input, int fd) {
+  const auto fill = [&input](TarSink& tar) -> Result<> {
+    TRY(tar.BeginFile(kPackReadmePath));
+    TRY(tar.Append(AsBytes(kPackReadme)));
+    for (const std::string_view name : kPackedFormats) {
+      const Format& format = FormatNamed(name);
+      const UniqueFd file = TRY(CreateMemoryFile());
+      TRY(format.write_file(input, file.get()));
+      TRY(tar.CopyFile(format.file_name, file.get()));
+    }
+    TRY(tar.CopyFile("perf.data", input.view_fd));
+    return AddBundle(input, fmt::format("{}/", profile::kBundleDirectory), tar);
+  };
+  return WriteTarZst("profile", fill, fd);
+}
+
+}  // namespace unwindfs::exports
