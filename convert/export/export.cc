@@ -15,6 +15,7 @@ Result<> ReadAndWrite(const Format& format, const ExportRequest& request,
                                            ? profile::ProfileDetail::kStacks
                                            : profile::ProfileDetail::kLocations));
     if (format.has_one_event) input.event = TRY(profile::ChooseEvent(profile, request.event));
+    input.event_was_named = !request.event.empty();
     profile.names = TRY(request.find_names(profile));
     profile::AttachNames(profile.names, profile.table);
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "convert/base/result.h"
@@ -25,12 +26,22 @@ struct ExportRequest {
 Result<> ExportFile(const Format& format, const ExportRequest& request, int output_fd);
 Result<> ExportTree(const Format& format, const ExportRequest& request, TreeSink& tree);
 
+// What a profile is compared with.
+struct ExportBase {
+  const profile::Profile* profile = nullptr;
+  size_t event = 0;
+  double factor = 1;       // On its weights.
+  bool as_shares = false;  // The factor makes its total that of the profile.
+};
+
 // What a format's writer gets.
 struct ExportInput {
   int view_fd = -1;
   const profile::Report& report;
-  profile::Profile& profile;  // Filled as far as Format::reads says.
-  size_t event = 0;           // For a format of one event.
+  profile::Profile& profile;     // Filled as far as Format::reads says.
+  size_t event = 0;              // For a format of one event.
+  bool event_was_named = false;  // If not, a format may show another, or all.
+  std::optional<ExportBase> base;
 };
 
 }  // namespace unwindfs::exports

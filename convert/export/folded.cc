@@ -1,20 +1,18 @@
 // One line for each distinct stack: "comm;root;...;leaf weight".
 #include <algorithm>
 
-#include "convert/export/export.h"
-#include "convert/export/output.h"
+#include "convert/export/event_files.h"
 #include "convert/profile/named_stacks.h"
 
 namespace unwindfs::exports {
 
-Result<> WriteFolded(const ExportInput& input, int fd) {
+void PrintFolded(const ExportInput& input, TextOutput& out) {
   profile::NamedStacks named =
       profile::NameStacks(input.profile, input.event, profile::FrameKinds::kMerged);
   // The format has no escapes. stackcollapse-perf.pl makes the same exchange.
   for (profile::NamedFrame& frame : named.frames)
     std::replace(frame.name.begin(), frame.name.end(), ';', ':');
 
-  TextOutput out(fd);
   std::string line;
   std::vector<size_t> ends;  // Where in the line each frame's semicolon ends.
   std::span<const uint32_t> previous;
@@ -31,7 +29,6 @@ Result<> WriteFolded(const ExportInput& input, int fd) {
     out.Print(" {}\n", stack.weight);
     previous = row;
   }
-  return out.Flush();
 }
 
 }  // namespace unwindfs::exports

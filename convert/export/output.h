@@ -3,9 +3,11 @@
 
 #include <fmt/format.h>
 
+#include <functional>
 #include <iterator>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "convert/base/file_io.h"
 #include "convert/base/result.h"
@@ -15,7 +17,10 @@ namespace unwindfs::exports {
 // It remembers its first failure, so a writer checks once, with Flush.
 class TextOutput {
  public:
-  explicit TextOutput(int fd) : fd_(fd) {}
+  using Sink = std::function<Result<>(Bytes)>;
+
+  explicit TextOutput(Sink sink) : sink_(std::move(sink)) {}
+  explicit TextOutput(int fd) : sink_([fd](Bytes bytes) { return WriteAll(fd, bytes); }) {}
 
   void Put(std::string_view text) {
     buffer_ += text;
@@ -28,7 +33,7 @@ class TextOutput {
   }
 
   [[nodiscard]] Result<> Flush() {
-    if (status_) status_ = WriteAll(fd_, AsBytes(buffer_));
+    if (status_) status_ = sink_(AsBytes(buffer_));
     buffer_.clear();
     return status_;
   }
@@ -37,7 +42,7 @@ class TextOutput {
  private:
   static constexpr size_t kFlushBytes = 256 << 10;
 
-  int fd_;
+  Sink sink_;
   std::string buffer_;
   Result<> status_;
 };

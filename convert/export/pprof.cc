@@ -1,14 +1,13 @@
 // pprof's profile.proto, gzipped. Ids count from 1, and strings are indexes into the string table.
-#include <zlib.h>
-
 #include <algorithm>
+#include <cmath>
+#include <optional>
 #include <protozero/pbf_builder.hpp>
 #include <set>
 
-#include "convert/base/file_io.h"
 #include "convert/export/export.h"
+#include "convert/export/gzip_output.h"
 #include "convert/profile/frame_labels.h"
-#include "convert/profile/view_reader.h"
 
 namespace unwindfs::exports {
 namespace {
@@ -47,79 +46,98 @@ enum class Mapping : Tag {
 };
 enum class Location : Tag { kId = 1, kMappingId, kAddress, kLine };
 enum class Line : Tag { kFunctionId = 1, kLine };
-enum class Function : Tag { kId = 1, kName, kSystemName, kFilename };
+enum class Function : Tag { kId = 1, kName, kSystemName, kFilename, kStartLine };
 
 template <typename Message>
 using Builder = protozero::pbf_builder<Message>;
 
 }  // namespace proto
 
+// A sample type.
+struct PprofColumn {
+  std::string name;
+  profile::Unit unit = profile::Unit::kCount;
+  size_t event = 0;
+  bool counts_samples = false;
+  std::optional<double> factor;  // On the event's weights.
+
+  uint64_t ValueOf(const profile::Totals& totals) const {
+    if (counts_samples) return totals.samples;
+    return factor ? std::llround(static_cast<double>(totals.weight) * *factor) : totals.weight;
+  }
+};
+
 class PprofEncoder {
  public:
-  explicit PprofEncoder(const profile::Profile& profile)
-      : profile_(profile), labels_(profile::LabelFrames(profile, profile::LabelDetail::kSources)) {}
+  // The last column is the default one, since speedscope opens the last whatever the default is.
+  PprofEncoder(const profile::Profile& profile, std::vector<PprofColumn> columns)
+      : profile_(profile),
+        columns_(std::move(columns)),
+        labels_(profile::LabelFrames(profile, profile::LabelDetail::kSources)),
+        location_ids_(profile.table.locations.size()),
+        mapping_ids_(profile.table.modules.size()) {}
 
   std::string Encode() && {
     AddSampleTypes();
-    AddTimes();
-    for (const profile::StackTotals& stack : profile_.stacks) AddSample(stack);
+    if (profile_.start_wall_ns) out_.add_int64(proto::Profile::kTimeNanos, *profile_.start_wall_ns);
+    out_.add_uint64(proto::Profile::kDurationNanos, profile_.duration_ns());
+    for (const profile::StackTotals& stack : profile_.stacks) {
+      if (HasColumn(stack)) AddSample(stack);
+    }
     AddMappings();
-    for (size_t id = 0; id < labels_.frames.size(); ++id) AddLocation(id);
-    for (uint32_t id = 0; id < labels_.strings.size(); ++id) {
-      out_.add_string(proto::Profile::kStringTable, labels_.strings[id]);
+    for (const profile::LocationId location : locations_) AddLocation(location);
+    for (uint32_t id = 0; id < strings_.size(); ++id) {
+      out_.add_string(proto::Profile::kStringTable, strings_[id]);
     }
     return std::move(bytes_);
   }
 
  private:
-  uint32_t Text(std::string_view text) { return labels_.strings.Intern(text); }
+  uint32_t Text(std::string_view text) { return strings_.Intern(text); }
 
-  void AddValueType(proto::Profile field, std::string_view name, const perf::Attr& attr) {
+  bool HasColumn(const profile::StackTotals& stack) const {
+    return std::ranges::count(columns_, stack.event, &PprofColumn::event) > 0;
+  }
+
+  void AddValueType(proto::Profile field, const PprofColumn& column) {
     proto::Builder<proto::ValueType> type(out_, field);
-    type.add_int64(proto::ValueType::kType, Text(name));
+    type.add_int64(proto::ValueType::kType, Text(column.name));
     type.add_int64(proto::ValueType::kUnit,
-                   Text(profile::CountsTime(attr) ? "nanoseconds" : "count"));
+                   Text(column.unit == profile::Unit::kNanoseconds ? "nanoseconds" : "count"));
   }
 
   void AddSampleTypes() {
-    const size_t shown = profile::ChooseEvent(profile_, "").value_or(0);
-    std::set<std::string> used;
-    for (size_t index = 0; index < profile_.events.size(); ++index) {
-      const perf::Event& event = profile_.metadata.events[index];
-      const uint64_t samples = profile_.events[index].samples;
-      std::string name = profile::EventName(event);
-      column_of_.push_back(columns_);
-      // perf adds this event to carry the records of processes and mappings.
-      if (samples == 0 && index != shown && name.starts_with("dummy")) continue;
-      ++columns_;
-      if (!used.insert(name).second) name += fmt::format("#{}", index + 1);
-      AddValueType(proto::Profile::kSampleType, name, event.attr);
-      out_.add_int64(proto::Profile::kComment, Text(fmt::format("{}: {} samples", name, samples)));
-      if (index != shown) continue;
-      out_.add_int64(proto::Profile::kDefaultSampleType, Text(name));
-      AddValueType(proto::Profile::kPeriodType, name, event.attr);
-      out_.add_uint64(proto::Profile::kPeriod,
-                      profile_.events[index].weight / std::max<uint64_t>(samples, 1));
+    for (const PprofColumn& column : columns_) {
+      AddValueType(proto::Profile::kSampleType, column);
+      const profile::EventTotals& event = profile_.events[column.event];
+      if (column.counts_samples || event.kind == profile::EventKind::kMetric) continue;
+      out_.add_int64(proto::Profile::kComment,
+                     Text(fmt::format("{}: {} samples", event.name, event.samples)));
     }
-  }
-
-  void AddTimes() {
-    if (const std::optional<perf::ClockData>& clock = profile_.metadata.clock;
-        clock && profile_.first_time_ns != 0) {
-      out_.add_uint64(proto::Profile::kTimeNanos,
-                      clock->wall_ns + profile_.first_time_ns - clock->clock_ns);
-    }
-    out_.add_uint64(proto::Profile::kDurationNanos, profile_.last_time_ns - profile_.first_time_ns);
+    if (columns_.empty()) return;
+    const PprofColumn& shown = columns_.back();
+    const profile::Totals& totals = profile_.events[shown.event];
+    out_.add_int64(proto::Profile::kDefaultSampleType, Text(shown.name));
+    AddValueType(proto::Profile::kPeriodType, shown);
+    out_.add_uint64(proto::Profile::kPeriod,
+                    shown.ValueOf(totals) / std::max<uint64_t>(totals.samples, 1));
   }
 
   void AddSample(const profile::StackTotals& stack) {
     proto::Builder<proto::Sample> sample(out_, proto::Profile::kSample);
     numbers_.clear();
-    for (const profile::LocationId frame : profile_.FramesOf(stack))
-      numbers_.push_back(uint64_t{frame} + 1);
+    for (const profile::LocationId frame : profile_.FramesOf(stack)) {
+      if (location_ids_[frame] == 0) {
+        locations_.push_back(frame);
+        location_ids_[frame] = locations_.size();
+      }
+      numbers_.push_back(location_ids_[frame]);
+    }
     sample.add_packed_uint64(proto::Sample::kLocationId, numbers_.begin(), numbers_.end());
-    numbers_.assign(columns_, 0);
-    numbers_[column_of_[stack.event]] = stack.weight;
+    numbers_.clear();
+    for (const PprofColumn& column : columns_) {
+      numbers_.push_back(column.event == stack.event ? column.ValueOf(stack) : 0);
+    }
     sample.add_packed_uint64(proto::Sample::kValue, numbers_.begin(), numbers_.end());
 
     const auto add_label = [&](std::string_view key, proto::Label field, int64_t value) {
@@ -142,10 +160,14 @@ class PprofEncoder {
       const uint32_t root = profile_.table.locations[profile_.FramesOf(stack).back()].module;
       if (modules[root].kind == process::FileKind::kFile) roots[root] += stack.samples;
     }
-    std::vector<uint32_t> order;
-    for (uint32_t index = 0; index < modules.size(); ++index) {
-      if (!modules[index].is_unknown()) order.push_back(index);
+    std::set<uint32_t> used;
+    for (const profile::LocationId location : locations_) {
+      const uint32_t index = profile_.table.locations[location].module;
+      if (!modules[index].is_unknown() && modules[index].task_state == profile::TaskState::kNone) {
+        used.insert(index);
+      }
     }
+    std::vector<uint32_t> order(used.begin(), used.end());
     const auto rank = [&](uint32_t index) {
       return std::pair(modules[index].kind == process::FileKind::kFile &&
                            modules[index].identity.path.find(".so") == std::string::npos,
@@ -161,10 +183,12 @@ class PprofEncoder {
     for (const profile::Location& location : profile_.table.locations) {
       if (location.names && location.names->source.line != 0) has_lines[location.module] = true;
     }
+    uint64_t id = 0;
     for (const uint32_t index : MappingOrder()) {
+      mapping_ids_[index] = ++id;
       const profile::Module& module = profile_.table.modules[index];
       proto::Builder<proto::Mapping> mapping(out_, proto::Profile::kMapping);
-      mapping.add_uint64(proto::Mapping::kId, index + 1);
+      mapping.add_uint64(proto::Mapping::kId, id);
       mapping.add_uint64(proto::Mapping::kMemoryStart, module.start);
       mapping.add_uint64(proto::Mapping::kMemoryLimit, module.end);
       if (module.kind != process::FileKind::kAnonymous) {
@@ -182,21 +206,23 @@ class PprofEncoder {
   }
 
   uint64_t FunctionId(const profile::FrameLabel& label) {
-    const auto [entry, is_new] =
-        functions_.try_emplace({label.function, label.symbol, label.file}, functions_.size() + 1);
+    const auto [entry, is_new] = functions_.try_emplace(
+        {label.function, label.symbol, label.file, label.start_line}, functions_.size() + 1);
     if (is_new) {
       proto::Builder<proto::Function> function(out_, proto::Profile::kFunction);
       function.add_uint64(proto::Function::kId, entry->second);
-      function.add_int64(proto::Function::kName, label.function);
+      function.add_int64(proto::Function::kName, Text(labels_.strings[label.function]));
       // Where the two are equal, pprof cuts whatever is in brackets out of the name.
-      if (label.symbol != label.function)
-        function.add_int64(proto::Function::kSystemName, label.symbol);
-      function.add_int64(proto::Function::kFilename, label.file);
+      if (label.symbol != label.function) {
+        function.add_int64(proto::Function::kSystemName, Text(labels_.strings[label.symbol]));
+      }
+      function.add_int64(proto::Function::kFilename, Text(labels_.strings[label.file]));
+      function.add_int64(proto::Function::kStartLine, label.start_line);
     }
     return entry->second;
   }
 
-  void AddLocation(size_t id) {
+  void AddLocation(profile::LocationId id) {
     const std::vector<profile::FrameLabel>& frames = labels_.frames[id];
     numbers_.clear();
     for (const profile::FrameLabel& label : frames) numbers_.push_back(FunctionId(label));
@@ -204,8 +230,8 @@ class PprofEncoder {
     const profile::Location& place = profile_.table.locations[id];
     const profile::Module& module = profile_.table.modules[place.module];
     proto::Builder<proto::Location> location(out_, proto::Profile::kLocation);
-    location.add_uint64(proto::Location::kId, id + 1);
-    if (!module.is_unknown()) location.add_uint64(proto::Location::kMappingId, place.module + 1);
+    location.add_uint64(proto::Location::kId, location_ids_[id]);
+    location.add_uint64(proto::Location::kMappingId, mapping_ids_[place.module]);
     location.add_uint64(proto::Location::kAddress, module.AddressOf(place.offset));
     for (size_t index = 0; index < frames.size(); ++index) {
       proto::Builder<proto::Line> line(location, proto::Location::kLine);
@@ -215,42 +241,59 @@ class PprofEncoder {
   }
 
   const profile::Profile& profile_;
+  std::vector<PprofColumn> columns_;
   profile::FrameLabels labels_;
+  profile::StringTable strings_;
   std::string bytes_;
   proto::Builder<proto::Profile> out_{bytes_};
-  std::vector<size_t> column_of_;  // By event.
-  size_t columns_ = 0;
-  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t>, uint64_t> functions_;
+  // Parca wants each kind of id in sequence. 0 is for what is not in the file.
+  std::vector<profile::LocationId> locations_;
+  std::vector<uint64_t> location_ids_;
+  std::vector<uint64_t> mapping_ids_;
+  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, uint32_t>, uint64_t> functions_;
   std::vector<uint64_t> numbers_;
 };
 
-Result<> WriteGzipped(Bytes bytes, int fd) {
-  constexpr int kGzipWindowBits = 16 + MAX_WBITS;
-  z_stream stream{};
-  if (deflateInit2(&stream, 3, Z_DEFLATED, kGzipWindowBits, 8, Z_DEFAULT_STRATEGY) != Z_OK) {
-    return MakeFailure(ErrorKind::kSystem, ENOMEM, "cannot start zlib", {});
-  }
-  const std::unique_ptr<z_stream, decltype(&deflateEnd)> closer(&stream, &deflateEnd);
-  Blob block(256 << 10);
-  for (int status = Z_OK; status != Z_STREAM_END;) {
-    if (stream.avail_in == 0) {
-      stream.next_in = const_cast<uint8_t*>(bytes.data());
-      stream.avail_in = std::min<size_t>(bytes.size(), 1 << 30);
-      bytes = bytes.subspan(stream.avail_in);
-    }
-    stream.next_out = block.data();
-    stream.avail_out = block.size();
-    status = deflate(&stream, bytes.empty() ? Z_FINISH : Z_NO_FLUSH);
-    CHECK(status != Z_STREAM_ERROR);
-    TRY(WriteAll(fd, Bytes(block).first(block.size() - stream.avail_out)));
-  }
-  return {};
+Result<> WriteColumns(const profile::Profile& profile, std::vector<PprofColumn> columns, int fd) {
+  return WriteGzipped(
+      fd, [&](TextOutput& out) { out.Put(PprofEncoder(profile, std::move(columns)).Encode()); });
 }
 
 }  // namespace
 
 Result<> WritePprof(const ExportInput& input, int fd) {
-  return WriteGzipped(AsBytes(PprofEncoder(input.profile).Encode()), fd);
+  std::vector<PprofColumn> columns;
+  std::set<std::string> used;
+  for (size_t index = 0; index < input.profile.events.size(); ++index) {
+    const profile::EventTotals& event = input.profile.events[index];
+    if (index != input.event && (input.event_was_named || event.is_empty_dummy())) continue;
+    const bool is_new = used.insert(event.name).second;
+    columns.push_back(
+        {is_new ? event.name : fmt::format("{}#{}", event.name, index + 1), event.unit, index});
+  }
+  std::stable_partition(columns.begin(), columns.end(),
+                        [&](const PprofColumn& column) { return column.event != input.event; });
+  return WriteColumns(input.profile, std::move(columns), fd);
+}
+
+// As Go's own CPU profiles are.
+Result<> WriteCpuPprof(const ExportInput& input, int fd) {
+  const size_t index =
+      input.event_was_named ? input.event : profile::CpuEvent(input.profile).value_or(input.event);
+  const profile::EventTotals& event = input.profile.events[index];
+  PprofColumn time{"cpu", profile::Unit::kNanoseconds, index};
+  if (!event.tells_cpu_time()) {
+    return Fail(
+        "'{}' does not tell CPU time; record cpu-clock, task-clock, or cycles at a frequency (-F)",
+        event.name);
+  }
+  if (event.unit != profile::Unit::kNanoseconds) {
+    // The samples tell how long it ran in all, and the cycles where.
+    time.factor = static_cast<double>(event.samples) * static_cast<double>(event.interval_ns) /
+                  static_cast<double>(std::max<uint64_t>(event.weight, 1));
+  }
+  return WriteColumns(input.profile,
+                      {{.name = "samples", .event = index, .counts_samples = true}, time}, fd);
 }
 
 }  // namespace unwindfs::exports

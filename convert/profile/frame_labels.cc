@@ -13,6 +13,12 @@ class Labeller {
 
   std::vector<FrameLabel> Label(const Location& location) {
     const Module& module = profile_.table.modules[location.module];
+    if (module.task_state != TaskState::kNone) {
+      return {{.function = strings_.Intern(module.identity.path),
+               .kind = module.task_state == TaskState::kBlocked     ? FrameKind::kBlocked
+                       : module.task_state == TaskState::kPreempted ? FrameKind::kPreempted
+                                                                    : FrameKind::kUnnamed}};
+    }
     const FrameKind kind = module.in_kernel                               ? FrameKind::kKernel
                            : module.kind == process::FileKind::kAnonymous ? FrameKind::kJit
                            : location.names == nullptr                    ? FrameKind::kUnnamed

@@ -28,7 +28,17 @@ class StringTable {
   absl::flat_hash_map<std::string_view, uint32_t> ids_;
 };
 
-enum class FrameKind : uint8_t { kUser, kKernel, kInlined, kJit, kUnnamed, kThread };
+enum class FrameKind : uint8_t {
+  kUser,
+  kKernel,
+  kInlined,
+  kJit,
+  kUnnamed,
+  kThread,
+  kBlocked,
+  kPreempted,
+  kCut,
+};
 
 struct FrameLabel {
   uint32_t function = 0;  // For a frame without a name, "library+0xoffset".

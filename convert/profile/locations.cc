@@ -62,4 +62,17 @@ LocationId LocationTable::InternUnknown(RuntimeAddr address, bool in_kernel) {
   return Intern(entry->second, Raw(address));
 }
 
+LocationId LocationTable::InternTaskState(TaskState state) {
+  // InternUnknown has the keys 0 and 1.
+  const uint64_t key = 1 + static_cast<uint64_t>(state);
+  const auto [entry, is_new] = module_ids_.try_emplace({kNoFileIndex, key}, modules.size());
+  if (is_new) {
+    const char* name = state == TaskState::kBlocked     ? "[blocked]"
+                       : state == TaskState::kPreempted ? "[preempted]"
+                                                        : "[running]";
+    modules.push_back({.identity = {.path = name}, .task_state = state});
+  }
+  return Intern(entry->second, 0);
+}
+
 }  // namespace unwindfs::profile

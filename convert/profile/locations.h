@@ -15,6 +15,9 @@ namespace unwindfs::profile {
 
 using LocationId = uint32_t;
 
+// What a thread was doing. The metrics show it as the innermost frame, in a module of its own.
+enum class TaskState : uint8_t { kNone, kRunning, kBlocked, kPreempted };
+
 // All of it is as the view has it.
 struct Module {
   process::FileKind kind = process::FileKind::kSpecial;
@@ -26,6 +29,7 @@ struct Module {
   uint64_t start = 0;
   uint64_t end = 0;
   uint64_t start_offset = 0;
+  TaskState task_state = TaskState::kNone;
 
   bool is_unknown() const { return identity.path.empty() && kind != process::FileKind::kAnonymous; }
   uint64_t AddressOf(uint64_t offset) const { return start + (offset - start_offset); }
@@ -47,6 +51,7 @@ class LocationTable {
   LocationId Intern(RuntimeAddr address, const process::Mapping& mapping, uint32_t pid,
                     uint32_t mapper_pid);
   LocationId InternUnknown(RuntimeAddr address, bool in_kernel);
+  LocationId InternTaskState(TaskState state);
 
   std::vector<Module> modules;
   std::vector<Location> locations;

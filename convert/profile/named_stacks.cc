@@ -1,17 +1,65 @@
 #include "convert/profile/named_stacks.h"
 
 #include <algorithm>
+#include <tuple>
+
+#include "convert/base/demangle.h"
+#include "convert/base/text.h"
 
 namespace unwindfs::profile {
 namespace {
+
+// Makes each label's symbol its signature, or 0 where that would only repeat its name.
+void SpellOutSignatures(FrameLabels& labels) {
+  absl::flat_hash_map<uint32_t, uint32_t> signatures = {{0, 0}};
+  for (std::vector<FrameLabel>& group : labels.frames) {
+    for (FrameLabel& label : group) {
+      const auto [entry, is_new] = signatures.try_emplace(label.symbol);
+      if (is_new) {
+        entry->second =
+            labels.strings.Intern(EscapedText(DemangleSignature(labels.strings[label.symbol])));
+      }
+      label.symbol = entry->second == label.function ? 0 : entry->second;
+    }
+  }
+}
+
+// The labels of the event's stacks: by location, then by thread, and last that of a cut.
+FrameLabels LabelStacks(const Profile& profile, size_t event, FrameKinds kinds) {
+  const bool is_distinct = kinds == FrameKinds::kDistinct;
+  FrameLabels labels = is_distinct
+                           ? LabelFrames(profile, LabelDetail::kSources, NamelessCode::kByFunction)
+                           : LabelFrames(profile, LabelDetail::kFunctions);
+  const size_t first_thread = labels.frames.size();
+  for (const Thread& thread : profile.threads) {
+    labels.frames.push_back(
+        {{.function = labels.strings.Intern(thread.comm), .kind = FrameKind::kThread}});
+  }
+  labels.frames.push_back(
+      {{.function = labels.strings.Intern("[cut short]"), .kind = FrameKind::kCut}});
+
+  std::vector<uint8_t> is_used(labels.frames.size());
+  for (const StackTotals& stack : profile.stacks) {
+    if (stack.event != event) continue;
+    is_used[first_thread + stack.thread] = 1;
+    if (is_distinct && stack.is_cut) is_used.back() = 1;
+    for (const LocationId frame : profile.FramesOf(stack)) is_used[frame] = 1;
+  }
+  for (size_t group = 0; group < is_used.size(); ++group) {
+    if (is_used[group] == 0) labels.frames[group].clear();
+  }
+  if (is_distinct) SpellOutSignatures(labels);
+  return labels;
+}
 
 // Numbers the distinct frames in the order of their names, so that rows sort as their text does.
 // Gives the numbers of each group of labels, last label first.
 std::vector<std::vector<uint32_t>> RankFrames(const FrameLabels& labels, FrameKinds kinds,
                                               std::vector<NamedFrame>& frames) {
-  using Key = std::pair<uint32_t, FrameKind>;
+  using Key = std::tuple<uint32_t, uint32_t, FrameKind>;
   const auto key_of = [kinds](const FrameLabel& label) {
-    return Key(label.function, kinds == FrameKinds::kDistinct ? label.kind : FrameKind::kUser);
+    return Key(label.function, label.symbol,
+               kinds == FrameKinds::kDistinct ? label.kind : FrameKind::kUser);
   };
   absl::flat_hash_map<Key, uint32_t> ranks;
   std::vector<Key> keys;
@@ -20,12 +68,13 @@ std::vector<std::vector<uint32_t>> RankFrames(const FrameLabels& labels, FrameKi
       if (ranks.try_emplace(key_of(label)).second) keys.push_back(key_of(label));
     }
   }
-  std::sort(keys.begin(), keys.end(), [&](const Key& a, const Key& b) {
-    return a.first != b.first ? labels.strings[a.first] < labels.strings[b.first] : a < b;
+  std::ranges::sort(keys, {}, [&labels](const Key& key) {
+    return std::tie(labels.strings[std::get<0>(key)], labels.strings[std::get<1>(key)],
+                    std::get<2>(key));
   });
-  for (const Key& key : keys) {
-    ranks[key] = frames.size();
-    frames.push_back({labels.strings[key.first], key.second});
+  for (const auto& [name, signature, kind] : keys) {
+    ranks[{name, signature, kind}] = frames.size();
+    frames.push_back({labels.strings[name], labels.strings[signature], kind});
   }
 
   std::vector<std::vector<uint32_t>> ranked;
@@ -42,33 +91,36 @@ std::vector<std::vector<uint32_t>> RankFrames(const FrameLabels& labels, FrameKi
 }  // namespace
 
 NamedStacks NameStacks(const Profile& profile, size_t event, FrameKinds kinds) {
-  FrameLabels labels = LabelFrames(profile, LabelDetail::kFunctions);
-  const size_t first_thread = labels.frames.size();
-  for (const Thread& thread : profile.threads) {
-    labels.frames.push_back(
-        {{.function = labels.strings.Intern(thread.comm), .kind = FrameKind::kThread}});
-  }
   NamedStacks result;
-  const std::vector<std::vector<uint32_t>> ranked = RankFrames(labels, kinds, result.frames);
+  const std::vector<std::vector<uint32_t>> ranked =
+      RankFrames(LabelStacks(profile, event, kinds), kinds, result.frames);
+  const size_t first_thread = profile.table.locations.size();
+  const bool is_distinct = kinds == FrameKinds::kDistinct;
 
   std::vector<NamedStack> stacks;
   result.rows.reserve(profile.frames.size() + profile.stacks.size());
   for (const StackTotals& stack : profile.stacks) {
     if (stack.event != event) continue;
-    const size_t first = result.rows.size();
+    NamedStack named{{stack.samples, stack.weight}, result.rows.size()};
     result.rows.push_back(ranked[first_thread + stack.thread][0]);
+    if (is_distinct && stack.is_cut) result.rows.push_back(ranked.back()[0]);
+    named.first_inferred = result.rows.size() - named.first;
     const std::span<const LocationId> frames = profile.FramesOf(stack);
-    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-      for (const uint32_t rank : ranked[*frame]) result.rows.push_back(rank);
+    for (size_t depth = 0; depth < frames.size(); ++depth) {
+      const std::vector<uint32_t>& ranks = ranked[frames[frames.size() - 1 - depth]];
+      for (const uint32_t rank : ranks) result.rows.push_back(rank);
+      if (is_distinct && depth < stack.inferred) named.inferred += ranks.size();
     }
-    stacks.push_back(
-        {{stack.samples, stack.weight}, first, static_cast<uint32_t>(result.rows.size() - first)});
+    named.depth = result.rows.size() - named.first;
+    stacks.push_back(named);
   }
 
   const auto before = [&result](const NamedStack& left, const NamedStack& right) {
     const auto a = result.Row(left);
     const auto b = result.Row(right);
-    return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end());
+    const auto [in_a, in_b] = std::mismatch(a.begin(), a.end(), b.begin(), b.end());
+    if (in_b == b.end()) return in_a == a.end() && left.inferred < right.inferred;
+    return in_a == a.end() || *in_a < *in_b;
   };
   std::sort(stacks.begin(), stacks.end(), before);
   for (const NamedStack& stack : stacks) {

@@ -14,16 +14,26 @@ namespace unwindfs::profile {
 
 struct NamedFrame {
   std::string name;
+  std::string signature;  // With FrameKinds::kDistinct, if it says more than the name.
   FrameKind kind = FrameKind::kUser;
+
+  const std::string& whole_name() const { return signature.empty() ? name : signature; }
 };
 
 struct NamedStack : Totals {
   size_t first = 0;
   uint32_t depth = 0;
+  // With FrameKinds::kDistinct, the part of its row that was stitched on from other samples.
+  uint32_t first_inferred = 0;
+  uint32_t inferred = 0;
+
+  bool IsInferred(uint32_t at) const {
+    return at >= first_inferred && at - first_inferred < inferred;
+  }
 };
 
 struct NamedStacks {
-  std::vector<NamedFrame> frames;  // Distinct, and sorted by name.
+  std::vector<NamedFrame> frames;  // Those that the stacks have. Distinct, and sorted by name.
   std::vector<NamedStack> stacks;  // Distinct, and sorted by their frames.
   std::vector<uint32_t> rows;
 
@@ -34,8 +44,10 @@ struct NamedStacks {
 };
 
 enum class FrameKinds {
-  kMerged,    // One name is one frame, of kind kUser.
-  kDistinct,  // A function that is inlined in one place and called in another is two.
+  kMerged,  // One name is one frame, of kind kUser.
+  // Overloads are two frames, and so is a function that is inlined in one place and called in
+  // another. A chain that ends short of its root starts with "[cut short]".
+  kDistinct,
 };
 
 NamedStacks NameStacks(const Profile& profile, size_t event, FrameKinds kinds);

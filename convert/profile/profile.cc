@@ -4,9 +4,11 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "convert/base/text.h"
 #include "convert/profile/sample_walk.h"
+#include "convert/profile/time_metrics.h"
 #include "convert/profile/view_reader.h"
 
 namespace unwindfs::profile {
@@ -75,50 +77,122 @@ class StackSummer {
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, std::vector<uint32_t>> threads_;
 };
 
+void ListEvents(Profile& profile) {
+  for (const perf::Event& event : profile.metadata.events) {
+    const EventKind kind = KindOf(event);
+    const bool is_time = CountsTime(event.attr) || kind == EventKind::kOffCpuTime;
+    profile.events.push_back({{},
+                              EventName(event),
+                              is_time ? Unit::kNanoseconds : Unit::kCount,
+                              kind,
+                              SampleIntervalNs(event.attr)});
+  }
+  const auto add_metric = [&profile](std::string_view name) {
+    profile.events.push_back({{}, std::string(name), Unit::kNanoseconds, EventKind::kMetric});
+  };
+  if (profile.metrics.has_off_cpu) add_metric(kOffCpuMetric);
+  if (profile.metrics.has_wall) add_metric(kWallMetric);
+}
+
+std::optional<int64_t> StartWallTime(const Profile& profile, const Report& report) {
+  if (profile.policy == sanitize::Policy::kAnonymous) return std::nullopt;
+  const std::optional<perf::ClockData>& clock = profile.metadata.clock;
+  const bool has_clock = clock && profile.first_time_ns != 0;
+  if (!has_clock && report.modified_ns == 0) return std::nullopt;
+  const auto start_ns =
+      static_cast<int64_t>(has_clock ? clock->wall_ns + profile.first_time_ns - clock->clock_ns
+                                     : report.modified_ns - profile.duration_ns());
+  return start_ns > 0 ? std::optional(start_ns) : std::nullopt;
+}
+
+// "cycles" also picks "cycles:ppp" and "cycles/freq=99/", but "sched" is no tracepoint's name.
+bool IsStemOf(std::string_view name, const Profile& profile, size_t event) {
+  const std::string& full = profile.events[event].name;
+  if (!full.starts_with(name)) return false;
+  const bool is_tracepoint = event < profile.metadata.events.size() &&
+                             profile.metadata.events[event].attr.type == perf::kTypeTracepoint;
+  return full[name.size()] == '/' ||
+         (full[name.size()] == ':' && (!is_tracepoint || name.find(':') != std::string_view::npos));
+}
+
 }  // namespace
+
+Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit) {
+  if (!profile.metrics.has_off_cpu) {
+    profile.kernel = TRY(WalkSamples(view_fd, profile.metadata, profile.table, visit));
+    return {};
+  }
+  TimeMetrics metrics(profile.metadata, profile.metrics, profile.table, visit);
+  const auto on_sample = [&](const LocatedSample& located) {
+    const Result<> visited = visit(located);
+    return visited ? metrics.AddSample(located) : visited;
+  };
+  profile.kernel = TRY(WalkSamples(view_fd, profile.metadata, profile.table, on_sample,
+                                   std::bind_front(&TimeMetrics::AddRecord, &metrics)));
+  return metrics.Finish();
+}
 
 Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail) {
   Profile profile{.metadata = TRY(ReadViewMetadata(view_fd)), .policy = report.policy};
-  profile.events.resize(profile.metadata.events.size());
+  if (detail == ProfileDetail::kStacks) {
+    profile.metrics = TRY(FindMetricSources(view_fd, profile.metadata));
+  }
+  ListEvents(profile);
   StackSummer summer(profile);
   const auto add = [&](const LocatedSample& located) -> Result<> {
     profile.events[located.event].samples += 1;
     profile.events[located.event].weight += located.sample.period;
-    if (profile.first_time_ns == 0) profile.first_time_ns = located.sample.time_ns;
-    profile.last_time_ns = std::max(profile.last_time_ns, located.sample.time_ns);
+    if (const uint64_t time_ns = located.sample.time_ns;
+        time_ns != 0 && profile.events[located.event].kind != EventKind::kMetric) {
+      if (profile.first_time_ns == 0) profile.first_time_ns = time_ns;
+      profile.last_time_ns = std::max(profile.last_time_ns, time_ns);
+    }
     if (detail == ProfileDetail::kStacks) {
       summer.Add(located, report.cut_samples.Has(located.sample.ordinal));
     }
     return {};
   };
-  profile.kernel = TRY(WalkSamples(view_fd, profile.metadata, profile.table, add));
+  TRY(WalkEvents(view_fd, profile, add));
+  profile.start_wall_ns = StartWallTime(profile, report);
+  const std::string_view host = profile.metadata.Text(perf::Feature::kHostname);
+  if (!host.empty() && profile.policy != sanitize::Policy::kAnonymous) {
+    profile.hosts.insert(EscapedText(host));
+  }
   return profile;
 }
 
 Result<size_t> ChooseEvent(const Profile& profile, std::string_view name) {
-  const std::vector<perf::Event>& events = profile.metadata.events;
+  const std::vector<EventTotals>& events = profile.events;
   if (name.empty()) {
     for (size_t event = 0; event < events.size(); ++event) {
-      if (profile.events[event].samples > 0) return event;
+      if (events[event].samples > 0) return event;
     }
     if (!events.empty()) return 0;
   }
   std::string known;
   std::optional<size_t> by_stem;
   for (size_t event = 0; event < events.size(); ++event) {
-    const std::string full = EventName(events[event]);
-    if (full == name) return event;
-    // "cycles" also picks "cycles:ppp" and "cycles/freq=99/".
-    const bool has_modifiers =
-        full.starts_with(name) &&
-        (full[name.size()] == '/' ||
-         (full[name.size()] == ':' && (events[event].attr.type != perf::kTypeTracepoint ||
-                                       name.find(':') != std::string_view::npos)));
-    if (has_modifiers && !by_stem) by_stem = event;
-    known += (event > 0 ? ", " : "") + full;
+    if (events[event].name == name) return event;
+    if (!by_stem && IsStemOf(name, profile, event)) by_stem = event;
+    known += (event > 0 ? ", " : "") + events[event].name;
   }
   if (by_stem) return *by_stem;
+  if (name == kOffCpuMetric || name == kWallMetric) {
+    return Fail(
+        "there is no '{}', since the recording {}; use `unwindfs record --wall`, or `perf record "
+        "-e cpu-clock -e context-switches/period=1/ --switch-events --call-graph dwarf`",
+        name, profile.metrics.lack);
+  }
   return Fail("there is no event '{}'; the recording has: {}", EscapedText(name), known);
+}
+
+std::optional<size_t> CpuEvent(const Profile& profile) {
+  std::optional<size_t> best;
+  for (size_t event = 0; event < profile.events.size(); ++event) {
+    if (!profile.events[event].tells_cpu_time()) continue;
+    if (!best || profile.events[event].samples > profile.events[*best].samples) best = event;
+  }
+  return best;
 }
 
 }  // namespace unwindfs::profile

@@ -2,16 +2,22 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/metadata.h"
+#include "convert/profile/amount.h"
+#include "convert/profile/event_kind.h"
 #include "convert/profile/kernel.h"
 #include "convert/profile/locations.h"
+#include "convert/profile/metric_sources.h"
 #include "convert/profile/names.h"
 #include "convert/profile/report.h"
+#include "convert/profile/sample_walk.h"
 #include "convert/sanitize/policy.h"
 
 namespace unwindfs::profile {
@@ -25,6 +31,19 @@ struct Thread {
 struct Totals {
   uint64_t samples = 0;
   uint64_t weight = 0;
+};
+
+// An event, or a metric.
+struct EventTotals : Totals {
+  std::string name;  // Printable, and never empty.
+  Unit unit = Unit::kCount;
+  EventKind kind = EventKind::kOther;
+  uint64_t interval_ns = 0;  // Between samples, if it was given a frequency.
+
+  bool is_empty_dummy() const { return kind == EventKind::kDummy && samples == 0; }
+  bool tells_cpu_time() const {
+    return kind == EventKind::kCpu && (unit == Unit::kNanoseconds || interval_ns != 0);
+  }
 };
 
 // The samples of one event in one thread with one stack.
@@ -46,11 +65,15 @@ struct Profile {
   std::vector<Thread> threads;
   std::vector<StackTotals> stacks;
   std::vector<LocationId> frames;
-  std::vector<Totals> events;
+  std::vector<EventTotals> events;  // The view's, and with its stacks the metrics that it allows.
+  MetricSources metrics;
+  std::set<std::string> hosts;  // Printable. Empty when the view does not say.
   uint64_t first_time_ns = 0;
   uint64_t last_time_ns = 0;
-  Names names;  // What Location::names points into.
+  std::optional<int64_t> start_wall_ns;  // The time of day at `first_time_ns`.
+  Names names;                           // What Location::names points into.
 
+  uint64_t duration_ns() const { return last_time_ns - first_time_ns; }
   // Leaf first.
   std::span<const LocationId> FramesOf(const StackTotals& stack) const {
     return std::span(frames).subspan(stack.first_frame, stack.depth);
@@ -65,7 +88,12 @@ enum class ProfileDetail {
 // Reads the view. Location::names stay null.
 Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail);
 
-// The event of that name, or with an empty name the first that has samples.
+// Visits the samples of each of the profile's events and metrics. `view_fd` is its own view.
+Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit);
+
+// The event or metric of that name, or with an empty name the first that has samples.
 Result<size_t> ChooseEvent(const Profile& profile, std::string_view name);
+// Of the events that tell CPU time, the one with the most samples.
+std::optional<size_t> CpuEvent(const Profile& profile);
 
 }  // namespace unwindfs::profile

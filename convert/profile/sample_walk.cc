@@ -71,6 +71,13 @@ class SampleLocator {
     return {event, sample, CommOf(sample.tid), frames_, inferred};
   }
 
+  std::string_view CommOf(uint32_t tid) {
+    const auto found = comms_.find(tid);
+    if (found != comms_.end() && !found->second.empty()) return found->second;
+    unnamed_ = tid == 0 ? "swapper" : fmt::format(":{}", static_cast<int32_t>(tid));
+    return unnamed_;
+  }
+
   const RecordedKernel& kernel() const { return kernel_; }
 
  private:
@@ -102,13 +109,6 @@ class SampleLocator {
     }
     std::string inherited = parent->second;
     comms_[task.tid] = std::move(inherited);
-  }
-
-  std::string_view CommOf(uint32_t tid) {
-    const auto found = comms_.find(tid);
-    if (found != comms_.end() && !found->second.empty()) return found->second;
-    unnamed_ = tid == 0 ? "swapper" : fmt::format(":{}", static_cast<int32_t>(tid));
-    return unnamed_;
   }
 
   LocationId Find(uint64_t address, perf::CpuMode mode) {
@@ -153,16 +153,18 @@ class SampleLocator {
 }  // namespace
 
 Result<RecordedKernel> WalkSamples(int view_fd, const perf::Metadata& metadata,
-                                   LocationTable& table,
-                                   const std::function<Result<>(const LocatedSample&)>& visit) {
+                                   LocationTable& table, const SampleVisitor& visit,
+                                   const RecordVisitor& visit_record) {
   SampleLocator locator(metadata, table);
-  TRY(ReadView(view_fd,
-               {.on_sample =
-                    [&](size_t event, const perf::Sample& sample) {
-                      return visit(locator.Locate(event, sample));
-                    },
-                .on_other = [&](const perf::Record& record,
-                                const perf::Attr& attr) { return locator.Apply(record, attr); }}));
+  const CommLookup comm_of = [&locator](uint32_t tid) { return locator.CommOf(tid); };
+  const auto on_sample = [&](size_t event, const perf::Sample& sample) {
+    return visit(locator.Locate(event, sample));
+  };
+  const auto on_other = [&](const perf::Record& record, const perf::Attr& attr) -> Result<> {
+    if (visit_record) TRY(visit_record(record, attr, comm_of));
+    return locator.Apply(record, attr);
+  };
+  TRY(ReadView(view_fd, {.on_sample = on_sample, .on_other = on_other}));
   return locator.kernel();
 }
 

@@ -42,6 +42,11 @@ std::string_view FunctionName(Dwarf_Die* die) {
   return {};
 }
 
+uint32_t StartLine(Dwarf_Die* function) {
+  int line = 0;
+  return dwarf_decl_line(function, &line) == 0 ? line : 0;
+}
+
 // Calls visit(index, start, end) for each address that is in one of the entry's ranges.
 template <typename Visit>
 void ForEachCovered(Dwarf_Die* die, std::span<const ElfAddr> addresses, Visit visit) {
@@ -92,16 +97,20 @@ class UnitLookup {
     }
     // The line table places the innermost function. Each call places the function around it.
     for (auto call = found.calls.rbegin(); call != found.calls.rend(); ++call) {
+      names.source.start_line = call->source.start_line;
       if (!call->function.empty()) names.inlined.push_back({call->function, names.source});
       names.source = call->source;
     }
+    names.source.start_line = found.start_line;
     return names;
   }
 
  private:
   struct Found {
     profile::Symbol function;
-    std::vector<profile::InlinedFrame> calls;  // Outermost first, each with the place of its call.
+    uint32_t start_line = 0;
+    // Outermost first, each with the place of its call and its own start line.
+    std::vector<profile::InlinedFrame> calls;
   };
 
   std::string_view Path(const char* name) {
@@ -115,9 +124,10 @@ class UnitLookup {
 
   profile::InlinedFrame Call(Dwarf_Die* die) {
     const std::optional<uint64_t> file = NumberAttribute(die, DW_AT_call_file);
-    return {FunctionName(die),
-            {Path(file ? dwarf_filesrc(files_, *file, nullptr, nullptr) : nullptr),
-             static_cast<uint32_t>(NumberAttribute(die, DW_AT_call_line).value_or(0))}};
+    return {
+        FunctionName(die),
+        {Path(file ? dwarf_filesrc(files_, *file, nullptr, nullptr) : nullptr),
+         static_cast<uint32_t>(NumberAttribute(die, DW_AT_call_line).value_or(0)), StartLine(die)}};
   }
 
   // Whether the entry's children are worth a look.
@@ -125,7 +135,8 @@ class UnitLookup {
     switch (dwarf_tag(die)) {
       case DW_TAG_subprogram:
         ForEachCovered(die, addresses_, [&](size_t index, uint64_t start, uint64_t end) {
-          found_[index] = {.function = {FunctionName(die), start, end - start}};
+          found_[index] = {.function = {FunctionName(die), start, end - start},
+                           .start_line = StartLine(die)};
         });
         // GCC puts a lambda's code inside the function that defines it, wherever that one is.
         return true;

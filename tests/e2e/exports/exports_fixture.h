@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <map>
 #include <sstream>
@@ -56,6 +57,26 @@ class Exports : public testing::Test, protected PerfSandbox {
                      const std::string& flags = "") {
     Compile("spinner", kSpinnerProgram, "-O2 -g -w " + flags, "g++ -x c++");
     Record("raw.data", "./spinner", options + " -N --call-graph dwarf");
+  }
+
+  // Makes raw.data, and gives the program's own timings: nothing if the event cannot be recorded.
+  std::string RecordWaits(const std::string& switch_event) {
+    Compile("waits", ReadFile(SourcePath("tests/e2e/exports/programs/waits.c")), "-O1 -g -pthread");
+    if (Run("perf stat --all-kernel -e " + switch_event + " true").status != 0) return "";
+    return RunOrDie(
+        "perf record --no-bpf-event -N -o raw.data -m 4M --call-graph dwarf,2048 --switch-events "
+        "-e cpu-clock/freq=999/ -e " +
+        switch_event + " ./waits");
+  }
+
+  // A command that prints a page once its scripts have run.
+  static std::string Chromium(const std::string& url,
+                              const std::string& options = "--disable-gpu") {
+    return fmt::format(
+        "timeout 300 chromium --headless {} --disable-quic --no-first-run "
+        "--disable-background-networking --disable-component-update --disable-sync "
+        "--user-data-dir=browser {} --window-size=1220,800 --dump-dom {}",
+        options, geteuid() == 0 ? "--no-sandbox" : "", Quote(url));
   }
 
   // Gives the output's name.

@@ -29,7 +29,7 @@ TEST_F(Exports, FoldedStacksHavePerfsWeightsInFlamegraphPl) {
                                                  Export("folded", "stacks.folded", option)));
     EXPECT_THAT(svg, HasSubstr(fmt::format("all ({} samples 100", counted.weight)));
     EXPECT_THAT(ExportedText("flamegraph", option),
-                HasSubstr(fmt::format(">{}: {} samples<", event, counted.samples)));
+                HasSubstr(fmt::format(" {}: {} samples, ", event, counted.samples)));
   }
   EXPECT_THAT(ExportedText("folded"), HasSubstr(";main;shapes::Spinner<int>::Outer;shapes::Spinner<"
                                                 "int>::Middle;shapes::Spinner<int>::Leaf "));

@@ -1,0 +1,12 @@
+// The formats that show one event's stacks. They go to a file, or to the tree of all events.
+#pragma once
+
+#include "convert/export/export.h"
+#include "convert/export/output.h"
+
+namespace unwindfs::exports {
+
+void PrintFolded(const ExportInput& input, TextOutput& out);
+void PrintFlamegraph(const ExportInput& input, TextOutput& out);
+
+}  // namespace unwindfs::exports
