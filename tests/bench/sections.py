@@ -5,6 +5,7 @@ import functools
 import statistics
 import subprocess
 
+from growth import growth
 from measure import (BenchmarkError, columns, duration, evict, heading, medians, megabytes,
                      output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
 from workload import count_samples
@@ -194,4 +195,5 @@ def describe_machine(bench):
 
 
 SECTIONS = {section.__name__: section for section in (
-    convert, mount, rebuild, threads, memory, cold, folded, report, scale, completeness, daemon)}
+    convert, mount, rebuild, threads, memory, cold, folded, report, scale, growth, completeness,
+    daemon)}
