@@ -130,7 +130,10 @@ TEST_F(RecordedProgram, WithNoCallchainsIsStillRewritten) {
   box_.Record("raw.data", "./app 60 ARGUMENT-SECRET", "-e cpu-clock -F 999");
   Convert("raw.data -o view.data");
   EXPECT_EQ(box_.RunOrDie("perf script -i view.data"), box_.RunOrDie("perf script -i raw.data"));
-  EXPECT_THAT(ReadFile(box_ / "raw.data"), HasSubstr("ARGUMENT-SECRET"));
+  // Debian's perf 7.3 records its own path, and no arguments.
+  if (box_.Run("perf report --header-only -i raw.data | grep 'cmdline.* record '").status == 0) {
+    EXPECT_THAT(ReadFile(box_ / "raw.data"), HasSubstr("ARGUMENT-SECRET"));
+  }
   EXPECT_THAT(ReadFile(box_ / "view.data"), Not(HasSubstr("ARGUMENT-SECRET")));
 }
 
