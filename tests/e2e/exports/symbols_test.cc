@@ -52,10 +52,11 @@ TEST_P(Bundle, GivesAReaderWithoutBinariesOrRootTheSameReport) {
             expected);
 
   const std::string everything = RunOrDie("zstdcat symbols.tar.zst");
-  for (const char* unsampled :
-       {"never_sampled_function", "UNSAMPLED-DATA", "sys_reboot", "spinner.c", "GCC:"}) {
+  for (const char* unsampled : {"never_sampled_function", "UNSAMPLED-DATA", "sys_reboot", "GCC:"}) {
     EXPECT_EQ(everything.find(unsampled), std::string::npos) << unsampled;
   }
+  // The source files of the frames that were hit are for exports alone.
+  EXPECT_EQ(RunOrDie("grep -rl spinner.c reader/symbols"), "reader/symbols/.manifest\n");
   EXPECT_EQ(RunOrDie("readelf -SW reader/symbols/.build-id/*/*/* 2>&1 | grep -c PROGBITS || true"),
             "0\n");
 }
