@@ -5,7 +5,7 @@
 _unwindfs_options() {
   local view='policy= keep-payload=' cache='cache= cache-size='
   local search="$cache symfs= buildid-dir= debuginfod"
-  local job="$view $search callchains= jobs= threads= job-memory= job-timeout="
+  local job="$view $search callchains= stitch= jobs= threads= job-memory= job-timeout="
   case $1 in
     convert) echo "$job quiet output= format= event=" ;;
     explain) echo "$job quiet json" ;;
@@ -26,6 +26,7 @@ _unwindfs_values() {
   case $1 in
     policy) compgen -W 'standard anonymous' -- "$2" ;;
     callchains) compgen -W 'all user kernel' -- "$2" ;;
+    stitch) compgen -W 'auto on off' -- "$2" ;;
     size) compgen -W 'auto exact estimate' -- "$2" ;;
     format) compgen -W 'perf pprof folded flamegraph script ctf symbols' -- "$2" ;;
     log-level) compgen -W 'debug info warning error' -- "$2" ;;

@@ -27,6 +27,7 @@ search=(
 job=(
   $view $search
   '--callchains=[part of each chain to keep]:part:(all user kernel)'
+  '--stitch=[continue cut stacks from other samples]:mode:(auto on off)'
   '--jobs=[conversions at once]:count: '
   '--threads=[threads in each conversion]:count: '
   '--job-memory=[limit on the heap of a conversion]:size: '

@@ -125,8 +125,13 @@ void Inspector::InspectCallchain(uint32_t pid, perf::CpuMode mode, Words entries
     }
   }
   // The user part comes last. Its leaf is from a register, and the rest from the stack: there, what
-  // looks like a marker is one more stack word.
+  // looks like a marker is one more stack word, but for the one that precedes inferred frames.
+  bool has_inferred = false;
   for (const size_t leaf = i; i < entries.size(); ++i) {
+    if (entries[i] == perf::kContextUser && i + 1 < entries.size() && !has_inferred) {
+      has_inferred = true;
+      continue;
+    }
     if (!perf::IsContextMarker(entries[i])) addresses_.Code(entries[i]);
     if (i > leaf) addresses_.Caller(pid, entries[i]);
   }

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "convert/arch/machine.h"
+#include "convert/explain/stitching.h"
+#include "convert/perfdata/anchors.h"
 
 namespace unwindfs::explain {
 namespace {
-
-constexpr uint32_t kLargestStackCopy = 65528;
 
 struct Finding {
   uint64_t stacks = 0;
@@ -17,17 +17,20 @@ struct Finding {
   bool always_matters = false;
 };
 
-std::string StackCopyFinding(uint32_t bytes) {
+std::string StackCopyFinding(uint32_t bytes, bool has_anchors) {
   const std::string size =
       bytes % 1024 == 0 ? fmt::format("{} KiB", bytes / 1024) : fmt::format("{}-byte", bytes);
-  if (bytes >= kLargestStackCopy) {
+  if (bytes >= perf::kLargestStackCopy) {
     return fmt::format(
         "outgrew the {} copy, which is the largest: build with -fno-omit-frame-pointer and record "
         "with --call-graph fp",
         size);
   }
-  return fmt::format("outgrew the {} copy: record with --call-graph dwarf,{}", size,
-                     std::clamp(bytes * 4, 8192U, kLargestStackCopy));
+  return fmt::format("outgrew the {} copy: record with --call-graph dwarf,{}{}", size,
+                     std::clamp(bytes * 4, 8192U, perf::kLargestStackCopy),
+                     has_anchors ? ""
+                                 : ", or with `unwindfs record`, whose anchors let stitching take "
+                                   "most such stacks to a root");
 }
 
 std::string NoBinaryFinding(const profile::LibraryReport& library) {
@@ -87,7 +90,6 @@ std::string MachineNames() {
 
 std::vector<Finding> Findings(const profile::Report& report) {
   std::vector<Finding> findings = {
-      {report.stops[Stop::kStackCopyExhausted], StackCopyFinding(report.stack_copy_bytes)},
       {report.stops[Stop::kUnsupportedArch],
        fmt::format("keep only their leaf: of the tasks of a recording from {}, only {} ones "
                    "can be unwound; record with --call-graph fp",
@@ -98,6 +100,9 @@ std::vector<Finding> Findings(const profile::Report& report) {
       {report.stops[Stop::kRecordFull],
        "have more frames than a record holds, and lose the outermost"},
   };
+  for (const auto& [bytes, stacks] : report.outgrown_by_copy_bytes) {
+    findings.push_back({stacks, StackCopyFinding(bytes, report.anchors > 0)});
+  }
   for (const profile::LibraryReport& library : report.libraries) {
     findings.push_back({library.stops[Stop::kNoBinary], NoBinaryFinding(library), true});
     findings.push_back({library.stops[Stop::kNoUnwindInfo], NoUnwindInfoFinding(library)});
@@ -156,6 +161,7 @@ std::vector<std::string> Advice(const profile::Report& report) {
     advice.push_back(
         fmt::format("{} of stacks {}", ShareText(finding.stacks, total), finding.text));
   }
+  for (std::string& line : StitchingAdvice(report)) advice.push_back(std::move(line));
   for (const profile::LibraryReport& library : report.libraries) {
     if (library.status != BinaryStatus::kUnverified) continue;
     advice.push_back(

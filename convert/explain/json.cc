@@ -36,6 +36,13 @@ ReportNode LibraryNode(const profile::LibraryReport& library) {
       {"stops", StopsNode(library.stops, false)}};
 }
 
+ReportNode StitchedNode(const profile::StitchReport& stitched) {
+  const std::optional<double>& error = stitched.estimated_error;
+  return {{"samples", stitched.samples},
+          {"frames", stitched.frames},
+          {"estimated_error", error ? ReportNode(*error) : ReportNode()}};
+}
+
 // Paths are bytes, and need not be UTF-8.
 std::string DumpReport(const ReportNode& node) {
   return node.dump(2, ' ', false, ReportNode::error_handler_t::replace) + "\n";
@@ -65,6 +72,7 @@ std::string ReportJson(const profile::Report& report) {
        {"stops", StopsNode(report.stops, true)},
        {"frames", report.frames},
        {"jit_frames", report.jit_frames},
+       {"stitched", StitchedNode(report.stitched)},
        {"stack_copy_bytes", report.stack_copy_bytes},
        {"advice", Advice(report)},
        {"libraries", libraries},

@@ -6,6 +6,7 @@
 
 #include "convert/explain/advice.h"
 #include "convert/explain/explain.h"
+#include "convert/explain/stitching.h"
 
 namespace unwindfs::explain {
 namespace {
@@ -69,6 +70,7 @@ std::string ExplainText(const profile::Report& report) {
       fmt::format("{} samples, {} with a user stack. {} of those reach a root.\n", report.samples,
                   stacks, ShareText(report.stops[Stop::kReachedRoot], stacks));
   text += losses;
+  text += StitchingText(report);
   if (report.jit_frames > 0) {
     text += fmt::format(
         "{} of {} frames were found by following frame pointers in JIT code, which can skip a "

@@ -24,15 +24,17 @@ struct SampleWork {
   Words deferred;
   std::optional<uint32_t> data_mapping;  // Index into Batch::data_mappings.
 
-  // From the Resolver. These end the sample's part of Batch::chains, reads and new_files.
+  // From the Resolver. These end the sample's part of Batch::chains, reads, slots and new_files.
   uint32_t chain_end = 0;
   uint32_t reads_end = 0;
+  uint32_t slots_end = 0;
   uint32_t new_files_end = 0;
   // For a sample with a stack.
   uint32_t unwound_frames = 0;  // They end the chain.
   uint32_t jit_frames = 0;
   Stop stop = Stop::kReachedRoot;
   Digest chain_hash{};
+  uint64_t stack_pointer = 0;  // If it has slots.
   const process::MappedFile* last_file = nullptr;
   // For a sample that LeafCallers has just looked at: the frame that it found, or none.
   bool sought_leaf_caller = false;
@@ -53,6 +55,7 @@ struct Batch {
   // From the Resolver.
   std::vector<RuntimeAddr> chains;  // With their context markers.
   std::vector<uint16_t> reads;
+  std::vector<uint16_t> slots;  // Of the chains that the stitcher is to see: see frame_slots.h.
   std::vector<const process::MappedFile*> new_files;  // Each file that a frame is in, once.
   uint64_t cut_frames = 0;
   Digest digest{};
@@ -68,6 +71,7 @@ struct Batch {
     deferred_chains.clear();
     chains.clear();
     reads.clear();
+    slots.clear();
     new_files.clear();
     cut_frames = 0;
     digest = {};

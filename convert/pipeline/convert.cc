@@ -38,20 +38,21 @@ Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const Conve
   Tracker tracker(recording);
   std::optional<cfi::BinaryStore> binaries;
   StoredChains stored{.unwinding = options.stored};
+  const StitchPlan plan(metadata, options.view);
   std::deque<Resolver> resolvers;
   sanitize::VerdictLookup verdict_of;
   if (options.stored != nullptr) {
     stored.chains = TRY(SplitChains(options.stored->chains));
-    while (resolvers.size() < threads) resolvers.emplace_back(metadata, stored);
+    while (resolvers.size() < threads) resolvers.emplace_back(metadata, plan, stored);
     verdict_of = StoredVerdicts(*options.stored);
   } else {
     cfi::BinaryStore& store = binaries.emplace(options.search, facts);
-    while (resolvers.size() < threads) resolvers.emplace_back(metadata, store);
+    while (resolvers.size() < threads) resolvers.emplace_back(metadata, plan, store);
     verdict_of = [&store](const process::MappedFile& file) { return store.Verdict(file); };
     if (options.trusts_build_ids) verdict_of = StoredVerdicts({});
   }
 
-  Emitter emitter(metadata, tracing, options, std::move(verdict_of), output_fd);
+  Emitter emitter(metadata, tracing, options, plan, std::move(verdict_of), output_fd);
   TRY(emitter.Begin());
   TRY(RunStages(
       {.first = [&](Batch& batch) { return tracker.Next(batch); },

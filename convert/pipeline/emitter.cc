@@ -18,9 +18,11 @@ std::span<const T> PartOf(const std::vector<T>& all, const Batch& batch, size_t 
 }  // namespace
 
 Emitter::Emitter(const perf::Metadata& recorded, const perf::TracingData& tracing,
-                 const ConvertOptions& options, sanitize::VerdictLookup verdict_of, int output_fd)
+                 const ConvertOptions& options, const StitchPlan& plan,
+                 sanitize::VerdictLookup verdict_of, int output_fd)
     : recorded_(recorded),
       options_(options),
+      plan_(plan),
       sanitizer_(recorded, tracing, options.view,
                  [this](const process::MappedFile& file) { return libraries_.Verdict(file); }),
       writer_(output_fd, options.output_mode, sanitizer_.view()),
@@ -41,9 +43,9 @@ Result<> Emitter::Emit(const Batch& batch) {
         List(libraries_.NoteMapping(*mapping->file));
       }
       losses_.Add(record, recorded_.events[record.event].attr);
-      TRY(sanitizer_.WriteOther(record, mapping, writer_.records()));
+      TRY(sanitizer_.WriteOther(record, mapping, finisher_.out()));
     }
-    TRY(writer_.Commit());
+    TRY(finisher_.EndRecord(record));
   }
   digest_[0] += batch.digest[0];
   digest_[1] += batch.digest[1];
@@ -61,15 +63,17 @@ Result<> Emitter::EmitSample(const perf::Record& record, const Batch& batch, siz
   }
   if (work.data_mapping) {
     sanitizer_.WriteDataMapping(batch.data_mappings[*work.data_mapping], work.sample, record.event,
-                                writer_.records());
+                                finisher_.out());
   }
-  const auto chain = PartOf(batch.chains, batch, index, &SampleWork::chain_end);
-  writer_.NoteSampleTime(TRY(
-      sanitizer_.WriteSample(work.sample, record.event, chain, work.spaces, writer_.records())));
-  ++report_.samples;
   if (recorded_.events[record.event].attr.Samples(perf::kSampleStackUser)) {
-    CountUnwound(record, work, chain, PartOf(batch.reads, batch, index, &SampleWork::reads_end));
-  } else if (work.sought_leaf_caller) {
+    TakeChain(record, batch, index);
+  }
+  if (plan_.IsAnchor(record.event)) return {};
+  const auto chain = PartOf(batch.chains, batch, index, &SampleWork::chain_end);
+  writer_.NoteSampleTime(
+      TRY(sanitizer_.WriteSample(work.sample, record.event, chain, work.spaces, finisher_.out())));
+  ++report_.samples;
+  if (work.sought_leaf_caller) {
     const auto& caller = work.leaf_caller;
     chains_.Add(record, work.sample.tid, work.chain_hash,
                 {.frames = caller ? std::span(&*caller, 1) : std::span<const RuntimeAddr>()});
@@ -77,19 +81,34 @@ Result<> Emitter::EmitSample(const perf::Record& record, const Batch& batch, siz
   return {};
 }
 
-void Emitter::CountUnwound(const perf::Record& record, const SampleWork& work,
-                           std::span<const RuntimeAddr> chain, std::span<const uint16_t> reads) {
-  ++report_.stops[work.stop];
-  if (work.stop != Stop::kReachedRoot && work.stop != Stop::kNoUserStack &&
-      options_.view.callchains != sanitize::CallchainFilter::kKernel) {
-    report_.cut_samples.Add(report_.samples - 1);
+void Emitter::TakeChain(const perf::Record& record, const Batch& batch, size_t index) {
+  const SampleWork& work = batch.samples[index];
+  const auto frames =
+      PartOf(batch.chains, batch, index, &SampleWork::chain_end).last(work.unwound_frames);
+  finisher_.AddChain(record, batch, work, frames,
+                     PartOf(batch.slots, batch, index, &SampleWork::slots_end));
+  if (plan_.IsAnchor(record.event)) {
+    TakeAnchor(work, frames);
+  } else {
+    report_.frames += work.unwound_frames;
+    report_.jit_frames += work.jit_frames;
   }
-  report_.frames += work.unwound_frames;
-  report_.jit_frames += work.jit_frames;
-  if (work.last_file != nullptr) libraries_.CountStop(*work.last_file, work.stop);
   if (options_.stored != nullptr) return;
   chains_.Add(record, work.sample.tid, work.chain_hash,
-              {chain.last(work.unwound_frames), reads, work.stop, work.jit_frames});
+              {frames, PartOf(batch.reads, batch, index, &SampleWork::reads_end), work.stop,
+               work.jit_frames});
+}
+
+void Emitter::TakeAnchor(const SampleWork& work, std::span<const RuntimeAddr> frames) {
+  sanitizer_.removed().stack_bytes += work.sample.stack_area.size();
+  ++sanitizer_.removed().records;
+  // Its files are kept for the index even if this view borrows no frame from them: another may.
+  const process::Mapping* mapping = nullptr;
+  for (const RuntimeAddr frame : frames) {
+    if (mapping != nullptr && mapping->Contains(frame)) continue;
+    mapping = work.spaces.user->Find(frame);
+    if (mapping != nullptr) libraries_.Verdict(*mapping->file);
+  }
 }
 
 void Emitter::List(std::optional<perf::BuildIdEntry> entry) {
@@ -98,12 +117,14 @@ void Emitter::List(std::optional<perf::BuildIdEntry> entry) {
 
 Result<Conversion> Emitter::Finish(const perf::ReadSummary& summary) {
   if (options_.stored != nullptr && options_.stored->digest != digest_) return StaleChains();
+  TRY(finisher_.Finish());
   report_.view_bytes = TRY(writer_.Finish());
   report_.policy = options_.view.policy;
   report_.arch = recorded_.Text(perf::Feature::kArch);
-  for (const perf::Event& event : recorded_.events) {
-    if (!event.attr.Samples(perf::kSampleStackUser)) continue;
-    report_.stack_copy_bytes = std::max(report_.stack_copy_bytes, event.attr.sample_stack_user);
+  for (size_t event = 0; event < recorded_.events.size(); ++event) {
+    const perf::Attr& attr = recorded_.events[event].attr;
+    if (!attr.Samples(perf::kSampleStackUser) || plan_.IsAnchor(event)) continue;
+    report_.stack_copy_bytes = std::max(report_.stack_copy_bytes, attr.sample_stack_user);
   }
   report_.salvaged = summary.salvaged;
   report_.late_records = summary.late_records;

@@ -5,6 +5,7 @@
 #include "convert/perfdata/losses.h"
 #include "convert/perfdata/view_writer.h"
 #include "convert/pipeline/batch.h"
+#include "convert/pipeline/chain_finisher.h"
 #include "convert/pipeline/chain_table.h"
 #include "convert/pipeline/convert.h"
 #include "convert/pipeline/libraries.h"
@@ -15,7 +16,8 @@ namespace unwindfs::pipeline {
 class Emitter {
  public:
   Emitter(const perf::Metadata& recorded, const perf::TracingData& tracing,
-          const ConvertOptions& options, sanitize::VerdictLookup verdict_of, int output_fd);
+          const ConvertOptions& options, const StitchPlan& plan, sanitize::VerdictLookup verdict_of,
+          int output_fd);
 
   Result<> Begin() { return writer_.Begin(); }
   Result<> Emit(const Batch& batch);
@@ -24,12 +26,13 @@ class Emitter {
 
  private:
   Result<> EmitSample(const perf::Record& record, const Batch& batch, size_t index);
-  void CountUnwound(const perf::Record& record, const SampleWork& work,
-                    std::span<const RuntimeAddr> chain, std::span<const uint16_t> reads);
+  void TakeChain(const perf::Record& record, const Batch& batch, size_t index);
+  void TakeAnchor(const SampleWork& work, std::span<const RuntimeAddr> frames);
   void List(std::optional<perf::BuildIdEntry> entry);
 
   const perf::Metadata& recorded_;
   const ConvertOptions& options_;
+  const StitchPlan& plan_;
   sanitize::Sanitizer sanitizer_;
   perf::ViewWriter writer_;
   Libraries libraries_;
@@ -37,6 +40,8 @@ class Emitter {
   Digest digest_;
   perf::LossCounter losses_;
   profile::Report report_;
+  ChainFinisher finisher_{recorded_, options_.view, plan_,  sanitizer_,
+                          writer_,   libraries_,    report_};
 };
 
 }  // namespace unwindfs::pipeline

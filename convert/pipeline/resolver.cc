@@ -28,12 +28,15 @@ Failure StaleChains() {
       Error{.kind = ErrorKind::kStale, .message = "it is not the recording that was unwound"});
 }
 
-Resolver::Resolver(const perf::Metadata& metadata, cfi::BinaryStore& binaries)
+Resolver::Resolver(const perf::Metadata& metadata, const StitchPlan& plan,
+                   cfi::BinaryStore& binaries)
     : metadata_(metadata),
+      plan_(plan),
       unwinder_(std::in_place, metadata.Text(perf::Feature::kArch), binaries) {}
 
-Resolver::Resolver(const perf::Metadata& metadata, const StoredChains& stored)
-    : metadata_(metadata), stored_(&stored) {}
+Resolver::Resolver(const perf::Metadata& metadata, const StitchPlan& plan,
+                   const StoredChains& stored)
+    : metadata_(metadata), plan_(plan), stored_(&stored) {}
 
 Result<> Resolver::Resolve(Batch& batch) {
   ++batch_number_;
@@ -59,6 +62,8 @@ Result<> Resolver::ResolveSample(const perf::Record& record, SampleWork& work, B
     work.unwound_frames = static_cast<uint32_t>(unwound.frames.size());
     work.jit_frames = unwound.jit_frames;
     work.stop = unwound.stop;
+    if (plan_.Weight(record) > 0)
+      work.stack_pointer = slot_finder_.Append(sample, unwound, batch.slots);
     if (unwinder_) {
       const uint64_t seed =
           Hash(BytesOf(unwound.reads), 0)[0] +
@@ -79,9 +84,11 @@ Result<> Resolver::ResolveSample(const perf::Record& record, SampleWork& work, B
                                                .mode = perf::CpuModeOf(sample.misc)},
                                               *work.spaces.user, batch.chains);
   if (leaf_callers_.Concerns(record.event)) TRY(AddLeafCaller(record, chain_begin, work, batch));
-  NoteFiles(std::span(batch.chains).subspan(chain_begin), work, batch);
+  if (!plan_.IsAnchor(record.event))
+    NoteFiles(std::span(batch.chains).subspan(chain_begin), work, batch);
   work.chain_end = static_cast<uint32_t>(batch.chains.size());
   work.reads_end = static_cast<uint32_t>(batch.reads.size());
+  work.slots_end = static_cast<uint32_t>(batch.slots.size());
   work.new_files_end = static_cast<uint32_t>(batch.new_files.size());
   return {};
 }

@@ -11,6 +11,8 @@
 #include "convert/pipeline/chain_codec.h"
 #include "convert/pipeline/leaf_caller.h"
 #include "convert/pipeline/stack_prefetcher.h"
+#include "convert/pipeline/stitch_plan.h"
+#include "convert/unwind/frame_slots.h"
 #include "convert/unwind/unwinder.h"
 
 namespace unwindfs::pipeline {
@@ -24,8 +26,8 @@ Failure StaleChains();
 
 class Resolver {
  public:
-  Resolver(const perf::Metadata& metadata, cfi::BinaryStore& binaries);
-  Resolver(const perf::Metadata& metadata, const StoredChains& stored);
+  Resolver(const perf::Metadata& metadata, const StitchPlan& plan, cfi::BinaryStore& binaries);
+  Resolver(const perf::Metadata& metadata, const StitchPlan& plan, const StoredChains& stored);
 
   Result<> Resolve(Batch& batch);
 
@@ -41,11 +43,13 @@ class Resolver {
                              std::span<const uint16_t> reads, Batch& batch);
 
   const perf::Metadata& metadata_;
+  const StitchPlan& plan_;
   std::optional<unwind::Unwinder> unwinder_;
   const StoredChains* stored_ = nullptr;
   ChainDecoder decoder_;
   LeafCallers leaf_callers_{metadata_};
   StackPrefetcher prefetcher_{metadata_.Text(perf::Feature::kArch)};
+  unwind::SlotFinder slot_finder_{metadata_.Text(perf::Feature::kArch)};
   RuntimeAddr leaf_{};
   ByteWriter scratch_;
   uint64_t batch_number_ = 0;

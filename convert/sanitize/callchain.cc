@@ -27,9 +27,15 @@ bool IsKernelContext(uint64_t context) {
 // Adds frames that the kernel found by following frame pointers. Only the first is from a register.
 size_t AppendUserFrames(Words entries, size_t first, const process::AddressSpace& code,
                         std::vector<RuntimeAddr>& chain) {
+  const auto is_code = [&](size_t i) {
+    return i < entries.size() && code.Find(RuntimeAddr{entries[i]}) != nullptr;
+  };
+  bool has_inferred = false;
   for (size_t i = first; i < entries.size(); ++i) {
-    if (perf::IsContextMarker(entries[i]) ||
-        (i > first && code.Find(RuntimeAddr{entries[i]}) == nullptr)) {
+    // A view that is converted again keeps its inferred frames, and their marker.
+    if (entries[i] == perf::kContextUser && i > first && !has_inferred && is_code(i + 1)) {
+      has_inferred = true;
+    } else if (perf::IsContextMarker(entries[i]) || (i > first && !is_code(i))) {
       return entries.size() - i;
     }
     chain.push_back(RuntimeAddr{entries[i]});

@@ -1,8 +1,9 @@
 // Builds the callchain of a view's sample:
 //
-//   KERNEL marker | kernel frames | USER marker | user frames
+//   KERNEL marker | kernel frames | USER marker | user frames | USER marker | inferred frames
 //
-// Frames are told apart by the markers before them, never by their addresses.
+// Frames are told apart by the markers before them, never by their addresses. The last two parts
+// are there only if the chain was stitched.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,6 @@
 #include "convert/sanitize/sanitizer.h"
 
+#include "convert/perfdata/anchors.h"
 #include "convert/perfdata/off_cpu.h"
 #include "convert/perfdata/record_frame.h"
 
@@ -14,6 +15,12 @@ bool IsKnownRecord(perf::RecordType type) {
          (type >= perf::RecordType::kAttr && type <= perf::RecordType::kBpfMetadata);
 }
 
+// Whether it is about its event's own samples or count.
+bool IsAboutItsEvent(perf::RecordType type) {
+  return type == perf::RecordType::kThrottle || type == perf::RecordType::kUnthrottle ||
+         type == perf::RecordType::kLostSamples || type == perf::RecordType::kRead;
+}
+
 }  // namespace
 
 Sanitizer::Sanitizer(const perf::Metadata& recorded, const perf::TracingData& tracing,
@@ -21,7 +28,8 @@ Sanitizer::Sanitizer(const perf::Metadata& recorded, const perf::TracingData& tr
     : recorded_(recorded),
       options_(options),
       fates_(options.policy),
-      anonymizer_(options.policy, std::move(verdict_of)) {
+      anonymizer_(options.policy, std::move(verdict_of)),
+      anchors_(perf::AnchorEvents(recorded.events)) {
   MakeViewMetadata(tracing);
   for (const perf::Event& event : recorded.events) {
     payload_filters_.emplace_back(
@@ -39,6 +47,10 @@ void Sanitizer::MakeViewMetadata(const perf::TracingData& tracing) {
     for (const uint64_t id : event.ids) copy.ids.push_back(anonymizer_.EventId(id));
   }
   fates_.AddFeatures({recorded_, tracing, options_}, view_);
+  perf::RemoveAnchorEvents(anchors_, view_);
+  for (size_t event = 0, kept = 0; event < anchors_.size(); ++event) {
+    view_attrs_.push_back(view_.events[anchors_[event] ? 0 : kept++].attr);
+  }
 
   const auto count_if_removed = [this](perf::Feature feature) {
     if (fates_.Stays(feature)) return;
@@ -53,7 +65,7 @@ void Sanitizer::MakeViewMetadata(const perf::TracingData& tracing) {
 Result<uint64_t> Sanitizer::WriteSample(perf::Sample sample, uint16_t event,
                                         std::span<const RuntimeAddr> chain, CodeSpaces spaces,
                                         ByteWriter& out) {
-  const perf::Attr& attr = view_.events[event].attr;
+  const perf::Attr& attr = view_attrs_[event];
   removed_.stack_bytes += sample.stack_area.size();
   removed_.register_sets += (sample.user_regs.abi != perf::kAbiNone ? 1 : 0);
   removed_.register_sets += (sample.intr_regs.abi != perf::kAbiNone ? 1 : 0);
@@ -82,6 +94,33 @@ Result<uint64_t> Sanitizer::WriteSample(perf::Sample sample, uint16_t event,
   return sample.time_ns;
 }
 
+Result<> Sanitizer::WriteWithInferredFrames(Bytes written, uint16_t event,
+                                            std::span<const RuntimeAddr> frames,
+                                            const process::AddressSpace& code, ByteWriter& out) {
+  const perf::Attr& attr = view_attrs_[event];
+  perf::Sample sample;
+  TRY(perf::ParseSample({.data = written.data(),
+                         .misc = Load<uint16_t>(&written[4]),
+                         .size = static_cast<uint16_t>(written.size())},
+                        attr, sample));
+  ByteWriter& chain = longer_chain_;
+  chain.Clear();
+  chain.Append(sample.callchain.bytes());
+  chain.U64(perf::kContextUser);
+  if (anonymizer_.active()) {
+    for (const RuntimeAddr frame : frames) {
+      chain.U64(anonymizer_.CodeAddress(Raw(frame), {&code, &code}));
+    }
+  } else {
+    chain.Append(BytesOf(frames));
+  }
+  sample.callchain = Words(chain.bytes());
+  const size_t start = perf::BeginRecord(perf::RecordType::kSample, sample.misc, out);
+  perf::WriteSampleBody(sample, attr, out);
+  perf::EndRecord(start, out);
+  return {};
+}
+
 void Sanitizer::WriteDataMapping(perf::Mmap mmap, const perf::Sample& sample, uint16_t event,
                                  ByteWriter& out) {
   if (!fates_.Keeps(perf::kSampleAddr)) return;
@@ -90,20 +129,20 @@ void Sanitizer::WriteDataMapping(perf::Mmap mmap, const perf::Sample& sample, ui
   mmap.tid = sample.tid;
   mmap.id = sample;
   fates_.Apply(mmap.id, anonymizer_);
-  perf::WriteRecord(mmap, view_.events[event].attr, out);
+  perf::WriteRecord(mmap, view_attrs_[event], out);
 }
 
 Result<> Sanitizer::WriteOther(const perf::Record& record,
                                const std::optional<process::Mapping>& mapping, ByteWriter& out) {
   const RecordFate fate = fates_.Of(record.type);
-  if (fate.write == nullptr) {
+  if (fate.write == nullptr || (anchors_[record.event] && IsAboutItsEvent(record.type))) {
     ++(IsKnownRecord(record.type) ? removed_.records : removed_.unknown_records);
     return {};
   }
   perf::Record known = record;
   known.misc &= kKnownMiscBits;
-  return fate.write({known, recorded_.events[record.event].attr, view_.events[record.event].attr,
-                     mapping, fate.rewrites, fates_, anonymizer_, removed_},
+  return fate.write({known, recorded_.events[record.event].attr, view_attrs_[record.event], mapping,
+                     fate.rewrites, fates_, anonymizer_, removed_},
                     out);
 }
 

@@ -31,6 +31,10 @@ class Sanitizer {
   Result<uint64_t> WriteSample(perf::Sample sample, uint16_t event,
                                std::span<const RuntimeAddr> chain, CodeSpaces spaces,
                                ByteWriter& out);
+  // Writes again a sample that WriteSample wrote, with more frames. They must fit in its record.
+  Result<> WriteWithInferredFrames(Bytes written, uint16_t event,
+                                   std::span<const RuntimeAddr> frames,
+                                   const process::AddressSpace& code, ByteWriter& out);
   // Shows the mapping, not executable, that the data address of a sample to come is in.
   void WriteDataMapping(perf::Mmap mmap, const perf::Sample& sample, uint16_t event,
                         ByteWriter& out);
@@ -48,8 +52,12 @@ class Sanitizer {
   Anonymizer anonymizer_;
   Removed removed_;
   perf::Metadata view_;
-  std::vector<PayloadFilter> payload_filters_;  // By event.
+  // By recorded event.
+  std::vector<bool> anchors_;
+  std::vector<perf::Attr> view_attrs_;
+  std::vector<PayloadFilter> payload_filters_;
   SampleBuffers buffers_;
+  ByteWriter longer_chain_;
 };
 
 }  // namespace unwindfs::sanitize

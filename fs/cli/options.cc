@@ -51,6 +51,7 @@ constexpr uint32_t kForAll = ~0U;
 // Each list is in the order of its enum.
 constexpr std::string_view kPolicyChoices = "standard|anonymous";
 constexpr std::string_view kCallchainChoices = "all|user|kernel";
+constexpr std::string_view kStitchChoices = "auto|on|off";
 constexpr std::string_view kSizeChoices = "auto|exact|estimate";
 constexpr std::string_view kLevelChoices = "debug|info|warning|error";
 
@@ -93,6 +94,11 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
     {"callchains", 0, kCallchainChoices, kForJobs, "the part of each chain to keep (default: all)",
      [](Invocation& i, Text v) {
        return Set(i.config.view.callchains, ParseChoice(v, kCallchainChoices));
+     }},
+    {"stitch", 0, kStitchChoices, kForJobs,
+     "continue cut stacks from other samples (default: auto, if the recording has anchors)",
+     [](Invocation& i, Text v) {
+       return Set(i.config.view.stitch, ParseChoice(v, kStitchChoices));
      }},
     {"cache", 0, "DIR", kForCache,
      "the index and cached views (default: $STATE_DIRECTORY or $XDG_STATE_HOME/unwindfs; none for "

@@ -9,7 +9,7 @@ namespace {
 
 // Raise this when any artifact's bytes change between releases, as the version does at each one.
 // Files and failures under other keys are never served; callchains and names are kept.
-constexpr std::string_view kViewFormat = UNWINDFS_VERSION "-2";
+constexpr std::string_view kViewFormat = UNWINDFS_VERSION "-3";
 
 }  // namespace
 
@@ -21,6 +21,7 @@ ArtifactSpec ArtifactSpec::View() const {
 
 std::string ArtifactKey(const ArtifactSpec& spec) {
   constexpr std::array<std::string_view, 3> kFilters = {" all", " user", " kernel"};
+  constexpr std::array<std::string_view, 3> kStitchModes = {"", " stitch=on", " stitch=off"};
   std::string key(kViewFormat);
   key += ' ';
   key += spec.format;
@@ -28,6 +29,7 @@ std::string ArtifactKey(const ArtifactSpec& spec) {
 
   key += spec.view.policy == sanitize::Policy::kStandard ? " standard" : " anonymous";
   key += kFilters[static_cast<size_t>(spec.view.callchains)];
+  key += kStitchModes[static_cast<size_t>(spec.view.stitch)];
   // Each name follows its length, so that no name can pass for two.
   const auto add = [&key](const char* label, const std::string& name) {
     key += label + std::to_string(name.size()) + ":" + name;

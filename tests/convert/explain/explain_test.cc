@@ -20,6 +20,7 @@ profile::Report ReportWith(Stop stop, uint64_t count,
   report.stops[Stop::kReachedRoot] = 100 - count;
   report.stops[stop] += count;
   library.stops[stop] = count;
+  if (stop == Stop::kStackCopyExhausted) report.outgrown_by_copy_bytes[8192] = count;
   report.libraries = {library};
   return report;
 }
@@ -30,9 +31,9 @@ TEST(Explain, SuggestsALargerCopyThatPerfAccepts) {
   EXPECT_THAT(
       explain::ExplainText(report),
       HasSubstr("41% of stacks outgrew the 8 KiB copy: record with --call-graph dwarf,32768"));
-  report.stack_copy_bytes = 32768;
+  report.outgrown_by_copy_bytes = {{32768, 41}};
   EXPECT_THAT(explain::ExplainText(report), HasSubstr("dwarf,65528"));
-  report.stack_copy_bytes = 65528;
+  report.outgrown_by_copy_bytes = {{65528, 41}};
   EXPECT_THAT(explain::ExplainText(report), HasSubstr("--call-graph fp"));
 }
 
