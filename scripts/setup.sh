@@ -28,9 +28,11 @@ may_record() { ((EUID == 0 || $(</proc/sys/kernel/perf_event_paranoid) <= 1)); }
 
 # missing_packages GROUP...
 missing_packages() {
-  local installed group package command
+  local installed release group package command
+  release=$(sed -n 's/^VERSION_ID="\(.*\)"$/\1/p' /etc/os-release)
   installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
   while read -r group package command; do
+    group=${group%/"$release"}
     [[ -n $group && " $* " == *" $group "* ]] || continue
     [[ $'\n'$installed$'\n' == *$'\n'$package$'\n'* ]] && continue
     [[ -n $command ]] && command -v "$command" >/dev/null && continue
