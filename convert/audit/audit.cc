@@ -9,6 +9,7 @@
 #include "convert/audit/inspector.h"
 #include "convert/audit/record_walker.h"
 #include "convert/base/file_io.h"
+#include "convert/perfdata/compressed_file.h"
 
 namespace unwindfs::audit {
 namespace {
@@ -118,6 +119,7 @@ Result<uint64_t> AuditMagic(Bytes start) {
   const std::string_view magic = AsText(in.Take(perf::kPerfMagic.size()));
   if (magic == "2ELIFREP") return Fail("recorded on a machine of another byte order");
   if (magic == "PERFFILE") return Fail("the old PERFFILE format is not supported");
+  if (const auto message = perf::CompressedFileMessage(start)) return Fail("{}", *message);
   if (magic != perf::kPerfMagic)
     return Fail("not a perf recording: it does not start with PERFILE2");
   const uint64_t size = in.U64();

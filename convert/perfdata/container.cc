@@ -5,6 +5,7 @@
 #include <array>
 
 #include "convert/base/file_io.h"
+#include "convert/perfdata/compressed_file.h"
 #include "convert/perfdata/event_groups.h"
 #include "convert/perfdata/file_header.h"
 #include "convert/perfdata/pipe_header.h"
@@ -26,6 +27,8 @@ Result<uint64_t> ReadHeaderSize(int fd, bool is_pipe) {
     return Fail(
         "header at 0x0: the old PERFFILE format is not supported; record with a newer perf");
   }
+  if (const auto message = CompressedFileMessage(Bytes(bytes).first(size)))
+    return Fail("{}", *message);
   if (magic != kPerfMagic) return Fail("header at 0x0: not a perf recording (no PERFILE2 magic)");
   const uint64_t header_size = in.U64();
   if (!in.ok()) return in.Fail("header");

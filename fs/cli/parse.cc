@@ -7,6 +7,8 @@
 #include <array>
 #include <cstdlib>
 
+#include <sys/stat.h>
+#include <cerrno>
 #include "fs/cli/option_values.h"
 #include "fs/cli/tokenizer.h"
 #include "fs/job/sandbox.h"
@@ -89,7 +91,7 @@ Result<Command> TakeCommand(std::span<const std::string>& arguments) {
   return InContext("after `cache`", none.error());
 }
 
-// A first word that is no command is SOURCE, unless it looks like a slip.
+// A first word that is no command is SOURCE, unless it looks like a slip, or no mountpoint follows.
 Result<> CheckForMistypedCommand(const std::vector<std::string>& operands) {
   if (operands.empty() || access(operands[0].c_str(), F_OK) == 0) return {};
   const std::string& word = operands[0];
@@ -100,8 +102,13 @@ Result<> CheckForMistypedCommand(const std::vector<std::string>& operands) {
   }
   if (std::ranges::count(names, word) > 0) return Fail("put `{}` before the options", word);
   const std::string suggestion = Suggestion(word, names);
-  if (suggestion.empty()) return {};
-  return Fail("'{}' is neither a command nor a directory{}", word, suggestion);
+  struct stat second {};
+  const bool has_mountpoint =
+      operands.size() == 2 &&
+      (stat(operands[1].c_str(), &second) == 0 ? S_ISDIR(second.st_mode) : errno != ENOENT);
+  if (suggestion.empty() && word.find('/') != std::string::npos) return {};
+  if (suggestion.empty() && has_mountpoint) return {};
+  return Fail("unknown command: '{}' is neither a command nor a directory{}", word, suggestion);
 }
 
 Config DefaultConfig() {

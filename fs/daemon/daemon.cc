@@ -11,6 +11,7 @@
 #include "fs/daemon/mount_table.h"
 #include "fs/daemon/preflight.h"
 #include "fs/daemon/session.h"
+#include "fs/daemon/stop_deadline.h"
 #include "fs/upkeep/finisher.h"
 #include "fs/upkeep/janitor.h"
 #include "fs/upkeep/periodic.h"
@@ -64,6 +65,7 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
   const std::unique_ptr<index::Cache> cache =
       TRY(index::Cache::Open(config.cache_dir, config.cache_bytes));
   if (!config.archive_dir.empty()) TRY(upkeep::Archive(config).Prepare());
+  StopDeadline deadline;  // It outlasts all that has a thread.
   const tree::Source source(config.source, config.cache_dir);
   WarnOfUnreadableFiles(source);
 
@@ -90,6 +92,7 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
   sd_notify(0, "READY=1");
   Result<> served = session.Serve();
   sd_notify(0, "STOPPING=1");
+  deadline.Start(session.Unmounter());
   views.Stop();  // Answers the readers who wait, while there is a session to do it with.
   return served;
 }

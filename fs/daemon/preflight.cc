@@ -13,7 +13,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include <algorithm>
 #include "convert/base/log.h"
+#include "fs/daemon/apparmor.h"
 #include "fs/tree/paths.h"
 #include "fs/tree/status.h"
 
@@ -50,7 +52,8 @@ Result<> CheckSource(const std::string& source) {
   struct stat status {};
   if (stat(source.c_str(), &status) != 0) {
     if (errno != ENOENT) return FailErrno("cannot reach the source directory {}", source);
-    return Fail("the source directory {0} does not exist; create it with: mkdir -p {0}", source);
+    return Fail("the source directory {0} does not exist{1}; create it with: mkdir -p {0}", source,
+                source.find('/') == std::string::npos ? ", and there is no such command" : "");
   }
   if (!S_ISDIR(status.st_mode)) {
     return Fail(
@@ -172,9 +175,13 @@ Failure ExplainMountFailure(const Config& config) {
         "or mount as root",
         mountpoint);
   }
+  const bool uses_fusermount =
+      geteuid() != 0 || std::ranges::count(config.fuse_options, "auto_unmount") > 0;
+  if (const auto refusal = AppArmorRefusal(mountpoint, uses_fusermount))
+    return Fail("{}", *refusal);
   return Fail(
       "cannot mount on {}; it takes fusermount3, from the package fuse3, and in a "
-      "container the capability SYS_ADMIN",
+      "container the capability SYS_ADMIN and an AppArmor profile that allows mounts",
       mountpoint);
 }
 

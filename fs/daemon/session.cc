@@ -80,4 +80,10 @@ Result<> Session::Serve() {
   return {};
 }
 
+std::function<void()> Session::Unmounter() const {
+  return [weak = std::weak_ptr(handle_)] {
+    if (const Handle handle = weak.lock()) fuse_session_unmount(handle.get());
+  };
+}
+
 }  // namespace unwindfs::daemon

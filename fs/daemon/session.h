@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include <functional>
 #include "convert/base/result.h"
 #include "fs/config.h"
 #include "fs/daemon/fuse_operations.h"
@@ -22,9 +23,12 @@ class Session {
 
   // Until it is unmounted, or one of those signals comes, even if it came before.
   Result<> Serve();
+  // Unmounts, from any thread, for a process that is about to end without destroying the session.
+  // It does nothing once the session is gone.
+  std::function<void()> Unmounter() const;
 
  private:
-  using Handle = std::unique_ptr<fuse_session, void (*)(fuse_session*)>;
+  using Handle = std::shared_ptr<fuse_session>;
   explicit Session(Handle handle) : handle_(std::move(handle)) {}
 
   Handle handle_;

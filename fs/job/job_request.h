@@ -20,6 +20,8 @@ struct JobRequest {
   bool retry_failed = false;  // Try even if the cache remembers a failure.
   bool background = false;    // Nobody is waiting: the worker gets a low priority.
   std::stop_token stop;       // A stopped job fails with ECANCELED, which is not remembered.
+  // Requested once somebody waits after all. A worker that then starves is started again.
+  std::stop_token awaited;
   // Called on the calling thread, a few times a second. The total is 0 for a pipe.
   std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress;
   // If set, an empty file that gets the artifact too, sooner than a copy made afterwards would.

@@ -12,6 +12,7 @@
 
 #include <future>
 #include <memory>
+#include <optional>
 #include <thread>
 #include "convert/base/log.h"
 #include "convert/binary/debuginfod.h"
@@ -84,7 +85,7 @@ class Supervisor {
       // With no room for descriptors, any that the worker sends are dropped.
       const ssize_t size =
           TEMP_FAILURE_RETRY(recv(worker_.socket(), buffer.data(), buffer.size(), 0));
-      if (size <= 0) return ExplainDeath(worker_.Reap(), assignment_.order.confinement);
+      if (size <= 0) return ExplainDeath(worker_.AwaitExit(), assignment_.order.confinement);
       if (buffer[0] == static_cast<uint8_t>(MessageType::kDone)) {
         return Cursor(Bytes(buffer).subspan(1, size - 1)).U64();
       }
@@ -94,6 +95,10 @@ class Supervisor {
 
  private:
   using Clock = std::chrono::steady_clock;
+  struct CpuReading {
+    Clock::time_point time;
+    std::chrono::nanoseconds used;
+  };
 
   // A worker that has died is found out by the next read.
   Result<> Send(int fd) {
@@ -110,15 +115,33 @@ class Supervisor {
         ETIME, fmt::format("not done within the limit of {} s: see job-timeout", limit.count()));
   }
 
+  // Only a privileged process may raise a priority again. So a worker that somebody has come to
+  // wait for is left alone while it gets half of a CPU, and is otherwise replaced.
+  bool StarvesAReader() {
+    if (!assignment_.order.confinement.background ||
+        !assignment_.request.awaited.stop_requested()) {
+      return false;
+    }
+    const CpuReading now{Clock::now(), worker_.CpuTime()};
+    if (!last_reading_) last_reading_ = now;
+    const Clock::duration elapsed = now.time - last_reading_->time;
+    if (elapsed < std::chrono::milliseconds(200)) return false;
+    const std::chrono::nanoseconds used = now.used - last_reading_->used;
+    last_reading_ = now;
+    return 2 * used < elapsed;
+  }
+
   Result<> WaitForMessage(int stopped_fd) {
     while (true) {
       std::array<pollfd, 2> fds = {
           {{.fd = worker_.socket(), .events = POLLIN}, {.fd = stopped_fd, .events = POLLIN}}};
-      if (poll(fds.data(), fds.size(), 1000) < 0 && errno != EINTR) {
+      if (poll(fds.data(), fds.size(), assignment_.order.confinement.background ? 100 : 1000) < 0 &&
+          errno != EINTR) {
         return FailErrno("cannot wait for the worker");
       }
       TRY(MayGoOn());
       if (fds[0].revents != 0) return {};
+      if (StarvesAReader()) return WorkerFailure(EINTR, "starved at its low priority");
     }
   }
 
@@ -207,6 +230,7 @@ class Supervisor {
   const Assignment& assignment_;
   const Clock::time_point start_ = Clock::now();
   int lines_ = 0;
+  std::optional<CpuReading> last_reading_;
   const std::shared_ptr<binary::LiveMappings> live_ =
       std::make_shared<binary::LiveMappings>(owner());
 };

@@ -29,8 +29,8 @@ struct Answer {
 
 // Besides the worker's own errors, it gives these values of errno, all as ErrorKind::kSystem:
 //   ECANCELED  the request was stopped       ETIME, ENOMEM  the worker passed a limit
-//   EINTR      somebody killed the worker    EPROTO         it crashed, or answered nonsense
-//   EIO        a mapped file shrank or went away
+//   EIO        a mapped file went away       EPROTO         it crashed, or answered nonsense
+//   EINTR      somebody killed the worker, or it starves at its low priority while a reader waits
 Result<Answer> Supervise(WorkerProcess& worker, const Assignment& assignment);
 
 }  // namespace unwindfs::job

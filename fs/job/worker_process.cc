@@ -6,6 +6,9 @@
 
 #include <array>
 #include <csignal>
+#include <ctime>
+#include <future>
+#include <thread>
 #include <vector>
 
 namespace unwindfs::job {
@@ -69,7 +72,25 @@ Result<WorkerProcess> WorkerProcess::Fork() {
   WorkerMain();
 }
 
-int WorkerProcess::Reap() {
+WorkerProcess::~WorkerProcess() {
+  if (pid_ == 0) return;
+  kill(pid_, SIGKILL);
+  socket_.Reset();
+  if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
+  std::packaged_task<void()> reap([pid = pid_] { TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0)); });
+  const std::future<void> reaped = reap.get_future();
+  std::thread(std::move(reap)).detach();
+  reaped.wait_for(std::chrono::milliseconds(250));
+}
+
+std::chrono::nanoseconds WorkerProcess::CpuTime() const {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(pid_, &clock) == 0) clock_gettime(clock, &used);
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
+
+int WorkerProcess::AwaitExit() {
   int status = 0;
   if (pid_ == 0) return status;
   kill(pid_, SIGKILL);

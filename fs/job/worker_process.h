@@ -1,5 +1,5 @@
-// A child process that waits for one order. It is killed and reaped with this object, and it dies
-// with the thread that started it.
+// A child process that waits for one order. It is killed with this object, and it dies with the
+// thread that started it.
 #pragma once
 
 #include <sys/types.h>
@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include <chrono>
+#include <utility>
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 
@@ -28,11 +30,13 @@ class WorkerProcess {
 
   WorkerProcess(WorkerProcess&& other) noexcept
       : pid_(std::exchange(other.pid_, 0)), socket_(std::move(other.socket_)) {}
-  ~WorkerProcess() { Reap(); }
+  // Waits only briefly for it to end: one that waits for a filesystem that hangs may not.
+  ~WorkerProcess();
 
   int socket() const { return socket_.get(); }
-  // Kills it if it still runs, and gives its status as waitpid does.
-  int Reap();
+  std::chrono::nanoseconds CpuTime() const;
+  // For one that has closed its socket. Gives its status as waitpid does.
+  int AwaitExit();
 
  private:
   WorkerProcess(pid_t pid, UniqueFd socket) : pid_(pid), socket_(std::move(socket)) {}

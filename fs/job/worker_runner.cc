@@ -78,7 +78,8 @@ WorkOrder WorkerRunner::OrderFor(const Attempt& attempt, const WorkerTask& task)
                   .confinement = {.owner = LookUpOwner(attempt.id.owner),
                                   .parent = getpid(),
                                   .memory_bytes = config_.memory_bytes,
-                                  .background = request.background},
+                                  .background = request.background && !attempt.is_last &&
+                                                !request.awaited.stop_requested()},
                   .symfs = config_.symfs,
                   .buildid_dirs = config_.buildid_dirs,
                   .debuginfod = config_.debuginfod,

@@ -34,7 +34,10 @@ void Scheduler::Submit(JobName name, Urgency urgency, Work work, Done done) {
     return done(Cancelled());
   }
   Job& job = FindOrAdd(std::move(name), urgency, std::move(work));
-  if (urgency == Urgency::kReader) ++job.status.readers;
+  if (urgency == Urgency::kReader) {
+    ++job.status.readers;
+    HurryJobsInTheWayOf(job);
+  }
   job.waiters.push_back(std::move(done));
   changed_.notify_one();
 }
@@ -53,6 +56,15 @@ Scheduler::Job& Scheduler::FindOrAdd(JobName name, Urgency urgency, Work work) {
     for_readers_.splice(for_readers_.end(), background_, slot->second);
   }
   return job;
+}
+
+void Scheduler::HurryJobsInTheWayOf(const Job& wanted) {
+  const bool lacks_a_place =
+      !wanted.status.running && running_.size() + for_readers_.size() > threads_.size();
+  for (Job& job : running_) {
+    if (lacks_a_place || job.status.name.path == wanted.status.name.path)
+      job.awaited.request_stop();
+  }
 }
 
 std::optional<Scheduler::Queue::iterator> Scheduler::Runnable() {
@@ -84,6 +96,7 @@ void Scheduler::Serve() {
     const JobContext context{
         .urgency = job->status.readers > 0 ? Urgency::kReader : Urgency::kBackground,
         .stop = stop_.get_token(),
+        .awaited = job->awaited.get_token(),
         .on_progress = [&](uint64_t done_bytes, uint64_t total_bytes) {
           const std::lock_guard progress_lock(mutex_);
           job->status.done_bytes = done_bytes;

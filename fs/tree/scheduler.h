@@ -38,6 +38,7 @@ struct JobName {
 struct JobContext {
   Urgency urgency;
   std::stop_token stop;
+  std::stop_token awaited;  // Requested once a reader waits for this job, or for its place.
   std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress;
 };
 
@@ -72,6 +73,7 @@ class Scheduler {
     JobStatus status;
     Work work;
     std::vector<Done> waiters;
+    std::stop_source awaited;
   };
   using Queue = std::list<Job>;
   using QueueKey = std::tuple<std::string, uid_t, std::string>;
@@ -79,6 +81,7 @@ class Scheduler {
   static QueueKey KeyOf(const JobName& name) { return {name.path, name.id.owner, name.key}; }
   Queue& QueueFor(const Job& job) { return job.status.readers > 0 ? for_readers_ : background_; }
   Job& FindOrAdd(JobName name, Urgency urgency, Work work);
+  void HurryJobsInTheWayOf(const Job& wanted);
   std::optional<Queue::iterator> Runnable();
   void Serve();
 

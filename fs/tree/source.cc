@@ -9,6 +9,11 @@
 #include <algorithm>
 #include <memory>
 
+#include <mutex>
+#include <set>
+#include "convert/base/log.h"
+#include "convert/base/text.h"
+#include "convert/perfdata/compressed_file.h"
 #include "fs/tree/paths.h"
 
 namespace unwindfs::tree {
@@ -58,14 +63,50 @@ UniqueFd ReopenForReading(int path_fd) {
 
 std::string PathOfDescriptor(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
 
+struct Source::Shared {
+  explicit Shared(const std::string& root) : guard(root) {}
+
+  StallGuard guard;
+  std::mutex mutex;
+  std::set<std::string> warned;
+};
+
 Source::Source(std::string root, std::string hidden)
-    : root_(std::move(root)), hidden_(std::move(hidden)) {}
+    : root_(std::move(root)),
+      hidden_(std::move(hidden)),
+      shared_(std::make_shared<Shared>(root_)) {}
+
+template <typename T>
+Result<T> Source::Guarded(Result<T> (Source::*method)(std::string_view) const,
+                          std::string_view path) const {
+  return shared_->guard.Run<T>(
+      path, [copy = *this, method, own = std::string(path)](const StallGuard::Step& step) mutable {
+        copy.step_ = &step;
+        return (copy.*method)(own);
+      });
+}
+
+void Source::WarnIfCompressed(int fd, std::string_view path) const {
+  constexpr size_t kMaxWarnings = 100;
+  // Bundles, packs and exports may lie beside recordings.
+  for (const std::string_view ours : {".tar.", ".pb.gz", ".json.gz", ".pprof"}) {
+    if (LastName(path).find(ours) != std::string_view::npos) return;
+  }
+  const std::optional<std::string> message = perf::CompressedFileMessage(fd);
+  if (!message) return;
+  const std::lock_guard lock(shared_->mutex);
+  if (shared_->warned.size() < kMaxWarnings && shared_->warned.emplace(path).second) {
+    Log(LogLevel::kWarning, "{} is not shown: {}", EscapedText(path), *message);
+  }
+}
 
 index::RecordingPlace Source::PlaceOf(std::string_view path) const {
   return {.path = ChildPath(root_, path), .root = root_};
 }
 
 Result<UniqueFd> Source::OpenDirectory(std::string_view path) const {
+  if (step_ == nullptr) return Guarded(&Source::OpenDirectory, path);
+  TRY((*step_)(path));
   if (UniqueFd quick = DescendAtOnce(ChildPath(root_, path))) return quick;
   UniqueFd root = Descend(UniqueFd(open("/", O_PATH | O_DIRECTORY | O_CLOEXEC)), root_);
   if (!root) {
@@ -86,6 +127,7 @@ Result<UniqueFd> Source::OpenChild(int directory_fd, std::string_view path,
   if (name == "." || name == ".." || path == kViewsName || ChildPath(root_, path) == hidden_) {
     return NotShown(path);
   }
+  TRY((*step_)(path));
   // O_PATH first: merely opening a device or a FIFO has effects.
   const UniqueFd handle(openat(directory_fd, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
   if (!handle || fstat(handle.get(), &status) != 0) return FailErrno("cannot open {}", path);
@@ -101,6 +143,7 @@ Result<SourceEntry> Source::InspectChild(int directory_fd, std::string_view path
   const bool is_directory = S_ISDIR(entry.status.st_mode);
   if (!perf::IsRecording(fd.get())) {
     if (is_directory) return entry;
+    WarnIfCompressed(fd.get(), path);
     return NotShown(path);
   }
   perf::RecordingFiles files = TRY(perf::RecordingFiles::FromFd(std::move(fd), entry.path));
@@ -111,6 +154,7 @@ Result<SourceEntry> Source::InspectChild(int directory_fd, std::string_view path
 }
 
 Result<SourceEntry> Source::Inspect(std::string_view path) const {
+  if (step_ == nullptr) return Guarded(&Source::Inspect, path);
   const UniqueFd parent = TRY(OpenDirectory(ParentPath(path)));
   if (!path.empty()) return InspectChild(parent.get(), path);
   SourceEntry root;
@@ -119,6 +163,7 @@ Result<SourceEntry> Source::Inspect(std::string_view path) const {
 }
 
 Result<perf::RecordingFiles> Source::OpenRecording(std::string_view path) const {
+  if (step_ == nullptr) return Guarded(&Source::OpenRecording, path);
   const UniqueFd parent = TRY(OpenDirectory(ParentPath(path)));
   struct stat status {};
   UniqueFd fd = TRY(OpenChild(parent.get(), path, status));
@@ -129,6 +174,14 @@ Result<perf::RecordingFiles> Source::OpenRecording(std::string_view path) const 
 }
 
 Result<SourceListing> Source::List(std::string_view path) const {
+  // Each try that fails finds one more child that hangs, which the next does not touch.
+  for (int tries = 8; step_ == nullptr; --tries) {
+    Result<SourceListing> tried = Guarded(&Source::List, path);
+    if (tried || tried.error().errno_value != ETIMEDOUT || tries == 1 ||
+        shared_->guard.IsStalled(path)) {
+      return tried;
+    }
+  }
   const UniqueFd handle = TRY(OpenDirectory(path));
   UniqueFd fd = ReopenForReading(handle.get());
   SourceListing listing;
@@ -138,6 +191,7 @@ Result<SourceListing> Source::List(std::string_view path) const {
   if (!directory) return FailErrno("cannot list {}", shown);
   fd.Release();
   while (true) {
+    TRY((*step_)(path));
     errno = 0;
     const dirent* child = readdir(directory.get());
     if (child == nullptr) break;
@@ -146,6 +200,11 @@ Result<SourceListing> Source::List(std::string_view path) const {
     const int error = entry ? 0 : entry.error().errno_value;
     // A listing that is short for want of resources must not pass for a whole one.
     if (error == EMFILE || error == ENFILE || error == ENOMEM) return Failure(entry.error());
+    if (error == ETIMEDOUT) {
+      if (child->d_type == DT_REG) return Failure(entry.error());
+      listing.stalled.push_back(child_path);
+      listing.entries.push_back({.path = child_path});
+    }
     if (error == EACCES) listing.unreadable.push_back(child_path);
     if (entry) listing.entries.push_back(*std::move(entry));
   }

@@ -2,7 +2,8 @@
 //
 // Every call resolves its whole path anew and follows no symlink and no "..", so nothing that is
 // done under SOURCE leads outside it. No descriptor is kept, so SOURCE's filesystem can be
-// unmounted and come back. Paths are relative to SOURCE, and errors name no other.
+// unmounted and come back. Paths are relative to SOURCE, and errors name no other. No call waits
+// for long on a filesystem that hangs: it fails with ETIMEDOUT.
 #pragma once
 
 #include <sys/stat.h>
@@ -13,8 +14,10 @@
 #include <string_view>
 #include <vector>
 
+#include <memory>
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"
+#include "fs/tree/stall_guard.h"
 #include "index/recording_id.h"
 
 namespace unwindfs::tree {
@@ -31,6 +34,8 @@ struct SourceListing {
   struct stat status {};  // Of the directory itself.
   std::vector<SourceEntry> entries;
   std::vector<std::string> unreadable;  // Paths that the daemon may not look into.
+  // Directories that do not answer. They are among the entries too, with no status.
+  std::vector<std::string> stalled;
 };
 
 class Source {
@@ -53,11 +58,20 @@ class Source {
             const std::function<void(const SourceListing&)>& visit) const;
 
  private:
+  struct Shared;
+
+  // Calls the method again, on a copy of this object that runs under the guard.
+  template <typename T>
+  Result<T> Guarded(Result<T> (Source::*method)(std::string_view) const,
+                    std::string_view path) const;
+  void WarnIfCompressed(int fd, std::string_view path) const;
   Result<UniqueFd> OpenChild(int directory_fd, std::string_view path, struct stat& status) const;
   Result<SourceEntry> InspectChild(int directory_fd, std::string_view path) const;
 
   const std::string root_;
   const std::string hidden_;
+  const std::shared_ptr<Shared> shared_;
+  const StallGuard::Step* step_ = nullptr;  // Set in that copy.
 };
 
 // A name under which the file behind a descriptor can be opened again.

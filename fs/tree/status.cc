@@ -106,6 +106,9 @@ std::string StatusBoard::Json(const Caller& caller) const {
   std::map<std::string, std::string> errors;
   const auto count = [&](const SourceListing& listing) {
     if (rights.MayReadAll()) counts["unreadable"] += listing.unreadable.size();
+    for (const std::string& path : listing.stalled) {
+      if (rights.MayReadAll()) errors[path] = path + ": its filesystem does not answer";
+    }
     for (const SourceEntry& entry : listing.entries) {
       if (!entry.recording || !rights.MayRead(entry.recording->owner)) continue;
       const index::ArtifactState state = views_.Peek({entry.path, *entry.recording, &MainView()});

@@ -130,6 +130,7 @@ Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
                          .spec = request.file->Spec(config_.view),
                          .background = context.urgency != Urgency::kReader,
                          .stop = context.stop,
+                         .awaited = context.awaited,
                          .on_progress = context.on_progress});
   if (!product) return Failure(WithoutEnoent(product.error()));
   TRY(check_owner(product->id));

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <future>
+#include <map>
 
 namespace unwindfs {
 namespace {
@@ -17,6 +18,7 @@ class SchedulerTest : public testing::Test {
     const auto work = [this, name](const tree::JobContext& context) -> tree::Outcome {
       context.on_progress(1, 2);
       std::unique_lock lock(mutex_);
+      awaited_[name.path] = context.awaited;
       started_.push_back(name.path + name.key + std::string(name.id.size, '+'));
       changed_.notify_all();
       if (!changed_.wait(lock, context.stop, [&] { return released_; })) return Fail("stopped");
@@ -49,6 +51,7 @@ class SchedulerTest : public testing::Test {
   bool released_ = false;
   std::vector<std::string> started_;
   std::vector<std::string> outcomes_;
+  std::map<std::string, std::stop_token> awaited_;
 };
 
 TEST_F(SchedulerTest, RunsAJobOnceHoweverManyWait) {
@@ -60,6 +63,19 @@ TEST_F(SchedulerTest, RunsAJobOnceHoweverManyWait) {
   EXPECT_EQ(jobs[0].readers, 20);
   EXPECT_EQ(jobs[0].total_bytes, 2);
   EXPECT_THAT(ReleaseAndAwait(20), ElementsAre("a"));
+}
+
+TEST_F(SchedulerTest, TellsARunningJobWhenAReaderWaitsForItOrForItsPlace) {
+  tree::Scheduler scheduler(2);
+  for (const char* path : {"a", "b"}) Submit(scheduler, {.path = path}, tree::Urgency::kBackground);
+  AwaitStarted(2);
+  EXPECT_FALSE(awaited_["a"].stop_requested());
+  Submit(scheduler, {.path = "a"});
+  EXPECT_TRUE(awaited_["a"].stop_requested());
+  EXPECT_FALSE(awaited_["b"].stop_requested());
+  Submit(scheduler, {.path = "c"});
+  EXPECT_TRUE(awaited_["b"].stop_requested());
+  ReleaseAndAwait(4);
 }
 
 TEST_F(SchedulerTest, PutsReadersFirstAndPromotesAJobThatOneJoins) {
