@@ -7,4 +7,4 @@ target_link_libraries(unwindfs_convert
   PUBLIC fmt::fmt tl::expected absl::flat_hash_map absl::flat_hash_set Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog ${IBERTY_LIBRARY} ${CMAKE_DL_LIBS}
           PkgConfig::libarchive PkgConfig::libdw PkgConfig::libelf PkgConfig::liblzma
-          PkgConfig::libxxhash PkgConfig::libzstd PkgConfig::zlib)
+          PkgConfig::libpcre2-8 PkgConfig::libxxhash PkgConfig::libzstd PkgConfig::zlib)

@@ -10,19 +10,25 @@ Result<> ReadAndWrite(const Format& format, const ExportRequest& request,
   profile::Profile profile;
   ExportInput input{.view_fd = request.view_fd, .report = request.report, .profile = profile};
   if (format.has_names()) {
-    profile = TRY(profile::ReadProfile(request.view_fd, request.report,
-                                       format.reads == Reads::kStacks
-                                           ? profile::ProfileDetail::kStacks
-                                           : profile::ProfileDetail::kLocations));
+    profile = TRY(ReadNamedProfile(request, format.reads == Reads::kStacks
+                                                ? profile::ProfileDetail::kStacks
+                                                : profile::ProfileDetail::kLocations));
     if (format.has_one_event) input.event = TRY(profile::ChooseEvent(profile, request.event));
     input.event_was_named = !request.event.empty();
-    profile.names = TRY(request.find_names(profile));
-    profile::AttachNames(profile.names, profile.table);
   }
   return write(input);
 }
 
 }  // namespace
+
+Result<profile::Profile> ReadNamedProfile(const ExportRequest& request,
+                                          profile::ProfileDetail detail, profile::TimeRange range) {
+  profile::Profile profile =
+      TRY(profile::ReadProfile(request.view_fd, request.report, detail, range));
+  profile.names = TRY(request.find_names(profile));
+  profile::AttachNames(profile.names, profile.table);
+  return profile;
+}
 
 Result<> ExportFile(const Format& format, const ExportRequest& request, int output_fd) {
   CHECK(format.write_file != nullptr);

@@ -2,6 +2,8 @@
 // does, and are the same wherever they are made.
 #pragma once
 
+#include <cmath>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -23,6 +25,10 @@ struct ExportRequest {
   std::string event;  // For a format of one event. Empty: the first that has samples.
 };
 
+Result<profile::Profile> ReadNamedProfile(const ExportRequest& request,
+                                          profile::ProfileDetail detail,
+                                          profile::TimeRange range = {});
+
 Result<> ExportFile(const Format& format, const ExportRequest& request, int output_fd);
 Result<> ExportTree(const Format& format, const ExportRequest& request, TreeSink& tree);
 
@@ -32,6 +38,10 @@ struct ExportBase {
   size_t event = 0;
   double factor = 1;       // On its weights.
   bool as_shares = false;  // The factor makes its total that of the profile.
+
+  uint64_t Scaled(uint64_t weight) const {
+    return as_shares ? std::llround(static_cast<double>(weight) * factor) : weight;
+  }
 };
 
 // What a format's writer gets.

@@ -1,18 +1,45 @@
-// One line for each distinct stack: "comm;root;...;leaf weight".
+// One line for each distinct stack: "comm;root;...;leaf weight". With a base, its weight comes
+// before that.
 #include <algorithm>
+#include <array>
+#include <map>
 
 #include "convert/export/event_files.h"
 #include "convert/profile/named_stacks.h"
 
 namespace unwindfs::exports {
+namespace {
+
+profile::NamedStacks FoldedStacks(const profile::Profile& profile, size_t event) {
+  profile::NamedStacks named = profile::NameStacks(profile, event, profile::FrameKinds::kMerged);
+  // The format has no escapes. stackcollapse-perf.pl makes the same exchange.
+  for (profile::NamedFrame& frame : named.frames) std::ranges::replace(frame.name, ';', ':');
+  return named;
+}
+
+void PrintFoldedDifference(const ExportInput& input, const ExportBase& base, TextOutput& out) {
+  const std::array<profile::NamedStacks, 2> sides = {FoldedStacks(*base.profile, base.event),
+                                                     FoldedStacks(input.profile, input.event)};
+  std::map<std::string, std::array<uint64_t, 2>> weights;
+  for (size_t side = 0; side < sides.size(); ++side) {
+    for (const profile::NamedStack& stack : sides[side].stacks) {
+      std::string line;
+      for (const uint32_t frame : sides[side].Row(stack))
+        line.append(sides[side].frames[frame].name) += ';';
+      line.pop_back();
+      weights[std::move(line)][side] += stack.weight;
+    }
+  }
+  for (const auto& [line, weight] : weights) {
+    out.Print("{} {} {}\n", line, base.Scaled(weight[0]), weight[1]);
+  }
+}
+
+}  // namespace
 
 void PrintFolded(const ExportInput& input, TextOutput& out) {
-  profile::NamedStacks named =
-      profile::NameStacks(input.profile, input.event, profile::FrameKinds::kMerged);
-  // The format has no escapes. stackcollapse-perf.pl makes the same exchange.
-  for (profile::NamedFrame& frame : named.frames)
-    std::replace(frame.name.begin(), frame.name.end(), ';', ':');
-
+  if (input.base) return PrintFoldedDifference(input, *input.base, out);
+  const profile::NamedStacks named = FoldedStacks(input.profile, input.event);
   std::string line;
   std::vector<size_t> ends;  // Where in the line each frame's semicolon ends.
   std::span<const uint32_t> previous;

@@ -1,6 +1,7 @@
 // pprof's profile.proto, gzipped. Ids count from 1, and strings are indexes into the string table.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <optional>
 #include <protozero/pbf_builder.hpp>
 #include <set>
@@ -8,6 +9,7 @@
 #include "convert/export/export.h"
 #include "convert/export/gzip_output.h"
 #include "convert/profile/frame_labels.h"
+#include "convert/profile/merger.h"
 
 namespace unwindfs::exports {
 namespace {
@@ -135,8 +137,10 @@ class PprofEncoder {
     }
     sample.add_packed_uint64(proto::Sample::kLocationId, numbers_.begin(), numbers_.end());
     numbers_.clear();
+    const profile::Thread& thread = profile_.threads[stack.thread];
     for (const PprofColumn& column : columns_) {
-      numbers_.push_back(column.event == stack.event ? column.ValueOf(stack) : 0);
+      const uint64_t value = column.event == stack.event ? column.ValueOf(stack) : 0;
+      numbers_.push_back(thread.is_base ? -value : value);
     }
     sample.add_packed_uint64(proto::Sample::kValue, numbers_.begin(), numbers_.end());
 
@@ -145,7 +149,7 @@ class PprofEncoder {
       label.add_int64(proto::Label::kKey, Text(key));
       label.add_int64(field, value);
     };
-    const profile::Thread& thread = profile_.threads[stack.thread];
+    if (thread.is_base) add_label("pprof::base", proto::Label::kStr, Text("true"));
     add_label("comm", proto::Label::kStr, Text(thread.comm));
     add_label("pid", proto::Label::kNum, static_cast<int32_t>(thread.pid));
     add_label("tid", proto::Label::kNum, static_cast<int32_t>(thread.tid));
@@ -259,6 +263,27 @@ Result<> WriteColumns(const profile::Profile& profile, std::vector<PprofColumn> 
       fd, [&](TextOutput& out) { out.Put(PprofEncoder(profile, std::move(columns)).Encode()); });
 }
 
+// As `pprof -diff_base` has it: the samples of both, and those of the base marked and negative. The
+// two have the same events.
+profile::Profile WithBase(const profile::Profile& profile, const ExportBase& base) {
+  std::vector<std::optional<size_t>> same(profile.events.size());
+  std::iota(same.begin(), same.end(), size_t{0});
+  profile::ProfileMerger merger;
+  merger.SetEvents(profile.events);
+  merger.Add(profile, same);
+  merger.Add(*base.profile, same, /*is_base=*/true);
+  profile::Profile both = merger.Take();
+  for (profile::StackTotals& stack : both.stacks) {
+    if (!base.as_shares || !both.threads[stack.thread].is_base) continue;
+    // Each event has its own total.
+    stack.weight = std::llround(
+        static_cast<double>(stack.weight) *
+        static_cast<double>(profile.events[stack.event].weight) /
+        static_cast<double>(std::max<uint64_t>(base.profile->events[stack.event].weight, 1)));
+  }
+  return both;
+}
+
 }  // namespace
 
 Result<> WritePprof(const ExportInput& input, int fd) {
@@ -273,6 +298,7 @@ Result<> WritePprof(const ExportInput& input, int fd) {
   }
   std::stable_partition(columns.begin(), columns.end(),
                         [&](const PprofColumn& column) { return column.event != input.event; });
+  if (input.base) return WriteColumns(WithBase(input.profile, *input.base), std::move(columns), fd);
   return WriteColumns(input.profile, std::move(columns), fd);
 }
 

@@ -113,7 +113,7 @@ Result<> ParseFeature(Feature feature, Cursor in, Metadata& metadata) {
       metadata.cmdline.emplace_back(ParseFeatureString(in));
     }
   } else if (feature == Feature::kSampleTime) {
-    in.Skip(8);
+    metadata.first_sample_ns = in.U64();
     // Zero when perf did not read its samples back.
     const uint64_t last_ns = in.U64();
     if (last_ns != 0 && !IsDummyTime(last_ns)) metadata.last_sample_ns = last_ns;

@@ -44,8 +44,10 @@ struct Metadata {
   std::map<Feature, std::string> texts;
   std::vector<std::string> cmdline;
   std::optional<ClockData> clock;
-  std::optional<uint64_t> last_sample_ns;  // The writer works out its own.
-  Blob tracing_data;                       // As recorded: see tracing_data.h.
+  // The writer works out its own of these two.
+  std::optional<uint64_t> first_sample_ns;
+  std::optional<uint64_t> last_sample_ns;
+  Blob tracing_data;  // As recorded: see tracing_data.h.
   // Features that describe the hardware, re-encoded from their parsed fields.
   std::map<Feature, Blob> tables;
   // Features that the recording has, and that were not read.

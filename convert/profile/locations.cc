@@ -14,6 +14,14 @@ uint64_t OffsetInModule(RuntimeAddr address, const process::Mapping& mapping) {
 
 }  // namespace
 
+void Module::Cover(uint64_t offset) {
+  if (offset < start_offset) {
+    start = AddressOf(offset);
+    start_offset = offset;
+  }
+  end = std::max(end, AddressOf(offset) + 1);
+}
+
 uint32_t LocationTable::ModuleOf(const process::Mapping& mapping, uint32_t pid,
                                  uint32_t mapper_pid) {
   const process::FileKind kind = mapping.file->kind;
@@ -47,12 +55,7 @@ LocationId LocationTable::Intern(RuntimeAddr address, const process::Mapping& ma
                                  uint32_t mapper_pid) {
   const uint32_t index = ModuleOf(mapping, pid, mapper_pid);
   const uint64_t offset = OffsetInModule(address, mapping);
-  Module& module = modules[index];
-  if (offset < module.start_offset) {
-    module.start = module.AddressOf(offset);
-    module.start_offset = offset;
-  }
-  module.end = std::max(module.end, module.AddressOf(offset) + 1);
+  modules[index].Cover(offset);
   return Intern(index, offset);
 }
 

@@ -33,6 +33,7 @@ struct Module {
 
   bool is_unknown() const { return identity.path.empty() && kind != process::FileKind::kAnonymous; }
   uint64_t AddressOf(uint64_t offset) const { return start + (offset - start_offset); }
+  void Cover(uint64_t offset);  // Widens the part that was mapped.
 };
 
 struct Location {

@@ -1,67 +1,24 @@
 #include "convert/profile/profile.h"
 
-#include <absl/container/flat_hash_set.h>
-#include <xxhash.h>
+#include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
 #include <functional>
 
 #include "convert/base/text.h"
 #include "convert/profile/sample_walk.h"
+#include "convert/profile/stack_summer.h"
 #include "convert/profile/time_metrics.h"
 #include "convert/profile/view_reader.h"
 
 namespace unwindfs::profile {
 namespace {
 
-class StackSummer {
+class ThreadNumbers {
  public:
-  explicit StackSummer(Profile& profile) : profile_(profile), stacks_(0, Hash(), Equal{&profile}) {}
+  explicit ThreadNumbers(Profile& profile) : profile_(profile) {}
 
-  // The stack is appended as if it were new, and taken back if it is not.
-  void Add(const LocatedSample& located, bool is_cut) {
-    const StackTotals fresh{.event = static_cast<uint32_t>(located.event),
-                            .thread = ThreadOf(located),
-                            .depth = static_cast<uint32_t>(located.frames.size()),
-                            .first_frame = profile_.frames.size(),
-                            .inferred = located.inferred,
-                            .is_cut = is_cut};
-    profile_.frames.insert(profile_.frames.end(), located.frames.begin(), located.frames.end());
-    profile_.stacks.push_back(fresh);
-    const uint64_t hash = XXH3_64bits_withSeed(located.frames.data(), located.frames.size_bytes(),
-                                               uint64_t{fresh.thread} << 32 | fresh.event);
-    const auto [key, is_new] = stacks_.insert({hash, profile_.stacks.size() - 1});
-    if (!is_new) {
-      profile_.stacks.pop_back();
-      profile_.frames.resize(fresh.first_frame);
-    }
-    StackTotals& totals = profile_.stacks[key->index];
-    totals.samples += 1;
-    totals.weight += located.sample.period;
-  }
-
- private:
-  struct Key {
-    uint64_t hash;
-    size_t index;
-  };
-  struct Hash {
-    size_t operator()(const Key& key) const { return key.hash; }
-  };
-  struct Equal {
-    const Profile* profile;
-    bool operator()(const Key& left, const Key& right) const {
-      const StackTotals& a = profile->stacks[left.index];
-      const StackTotals& b = profile->stacks[right.index];
-      const auto a_frames = profile->FramesOf(a);
-      const auto b_frames = profile->FramesOf(b);
-      return left.hash == right.hash && a.event == b.event && a.thread == b.thread &&
-             a.inferred == b.inferred && a.is_cut == b.is_cut &&
-             std::equal(a_frames.begin(), a_frames.end(), b_frames.begin(), b_frames.end());
-    }
-  };
-
-  uint32_t ThreadOf(const LocatedSample& located) {
+  uint32_t Of(const LocatedSample& located) {
     std::vector<uint32_t>& known = threads_[{located.sample.pid, located.sample.tid}];
     // Only among its latest names, since a worker may take a new one for every request.
     for (size_t back = 1; back <= std::min<size_t>(known.size(), 16); ++back) {
@@ -72,10 +29,22 @@ class StackSummer {
     return known.emplace_back(profile_.threads.size() - 1);
   }
 
+ private:
   Profile& profile_;
-  absl::flat_hash_set<Key, Hash, Equal> stacks_;
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, std::vector<uint32_t>> threads_;
 };
+
+// A span counts for as much of it as is in the range.
+std::optional<uint64_t> WeightIn(TimeRange range, const LocatedSample& located) {
+  const perf::Sample& sample = located.sample;
+  if (!located.is_span || sample.period == 0) {
+    return range.Contains(sample.time_ns) ? std::optional(sample.period) : std::nullopt;
+  }
+  const uint64_t end_ns = sample.time_ns + std::min(sample.period, UINT64_MAX - sample.time_ns);
+  const uint64_t from_ns = std::max(range.from_ns, sample.time_ns);
+  const uint64_t to_ns = std::min(range.to_ns, end_ns);
+  return from_ns < to_ns ? std::optional(to_ns - from_ns) : std::nullopt;
+}
 
 void ListEvents(Profile& profile) {
   for (const perf::Event& event : profile.metadata.events) {
@@ -132,23 +101,33 @@ Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit) {
   return metrics.Finish();
 }
 
-Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail) {
+Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail,
+                            TimeRange range) {
   Profile profile{.metadata = TRY(ReadViewMetadata(view_fd)), .policy = report.policy};
   if (detail == ProfileDetail::kStacks) {
     profile.metrics = TRY(FindMetricSources(view_fd, profile.metadata));
   }
   ListEvents(profile);
   StackSummer summer(profile);
+  ThreadNumbers threads(profile);
   const auto add = [&](const LocatedSample& located) -> Result<> {
     profile.events[located.event].samples += 1;
     profile.events[located.event].weight += located.sample.period;
+    const std::optional<uint64_t> weight = WeightIn(range, located);
+    if (!weight) return {};
     if (const uint64_t time_ns = located.sample.time_ns;
         time_ns != 0 && profile.events[located.event].kind != EventKind::kMetric) {
       if (profile.first_time_ns == 0) profile.first_time_ns = time_ns;
       profile.last_time_ns = std::max(profile.last_time_ns, time_ns);
     }
     if (detail == ProfileDetail::kStacks) {
-      summer.Add(located, report.cut_samples.Has(located.sample.ordinal));
+      StackTotals stack{.event = static_cast<uint32_t>(located.event),
+                        .thread = threads.Of(located),
+                        .inferred = located.inferred,
+                        .is_cut = report.cut_samples.Has(located.sample.ordinal)};
+      stack.samples = 1;
+      stack.weight = *weight;
+      summer.Add(stack, located.frames);
     }
     return {};
   };

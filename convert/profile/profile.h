@@ -25,7 +25,8 @@ namespace unwindfs::profile {
 struct Thread {
   uint32_t pid = 0;
   uint32_t tid = 0;
-  std::string comm;  // Printable. A thread that takes a new name counts as another.
+  std::string comm;      // Printable. A thread that takes a new name counts as another.
+  bool is_base = false;  // In a profile that was merged with the one that it is compared with.
 };
 
 struct Totals {
@@ -80,13 +81,25 @@ struct Profile {
   }
 };
 
+// On the samples' own clock.
+struct TimeRange {
+  uint64_t from_ns = 0;
+  uint64_t to_ns = UINT64_MAX;
+
+  bool Contains(uint64_t time_ns) const {
+    return from_ns <= time_ns && (time_ns < to_ns || to_ns == UINT64_MAX);
+  }
+};
+
 enum class ProfileDetail {
   kLocations,  // Leaves out the threads and stacks.
   kStacks,
 };
 
-// Reads the view. Location::names stay null.
-Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail);
+// Reads the view. Location::names stay null. The events' totals are of all time, and the stacks of
+// `range`.
+Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail,
+                            TimeRange range = {});
 
 // Visits the samples of each of the profile's events and metrics. `view_fd` is its own view.
 Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit);

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 
+#include <algorithm>
 #include <utility>
 
-#include <algorithm>
 #include "convert/base/text.h"
 #include "convert/perfdata/off_cpu.h"
 #include "convert/perfdata/read_format.h"
@@ -35,9 +35,7 @@ class CounterSplitter {
 
   Result<> Split(perf::Sample sample, const perf::Attr& attr, const ViewVisitor& visitor) {
     const perf::ReadFormat format(attr.read_format);
-    // From Linux 6.12 such an event can be inherited. Each thread then counts from 0, under the
-    // same ids.
-    const bool is_per_thread = attr.Has(perf::kAttrInherit) && attr.Samples(perf::kSampleTid);
+    const bool is_per_thread = CountsByThread(attr);
     Counts& counts = is_per_thread ? thread_counts_[sample.tid] : shared_counts_;
     for (size_t i = 0; i < format.CounterCount(sample.read); ++i) {
       const auto event = events_.find(sample.read[format.IdIndex(i)]);
@@ -107,6 +105,15 @@ Result<> ReadView(int view_fd, const ViewVisitor& visitor) {
     }
     return visitor.on_sample(record.event, sample);
   });
+}
+
+Result<> ReadViewRecords(int view_fd, const std::function<Result<>(const perf::Record&)>& visit) {
+  const perf::RecordingFiles files = TRY(ReopenView(view_fd));
+  return TRY(perf::Recording::Open(files)).ForEach(visit);
+}
+
+bool CountsByThread(const perf::Attr& attr) {
+  return attr.Has(perf::kAttrInherit) && attr.Samples(perf::kSampleTid);
 }
 
 std::string EventName(const perf::Event& event) {

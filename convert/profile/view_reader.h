@@ -24,6 +24,11 @@ struct ViewVisitor {
 // These start from the beginning of the file, every time.
 Result<perf::Metadata> ReadViewMetadata(int view_fd);
 Result<> ReadView(int view_fd, const ViewVisitor& visitor);
+Result<> ReadViewRecords(int view_fd, const std::function<Result<>(const perf::Record&)>& visit);
+
+// From Linux 6.12 a group that is sampled can be inherited. Each thread then counts from 0, under
+// the same ids.
+bool CountsByThread(const perf::Attr& attr);
 
 // Printable, and never empty.
 std::string EventName(const perf::Event& event);

@@ -1,0 +1,147 @@
+#include "convert/profile/needed_records.h"
+
+#include <algorithm>
+#include <variant>
+
+#include "convert/perfdata/record_frame.h"
+
+namespace unwindfs::profile {
+
+Result<> NeededRecords::Follow(const perf::Record& record, const perf::Attr& attr) {
+  if (record.type == perf::RecordType::kCgroup) {
+    Cursor in = record.Body();
+    const uint64_t id = in.U64();
+    cgroups_[id] = in.CString();
+    return {};
+  }
+  perf::Sideband sideband = TRY(perf::ParseSideband(record, attr));
+  const std::optional<process::Mapping> mapping = TRY(processes_.Apply(sideband));
+  if (const auto* comm = std::get_if<perf::Comm>(&sideband)) {
+    names_[comm->tid] = {.comm = std::string(comm->name)};
+    if (comm->exec() && written_.contains(comm->pid)) written_[comm->pid] = {.is_stale = true};
+  } else if (const auto* task = std::get_if<perf::Task>(&sideband)) {
+    FollowTask(*task, attr);
+  } else if (auto* symbol = std::get_if<perf::Ksymbol>(&sideband)) {
+    symbol->id.pid = symbol->id.tid = 0;  // Not the task that loaded it.
+    perf::WriteRecord(*symbol, attr, writer_.records());
+  } else if (auto* mmap = std::get_if<perf::Mmap>(&sideband)) {
+    if (!mmap->executable()) {
+      data_[{mmap->pid, mmap->start}] = {*mmap, std::string(mmap->path)};
+    } else if (mapping && perf::CpuModeOf(mmap->misc) == perf::CpuMode::kKernel) {
+      perf::WriteRecord(*mmap, attr, writer_.records());
+      if (mapping->file->kind == process::FileKind::kKernel)
+        ListBuildId(mapping->file->identity.path);
+    } else if (mapping) {
+      mmaps_[mapping->serial] = {*mmap, std::string(mmap->path)};
+    }
+  }
+  return {};
+}
+
+void NeededRecords::FollowTask(const perf::Task& task, const perf::Attr& attr) {
+  if (task.type == perf::RecordType::kExit) {
+    if (!IsShown(task.tid)) return;
+    perf::Task own = task;
+    own.ppid = task.pid;
+    own.ptid = task.tid;
+    return perf::WriteRecord(own, attr, writer_.records());
+  }
+  if (const auto parent = names_.find(task.ptid); parent != names_.end()) {
+    TaskName inherited{.comm = parent->second.comm};
+    names_[task.tid] = std::move(inherited);
+  } else if ((task.misc & perf::kMiscForkExec) == 0) {
+    names_.erase(task.tid);
+  }
+  if (task.StartsProcess() && written_.contains(task.pid)) written_[task.pid] = {.is_stale = true};
+}
+
+bool NeededRecords::IsShown(uint32_t tid) const {
+  const auto found = names_.find(tid);
+  return found != names_.end() && found->second.is_written;
+}
+
+void NeededRecords::WriteFor(const perf::Sample& sample, const perf::Attr& attr) {
+  WriteName(sample, attr);
+  WriteMappingOf(sample.ip, sample, attr);
+  for (size_t i = 0; i < sample.callchain.size(); ++i)
+    WriteMappingOf(sample.callchain[i], sample, attr);
+  for (size_t i = 0; i < sample.branches.size(); ++i) {
+    if (i % 3 != 2) WriteMappingOf(sample.branches[i], sample, attr);
+  }
+  if (auto data = data_.upper_bound({sample.pid, sample.addr}); data != data_.begin()) {
+    auto& [mmap, path] = (--data)->second;
+    if (mmap.pid == sample.pid && sample.addr - mmap.start < mmap.length) {
+      mmap.path = path;
+      WriteMmap(mmap, sample, attr);
+      data_.erase(data);
+    }
+  }
+  if (const auto cgroup = cgroups_.extract(sample.cgroup)) {
+    ByteWriter& out = writer_.records();
+    const size_t start = perf::BeginRecord(perf::RecordType::kCgroup, 0, out);
+    out.U64(cgroup.key());
+    perf::WriteName(cgroup.mapped(), out);
+    perf::WriteSampleId(sample, attr, out);
+    perf::EndRecord(start, out);
+  }
+}
+
+void NeededRecords::WriteName(const perf::Sample& sample, const perf::Attr& attr) {
+  TaskName& name = names_[sample.tid];
+  const bool is_exec = std::exchange(written_[sample.pid].is_stale, false);
+  const bool was_written = std::exchange(name.is_written, true);
+  if (!is_exec && (was_written || name.comm.empty())) return;
+  perf::WriteRecord(perf::Comm{.misc = static_cast<uint16_t>(is_exec ? perf::kMiscCommExec : 0),
+                               .pid = sample.pid,
+                               .tid = sample.tid,
+                               .name = name.comm,
+                               .id = sample},
+                    attr, writer_.records());
+}
+
+void NeededRecords::WriteMappingOf(uint64_t address, const perf::Sample& sample,
+                                   const perf::Attr& attr) {
+  const RuntimeAddr at{address};
+  const process::Mapping* mapping = processes_.Code(sample.pid)->Find(at);
+  if (mapping == nullptr) {
+    mapping = processes_.Kernel()->Find(at);
+    if (mapping != nullptr && paths_.insert(mapping->file->identity.path).second) {
+      ListBuildId(mapping->file->identity.path);
+    }
+    return;
+  }
+  std::map<RuntimeAddr, process::Mapping>& written = written_[sample.pid].mappings;
+  auto known = written.upper_bound(at);
+  if (known != written.end() && known->second.Contains(at) &&
+      known->second.serial == mapping->serial) {
+    return;
+  }
+  known = written.upper_bound(mapping->start);
+  while (known != written.end() && known->second.start < mapping->end) known = written.erase(known);
+  written[mapping->end] = *mapping;
+
+  const KeptMmap& kept = mmaps_[mapping->serial];
+  perf::Mmap mmap = kept.mmap;
+  mmap.path = kept.path;
+  mmap.pgoff += Raw(mapping->start) - mmap.start;
+  mmap.start = Raw(mapping->start);
+  mmap.length = Raw(mapping->end) - mmap.start;
+  paths_.insert(mapping->file->identity.path);
+  ListBuildId(mapping->file->identity.path);
+  WriteMmap(mmap, sample, attr);
+}
+
+void NeededRecords::WriteMmap(perf::Mmap mmap, const perf::Sample& sample, const perf::Attr& attr) {
+  mmap.pid = sample.pid;
+  mmap.tid = sample.tid;
+  mmap.id = sample;
+  perf::WriteRecord(mmap, attr, writer_.records());
+}
+
+void NeededRecords::ListBuildId(const std::string& path) {
+  if (!listed_.insert(path).second) return;
+  const auto entry = std::ranges::find(metadata_.build_ids, path, &perf::BuildIdEntry::path);
+  if (entry != metadata_.build_ids.end()) writer_.AddBuildId(*entry);
+}
+
+}  // namespace unwindfs::profile
