@@ -98,6 +98,25 @@ std::optional<Rule> RuleWithoutCfi(const Code& code, ElfAddr address) {
   return CrtBeginRule(code, Raw(address));
 }
 
+// Either form may start with endbr64. Offset 5 is the end of the call.
+//   0 sub $8, %rsp | 4 call *%rcx | 6 add $8, %rsp | 10 ret
+//   0 push %rbp | 1 mov %rsp, %rbp | 4 call *%rcx | 6 pop %rbp | 7 ret
+std::optional<Rule> PythonTrampolineRule(uint64_t size, uint64_t offset) {
+  constexpr uint64_t kEndBranchSize = 4;
+  if (size == 11 + kEndBranchSize || size == 8 + kEndBranchSize) {
+    size -= kEndBranchSize;
+    if (offset > 0) offset -= kEndBranchSize;
+  }
+  if (size != 11 && size != 8) return std::nullopt;
+  if (offset == 0 || offset == size - 1) return kAmd64.EntryRule();
+  const bool is_in_call = offset >= 4 && offset <= 6;
+  if (size == 8 && (is_in_call || offset == 1)) return kAmd64.RuleAfterPushes({{kRbp}});
+  if (!is_in_call) return Rule{.kind = RuleKind::kNoUnwindInfo};
+  Rule rule = kAmd64.EntryRule();
+  rule.cfa_offset += 8;
+  return rule;
+}
+
 // OpenSSL's AVX2 code for SHA-2 moves the stack pointer in its loop, and its CFI reads the old one
 // from the red zone, which a sample lacks. This makes `rule` read the copy that is in the frame.
 // The prologue is `and $-ALIGNMENT, %rsp; add $BASE, %rsp; mov %rax, SLOT(%rsp)`, with other
@@ -148,7 +167,9 @@ constinit const Machine kAmd64{
     .plt = {.has_no_frame = x86::PltHasNoFrame,
             .slot_of = amd64::PltSlot,
             .irelative_relocation = R_X86_64_IRELATIVE},
-    .known_code = {.rule_without_cfi = amd64::RuleWithoutCfi, .correct_cfi = amd64::AvoidRedZone},
+    .known_code = {.rule_without_cfi = amd64::RuleWithoutCfi,
+                   .correct_cfi = amd64::AvoidRedZone,
+                   .python_trampoline_rule = amd64::PythonTrampolineRule},
 };
 
 }  // namespace unwindfs::arch

@@ -41,6 +41,9 @@ struct KnownCode {
   // For a machine whose tasks have a vdso other than the kernel's own, of which perf may have saved
   // no image. Null when the frame is not one that the kernel's ABI describes.
   const Rule* (*compat_vdso_rule)(FrameReader& frame) = nullptr;
+  // For one of the trampolines that `python -X perf` calls each function through. They are copies
+  // of a few instructions, which their size tells.
+  std::optional<Rule> (*python_trampoline_rule)(uint64_t size, uint64_t offset) = nullptr;
 };
 
 // The stubs through which a binary calls into other libraries.

@@ -13,6 +13,7 @@
 #include "convert/base/binary_status.h"
 #include "convert/base/build_id.h"
 #include "convert/base/unique_fd.h"
+#include "convert/process/jit_process.h"
 #include "convert/process/lifetime.h"
 #include "convert/process/mapped_file.h"
 
@@ -49,6 +50,7 @@ struct RecordingFacts {
   BuildId compat_vdso_id;            // The table's entry for "[vdso32]", if there is one.
   // By pid. Known only once the whole recording has been read.
   std::map<uint32_t, process::Lifetime> jit_processes;
+  std::map<uint32_t, std::vector<process::JitDumpMapping>> jit_dumps;
 };
 
 struct BinaryVerdict {

@@ -5,6 +5,7 @@
 
 #include "convert/binary/locator.h"
 #include "convert/cfi/binary_rules.h"
+#include "convert/cfi/jit_sources.h"
 
 namespace unwindfs::cfi {
 
@@ -15,7 +16,9 @@ class BinaryStore::State {
                      .kind = facts.compat_vdso_id.empty() ? process::FileKind::kSpecial
                                                           : process::FileKind::kVdso,
                      .identity = {.path = "[vdso32]", .build_id = facts.compat_vdso_id}},
-        locator_(std::move(search), std::move(facts)) {}
+        search_(std::move(search)),
+        facts_(std::move(facts)),
+        locator_(search_, facts_) {}
 
   BinaryRules& CompatVdso() { return Get(compat_vdso_); }
 
@@ -25,6 +28,11 @@ class BinaryStore::State {
     const std::lock_guard lock(slot.mutex);
     if (!slot.binary) slot.binary = std::make_unique<BinaryRules>(locator_, file);
     return *slot.binary;
+  }
+
+  const JitSources& Jit(const process::JitProcess& process) {
+    const std::lock_guard lock(jit_mutex_);
+    return jit_sources_.try_emplace(&process, process, search_, facts_).first->second;
   }
 
  private:
@@ -39,9 +47,13 @@ class BinaryStore::State {
   }
 
   const process::MappedFile compat_vdso_;
+  const binary::BinarySearch search_;
+  const binary::RecordingFacts facts_;
   const binary::BinaryLocator locator_;
   std::mutex mutex_;
   std::unordered_map<uint32_t, Slot> slots_;
+  std::mutex jit_mutex_;
+  std::unordered_map<const process::JitProcess*, JitSources> jit_sources_;
 };
 
 BinaryStore::BinaryStore(binary::BinarySearch search, binary::RecordingFacts facts)
@@ -56,5 +68,9 @@ binary::BinaryVerdict BinaryStore::Verdict(const process::MappedFile& file) {
 BinaryRules& BinaryStore::Get(const process::MappedFile& file) { return state_->Get(file); }
 
 BinaryRules& BinaryStore::CompatVdso() { return state_->CompatVdso(); }
+
+const JitSources& BinaryStore::Jit(const process::JitProcess& process) {
+  return state_->Jit(process);
+}
 
 }  // namespace unwindfs::cfi

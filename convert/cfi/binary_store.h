@@ -5,11 +5,13 @@
 #include <memory>
 
 #include "convert/binary/search.h"
+#include "convert/process/jit_process.h"
 #include "convert/process/mapped_file.h"
 
 namespace unwindfs::cfi {
 
 class BinaryRules;
+class JitSources;
 
 // Files are told apart by MappedFile::index.
 class BinaryStore {
@@ -21,6 +23,8 @@ class BinaryStore {
   BinaryRules& Get(const process::MappedFile& file);
   // What "[vdso]" is in a 32-bit task of a 64-bit kernel.
   BinaryRules& CompatVdso();
+  // Processes are told apart by their addresses.
+  const JitSources& Jit(const process::JitProcess& process);
 
  private:
   class State;

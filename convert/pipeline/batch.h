@@ -11,6 +11,7 @@
 #include "convert/base/stop.h"
 #include "convert/perfdata/recording.h"
 #include "convert/pipeline/unwinding.h"
+#include "convert/process/jit_process.h"
 #include "convert/process/process_table.h"
 #include "convert/sanitize/anonymizer.h"
 
@@ -21,6 +22,7 @@ struct SampleWork {
   // From the Tracker.
   perf::Sample sample;
   sanitize::CodeSpaces spaces;
+  const process::JitProcess* jit = nullptr;
   Words deferred;
   std::optional<uint32_t> data_mapping;  // Index into Batch::data_mappings.
 
@@ -41,12 +43,20 @@ struct SampleWork {
   std::optional<RuntimeAddr> leaf_caller;
 };
 
+// A record that the view gains, to say that anonymous pages hold a binary's code.
+struct MovedMapping {
+  uint32_t after_record = 0;
+  perf::Mmap mmap;
+  process::Mapping mapping;
+};
+
 struct Batch {
   // From the Tracker.
   perf::RecordBatch input;
   std::vector<SampleWork> samples;
   std::vector<std::pair<uint32_t, process::Mapping>>
       mappings;  // With the index of the record that made it.
+  std::vector<MovedMapping> moved_text;
   std::vector<perf::Mmap> data_mappings;
   std::vector<process::Snapshot> snapshots;  // Keep the samples' address spaces alive.
   std::vector<std::shared_ptr<const Blob>> deferred_chains;
@@ -66,6 +76,7 @@ struct Batch {
     input.storage.clear();
     samples.clear();
     mappings.clear();
+    moved_text.clear();
     data_mappings.clear();
     snapshots.clear();
     deferred_chains.clear();

@@ -63,6 +63,7 @@ Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const Conve
   conversion.report.recording_bytes = recording.progress().done_bytes;
   conversion.facts = std::move(facts);
   conversion.facts.jit_processes = tracker.jit_lifetimes().by_pid();
+  conversion.facts.jit_dumps = tracker.jit_lifetimes().dumps();
   return conversion;
 }
 

@@ -32,6 +32,7 @@ Emitter::Emitter(const perf::Metadata& recorded, const perf::TracingData& tracin
 Result<> Emitter::Emit(const Batch& batch) {
   size_t next_sample = 0;
   auto next_mapping = batch.mappings.begin();
+  auto next_moved = batch.moved_text.begin();
   for (uint32_t i = 0; i < batch.input.records.size(); ++i) {
     const perf::Record& record = batch.input.records[i];
     if (record.type == perf::RecordType::kSample) {
@@ -44,6 +45,11 @@ Result<> Emitter::Emit(const Batch& batch) {
       }
       losses_.Add(record, recorded_.events[record.event].attr);
       TRY(sanitizer_.WriteOther(record, mapping, finisher_.out()));
+      if (next_moved != batch.moved_text.end() && next_moved->after_record == i) {
+        TRY(sanitizer_.WriteMovedText(next_moved->mmap, next_moved->mapping, record.event,
+                                      finisher_.out()));
+        ++next_moved;
+      }
     }
     TRY(finisher_.EndRecord(record));
   }

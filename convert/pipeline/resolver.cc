@@ -127,8 +127,8 @@ Result<unwind::Unwound> Resolver::FindUserFrames(const perf::Record& record,
   const size_t kept =
       record.size - sample.stack_area.size() - sample.user_regs.values.bytes().size();
   const size_t max_frames = (perf::kMaxRecordSize - std::min(perf::kMaxRecordSize - 8, kept)) / 8;
-  unwind::Unwound unwound =
-      unwinder_->Unwind(sample.user_regs, sample.stack, *work.spaces.user, max_frames);
+  unwind::Unwound unwound = unwinder_->Unwind(sample.user_regs, sample.stack, *work.spaces.user,
+                                              max_frames, {work.jit, sample.time_ns});
   if (unwound.frames.empty() && perf::CpuModeOf(sample.misc) == perf::CpuMode::kUser &&
       sample.ip != 0 && sample.callchain.empty()) {
     leaf_ = RuntimeAddr{sample.ip};

@@ -59,8 +59,8 @@ Result<bool> Tracker::Read(HeldBatch& held) {
     }
     if (records[i].type == perf::RecordType::kSample) {
       TRY(AddSample(records[i], held));
-    } else if (const auto mapping = TRY(AddOther(records[i]))) {
-      batch.mappings.emplace_back(i, *mapping);
+    } else {
+      TRY(AddOther(i, batch));
     }
   }
   return true;
@@ -80,6 +80,7 @@ Result<> Tracker::AddSample(const perf::Record& record, HeldBatch& held) {
   }
   work.spaces = {.user = KeepAlive(processes_.Code(sample.pid), batch),
                  .kernel = KeepAlive(processes_.Kernel(), batch)};
+  work.jit = jit_lifetimes_.Find(sample.pid);
   if (sample.addr != 0) {
     if (const auto mmap = data_maps_.TakeIfUnshown(sample.pid, sample.addr)) {
       work.data_mapping = batch.data_mappings.size();
@@ -93,13 +94,22 @@ Result<> Tracker::AddSample(const perf::Record& record, HeldBatch& held) {
   return {};
 }
 
-Result<std::optional<process::Mapping>> Tracker::AddOther(const perf::Record& record) {
+Result<> Tracker::AddOther(uint32_t index, Batch& batch) {
+  const perf::Record& record = batch.input.records[index];
   const perf::Attr& attr = metadata_.events[record.event].attr;
   if (record.type == perf::RecordType::kCallchainDeferred) TRY(AddDeferredChain(record, attr));
   const perf::Sideband sideband = TRY(perf::ParseSideband(record, attr));
-  jit_lifetimes_.Apply(sideband);
+  jit_lifetimes_.Apply(sideband, attr);
   if (samples_data_addresses_) TRY(data_maps_.Apply(sideband));
-  return processes_.Apply(sideband);
+  std::optional<perf::Mmap> moved = moved_text_.Apply(sideband, processes_);
+  if (const auto mapping = TRY(processes_.Apply(sideband)))
+    batch.mappings.emplace_back(index, *mapping);
+  if (!moved) return {};
+  if (const auto mapping = TRY(processes_.Apply(*moved))) {
+    moved->path = mapping->file->identity.path;
+    batch.moved_text.push_back({index, *moved, *mapping});
+  }
+  return {};
 }
 
 Result<> Tracker::AddDeferredChain(const perf::Record& record, const perf::Attr& attr) {

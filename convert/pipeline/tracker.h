@@ -12,6 +12,7 @@
 #include "convert/pipeline/batch.h"
 #include "convert/process/data_maps.h"
 #include "convert/process/jit_lifetimes.h"
+#include "convert/process/moved_text.h"
 #include "convert/process/process_table.h"
 
 namespace unwindfs::pipeline {
@@ -38,8 +39,8 @@ class Tracker {
 
   Result<bool> Read(HeldBatch& held);
   Result<> AddSample(const perf::Record& record, HeldBatch& held);
-  // Returns the mapping that the record made, if it made one.
-  Result<std::optional<process::Mapping>> AddOther(const perf::Record& record);
+  // `index` is that of the record in the batch.
+  Result<> AddOther(uint32_t index, Batch& batch);
   Result<> AddDeferredChain(const perf::Record& record, const perf::Attr& attr);
   void StopWaiting(HeldBatch& held);
 
@@ -47,6 +48,7 @@ class Tracker {
   const perf::Metadata& metadata_;
   process::ProcessTable processes_;
   process::DataMaps data_maps_;
+  process::MovedText moved_text_;
   process::JitLifetimes jit_lifetimes_;
   bool samples_data_addresses_ = false;
   std::deque<HeldBatch> held_;

@@ -21,13 +21,16 @@ struct Mapping {
   FileOffset offset{};  // Of `start`.
   const MappedFile* file = nullptr;
   uint32_t serial = 0;  // Numbers the record that made it. The pieces of a split mapping share it.
+  // The pages are anonymous, and taken to hold a copy of the file's: see moved_text.h. The record
+  // has MAP_ANONYMOUS, which the kernel never reports.
+  bool is_moved = false;
 
   bool Contains(RuntimeAddr address) const { return start <= address && address < end; }
   FileOffset OffsetOf(RuntimeAddr address) const {
     return FileOffset{Raw(offset) + (Raw(address) - Raw(start))};
   }
   Mapping From(RuntimeAddr address) const {
-    return {address, end, OffsetOf(address), file, serial};
+    return {address, end, OffsetOf(address), file, serial, is_moved};
   }
 };
 

@@ -1,6 +1,7 @@
 #include "convert/process/process_table.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <sys/mman.h>
 
 #include <utility>
 #include <variant>
@@ -149,10 +150,12 @@ Applied ProcessTable::State::Apply(const perf::Mmap& mmap) {
   const MappedFile* file = TRY(files.Intern(mmap));
   // For memory without a file, the kernel reports the address again.
   const uint64_t offset = file->kind == FileKind::kVdso ? 0 : mmap.pgoff;
-  return Map(processes[mmap.pid].code, {.start = RuntimeAddr{mmap.start},
-                                        .end = EndOf(mmap.start, mmap.length),
-                                        .offset = FileOffset{offset},
-                                        .file = file});
+  return Map(processes[mmap.pid].code,
+             {.start = RuntimeAddr{mmap.start},
+              .end = EndOf(mmap.start, mmap.length),
+              .offset = FileOffset{offset},
+              .file = file,
+              .is_moved = file->kind == FileKind::kFile && (mmap.flags & MAP_ANONYMOUS) != 0});
 }
 
 Applied ProcessTable::State::Apply(const perf::Ksymbol& symbol) {

@@ -27,10 +27,8 @@ uint64_t Anonymizer::EventId(uint64_t id) {
 uint64_t Anonymizer::Time(uint64_t time_ns) {
   // Everyone knows where the dummy times start, so shifting them would show by how much.
   if (!active_ || time_ns == 0 || perf::IsDummyTime(time_ns)) return time_ns;
-  if (!first_time_ns_) first_time_ns_ = time_ns;
-  const uint64_t first = *first_time_ns_;
-  if (time_ns >= first) return kFirstSyntheticTimeNs + (time_ns - first);
-  return kFirstSyntheticTimeNs - std::min(first - time_ns, kFirstSyntheticTimeNs - 1);
+  if (!origins_.first_time_ns) origins_.first_time_ns = time_ns;
+  return origins_.ViewTime(time_ns);
 }
 
 uint64_t Anonymizer::CodeAddress(uint64_t address, CodeSpaces spaces) const {

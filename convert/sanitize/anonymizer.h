@@ -21,7 +21,6 @@ namespace unwindfs::sanitize {
 // Above the largest pid that Linux gives, so that it is no real process here or on the machine of
 // a reader, where perf would look in /proc and /tmp for it.
 inline constexpr uint32_t kFirstSyntheticPid = 5'000'001;
-inline constexpr uint64_t kFirstSyntheticTimeNs = 1'000'000'000;
 
 // The mappings that a sample's code addresses can be in.
 struct CodeSpaces {
@@ -63,7 +62,6 @@ class Anonymizer {
   FileNames names_;
   absl::flat_hash_map<uint32_t, uint32_t> pids_;
   absl::flat_hash_map<uint64_t, uint64_t> event_ids_;
-  std::optional<uint64_t> first_time_ns_;
 };
 
 }  // namespace unwindfs::sanitize

@@ -1,5 +1,7 @@
 #include "convert/sanitize/origins.h"
 
+#include <algorithm>
+
 namespace unwindfs::sanitize {
 
 uint32_t Origins::Pid(uint32_t view_pid) const {
@@ -18,6 +20,12 @@ RuntimeAddr Origins::Address(RuntimeAddr view_address) const {
 const process::FileIdentity& Origins::File(const process::FileIdentity& view_file) const {
   const auto found = files.find(view_file.path);
   return found == files.end() ? view_file : found->second;
+}
+
+uint64_t Origins::ViewTime(uint64_t time_ns) const {
+  if (!first_time_ns || time_ns == 0) return time_ns;
+  if (time_ns >= *first_time_ns) return kFirstSyntheticTimeNs + (time_ns - *first_time_ns);
+  return kFirstSyntheticTimeNs - std::min(*first_time_ns - time_ns, kFirstSyntheticTimeNs - 1);
 }
 
 }  // namespace unwindfs::sanitize

@@ -132,6 +132,14 @@ void Sanitizer::WriteDataMapping(perf::Mmap mmap, const perf::Sample& sample, ui
   perf::WriteRecord(mmap, view_attrs_[event], out);
 }
 
+Result<> Sanitizer::WriteMovedText(perf::Mmap mmap, const process::Mapping& mapping, uint16_t event,
+                                   ByteWriter& out) {
+  TRY(anonymizer_.Apply(mmap, mapping));
+  fates_.Apply(mmap.id, anonymizer_);
+  perf::WriteRecord(mmap, view_.events[event].attr, out);
+  return {};
+}
+
 Result<> Sanitizer::WriteOther(const perf::Record& record,
                                const std::optional<process::Mapping>& mapping, ByteWriter& out) {
   const RecordFate fate = fates_.Of(record.type);

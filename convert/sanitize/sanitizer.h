@@ -38,6 +38,9 @@ class Sanitizer {
   // Shows the mapping, not executable, that the data address of a sample to come is in.
   void WriteDataMapping(perf::Mmap mmap, const perf::Sample& sample, uint16_t event,
                         ByteWriter& out);
+  // A record from process::MovedText, and the mapping that it made.
+  Result<> WriteMovedText(perf::Mmap mmap, const process::Mapping& mapping, uint16_t event,
+                          ByteWriter& out);
   // Any record but a sample. `mapping` is what it added to, or took from, an address space.
   Result<> WriteOther(const perf::Record& record, const std::optional<process::Mapping>& mapping,
                       ByteWriter& out);

@@ -7,6 +7,7 @@
 
 #include "convert/binary/host.h"
 #include "convert/unwind/frame_state.h"
+#include "convert/unwind/jit_rules.h"
 #include "convert/unwind/register_layout.h"
 #include "convert/unwind/rule_table.h"
 #include "convert/unwind/step.h"
@@ -16,10 +17,12 @@ namespace unwindfs::unwind {
 class Unwinder::State {
  public:
   State(std::string_view arch, cfi::BinaryStore& binaries)
-      : arch_(arch.empty() ? binary::Host::Current().arch : arch), binaries_(binaries) {}
+      : arch_(arch.empty() ? binary::Host::Current().arch : arch),
+        binaries_(binaries),
+        jit_rules_(binaries) {}
 
   Unwound Unwind(const perf::Registers& registers, Bytes stack, const process::AddressSpace& code,
-                 size_t max_frames) {
+                 size_t max_frames, JitMoment jit) {
     if (registers.abi == perf::kAbiNone) return {.stop = Stop::kNoUserStack};
     if (registers.abi != abi_ || registers.mask != mask_) UseLayoutOf(registers);
     const arch::Machine* machine = layout_.machine;
@@ -35,6 +38,7 @@ class Unwinder::State {
               .stop = machine != nullptr ? Stop::kNoUserStack : Stop::kUnsupportedArch};
     }
     frame_.Reset(layout_, registers.values, stack);
+    jit_ = jit;
     jit_frames_ = 0;
     Stop stop = Walk(code, max_frames);
     // The kernel copies nothing in the middle of an exec or an exit, or before the page at the
@@ -52,6 +56,8 @@ class Unwinder::State {
     uint64_t size = 0;
     uint64_t to_offset = 0;  // Added to an address.
     RuleTable* rules = nullptr;
+    bool is_anonymous = false;
+    bool is_moved = false;
   };
 
   void UseLayoutOf(const perf::Registers& registers) {
@@ -88,7 +94,9 @@ class Unwinder::State {
     return {.start = Raw(found->start),
             .size = Raw(found->end) - Raw(found->start),
             .to_offset = offset - Raw(found->start),
-            .rules = &RulesOf(*found->file)};
+            .rules = &RulesOf(*found->file),
+            .is_anonymous = found->file->kind == process::FileKind::kAnonymous,
+            .is_moved = found->is_moved};
   }
 
   uint64_t AddressMask(const process::AddressSpace& code) const {
@@ -123,6 +131,19 @@ class Unwinder::State {
     }
   }
 
+  // Whether the frame that a step has led to can be a caller. In a binary there must be a call.
+  bool MayBeCaller(uint64_t address, const CurrentMapping& mapping) const {
+    return mapping.rules != nullptr &&
+           (frame_.pc_is_exact ||
+            mapping.rules->MayBeReturnedTo(FileOffset{address + mapping.to_offset}));
+  }
+
+  // No call comes before the entry of a coroutine.
+  bool IsRoot(uint64_t address, const CurrentMapping& mapping, uint64_t address_mask) const {
+    if (mapping.rules == nullptr) return IsAtRootMarker(address_mask);
+    return mapping.rules->At(FileOffset{address + mapping.to_offset}).kind == arch::RuleKind::kRoot;
+  }
+
   Stop Walk(const process::AddressSpace& code, size_t max_frames) {
     const uint64_t address_mask = AddressMask(code);
     uint64_t address = frame_.pc;
@@ -131,23 +152,31 @@ class Unwinder::State {
     if (mapping.rules == nullptr) return Stop::kLeftCode;
 
     while (true) {
-      const arch::Rule& rule = mapping.rules->At(FileOffset{address + mapping.to_offset});
-      const bool is_common = rule.kind == arch::RuleKind::kOffsets;
-      if (!(is_common ? StepByOffsets(rule, frame_) : StepByOtherRule(rule)))
+      const arch::Rule* rule = &mapping.rules->At(FileOffset{address + mapping.to_offset});
+      const bool is_in_jit = mapping.is_anonymous;
+      const bool was_moved = mapping.is_moved;
+      if (is_in_jit && jit_.process != nullptr) {
+        const arch::Rule* own =
+            jit_rules_.At(*jit_.process, jit_.time_ns, address, *layout_.machine);
+        if (own != nullptr) rule = own;
+      }
+      const bool is_common = rule->kind == arch::RuleKind::kOffsets;
+      if (!(is_common ? StepByOffsets(*rule, frame_) : StepByOtherRule(*rule)))
         return frame_.failure();
       frame_.pc &= address_mask;
       address = frame_.pc - (frame_.pc_is_exact ? 0 : 1);
       if (address - mapping.start >= mapping.size) mapping = MappingAt(address, code);
 
-      if (rule.kind == arch::RuleKind::kFramePointer || rule.kind == arch::RuleKind::kCompatVdso) {
-        const bool is_jit = rule.kind == arch::RuleKind::kFramePointer;
-        // A frame pointer may hold anything, so where it leads into a binary there must be a call.
-        if (mapping.rules == nullptr ||
-            (!frame_.pc_is_exact &&
-             !mapping.rules->MayBeReturnedTo(FileOffset{address + mapping.to_offset}))) {
-          return is_jit ? Stop::kNoUnwindInfo : Stop::kNoBinary;
-        }
-        if (is_jit && frames_.size() < max_frames) ++jit_frames_;
+      // A frame pointer may hold anything, a runtime's word is not checked against a build id, and
+      // moved text may have been changed.
+      const bool by_pointer = rule->kind == arch::RuleKind::kFramePointer;
+      if (is_in_jit || by_pointer || rule->kind == arch::RuleKind::kCompatVdso) {
+        if (!MayBeCaller(address, mapping))
+          return rule->kind == arch::RuleKind::kCompatVdso ? Stop::kNoBinary : Stop::kNoUnwindInfo;
+        if (by_pointer && frames_.size() < max_frames) ++jit_frames_;
+      } else if ((was_moved || mapping.is_moved) && !MayBeCaller(address, mapping) &&
+                 !IsRoot(address, mapping, address_mask)) {
+        return Stop::kBadUnwindInfo;
       }
       if (mapping.rules == nullptr)
         return IsAtRootMarker(address_mask) ? Stop::kReachedRoot : Stop::kLeftCode;
@@ -158,6 +187,7 @@ class Unwinder::State {
 
   const std::string arch_;
   cfi::BinaryStore& binaries_;
+  JitRules jit_rules_;
   // By MappedFile::index.
   std::vector<std::unique_ptr<RuleTable>> tables_64_;
   std::vector<std::unique_ptr<RuleTable>> tables_32_;
@@ -167,6 +197,7 @@ class Unwinder::State {
   uint64_t mask_ = 0;
   size_t register_count_ = 0;
   RegisterLayout layout_;
+  JitMoment jit_;
   FrameState frame_;
   std::vector<RuntimeAddr> frames_;
   uint32_t jit_frames_ = 0;
@@ -178,8 +209,8 @@ Unwinder::Unwinder(std::string_view arch, cfi::BinaryStore& binaries)
 Unwinder::~Unwinder() = default;
 
 Unwound Unwinder::Unwind(const perf::Registers& registers, Bytes stack,
-                         const process::AddressSpace& code, size_t max_frames) {
-  return state_->Unwind(registers, stack, code, max_frames);
+                         const process::AddressSpace& code, size_t max_frames, JitMoment jit) {
+  return state_->Unwind(registers, stack, code, max_frames, jit);
 }
 
 }  // namespace unwindfs::unwind

@@ -13,6 +13,7 @@
 #include "convert/cfi/binary_store.h"
 #include "convert/perfdata/sample.h"
 #include "convert/process/address_space.h"
+#include "convert/process/jit_process.h"
 
 namespace unwindfs::unwind {
 
@@ -27,6 +28,12 @@ struct Unwound {
   uint32_t jit_frames = 0;  // Found by following the frame pointer out of JIT code.
 };
 
+// For a sample of a process that has JIT code, which changes over time.
+struct JitMoment {
+  const process::JitProcess* process = nullptr;
+  uint64_t time_ns = 0;
+};
+
 class Unwinder {
  public:
   // `arch` is the recording's ARCH feature. Empty means the host's.
@@ -35,7 +42,7 @@ class Unwinder {
 
   // Gives no frames when the registers do not include the program counter.
   Unwound Unwind(const perf::Registers& registers, Bytes stack, const process::AddressSpace& code,
-                 size_t max_frames);
+                 size_t max_frames, JitMoment jit = {});
 
  private:
   class State;

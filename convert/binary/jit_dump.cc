@@ -1,0 +1,193 @@
+// The format is that of perf's Documentation/jitdump-specification.txt.
+//
+//   header: u32 magic, version, size, machine, padding, pid | u64 time, flags
+//   record: u32 kind, size | u64 time | then one of
+//     load:      u32 pid, tid | u64 address, start, size, index | name, NUL | code
+//     move:      u32 pid, tid | u64 address, old start, new start, size, index
+//     lines:     u64 start, count | {u64 address | u32 line, column | file, NUL}...
+//     unwinding: u64 size, size of the header, mapped size | .eh_frame | .eh_frame_hdr
+//
+// Lines and unwinding come before the load that they describe.
+#include "convert/binary/jit_dump.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "convert/base/cursor.h"
+
+namespace unwindfs::binary {
+namespace {
+
+constexpr uint32_t kJitDumpMagic = 0x4a695444;
+constexpr uint32_t kJitDumpHeaderSize = 40;
+constexpr uint32_t kJitRecordHeaderSize = 16;
+constexpr uint64_t kJitDumpTicksFlag = 1;
+constexpr uint32_t kV8HeaderPadding = 0xdeadbeef;
+
+enum class JitRecordKind : uint32_t { kLoad = 0, kMove = 1, kLines = 2, kUnwinding = 4 };
+
+// Puts together the records that describe each function.
+class JitCodeCollector {
+ public:
+  // False if the record is damaged.
+  bool Add(JitRecordKind kind, uint64_t time_ns, Bytes body) {
+    Cursor in(body);
+    switch (kind) {
+      case JitRecordKind::kLoad:
+        return AddLoad(time_ns, in);
+      case JitRecordKind::kMove:
+        return AddMove(time_ns, in);
+      case JitRecordKind::kLines:
+        lines_[in.U64()] = body;
+        return in.ok();
+      case JitRecordKind::kUnwinding: {
+        const uint64_t size = in.U64();
+        const uint64_t header_size = in.U64();
+        in.Skip(8);
+        eh_frame_ = in.Take(size - std::min(size, header_size));
+        return in.ok();
+      }
+    }
+    return true;
+  }
+
+  std::vector<JitDump::Code> TakeCodes() { return std::move(codes_); }
+
+ private:
+  bool AddLoad(uint64_t time_ns, Cursor& in) {
+    in.Skip(16);
+    JitDump::Code code{.time_ns = time_ns,
+                       .start = in.U64(),
+                       .size = in.U64(),
+                       .eh_frame = std::exchange(eh_frame_, {})};
+    const uint64_t index = in.U64();
+    // A name that lacks its NUL must not run on into the code.
+    if (!in.ok() || code.size > in.left() || code.size > UINT64_MAX - code.start) return false;
+    Cursor name(in.Take(in.left() - code.size));
+    code.name = name.CString();
+    if (!name.ok()) return false;
+    if (const auto lines = lines_.extract(code.start)) code.lines = lines.mapped();
+    by_index_[index] = codes_.size();
+    codes_.push_back(code);
+    return true;
+  }
+
+  bool AddMove(uint64_t time_ns, Cursor& in) {
+    in.Skip(24);
+    const uint64_t start = in.U64();
+    const uint64_t size = in.U64();
+    const auto loaded = by_index_.find(in.U64());
+    if (!in.ok() || size > UINT64_MAX - start) return false;
+    // Code that the log has not named still takes the place of what was there.
+    JitDump::Code code{.size = size};
+    if (loaded != by_index_.end() && codes_[loaded->second].size == size)
+      code = codes_[loaded->second];
+    code.time_ns = time_ns;
+    code.start = start;
+    codes_.push_back(code);
+    return true;
+  }
+
+  std::vector<JitDump::Code> codes_;
+  absl::flat_hash_map<uint64_t, size_t> by_index_;
+  // These two wait for their load.
+  absl::flat_hash_map<uint64_t, Bytes> lines_;  // By start.
+  Bytes eh_frame_;
+};
+
+struct JitLineRow {
+  uint64_t offset = 0;  // In the function.
+  JitDump::Line line;
+};
+
+// Empty unless the rows fill the record.
+std::vector<JitLineRow> ParseJitLines(Bytes record) {
+  constexpr size_t kSmallestRow = 17;
+  constexpr std::string_view kSameFile = "\xff";
+  Cursor in(record);
+  const uint64_t start = in.U64();
+  std::vector<JitLineRow> rows(in.Count(in.U64(), kSmallestRow));
+  std::string_view file;
+  for (JitLineRow& row : rows) {
+    row.offset = in.U64() - start;
+    row.line.line = in.U32();
+    in.Skip(4);
+    if (const std::string_view named = in.CString(); named != kSameFile) file = named;
+    row.line.file = file;
+  }
+  if (!in.ok() || in.left() >= kSmallestRow) rows.clear();
+  return rows;
+}
+
+}  // namespace
+
+std::optional<JitDump> JitDump::Parse(Bytes log) {
+  Cursor in(log);
+  JitDump dump;
+  const uint32_t magic = in.U32();
+  const uint32_t version = in.U32();
+  const uint32_t header_size = in.U32();
+  in.Skip(4);  // Python 3.13 gives no machine.
+  dump.is_v8_ = in.U32() == kV8HeaderPadding;
+  in.Skip(12);
+  const uint64_t flags = in.U64();
+  in.Skip(header_size - kJitDumpHeaderSize);
+  if (!in.ok() || magic != kJitDumpMagic || version > 2 || flags > kJitDumpTicksFlag)
+    return std::nullopt;
+  dump.is_monotonic_ = flags != kJitDumpTicksFlag;
+
+  JitCodeCollector collector;
+  while (in.left() > 0) {
+    const JitRecordKind kind{in.U32()};
+    const uint32_t size = in.U32();
+    const uint64_t time_ns = in.U64();
+    const Bytes body = in.Take(uint64_t{size} - kJitRecordHeaderSize);
+    if (!in.ok() || !collector.Add(kind, time_ns, body)) break;
+  }
+  dump.codes_ = collector.TakeCodes();
+  std::ranges::stable_sort(dump.codes_, {}, &Code::start);
+  uint64_t highest_end = 0;
+  for (const Code& code : dump.codes_) {
+    highest_end = std::max(highest_end, code.start + code.size);
+    dump.highest_ends_.push_back(highest_end);
+    dump.first_time_ns_ = std::min(dump.first_time_ns_, code.time_ns);
+  }
+  return dump;
+}
+
+std::vector<const JitDump::Code*> JitDump::CodeAt(uint64_t address) const {
+  std::vector<const Code*> found;
+  size_t index = std::ranges::upper_bound(highest_ends_, address) - highest_ends_.begin();
+  for (; index < codes_.size() && codes_[index].start <= address; ++index) {
+    if (address - codes_[index].start < codes_[index].size) found.push_back(&codes_[index]);
+  }
+  return found;
+}
+
+std::optional<JitDump::Line> JitDump::LineAt(const Code& code, uint64_t address) const {
+  // V8 adds the size of the ELF header that `perf inject` puts before the code.
+  constexpr uint64_t kElfHeaderSize = 0x40;
+  const std::vector<JitLineRow> rows = ParseJitLines(code.lines);
+  const bool is_shifted = is_v8_ && std::ranges::all_of(rows, [](const JitLineRow& row) {
+                            return row.offset >= kElfHeaderSize;
+                          });
+  const uint64_t shift = is_shifted ? kElfHeaderSize : 0;
+  const JitLineRow* best = nullptr;
+  for (const JitLineRow& row : rows) {
+    if (row.offset - shift > code.size) return std::nullopt;
+    if (row.offset - shift <= address - code.start &&
+        (best == nullptr || row.offset >= best->offset))
+      best = &row;
+  }
+  if (best == nullptr || best->line.file.empty()) return std::nullopt;
+  // For some functions V8 writes bytes of its heap in place of the file. The function's name ends
+  // with the right one: "JS:*run /app.js:1:2".
+  if (is_v8_ && code.name.find(" " + std::string(best->line.file) + ":") == std::string_view::npos)
+    return std::nullopt;
+  return best->line;
+}
+
+}  // namespace unwindfs::binary

@@ -1,0 +1,37 @@
+// What says how to unwind one process's JIT code: its jitdumps, and the trampolines that Python
+// lists in its map. Any thread may call it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string_view>
+
+#include "convert/binary/jit_history.h"
+#include "convert/binary/search.h"
+#include "convert/process/jit_process.h"
+
+namespace unwindfs::cfi {
+
+class JitSources {
+ public:
+  struct Trampoline {
+    uint64_t start = 0;
+    uint64_t size = 0;
+  };
+
+  JitSources(const process::JitProcess& process, const binary::BinarySearch& search,
+             binary::RecordingFacts facts);
+
+  bool empty() const { return history_.empty() && trampolines_.empty(); }
+  const binary::JitHistory& history() const { return history_; }
+  std::optional<Trampoline> TrampolineAt(uint64_t address) const;
+
+ private:
+  void AddTrampolines(std::string_view map);
+
+  binary::JitHistory history_;
+  std::map<uint64_t, uint64_t> trampolines_;  // Sizes, by start.
+};
+
+}  // namespace unwindfs::cfi

@@ -1,0 +1,71 @@
+#include "convert/binary/jit_dump.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/support/jit_dump_builder.h"
+#include "tests/support/recording_builder.h"
+
+namespace unwindfs {
+namespace {
+
+// "name@time file:line" for all the code that held the address.
+std::vector<std::string> JitCodeAt(const std::string& log, uint64_t address) {
+  const std::optional<binary::JitDump> dump = binary::JitDump::Parse(AsBytes(log));
+  if (!dump) return {"no dump"};
+  std::vector<std::string> found;
+  for (const binary::JitDump::Code* code : dump->CodeAt(address)) {
+    std::string& text =
+        found.emplace_back(std::string(code->name) + "@" + std::to_string(code->time_ns));
+    if (const auto line = dump->LineAt(*code, address))
+      text.append(" ").append(line->file).append(":").append(std::to_string(line->line));
+  }
+  return found;
+}
+
+TEST(JitDump, GivesAllTheCodeThatHeldAnAddress) {
+  JitDumpBuilder dump;
+  dump.At(1)
+      .Lines(0x100, {{0x100, 7, "a.c"}, {0x120, 9, "\xff"}})
+      .Load(0x100, "long", std::string(0x40, 'c'));
+  dump.At(2).Record(77, "a later kind").Load(0x108, "short", "code").At(3).Move(0, 0x200, 0x40);
+  EXPECT_THAT(JitCodeAt(dump.Build(), 0xff), testing::IsEmpty());
+  EXPECT_THAT(JitCodeAt(dump.Build(), 0x10b),
+              testing::UnorderedElementsAre("long@1 a.c:7", "short@2"));
+  EXPECT_THAT(JitCodeAt(dump.Build(), 0x13f), testing::ElementsAre("long@1 a.c:9"));
+  EXPECT_THAT(JitCodeAt(dump.Build(), 0x140), testing::IsEmpty());
+  EXPECT_THAT(JitCodeAt(dump.Build(), 0x220), testing::ElementsAre("long@3 a.c:9"));
+}
+
+TEST(JitDump, UndoesTheShiftOfV8sLinesAndRefusesBytesOfItsHeap) {
+  const auto with_file = [](const std::string& file) {
+    return JitDumpBuilder(JitDumpBuilder::kV8)
+        .Lines(0x100, {{0x140, 1, file}, {0x144, 2, file}})
+        .Load(0x100, "f /a.js:1:1", "12345678")
+        .Build();
+  };
+  EXPECT_THAT(JitCodeAt(with_file("/a.js"), 0x103), testing::ElementsAre("f /a.js:1:1@1 /a.js:1"));
+  EXPECT_THAT(JitCodeAt(with_file("/a.js"), 0x104), testing::ElementsAre("f /a.js:1:1@1 /a.js:2"));
+  for (const std::string& heap : {std::string("token"), std::string("to\0en", 5)}) {
+    EXPECT_THAT(JitCodeAt(with_file(heap), 0x104), testing::ElementsAre("f /a.js:1:1@1"));
+  }
+}
+
+TEST(JitDump, NeverTakesCodeForAName) {
+  const std::string without_nul =
+      Pack().Words({0, 0x100, 0x100, 7, 0}).str() + "name" + std::string("secret\0", 7);
+  EXPECT_THAT(JitCodeAt(JitDumpBuilder().Record(0, without_nul).Build(), 0x100),
+              testing::IsEmpty());
+}
+
+TEST(JitDump, ThatIsStillBeingWrittenGivesItsWholeRecords) {
+  JitDumpBuilder dump;
+  const size_t first_end = dump.Load(0x100, "first", "code").Build().size();
+  const std::string log = dump.Load(0x100, "second", "code").Build();
+  for (size_t size = first_end; size < log.size(); ++size) {
+    EXPECT_THAT(JitCodeAt(log.substr(0, size), 0x100), testing::ElementsAre("first@1")) << size;
+  }
+  EXPECT_THAT(JitCodeAt(log.substr(0, 39), 0x100), testing::ElementsAre("no dump"));
+}
+
+}  // namespace
+}  // namespace unwindfs
