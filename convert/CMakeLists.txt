@@ -4,7 +4,8 @@ unwindfs_sources(unwindfs_convert RECURSE *.cc)
 # Conversion is 4% faster with it. For the rest of the code it would only lengthen the build.
 target_compile_options(unwindfs_convert PRIVATE $<$<CONFIG:Release>:-O3>)
 target_link_libraries(unwindfs_convert
-  PUBLIC fmt::fmt tl::expected absl::flat_hash_map absl::flat_hash_set Threads::Threads
+  PUBLIC fmt::fmt tl::expected absl::flat_hash_map absl::flat_hash_set absl::strings
+         Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog ${IBERTY_LIBRARY} ${CMAKE_DL_LIBS}
           PkgConfig::libarchive PkgConfig::libdw PkgConfig::libelf PkgConfig::liblzma
           PkgConfig::libpcre2-8 PkgConfig::libxxhash PkgConfig::libzstd PkgConfig::zlib)

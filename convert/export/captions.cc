@@ -1,6 +1,5 @@
 #include "convert/export/captions.h"
 
-#include <fmt/chrono.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <map>
 #include <string_view>
 
+#include <array>
 #include "convert/explain/explain.h"
 
 namespace unwindfs::exports {
@@ -38,7 +38,10 @@ std::string TitleCaption(const profile::Profile& profile, size_t event) {
   if (profile.start_wall_ns) {
     // Not local time, which would differ between the machines that make the export.
     const std::time_t seconds = *profile.start_wall_ns / 1'000'000'000;
-    text += fmt::format(", {:%F %T} UTC", fmt::gmtime(seconds));
+    std::tm parts{};
+    std::array<char, 32> date{};
+    std::strftime(date.data(), date.size(), ", %F %T UTC", gmtime_r(&seconds, &parts));
+    text += date.data();
   }
   if (profile.duration_ns() > 0) {
     text += ", for " + profile::FormatAmount(profile.duration_ns(), profile::Unit::kNanoseconds);

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <absl/strings/str_join.h>
 #include "convert/base/text.h"
 #include "convert/export/captions.h"
 #include "convert/export/event_files.h"
@@ -256,8 +257,9 @@ class FlameWriter {
         event_.kind != profile::EventKind::kMetric);
     if (!input_.base) return;
     out_.Print("base: {{ firstStack: {}, asShares: {}, same: [{}], more: [{}], less: [{}] }},\n",
-               stacks_.first_base_stack, input_.base->as_shares, fmt::join(kFlameUnchanged, ","),
-               fmt::join(kFlameMore, ","), fmt::join(kFlameLess, ","));
+               stacks_.first_base_stack, input_.base->as_shares,
+               absl::StrJoin(kFlameUnchanged, ","), absl::StrJoin(kFlameMore, ","),
+               absl::StrJoin(kFlameLess, ","));
   }
 
   // libxml2, and so many viewers, refuse a text of more than 10 MB. A comment ends each part.
@@ -279,7 +281,7 @@ class FlameWriter {
       if (parts[0] == frame.whole_name()) parts.clear();
       for (std::string& part : parts) part = JavaScriptString(part);
       PutData(fmt::format("[{},[{}],\"{}\",{},{:d}],", JavaScriptString(frame.whole_name()),
-                          fmt::join(parts, ","), ColourOf(frame.name, frame.kind),
+                          absl::StrJoin(parts, ","), ColourOf(frame.name, frame.kind),
                           stacks_.groups[index], frame.kind == profile::FrameKind::kInlined));
     }
     out_.Put("],\n");
@@ -295,7 +297,7 @@ class FlameWriter {
       const size_t shared = std::ranges::mismatch(row, previous).in1 - row.begin();
       PutData(fmt::format("{},{},{},{},{},{},{}{}", stack.samples, stack.weight,
                           stack.first_inferred, stack.inferred, shared, row.size() - shared,
-                          fmt::join(row.subspan(shared), ","), shared < row.size() ? "," : ""));
+                          absl::StrJoin(row.subspan(shared), ","), shared < row.size() ? "," : ""));
       previous = row;
     }
     out_.Put("]};");
