@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "convert/base/text.h"
+#include "convert/profile/hybrid_events.h"
 #include "convert/profile/sample_walk.h"
 #include "convert/profile/stack_summer.h"
 #include "convert/profile/time_metrics.h"
@@ -63,6 +64,21 @@ void ListEvents(Profile& profile) {
   if (profile.metrics.has_wall) add_metric(kWallMetric);
 }
 
+void ListHybridEvents(Profile& profile) {
+  for (const HybridEvent& hybrid : FindHybridEvents(profile.metadata)) {
+    EventTotals joined = profile.events[hybrid.members[0]];
+    joined.name = hybrid.name;
+    for (const size_t member : hybrid.members) {
+      profile.hybrid_of[member] = profile.events.size();
+      // Some versions of perf leave the PMU out of the name.
+      std::string& name = profile.events[member].name;
+      if (name == hybrid.name)
+        name = fmt::format("pmu{}/{}/", profile.metadata.events[member].attr.config >> 32, name);
+    }
+    profile.events.push_back(std::move(joined));
+  }
+}
+
 std::optional<int64_t> StartWallTime(const Profile& profile, const Report& report) {
   if (profile.policy == sanitize::Policy::kAnonymous) return std::nullopt;
   const std::optional<perf::ClockData>& clock = profile.metadata.clock;
@@ -75,8 +91,10 @@ std::optional<int64_t> StartWallTime(const Profile& profile, const Report& repor
 }
 
 // "cycles" also picks "cycles:ppp" and "cycles/freq=99/", but "sched" is no tracepoint's name.
-bool IsStemOf(std::string_view name, const Profile& profile, size_t event) {
-  const std::string& full = profile.events[event].name;
+bool IsStemOf(std::string_view name, const std::string& full, const Profile& profile,
+              size_t event) {
+  if (name.ends_with('/')) name.remove_suffix(1);
+  if (full == name) return true;
   if (!full.starts_with(name)) return false;
   const bool is_tracepoint = event < profile.metadata.events.size() &&
                              profile.metadata.events[event].attr.type == perf::kTypeTracepoint;
@@ -87,13 +105,21 @@ bool IsStemOf(std::string_view name, const Profile& profile, size_t event) {
 }  // namespace
 
 Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit) {
+  const auto visit_recorded = [&](const LocatedSample& located) -> Result<> {
+    TRY(visit(located));
+    const auto hybrid = profile.hybrid_of.find(located.event);
+    if (hybrid == profile.hybrid_of.end()) return {};
+    LocatedSample again = located;
+    again.event = hybrid->second;
+    return visit(again);
+  };
   if (!profile.metrics.has_off_cpu) {
-    profile.kernel = TRY(WalkSamples(view_fd, profile.metadata, profile.table, visit));
+    profile.kernel = TRY(WalkSamples(view_fd, profile.metadata, profile.table, visit_recorded));
     return {};
   }
   TimeMetrics metrics(profile.metadata, profile.metrics, profile.table, visit);
   const auto on_sample = [&](const LocatedSample& located) {
-    const Result<> visited = visit(located);
+    const Result<> visited = visit_recorded(located);
     return visited ? metrics.AddSample(located) : visited;
   };
   profile.kernel = TRY(WalkSamples(view_fd, profile.metadata, profile.table, on_sample,
@@ -108,6 +134,7 @@ Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail det
     profile.metrics = TRY(FindMetricSources(view_fd, profile.metadata));
   }
   ListEvents(profile);
+  if (detail == ProfileDetail::kStacks) ListHybridEvents(profile);
   StackSummer summer(profile);
   ThreadNumbers threads(profile);
   const auto add = [&](const LocatedSample& located) -> Result<> {
@@ -144,18 +171,24 @@ Result<size_t> ChooseEvent(const Profile& profile, std::string_view name) {
   const std::vector<EventTotals>& events = profile.events;
   if (name.empty()) {
     for (size_t event = 0; event < events.size(); ++event) {
-      if (events[event].samples > 0) return event;
+      if (events[event].samples == 0) continue;
+      return profile.hybrid_of.contains(event) ? profile.hybrid_of.at(event) : event;
     }
     if (!events.empty()) return 0;
   }
   std::string known;
   std::optional<size_t> by_stem;
+  std::optional<size_t> without_pmu;  // For a recording of only one kind of core.
   for (size_t event = 0; event < events.size(); ++event) {
     if (events[event].name == name) return event;
-    if (!by_stem && IsStemOf(name, profile, event)) by_stem = event;
+    if (!by_stem && IsStemOf(name, events[event].name, profile, event)) by_stem = event;
+    if (!without_pmu && IsStemOf(name, WithoutCorePmu(events[event].name), profile, event)) {
+      without_pmu = event;
+    }
     known += (event > 0 ? ", " : "") + events[event].name;
   }
   if (by_stem) return *by_stem;
+  if (without_pmu) return *without_pmu;
   if (name == kOffCpuMetric || name == kWallMetric) {
     return Fail(
         "there is no '{}', since the recording {}; use `unwindfs record --wall`, or `perf record "
@@ -168,7 +201,7 @@ Result<size_t> ChooseEvent(const Profile& profile, std::string_view name) {
 std::optional<size_t> CpuEvent(const Profile& profile) {
   std::optional<size_t> best;
   for (size_t event = 0; event < profile.events.size(); ++event) {
-    if (!profile.events[event].tells_cpu_time()) continue;
+    if (!profile.events[event].tells_cpu_time() || profile.hybrid_of.contains(event)) continue;
     if (!best || profile.events[event].samples > profile.events[*best].samples) best = event;
   }
   return best;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "convert/base/result.h"
 #include "convert/perfdata/metadata.h"
 #include "convert/profile/amount.h"
@@ -66,7 +67,9 @@ struct Profile {
   std::vector<Thread> threads;
   std::vector<StackTotals> stacks;
   std::vector<LocationId> frames;
-  std::vector<EventTotals> events;  // The view's, and with its stacks the metrics that it allows.
+  // The view's. With its stacks, then the metrics that it allows, and its hybrid events.
+  std::vector<EventTotals> events;
+  std::map<size_t, size_t> hybrid_of;  // From an event of one kind of core to that of them all.
   MetricSources metrics;
   std::set<std::string> hosts;  // Printable. Empty when the view does not say.
   uint64_t first_time_ns = 0;
@@ -101,7 +104,7 @@ enum class ProfileDetail {
 Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail,
                             TimeRange range = {});
 
-// Visits the samples of each of the profile's events and metrics. `view_fd` is its own view.
+// Visits the samples of each of the profile's events, so some twice. `view_fd` is its own view.
 Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit);
 
 // The event or metric of that name, or with an empty name the first that has samples.
