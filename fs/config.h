@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -36,6 +37,8 @@ struct Config {
   std::string source;  // As the user typed it, like the mountpoint.
   std::string mountpoint;
   std::string archive_dir;  // Absolute. Empty when off.
+  bool show_archived = false;
+  std::chrono::seconds keep_missing = std::chrono::days(7);
   bool foreground = false;
   bool eager = false;
   SizeMode size_mode = SizeMode::kAuto;

@@ -52,6 +52,7 @@ Result<RecordingId> RecordingId::Of(const perf::RecordingFiles& files) {
     TRY(stat_as_owners(fd));
     AddPart(status, id);
   }
+  id.owner = files.owner.value_or(id.owner);
   return id;
 }
 

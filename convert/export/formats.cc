@@ -46,7 +46,7 @@ constexpr auto kFormats = std::to_array<Format>({
     {.name = kExplanation,
      .reads = Reads::kView, FILE_WRITER(WriteExplanation)},
     {.name = kNames,
-     .reads = Reads::kLocations, .write_file = [](const ExportInput&, int) { return Result<>(); }},
+     .reads = Reads::kLocations, FILE_WRITER(WriteNamelessJitCount)},
 });
 // clang-format on
 

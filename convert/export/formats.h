@@ -42,7 +42,8 @@ inline constexpr std::string_view kPipeView = "perf-pipe";
 inline constexpr std::string_view kReport = "report";
 inline constexpr std::string_view kExplanation = "explanation";
 inline constexpr std::string_view kBundle = "symbols";
-inline constexpr std::string_view kNames = "names";  // An empty file, made to have all names found.
+// Made to have all names found. It is empty unless some JIT code has none.
+inline constexpr std::string_view kNames = "names";
 
 std::span<const Format> AllFormats();
 const Format& FormatNamed(std::string_view name);  // It must be in the table.

@@ -2,6 +2,9 @@
 // can read a recording from these descriptors alone.
 #pragma once
 
+#include <sys/types.h>
+
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +26,8 @@ struct RecordingFiles {
   // For an archived view, a bundle that was made of its recording since. The view is then taken as
   // it is, and gains the names that `bundle` lacks.
   UniqueFd later_bundle;
+  // For an archived view, whose recording it was. Otherwise the owner is that of `main`.
+  std::optional<uid_t> owner;
 
   // `fd` is a file, a pipe or a directory. In a directory, opens only regular files and follows no
   // symlink.

@@ -1,5 +1,5 @@
 // The index stores this with each recording's callchains, and unwinds a recording again when its
-// chains are from an earlier version, some of them stop short, and all their binaries are there.
+// chains are from an earlier version and all their binaries are there.
 #pragma once
 
 namespace unwindfs::unwind {

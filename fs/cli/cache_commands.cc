@@ -5,6 +5,7 @@
 
 #include "convert/binary/debuginfod.h"
 #include "convert/binary/locator.h"
+#include "convert/pipeline/unwind_again.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/terminal.h"
 #include "fs/job/work_order.h"
@@ -31,6 +32,7 @@ std::string CacheListJson(const std::vector<index::CacheEntry>& entries,
                                   {"samples", entry.samples},
                                   {"missed_binaries", entry.missed_binaries},
                                   {"names_resolved", entry.names_resolved},
+                                  {"missing", entry.is_missing},
                                   {"cached_files", entry.files},
                                   {"cached_bytes", entry.file_bytes}});
   }
@@ -51,7 +53,7 @@ std::string CacheListTable(const std::vector<index::CacheEntry>& entries,
     } else {
       add_row(entry.samples, size, entry.files > 0 ? FormatSize(entry.file_bytes) : "evicted",
               entry.missed_binaries, entry.names_resolved ? "yes" : "no",
-              job::PrintableLine(entry.path));
+              job::PrintableLine(entry.path) + (entry.is_missing ? " (missing)" : ""));
     }
   }
   return text + fmt::format("{}, {} in cached files, {} in the index\n",
@@ -117,12 +119,8 @@ Result<> CheckBinariesRemain(index::Cache& cache, const index::CacheEntry& entry
     };
   }
   const binary::BinaryLocator locator(search, {});
-  std::vector<pipeline::BinaryUse> gone = TRY(cache.StoredBinaries(entry.id));
-  std::erase_if(gone, [&locator](const pipeline::BinaryUse& use) {
-    const BinaryStatus status = use.verdict.status;
-    const bool was_used = status == BinaryStatus::kVerified || status == BinaryStatus::kUnverified;
-    return !was_used || locator.LocateAgain(use.identity, use.verdict).elf != nullptr;
-  });
+  const std::vector<pipeline::BinaryUse> gone =
+      pipeline::GoneBinaries(TRY(cache.StoredBinaries(entry.id)), locator);
   if (gone.empty()) return {};
   return Fail(
       "{}: its callchains were unwound with {}{}, now gone, so unwinding again would lose frames: "

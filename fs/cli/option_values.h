@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -16,6 +17,8 @@ Result<bool> ParseFlag(std::string_view text);
 Result<uint64_t> ParseCount(std::string_view text, uint64_t min, uint64_t max);
 // Bytes, or a number with K, M, G or T, which are powers of 1024: "10G", "1.5GiB".
 Result<uint64_t> ParseSize(std::string_view text);
+// Seconds, or numbers with units from seconds to weeks: "90", "7d", "1.5h", "1d 12h", "2 weeks".
+Result<std::chrono::seconds> ParseDuration(std::string_view text);
 // The position of `text` in a list such as "all|user|kernel".
 Result<size_t> ParseChoice(std::string_view text, std::string_view choices);
 // A name or a number.

@@ -152,6 +152,9 @@ Result<> Complete(Invocation& invocation) {
     config.source = operands[0];
     config.mountpoint = operands[1];
     if (config.readers && !config.allow_other) return Fail("readers needs allow_other too");
+    if (config.show_archived && config.archive_dir.empty()) {
+      return Fail("show-archived needs archive=DIR too");
+    }
   }
   if (command == Command::kConvert && invocation.output.empty()) {
     return Fail("convert needs -o OUTPUT, or -o - for stdout");

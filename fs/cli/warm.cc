@@ -14,6 +14,7 @@
 #include "fs/cli/terminal.h"
 #include "fs/job/producer.h"
 #include "fs/job/work_order.h"
+#include "fs/tree/layout.h"
 #include "fs/tree/status.h"
 
 namespace unwindfs::cli {
@@ -40,11 +41,11 @@ std::optional<std::string> MountpointAbove(std::filesystem::path path) {
   return std::nullopt;
 }
 
-// The daemon does the work, in its own cache. Making the symbols stores all names.
+// The daemon does the work, in its own cache and archive.
 Result<std::string> WarmThroughMount(const WarmItem& item) {
   const auto& [path, mountpoint] = item.place;
   const std::string exports = mountpoint + "/.views" + path.substr(mountpoint.size());
-  for (const std::string& file : {path, exports + "/symbols.tar.zst"}) {
+  for (const std::string& file : {path, fmt::format("{}/{}", exports, tree::NamesFile().name)}) {
     if (UniqueFd(open(file.c_str(), O_RDONLY | O_CLOEXEC))) continue;
     if (errno != EIO) return FailErrno("cannot open {}", file);
     return Fail("{}: cannot be converted: see {}/report.json", item.name, exports);
@@ -163,10 +164,11 @@ class Warmer {
                             }};
     const job::Product view = TRY(producer_.Produce(request));
     request.spec.format = exports::kNames;
+    request.refresh = true;
     const job::Product names = TRY(producer_.Produce(request));
     return fmt::format("{}: {}, {}{}\n", job::PrintableLine(item.name),
                        Counted(view.samples, "sample"), FormatSize(view.file.size),
-                       view.from_cache && names.from_cache ? ", already cached" : "");
+                       view.from_cache && names.new_names.empty() ? ", already cached" : "");
   }
 
   void Advance(WarmItem& item, uint64_t done_bytes) {

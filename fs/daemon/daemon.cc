@@ -70,7 +70,7 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
   WarnOfUnreadableFiles(source);
 
   tree::Views views(config, source, *cache);
-  tree::ViewTree tree(config, source, views);
+  tree::ViewTree tree(config, views);
   std::optional<upkeep::Finisher> finisher;
   const tree::StatusBoard status(config, source, *cache, views,
                                  [&] { return finisher ? finisher->backlog() : 0; });
@@ -81,11 +81,14 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
   Log(LogLevel::kInfo, "serving {} at {}", config.source, where);
 
   if (!config.archive_dir.empty()) {
-    views.OnConverted([&](const std::string& path) { finisher->Check(path); });
+    views.OnConverted([&](const tree::ViewRequest& request, const tree::JobContext& context) {
+      finisher->NoteRead(request, context);
+    });
   }
   if (config.eager || !config.archive_dir.empty()) finisher.emplace(config, source, views);
-  upkeep::Janitor janitor(source, views, *cache);
-  const upkeep::Periodic cleaning([&] { return janitor.Run(); });
+  upkeep::Janitor janitor(config, source, views, *cache);
+  const upkeep::Periodic saving([&] { return janitor.Save(); });
+  const upkeep::Periodic pruning([&] { return janitor.Prune(); });
   const upkeep::Periodic shedding([&] { return ShedMemory(tree); });
   const upkeep::Periodic reporting([&] { return ReportToSystemd(status, tree); });
 

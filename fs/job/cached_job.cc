@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "convert/base/file_copy.h"
+#include "convert/unwind/version.h"
 #include "index/publish.h"
 
 namespace unwindfs::job {
@@ -47,8 +48,21 @@ Result<Product> CachedJob::MakeView(bool even_if_cached) {
   const std::vector<index::StoredRecording> candidates =
       TRY(cache_.LoadCandidates(attempt_.id, request_.place.path, likeness_.fingerprint));
   for (const index::StoredRecording& stored : candidates) {
+    const bool is_outdated = stored.unwinder < unwind::kUnwinderVersion;
+    if (stored.is_current && is_outdated) {
+      if (!unwinding_lock) unwinding_lock = TRY(Lock(index::RecordingLock::kUnwinding));
+      // Whatever the cause of a failure, the stored callchains may still serve.
+      Result<Product> renewed =
+          MakeAndPublish({.chains = &stored.unwinding, .unwinds_again = true}, &stored);
+      if (renewed || request_.stop.stop_requested()) return renewed;
+    }
     if (stored.is_current) unwinding_lock.Reset();
     Result<Product> product = MakeAndPublish({.chains = &stored.unwinding}, &stored);
+    if (product && !stored.is_current && is_outdated) {
+      // Only now are they and their names known to be this recording's.
+      unwinding_lock.Reset();
+      return MakeView(/*even_if_cached=*/true);
+    }
     if (product || product.error().kind != ErrorKind::kStale) return product;
   }
   if (!unwinding_lock) unwinding_lock = TRY(Lock(index::RecordingLock::kUnwinding));
@@ -92,7 +106,7 @@ Result<std::optional<Product>> CachedJob::TakeFromCache() {
     failure_is_new_ = false;
     return Failure(*state.failure);
   }
-  if (!state.cached) return std::nullopt;
+  if (!state.cached || request_.refresh) return std::nullopt;
   std::optional<index::CachedFile> file = TRY(cache_.OpenFile(attempt_.id, key_));
   if (!file) return std::nullopt;
   TRY(CopyOut(file->fd.get(), file->size));

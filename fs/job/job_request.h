@@ -18,6 +18,7 @@ struct JobRequest {
   index::RecordingPlace place;
   ArtifactSpec spec;
   bool retry_failed = false;  // Try even if the cache remembers a failure.
+  bool refresh = false;       // Make an export even if it is cached, to find late names.
   bool background = false;    // Nobody is waiting: the worker gets a low priority.
   std::stop_token stop;       // A stopped job fails with ECANCELED, which is not remembered.
   // Requested once somebody waits after all. A worker that then starves is started again.

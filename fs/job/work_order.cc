@@ -26,9 +26,9 @@ UNWINDFS_FIELDS(Confinement, owner, parent, memory_bytes, background)
 
 inline auto FieldsOf(WorkOrder& order) {
   auto& [verb, spec, confinement, symfs, buildid_dirs, debuginfod, threads, parts, is_for_cache,
-         names, bundle_name, bundle_is_required, query, stored] = order;
+         names, bundle_name, bundle_is_required, query, unwinds_again, stored] = order;
   return std::tie(verb, spec, confinement, symfs, buildid_dirs, debuginfod, threads, parts,
-                  is_for_cache, names, bundle_name, bundle_is_required, query);
+                  is_for_cache, names, bundle_name, bundle_is_required, query, unwinds_again);
 }
 
 inline auto FieldsOf(WorkReply& reply) {

@@ -35,10 +35,13 @@ struct WorkOrder {
   symbols::StoredNames names;
   std::string bundle_name;
   bool bundle_is_required = false;
-  std::string query;  // A query::Query, as a protocol buffer.
+  std::string query;           // A query::Query, as a protocol buffer.
+  bool unwinds_again = false;  // In place of `stored`, if that does no worse.
   std::optional<index::UnwindingRef> stored;
 
-  bool WantsChains() const { return is_for_cache && spec.Format().is_view() && !stored; }
+  bool WantsChains() const {
+    return is_for_cache && spec.Format().is_view() && (!stored || unwinds_again);
+  }
 };
 
 struct WorkReply {

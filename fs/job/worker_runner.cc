@@ -46,6 +46,7 @@ JobRequest RequestForView(const JobRequest& request) {
   JobRequest for_view = request;
   for_view.spec = request.spec.View();
   for_view.copy_fd = -1;
+  for_view.refresh = false;
   return for_view;
 }
 
@@ -89,6 +90,7 @@ WorkOrder WorkerRunner::OrderFor(const Attempt& attempt, const WorkerTask& task)
                   .bundle_is_required = request.files->bundle_is_required};
   if (task.view_fd < 0) order.parts = request.files->parts.size();
   if (task.chains != nullptr) order.stored = index::UnwindingRef::To(*task.chains);
+  order.unwinds_again = task.unwinds_again;
   if (task.names != nullptr) order.names = *task.names;
   return order;
 }
@@ -104,7 +106,7 @@ Result<WorkerOutput> WorkerRunner::Run(const Attempt& attempt, const WorkerTask&
                                          .view_fd = task.view_fd,
                                          .timeout = timeout}));
   const exports::Format& format = order.spec.Format();
-  const bool unwound = format.is_view() && task.chains == nullptr;
+  const bool unwound = format.is_view() && (task.chains == nullptr || task.unwinds_again);
   if (unwound) ++unwinds_;
   if (format.is_view()) TRY(CheckSnapshot(attempt, answer.reply));
   if (format.is_tree()) TRY(ListPackedTree(task.output_fd));

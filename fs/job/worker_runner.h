@@ -39,6 +39,7 @@ struct WorkerTask {
   const pipeline::Unwinding* chains = nullptr;  // For a view. Null: the worker unwinds.
   const symbols::StoredNames* names = nullptr;  // For an export. They include its view's notes.
   bool is_for_cache = false;
+  bool unwinds_again = false;  // In place of `chains`. Fails with kStale if those are better.
 };
 
 struct WorkerOutput {

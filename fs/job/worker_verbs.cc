@@ -12,6 +12,7 @@
 #include "convert/pipeline/kept_profile.h"
 #include "convert/pipeline/naming.h"
 #include "convert/pipeline/resolver.h"
+#include "convert/pipeline/unwind_again.h"
 #include "convert/pipeline/view_notes.h"
 #include "fs/job/packed_tree.h"
 
@@ -63,7 +64,8 @@ Result<WorkResult> MakeView(const WorkOrder& order, const WorkerFiles& files) {
     result.unwinding.digest = kept->digest;
   } else {
     pipeline::Conversion conversion =
-        TRY(pipeline::Convert(files.input, options, files.output.get()));
+        TRY((order.unwinds_again ? pipeline::UnwindAgain : pipeline::Convert)(files.input, options,
+                                                                              files.output.get()));
     notes = pipeline::NotesOf(conversion);
     result.unwinding = std::move(conversion.unwinding);
   }

@@ -45,6 +45,11 @@ job::ArtifactSpec ViewFile::Spec(const sanitize::ViewOptions& mount) const {
 
 const ViewFile& MainView() { return kMainView; }
 
+const ViewFile& NamesFile() {
+  static const ViewFile names{.name = ".names", .format = exports::kNames};
+  return names;
+}
+
 std::span<const ViewFile> FilesOfARecording() {
   static std::deque<std::string> paths;
   static const std::vector<ViewFile> files = ListFilesOfARecording(paths);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
+#include "fs/tree/paths.h"
 
 namespace unwindfs::tree {
 namespace {
@@ -52,7 +53,7 @@ std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& n
   if (!node.place.IsOfARecording() || !node.place.inner.empty()) return {};
   ViewRequest request = node.AsRequest();
   if (node.place.IsDirectory()) {
-    const Result<SourceEntry> entry = source_.Inspect(request.path);
+    const Result<SourceEntry> entry = views_.inputs().Inspect(request.path);
     if (!entry || !entry->recording || entry->recording->owner != node.id.owner) return {};
     request.id = *entry->recording;
     if (request.file == nullptr) request.file = &MainView();
@@ -104,6 +105,10 @@ std::string StatusBoard::Json(const Caller& caller) const {
   std::map<std::string_view, uint64_t> counts = {
       {"ready", 0}, {"evicted", 0}, {"unconverted", 0}, {"failed", 0}, {"unreadable", 0}};
   std::map<std::string, std::string> errors;
+  // These are failures of the mount as a whole.
+  for (auto [at, end] = recent.equal_range(""); at != end; ++at) {
+    errors[std::string(LastName(at->second.label))] = at->second.message;
+  }
   const auto count = [&](const SourceListing& listing) {
     if (rights.MayReadAll()) counts["unreadable"] += listing.unreadable.size();
     for (const std::string& path : listing.stalled) {

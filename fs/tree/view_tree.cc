@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include "convert/base/log.h"
 #include "fs/tree/access.h"
 #include "fs/tree/packed_directory.h"
@@ -67,8 +68,8 @@ std::string UnreadableWarning(std::string_view path) {
       path, geteuid());
 }
 
-ViewTree::ViewTree(const Config& config, const Source& source, Views& views)
-    : config_(config), source_(source), views_(views) {}
+ViewTree::ViewTree(const Config& config, Views& views)
+    : config_(config), inputs_(views.inputs()), views_(views) {}
 
 Answer<Node> ViewTree::Admit(const Caller& caller, NodeId id) const {
   std::optional<Node> node = nodes_.Find(id);
@@ -82,7 +83,7 @@ Answer<Node> ViewTree::Admit(const Caller& caller, NodeId id) const {
 
 void ViewTree::DropDeletedNodes(std::chrono::steady_clock::duration idle) {
   nodes_.DropGone(idle, [this](const std::string& path) {
-    const Result<SourceEntry> entry = source_.Inspect(path);
+    const Result<SourceEntry> entry = inputs_.Inspect(path);
     return !entry && entry.error().errno_value == ENOENT;
   });
 }
@@ -96,7 +97,7 @@ void ViewTree::WarnOnce(const std::string& path, const std::string& warning) {
 }
 
 Answer<SourceEntry> ViewTree::Inspect(const Caller& caller, const std::string& path) {
-  Result<SourceEntry> entry = source_.Inspect(path);
+  Result<SourceEntry> entry = inputs_.Inspect(path);
   if (!entry) {
     // A retry ends here, and the caller's next open must not be taken for it.
     retries_.Cancel(caller.pid);
@@ -144,13 +145,12 @@ Answer<Node> ViewTree::Resolve(const Caller& caller, const Place& parent, std::s
                              entry);
       });
     }
-    for (const ViewFile& file : FilesOfARecording()) {
-      if (file.name != inner) continue;
-      return InspectRecording(caller, parent.path).map([&](const SourceEntry& entry) {
-        return FileNode(caller, entry, file);
-      });
-    }
-    return Refuse(ENOENT);
+    const std::span<const ViewFile> files = FilesOfARecording();
+    const auto listed = std::ranges::find(files, inner, &ViewFile::name);
+    if (listed == files.end() && inner != NamesFile().name) return Refuse(ENOENT);
+    return InspectRecording(caller, parent.path).map([&](const SourceEntry& entry) {
+      return FileNode(caller, entry, listed != files.end() ? *listed : NamesFile());
+    });
   }
   const bool is_views = parent == Place{} && name == kViewsName;
   const std::string path = is_views ? "" : ChildPath(parent.path, name);
@@ -204,7 +204,7 @@ void ViewTree::GetAttributes(const Caller& caller, NodeId id, Reply<Attributes> 
   if (!node) return reply(Refuse(ESTALE));
   if (id == NodeId::kRoot) {
     // It answers even when SOURCE is away, or the mount could not be examined or unmounted.
-    if (const Result<SourceEntry> root = source_.Inspect("")) node->mtime = root->status.st_mtim;
+    if (const Result<SourceEntry> root = inputs_.Inspect("")) node->mtime = root->status.st_mtim;
   }
   if (!node->IsProvisional()) return reply(AttributesOf(*node, config_));
 
@@ -232,7 +232,8 @@ void ViewTree::Open(const Caller& caller, NodeId id, Reply<OpenView> reply) {
   auto done = [this, caller, id, node = *node, reply = std::move(reply)](const Outcome& content) {
     reply(content ? OpenContent(caller, id, node, *content, false) : Refuse(content.error()));
   };
-  if (std::shared_ptr<const Content> open = nodes_.Attached(id)) return done(open);
+  const std::shared_ptr<const Content> open = nodes_.Attached(id);
+  if (open && node->place.file != &NamesFile()) return done(open);
   Obtain(caller, node->AsRequest(), std::move(done));
 }
 
@@ -289,7 +290,7 @@ void ViewTree::List(const Caller& caller, NodeId id, Reply<std::vector<Directory
 }
 
 Answer<std::vector<DirectoryEntry>> ViewTree::ListSource(const Caller& caller, const Place& place) {
-  const Result<SourceListing> found = source_.List(place.path);
+  const Result<SourceListing> found = inputs_.List(place.path);
   if (!found) {
     if (found.error().errno_value != ENOENT) WarnOnce(place.path, found.error().message);
     return Refuse(found.error());

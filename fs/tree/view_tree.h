@@ -49,8 +49,8 @@ struct OpenView {
 
 class ViewTree {
  public:
-  // All three must outlive it, and `views` must be stopped before it goes.
-  ViewTree(const Config& config, const Source& source, Views& views);
+  // Both must outlive it, and `views` must be stopped before it goes.
+  ViewTree(const Config& config, Views& views);
 
   void Lookup(const Caller& caller, NodeId parent, std::string_view name, Reply<Entry> reply);
   void Forget(NodeId id, uint64_t references) { nodes_.Forget(id, references); }
@@ -81,7 +81,7 @@ class ViewTree {
   void WarnOnce(const std::string& path, const std::string& warning);
 
   const Config& config_;
-  const Source& source_;
+  const Inputs& inputs_;
   Views& views_;
   NodeTable nodes_;
   Retries retries_;

@@ -56,7 +56,7 @@ std::string ViewRequest::Label() const {
 
 Views::Views(const Config& config, const Source& source, index::Cache& cache)
     : config_(config),
-      source_(source),
+      inputs_(config, source),
       cache_(cache),
       producer_(config.job, &cache),
       scheduler_(config.jobs) {}
@@ -78,11 +78,13 @@ index::ArtifactState Views::Peek(const ViewRequest& request) {
 
 void Views::Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done done) {
   std::string key = KeyOf(request);
-  if (Result<std::optional<index::CachedFile>> file = cache_.OpenFile(request.id, key);
-      file && *file) {
+  if (request.file == &NamesFile()) {
+    // A job that is running already may have looked before the names came.
+    key += fmt::format(" {}", ++looks_for_names_);
+  } else if (Result<std::optional<index::CachedFile>> file = cache_.OpenFile(request.id, key);
+             file && *file) {
     return done(MakeContent(std::move(**file), request.id, *request.file));
-  }
-  if (const std::optional<Error> failure = Peek(request).failure) {
+  } else if (const std::optional<Error> failure = Peek(request).failure) {
     return done(AfterFailure(request, *failure));
   }
   scheduler_.Submit(
@@ -98,16 +100,23 @@ Outcome Views::Await(const ViewRequest& request, Urgency urgency) {
   return future.get();
 }
 
-void Views::OnConverted(std::function<void(const std::string&)> listener) {
-  on_converted_ = std::move(listener);
+void Views::RunInBackground(const ViewRequest& request, Scheduler::Work work,
+                            Scheduler::Done done) {
+  scheduler_.Submit({.path = request.path,
+                     .id = request.id,
+                     .key = std::string(request.file->name),
+                     .label = request.Label()},
+                    Urgency::kBackground, std::move(work), std::move(done));
 }
+
+void Views::OnConverted(Listener listener) { on_converted_ = std::move(listener); }
 
 Outcome Views::Make(const ViewRequest& request, const JobContext& context) {
   Outcome outcome = Produce(request, context);
   if (outcome) {
     NoteSuccess(request);
     ++products_;
-    if (on_converted_ && context.urgency == Urgency::kReader) on_converted_(request.path);
+    if (on_converted_ && context.urgency == Urgency::kReader) on_converted_(request, context);
     return outcome;
   }
   const Error& error = outcome.error();
@@ -116,7 +125,8 @@ Outcome Views::Make(const ViewRequest& request, const JobContext& context) {
 }
 
 Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
-  const perf::RecordingFiles files = TRY(source_.OpenRecording(request.path));
+  const OpenInput input = TRY(inputs_.Open(request.path));
+  const perf::RecordingFiles& files = input.files;
   // Readers were admitted for one owner's file, and another may have been put in its place since.
   const auto check_owner = [&](const index::RecordingId& id) -> Result<> {
     if (id.owner == request.id.owner) return {};
@@ -126,8 +136,9 @@ Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
   TRY(check_owner(TRY(index::RecordingId::Of(files))));
   Result<job::Product> product =
       producer_.Produce({.files = &files,
-                         .place = source_.PlaceOf(request.path),
+                         .place = input.place,
                          .spec = request.file->Spec(config_.view),
+                         .refresh = request.file == &NamesFile(),
                          .background = context.urgency != Urgency::kReader,
                          .stop = context.stop,
                          .awaited = context.awaited,

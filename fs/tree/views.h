@@ -12,6 +12,7 @@
 #include "fs/config.h"
 #include "fs/job/packed_tree.h"
 #include "fs/job/producer.h"
+#include "fs/tree/inputs.h"
 #include "fs/tree/layout.h"
 #include "fs/tree/scheduler.h"
 #include "fs/tree/source.h"
@@ -49,11 +50,20 @@ class Views {
   void Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done done);
   Outcome Await(const ViewRequest& request, Urgency urgency);
 
-  // The listener hears the path of each recording that a reader's job has succeeded on. Set it
-  // before the first call to Obtain.
-  void OnConverted(std::function<void(const std::string& path)> listener);
+  // Queues other work on a recording as a job, which `request` names.
+  void RunInBackground(const ViewRequest& request, Scheduler::Work work, Scheduler::Done done);
+  // What Obtain's job does, for work that has a job's thread already.
+  Outcome Make(const ViewRequest& request, const JobContext& context);
+
+  // The listener hears of each job of a reader's that has succeeded, on its thread and before the
+  // reader does. Set it before the first call to Obtain.
+  using Listener = std::function<void(const ViewRequest&, const JobContext&)>;
+  void OnConverted(Listener listener);
   void Stop() { scheduler_.Stop(); }
 
+  const Inputs& inputs() const { return inputs_; }
+  index::Cache& cache() const { return cache_; }
+  job::Producer& producer() { return producer_; }
   const Scheduler& scheduler() const { return scheduler_; }
   uint64_t products() const { return products_; }  // How many jobs have succeeded.
   uint64_t unwinds() const { return producer_.unwinds(); }
@@ -65,16 +75,16 @@ class Views {
 
  private:
   std::string KeyOf(const ViewRequest& request) const;
-  Outcome Make(const ViewRequest& request, const JobContext& context);
   Outcome Produce(const ViewRequest& request, const JobContext& context);
   Error ForReaders(const ViewRequest& request, Error error) const;
 
   const Config& config_;
-  const Source& source_;
+  const Inputs inputs_;
   index::Cache& cache_;
   job::Producer producer_;
   std::atomic<uint64_t> products_ = 0;
-  std::function<void(const std::string&)> on_converted_;
+  std::atomic<uint64_t> looks_for_names_ = 0;
+  Listener on_converted_;
   Scheduler scheduler_;  // Last, so that its threads end first.
 };
 

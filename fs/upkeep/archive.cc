@@ -11,17 +11,20 @@
 #include <type_traits>
 
 #include "convert/base/file_io.h"
+#include "convert/perfdata/bundle_name.h"
+#include "fs/tree/inputs.h"
 #include "fs/tree/paths.h"
 
 namespace unwindfs::upkeep {
 namespace {
 
-constexpr const char* kSymbolsSuffix = ".symbols.tar.zst";
-// One writer at a time holds a directory's lock, so these names serve all, and what a killed daemon
-// left is overwritten by the next.
+// One writer at a time holds the lock, so these names serve all, and what a killed daemon left is
+// overwritten by the next.
 constexpr const char* kPartialView = ".unwindfs-partial-view";
-constexpr const char* kPartialSymbols = ".unwindfs-partial-symbols";
+constexpr const char* kPartialBundle = ".unwindfs-partial-symbols";
 constexpr size_t kCopyBytes = 1 << 20;
+
+using Acl = std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)>;
 
 // Calls `use` on each piece of the file, with its offset.
 Result<> ForEachPiece(const index::CachedFile& file,
@@ -37,53 +40,92 @@ Result<> ForEachPiece(const index::CachedFile& file,
   return {};
 }
 
-bool HasSameBytes(int directory_fd, const std::string& name, const index::CachedFile& file) {
-  const UniqueFd fd(
-      openat(directory_fd, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+// 0 if nothing has that name.
+mode_t TypeAt(int directory_fd, const std::string& name) {
   struct stat status {};
-  if (fstat(fd.get(), &status) != 0 || static_cast<uint64_t>(status.st_size) != file.size) {
-    return false;
+  if (fstatat(directory_fd, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return 0;
+  return status.st_mode & S_IFMT;
+}
+
+std::string BundlePath(std::string_view view) {
+  return tree::ChildPath(tree::ParentPath(view), perf::BundleName(tree::LastName(view)));
+}
+
+// A file that is being written. It is removed unless it is published.
+class PartialFile {
+ public:
+  PartialFile(int directory_fd, const char* name) : directory_fd_(directory_fd), name_(name) {
+    Remove();
   }
-  Blob stored;
-  const auto compare = [&](Bytes piece, uint64_t offset) -> Result<> {
-    stored.resize(piece.size());
-    TRY(ReadFullAt(fd.get(), stored, offset));
-    if (!std::equal(piece.begin(), piece.end(), stored.begin())) return Fail("they differ");
+  PartialFile(const PartialFile&) = delete;
+  PartialFile& operator=(const PartialFile&) = delete;
+  ~PartialFile() { Remove(); }
+
+  // `describe` sets who may read it.
+  Result<> Write(const index::CachedFile& file, timespec mtime,
+                 const std::function<Result<>(int fd)>& describe) const {
+    const UniqueFd fd(openat(directory_fd_, name_, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
+    if (!fd) return FailErrno("cannot create a file");
+    TRY(ForEachPiece(file, [&](Bytes piece, uint64_t) { return WriteAll(fd.get(), piece); }));
+    const std::array<timespec, 2> times = {mtime, mtime};
+    if (futimens(fd.get(), times.data()) != 0) return FailErrno("cannot set a file's time");
+    TRY(describe(fd.get()));
+    if (fsync(fd.get()) != 0) return FailErrno("cannot write a file");
     return {};
-  };
-  return ForEachPiece(file, compare).has_value();
-}
-
-// The raw file of an earlier view may be gone, so the view is all that is left of it.
-Result<> KeepEarlierView(int directory_fd, const std::string& name, const index::CachedFile& view) {
-  struct stat status {};
-  const auto exists = [&](const std::string& candidate) {
-    return fstatat(directory_fd, candidate.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
-  };
-  if (!exists(name) || HasSameBytes(directory_fd, name, view)) return {};
-  std::string backup;
-  for (unsigned number = 1; backup.empty() || exists(backup); ++number) {
-    backup = fmt::format("{}.~{}~", name, number);
   }
-  for (const char* suffix : {kSymbolsSuffix, ""}) {
-    if (renameat(directory_fd, (name + suffix).c_str(), directory_fd, (backup + suffix).c_str()) !=
-            0 &&
-        errno != ENOENT) {
-      return FailErrno("cannot keep the earlier view as {}", backup);
+
+  Result<> WriteLink(const std::string& target) const {
+    if (symlinkat(target.c_str(), directory_fd_, name_) != 0)
+      return FailErrno("cannot make a link");
+    return {};
+  }
+
+  Result<> Publish(const std::string& name) const {
+    if (renameat(directory_fd_, name_, directory_fd_, name.c_str()) != 0 ||
+        fsync(directory_fd_) != 0) {
+      return FailErrno("cannot write {}", name);
     }
+    return {};
   }
-  return {};
-}
 
-Result<> Publish(int directory_fd, const char* partial, const std::string& name) {
-  if (renameat(directory_fd, partial, directory_fd, name.c_str()) != 0 ||
-      fsync(directory_fd) != 0) {
-    return FailErrno("cannot write {}", name);
+ private:
+  void Remove() const { unlinkat(directory_fd_, name_, 0); }
+
+  int directory_fd_;
+  const char* name_;
+};
+
+Result<> CheckName(std::string_view name) {
+  if (name.ends_with(perf::kBundleSuffix) || name.starts_with(tree::kPartialPrefix) ||
+      name.ends_with('~')) {
+    return Fail("the archive uses such names itself; rename the recording");
   }
   return {};
 }
 
 }  // namespace
+
+bool IsOrWasAt(std::string_view path, std::string_view original) {
+  const size_t suffix = path.rfind(".~");
+  return path == original ||
+         (suffix != std::string_view::npos && path.ends_with('~') && path.size() - suffix < 16 &&
+          path ==
+              tree::ChildPath(tree::ParentPath(original),
+                              perf::NameWithSuffix(tree::LastName(original), path.substr(suffix))));
+}
+
+bool HasSameBytes(int fd, const index::CachedFile& file) {
+  struct stat status {};
+  if (fstat(fd, &status) != 0 || static_cast<uint64_t>(status.st_size) != file.size) return false;
+  Blob stored;
+  const auto compare = [&](Bytes piece, uint64_t offset) -> Result<> {
+    stored.resize(piece.size());
+    TRY(ReadFullAt(fd, stored, offset));
+    if (!std::equal(piece.begin(), piece.end(), stored.begin())) return Fail("they differ");
+    return {};
+  };
+  return ForEachPiece(file, compare).has_value();
+}
 
 Result<> Archive::Prepare() const {
   const std::string& path = config_.archive_dir;
@@ -132,60 +174,134 @@ Result<UniqueFd> Archive::OpenDirectory(std::string_view path, IfMissing if_miss
   return directory;
 }
 
-bool Archive::Has(const tree::SourceEntry& recording) const {
-  const Result<UniqueFd> directory =
-      OpenDirectory(tree::ParentPath(recording.path), IfMissing::kFail);
-  const std::string name(tree::LastName(recording.path));
-  struct stat status {};
-  if (!directory || fstatat(directory->get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
-    return false;
-  }
-  // The archive's filesystem may keep times to 100 ns, as SMB does, or to the second.
-  const timespec& mtime = recording.status.st_mtim;
-  const bool same_mtime =
-      status.st_mtim.tv_sec == mtime.tv_sec &&
-      (status.st_mtim.tv_nsec == 0 || status.st_mtim.tv_nsec / 1000 == mtime.tv_nsec / 1000);
-  const int64_t stored_ns = status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
-  return S_ISREG(status.st_mode) && same_mtime && stored_ns > recording.recording->ctime_ns;
+bool Archive::HasViewAndBundle(std::string_view path) const {
+  const Result<UniqueFd> directory = OpenDirectory(tree::ParentPath(path), IfMissing::kFail);
+  const std::string name(tree::LastName(path));
+  return directory && TypeAt(directory->get(), name) == S_IFREG &&
+         TypeAt(directory->get(), perf::BundleName(name)) == S_IFREG;
 }
 
-Result<> Archive::Store(const tree::SourceEntry& recording, const index::CachedFile& view,
-                        const index::CachedFile& symbols) const {
-  const std::string name(tree::LastName(recording.path));
-  if (name.ends_with(kSymbolsSuffix) || name.starts_with(".unwindfs-") || name.ends_with('~')) {
-    return Fail("the archive uses such names itself; rename the recording");
+Result<perf::RecordingFiles> Archive::Open(std::string_view path) const {
+  const UniqueFd directory = TRY(OpenDirectory(tree::ParentPath(path), IfMissing::kFail));
+  const std::string name(tree::LastName(path));
+  perf::RecordingFiles files{.name = std::string(path)};
+  files.main.Reset(
+      openat(directory.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!files.main) return FailErrno("cannot open {}", path);
+  files.AttachBundleAt(directory.get(), name);
+  if (!files.bundle && TypeAt(directory.get(), perf::BundleName(name)) != 0) {
+    files.bundle_name = perf::BundleName(name);
   }
-  const UniqueFd directory =
-      TRY(OpenDirectory(tree::ParentPath(recording.path), IfMissing::kCreate));
-  const int fd = directory.get();
+  return files;
+}
+
+Result<> Archive::Exclusively(const std::function<Result<>()>& change) const {
+  const UniqueFd root = TRY(OpenDirectory("", IfMissing::kFail));
   // NFS cannot lock a directory, so threads are kept apart by a mutex too.
   const std::lock_guard lock(mutex_);
-  flock(fd, LOCK_EX);
-  Result<> stored = [&]() -> Result<> {
-    TRY(WriteDurably(fd, kPartialSymbols, symbols, recording));
-    TRY(WriteDurably(fd, kPartialView, view, recording));
-    TRY(KeepEarlierView(fd, name, view));
-    TRY(Publish(fd, kPartialSymbols, name + kSymbolsSuffix));
-    return Publish(fd, kPartialView, name);
-  }();
-  if (!stored) {
-    for (const char* partial : {kPartialSymbols, kPartialView}) unlinkat(fd, partial, 0);
-  }
-  flock(fd, LOCK_UN);  // Closing would not do, while a worker that is being started has a copy.
-  return stored;
+  flock(root.get(), LOCK_EX);
+  Result<> changed = change();
+  flock(root.get(), LOCK_UN);  // Closing would not do, while a worker being started has a copy.
+  return changed;
 }
 
-Result<> Archive::WriteDurably(int directory_fd, const char* name, const index::CachedFile& file,
-                               const tree::SourceEntry& recording) const {
-  unlinkat(directory_fd, name, 0);
-  const UniqueFd fd(openat(directory_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
-  if (!fd) return FailErrno("cannot create a file");
-  TRY(ForEachPiece(file, [&](Bytes piece, uint64_t) { return WriteAll(fd.get(), piece); }));
-  const std::array<timespec, 2> times = {recording.status.st_mtim, recording.status.st_mtim};
-  if (futimens(fd.get(), times.data()) != 0) return FailErrno("cannot set a file's time");
-  TRY(GrantReaders(fd.get(), recording.recording->owner));
-  if (fsync(fd.get()) != 0) return FailErrno("cannot write a file");
+// The recording of an earlier view may be gone, so the view is all that is left of it.
+Result<> Archive::Vacate(int directory_fd, const std::string& path, const FindLinks& links) const {
+  const int fd = directory_fd;
+  const std::string name(tree::LastName(path));
+  const std::string bundle = perf::BundleName(name);
+  const mode_t type = TypeAt(fd, name);
+  if (type == S_IFLNK) {
+    unlinkat(fd, name.c_str(), 0);
+  } else if (type != 0) {
+    std::string backup;
+    for (unsigned number = 1; backup.empty() || TypeAt(fd, backup) != 0; ++number) {
+      backup = perf::NameWithSuffix(name, fmt::format(".~{}~", number));
+    }
+    // First, since a link that leads nowhere for a moment is better than one to another profile.
+    const ArchiveLinks all = TRY(links());
+    for (const auto& [link, target] : all) {
+      if (!tree::IsWithin(target, path)) continue;
+      TRY(PutLinks(link,
+                   tree::ChildPath(tree::ParentPath(path), backup) + target.substr(path.size())));
+    }
+    const std::string backup_bundle = perf::BundleName(backup);
+    const bool has_bundle = TypeAt(fd, bundle) != 0;
+    if (has_bundle) unlinkat(fd, backup_bundle.c_str(), 0);
+    // A filesystem without hard links leaves the view without its bundle for a moment.
+    if ((has_bundle && linkat(fd, bundle.c_str(), fd, backup_bundle.c_str(), 0) != 0 &&
+         renameat(fd, bundle.c_str(), fd, backup_bundle.c_str()) != 0) ||
+        renameat(fd, name.c_str(), fd, backup.c_str()) != 0) {
+      return FailErrno("cannot keep the earlier view as {}", backup);
+    }
+  }
+  if (unlinkat(fd, bundle.c_str(), 0) != 0 && errno != ENOENT) {
+    return FailErrno("cannot replace {}", bundle);
+  }
   return {};
+}
+
+Result<> Archive::Store(const tree::SourceEntry& recording, const tree::ArchiveMark& mark,
+                        const index::CachedFile& view, const index::CachedFile* bundle,
+                        const FindLinks& links) const {
+  const std::string name(tree::LastName(recording.path));
+  TRY(CheckName(name));
+  const UniqueFd directory =
+      TRY(OpenDirectory(tree::ParentPath(recording.path), IfMissing::kCreate));
+  const PartialFile new_view(directory.get(), kPartialView);
+  const PartialFile new_bundle(directory.get(), kPartialBundle);
+  const timespec mtime = recording.status.st_mtim;
+  if (bundle != nullptr) {
+    TRY(new_bundle.Write(*bundle, mtime, [&](int fd) { return GrantReaders(fd, mark.owner); }));
+  }
+  TRY(new_view.Write(view, mtime, [&](int fd) {
+    tree::WriteArchiveMark(fd, mark);
+    return GrantReaders(fd, mark.owner);
+  }));
+  TRY(Vacate(directory.get(), recording.path, links));
+  if (bundle != nullptr) TRY(new_bundle.Publish(perf::BundleName(name)));
+  return new_view.Publish(name);
+}
+
+Result<> Archive::Link(const tree::SourceEntry& recording, const std::string& target,
+                       const FindLinks& links) const {
+  const std::string name(tree::LastName(recording.path));
+  TRY(CheckName(name));
+  const UniqueFd directory =
+      TRY(OpenDirectory(tree::ParentPath(recording.path), IfMissing::kCreate));
+  TRY(Vacate(directory.get(), recording.path, links));
+  TRY(PutLinks(recording.path, target));
+  const std::array<timespec, 2> times = {recording.status.st_mtim, recording.status.st_mtim};
+  utimensat(directory.get(), name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+  return {};
+}
+
+Result<> Archive::PutLinks(std::string_view path, std::string_view target) const {
+  const std::string_view parent = tree::ParentPath(path);
+  const UniqueFd directory = TRY(OpenDirectory(parent, IfMissing::kFail));
+  const std::string relative = std::filesystem::path(target).lexically_relative(parent);
+  const PartialFile link(directory.get(), ".unwindfs-partial-link");
+  TRY(link.WriteLink(BundlePath(relative)));
+  TRY(link.Publish(perf::BundleName(tree::LastName(path))));
+  TRY(link.WriteLink(relative));
+  return link.Publish(std::string(tree::LastName(path)));
+}
+
+Result<> Archive::ReplaceBundle(std::string_view path, int view_fd,
+                                const index::CachedFile& bundle) const {
+  const UniqueFd directory = TRY(OpenDirectory(tree::ParentPath(path), IfMissing::kFail));
+  struct stat view {};
+  if (fstat(view_fd, &view) != 0) return FailErrno("cannot examine {}", path);
+  const PartialFile partial(directory.get(), kPartialBundle);
+  TRY(partial.Write(bundle, view.st_mtim, [&](int fd) -> Result<> {
+    const Acl acl(acl_get_fd(view_fd), acl_free);
+    if ((acl ? acl_set_fd(fd, acl.get()) : fchmod(fd, view.st_mode)) != 0 ||
+        fchown(fd, view.st_uid, view.st_gid) != 0) {
+      return FailErrno("cannot set who may read a file");
+    }
+    return {};
+  }));
+  return partial.Publish(perf::BundleName(tree::LastName(path)));
 }
 
 // The file stays the daemon's, since perf refuses one that belongs to neither its caller nor root.
@@ -196,8 +312,7 @@ Result<> Archive::GrantReaders(int fd, uid_t owner) const {
   std::string text = fmt::format("user::r,group::{},mask::r,other::-", has_group ? 'r' : '-');
   if (owner != geteuid()) text += fmt::format(",user:{}:r", owner);
   if (config_.readers && !has_group) text += fmt::format(",group:{}:r", *config_.readers);
-  const std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)> acl(
-      acl_from_text(text.c_str()), acl_free);
+  const Acl acl(acl_from_text(text.c_str()), acl_free);
   if (acl && acl_set_fd(fd, acl.get()) == 0) return {};
 
   // Without ACLs the owner has to own it, and the group's members then need `perf report -f`.

@@ -1,38 +1,63 @@
-// The archive directory, where views outlive their recordings. Any thread may call it, and any
-// number of daemons may share it.
+// The files of the archive directory, where profiles outlive their recordings. Any thread may call
+// it, and any number of daemons may share it. Paths are relative to it.
 //
-//   ARCHIVE/web/run.data                  appears last, once both are durable
-//   ARCHIVE/web/run.data.symbols.tar.zst
-//   ARCHIVE/web/run.data.~1~              an earlier recording of that name, with its symbols
+//   web/run.data                      appears last, once both are durable
+//   web/run.data.symbols.tar.zst
+//   web/run.data.~1~                  an earlier recording of that name, with its bundle
+//   web/copy.data -> run.data         another name of one recording, with a link to its bundle
+//
+// Wherever a writer is killed, each view lies beside its own bundle.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
 
 #include "convert/base/result.h"
+#include "convert/perfdata/recording_files.h"
 #include "fs/config.h"
+#include "fs/tree/archive_mark.h"
 #include "fs/tree/source.h"
 #include "index/cache.h"
 
 namespace unwindfs::upkeep {
+
+using ArchiveLinks = std::map<std::string, std::string>;  // The path of each link's target.
+using FindLinks = std::function<Result<ArchiveLinks>()>;
+
+// Whether `path` is `original`, or a name that an earlier view of that path is moved to.
+bool IsOrWasAt(std::string_view path, std::string_view original);
+bool HasSameBytes(int fd, const index::CachedFile& file);
 
 class Archive {
  public:
   explicit Archive(const Config& config) : config_(config) {}
 
   Result<> Prepare() const;  // Creates the directory, and checks that it can be written.
-  // Whether the view was stored after the recording last changed.
-  bool Has(const tree::SourceEntry& recording) const;
-  Result<> Store(const tree::SourceEntry& recording, const index::CachedFile& view,
-                 const index::CachedFile& symbols) const;
+  bool HasViewAndBundle(std::string_view path) const;
+  // The view and its bundle. Of a bundle that cannot be opened, only `bundle_name` is set.
+  Result<perf::RecordingFiles> Open(std::string_view path) const;
+
+  // Runs `change` as the archive's only writer. The calls below are for its use.
+  Result<> Exclusively(const std::function<Result<>()>& change) const;
+
+  // These two move aside the view that has the recording's path, and make `links` follow it.
+  Result<> Store(const tree::SourceEntry& recording, const tree::ArchiveMark& mark,
+                 const index::CachedFile& view, const index::CachedFile* bundle,
+                 const FindLinks& links) const;
+  Result<> Link(const tree::SourceEntry& recording, const std::string& target,
+                const FindLinks& links) const;
+  // The bundle gets the view's mtime and readers, whatever the mount's are now.
+  Result<> ReplaceBundle(std::string_view path, int view_fd, const index::CachedFile& bundle) const;
 
  private:
   enum class IfMissing { kFail, kCreate };
   Result<UniqueFd> OpenDirectory(std::string_view path, IfMissing if_missing) const;
   Result<> MakeDirectory(int parent_fd, const std::string& name) const;
-  Result<> WriteDurably(int directory_fd, const char* name, const index::CachedFile& file,
-                        const tree::SourceEntry& recording) const;
+  Result<> Vacate(int directory_fd, const std::string& path, const FindLinks& links) const;
+  Result<> PutLinks(std::string_view path, std::string_view target) const;
   Result<> GrantReaders(int fd, uid_t owner) const;
 
   const Config& config_;

@@ -3,30 +3,54 @@
 #include <algorithm>
 #include <utility>
 
-#include "convert/base/log.h"
-
 namespace unwindfs::upkeep {
 namespace {
 
-// Steps that have no file in the mount. `status` shows their names.
-constexpr tree::ViewFile kNamesStep{.name = "(names)", .format = exports::kNames};
-constexpr tree::ViewFile kArchiveStep{.name = "(archive)", .format = exports::kBundle};
+using std::chrono::seconds;
+
+// Java writes its map when it is asked to, which is usually just after the recording.
+constexpr seconds kLateNamesTime = std::chrono::minutes(15);
+
+// Either way from now, since the recording may be from a machine whose clock is ahead.
+seconds AgeOf(const tree::SourceEntry& entry) {
+  return std::chrono::abs(seconds(time(nullptr) - entry.status.st_mtim.tv_sec));
+}
+
+tree::ViewRequest RequestOf(const tree::SourceEntry& entry, const tree::ViewFile& file) {
+  return {entry.path, *entry.recording, &file};
+}
 
 }  // namespace
 
-Backlog::Backlog(const Config& config, tree::Views& views, std::shared_ptr<Inbox> inbox,
-                 std::function<void(const std::string&)> on_changed)
+Backlog::Backlog(const Config& config, tree::Views& views, std::shared_ptr<Archiver> archiver,
+                 std::shared_ptr<Inbox> inbox, std::function<void(const std::string&)> on_changed)
     : config_(config),
       views_(views),
-      archive_(config),
+      archiver_(std::move(archiver)),
       inbox_(std::move(inbox)),
       on_changed_(std::move(on_changed)) {}
 
-bool Backlog::NeedsWork(const tree::SourceEntry& entry, bool was_closed) {
-  const index::ArtifactState state = views_.Peek({entry.path, *entry.recording, &tree::MainView()});
+bool Backlog::NeedsWork(const tree::SourceEntry& entry) {
+  const index::ArtifactState state = views_.Peek(RequestOf(entry, tree::MainView()));
   if (state.failure || (!state.size && !config_.eager)) return false;
   if (config_.eager && !(state.size && state.names_resolved)) return true;
-  return !config_.archive_dir.empty() && (was_closed || !archive_.Has(entry));
+  return (!next_look_for_names_.contains(entry.path) && AwaitsNames(entry)) ||
+         (archiver_ && archiver_->NeedsWork(entry));
+}
+
+// Names that another job has gained take the file of names away, and more may follow.
+bool Backlog::AwaitsNames(const tree::SourceEntry& entry) {
+  return config_.eager && AgeOf(entry) < kLateNamesTime &&
+         views_.Peek(RequestOf(entry, tree::NamesFile())).size != 0U;
+}
+
+std::vector<std::string> Backlog::TakeDueForNames() {
+  std::vector<std::string> due;
+  std::erase_if(next_look_for_names_, [&due, now = Clock::now()](const auto& item) {
+    if (item.second <= now) due.push_back(item.first);
+    return item.second <= now;
+  });
+  return due;
 }
 
 void Backlog::Add(const tree::SourceEntry& entry) {
@@ -45,7 +69,7 @@ void Backlog::StartWaiting() {
     const tree::SourceEntry entry = std::move(waiting_.extract(*next).mapped());
     order_.erase(next);
     active_[entry.path] = *entry.recording;
-    Start(entry);
+    MakeView(entry);
   }
 }
 
@@ -54,39 +78,56 @@ void Backlog::Leave(const std::string& path) {
   StartWaiting();
 }
 
-void Backlog::Step(const tree::SourceEntry& entry, const tree::ViewFile& file,
-                   std::function<void(const ContentPtr&)> next) {
+tree::Scheduler::Done Backlog::Then(const tree::SourceEntry& entry,
+                                    std::function<void(const tree::Outcome&)> next) {
   auto resume = [this, entry, next = std::move(next)](const tree::Outcome& content) {
-    if (content && (*content)->id == *entry.recording) return next(*content);
-    if (content) on_changed_(entry.path);
+    if (!content || (*content)->id == *entry.recording) return next(content);
+    on_changed_(entry.path);
     Leave(entry.path);
   };
-  views_.Obtain({entry.path, *entry.recording, &file}, tree::Urgency::kBackground,
-                [inbox = inbox_, resume = std::move(resume)](const tree::Outcome& content) {
-                  inbox->Post([resume, content] { resume(content); });
-                });
+  return [inbox = inbox_, resume = std::move(resume)](const tree::Outcome& content) {
+    inbox->Post([resume, content] { resume(content); });
+  };
 }
 
-void Backlog::Start(const tree::SourceEntry& entry) {
-  Step(entry, tree::MainView(), [this, entry](const ContentPtr& view) {
-    if (!config_.eager) return ArchiveView(entry, view);
-    Step(entry, kNamesStep, [this, entry, view](const ContentPtr&) { ArchiveView(entry, view); });
-  });
+// Each job reports its own failure.
+void Backlog::MakeView(const tree::SourceEntry& entry) {
+  views_.Obtain(RequestOf(entry, tree::MainView()), tree::Urgency::kBackground,
+                Then(entry, [this, entry](const tree::Outcome& view) {
+                  if (!view) return Leave(entry.path);
+                  LookUpNames(entry, *view);
+                }));
 }
 
-void Backlog::ArchiveView(const tree::SourceEntry& entry, const ContentPtr& view) {
-  if (config_.archive_dir.empty()) return Leave(entry.path);
-  Step(entry, kArchiveStep, [this, entry, view](const ContentPtr& symbols) {
-    const tree::ViewRequest request{entry.path, *entry.recording, &kArchiveStep};
-    if (const Result<> stored = archive_.Store(entry, view->file, symbols->file)) {
-      views_.NoteSuccess(request);
-      Log(LogLevel::kInfo, "{}: archived", entry.path);
-    } else {
-      const std::string context = fmt::format("{}: cannot archive", entry.path);
-      views_.NoteFailure(request, InContext(context, stored.error()).value());
+// It holds the view, which is then not evicted between the steps.
+void Backlog::LookUpNames(const tree::SourceEntry& entry, const ContentPtr& view) {
+  const tree::ViewRequest request = RequestOf(entry, tree::NamesFile());
+  const index::ArtifactState state = views_.Peek(request);
+  const auto next = [this, entry, view] {
+    if (AwaitsNames(entry)) {
+      next_look_for_names_[entry.path] =
+          Clock::now() + std::clamp(AgeOf(entry) / 4, seconds(2), seconds(60));
     }
-    Leave(entry.path);
-  });
+    ArchiveProfile(entry, view);
+  };
+  if (state.failure || (state.names_resolved && !AwaitsNames(entry))) return next();
+  views_.Obtain(request, tree::Urgency::kBackground,
+                Then(entry, [next](const tree::Outcome&) { next(); }));
+}
+
+void Backlog::ArchiveProfile(const tree::SourceEntry& entry, const ContentPtr& view) {
+  if (!archiver_ || !archiver_->NeedsWork(entry)) return Leave(entry.path);
+  const auto is_unchanged = std::make_shared<bool>(true);
+  views_.RunInBackground(
+      RequestOf(entry, ArchiveStep()),
+      [archiver = archiver_, entry, view, is_unchanged](const tree::JobContext& context) {
+        *is_unchanged = archiver->Keep(entry, context);
+        return tree::Outcome(view);
+      },
+      Then(entry, [this, entry, is_unchanged](const tree::Outcome&) {
+        if (!*is_unchanged) on_changed_(entry.path);
+        Leave(entry.path);
+      }));
 }
 
 }  // namespace unwindfs::upkeep

@@ -5,51 +5,59 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <deque>
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "fs/config.h"
 #include "fs/tree/source.h"
 #include "fs/tree/views.h"
-#include "fs/upkeep/archive.h"
+#include "fs/upkeep/archiver.h"
 #include "fs/upkeep/inbox.h"
 
 namespace unwindfs::upkeep {
 
 class Backlog {
  public:
-  // `on_changed` hears of a recording that changed during its steps, and so may not be finished.
-  Backlog(const Config& config, tree::Views& views, std::shared_ptr<Inbox> inbox,
-          std::function<void(const std::string& path)> on_changed);
+  // `archiver` is null without an archive. `on_changed` hears of a recording that changed during
+  // its steps, and so may not be finished.
+  Backlog(const Config& config, tree::Views& views, std::shared_ptr<Archiver> archiver,
+          std::shared_ptr<Inbox> inbox, std::function<void(const std::string& path)> on_changed);
 
-  // `was_closed` says that its writer has just closed it.
-  bool NeedsWork(const tree::SourceEntry& entry, bool was_closed);
+  bool NeedsWork(const tree::SourceEntry& entry);
   void Add(const tree::SourceEntry& entry);
+  // The recordings whose JIT maps are due to be looked for again.
+  std::vector<std::string> TakeDueForNames();
   size_t size() const { return size_; }
 
  private:
+  using Clock = std::chrono::steady_clock;
   using ContentPtr = std::shared_ptr<const tree::Content>;
 
   void StartWaiting();
-  // Calls `next` once the file is made. After a failure, which the job reports, the recording
-  // leaves.
-  void Step(const tree::SourceEntry& entry, const tree::ViewFile& file,
-            std::function<void(const ContentPtr&)> next);
-  void Start(const tree::SourceEntry& entry);
-  void ArchiveView(const tree::SourceEntry& entry, const ContentPtr& view);
+  // Calls `next` on the inbox's thread, or lets the recording leave if it has changed.
+  tree::Scheduler::Done Then(const tree::SourceEntry& entry,
+                             std::function<void(const tree::Outcome&)> next);
+  void MakeView(const tree::SourceEntry& entry);
+  void LookUpNames(const tree::SourceEntry& entry, const ContentPtr& view);
+  void ArchiveProfile(const tree::SourceEntry& entry, const ContentPtr& view);
+  bool AwaitsNames(const tree::SourceEntry& entry);
   void Leave(const std::string& path);
 
   const Config& config_;
   tree::Views& views_;
-  const Archive archive_;
-  const std::shared_ptr<Inbox> inbox_;  // Shared with jobs, which may outlive this.
+  // Shared with jobs, which may outlive this.
+  const std::shared_ptr<Archiver> archiver_;
+  const std::shared_ptr<Inbox> inbox_;
   const std::function<void(const std::string&)> on_changed_;
   std::deque<std::string> order_;  // Of the paths in `waiting_`.
   std::map<std::string, tree::SourceEntry> waiting_;
   std::map<std::string, index::RecordingId> active_;
+  std::map<std::string, Clock::time_point> next_look_for_names_;
   std::atomic<size_t> size_ = 0;
 };
 

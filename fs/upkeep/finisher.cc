@@ -9,13 +9,16 @@
 #include "fs/tree/paths.h"
 #include "fs/upkeep/finished.h"
 #include "fs/upkeep/periodic.h"
+#include "index/cache_files.h"
 
 namespace unwindfs::upkeep {
 
 Finisher::Finisher(const Config& config, const tree::Source& source, tree::Views& views)
     : source_(source),
+      archiver_(config.archive_dir.empty() ? nullptr
+                                           : std::make_shared<Archiver>(config, source, views)),
       watcher_(source),
-      backlog_(config, views, inbox_, [this](const std::string& path) { Check(path); }),
+      backlog_(config, views, archiver_, inbox_, [this](const std::string& path) { Check(path); }),
       thread_([this] { Run(); }) {}
 
 Finisher::~Finisher() {
@@ -27,10 +30,22 @@ void Finisher::Check(const std::string& path) {
   inbox_->Post([this, path] { unfinished_.try_emplace(path); });
 }
 
+void Finisher::NoteRead(const tree::ViewRequest& request, const tree::JobContext& context) {
+  if (archiver_ && request.file == &tree::NamesFile()) {
+    const Result<tree::SourceEntry> entry = source_.Inspect(request.path);
+    if (entry && entry->recording && archiver_->NeedsWork(*entry) &&
+        HasFinished(*entry, false) == true) {
+      archiver_->Keep(*entry, context);
+    }
+  }
+  Check(request.path);
+}
+
 void Finisher::Run() {
   for (; !stopping_; inbox_->RunPosted()) {
     NoteChanges(watcher_.Drain());
     if (SourceWasReplaced() || Clock::now() >= next_rescan_) Rescan();
+    NoteLateNames();
     std::erase_if(unfinished_,
                   [&](const auto& item) { return QueueIfFinished(item.first, item.second); });
 
@@ -39,6 +54,15 @@ void Finisher::Run() {
     std::array<pollfd, 2> inputs = {{{inbox_->fd(), POLLIN}, {watcher_.fd(), POLLIN}}};
     poll(inputs.data(), inputs.size(), unfinished_.empty() ? 1000 : 200);
   }
+}
+
+void Finisher::NoteLateNames() {
+  for (const std::string& path : backlog_.TakeDueForNames()) unfinished_.try_emplace(path);
+  if (!archiver_) return;
+  // Another process may have found them. It notes the time a little before it commits.
+  constexpr int64_t kCommitNs = 1'000'000'000;
+  const int64_t since_ns = std::exchange(names_checked_ns_, index::WallClockNs()) - kCommitNs;
+  for (const std::string& path : archiver_->GainedNames(since_ns)) unfinished_.try_emplace(path);
 }
 
 bool Finisher::SourceWasReplaced() {
@@ -51,6 +75,7 @@ bool Finisher::SourceWasReplaced() {
 void Finisher::Rescan() {
   const bool heard_everything = watcher_.hears_everything();
   const Duration cpu_before = ThreadCpuTime();
+  if (archiver_) archiver_->CheckPolicy();
   watcher_.BeginScan();
   Scan("");
   watcher_.EndScan();
@@ -71,7 +96,7 @@ void Finisher::Scan(const std::string& top) {
   };
   source_.Walk(top, watch, [&](const tree::SourceListing& listing) {
     for (const tree::SourceEntry& entry : listing.entries) {
-      if (entry.recording && backlog_.NeedsWork(entry, false)) unfinished_.try_emplace(entry.path);
+      if (entry.recording && backlog_.NeedsWork(entry)) unfinished_.try_emplace(entry.path);
     }
   });
 }
@@ -96,14 +121,18 @@ void Finisher::NoteChanges(const SourceChanges& changes) {
 // False if the recording is still being written, and must be looked at again.
 bool Finisher::QueueIfFinished(const std::string& path, bool was_closed) {
   const Result<tree::SourceEntry> entry = source_.Inspect(path);
-  if (!entry || !entry->recording || !backlog_.NeedsWork(*entry, was_closed)) return true;
-  const Result<tree::SourceEntry> parent = source_.Inspect(tree::ParentPath(path));
-  if (!parent || parent->recording) return true;
-  const Result<perf::RecordingFiles> files = source_.OpenRecording(path);
-  if (!files) return true;
-  if (!IsFinished(*files, *entry->recording, was_closed)) return false;
-  backlog_.Add(*entry);
-  return true;
+  if (!entry || !entry->recording || !backlog_.NeedsWork(*entry)) return true;
+  const std::optional<bool> has_finished = HasFinished(*entry, was_closed);
+  if (has_finished == true) backlog_.Add(*entry);
+  return has_finished != false;
+}
+
+std::optional<bool> Finisher::HasFinished(const tree::SourceEntry& entry, bool was_closed) const {
+  const Result<tree::SourceEntry> parent = source_.Inspect(tree::ParentPath(entry.path));
+  if (!parent || parent->recording) return std::nullopt;
+  const Result<perf::RecordingFiles> files = source_.OpenRecording(entry.path);
+  if (!files) return std::nullopt;
+  return IsFinished(*files, *entry.recording, was_closed);
 }
 
 }  // namespace unwindfs::upkeep

@@ -1,10 +1,12 @@
-// Keeps the cache within its cap and durable, and makes it forget deleted recordings. One thread
-// at a time may call it.
+// Keeps the cache within its cap and durable, and makes it forget deleted recordings. Save and
+// Prune may run on a thread each, so that a directory that hangs does not keep callchains off the
+// disk.
 #pragma once
 
 #include <chrono>
 #include <string>
 
+#include "fs/config.h"
 #include "fs/tree/source.h"
 #include "fs/tree/views.h"
 #include "fs/upkeep/periodic.h"
@@ -14,23 +16,28 @@ namespace unwindfs::upkeep {
 
 class Janitor {
  public:
-  Janitor(const tree::Source& source, const tree::Views& views, index::Cache& cache)
-      : source_(source), views_(views), cache_(cache) {}
+  Janitor(const Config& config, const tree::Source& source, const tree::Views& views,
+          index::Cache& cache)
+      : config_(config), source_(source), views_(views), cache_(cache) {}
 
-  Duration Run();  // Returns when it should run again.
-  ~Janitor() { Report(Save()); }
+  ~Janitor() { Save(); }
+
+  // These return when they should run again.
+  Duration Save();
+  Duration Prune();
 
  private:
-  Result<> Prune();
-  Result<> Save();
-  void Report(const Result<>& result);
+  Result<> TryToSave();
+  Result<> TryToPrune();
 
+  const Config& config_;
   const tree::Source& source_;
   const tree::Views& views_;
   index::Cache& cache_;
   uint64_t durable_products_ = 0;
   std::chrono::steady_clock::time_point next_prune_;
-  std::string last_error_;
+  std::string save_error_;
+  std::string prune_error_;
 };
 
 }  // namespace unwindfs::upkeep

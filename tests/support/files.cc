@@ -32,6 +32,16 @@ std::string ReadFile(const std::string& path) {
   return OrDie(ReadToEnd(OpenOrDie(path, O_RDONLY).get(), SIZE_MAX));
 }
 
+std::string ReadHexFile(const std::string& path) {
+  std::string hex = ReadFile(path);
+  std::erase(hex, '\n');
+  std::string bytes;
+  for (size_t i = 0; i < hex.size(); i += 2) {
+    bytes += static_cast<char>(std::stoi(hex.substr(i, 2), nullptr, 16));
+  }
+  return bytes;
+}
+
 std::string ReadFd(int fd) {
   lseek(fd, 0, SEEK_SET);
   return OrDie(ReadToEnd(fd, SIZE_MAX));

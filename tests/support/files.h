@@ -24,7 +24,8 @@ class TempDir {
 };
 
 std::string ReadFile(const std::string& path);
-std::string ReadFd(int fd);  // From its start.
+std::string ReadFd(int fd);                        // From its start.
+std::string ReadHexFile(const std::string& path);  // The bytes that its lines of digits spell.
 // Makes the parent directories too.
 void WriteFile(const std::string& path, std::string_view contents);
 UniqueFd MemoryFileWith(std::string_view contents);

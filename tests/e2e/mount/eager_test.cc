@@ -33,9 +33,10 @@ TEST_F(Eager, ConvertsWhatIsThereAndWhatArrivesInAnyWay) {
   Mount mount(source_, "eager");
   EXPECT_TRUE(BecomesReady(mount / "before.data"));
 
-  Add("new/deep/written.data");
+  uint64_t number = 2;  // A copy would not be unwound.
+  Add("new/deep/written.data", ++number);
   for (const char* name : {"moved.data", "linked.data", "tree/inside.data"}) {
-    WriteFile(box_ / name, NumberedRecording(1).Build());
+    WriteFile(box_ / name, NumberedRecording(++number).Build());
   }
   box_.RunOrDie("mv moved.data tree raw; ln linked.data raw");
   NumberedRecording(2).Part(1).Sample({.ip = 0x10001}).WriteDirectory(Raw("threads"));
@@ -44,14 +45,14 @@ TEST_F(Eager, ConvertsWhatIsThereAndWhatArrivesInAnyWay) {
     EXPECT_TRUE(BecomesReady(mount / name)) << name;
   }
   box_.RunOrDie("mv raw/new raw/renamed");
-  Add("renamed/deep/later.data");
+  Add("renamed/deep/later.data", ++number);
   EXPECT_TRUE(BecomesReady(mount / "renamed/deep/later.data"));
   ASSERT_TRUE(BecomesIdle(mount));
   EXPECT_EQ(mount.Unwinds(), 7);
 
   mount.Stop();
   mount.Start();
-  Add("after.data");
+  Add("after.data", ++number);
   EXPECT_TRUE(BecomesReady(mount / "after.data"));
   EXPECT_EQ(mount.Unwinds(), 1);
 }

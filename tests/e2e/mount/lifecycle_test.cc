@@ -261,7 +261,7 @@ TEST_F(Lifecycle, ForgetsADeletedRecordingButNoneOfASourceThatIsAway) {
   box_.RunOrDie("mkdir disk; mount -t tmpfs none disk; mount --bind disk raw");
   const std::string view = Add("kept.data");
   WriteFile(box_ / "other/deleted.data", NumberedRecording(1).Build());
-  const std::string cache = "cache=" + box_ / "cache";
+  const std::string cache = "keep-missing=0,cache=" + box_ / "cache";
   const Mount away(source_, cache);
   const Mount present(box_ / "other", cache);
   ReadFile(away / "kept.data");

@@ -191,7 +191,7 @@ printf '[Service]\nExecStart=\nExecStart=%s -a -e cpu-clock -F 99 -- sleep 1\n' 
 systemctl daemon-reload
 not systemctl start unwindfs-record 2>/dev/null
 eventually prints archive= journalctl --unit=unwindfs-record
-sed -i "s|^OPTIONS=.*|&,archive=$state/archive|" $settings
+sed -i "s|^OPTIONS=.*|&,archive=$state/archive,show-archived|" $settings
 systemctl restart unwindfs
 systemctl start unwindfs-record
 first=$(ls $raw/host)
@@ -201,6 +201,8 @@ systemctl start unwindfs-record
 [[ ! -e $raw/host/$first && -e $raw/host/broken.data ]]
 prints cpu-clock as member perf evlist -i "$state/archive/host/$first"
 refused as stranger cat "$state/archive/host/$first"
+prints cpu-clock as member perf evlist -i "$views/host/$first"
+refused as stranger cat "$views/host/$first"
 systemctl enable --quiet --now unwindfs-record.timer
 
 claim "an upgrade keeps the settings and restarts the daemon"

@@ -54,6 +54,24 @@ TEST(Parse, TakesEachOptionOfAMountInBothForms) {
   }
 }
 
+TEST(Parse, TakesDurationsAsPeopleWriteThem) {
+  const auto parse = [](const std::string& text) {
+    return cli::ParseArguments(
+        std::vector<std::string>{"/s", "/m", "--cache=/c", "--keep-missing=" + text});
+  };
+  for (const char* text : {"129600", "129600s", "2160m", "2160min", "36h", "36H", "36hrs", "1.5d",
+                           "1d12h", " 1 day 12 hours "}) {
+    EXPECT_EQ(OrDie(parse(text)).config.keep_missing, std::chrono::hours(36)) << text;
+  }
+  EXPECT_GT(OrDie(parse("99999999999w")).config.keep_missing, std::chrono::years(100));
+  for (const char* text :
+       {"d", "-1d", "5ms", "1M", "1month", "1h30", "1 2", "nan", "1,5d", "7d!"}) {
+    EXPECT_THAT(parse(text).error().message, HasSubstr("expected a duration")) << text;
+  }
+  EXPECT_EQ(OrDie(ParseLine("/s /m --cache=/c")).config.keep_missing, std::chrono::days(7));
+  EXPECT_THAT(ParseLine("/s /m -o show-archived").error().message, HasSubstr("needs archive="));
+}
+
 TEST(Parse, TakesWhatMountFuse3Passes) {
   const Config config =
       OrDie(ParseLine("/src /mnt -o rw,nofail,_netdev,x-systemd.requires=a,noatime,dev,suid "

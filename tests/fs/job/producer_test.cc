@@ -7,10 +7,12 @@
 #include <future>
 
 #include "convert/base/file_io.h"
+#include "convert/unwind/version.h"
 #include "index/database.h"
 #include "index/inspect.h"
 #include "tests/support/cache_internals.h"
 #include "tests/support/files.h"
+#include "tests/support/known_binary.h"
 #include "tests/support/mount.h"
 #include "tests/support/or_die.h"
 #include "tests/support/recording_builder.h"
@@ -177,13 +179,7 @@ TEST_F(Produce, RefusesADirectoryWhoseKallsymsIsAnotherUsers) {
 
 // This fails if the schema, a checksum, the digest or an encoding changes without a migration.
 TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
-  std::string hex = ReadFile(SourcePath("tests/fs/job/version_1/recording.hex"));
-  std::erase(hex, '\n');
-  std::string raw;
-  for (size_t i = 0; i < hex.size(); i += 2) {
-    raw += static_cast<char>(std::stoi(hex.substr(i, 2), nullptr, 16));
-  }
-  WriteFile(path_, raw);
+  WriteFile(path_, ReadHexFile(SourcePath("tests/fs/job/version_1/recording.hex")));
   WriteFile(dir_ / "old/index.db", "");
   {
     index::Connection old(dir_ / "old/index.db");
@@ -215,6 +211,37 @@ TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
   EXPECT_EQ(ParseView(BytesIn(view)).user_chains, chains);
   EXPECT_EQ(BytesIn(OrDie(Try({.spec = {.format = "folded"}}))),
             "app;root;middle 1\napp;root;outer;middle;leaf 3\n");
+}
+
+TEST_F(Produce, CallchainsOfAnEarlierUnwinderAreReplacedOnlyIfNothingIsLost) {
+  const KnownBinary binary(dir_ / "known.so");
+  RecordingBuilder builder;
+  binary.MapInto(builder);
+  WriteFile(path_, builder.Sample(KnownBinary::Sample()).Build());
+  const std::string view = BytesIn(OrDie(Try()));
+  OrDie(Try({.spec = {.format = exports::kNames}}));
+  index::Connection db(dir_ / "cache/index.db");
+  const int64_t names = db.Number("SELECT count(*) FROM names");
+  db.Run("UPDATE recordings SET unwinder = 0");
+  const auto unwinds_again = [&] {
+    db.Run("DELETE FROM artifacts");
+    const job::Product product = OrDie(Try());
+    EXPECT_EQ(BytesIn(product), view);
+    return product.unwound;
+  };
+
+  std::filesystem::rename(binary.path(), dir_ / "away");
+  EXPECT_FALSE(unwinds_again());
+  // The same build without its tables would give only the leaf.
+  ShellOrDie(
+      fmt::format("objcopy -R .eh_frame -R .eh_frame_hdr {} {}", dir_ / "away", binary.path()));
+  EXPECT_FALSE(unwinds_again());
+  std::filesystem::rename(dir_ / "away", binary.path());
+  chmod(path_.c_str(), 0400);
+  EXPECT_TRUE(unwinds_again());
+  EXPECT_FALSE(unwinds_again());
+  EXPECT_EQ(db.Number("SELECT min(unwinder) FROM recordings"), unwind::kUnwinderVersion);
+  EXPECT_EQ(db.Number("SELECT count(*) FROM names"), names);
 }
 
 TEST_F(Produce, ManyCallersOnTwoHandlesUnwindOnce) {

@@ -66,7 +66,7 @@ class ViewTreeTest : public testing::Test {
                              config_.cache_dir};
   const std::unique_ptr<index::Cache> cache_ = OrDie(index::Cache::Open(config_.cache_dir, 10'000));
   tree::Views views_{config_, source_, *cache_};
-  tree::ViewTree tree_{config_, source_, views_};
+  tree::ViewTree tree_{config_, views_};
 };
 
 TEST_F(ViewTreeTest, AProvisionalNodeGivesWayToOneWithTheTrueSize) {
@@ -199,9 +199,10 @@ TEST_F(ViewTreeTest, ConcurrentReadersSeeOnlyWholeAndCurrentVersions) {
   upkeep::Finisher finisher(config_, source_, views_);
   const tree::StatusBoard status(config_, source_, *cache_, views_,
                                  [&] { return finisher.backlog(); });
-  upkeep::Janitor janitor(source_, views_, *cache_);
+  upkeep::Janitor janitor(config_, source_, views_, *cache_);
   const upkeep::Periodic upkeep([&] {
-    janitor.Run();
+    janitor.Prune();
+    janitor.Save();
     tree_.Tick();
     EXPECT_THAT(status.Json(Me()), testing::HasSubstr(R"("failures":[])"));
     return std::chrono::milliseconds(20);

@@ -1,0 +1,72 @@
+//   user.unwindfs.recording = "CONTENT UID standard|anonymous"
+#include "fs/tree/archive_mark.h"
+
+#include <fmt/core.h>
+#include <sys/acl.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <array>
+#include <memory>
+#include <sstream>
+#include <type_traits>
+
+namespace unwindfs::tree {
+namespace {
+
+constexpr const char* kMarkAttribute = "user.unwindfs.recording";
+
+// Another user who owns the file could claim any owner, and have a worker run with those rights.
+std::optional<uid_t> OtherOwnerOf(int fd) {
+  struct stat status {};
+  if (fstat(fd, &status) != 0) return static_cast<uid_t>(-1);
+  return status.st_uid != geteuid() ? std::optional(status.st_uid) : std::nullopt;
+}
+
+std::optional<uid_t> UserInAcl(int fd) {
+  const std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)> acl(acl_get_fd(fd), acl_free);
+  acl_entry_t entry = nullptr;
+  for (int which = ACL_FIRST_ENTRY; acl && acl_get_entry(acl.get(), which, &entry) == 1;
+       which = ACL_NEXT_ENTRY) {
+    acl_tag_t tag = ACL_UNDEFINED_TAG;
+    if (acl_get_tag_type(entry, &tag) != 0 || tag != ACL_USER) continue;
+    const std::unique_ptr<void, int (*)(void*)> user(acl_get_qualifier(entry), acl_free);
+    if (user) return *static_cast<const uid_t*>(user.get());
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<ArchiveMark> ReadArchiveMark(int view_fd) {
+  std::array<char, 128> text{};
+  if (fgetxattr(view_fd, kMarkAttribute, text.data(), text.size() - 1) < 0) return std::nullopt;
+  ArchiveMark mark;
+  std::string policy;
+  std::istringstream in(text.data());
+  in >> mark.content >> mark.owner >> policy;
+  if (policy != "standard" && policy != "anonymous") return std::nullopt;
+  if (policy == "anonymous") mark.policy = sanitize::Policy::kAnonymous;
+  mark.owner = OtherOwnerOf(view_fd).value_or(mark.owner);
+  return mark;
+}
+
+void WriteArchiveMark(int view_fd, const ArchiveMark& mark) {
+  const std::string text =
+      fmt::format("{} {} {}", mark.content, mark.owner,
+                  mark.policy == sanitize::Policy::kAnonymous ? "anonymous" : "standard");
+  // Setting an attribute takes the right to write the file.
+  struct stat status {};
+  if (fstat(view_fd, &status) != 0 || fchmod(view_fd, status.st_mode | S_IWUSR) != 0) return;
+  fsetxattr(view_fd, kMarkAttribute, text.data(), text.size(), 0);
+  fchmod(view_fd, status.st_mode);
+}
+
+uid_t OwnerOfArchivedView(int view_fd) {
+  if (const std::optional<uid_t> other = OtherOwnerOf(view_fd)) return *other;
+  if (const std::optional<ArchiveMark> mark = ReadArchiveMark(view_fd)) return mark->owner;
+  return UserInAcl(view_fd).value_or(geteuid());
+}
+
+}  // namespace unwindfs::tree

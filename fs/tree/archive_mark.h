@@ -1,0 +1,26 @@
+// What an archived view says of its recording, in an extended attribute. Views from version 1 have
+// none, nor do those that were copied without it or lie on a filesystem that has no attributes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "convert/sanitize/policy.h"
+
+namespace unwindfs::tree {
+
+struct ArchiveMark {
+  std::string content;  // The recording's index::HashOfContent.
+  uid_t owner = 0;      // The recording's.
+  sanitize::Policy policy = sanitize::Policy::kStandard;
+};
+
+std::optional<ArchiveMark> ReadArchiveMark(int view_fd);
+void WriteArchiveMark(int view_fd, const ArchiveMark& mark);  // Where that is possible.
+
+// Whose recording it was: by the view's mark, or else its ACL, or else its owner.
+uid_t OwnerOfArchivedView(int view_fd);
+
+}  // namespace unwindfs::tree

@@ -1,0 +1,239 @@
+#include "fs/upkeep/archiver.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <utility>
+
+#include "convert/base/log.h"
+#include "index/fingerprint.h"
+
+namespace unwindfs::upkeep {
+namespace {
+
+const tree::ViewFile& BundleStep() {
+  static const tree::ViewFile step{.name = "symbols.tar.zst", .format = exports::kBundle};
+  return step;
+}
+
+Result<> CheckUnchanged(const tree::SourceEntry& entry, const index::RecordingId& now) {
+  if (now == *entry.recording) return {};
+  errno = ESTALE;
+  return FailErrno("it has changed");
+}
+
+bool HasMarkOf(const std::optional<tree::ArchiveMark>& mark, const tree::ArchiveMark& wanted) {
+  return mark && mark->content == wanted.content && mark->owner == wanted.owner;
+}
+
+// The mtime tells whoever deletes recordings that this one is archived.
+void TakeMtime(const perf::RecordingFiles& archived, timespec mtime) {
+  const std::array<timespec, 2> times = {mtime, mtime};
+  for (const UniqueFd* fd : {&archived.bundle, &archived.main}) {
+    struct stat status {};
+    if (fstat(fd->get(), &status) == 0 &&
+        (status.st_mtim.tv_sec != mtime.tv_sec || status.st_mtim.tv_nsec != mtime.tv_nsec)) {
+      futimens(fd->get(), times.data());
+    }
+  }
+}
+
+}  // namespace
+
+const tree::ViewFile& ArchiveStep() {
+  static const tree::ViewFile step{.name = "(archive)", .format = exports::kBundle};
+  return step;
+}
+
+Archiver::Archiver(const Config& config, const tree::Source& source, tree::Views& views)
+    : config_(config),
+      source_(source),
+      views_(views),
+      archive_(config),
+      catalog_(config.archive_dir) {}
+
+void Archiver::CheckPolicy() {
+  if (admission_ == Admission::kOpen) return;
+  // An archive that cannot be read fails each recording in its turn.
+  (void)archive_.Exclusively([this] { return TakesThisPolicy().map([](bool) {}); });
+}
+
+Result<bool> Archiver::TakesThisPolicy() {
+  TRY(catalog_.Update());
+  const bool is_refused =
+      config_.view.policy == sanitize::Policy::kStandard && catalog_.IsAnonymous();
+  if (admission_ == Admission::kUnknown) catalog_.RememberIfAnonymous();
+  admission_ = is_refused ? Admission::kRefused : Admission::kOpen;
+  const tree::ViewRequest whole{.file = &ArchiveStep()};
+  if (is_refused) {
+    views_.NoteFailure(
+        whole,
+        {.message =
+             "nothing is archived: the archive is anonymous, and this mount's "
+             "views are standard; mount with policy=anonymous, or give archive= a new directory"});
+  } else {
+    views_.NoteSuccess(whole);
+  }
+  return !is_refused;
+}
+
+bool Archiver::NeedsWork(const tree::SourceEntry& entry) const {
+  if (admission_ == Admission::kRefused) return false;
+  const auto [named_ns, note] = views_.cache()
+                                    .LookupArchived(*entry.recording, config_.archive_dir)
+                                    .value_or(index::ArchivedState());
+  return !note || note->named_ns != named_ns || note->path != entry.path ||
+         !archive_.HasViewAndBundle(note->view);
+}
+
+std::vector<std::string> Archiver::GainedNames(int64_t since_ns) const {
+  return views_.cache()
+      .WithNamesToArchive(config_.archive_dir, since_ns)
+      .value_or(std::vector<std::string>());
+}
+
+bool Archiver::Keep(const tree::SourceEntry& entry, const tree::JobContext& context) {
+  const tree::ViewRequest request{entry.path, *entry.recording, &ArchiveStep()};
+  const Result<> kept = TryToKeep(entry, context);
+  if (kept) {
+    views_.NoteSuccess(request);
+    return true;
+  }
+  if (context.stop.stop_requested()) return true;
+  const Result<tree::SourceEntry> now = source_.Inspect(entry.path);
+  if (!now || now->recording != entry.recording) return false;
+  views_.NoteFailure(request, InContext(entry.path + ": cannot archive", kept.error()).value());
+  return true;
+}
+
+Result<> Archiver::TryToKeep(const tree::SourceEntry& entry, const tree::JobContext& context) {
+  const index::RecordingId& id = *entry.recording;
+  const perf::RecordingFiles files = TRY(source_.OpenRecording(entry.path));
+  Work work{.entry = entry,
+            .context = context,
+            .mark = {.owner = id.owner, .policy = config_.view.policy}};
+  work.view = TRY(views_.Make({entry.path, id, &tree::MainView()}, context));
+  TRY(CheckUnchanged(entry, work.view->id));
+  const index::ArchivedState state = TRY(views_.cache().LookupArchived(id, config_.archive_dir));
+  work.mark.content =
+      state.note ? state.note->content : TRY(index::HashOfContent(files, context.stop));
+  // A job reports its own failure, and the bundle is then added at a later scan.
+  if (!views_.Peek({entry.path, id, &tree::NamesFile()}).failure) {
+    const tree::Outcome bundle = views_.Make({entry.path, id, &BundleStep()}, context);
+    if (!bundle && context.stop.stop_requested()) return Failure(bundle.error());
+    work.bundle = bundle.value_or(nullptr);
+  }
+  TRY(CheckUnchanged(entry, TRY(index::RecordingId::Of(files))));
+
+  return archive_.Exclusively([&]() -> Result<> {
+    if (!TRY(TakesThisPolicy())) return {};
+    std::optional<perf::RecordingFiles> archived = TRY(Find(work));
+    const std::string view_path = archived ? archived->name : entry.path;
+    TRY(archived ? Update(work, *std::move(archived)) : Store(work));
+    return views_.cache().NoteArchived(id, config_.archive_dir,
+                                       {work.mark.content, entry.path, view_path, state.named_ns});
+  });
+}
+
+// A view without a mark is compared with one that is made now, under its own policy.
+Result<bool> Archiver::IsViewOf(const Work& work, int fd) {
+  if (const std::optional<tree::ArchiveMark> mark = tree::ReadArchiveMark(fd)) {
+    return HasMarkOf(mark, work.mark);
+  }
+  // Only a mount with allow_other leaves the recording's owner on a view.
+  const uid_t owner = tree::OwnerOfArchivedView(fd);
+  if (owner != work.mark.owner && owner != geteuid()) return false;
+  tree::ArchiveMark mark = work.mark;
+  mark.policy = PolicyOfArchivedView(fd).value_or(mark.policy);
+  index::CachedFile other;
+  if (mark.policy != work.mark.policy) {
+    const perf::RecordingFiles files = TRY(source_.OpenRecording(work.entry.path));
+    other = TRY(views_.producer().Produce({.files = &files,
+                                           .place = source_.PlaceOf(work.entry.path),
+                                           .spec = {.view = {.policy = mark.policy}},
+                                           .stop = work.context.stop}))
+                .file;
+  }
+  const index::CachedFile& view = other.fd ? other : work.view->file;
+  if (!AreViewsOfOneRecording(fd, view.fd.get()) && !HasSameBytes(fd, view)) return false;
+  tree::WriteArchiveMark(fd, mark);
+  return true;
+}
+
+Result<std::optional<perf::RecordingFiles>> Archiver::Find(const Work& work) {
+  const tree::SourceEntry& entry = work.entry;
+  for (bool is_fresh = false;; is_fresh = true) {
+    std::vector<std::pair<std::string, bool>> likely = {{entry.path, false}};
+    for (const CatalogEntry& view : catalog_.views()) {
+      if (view.mark
+              ? HasMarkOf(view.mark, work.mark)
+              : IsOrWasAt(view.path, entry.path) || view.mtime_s == entry.status.st_mtim.tv_sec) {
+        likely.emplace_back(view.path, view.mark.has_value());
+      }
+    }
+    bool has_moved = false;
+    for (const auto& [path, was_marked] : likely) {
+      Result<perf::RecordingFiles> archived = archive_.Open(path);
+      if (archived && TRY(IsViewOf(work, archived->main.get()))) return *std::move(archived);
+      has_moved |= was_marked;
+    }
+    if (is_fresh || !has_moved) return std::nullopt;
+    catalog_.Expire();
+    TRY(catalog_.Update());
+  }
+}
+
+// For moving a view aside, after which the catalog is wrong.
+Result<ArchiveLinks> Archiver::FreshLinks() {
+  catalog_.Expire();
+  TRY(catalog_.Update());
+  catalog_.Expire();
+  return catalog_.links();
+}
+
+Result<> Archiver::Store(const Work& work) {
+  TRY(archive_.Store(work.entry, work.mark, work.view->file,
+                     work.bundle ? &work.bundle->file : nullptr, [this] { return FreshLinks(); }));
+  catalog_.Add({.path = work.entry.path, .mark = work.mark});
+  if (work.mark.policy == sanitize::Policy::kAnonymous) catalog_.RememberIfAnonymous();
+  Log(LogLevel::kInfo, "{}: archived{}", work.entry.path,
+      work.bundle ? "" : ", so far without its names");
+  return {};
+}
+
+Result<> Archiver::Update(const Work& work, perf::RecordingFiles archived) {
+  const std::string& path = work.entry.path;
+  const auto link = catalog_.links().find(path);
+  if (IsOrWasAt(archived.name, path)) {
+    TakeMtime(archived, work.entry.status.st_mtim);
+  } else if (link == catalog_.links().end() || link->second != archived.name) {
+    TRY(archive_.Link(work.entry, archived.name, [this] { return FreshLinks(); }));
+    Log(LogLevel::kInfo, "{}: already archived as {}, and linked to that", path, archived.name);
+  }
+  return ImproveBundle(work, std::move(archived));
+}
+
+// The worker makes a bundle for the archived view, of its names and the new ones.
+Result<> Archiver::ImproveBundle(const Work& work, perf::RecordingFiles archived) {
+  if (!work.bundle || HasSameBytes(archived.bundle.get(), work.bundle->file) ||
+      PolicyOfArchivedView(archived.main.get()).value_or(work.mark.policy) != work.mark.policy) {
+    return {};
+  }
+  if (!archived.bundle && !archived.bundle_name.empty()) {
+    return Fail("{} cannot be read, or is not its view's owner's", archived.bundle_name);
+  }
+  archived.owner = work.mark.owner;
+  archived.later_bundle.Reset(fcntl(work.bundle->file.fd.get(), F_DUPFD_CLOEXEC, 0));
+  if (!archived.later_bundle) return FailErrno("cannot open its bundle");
+  const job::Product joined = TRY(views_.producer().ProduceUncached(
+      {.files = &archived,
+       .spec = {.format = exports::kBundle, .view = {.policy = work.mark.policy}},
+       .stop = work.context.stop}));
+  if (HasSameBytes(archived.bundle.get(), joined.file)) return {};
+  TRY(archive_.ReplaceBundle(archived.name, archived.main.get(), joined.file));
+  Log(LogLevel::kInfo, "{}: added names to the archived bundle", work.entry.path);
+  return {};
+}
+
+}  // namespace unwindfs::upkeep

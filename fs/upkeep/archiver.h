@@ -1,0 +1,68 @@
+// Decides what the archive takes of a recording, so that it only gains: one view for each content
+// and owner, which is never made again, and a bundle that is replaced only by one with more names.
+// Any thread may call it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "convert/base/result.h"
+#include "fs/config.h"
+#include "fs/tree/source.h"
+#include "fs/tree/views.h"
+#include "fs/upkeep/archive.h"
+#include "fs/upkeep/catalog.h"
+
+namespace unwindfs::upkeep {
+
+// What `status` calls the archiving of a recording.
+const tree::ViewFile& ArchiveStep();
+
+class Archiver {
+ public:
+  // All three must outlive it.
+  Archiver(const Config& config, const tree::Source& source, tree::Views& views);
+
+  // Finds out whether the archive may take this mount's views, at first and for as long as it may
+  // not. `status` and the log then say why.
+  void CheckPolicy();
+  bool NeedsWork(const tree::SourceEntry& entry) const;
+  // The paths of archived recordings that have gained names since about that time.
+  std::vector<std::string> GainedNames(int64_t since_ns) const;
+  // Brings the archive up to date with a finished recording, on the thread of a job. It reports its
+  // own failures. False if the recording has changed meanwhile.
+  bool Keep(const tree::SourceEntry& entry, const tree::JobContext& context);
+
+ private:
+  // One recording on its way into the archive.
+  struct Work {
+    const tree::SourceEntry& entry;
+    const tree::JobContext& context;
+    tree::ArchiveMark mark;
+    std::shared_ptr<const tree::Content> view;
+    std::shared_ptr<const tree::Content> bundle;  // Null if its names could not be looked up.
+  };
+
+  Result<> TryToKeep(const tree::SourceEntry& entry, const tree::JobContext& context);
+  // The rest run as the archive's only writer.
+  Result<bool> TakesThisPolicy();
+  Result<std::optional<perf::RecordingFiles>> Find(const Work& work);
+  Result<bool> IsViewOf(const Work& work, int fd);
+  Result<> Store(const Work& work);
+  Result<> Update(const Work& work, perf::RecordingFiles archived);
+  Result<> ImproveBundle(const Work& work, perf::RecordingFiles archived);
+  Result<ArchiveLinks> FreshLinks();
+
+  const Config& config_;
+  const tree::Source& source_;
+  tree::Views& views_;
+  const Archive archive_;
+  Catalog catalog_;
+  enum class Admission { kUnknown, kOpen, kRefused };
+  std::atomic<Admission> admission_ = Admission::kUnknown;
+};
+
+}  // namespace unwindfs::upkeep

@@ -1,0 +1,220 @@
+// The archive only gains, and can be shown by a mount.
+#include <sys/xattr.h>
+
+#include <filesystem>
+
+#include "convert/perfdata/bundle_name.h"
+#include "tests/e2e/mount/kept.h"
+
+namespace unwindfs {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+using Archive = Kept;
+
+TEST_F(Archive, TakesARecordingOnceWhateverItsNameAndMtime) {
+  Put("perf.data");
+  const Mount mount(source_, Archiving());
+  Warm(mount.path());
+  const std::string before = ArchiveContents();
+  box_.RunOrDie("touch -d 2020-01-01 raw/perf.data; mkdir raw/old; cp raw/perf.data raw/old/copy");
+  Warm(mount.path());
+  EXPECT_EQ(ArchiveContents(), before);
+  EXPECT_EQ(std::filesystem::last_write_time(box_ / "archive/perf.data"),
+            std::filesystem::last_write_time(Raw("perf.data")));
+
+  // As perf does when it records to a name again.
+  box_.RunOrDie("mv raw/perf.data raw/perf.data.old");
+  Put("perf.data", 1);
+  Warm(mount.path());
+  EXPECT_EQ(
+      box_.RunOrDie(
+          "cd archive; find . -type f ! -name '*.zst' | sort; readlink perf.data.old old/copy"),
+      "./perf.data\n./perf.data.~1~\nperf.data.~1~\n../perf.data.~1~\n");
+  LoseBinary();
+  EXPECT_THAT(Folded("archive/perf.data.~1~"), HasSubstr("leaf 1\n"));
+  EXPECT_THAT(Folded("archive/perf.data"), HasSubstr("leaf 2\n"));
+}
+
+TEST_F(Archive, KeepsItsViewAndNamesWhenTheCacheAndTheBinaryAreLost) {
+  Put("run.data");
+  Warm(Mount(source_, Archiving()).path());
+  const std::string before = ArchiveContents();
+  LoseBinary();
+  box_.RunOrDie("rm -r cache");
+  const Mount mount(source_, Archiving("eager,callchains=user"));
+  Warm(mount.path());
+  EXPECT_EQ(ArchiveContents(), before);
+
+  // The poorer profile still has a name to give.
+  WriteJitMap();
+  Warm(mount.path());
+  EXPECT_THAT(Folded("archive/run.data"), AllOf(HasSubstr("compiled"), HasSubstr(kWholeChain)));
+}
+
+TEST_F(Archive, NeverRedoesAViewUnderAnotherPolicy) {
+  Put("run.data");
+  Warm(Mount(source_, Archiving()).path());
+  const std::string before = ArchiveContents();
+  box_.RunOrDie("touch raw/run.data");
+  const Mount mount(source_, Archiving("eager,policy=anonymous"));
+  Warm(mount.path());
+  EXPECT_EQ(ArchiveContents(), before);
+  EXPECT_THAT(StatusOf(mount)["failures"], testing::IsEmpty());
+}
+
+TEST_F(Archive, ThatIsAnonymousGetsNoStandardView) {
+  Put("run.data");
+  Warm(Mount(source_, Archiving("eager,policy=anonymous")).path());
+  Put("later.data", 1);
+  // As it is; as a copy without extended attributes; and with its views sent on.
+  for (const char* change :
+       {"true", "cp -r archive copy; rm -r archive; mv copy archive", "rm archive/*"}) {
+    box_.RunOrDie(change);
+    const std::string before = ArchiveContents();
+    const Mount mount(source_, Archiving());
+    Warm(mount.path());
+    EXPECT_EQ(ArchiveContents(), before) << change;
+    EXPECT_THAT(mount.StatusJson(), HasSubstr("the archive is anonymous")) << change;
+    EXPECT_THAT(mount.Log(), HasSubstr("the archive is anonymous")) << change;
+    EXPECT_THAT(FoldedIn(mount, "later.data"), HasSubstr(kWholeChain));
+  }
+}
+
+TEST_F(Archive, SharedByTwoSourcesGetsEachRecordingOnce) {
+  const std::string name(255, 'n');
+  WriteFile(Raw(name), Recording(0));
+  WriteFile(box_ / ("other/" + name), Recording(1));
+  std::string first_round;
+  for (int round = 0; round < 2; ++round) {
+    const std::string options = "eager,archive=" + box_ / "archive";
+    const Mount one(source_, options);
+    const Mount other(box_ / "other", options);
+    Warm(one.path() + " " + other.path());
+    if (round == 0) first_round = ArchiveContents();
+    EXPECT_EQ(ArchiveContents(), first_round);
+  }
+  EXPECT_THAT(NamesIn(box_ / "archive"), testing::SizeIs(4));
+  LoseBinary();
+  EXPECT_THAT(Folded("archive/" + name) + Folded("archive/" + perf::NameWithSuffix(name, ".~1~")),
+              AllOf(HasSubstr("leaf 1\n"), HasSubstr("leaf 2\n")));
+}
+
+TEST_F(Archive, TakesAViewWhoseNamesCannotBeLookedUpAndAddsThemLater) {
+  Put("run.data");
+  {
+    const Gate gate;  // The binary's debug file never comes.
+    const Mount mount(source_, Archiving("eager,debuginfod,job-timeout=2"));
+    ASSERT_TRUE(Eventually([&] { return OpenErrno(box_ / "archive/run.data") == 0; }));
+    EXPECT_THAT(NamesIn(box_ / "archive"), ElementsAre("run.data"));
+    EXPECT_TRUE(ReadFile(box_ / "archive/run.data") == ReadFile(mount / "run.data"));
+    EXPECT_THAT(mount.StatusJson(), HasSubstr("job-timeout"));
+  }
+  WriteJitMap();
+  const Mount mount(source_, Archiving());
+  ASSERT_TRUE(
+      Eventually([&] { return OpenErrno(box_ / "archive/run.data.symbols.tar.zst") == 0; }));
+  LoseJitMap();
+  EXPECT_THAT(Folded("archive/run.data"), HasSubstr("compiled"));
+}
+
+TEST_F(Archive, LeavesADamagedBundleAndSaysSo) {
+  Put("run.data");
+  const Mount mount(source_, Archiving());
+  Warm(mount.path());
+  box_.RunOrDie("chmod u+w archive/*.zst; truncate -s -20 archive/*.zst");
+  const std::string before = ArchiveContents();
+  WriteJitMap();
+  Warm(mount.path());
+  EXPECT_EQ(ArchiveContents(), before);
+  EXPECT_THAT(mount.StatusJson(), HasSubstr("run.data.symbols.tar.zst"));
+}
+
+TEST_F(Archive, OfVersionOneOpensWholeAndIsNotArchivedAgain) {
+  const std::string view = ReadHexFile(SourcePath("tests/fs/job/version_1/archived_view.hex"));
+  WriteFile(box_ / "archive/run.data", view);
+  WriteFile(box_ / "archive/run.data.symbols.tar.zst",
+            ReadHexFile(SourcePath("tests/fs/job/version_1/archived_bundle.hex")));
+  const std::string folded = "app;root;middle 1\napp;root;outer;middle;leaf 3\n";
+  EXPECT_EQ(FoldedIn(Mount(box_ / "archive"), "run.data"), folded);
+  EXPECT_EQ(FoldedIn(Mount(source_, Archiving("show-archived")), "run.data"), folded);
+
+  // Its binary is gone, so the view that is made now has other bytes.
+  WriteFile(Raw("run.data"), ReadHexFile(SourcePath("tests/fs/job/version_1/recording.hex")));
+  for (const char* policy : {"anonymous", "standard"}) {
+    const Mount mount(source_, Archiving(fmt::format("eager,policy={}", policy)));
+    Warm(mount.path());
+    EXPECT_THAT(StatusOf(mount)["failures"], testing::IsEmpty());
+    EXPECT_THAT(NamesIn(box_ / "archive"), ElementsAre("run.data", "run.data.symbols.tar.zst"));
+    EXPECT_TRUE(ReadFile(box_ / "archive/run.data") == view);
+    EXPECT_EQ(Folded("archive/run.data"), folded);
+  }
+}
+
+using ShowArchived = Kept;
+
+TEST_F(ShowArchived, AProfileOutlivesItsRecordingAtEachOfItsPaths) {
+  Put("host/a.data");
+  Put("host/copy.data");
+  WriteJitMap();
+  Mount mount(source_, Archiving("eager,show-archived"));
+  Warm(mount.path());
+  const std::string sum =
+      "cd " + mount.path() + "; cksum host/* .views/host/*/{*.svg,*.json,*.gz,*.txt,user.data}";
+  const std::string before = ShellOrDie(sum);
+
+  box_.RunOrDie("rm raw/host/a.data");
+  EXPECT_EQ(ShellOrDie(sum), before);
+  mount.Stop();
+  LoseBinary();
+  box_.RunOrDie("rm -r raw/host cache symfs");
+  mount.Start();
+  EXPECT_THAT(NamesIn(mount.path()), ElementsAre("host"));
+  EXPECT_EQ(ShellOrDie(sum), before);
+
+  Put("host/a.data", 1);
+  EXPECT_THAT(FoldedIn(mount, "host/a.data"), Not(HasSubstr("compiled")));
+  EXPECT_EQ(OpenErrno(mount / "host/none.data"), ENOENT);
+  EXPECT_EQ(OpenErrno(Mount(source_, Archiving()) / "host/copy.data"), ENOENT);
+}
+
+TEST_F(ShowArchived, ObeysTheMountsPolicyAndFollowsNoLinkOut) {
+  Put("run.data");
+  Warm(Mount(source_, Archiving()).path());
+  box_.RunOrDie(
+      "mv raw/run.data .; ln -s ../run.data archive/up; ln -s $PWD/run.data archive/absolute");
+  const Mount mount(source_, Archiving("show-archived,policy=anonymous"));
+  EXPECT_THAT(NamesIn(mount.path()), ElementsAre("run.data"));
+  EXPECT_EQ(Shell(Unwindfs("audit --policy=anonymous " + mount / "run.data")).status, 0);
+  EXPECT_THAT(ReadFile(mount / ".views/run.data/script.txt"),
+              AllOf(HasSubstr("middle"), Not(HasSubstr(box_.path()))));
+}
+
+TEST_F(ShowArchived, HasTheRecordingsReaders) {
+  REQUIRE_ROOT();
+  Put("marked.data", 0);
+  Put("plain.data", 1);
+  box_.RunOrDie("chown 61001 raw/*");
+  const Mount mount(source_, Archiving("eager,show-archived,allow_other,readers=users"));
+  Warm(mount.path());
+  ASSERT_EQ(removexattr((box_ / "archive/plain.data").c_str(), "user.unwindfs.recording"), 0);
+  box_.RunOrDie("rm raw/*");
+  const auto as = [&](const char* identity, const std::string& command) {
+    return Shell(
+        fmt::format("cd {}; setpriv --regid=61000 {} {}", mount.path(), identity, command));
+  };
+  for (const char* reader : {"--reuid=61001 --clear-groups", "--reuid=61002 --groups=users"}) {
+    EXPECT_EQ(as(reader, "ls").out, "marked.data\nplain.data\n");
+    EXPECT_EQ(as(reader, "cat marked.data plain.data .views/plain.data/stacks.folded").status, 0);
+  }
+  const char* const stranger = "--reuid=61003 --clear-groups";
+  EXPECT_EQ(as(stranger, "ls").out, "");
+  EXPECT_THAT(as(stranger, "cat marked.data").err, HasSubstr("Permission denied"));
+}
+
+}  // namespace
+}  // namespace unwindfs
