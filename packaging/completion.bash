@@ -16,7 +16,7 @@ _unwindfs_options() {
     'cache verify') echo "$cache" ;;
     'cache prune') echo "$cache force" ;;
     'cache forget') echo "$search force" ;;
-    *) echo "$job archive= eager size= allow_other readers= foreground" ;;
+    *) echo "$job archive= show-archived keep-missing= eager size= allow_other readers= foreground" ;;
   esac
   echo log-level= help version
 }

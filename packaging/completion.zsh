@@ -36,6 +36,8 @@ job=(
 mount=(
   $job
   '--archive=[also write each view and its symbols there]:directory:_directories'
+  '--show-archived[go on showing archived profiles whose recordings are gone]'
+  '--keep-missing=[how long to keep the callchains of a recording that has left]:duration: '
   '--eager[convert each recording as soon as it is finished]'
   '--size=[what stat does on an unconverted view]:mode:(auto exact estimate)'
   '--allow_other[let root, owners and readers read views]'
