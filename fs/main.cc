@@ -42,7 +42,10 @@ Result<cli::ExitStatus> Dispatch(const cli::Invocation& invocation) {
     case cli::Command::kStatus:
       return daemon::RunStatus(invocation.operands[0], invocation.json).map(succeed);
     case cli::Command::kConvert:
-      return cli::RunConvert(invocation);
+      return cli::IsQuery(invocation) ? cli::RunConvertQuery(invocation)
+                                      : cli::RunConvert(invocation);
+    case cli::Command::kTop:
+      return cli::RunTop(invocation);
     case cli::Command::kExplain:
       return cli::RunExplain(invocation);
     case cli::Command::kAudit:

@@ -26,6 +26,12 @@ struct Format {
   bool is_option = false;      // Whether --format takes it.
   bool is_binary = false;      // It is not written to a terminal.
   bool has_one_event = false;
+  // It needs only sums of stacks and no view, so it can be of several profiles. It has all their
+  // events unless one is named, or can compare them with a base.
+  bool sums_profiles = false;
+  bool has_all_events = false;
+  bool takes_base = false;
+  std::string_view extension;  // An output whose name ends so has this format by default.
   Reads reads = Reads::kRecording;
   // An export has one of these two.
   Result<> (*write_file)(const ExportInput& input, int fd) = nullptr;

@@ -35,20 +35,25 @@ bool IsOnFuse(const stdfs::path& directory) {
   return statfs(directory.c_str(), &status) == 0 && status.f_type == FUSE_SUPER_MAGIC;
 }
 
-// Where a mount has the bundle of this view. Empty if it is not in a mount.
-stdfs::path BundleInMount(const stdfs::path& view) {
-  const stdfs::path name = exports::FormatNamed(exports::kBundle).file_name;
+// The top of the mount that a directory is in, or else nothing. Both are free of links.
+stdfs::path MountOf(stdfs::path directory) {
   std::error_code error;
-  for (stdfs::path top = view.parent_path(); top.has_relative_path() && IsOnFuse(top);
-       top = top.parent_path()) {
-    if (!stdfs::is_directory(top / tree::kViewsName, error)) continue;
-    const stdfs::path inner = view.lexically_relative(top);
-    if (*inner.begin() != tree::kViewsName) return top / tree::kViewsName / inner / name;
-    if (view.filename() == kPackedView) return view.parent_path() / name;
-    if (view.filename() == "anonymous.data")
-      return view.parent_path() / tree::kAnonymousName / name;
-    break;
+  for (; directory.has_relative_path() && IsOnFuse(directory);
+       directory = directory.parent_path()) {
+    if (stdfs::is_directory(directory / tree::kViewsName, error)) return directory;
   }
+  return {};
+}
+
+// Where a mount has the bundle of this view, if it has one.
+stdfs::path BundleInMount(const stdfs::path& view) {
+  const stdfs::path top = MountOf(view.parent_path());
+  if (top.empty()) return {};
+  const stdfs::path name = exports::FormatNamed(exports::kBundle).file_name;
+  const stdfs::path inner = view.lexically_relative(top);
+  if (*inner.begin() != tree::kViewsName) return top / tree::kViewsName / inner / name;
+  if (view.filename() == kPackedView) return view.parent_path() / name;
+  if (view.filename() == "anonymous.data") return view.parent_path() / tree::kAnonymousName / name;
   return {};
 }
 
@@ -70,13 +75,20 @@ Result<perf::RecordingFiles> OpenInput(const std::string& operand) {
     }
     return perf::RecordingFiles::FromFd(UniqueFd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), "stdin");
   }
+  return perf::RecordingFiles::FromPath(
+      IsUnpackedPack(operand) ? (stdfs::path(operand) / kPackedView).native() : operand);
+}
+
+bool IsUnpackedPack(const std::string& directory) {
+  const stdfs::path top = directory;
   std::error_code error;
-  const stdfs::path view = stdfs::path(operand) / kPackedView;
-  const bool is_unpacked =
-      stdfs::exists(stdfs::path(operand) / profile::kBundleDirectory / profile::kManifestPath,
-                    error) &&
-      stdfs::exists(view, error);
-  return perf::RecordingFiles::FromPath(is_unpacked ? view.native() : operand);
+  return stdfs::exists(top / profile::kBundleDirectory / profile::kManifestPath, error) &&
+         stdfs::exists(top / kPackedView, error);
+}
+
+bool IsInMount(const std::string& directory) {
+  std::error_code error;
+  return !MountOf(stdfs::canonical(directory, error)).empty();
 }
 
 Result<> FindBundle(const std::string& named, BundleSearch search, perf::RecordingFiles& files) {

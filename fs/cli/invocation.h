@@ -7,6 +7,8 @@
 
 #include "convert/base/log.h"
 #include "convert/export/formats.h"
+#include "convert/profile/selection.h"
+#include "convert/profile/top_table.h"
 #include "fs/config.h"
 
 namespace unwindfs::cli {
@@ -14,6 +16,7 @@ namespace unwindfs::cli {
 enum class Command {
   kMount,
   kConvert,
+  kTop,
   kExplain,
   kAudit,
   kStatus,
@@ -31,9 +34,13 @@ struct Invocation {
   std::vector<std::string> operands;
   Config config;
   std::string output;
-  std::string_view format = exports::kView;
+  std::string_view format;  // Empty until parsing is complete, if none was named.
   std::string event;
   std::string symbols;
+  std::vector<std::string> bases;
+  bool as_shares = false;
+  profile::Selection selection;
+  profile::Grouping grouping = profile::Grouping::kFunction;
   LogLevel log_level = LogLevel::kInfo;
   bool json = false;
   bool force = false;

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "fs/cli/option_values.h"
+#include "fs/cli/selection_values.h"
 
 namespace unwindfs::cli {
 namespace {
@@ -15,8 +16,10 @@ constexpr size_t kAnyNumber = SIZE_MAX;
 constexpr auto kCommandTable = std::to_array<CommandInfo>({
     {Command::kMount, "", "SOURCE MOUNTPOINT [-f] [-o OPTION,...]",
      "Mount stack-free views of the recordings in SOURCE.", 2, 2},
-    {Command::kConvert, "convert", "INPUT -o OUTPUT [--format F]",
-     "Convert a recording, a view or a pack; - is stdin or stdout.", 1, 1},
+    {Command::kConvert, "convert", "INPUT... -o OUTPUT [--format F] [--base INPUT]...",
+     "Convert recordings, views or packs; - is stdin or stdout.", 1, kAnyNumber},
+    {Command::kTop, "top", "INPUT... [--by WHAT] [--base INPUT]... [--json]",
+     "List what is hot in profiles, or directories of them, or what changed.", 1, kAnyNumber},
     {Command::kExplain, "explain", "INPUT [--json]",
      "Say how well it unwinds, why chains stop, and what to do about it.", 1, 1},
     {Command::kAudit, "audit", "FILE [--policy P] [--json]",
@@ -41,7 +44,8 @@ constexpr uint32_t For(Commands... commands) {
 
 constexpr uint32_t kForMount = For(Command::kMount);
 constexpr uint32_t kForConvert = For(Command::kConvert);
-constexpr uint32_t kForJobs = kForMount | kForConvert | For(Command::kExplain, Command::kWarm);
+constexpr uint32_t kForQueries = kForConvert | For(Command::kTop);
+constexpr uint32_t kForJobs = kForMount | kForQueries | For(Command::kExplain, Command::kWarm);
 constexpr uint32_t kForViews = kForJobs | For(Command::kAudit);
 constexpr uint32_t kForSearch = kForJobs | For(Command::kCacheForget);
 constexpr uint32_t kForCache =
@@ -53,6 +57,7 @@ constexpr std::string_view kPolicyChoices = "standard|anonymous";
 constexpr std::string_view kCallchainChoices = "all|user|kernel";
 constexpr std::string_view kStitchChoices = "auto|on|off";
 constexpr std::string_view kSizeChoices = "auto|exact|estimate";
+constexpr std::string_view kGroupingChoices = "function|library|comm|recording";
 constexpr std::string_view kLevelChoices = "debug|info|warning|error";
 
 Result<std::string_view> ParseFormat(std::string_view text) {
@@ -76,12 +81,34 @@ using Text = std::string_view;
 constexpr auto kOptionTable = std::to_array<OptionInfo>({
     {"output", 'o', "OUTPUT", kForConvert, "the file to write, or the directory for ctf",
      [](Invocation& i, Text v) { return Set(i.output, v); }},
-    {"format", 0, "F", kForConvert, "one of {formats} (default: perf)",
+    {"format", 0, "F", kForConvert, "one of {formats} (default: by the output's name, or perf)",
      [](Invocation& i, Text v) { return Set(i.format, ParseFormat(v)); }},
-    {"event", 0, "EVENT", kForConvert,
-     "the event for folded and flamegraph (default: the first with samples)",
+    {"event", 0, "EVENT", kForQueries,
+     "only this event, or the metric off-cpu or wall (default: all, or else the first with "
+     "samples)",
      [](Invocation& i, Text v) { return Set(i.event, v); }},
-    {"symbols", 0, "BUNDLE", For(Command::kConvert, Command::kExplain, Command::kAudit),
+    {"from", 0, "TIME", kForQueries,
+     "only samples from 2026-12-25T14:00:05, 14:00, -2h or +1.5s on",
+     [](Invocation& i, Text v) { return Set(i.selection.from, ParseTime(v, NowNs())); }},
+    {"to", 0, "TIME", kForQueries, "only samples before that time",
+     [](Invocation& i, Text v) { return Set(i.selection.to, ParseTime(v, NowNs())); }},
+    {"comm", 0, "REGEX", kForQueries, "only threads whose name matches",
+     [](Invocation& i, Text v) { return AddPattern(v, i.selection.comm); }},
+    {"pid", 0, "N,...", kForQueries, "only these processes",
+     [](Invocation& i, Text v) { return AddTaskIds(v, i.selection.pids); }},
+    {"tid", 0, "N,...", kForQueries, "only these threads",
+     [](Invocation& i, Text v) { return AddTaskIds(v, i.selection.tids); }},
+    {"focus", 0, "REGEX", kForQueries, "only stacks with a function that matches",
+     [](Invocation& i, Text v) { return AddPattern(v, i.selection.focus); }},
+    {"base", 0, "INPUT", kForQueries, "show what changed since this input; may be repeated",
+     [](Invocation& i, Text v) {
+       return Set(i.bases.emplace_back(), v == "-" ? std::string(v) : ParsePath(v));
+     }},
+    {"shares", 0, "", kForQueries, "with --base, compare shares of the total and not amounts",
+     [](Invocation& i, Text v) { return Set(i.as_shares, ParseFlag(v)); }},
+    {"by", 0, kGroupingChoices, For(Command::kTop), "what the rows are (default: function)",
+     [](Invocation& i, Text v) { return Set(i.grouping, ParseChoice(v, kGroupingChoices)); }},
+    {"symbols", 0, "BUNDLE", kForQueries | For(Command::kExplain, Command::kAudit),
      "the bundle of a view (default: VIEW.symbols.tar.zst, or the one in its mount)",
      [](Invocation& i, Text v) { return Set(i.symbols, ParsePath(v)); }},
     {"policy", 0, kPolicyChoices, kForViews, "what a view may reveal (default: standard)",
@@ -102,7 +129,7 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      }},
     {"cache", 0, "DIR", kForCache,
      "the index and cached views (default: $STATE_DIRECTORY or $XDG_STATE_HOME/unwindfs; none for "
-     "convert and explain)",
+     "convert, top and explain)",
      [](Invocation& i, Text v) { return Set(i.config.cache_dir, ParsePath(v)); }},
     {"cache-size", 0, "SIZE", kForCache, "the cap on cached view files (default: 10G)",
      [](Invocation& i, Text v) { return Set(i.config.cache_bytes, ParseSize(v)); }},
@@ -110,9 +137,8 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      [](Invocation& i, Text v) { return Set(i.config.job.symfs.emplace_back(), ParsePath(v)); }},
     {"buildid-dir", 0, "DIR", kForSearch,
      "also look for binaries in this build-id cache; may be repeated",
-     [](Invocation& i, Text v) {
-       return Set(i.config.job.buildid_dirs.emplace_back(), ParsePath(v));
-     }},
+     [](Invocation& i,
+        Text v) { return Set(i.config.job.buildid_dirs.emplace_back(), ParsePath(v)); }},
     {"debuginfod", 0, "", kForSearch, "also download binaries from $DEBUGINFOD_URLS",
      [](Invocation& i, Text v) { return Set(i.config.job.debuginfod, ParseFlag(v)); }},
     {"archive", 0, "DIR", kForMount, "also write each view and its symbols there, to keep",
@@ -142,7 +168,8 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      [](Invocation& i, Text v) {
        return Set(i.config.job.timeout_seconds, ParseCount(v, 0, INT32_MAX));
      }},
-    {"json", 0, "", For(Command::kExplain, Command::kAudit, Command::kStatus, Command::kCacheList),
+    {"json", 0, "",
+     For(Command::kTop, Command::kExplain, Command::kAudit, Command::kStatus, Command::kCacheList),
      "print JSON", [](Invocation& i, Text v) { return Set(i.json, ParseFlag(v)); }},
     {"force", 0, "", For(Command::kCachePrune, Command::kCacheForget),
      "drop callchains even if their recording is unreachable, or their binaries are gone",

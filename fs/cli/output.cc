@@ -36,7 +36,7 @@ bool IsPartOf(const struct stat& file, const perf::RecordingFiles& input) {
     return fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode) &&
            status.st_dev == file.st_dev && status.st_ino == file.st_ino;
   };
-  return is_same(input.main) || is_same(input.kallsyms) ||
+  return is_same(input.main) || is_same(input.bundle) || is_same(input.kallsyms) ||
          std::ranges::any_of(input.parts, is_same);
 }
 
@@ -51,8 +51,9 @@ bool GiveName(int fd, const std::string& path) {
 
 }  // namespace
 
-Result<Output> Output::Prepare(const std::string& path, bool is_tree,
+Result<Output> Output::Prepare(const std::string& path, const exports::Format& format,
                                const perf::RecordingFiles& input) {
+  const bool is_tree = format.is_tree();
   Output output;
   output.name_ = path;
   output.is_tree_ = is_tree;
@@ -62,6 +63,9 @@ Result<Output> Output::Prepare(const std::string& path, bool is_tree,
   while (is_tree && output.path_.size() > 1 && output.path_.ends_with('/')) output.path_.pop_back();
   const Result<> prepared = is_tree ? output.PrepareTree() : output.PrepareFile(input);
   if (!prepared) return InContext(path == "-" ? "stdout" : path, prepared.error());
+  if (format.is_binary && output.stream_ && isatty(output.stream_.get()) != 0) {
+    return Fail("this format is binary, and the output is a terminal: redirect it, or name a file");
+  }
   return output;
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "convert/export/formats.h"
 #include "convert/perfdata/recording_files.h"
 #include "index/cache.h"
 
@@ -13,12 +14,11 @@ namespace unwindfs::cli {
 class Output {
  public:
   // Finds out now, before any work, whether `path` can be written. "-" is stdout. Refuses any of
-  // the input's own files.
-  static Result<Output> Prepare(const std::string& path, bool is_tree,
+  // the input's own files, and a terminal for a binary format.
+  static Result<Output> Prepare(const std::string& path, const exports::Format& format,
                                 const perf::RecordingFiles& input);
 
   bool is_pipe() const { return is_pipe_; }  // It is "-", or cannot seek.
-  bool is_terminal() const { return stream_ && isatty(stream_.get()) != 0; }
   // A file with no name yet, to be filled before Commit. -1 if Commit has to make the copy.
   int unnamed_fd() const { return unnamed_.get(); }
 

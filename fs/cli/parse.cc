@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <cerrno>
 #include "fs/cli/option_values.h"
+#include "fs/cli/query_usage.h"
 #include "fs/cli/tokenizer.h"
 #include "fs/job/sandbox.h"
 
@@ -156,16 +157,7 @@ Result<> Complete(Invocation& invocation) {
       return Fail("show-archived needs archive=DIR too");
     }
   }
-  if (command == Command::kConvert && invocation.output.empty()) {
-    return Fail("convert needs -o OUTPUT, or -o - for stdout");
-  }
-  const exports::Format& format = exports::FormatNamed(invocation.format);
-  if (!invocation.event.empty() && !format.has_one_event) {
-    return Fail("--event is for the formats folded and flamegraph; the others hold every event");
-  }
-  if (format.is_tree() && invocation.output == "-") {
-    return Fail("a CTF trace is a directory, so it cannot go to stdout");
-  }
+  if (command == Command::kConvert || command == Command::kTop) TRY(CompleteQuery(invocation));
   const bool needs_cache = command == Command::kMount || command >= Command::kWarm;
   if (needs_cache && config.cache_dir.empty()) config.cache_dir = TRY(DefaultCacheDirectory());
   return {};

@@ -68,10 +68,7 @@ Result<ExitStatus> RunConvert(const Invocation& invocation) {
   const exports::Format& format = exports::FormatNamed(invocation.format);
   const perf::RecordingFiles files = TRY(OpenWithBundle(
       invocation, format.is_view() ? BundleSearch::kBeside : BundleSearch::kAlsoInMount));
-  Output output = TRY(Output::Prepare(invocation.output, format.is_tree(), files));
-  if (output.is_terminal() && format.is_binary) {
-    return Fail("this format is binary, and the output is a terminal: redirect it, or name a file");
-  }
+  Output output = TRY(Output::Prepare(invocation.output, format, files));
   const std::string_view made =
       format.is_view() && output.is_pipe() ? exports::kPipeView : format.name;
   const auto deliver = [&](const job::Product& product) -> Result<> {

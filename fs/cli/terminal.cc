@@ -36,20 +36,26 @@ bool IsProgressShown() {
 }
 
 void ProgressBar::Show(std::string_view label, uint64_t done_bytes, uint64_t total_bytes) {
-  if (!enabled_) return;
-  std::string line = FormatSize(done_bytes);
-  if (total_bytes > 0) {
-    constexpr size_t kCells = 20;
-    const double share =
-        std::min(1.0, static_cast<double>(done_bytes) / static_cast<double>(total_bytes));
-    line = fmt::format("[{:<{}}] {:3.0f}% of {}",
-                       std::string(static_cast<size_t>(share * kCells), '#'), kCells, share * 100,
-                       FormatSize(total_bytes));
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-    if (elapsed.count() > 2 && share > 0.01) {
-      line += fmt::format(", {:.0f} s left", elapsed.count() * (1 - share) / share);
-    }
+  if (total_bytes == 0) return Draw(FormatSize(done_bytes), label);
+  ShowShare(label, static_cast<double>(done_bytes) / static_cast<double>(total_bytes),
+            FormatSize(total_bytes));
+}
+
+void ProgressBar::ShowShare(std::string_view label, double share, std::string_view whole) {
+  constexpr size_t kCells = 20;
+  share = std::min(1.0, share);
+  std::string line =
+      fmt::format("[{:<{}}] {:3.0f}% of {}", std::string(static_cast<size_t>(share * kCells), '#'),
+                  kCells, share * 100, whole);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
+  if (elapsed.count() > 2 && share > 0.01) {
+    line += fmt::format(", {:.0f} s left", elapsed.count() * (1 - share) / share);
   }
+  Draw(std::move(line), label);
+}
+
+void ProgressBar::Draw(std::string line, std::string_view label) {
+  if (!enabled_) return;
   line += "  " + job::PrintableLine(label);
   // A line that wraps cannot be erased.
   winsize window{};

@@ -31,9 +31,13 @@ class ProgressBar {
 
   // With a total of 0 it shows only how much is done.
   void Show(std::string_view label, uint64_t done_bytes, uint64_t total_bytes);
+  // `whole` is what the share is of, such as "96 inputs".
+  void ShowShare(std::string_view label, double share, std::string_view whole);
   void Erase();
 
  private:
+  void Draw(std::string line, std::string_view label);
+
   const bool enabled_;
   bool visible_ = false;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

@@ -14,6 +14,7 @@
 #include "convert/pipeline/resolver.h"
 #include "convert/pipeline/unwind_again.h"
 #include "convert/pipeline/view_notes.h"
+#include "convert/query/query.h"
 #include "fs/job/packed_tree.h"
 
 namespace unwindfs::job {
@@ -96,9 +97,19 @@ Result<WorkResult> MakeExport(const WorkOrder& order, const WorkerFiles& files) 
   return result;
 }
 
+Result<WorkResult> AnswerQuery(const WorkOrder& order, const WorkerFiles& files) {
+  const auto open = [&files](uint32_t input, query::InputPart part) {
+    return files.open_input(input, static_cast<uint8_t>(part));
+  };
+  const query::Query asked = TRY(DecodeProto<query::Query>(AsBytes(order.query)));
+  return WorkResult{.outcome = EncodeProto(TRY(query::Answer(
+                        asked, {open, files.output.get(), WriteExport, order.threads})))};
+}
+
 }  // namespace
 
 Result<WorkResult> CarryOut(const WorkOrder& order, const WorkerFiles& files) {
+  if (order.verb == Verb::kQuery) return AnswerQuery(order, files);
   if (order.verb == Verb::kAudit) {
     return WorkResult{.outcome = EncodeProto(TRY(audit::AuditPack(files.input, order.spec.view)))};
   }

@@ -138,7 +138,7 @@ TEST(Parse, SaysWhatIsWrong) {
       {"convert a", "needs -o OUTPUT"},
       {"convert a -o b --eager", "not an option of `convert`"},
       {"convert a -o b --format svg", "expected perf|pprof"},
-      {"convert a -o b --event e", "folded and flamegraph"},
+      {"convert a -o b.svg --shares", "needs --base"},
       {"convert a -o - --format ctf", "is a directory"},
       {"cache", "list|verify|prune|forget"},
       {"cache verfy", "did you mean 'verify'?"},

@@ -1,0 +1,70 @@
+#include "convert/query/contents.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <set>
+
+#include "convert/query/input_reader.h"
+
+namespace unwindfs::query {
+namespace {
+
+constexpr size_t kDescribedProfiles = 4;
+constexpr size_t kDescribedTasks = 12;
+
+void Widen(const profile::SampleTimes& times, Contents& contents) {
+  contents.first_ns =
+      std::min(times.first_ns().value_or(times.last_ns()), contents.first_ns.value_or(INT64_MAX));
+  contents.last_ns = std::max(times.last_ns(), contents.last_ns.value_or(INT64_MIN));
+}
+
+}  // namespace
+
+Contents DescribeContents(const Query& query, const QueryFiles& files, bool of_base) {
+  const auto& bound = query.selection.from ? query.selection.from : query.selection.to;
+  const int64_t wanted_ns = bound && !bound->is_relative ? bound->ns : INT64_MAX;
+  const profile::Selection never{.from = profile::TimeBound{INT64_MAX}};
+  Contents contents;
+  std::multimap<uint64_t, uint32_t> by_distance;
+  for (uint32_t input = 0; input < query.inputs.size(); ++input) {
+    if (query.inputs[input].is_base != of_base) continue;
+    const Result<OpenedInput> opened = OpenProfile(query, never, files, input);
+    if (!opened) continue;
+    Widen(opened->times, contents);
+    const auto [low, high] = std::minmax({wanted_ns, opened->times.last_ns()});
+    by_distance.emplace(static_cast<uint64_t>(high) - low, input);
+  }
+
+  std::map<std::pair<std::string, uint32_t>, uint64_t> samples;  // By name and pid.
+  std::set<std::string> events;
+  size_t left = kDescribedProfiles;
+  for (auto at = by_distance.begin(); at != by_distance.end() && left > 0; ++at, --left) {
+    const Result<OpenedInput> opened = OpenProfile(query, {}, files, at->second);
+    const Result<profile::Profile> read =
+        opened ? ReadStacks(*opened, {}) : Failure(opened.error());
+    if (!read) continue;
+    Widen(opened->times, contents);
+    for (const profile::StackTotals& stack : read->stacks) {
+      const profile::Thread& thread = read->threads[stack.thread];
+      samples[{thread.comm, thread.pid}] += stack.samples;
+      events.insert(read->events[stack.event].name);
+    }
+  }
+  std::multimap<uint64_t, std::string, std::greater<>> busiest;
+  for (const auto& [task, count] : samples) {
+    busiest.emplace(count,
+                    fmt::format("{} (pid {})", task.first, static_cast<int32_t>(task.second)));
+  }
+  for (const auto& entry : busiest) {
+    if (contents.tasks.size() == kDescribedTasks) {
+      contents.tasks.push_back(fmt::format("and {} more", busiest.size() - kDescribedTasks));
+      break;
+    }
+    contents.tasks.push_back(entry.second);
+  }
+  contents.events.assign(events.begin(), events.end());
+  return contents;
+}
+
+}  // namespace unwindfs::query

@@ -1,0 +1,103 @@
+// A question about any number of profiles, and its answer. Like an export it reads only views and
+// bundles: whoever asks resolves what is not a profile yet.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "convert/base/fields.h"
+#include "convert/base/result.h"
+#include "convert/base/unique_fd.h"
+#include "convert/export/export.h"
+#include "convert/profile/amount.h"
+#include "convert/profile/selection.h"
+#include "convert/profile/top_table.h"
+
+namespace unwindfs::query {
+
+struct Input {
+  std::string name;
+  int64_t modified_ns = 0;  // 0 for a pipe.
+  bool is_base = false;
+  bool is_listed = false;    // It was found in a directory, so it is skipped if it cannot be read.
+  bool is_in_mount = false;  // To open it may be to convert it.
+};
+UNWINDFS_FIELDS(Input, name, modified_ns, is_base, is_listed, is_in_mount)
+
+struct Query {
+  std::vector<Input> inputs;
+  profile::Selection selection;
+  std::string event;
+  std::string_view format;  // Empty for the table of `top`.
+  profile::Grouping grouping = profile::Grouping::kFunction;
+  bool has_base = false;
+  bool as_shares = false;
+  bool resolves_all = false;  // Even a profile must be resolved, to meet a policy or a filter.
+};
+UNWINDFS_FIELDS(Query, inputs, selection, event, format, grouping, has_base, as_shares,
+                resolves_all)
+
+// What there is in the inputs of which a selection left nothing.
+struct Contents {
+  std::optional<int64_t> first_ns;  // Times of day.
+  std::optional<int64_t> last_ns;
+  std::vector<std::string> tasks;  // The busiest: "redis-server (pid 812)".
+  std::vector<std::string> events;
+};
+UNWINDFS_FIELDS(Contents, first_ns, last_ns, tasks, events)
+
+// The inputs, or their base.
+struct Side {
+  uint64_t profiles = 0;  // That were read.
+  uint64_t samples = 0;
+  uint64_t weight = 0;
+  std::optional<Contents> unselected;  // Set if the selection is empty. There is no output then.
+};
+UNWINDFS_FIELDS(Side, profiles, samples, weight, unselected)
+
+struct InputFailure {
+  uint32_t input = 0;
+  std::string message;  // Empty if whoever opens the inputs knows why.
+};
+UNWINDFS_FIELDS(InputFailure, input, message)
+
+struct Outcome {
+  std::vector<InputFailure> failures;
+  bool is_answered = false;
+  Side now;
+  Side base;
+  std::string event;
+  profile::Unit unit = profile::Unit::kCount;
+  std::string loss;  // What the kernel lost while recording, as a phrase.
+  std::vector<profile::TopRow> rows;
+};
+UNWINDFS_FIELDS(Outcome, failures, is_answered, now, base, event, unit, loss, rows)
+
+// What the base's weights are multiplied by, to compare shares and not amounts.
+double ShareFactor(const Outcome& outcome);
+
+enum class InputPart : uint8_t {
+  kFile,          // As it is.
+  kBundle,        // If it has one.
+  kResolvedView,  // What resolving it gives. Asked for before its bundle.
+  kResolvedBundle,
+};
+
+struct QueryFiles {
+  // No descriptor if there is no such part, or it cannot be had. Any thread may call it.
+  std::function<UniqueFd(uint32_t input, InputPart part)> open;
+  int output_fd = -1;
+  // Writes an export of one view, of any kind.
+  std::function<Result<>(const exports::Format&, const exports::ExportRequest&, int fd)>
+      write_export;
+  unsigned threads = 1;
+};
+
+// An input that cannot be read is part of the outcome, and not an error.
+Result<Outcome> Answer(const Query& query, const QueryFiles& files);
+
+}  // namespace unwindfs::query

@@ -1,0 +1,363 @@
+// Selecting, merging and comparing, on profiles whose samples are known.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "convert/export/formats.h"
+#include "tests/support/built_profile.h"
+#include "tests/support/mount.h"
+#include "tests/support/perf_tools.h"
+#include "tests/support/seeded_property.h"
+
+namespace unwindfs {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+using testing::Pair;
+
+using Weights = std::map<std::string, uint64_t>;
+
+constexpr uint64_t kSecond = 1'000'000'000;
+constexpr uint64_t kBootNs = 1000 * kSecond;
+constexpr uint64_t kTwoPmUtcNs = 1'798'207'200 * kSecond;  // On 2026-12-25.
+
+// Its samples begin at `start_ns`, a second apart.
+class JitStacks {
+ public:
+  explicit JitStacks(uint64_t start_ns = kTwoPmUtcNs, EventSpec event = {}) {
+    event.sample_type = kFramePointerLayout;
+    builder.Event(event).Clock(start_ns, kBootNs).At(kBootNs - kSecond);
+  }
+  JitStacks& Process(uint32_t pid, const std::string& comm) {
+    builder.Task(pid).Comm(comm).Mmap("//anon", kBuiltJitStart, 0x10000);
+    return *this;
+  }
+  // Functions go root first.
+  JitStacks& Add(uint32_t pid, const std::vector<uint64_t>& functions, uint64_t weight) {
+    std::vector<uint64_t> chain = {perf::kContextUser};
+    for (auto at = functions.rbegin(); at != functions.rend(); ++at) {
+      chain.push_back(kBuiltJitStart + *at * 256 + 8);
+    }
+    builder.Task(pid).At(kBootNs + kSecond * samples_++);
+    builder.Sample({.ip = chain[1], .period = weight, .callchain = chain});
+    return *this;
+  }
+
+  RecordingBuilder builder;
+
+ private:
+  uint64_t samples_ = 0;
+};
+
+JitStacks RandomStacks() {
+  JitStacks stacks;
+  for (uint32_t pid = 1; pid <= 3; ++pid) stacks.Process(pid, fmt::format("task{}", PickBelow(3)));
+  for (uint64_t left = 1 + PickBelow(20); left > 0; --left) {
+    std::vector<uint64_t> functions(1 + PickBelow(4));
+    for (uint64_t& function : functions) function = PickBelow(5);
+    stacks.Add(1 + PickBelow(3), functions, 1 + PickBelow(1000));
+  }
+  return stacks;
+}
+
+Weights SumOf(Weights sum, const Weights& other) {
+  for (const auto& [key, weight] : other) sum[key] += weight;
+  return sum;
+}
+
+class Queries : public testing::Test, protected PerfSandbox {
+ protected:
+  using PerfSandbox::Run;
+
+  void Keep(const std::string& name, const JitStacks& stacks, uint64_t named = UINT64_MAX) {
+    const BuiltProfile built(stacks.builder);
+    WriteFile(*this / name, built.view());
+    WriteFile(*this / (name + ".symbols.tar.zst"), built.Export("symbols", named));
+  }
+  CommandResult Ask(const std::string& arguments) {
+    return Run(fmt::format("TZ=UTC {} {}", Quote(UnwindfsPath()), arguments));
+  }
+  std::string Answer(const std::string& arguments) {
+    const CommandResult result = Ask(arguments);
+    EXPECT_EQ(result.status, 0) << arguments << "\n" << result.err;
+    return result.out;
+  }
+  // Empty for an empty selection.
+  Weights Folded(const std::string& arguments) {
+    const CommandResult result = Ask("convert --format folded -o - " + arguments);
+    if (result.status != 0) {
+      EXPECT_THAT(result.err, HasSubstr("the selection has no samples")) << arguments;
+    }
+    Weights weights;
+    std::istringstream in(result.out);
+    uint64_t weight = 0;
+    for (std::string stack; in >> stack >> weight;) weights[stack] += weight;
+    return weights;
+  }
+  nlohmann::json Top(const std::string& arguments) {
+    return nlohmann::json::parse(Answer("top --json " + arguments));
+  }
+  Weights TopColumn(const std::string& arguments, const char* column) {
+    Weights weights;
+    const nlohmann::json top = Top(arguments);
+    for (const nlohmann::json& row : top["rows"]) weights[row["name"]] = row[column];
+    return weights;
+  }
+
+  void KeepTwoTasks(const std::string& name, uint64_t start_ns = kTwoPmUtcNs) {
+    Keep(name, JitStacks(start_ns)
+                   .Process(11, "redis")
+                   .Process(22, "nginx")
+                   .Add(11, {0, 1}, 10)
+                   .Add(22, {0, 2}, 20)
+                   .Add(11, {0, 1, 1, 3}, 40));
+  }
+};
+
+TEST_F(Queries, MergingEqualsTheSumOfThePartsInAnyOrder) {
+  CheckSeededProperty(6, [this] {
+    for (const char* name : {"a", "b", "c"}) Keep(name, RandomStacks(), PickBelow(7));
+    const Weights sum = SumOf(SumOf(Folded("a"), Folded("b")), Folded("c"));
+    RC_ASSERT(Folded("a b c") == sum);
+    RC_ASSERT(Folded("c a b") == sum);
+    RC_ASSERT(Top("a b c") == Top("b c a"));
+    RC_ASSERT(TopColumn("a b", "total") == SumOf(TopColumn("a", "total"), TopColumn("b", "total")));
+  });
+}
+
+TEST_F(Queries, ASelectionAndItsComplementAddUpToTheWhole) {
+  CheckSeededProperty(6, [this] {
+    Keep("a", RandomStacks());
+    const std::string time = fmt::format("+{}s", PickBelow(12));
+    const Weights whole = Folded("a");
+    for (const auto& [one, other] : {std::pair("--to " + time, "--from " + time),
+                                     {"--pid 1", "--tid 2,3"},
+                                     {"--comm task1", "--comm '^(?!task1)'"}}) {
+      const Weights part = Folded("a " + one);
+      RC_ASSERT(SumOf(part, Folded("a " + other)) == whole);
+      if (part.empty()) continue;
+      Answer("convert a --format pack -o part.tar.zst " + one);
+      RC_ASSERT(Folded("part.tar.zst") == part);
+    }
+    Weights with_f2 = whole;
+    std::erase_if(with_f2,
+                  [](const auto& row) { return row.first.find(";f2") == std::string::npos; });
+    RC_ASSERT(Folded("a --focus '^f2$'") == with_f2);
+  });
+}
+
+TEST_F(Queries, AProfileComparedWithItselfShowsNoChange) {
+  CheckSeededProperty(6, [this] {
+    Keep("a", RandomStacks());
+    const nlohmann::json top =
+        Top(PickBelow(2) == 0 ? "a --base a" : "a --base a --base a --shares");
+    const uint64_t copies = top["compares"] == "shares" ? 2 : 1;
+    for (const nlohmann::json& row : top["rows"]) {
+      RC_ASSERT(row["base_self"] == copies * row["self"].get<uint64_t>());
+      RC_ASSERT(row["base_total"] == copies * row["total"].get<uint64_t>());
+      RC_ASSERT(row["within_noise"] == true);
+    }
+    RC_ASSERT(Run(Quote(UnwindfsPath()) +
+                  " convert a --base a -o d.folded && awk '$2 != $3 || NF != 3' d.folded")
+                  .out.empty());
+  });
+}
+
+TEST_F(Queries, TopCountsRecursionOnceAndGroupsAsAsked) {
+  KeepTwoTasks("d/a.data");
+  KeepTwoTasks("d/e/b.data");
+  EXPECT_THAT(TopColumn("d/a.data", "total"),
+              ElementsAre(Pair("f0", 70), Pair("f1", 50), Pair("f2", 20), Pair("f3", 40)));
+  const nlohmann::json top = Top("d");
+  EXPECT_EQ(top["unit"], "nanoseconds");
+  EXPECT_EQ(top["total"], 140);
+  EXPECT_EQ(top["rows"][0], nlohmann::json({{"name", "f3"}, {"self", 80}, {"total", 80}}));
+  EXPECT_THAT(TopColumn("d --by comm", "self"), ElementsAre(Pair("nginx", 40), Pair("redis", 100)));
+  EXPECT_THAT(TopColumn("d --by library", "self"), ElementsAre(Pair("[jit]", 140)));
+  EXPECT_THAT(TopColumn("d --by recording --focus f2", "self"),
+              ElementsAre(Pair("d/a.data", 20), Pair("d/e/b.data", 20)));
+}
+
+TEST_F(Queries, TheTableFitsTheTerminal) {
+  KeepTwoTasks(std::string(100, 'n'));
+  EXPECT_EQ(RunOrDie(fmt::format("COLUMNS=50 {} top --by recording n*n | LC_ALL=C.UTF-8 wc -L",
+                                 Quote(UnwindfsPath()))),
+            "50\n");
+  EXPECT_THAT(Answer("top n*n"), HasSubstr("40 ns  57.1%    40 ns  57.1%  f3\n"));
+}
+
+TEST_F(Queries, ProfilesOutsideTheTimeAreNotRead) {
+  KeepTwoTasks("d/a.data");
+  KeepTwoTasks("d/b.data", kTwoPmUtcNs + 900 * kSecond);
+  WriteFile(*this / "d/a.data.symbols.tar.zst", "damaged");
+  for (const char* from :
+       {"2026-12-25T14:15:01", "'2026-12-25 15:15:01+01:00'", "2026-12-25T14:15:00.5Z"}) {
+    EXPECT_EQ(Top(fmt::format("d --from {}", from))["total"], 60) << from;
+  }
+  EXPECT_EQ(Ask("top d --to 2026-12-25T14:15").status, 1);
+}
+
+TEST_F(Queries, WithoutClockDataTheLastSampleIsAtTheFilesMtime) {
+  JitStacks stacks;
+  stacks.Process(1, "app").Add(1, {0}, 1).Add(1, {1}, 2).Add(1, {2}, 4);
+  stacks.builder.WithoutFeature(perf::Feature::kClockData);
+  Keep("a", stacks);
+  WriteFile(*this / "raw", stacks.builder.Build());
+  RunOrDie("touch -d '2020-02-03 04:05:06 UTC' a raw");
+  for (const char* input : {"a", "raw"}) {
+    EXPECT_EQ(
+        Top(fmt::format("{} --from 2020-02-03T04:05:05 --to 2020-02-03T04:05:06", input))["total"],
+        2);
+  }
+}
+
+TEST_F(Queries, InputsOfEveryKindMix) {
+  REQUIRE_FUSE();
+  const JitStacks stacks = JitStacks().Process(7'654'321, "app").Add(7'654'321, {0, 1}, 5);
+  Keep("d/view.data", stacks);
+  WriteFile(*this / "d/pack.tar.zst", BuiltProfile(stacks.builder).Export("pack"));
+  WriteFile(*this / "d/raw", stacks.builder.Build());
+  WriteFile(*this / "d/notes.txt", "not a profile");
+  RunOrDie("ln -s view.data d/again.data");
+  WriteFile(*this / "root/tmp/perf-7654321.map",
+            fmt::format("{:x} 100 f0\n{:x} 100 f1\n", kBuiltJitStart, kBuiltJitStart + 256));
+  const Mount mount(*this / "d", "symfs=" + *this / "root");
+  EXPECT_THAT(Folded("d --symfs root"), ElementsAre(Pair("app;f0;f1", 15)));
+  EXPECT_EQ(Top(mount.path() + " --to 2030-01-01 --from 2020-01-01")["profiles"], 2);
+  EXPECT_THAT(Folded(mount.path() + " - < d/view.data"), ElementsAre(Pair("app;f0;f1", 15)));
+}
+
+TEST_F(Queries, AMountConvertsNothingThatEndedBeforeTheTime) {
+  REQUIRE_FUSE();
+  WriteFile(*this / "d/old.data", JitRecording(2).Build());
+  WriteFile(*this / "d/new.data", JitRecording(3).Build());
+  RunOrDie("touch -d '3 days ago' d/old.data");
+  const Mount mount(*this / "d");
+  EXPECT_EQ(Top(mount.path() + " --from -2h")["samples"], 3);
+  EXPECT_EQ(mount.Unwinds(), 1);
+}
+
+TEST_F(Queries, AFileThatCannotBeReadIsNamedAndSkippedOnlyInADirectory) {
+  KeepTwoTasks("d/good.data");
+  KeepTwoTasks("d/foreign.data", kTwoPmUtcNs + kSecond);
+  RunOrDie("cp d/good.data.symbols.tar.zst d/foreign.data.symbols.tar.zst; echo text > d/bad.data");
+  const CommandResult skipped = Ask("convert d -o out.folded");
+  EXPECT_EQ(skipped.status, 1);
+  EXPECT_THAT(skipped.err, AllOf(HasSubstr("skipped: d/bad.data: "),
+                                 HasSubstr("skipped: d/foreign.data: bundle")));
+  EXPECT_EQ(ReadFile(*this / "out.folded"), Answer("convert d/good.data --format folded -o -"));
+  EXPECT_EQ(Ask("convert d/good.data d/bad.data -o none.folded").status, 1);
+  EXPECT_NE(Run("test -e none.folded").status, 0);
+  EXPECT_THAT(Ask("convert d --format folded -o d/good.data").err, HasSubstr("never overwritten"));
+}
+
+TEST_F(Queries, AnEmptySelectionSaysWhatThereIs) {
+  KeepTwoTasks("a");
+  for (const char* selection :
+       {"top a --comm mysql", "top a --from 2027-01-01", "convert a --pid 9 -o v"}) {
+    const CommandResult empty = Ask(selection);
+    EXPECT_EQ(empty.status, 1);
+    EXPECT_THAT(empty.err,
+                AllOf(HasSubstr("2026-12-25 14:00:00 to 2026-12-25 14:00:02"),
+                      HasSubstr("redis (pid 11), nginx (pid 22)"), HasSubstr("cpu-clock")));
+  }
+  EXPECT_NE(Run("test -e v").status, 0);
+}
+
+TEST_F(Queries, WrongUsageShowsWhatIsAccepted) {
+  KeepTwoTasks("d/a");
+  for (const auto& [arguments, hint] :
+       {std::pair("top d --from 2pm", "+1.5s"),
+        {"top d --to 2026-02-30", "14:00 (today)"},
+        {"top d --focus 'a('", "regular expression"},
+        {"top d --pid redis", "812,813"},
+        {"top d --from 15:00 --to 14:00", "before --to"},
+        {"convert d/a d/a -o v", "several are for pprof"},
+        {"convert d -o v", "is a directory"},
+        {"convert d/a --base d/a --format script -o v", "--base is for"}}) {
+    const CommandResult usage = Ask(arguments);
+    EXPECT_EQ(usage.status, 2) << arguments;
+    EXPECT_THAT(usage.err, HasSubstr(hint));
+  }
+}
+
+TEST_F(Queries, EventsWithDifferentUnitsAreNeverAdded) {
+  Keep("clock", JitStacks().Process(1, "app").Add(1, {0}, 1));
+  Keep("task", JitStacks(kTwoPmUtcNs, {.name = "task-clock:u", .config = 1})
+                   .Process(1, "app")
+                   .Add(1, {0}, 2));
+  Keep("faults", JitStacks(kTwoPmUtcNs, {.name = "page-faults", .config = 2})
+                     .Process(1, "app")
+                     .Add(1, {0}, 4));
+  EXPECT_EQ(Top("clock task")["total"], 3);
+  for (const char* mixed :
+       {"top clock faults", "top clock --base faults", "convert faults task -o f.svg"}) {
+    const CommandResult refused = Ask(mixed);
+    EXPECT_EQ(refused.status, 1);
+    EXPECT_THAT(refused.err, AllOf(HasSubstr("page-faults"), HasSubstr("--event")));
+  }
+}
+
+TEST_F(Queries, ASelectedViewRevealsNothingOfTheOtherTasks) {
+  RecordingBuilder builder;
+  builder.Event({.name = "sched:sched_switch",
+                 .type = perf::kTypeTracepoint,
+                 .config = 77,
+                 .sample_type = kFramePointerLayout | perf::kSampleRaw | perf::kSampleCgroup});
+  builder.RawFeature(
+      perf::Feature::kTracingData,
+      BuildTracingData({{.id = 77,
+                         .system = "sched",
+                         .name = "sched_switch",
+                         .fields = "\tfield:char next_comm[16];\toffset:8;\tsize:16;\tsigned:0;\n"
+                                   "\tfield:pid_t next_pid;\toffset:24;\tsize:4;\tsigned:1;\n"}},
+                       {.process_names = "3141592 SECRET-PARENT\n"}));
+  const std::string raw = Pack().U64(77).String("SECRET-PARENT", 16).U32(3'141'592).str();
+  builder.Task(3'141'592).Comm("SECRET-PARENT").Cgroup(5, "/SECRET-CGROUP").Cgroup(6, "/kept");
+  builder.Mmap("/lib/shared.so", 0x1000, 0x1000, {.build_id = "0a0b0c0d"});
+  builder.Mmap("/SECRET-LIBRARY", 0x3000, 0x1000, {.build_id = "5345435245542d4944"});
+  builder.Sample(
+      {.ip = 0x3008, .callchain = {perf::kContextUser, 0x3008}, .raw = raw, .cgroup = 5});
+  builder.Fork(42).Task(42).Comm("child");
+  builder.Sample(
+      {.ip = 0x1008, .callchain = {perf::kContextUser, 0x1008}, .raw = raw, .cgroup = 6});
+  builder.Switch(true, 3'141'592).Exit().Task(3'141'592).Switch(false, 42).Lost(3).Exit();
+  WriteFile(*this / "raw", builder.Build());
+
+  Answer("convert raw --pid 42 -o view");
+  Answer("convert raw --pid 42 --format pack -o pack.tar.zst");
+  Answer("audit view");
+  const std::string all = RunOrDie("cat view; zstdcat pack.tar.zst");
+  for (const std::string& secret :
+       {std::string("SECRET"), std::string("3141592"), Pack().U32(3'141'592).str()}) {
+    EXPECT_EQ(all.find(secret), std::string::npos) << secret;
+  }
+  EXPECT_THAT(ReadFile(*this / "view"), HasSubstr("/kept"));
+  EXPECT_THAT(Folded("view"), ElementsAre(Pair("child;shared.so+0x8", 1)));
+  for (const exports::Format& format : exports::AllFormats()) {
+    if (!format.is_option || format.name == "cpu-pprof") continue;  // That needs a CPU event.
+    Answer(fmt::format("convert raw --comm child --format {0} -o {0}", format.name));
+  }
+  EXPECT_THAT(ReadFile(*this / "script"), AllOf(HasSubstr("child"), Not(HasSubstr("SECRET"))));
+}
+
+TEST_F(Queries, ASelectedViewKeepsTheWeightsOfASampledGroup) {
+  RecordingBuilder builder;
+  builder.Event({.sample_type = kPlainLayout | perf::kSampleRead,
+                 .read_format = perf::kReadGroup | perf::kReadId});
+  for (const auto& [pid, count] : {std::pair(1, 10), {2, 110}, {1, 1110}}) {
+    builder.Task(pid).Sample({.ip = 0x1000, .counts = {static_cast<uint64_t>(count)}});
+  }
+  WriteFile(*this / "raw", builder.Build());
+  Answer("convert raw --pid 1 -o view");
+  EXPECT_EQ(Top("view")["total"], 1010);
+}
+
+}  // namespace
+}  // namespace unwindfs

@@ -1,0 +1,71 @@
+#include "fs/cli/selection_values.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <ctime>
+
+#include "tests/support/or_die.h"
+
+namespace unwindfs {
+namespace {
+
+constexpr int64_t kOneSecondNs = 1'000'000'000;
+constexpr int64_t kNoonUtc = 1'798'200'000;  // On 2026-12-25.
+
+class TimeValues : public testing::Test {
+ protected:
+  TimeValues() {
+    setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);
+    tzset();
+  }
+  ~TimeValues() override {
+    unsetenv("TZ");
+    tzset();
+  }
+  static Result<profile::TimeBound> Parse(std::string_view text) {
+    return cli::ParseTime(text, kNoonUtc * kOneSecondNs);
+  }
+};
+
+TEST_F(TimeValues, AreTheSameHoweverTheyAreTyped) {
+  for (const char* text :
+       {"2026-12-25T14:00:00", "2026-12-25 14:00", "2026-12-25t13:00z", " 14:00:00 ", "14:00\r",
+        "2026-12-25T15:00:00+02:00", "2026-12-25 08:00 -0500", "13:00 UTC", "2026-12-25\u00a014:00",
+        "2026-12-25  14:00:00.000", "2026\u201312\u201325 14:0"}) {
+    const profile::TimeBound bound = OrDie(Parse(text));
+    EXPECT_EQ(bound.ns, (kNoonUtc + 3600) * kOneSecondNs) << text;
+    EXPECT_FALSE(bound.is_relative);
+  }
+  for (const char* text : {"-2h", "-120m", "-1h 60min", "-7200s", "\u22122H", "-2 h", "11:00"}) {
+    EXPECT_EQ(OrDie(Parse(text)).ns, (kNoonUtc - 7200) * kOneSecondNs) << text;
+  }
+  EXPECT_EQ(OrDie(Parse("2026-12-25")).ns, (kNoonUtc - 46'800) * kOneSecondNs);
+  EXPECT_EQ(cli::FormatTime(OrDie(Parse("2026-07-01T12:00Z")).ns), "2026-07-01 14:00:00");
+  EXPECT_EQ(OrDie(Parse("2026-07-01T14:00")).ns, OrDie(Parse("2026-07-01T12:00Z")).ns);
+  EXPECT_EQ(OrDie(Parse("+1.5s")).ns, 1'500'000'000);
+  EXPECT_TRUE(OrDie(Parse("+1500ms")).is_relative);
+}
+
+TEST_F(TimeValues, AreRefusedWhenTheyCouldMeanSomethingElse) {
+  for (const char* text :
+       {"", "14", "2h", "+5", "-", "25:00", "14:61", "2026-02-30", "2026-13-01", "12/25/2026",
+        "2:00pm", "14:00 CET", "2026-12-25T", "9999-01-01", "+1e3s", "--2h", "-infs", "26-12-25"}) {
+    EXPECT_FALSE(Parse(text)) << text;
+  }
+}
+
+TEST(TaskIds, MayComeFromPidofOrPgrep) {
+  for (const char* text : {"1,22", "1, 22", "1 22", "1\n22\n"}) {
+    std::vector<uint32_t> ids;
+    OrDie(cli::AddTaskIds(text, ids));
+    EXPECT_THAT(ids, testing::ElementsAre(1, 22));
+  }
+  for (const char* text : {",", "-1", "1x", "1.5", "99999999999"}) {
+    std::vector<uint32_t> ids;
+    EXPECT_FALSE(cli::AddTaskIds(text, ids)) << text;
+  }
+}
+
+}  // namespace
+}  // namespace unwindfs
