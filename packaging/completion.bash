@@ -6,10 +6,12 @@ _unwindfs_options() {
   local view='policy= keep-payload=' cache='cache= cache-size='
   local search="$cache symfs= buildid-dir= debuginfod"
   local job="$view $search callchains= stitch= jobs= threads= job-memory= job-timeout="
+  local query="$job quiet symbols= event= from= to= comm= pid= tid= focus= base= shares"
   case $1 in
-    convert) echo "$job quiet output= format= event=" ;;
-    explain) echo "$job quiet json" ;;
-    audit) echo "$view json" ;;
+    convert) echo "$query output= format=" ;;
+    top) echo "$query by= json" ;;
+    explain) echo "$job quiet symbols= json" ;;
+    audit) echo "$view symbols= json" ;;
     status) echo json ;;
     warm) echo "$job quiet" ;;
     'cache list') echo "$cache json" ;;
@@ -28,11 +30,12 @@ _unwindfs_values() {
     callchains) compgen -W 'all user kernel' -- "$2" ;;
     stitch) compgen -W 'auto on off' -- "$2" ;;
     size) compgen -W 'auto exact estimate' -- "$2" ;;
-    format) compgen -W 'perf pprof folded flamegraph script ctf symbols' -- "$2" ;;
+    format) compgen -W 'perf pprof folded flamegraph script ctf symbols pack' -- "$2" ;;
+    by) compgen -W 'function library comm recording' -- "$2" ;;
     log-level) compgen -W 'debug info warning error' -- "$2" ;;
     readers) compgen -g -- "$2" ;;
     cache | archive | symfs | buildid-dir) compgen -d -- "$2" ;;
-    output) compgen -f -- "$2" ;;
+    output | symbols | base) compgen -f -- "$2" ;;
   esac
 }
 
@@ -57,10 +60,10 @@ _unwindfs_candidates() {
     compgen -W "$(compgen -P -- -W "$options")" -- "$typed"
   else
     case $command in
-      first) compgen -d -W 'convert explain audit status warm cache' -- "$typed" ;;
+      first) compgen -d -W 'convert top explain audit status warm cache' -- "$typed" ;;
       cache) compgen -W 'list verify prune forget' -- "$typed" ;;
       mount | status) compgen -d -- "$typed" ;;
-      convert | explain | audit | warm | 'cache forget') compgen -f -- "$typed" ;;
+      convert | top | explain | audit | warm | 'cache forget') compgen -f -- "$typed" ;;
     esac
   fi
 }
@@ -76,7 +79,7 @@ _unwindfs() {
   elif [[ ${words[1]} == cache ]]; then
     command=cache
     ((${#words[@]} > 3)) && command+=" ${words[2]}"
-  elif [[ ${words[1]} =~ ^(convert|explain|audit|status|warm)$ ]]; then
+  elif [[ ${words[1]} =~ ^(convert|top|explain|audit|status|warm)$ ]]; then
     command=${words[1]}
   fi
   mapfile -t COMPREPLY < <(_unwindfs_candidates "$command" "${words[-2]}" "${words[-1]}")

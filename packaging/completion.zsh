@@ -1,9 +1,10 @@
 #compdef unwindfs
 
-local -a common view cache search job mount names commands cache_commands
+local -a common view cache search job query mount names commands cache_commands
 local quiet='[show no progress and no summary]' json='--json[print JSON]'
 local force='--force[drop callchains that may not be made again]'
 local recording=':recording:_files' recordings='*:recording:_files'
+local symbols='--symbols=[bundle of the view]:bundle:_files'
 
 common=(
   '--log-level=[least severe messages to log]:level:(debug info warning error)'
@@ -33,6 +34,18 @@ job=(
   '--job-memory=[limit on the heap of a conversion]:size: '
   '--job-timeout=[limit on the time of a conversion]:seconds: '
 )
+query=(
+  $job $symbols {-q,--quiet}$quiet
+  '--event=[only this event or metric]:event: '
+  '--from=[only samples from this time on]:time: '
+  '--to=[only samples before this time]:time: '
+  '*--comm=[only threads whose name matches]:regular expression: '
+  '*--pid=[only these processes]:pids: '
+  '*--tid=[only these threads]:tids: '
+  '*--focus=[only stacks with a function that matches]:regular expression: '
+  '*--base=[show what changed since this input]:input:_files'
+  '--shares[compare shares and not amounts]'
+)
 mount=(
   $job
   '--archive=[also write each view and its symbols there]:directory:_directories'
@@ -44,7 +57,8 @@ mount=(
   '--readers=[group that may read every view]:group:_groups'
 )
 commands=(
-  'convert:convert one recording without a mount'
+  'convert:write a view or an export without a mount'
+  'top:list what is hot, or what changed'
   'explain:say how well a recording unwinds, and why chains stop'
   'audit:say what a perf.data still reveals'
   'status:show the views, jobs and failures of a mount'
@@ -74,13 +88,16 @@ local context state state_descr line
 local -A opt_args val_args
 case $command in
   convert)
-    _arguments -S $common $job {-q,--quiet}$quiet $recording \
+    _arguments -S $common $query $recordings \
       {-o+,--output=}'[file to write]:output:_files' \
-      '--format=[what to write]:format:(perf pprof folded flamegraph script ctf symbols)' \
-      '--event=[event for folded and flamegraph]:event: '
+      '--format=[what to write]:format:(perf pprof folded flamegraph script ctf symbols pack)'
     ;;
-  explain) _arguments -S $common $job {-q,--quiet}$quiet $json $recording ;;
-  audit) _arguments -S $common $view $json $recording ;;
+  top)
+    _arguments -S $common $query $json $recordings \
+      '--by=[what the rows are]:rows:(function library comm recording)'
+    ;;
+  explain) _arguments -S $common $job {-q,--quiet}$quiet $symbols $json $recording ;;
+  audit) _arguments -S $common $view $symbols $json $recording ;;
   status) _arguments -S $common $json ':mountpoint:_directories' ;;
   warm) _arguments -S $common $job {-q,--quiet}$quiet $recordings ;;
   cache) _describe command cache_commands ;;

@@ -8,6 +8,7 @@ import subprocess
 from growth import growth
 from measure import (BenchmarkError, columns, duration, evict, heading, medians, megabytes,
                      output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
+from queries import top
 from workload import count_samples
 
 
@@ -196,4 +197,4 @@ def describe_machine(bench):
 
 SECTIONS = {section.__name__: section for section in (
     convert, mount, rebuild, threads, memory, cold, folded, report, scale, growth, completeness,
-    daemon)}
+    daemon, top)}
