@@ -45,6 +45,13 @@ Result<> NoteChange(const Record& record, const Attr& attr, ChangesByPid& change
   } else if (record.type == RecordType::kFork) {
     const Task task = TRY(ParseTask(record, attr));
     if (task.pid == task.tid) changes[task.pid].push_back({record.time_ns});
+  } else if (record.type == RecordType::kExit) {
+    // perf describes only the living. A later process with the pid may have been read already.
+    const Task task = TRY(ParseTask(record, attr));
+    const auto known = changes.find(task.pid);
+    if (task.pid != task.tid || known == changes.end()) return {};
+    std::erase_if(known->second, [&](const Change& change) { return change.time_ns <= record.time_ns; });
+    if (known->second.empty()) changes.erase(known);
   }
   return {};
 }

@@ -29,7 +29,8 @@ STACK = 0x7FFD_0000_0000
 class Recording:
     """Pipe mode, with one event that is laid out as by `--call-graph dwarf`."""
 
-    _COMM, _EXIT, _FORK, _SAMPLE, _MMAP2, _ATTR, _ROUND, _FEATURE = 3, 4, 7, 9, 10, 64, 68, 80
+    _COMM, _EXIT, _FORK, _SAMPLE, _MMAP2 = 3, 4, 7, 9, 10
+    _ATTR, _ROUND, _FEATURE, _FINISHED_INIT = 64, 68, 80, 82
 
     def __init__(self) -> None:
         self.data = bytearray(b"PERFILE2" + struct.pack("<Q", 16))
@@ -39,6 +40,7 @@ class Recording:
         attr = struct.pack("<IIQQQQQ32xQI36x", 1, 128, 0, 1, fields, 0, 1 << 18, 0x1C0, 64)
         self._add(self._ATTR, 0, attr + struct.pack("<Q", 1))
         self._add(self._FEATURE, 0, struct.pack("<QI12s", 6, 12, b"x86_64"))
+        self._add(self._FINISHED_INIT, 0, b"")
         self._tell(self._COMM, PARENT, PARENT, struct.pack("<II8s", PARENT, PARENT, b"app"))
 
     def _add(self, kind: int, misc: int, body: bytes) -> None:
