@@ -37,6 +37,7 @@ struct ArtifactState {
   std::optional<uint64_t> size;     // Once it has been made. Stays after eviction.
   bool cached = false;              // Its file has not been evicted.
   std::optional<uint64_t> samples;  // Once the recording has been unwound.
+  uint64_t lost_samples = 0;        // Once the artifact has been made.
   bool names_resolved = false;
   std::optional<Error> failure;  // Remembered, and not due to be tried again. Names no file.
 };

@@ -91,9 +91,9 @@ void StoreArtifact(Connection& db, RowId row, const Publication& publication, co
       earlier.Next() && !earlier.IsNull(0)) {
     dead_files.push_back(earlier.Text(0));
   }
-  db.Run("INSERT OR REPLACE INTO artifacts VALUES (?, ?, ?, ?, ?, ?, ?, ?)", Raw(row),
+  db.Run("INSERT OR REPLACE INTO artifacts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", Raw(row),
          publication.key, file.size, file.checksum, file.name, file.stamp, WallClockNs(),
-         publication.has_names);
+         publication.has_names, publication.lost_samples);
 }
 
 void LogDamage(const std::string& path) {

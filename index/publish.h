@@ -15,6 +15,7 @@ struct Publication {
   RecordingPlace place;
   std::string key;
   uint64_t samples = 0;
+  uint64_t lost_samples = 0;
   uint64_t file_checksum = 0;  // A wrong one costs only a rebuild, so a worker may supply it.
   // What the file was made from: new callchains, or else stored ones that the digest confirmed.
   // With both, the new ones replace the recording's current ones, and its names stay.

@@ -57,6 +57,7 @@ ALTER TABLE recordings ADD COLUMN named_ns INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX recordings_by_size ON recordings (size, owner);
 CREATE INDEX recordings_by_named_ns ON recordings (named_ns);
 ALTER TABLE artifacts ADD COLUMN has_names INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE artifacts ADD COLUMN lost_samples INTEGER NOT NULL DEFAULT 0;
 CREATE TABLE archived (
   recording INTEGER NOT NULL REFERENCES recordings ON DELETE CASCADE,
   archive TEXT NOT NULL, content TEXT NOT NULL, path TEXT NOT NULL, view TEXT NOT NULL,

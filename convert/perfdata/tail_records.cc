@@ -50,7 +50,8 @@ Result<> NoteChange(const Record& record, const Attr& attr, ChangesByPid& change
     const Task task = TRY(ParseTask(record, attr));
     const auto known = changes.find(task.pid);
     if (task.pid != task.tid || known == changes.end()) return {};
-    std::erase_if(known->second, [&](const Change& change) { return change.time_ns <= record.time_ns; });
+    std::erase_if(known->second,
+                  [&](const Change& change) { return change.time_ns <= record.time_ns; });
     if (known->second.empty()) changes.erase(known);
   }
   return {};

@@ -74,8 +74,10 @@ Result<ExitStatus> RunConvert(const Invocation& invocation) {
   const auto deliver = [&](const job::Product& product) -> Result<> {
     TRY(output.Commit(product.file));
     if (!invocation.quiet && IsProgressShown() && !output.is_pipe()) {
-      Log(LogLevel::kInfo, "wrote {}: {}, {}", invocation.output,
-          Counted(product.samples, "sample"), FormatSize(product.file.size));
+      Log(LogLevel::kInfo, "wrote {}: {}{}, {}", invocation.output,
+          Counted(product.samples, "sample"),
+          product.lost_samples > 0 ? fmt::format(" ({} more were lost)", product.lost_samples) : "",
+          FormatSize(product.file.size));
     }
     return {};
   };

@@ -113,6 +113,7 @@ Result<std::optional<Product>> CachedJob::TakeFromCache() {
   return Product{.file = *std::move(file),
                  .id = attempt_.id,
                  .samples = state.samples.value_or(0),
+                 .lost_samples = state.lost_samples,
                  .from_cache = true};
 }
 
@@ -129,6 +130,7 @@ Result<Product> CachedJob::MakeAndPublish(WorkerTask task, const index::StoredRe
                       .place = request_.place,
                       .key = key_,
                       .samples = reply.samples,
+                      .lost_samples = reply.lost_samples,
                       .file_checksum = made.answer.checksum,
                       .unwound = reply.unwound ? &*reply.unwound : nullptr,
                       .stored = stored,
@@ -141,6 +143,7 @@ Result<Product> CachedJob::MakeAndPublish(WorkerTask task, const index::StoredRe
   return Product{.file = {.fd = file.TakeFd(), .size = made.size},
                  .id = attempt_.id,
                  .samples = reply.samples,
+                 .lost_samples = reply.lost_samples,
                  .unwound = made.unwound,
                  .new_names = std::move(reply.new_names)};
 }

@@ -36,6 +36,7 @@ struct Product {
   // is not what it was when the job began.
   index::RecordingId id;
   uint64_t samples = 0;
+  uint64_t lost_samples = 0;
   bool from_cache = false;         // No worker ran.
   bool unwound = false;            // The unwinder ran.
   symbols::StoredNames new_names;  // What its worker found. For a view, these are its notes.

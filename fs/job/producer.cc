@@ -43,6 +43,7 @@ Result<Product> MakeWithoutCache(WorkerRunner& runner, const Attempt& attempt) {
   return Product{.file = {.fd = std::move(output), .size = made.size},
                  .id = attempt.id,
                  .samples = made.answer.reply.samples,
+                 .lost_samples = made.answer.reply.lost_samples,
                  .unwound = made.unwound || view.unwound,
                  .new_names = std::move(made.answer.reply.new_names),
                  .view = std::move(view.file)};

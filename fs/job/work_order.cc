@@ -32,8 +32,8 @@ inline auto FieldsOf(WorkOrder& order) {
 }
 
 inline auto FieldsOf(WorkReply& reply) {
-  auto& [error, samples, salvaged, warning, new_names, outcome, unwound] = reply;
-  return std::tie(error, samples, salvaged, warning, new_names, outcome);
+  auto& [error, samples, lost_samples, salvaged, warning, new_names, outcome, unwound] = reply;
+  return std::tie(error, samples, lost_samples, salvaged, warning, new_names, outcome);
 }
 
 namespace {

@@ -47,6 +47,7 @@ struct WorkOrder {
 struct WorkReply {
   std::optional<Error> error;  // It does not name the recording.
   uint64_t samples = 0;
+  uint64_t lost_samples = 0;
   bool salvaged = false;
   std::string warning;
   symbols::StoredNames new_names;

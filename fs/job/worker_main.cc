@@ -136,6 +136,12 @@ Result<WorkerFiles> ReceiveFiles(const WorkOrder& order, ParentLink& parent) {
   return files;
 }
 
+std::string WarningAbout(const profile::Report& report) {
+  const std::string missed = explain::MissedBinariesWarning(report);
+  const std::string lost = explain::LossWarning(report);
+  return missed + (missed.empty() || lost.empty() ? "" : ". Also, ") + lost;
+}
+
 WorkReply ReplyFor(const WorkOrder& order, Result<WorkResult>& result) {
   if (!result) {
     Error error = result.error();
@@ -145,8 +151,9 @@ WorkReply ReplyFor(const WorkOrder& order, Result<WorkResult>& result) {
   }
 
   WorkReply reply{.samples = result->report.samples,
+                  .lost_samples = result->report.lost_samples,
                   .salvaged = result->report.salvaged,
-                  .warning = explain::MissedBinariesWarning(result->report),
+                  .warning = WarningAbout(result->report),
                   .new_names = std::move(result->new_names),
                   .outcome = std::move(result->outcome)};
   if (order.WantsChains()) reply.unwound = index::UnwindingRef::To(result->unwinding);

@@ -145,6 +145,19 @@ TEST_F(ConvertCommand, ShowsProgressOnATerminalAndNoBinaryData) {
   EXPECT_THAT(on_terminal("convert in/a.data -o -"), HasSubstr("is a terminal"));
 }
 
+TEST_F(ConvertCommand, SaysHowManySamplesPerfLost) {
+  REQUIRE_TOOL("script");
+  WriteFile(box_ / "lossy.data", builder_.Lost(125).Build());
+  const auto warning = HasSubstr("perf lost 125 of 625 samples (20%): record with a larger -m");
+  EXPECT_THAT(Run("$U convert lossy.data -o v").err, warning);
+  EXPECT_THAT(Output("$U explain lossy.data"), warning);
+  for (const char* pass : {"made", "cached"}) {
+    EXPECT_THAT(Output("TERM=xterm script -qec \"$U convert lossy.data -o v --cache c\" /dev/null"),
+                HasSubstr("wrote v: 500 samples (125 more were lost)"))
+        << pass;
+  }
+}
+
 TEST_F(ConvertCommand, GivesTheJournalItsPriorities) {
   EXPECT_THAT(
       Output(": >log; ! JOURNAL_STREAM=$(stat -c %d:%i log) $U explain nope 2>log; cat log"),
