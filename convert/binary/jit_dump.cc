@@ -13,7 +13,6 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
 #include "convert/base/cursor.h"
@@ -103,9 +102,11 @@ struct JitLineRow {
   JitDump::Line line;
 };
 
-// Empty unless the rows fill the record.
-std::vector<JitLineRow> ParseJitLines(Bytes record) {
+// Empty unless the rows fill the record. Given `file_size`, each file has that many bytes of any
+// value.
+std::vector<JitLineRow> ParseJitLines(Bytes record, std::optional<size_t> file_size = {}) {
   constexpr size_t kSmallestRow = 17;
+  constexpr size_t kAlignment = 8;
   constexpr std::string_view kSameFile = "\xff";
   Cursor in(record);
   const uint64_t start = in.U64();
@@ -115,11 +116,34 @@ std::vector<JitLineRow> ParseJitLines(Bytes record) {
     row.offset = in.U64() - start;
     row.line.line = in.U32();
     in.Skip(4);
-    if (const std::string_view named = in.CString(); named != kSameFile) file = named;
+    const std::string_view named = file_size ? AsText(in.Take(*file_size)) : in.CString();
+    if (file_size && in.U8() != 0) return {};
+    if (named != kSameFile) file = named;
     row.line.file = file;
   }
-  if (!in.ok() || in.left() >= kSmallestRow) rows.clear();
+  if (!in.ok() || in.left() >= (file_size ? kAlignment : kSmallestRow)) rows.clear();
   return rows;
+}
+
+// In place of a script's path V8 often writes as many bytes of its heap, the same in each row. So
+// the path is taken from the function's name, "JS:*run /app.js:1:2", where both may have spaces. A
+// row of another script is for an inlined function, and gets no file.
+std::vector<JitLineRow> ParseV8Lines(const JitDump::Code& code) {
+  constexpr int kMostSpaces = 16;
+  std::string_view rest = code.name.substr(0, code.name.rfind(':'));
+  rest = rest.substr(0, rest.rfind(':'));
+  const std::vector<JitLineRow> plain = ParseJitLines(code.lines);
+  for (int count = 0; count < kMostSpaces && rest.find(' ') != std::string_view::npos; ++count) {
+    rest.remove_prefix(rest.find(' ') + 1);
+    const bool is_named =
+        std::ranges::any_of(plain, [rest](const JitLineRow& row) { return row.line.file == rest; });
+    std::vector<JitLineRow> rows = is_named ? plain : ParseJitLines(code.lines, rest.size());
+    if (rows.empty()) continue;
+    const std::string_view own = is_named ? rest : rows.front().line.file;
+    for (JitLineRow& row : rows) row.line.file = row.line.file == own ? rest : "";
+    return rows;
+  }
+  return {};
 }
 
 }  // namespace
@@ -170,7 +194,7 @@ std::vector<const JitDump::Code*> JitDump::CodeAt(uint64_t address) const {
 std::optional<JitDump::Line> JitDump::LineAt(const Code& code, uint64_t address) const {
   // V8 adds the size of the ELF header that `perf inject` puts before the code.
   constexpr uint64_t kElfHeaderSize = 0x40;
-  const std::vector<JitLineRow> rows = ParseJitLines(code.lines);
+  const std::vector<JitLineRow> rows = is_v8_ ? ParseV8Lines(code) : ParseJitLines(code.lines);
   const bool is_shifted = is_v8_ && std::ranges::all_of(rows, [](const JitLineRow& row) {
                             return row.offset >= kElfHeaderSize;
                           });
@@ -183,10 +207,6 @@ std::optional<JitDump::Line> JitDump::LineAt(const Code& code, uint64_t address)
       best = &row;
   }
   if (best == nullptr || best->line.file.empty()) return std::nullopt;
-  // For some functions V8 writes bytes of its heap in place of the file. The function's name ends
-  // with the right one: "JS:*run /app.js:1:2".
-  if (is_v8_ && code.name.find(" " + std::string(best->line.file) + ":") == std::string_view::npos)
-    return std::nullopt;
   return best->line;
 }
 

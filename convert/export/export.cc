@@ -1,6 +1,9 @@
 #include "convert/export/export.h"
 
+#include <utility>
+
 #include "convert/base/check.h"
+#include "convert/profile/code_changes.h"
 
 namespace unwindfs::exports {
 namespace {
@@ -25,7 +28,14 @@ Result<profile::Profile> ReadNamedProfile(const ExportRequest& request,
                                           profile::ProfileDetail detail, profile::TimeRange range) {
   profile::Profile profile =
       TRY(profile::ReadProfile(request.view_fd, request.report, detail, range));
-  profile.names = TRY(request.find_names(profile));
+  profile::Names names = TRY(request.find_names(profile));
+  if (profile::CodeChanges changes = profile::ChangesIn(profile.table, names); !changes.empty()) {
+    profile = profile::Profile();
+    profile = TRY(
+        profile::ReadProfile(request.view_fd, request.report, detail, range, std::move(changes)));
+    profile::KeepJitNamesThatWereHit(profile.table, names);
+  }
+  profile.names = std::move(names);
   profile::AttachNames(profile.names, profile.table);
   return profile;
 }

@@ -82,7 +82,10 @@ class BundleWriter {
     };
     if (module.kind == process::FileKind::kKernelSymbol) return;
     if (module.kind == process::FileKind::kAnonymous) {
-      jit_hits_[module.mapper_pid].emplace(location.offset, &location);
+      const profile::Location*& hit =
+          jit_hits_[module.mapper_pid].emplace(location.offset, &location).first->second;
+      // A map has no times, so it cannot name an address that held several functions.
+      if (hit != nullptr && hit->names->symbol.name != symbol.name) hit = nullptr;
       return;
     }
     if (module.kind == process::FileKind::kKernel) return add(kernel_, module.AddressOf(start));
@@ -109,9 +112,14 @@ class BundleWriter {
     std::string text;
     uint64_t free_from = 0;
     for (auto hit = hits.begin(); hit != hits.end(); ++hit) {
+      if (hit->second == nullptr) {
+        free_from = hit->first + 1;
+        continue;
+      }
       const profile::Location& last = *hit->second;
       const auto next = std::next(hit);
-      if (next != hits.end() && next->second->names->symbol == last.names->symbol &&
+      if (next != hits.end() && next->second != nullptr &&
+          next->second->names->symbol == last.names->symbol &&
           start_of(*next->second) == start_of(last)) {
         continue;
       }

@@ -66,8 +66,8 @@ profile::RecordedKernel OriginalKernel(profile::RecordedKernel kernel,
 }
 
 // Adds one address's names, as the anonymous policy allows them.
-void AddAnonymous(const profile::Module& module, uint64_t offset, profile::AddressNames names,
-                  profile::ModuleNames& to) {
+void AddAnonymous(const profile::Module& module, uint64_t offset, uint64_t since_ns,
+                  profile::AddressNames names, profile::ModuleNames& to) {
   // `perf inject --jit` makes an ELF file of each function that a runtime compiled.
   const bool is_jit = module.kind == process::FileKind::kAnonymous ||
                       BaseName(module.identity.path).starts_with("jitted-");
@@ -75,12 +75,14 @@ void AddAnonymous(const profile::Module& module, uint64_t offset, profile::Addre
   const auto hide = [&](std::string_view& function, profile::SourceLine& source) {
     function = texts.emplace_back(is_jit ? sanitize::AnonymousJitName(function)
                                          : sanitize::AnonymousFunctionName(function));
+    if (is_jit && !source.file.empty())
+      source.file = texts.emplace_back(sanitize::AnonymousJitFile(source.file));
     source.file = BaseName(source.file);
   };
   hide(names.symbol.name, names.source);
   for (profile::InlinedFrame& frame : names.inlined) hide(frame.function, frame.source);
   if (names.symbol.elf_bias != 0) names.symbol.elf_bias = profile::kHiddenElfBias;
-  to.Add(offset, std::move(names));
+  to.Add(offset, std::move(names), since_ns);
 }
 
 uint64_t OriginalAddress(const profile::Profile& profile, const profile::Location& location,
@@ -160,14 +162,18 @@ profile::Names NameFrames(const profile::Profile& profile, const ViewNotes& note
     // An offset in a file, which every policy allows.
     if (const auto start = from->FunctionStart(address))
       to->AddFunctionStart(location.offset, *start);
-    const profile::AddressNames* recorded = from->Find(address);
-    if (recorded == nullptr) continue;
-    profile::AddressNames names = *recorded;
-    names.symbol.start += location.offset - address;
-    if (profile.policy == sanitize::Policy::kAnonymous) {
-      AddAnonymous(modules[location.module], location.offset, std::move(names), *to);
-    } else {
-      to->Add(location.offset, std::move(names));
+    // The anonymous policy can give early times one value. Add keeps the first, so that is the
+    // latest.
+    const std::vector<uint64_t> times = from->TimesOf(address);
+    for (auto time = times.rbegin(); time != times.rend(); ++time) {
+      profile::AddressNames names = *from->Find(address, *time);
+      names.symbol.start += location.offset - address;
+      const uint64_t since_ns = notes.origins.ViewTime(*time);
+      if (profile.policy == sanitize::Policy::kAnonymous) {
+        AddAnonymous(modules[location.module], location.offset, since_ns, std::move(names), *to);
+      } else {
+        to->Add(location.offset, std::move(names), since_ns);
+      }
     }
   }
   return result;

@@ -51,12 +51,23 @@ LocationId LocationTable::Intern(uint32_t module, uint64_t offset) {
   return entry->second;
 }
 
+LocationId LocationTable::InternAsOf(uint32_t module, uint64_t offset, uint64_t time_ns) {
+  const auto times = changes.find({module, offset});
+  if (times == changes.end()) return Intern(module, offset);
+  const auto later = std::ranges::upper_bound(times->second, time_ns);
+  const uint64_t since_ns = later != times->second.begin() ? *std::prev(later) : 0;
+  const auto [entry, is_new] =
+      changed_ids_.try_emplace({module, offset, since_ns}, locations.size());
+  if (is_new) locations.push_back({.module = module, .offset = offset, .since_ns = since_ns});
+  return entry->second;
+}
+
 LocationId LocationTable::Intern(RuntimeAddr address, const process::Mapping& mapping, uint32_t pid,
-                                 uint32_t mapper_pid) {
+                                 uint32_t mapper_pid, uint64_t time_ns) {
   const uint32_t index = ModuleOf(mapping, pid, mapper_pid);
   const uint64_t offset = OffsetInModule(address, mapping);
   modules[index].Cover(offset);
-  return Intern(index, offset);
+  return changes.empty() ? Intern(index, offset) : InternAsOf(index, offset, time_ns);
 }
 
 LocationId LocationTable::InternUnknown(RuntimeAddr address, bool in_kernel) {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <tuple>
 #include "convert/process/address_space.h"
 #include "convert/profile/module_names.h"
 
@@ -44,26 +45,34 @@ struct Location {
   const AddressNames* names = nullptr;  // Null until names are looked up, and if there are none.
   // Without names, from the start of the function if the unwind tables give that, and else 0.
   uint64_t offset_in_symbol = 0;
+  uint64_t since_ns = 0;  // When the JIT code that was hit came to this address: see CodeChanges.
 };
+
+// By module and offset: the times, ascending, at which other code came to be there.
+using CodeChanges = absl::flat_hash_map<std::pair<uint32_t, uint64_t>, std::vector<uint64_t>>;
 
 class LocationTable {
  public:
   // `mapper_pid` is the process whose record made the mapping.
   LocationId Intern(RuntimeAddr address, const process::Mapping& mapping, uint32_t pid,
-                    uint32_t mapper_pid);
+                    uint32_t mapper_pid, uint64_t time_ns = 0);
   LocationId InternUnknown(RuntimeAddr address, bool in_kernel);
   LocationId InternTaskState(TaskState state);
 
   std::vector<Module> modules;
   std::vector<Location> locations;
+  CodeChanges changes;  // Set before anything is interned.
 
  private:
   uint32_t ModuleOf(const process::Mapping& mapping, uint32_t pid, uint32_t mapper_pid);
   LocationId Intern(uint32_t module, uint64_t offset);
+  LocationId InternAsOf(uint32_t module, uint64_t offset, uint64_t time_ns);
 
   // By MappedFile::index, then for JIT code by the two pids, and for a kernel module by its start.
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, uint32_t> module_ids_;
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, LocationId> location_ids_;
+  absl::flat_hash_map<std::tuple<uint32_t, uint64_t, uint64_t>, LocationId>
+      changed_ids_;  // And by since_ns.
 };
 
 }  // namespace unwindfs::profile

@@ -54,7 +54,7 @@ void AttachNames(Names& names, LocationTable& table) {
     if (module.kind == process::FileKind::kKernelSymbol) {
       own.Add(location.offset, {.symbol = {module.identity.path, 0, module.end - module.start}});
     }
-    location.names = own.Find(location.offset);
+    location.names = own.Find(location.offset, location.since_ns);
     const uint64_t start = location.names != nullptr
                                ? location.names->symbol.start
                                : own.FunctionStart(location.offset).value_or(location.offset);

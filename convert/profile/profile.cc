@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include <utility>
 #include "convert/base/text.h"
 #include "convert/profile/hybrid_events.h"
 #include "convert/profile/sample_walk.h"
@@ -128,8 +129,9 @@ Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit) {
 }
 
 Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail,
-                            TimeRange range) {
+                            TimeRange range, CodeChanges changes) {
   Profile profile{.metadata = TRY(ReadViewMetadata(view_fd)), .policy = report.policy};
+  profile.table.changes = std::move(changes);
   if (detail == ProfileDetail::kStacks) {
     profile.metrics = TRY(FindMetricSources(view_fd, profile.metadata));
   }

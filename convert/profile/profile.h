@@ -102,7 +102,7 @@ enum class ProfileDetail {
 // Reads the view. Location::names stay null. The events' totals are of all time, and the stacks of
 // `range`.
 Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail,
-                            TimeRange range = {});
+                            TimeRange range = {}, CodeChanges changes = {});
 
 // Visits the samples of each of the profile's events, so some twice. `view_fd` is its own view.
 Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit);

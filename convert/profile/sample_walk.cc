@@ -32,11 +32,12 @@ class SampleLocator {
   }
 
   LocatedSample Locate(size_t event, const perf::Sample& sample) {
-    if (sample.pid != pid_ || layout_version_ != seen_version_) {
+    if (sample.pid != pid_ || layout_version_ != seen_version_ || !table_.changes.empty()) {
       pid_ = sample.pid;
       seen_version_ = layout_version_;
       ++epoch_;
     }
+    time_ns_ = sample.time_ns;
     code_ = processes_.Code(sample.pid).get();
     kernel_code_ = processes_.Kernel().get();
 
@@ -81,7 +82,7 @@ class SampleLocator {
   const RecordedKernel& kernel() const { return kernel_; }
 
  private:
-  // What an address was found to be. It holds until the process or any mapping changes.
+  // What an address was found to be. It holds until the process, any mapping or any code changes.
   struct Recent {
     uint64_t address = 0;
     uint64_t epoch = 0;
@@ -129,7 +130,8 @@ class SampleLocator {
     }
     if (mapping == nullptr) return table_.InternUnknown(address, mode == perf::CpuMode::kKernel);
     const bool is_jit = mapping->file->kind == process::FileKind::kAnonymous;
-    return table_.Intern(address, *mapping, pid_, is_jit ? mappers_[mapping->serial] : pid_);
+    return table_.Intern(address, *mapping, pid_, is_jit ? mappers_[mapping->serial] : pid_,
+                         time_ns_);
   }
 
   const perf::Metadata& metadata_;
@@ -141,6 +143,7 @@ class SampleLocator {
   uint64_t layout_version_ = 1;
 
   uint32_t pid_ = 0;
+  uint64_t time_ns_ = 0;
   uint64_t seen_version_ = 0;
   uint64_t epoch_ = 0;
   const process::AddressSpace* code_ = nullptr;

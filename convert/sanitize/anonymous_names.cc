@@ -119,4 +119,12 @@ std::string AnonymousJitName(std::string_view name) {
   return result.empty() ? "[jit]" : result;
 }
 
+std::string AnonymousJitFile(std::string_view file) {
+  constexpr std::string_view kFunction = "JS:f ";
+  constexpr std::string_view kPlace = ":1:1";
+  std::string name = AnonymousJitName(std::string(kFunction).append(file).append(kPlace));
+  if (!name.starts_with(kFunction) || !name.ends_with(kPlace)) return "";
+  return name.substr(kFunction.size(), name.size() - kFunction.size() - kPlace.size());
+}
+
 }  // namespace unwindfs::sanitize

@@ -11,5 +11,7 @@ namespace unwindfs::sanitize {
 std::string AnonymousFunctionName(std::string_view name);
 // A runtime may put anything in a name: it loses any directory, address and regular expression.
 std::string AnonymousJitName(std::string_view name);
+// The source of JIT code may be a URL. It keeps no more than it would within a name.
+std::string AnonymousJitFile(std::string_view file);
 
 }  // namespace unwindfs::sanitize

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include "convert/symbols/jit_dump_names.h"
 
 namespace unwindfs::symbols {
 namespace {
@@ -22,7 +23,8 @@ std::vector<profile::Symbol> SymbolsInJitMap(std::string_view map,
 void AddJitSymbols(std::span<const profile::Symbol> symbols, std::span<const uint64_t> addresses,
                    profile::ModuleNames& names) {
   for (size_t index = 0; index < symbols.size(); ++index) {
-    if (!symbols[index].name.empty()) names.Add(addresses[index], {.symbol = symbols[index]});
+    if (symbols[index].name.empty() || names.Find(addresses[index]) != nullptr) continue;
+    names.Add(addresses[index], {.symbol = symbols[index]});
   }
 }
 
@@ -35,7 +37,9 @@ void NameFromJitMap(std::string_view map, std::span<const uint64_t> addresses,
 
 void JitNamer::Name(const JitToName& jit, std::span<const uint64_t> addresses,
                     profile::ModuleNames& names) {
-  // Add keeps the first name, so a child's own map comes before the one that it inherited.
+  // The first name stays. A jitdump knows more than a map, and a child's own map more than the one
+  // that it inherited.
+  NameFromJitDumps(jit, addresses, search_, facts_, names);
   const std::optional<std::string> own = binary::ReadJitMap(jit.pid, search_, facts_);
   if (own) NameFromJitMap(*own, addresses, names);
   const std::optional<std::string> inherited =

@@ -21,8 +21,10 @@ void CheckCodeAt(const binary::JitDump& dump, uint64_t address, Bytes log) {
     // The code has room after its name, so none of it is in the name.
     CHECK(code->name.empty() ||
           IsPartOf({AsBytes(code->name).data(), code->name.size() + 1 + code->size}, log));
-    if (const auto line = dump.LineAt(*code, address))
-      CHECK(!line->file.empty() && IsPartOf(AsBytes(line->file), code->lines));
+    if (const auto line = dump.LineAt(*code, address)) {
+      const Bytes file = AsBytes(line->file);
+      CHECK(!file.empty() && (IsPartOf(file, code->lines) || IsPartOf(file, AsBytes(code->name))));
+    }
   }
 }
 

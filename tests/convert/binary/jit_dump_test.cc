@@ -36,17 +36,23 @@ TEST(JitDump, GivesAllTheCodeThatHeldAnAddress) {
   EXPECT_THAT(JitCodeAt(dump.Build(), 0x220), testing::ElementsAre("long@3 a.c:9"));
 }
 
-TEST(JitDump, UndoesTheShiftOfV8sLinesAndRefusesBytesOfItsHeap) {
-  const auto with_file = [](const std::string& file) {
+TEST(JitDump, UndoesTheShiftOfV8sLinesAndNeverGivesBytesOfItsHeap) {
+  const auto with_files = [](const std::string& first, const std::string& second) {
     return JitDumpBuilder(JitDumpBuilder::kV8)
-        .Lines(0x100, {{0x140, 1, file}, {0x144, 2, file}})
-        .Load(0x100, "f /a.js:1:1", "12345678")
+        .Lines(0x100, {{0x140, 1, first}, {0x144, 2, second}})
+        .Load(0x100, "get f /a b.js:1:1", "12345678")
         .Build();
   };
-  EXPECT_THAT(JitCodeAt(with_file("/a.js"), 0x103), testing::ElementsAre("f /a.js:1:1@1 /a.js:1"));
-  EXPECT_THAT(JitCodeAt(with_file("/a.js"), 0x104), testing::ElementsAre("f /a.js:1:1@1 /a.js:2"));
-  for (const std::string& heap : {std::string("token"), std::string("to\0en", 5)}) {
-    EXPECT_THAT(JitCodeAt(with_file(heap), 0x104), testing::ElementsAre("f /a.js:1:1@1"));
+  for (const std::string& file :
+       {std::string("/a b.js"), std::string("a token"), std::string("a t\0ken", 7)}) {
+    EXPECT_THAT(JitCodeAt(with_files(file, file), 0x103),
+                testing::ElementsAre("get f /a b.js:1:1@1 /a b.js:1"));
+    EXPECT_THAT(JitCodeAt(with_files(file, file), 0x104),
+                testing::ElementsAre("get f /a b.js:1:1@1 /a b.js:2"));
+    for (const char* inlined : {"/abc.js", "/a longer.js"}) {
+      EXPECT_THAT(JitCodeAt(with_files(file, inlined), 0x104),
+                  testing::ElementsAre("get f /a b.js:1:1@1"));
+    }
   }
 }
 

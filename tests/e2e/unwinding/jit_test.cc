@@ -6,6 +6,141 @@
 namespace unwindfs {
 namespace {
 
+using testing::HasSubstr;
+using testing::Not;
+
+// A runtime in small. Compile() puts code on the one page that it has, and logs that with a line
+// and, given the size of its frame, with an unwind table.
+const std::string kSmallRuntime = R"(
+  FRAME void leaf(void) { Spin(); }
+  FRAME void other_leaf(void) { Spin(); sink++; }
+  static void (*code)(void (*)(void));
+  FRAME void outer(void (*callee)(void)) { code(callee); }
+  static FILE* dump;
+  static void Log(long kind, const void* fields, size_t size, const void* rest, size_t rest_size) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    fwrite((long[]){kind | (16 + size + rest_size) << 32, now.tv_sec * 1000000000 + now.tv_nsec}, 16, 1, dump);
+    fwrite(fields, size, 1, dump), fwrite(rest, rest_size, 1, dump), fflush(dump);
+  }
+  static void Compile(const char* name, long line, const char* instructions, int frame_size) {
+    if (!dump) {
+      code = mmap(0, 4096, PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      dump = fopen("jit-1.dump", "w+");
+      fwrite((long[]){0x4A695444 | 1L << 32, 40 | 62L << 32, 0, 0, 0}, 40, 1, dump);
+      mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
+    }
+    char text[48] = {0};  // The name, and then the code, which ends with a constant.
+    strcpy(text, name), memcpy(text + 16, instructions, 16), strcpy(text + 32, getenv("CONSTANT"));
+    memcpy(code, text + 16, 32);
+    Log(2, (long[]){(long)code, 1, (long)code, line}, 32, "/home/someone/app.src", 22);
+    const int table[] = {20, 0, 0x527a01, 0x1107801, 0x8070c1b, 0x190, 16, 28, -64, 32, 0xe00 | frame_size << 16};
+    if (frame_size) Log(4, (long[]){sizeof table, 0, 0}, 24, table, sizeof table);
+    Log(0, (long[]){0, (long)code, (long)code, 32, line}, 40, text, sizeof text);
+  }
+  // These call their argument. The first keeps a frame pointer, and the second clears it.
+  #define WITH_POINTER "\x55\x48\x89\xe5\xff\xd7\x5d\xc3........"
+  #define WITHOUT_POINTER "\x55\x57\x57\x31\xed\xff\xd7\x5f\x5f\x5d\xc3....."
+)";
+const std::string kRunSmallRuntime = "env CONSTANT=SECRET-4be1a7 ./app";
+
+class JitDumps : public NamedGraph {
+ protected:
+  void RecordReuse(const std::string& options) const {
+    Build("app", kSmallRuntime + R"(int main(void) {
+      Compile("unused", 10, WITH_POINTER, 0);
+      Compile("first", 11, WITH_POINTER, 0); REPEAT(outer(leaf));
+      Compile("second", 22, WITH_POINTER, 0); REPEAT(outer(other_leaf));
+    })");
+    box_.Record("raw.data", kRunSmallRuntime, kDwarfOptions + " " + options);
+  }
+  static void ExpectBothNames(const KnownProfile& profile) {
+    EXPECT_TRUE(HaveChain(profile.In("leaf"), kToMain + ";outer;first;leaf"));
+    EXPECT_TRUE(HaveChain(profile.In("other_leaf"), kToMain + ";outer;second;other_leaf"));
+  }
+};
+
+TEST_F(JitDumps, NameAReusedAddressAsOfEachSample) {
+  REQUIRE_TOOL("go");
+  RecordReuse("-k mono");
+  ExpectBothNames(Named("--cache cache"));
+  EXPECT_THAT(Lines(), testing::AllOf(HasSubstr("first /home/someone/app.src:11"),
+                                      HasSubstr("second /home/someone/app.src:22")));
+  EXPECT_THAT(Lines("--policy anonymous"), HasSubstr("second app.src:22"));
+  EXPECT_THAT(Export("folded"),
+              testing::AllOf(HasSubstr(";first;leaf "), HasSubstr(";second;other_leaf ")));
+  box_.RunOrDie("rm jit-1.dump");
+  ExpectBothNames(Named("--cache cache --policy anonymous"));
+}
+
+TEST_F(JitDumps, GiveAProfileOnlyTheNamesThatWereHitAndNoCode) {
+  RecordReuse("-k mono");
+  ASSERT_THAT(ReadFile(box_ / "jit-1.dump"), HasSubstr("SECRET-4be1a7"));
+  for (const char* output : {"view.data", "view.data.symbols.tar.zst --format symbols"}) {
+    box_.RunOrDie(Quote(UnwindfsPath()) + " convert raw.data --cache cache -o " + output);
+  }
+  const std::string profile = box_.RunOrDie("zstd -dc view.data.symbols.tar.zst");
+  EXPECT_THAT(profile, testing::AllOf(HasSubstr("second"), Not(HasSubstr("unused")),
+                                      Not(HasSubstr("SECRET"))));
+  EXPECT_EQ(box_.Run("grep -r SECRET-4be1a7 cache").out, "");
+  // A map has no times, so perf would show one function under the other's name.
+  EXPECT_THAT(box_.RunOrDie("tar -xOf view.data.symbols.tar.zst --wildcards '*.map' || true"),
+              Not(testing::ContainsRegex("first|second")));
+
+  box_.RunOrDie(
+      "rm jit-1.dump app; mv view.data raw.data; mv view.data.symbols.tar.zst "
+      "raw.data.symbols.tar.zst");
+  ExpectBothNames(Named());
+}
+
+TEST_F(JitDumps, OnAnotherClockLeaveAReusedAddressWithoutAName) {
+  RecordReuse("");
+  EXPECT_TRUE(HaveChain(Named().In("(other_)?leaf"), kToMain + ";outer;\\[unknown\\];[^;]+"));
+}
+
+TEST_F(JitDumps, AreTheMappedFileOrOneUnderSymfs) {
+  RecordReuse("-k mono");
+  box_.RunOrDie(
+      "cp --parents $PWD/jit-1.dump $(mktemp -d image.XXX); cp jit-1.dump copy; mv copy "
+      "jit-1.dump; mv image.* image");
+  EXPECT_TRUE(HaveChain(Named().In("leaf"), kToMain + ";outer;\\[unknown\\];leaf"));
+  ExpectBothNames(Named("--symfs image"));
+}
+
+TEST_F(JitDumps, UnwindByTheTableOfTheirTimeUnlessItLeadsNowhere) {
+  Build("app", kSmallRuntime + R"(int main(void) {
+    Compile("lying", 1, WITHOUT_POINTER, 16); REPEAT(outer(other_leaf));
+    Compile("true", 2, WITHOUT_POINTER, 32);
+    if (!fork()) { usleep(20000); REPEAT(outer(leaf)); return 0; }
+    Compile("later", 3, WITH_POINTER, 16);  // The child still has the code before.
+    wait(0);
+  })");
+  const KnownProfile profile = RunAndName(kRunSmallRuntime, "-k mono");
+  EXPECT_TRUE(HaveChain(profile.In("leaf"), kToMain + ";outer;true;leaf"));
+  EXPECT_TRUE(HaveChain(profile.In("other_leaf"), "lying;other_leaf"));
+  EXPECT_EQ(profile.report.jit_frames, 0);
+}
+
+TEST_F(JitDumps, OfNode) {
+  REQUIRE_TOOL("node");
+  REQUIRE_TOOL("go");
+  WriteFile(box_ / "app.js", R"(let sink = 0;
+    function leaf() {
+      for (let i = 0; i < 500000; i++) sink = (sink + i) | 0;
+    }
+    function middle() { leaf(); sink++; }
+    function outer() { for (let i = 0; i < 200; i++) middle(); }
+    outer();)");
+  const KnownProfile profile = RunAndName(
+      "node --no-turbo-inlining --perf-prof --perf-prof-unwinding-info "
+      "--interpreted-frames-native-stack app.js",
+      "-k mono -F 1000 --call-graph dwarf,16384");
+  EXPECT_TRUE(
+      HaveChain(profile.In(".*[*]leaf.*"),
+                "_start;.*;node::Start;.*[*~^]outer[^;]*;[^;]*[*~^]middle[^;]*;[^;]*[*]leaf[^;]*"));
+  EXPECT_THAT(Lines(), testing::ContainsRegex("[*]leaf [^\n]*app.js:3[^0-9]"));
+}
+
 class PythonTrampolines : public NamedGraph {
  protected:
   void ExpectFunctions(const std::string& python, const std::string& options = "") const {
@@ -48,6 +183,7 @@ TEST_F(PythonTrampolines, WithoutAFramePointer) {
 TEST_F(PythonTrampolines, WithAFramePointerOrInAJitDump) {
   REQUIRE_EXTRA_TOOL("python3.14");
   ExpectFunctions(ExtraToolBin("python3.14") + "/python3 -X perf");
+  ExpectFunctions(ExtraToolBin("python3.14") + "/python3 -X perf_jit", "-k mono");
 }
 
 TEST_F(PythonTrampolines, AreNotCodeThatHasOnlyTheirNameOrTheirSize) {

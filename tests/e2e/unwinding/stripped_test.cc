@@ -74,5 +74,34 @@ TEST_F(StrippedGo, ThatIsOnlyDataInAnotherProgramIsNotUsed) {
   EXPECT_TRUE(HaveChain(samples, "\\[unknown\\]"));
 }
 
+// Each "app+0x..." in the text.
+std::set<uint64_t> NamelessOffsets(const std::string& text) {
+  std::set<uint64_t> offsets;
+  for (size_t at = 0; (at = text.find("app+0x", at + 1)) != std::string::npos;) {
+    offsets.insert(std::strtoull(&text[at + 6], nullptr, 16));
+  }
+  return offsets;
+}
+
+TEST_F(NamedGraph, AFunctionWithoutANameIsOneFrameOfTheFlameGraph) {
+  Build("app", kPlainProgram, "-pie");
+  std::set<uint64_t> starts;  // In such a program, the address of code is its file offset.
+  std::istringstream symbols(box_.RunOrDie(
+      "nm app | grep -E ' (_start|main|outer|middle|leaf)$' | cut -d' ' -f1; strip app"));
+  for (uint64_t start = 0; symbols >> std::hex >> start;) starts.insert(start);
+  box_.Record("raw.data", "./app", kDwarfOptions + " -N");
+
+  const std::set<uint64_t> exact = NamelessOffsets(Export("folded"));
+  EXPECT_GT(exact.size(), starts.size());
+  const auto expect_functions = [&](const std::string& options) {
+    const std::set<uint64_t> drawn = NamelessOffsets(Export("flamegraph", options));
+    EXPECT_THAT(drawn, testing::IsSupersetOf(starts)) << options;
+    EXPECT_THAT(drawn.upper_bound(*starts.rbegin()), drawn.end()) << options;
+  };
+  expect_functions("--cache cache");
+  box_.RunOrDie("rm app");
+  expect_functions("--cache cache --policy anonymous");
+}
+
 }  // namespace
 }  // namespace unwindfs
