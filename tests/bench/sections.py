@@ -9,6 +9,7 @@ from growth import growth
 from measure import (BenchmarkError, columns, duration, evict, heading, medians, megabytes,
                      output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
 from queries import top
+from runtimes import runtimes
 from workload import count_samples
 
 
@@ -197,4 +198,4 @@ def describe_machine(bench):
 
 SECTIONS = {section.__name__: section for section in (
     convert, mount, rebuild, threads, memory, cold, folded, report, scale, growth, completeness,
-    daemon, top)}
+    runtimes, daemon, top)}
