@@ -21,8 +21,8 @@ cache=(
 )
 search=(
   $cache
-  '--symfs=[also look for binaries under this root]:directory:_directories'
-  '--buildid-dir=[also look for binaries in this build-id cache]:directory:_directories'
+  '*--symfs=[also look for binaries under this root]:directory:_directories'
+  '*--buildid-dir=[also look for binaries in this build-id cache]:directory:_directories'
   '--debuginfod[also download binaries]'
 )
 job=(

@@ -1,10 +1,11 @@
 #include "convert/binary/locator.h"
 
+#include <fmt/core.h>
 #include <zlib.h>
 
-#include <fmt/core.h>
 #include <algorithm>
 #include <filesystem>
+
 #include "convert/binary/provenance.h"
 #include "convert/binary/regular_file.h"
 #include "convert/binary/search_paths.h"
@@ -83,6 +84,9 @@ std::unique_ptr<ElfFile> OpenSupplied(const std::vector<std::string>& paths,
   }
   return all_agree ? std::move(first) : nullptr;
 }
+
+// Not its recorded path, which leads to another file or to none.
+std::string LiveLabel(const process::MappedFile& file) { return "process:" + file.identity.path; }
 
 LocatedBinary Located(BinaryStatus status, std::unique_ptr<ElfFile> elf) {
   BinaryVerdict verdict{.status = status, .build_id = elf->build_id(), .found_path = elf->path()};
@@ -195,7 +199,7 @@ LocatedBinary BinaryLocator::LocateById(const process::MappedFile& file, const B
   for (const std::string& path : paths.Binaries(id)) done = done || is_final(OpenElfAt(path));
   if (!best) {
     for (const UniqueFd& fd : OpenLiveFiles(file)) {
-      done = done || is_final(ElfFile::FromFd(fd.get(), file.identity.path));
+      done = done || is_final(ElfFile::FromFd(fd.get(), LiveLabel(file)));
     }
   }
   if (!done) is_final(Download(id, Artifact::kExecutable));
@@ -228,7 +232,7 @@ LocatedBinary BinaryLocator::LocateByInode(const process::MappedFile& file) cons
     for (const UniqueFd& fd : OpenLiveFiles(file)) {
       const auto stamp = StampOf(fd.get());
       if (!stamp || !provenance.IsUnchangedButMoved(*stamp)) continue;
-      auto elf = ElfFile::FromFd(fd.get(), file.identity.path);
+      auto elf = ElfFile::FromFd(fd.get(), LiveLabel(file));
       if (elf && elf->has_code()) return Located(BinaryStatus::kVerified, std::move(elf));
     }
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "convert/arch/machine.h"
+#include "convert/explain/name_advice.h"
 #include "convert/explain/stitching.h"
 #include "convert/perfdata/anchors.h"
 
@@ -62,20 +63,35 @@ std::string NoBinaryFinding(const profile::LibraryReport& library) {
       library.build_id.Hex());
 }
 
-std::string NoUnwindInfoFinding(const profile::LibraryReport& library) {
-  if (library.kind == process::FileKind::kAnonymous) {
-    return "stop in JIT code that keeps no frame pointer: run java with -XX:+PreserveFramePointer, "
-           "or another runtime with its like";
+std::string JitFinding(const NameCoverage& coverage) {
+  std::string text;
+  for (const auto& [name, seen] : coverage.runtimes) {
+    if (seen.cut_in_jit == 0) continue;
+    text += fmt::format("{}for {}, {}", text.empty() ? "" : "; ", name, seen.runtime->for_callers);
   }
+  return "stop in JIT code that keeps no frame pointer: " +
+         (text.empty() ? std::string(UnknownRuntime().for_callers) : text);
+}
+
+// A debug file would have given the library's frames their lines, or at least their names.
+bool LacksDebugFile(const profile::LibraryReport& library, const NameCoverage& coverage) {
+  const auto module = coverage.modules.find(library.path);
+  return module != coverage.modules.end() && module->second.unnamed_frames > 0 &&
+         !module->second.has_lines;
+}
+
+std::string NoUnwindInfoFinding(const profile::LibraryReport& library,
+                                const NameCoverage& coverage) {
+  if (library.kind == process::FileKind::kAnonymous) return JitFinding(coverage);
   if (library.kind != process::FileKind::kFile) {
     return fmt::format("stop in {}, code of the kernel's that has no unwind information",
                        Printable(library.path));
   }
   return fmt::format(
-      "stop in code of {} that has no unwind information: install its debug file, or build it with "
-      "-fasynchronous-unwind-tables (Go: without the linker's -s and -w) and give its assembly "
-      ".cfi directives",
-      Printable(library.path));
+      "stop in code of {} that has no unwind information: {}build it with "
+      "-fasynchronous-unwind-tables, and give its assembly .cfi directives",
+      Printable(library.path),
+      LacksDebugFile(library, coverage) ? "install its debug file, or " : "");
 }
 
 // "x86-64, i386 and aarch64"
@@ -88,7 +104,7 @@ std::string MachineNames() {
   return names;
 }
 
-std::vector<Finding> Findings(const profile::Report& report) {
+std::vector<Finding> Findings(const profile::Report& report, const NameCoverage& coverage) {
   std::vector<Finding> findings = {
       {report.stops[Stop::kUnsupportedArch],
        fmt::format("keep only their leaf: of the tasks of a recording from {}, only {} ones "
@@ -105,7 +121,8 @@ std::vector<Finding> Findings(const profile::Report& report) {
   }
   for (const profile::LibraryReport& library : report.libraries) {
     findings.push_back({library.stops[Stop::kNoBinary], NoBinaryFinding(library), true});
-    findings.push_back({library.stops[Stop::kNoUnwindInfo], NoUnwindInfoFinding(library)});
+    findings.push_back(
+        {library.stops[Stop::kNoUnwindInfo], NoUnwindInfoFinding(library, coverage)});
     findings.push_back(
         {library.stops[Stop::kBadUnwindInfo],
          fmt::format(
@@ -154,10 +171,10 @@ bool IsMissed(const profile::LibraryReport& library) {
          (library.status == BinaryStatus::kMissing || library.status == BinaryStatus::kChanged);
 }
 
-std::vector<std::string> Advice(const profile::Report& report) {
+std::vector<std::string> Advice(const profile::Report& report, const NameCoverage& coverage) {
   std::vector<std::string> advice;
   const uint64_t total = StackCount(report);
-  for (const Finding& finding : Findings(report)) {
+  for (const Finding& finding : Findings(report, coverage)) {
     advice.push_back(
         fmt::format("{} of stacks {}", ShareText(finding.stacks, total), finding.text));
   }
@@ -177,6 +194,7 @@ std::vector<std::string> Advice(const profile::Report& report) {
   if (report.salvaged) {
     advice.emplace_back("perf did not finish this recording, so it has no table of build ids");
   }
+  for (std::string& line : NameAdvice(report, coverage)) advice.push_back(std::move(line));
   return advice;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "convert/explain/name_coverage.h"
 #include "convert/profile/report.h"
 
 namespace unwindfs::explain {
@@ -21,7 +22,7 @@ std::string Printable(std::string_view text);
 // Whether chains were cut short for want of this library's binary.
 bool IsMissed(const profile::LibraryReport& library);
 
-// One sentence each, the one that concerns the most stacks first.
-std::vector<std::string> Advice(const profile::Report& report);
+// One sentence each, the one that concerns the most stacks first, and then those on names.
+std::vector<std::string> Advice(const profile::Report& report, const NameCoverage& coverage = {});
 
 }  // namespace unwindfs::explain

@@ -4,16 +4,17 @@
 #include <string>
 #include <string_view>
 
+#include "convert/explain/name_coverage.h"
 #include "convert/profile/report.h"
 
 namespace unwindfs::explain {
 
 // report.json and `explain --json`. These three end with a newline.
-std::string ReportJson(const profile::Report& report);
+std::string ReportJson(const profile::Report& report, const NameCoverage& coverage = {});
 // report.json when the conversion failed.
 std::string FailureJson(std::string_view error);
 // `explain`.
-std::string ExplainText(const profile::Report& report);
+std::string ExplainText(const profile::Report& report, const NameCoverage& coverage = {});
 
 // "perf lost 25 of 1000 samples (2.5%)". Empty when it lost nothing.
 std::string LossText(const profile::Report& report);

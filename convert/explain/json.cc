@@ -50,12 +50,17 @@ std::string DumpReport(const ReportNode& node) {
 
 }  // namespace
 
-std::string ReportJson(const profile::Report& report) {
+std::string ReportJson(const profile::Report& report, const NameCoverage& coverage) {
   const uint64_t stacks = StackCount(report);
   ReportNode root_share;
   if (stacks > 0) {
     root_share =
         static_cast<double>(report.stops[Stop::kReachedRoot]) / static_cast<double>(stacks);
+  }
+  ReportNode unnamed_share;
+  if (coverage.frames > 0) {
+    unnamed_share =
+        static_cast<double>(coverage.unnamed_frames) / static_cast<double>(coverage.frames);
   }
   ReportNode libraries = ReportNode::array();
   for (const profile::LibraryReport& library : report.libraries)
@@ -72,9 +77,10 @@ std::string ReportJson(const profile::Report& report) {
        {"stops", StopsNode(report.stops, true)},
        {"frames", report.frames},
        {"jit_frames", report.jit_frames},
+       {"unnamed_share", unnamed_share},
        {"stitched", StitchedNode(report.stitched)},
        {"stack_copy_bytes", report.stack_copy_bytes},
-       {"advice", Advice(report)},
+       {"advice", Advice(report, coverage)},
        {"libraries", libraries},
        {"removed", report.removed},
        {"salvaged", report.salvaged},

@@ -6,6 +6,7 @@
 
 #include "convert/explain/advice.h"
 #include "convert/explain/explain.h"
+#include "convert/explain/name_advice.h"
 #include "convert/explain/stitching.h"
 
 namespace unwindfs::explain {
@@ -57,20 +58,26 @@ std::string StopLines(const profile::Report& report, Stop stop) {
 
 }  // namespace
 
-std::string ExplainText(const profile::Report& report) {
+std::string ExplainText(const profile::Report& report, const NameCoverage& coverage) {
+  std::string advice;
+  for (const std::string& line : Advice(report, coverage)) advice += fmt::format("- {}\n", line);
+  if (!advice.empty()) advice.insert(0, "\n");
   const uint64_t stacks = StackCount(report);
   const std::string losses = LossText(report).empty() ? "" : LossWarning(report) + ".\n";
   if (stacks == 0) {
-    return fmt::format(
-        "{} samples, none with a user stack to unwind.{}\n{}", report.samples,
-        report.stack_copy_bytes == 0 ? " `perf record --call-graph dwarf` copies stacks." : "",
-        losses);
+    return fmt::format("{} samples, none with a user stack to unwind.{}\n{}", report.samples,
+                       report.stack_copy_bytes == 0
+                           ? " `perf record --call-graph dwarf` copies stacks."
+                           : "",
+                       losses) +
+           UnnamedFramesText(coverage) + advice;
   }
   std::string text =
       fmt::format("{} samples, {} with a user stack. {} of those reach a root.\n", report.samples,
                   stacks, ShareText(report.stops[Stop::kReachedRoot], stacks));
   text += losses;
   text += StitchingText(report);
+  text += UnnamedFramesText(coverage);
   if (report.jit_frames > 0) {
     text += fmt::format(
         "{} of {} frames were found by following frame pointers in JIT code, which can skip a "
@@ -82,10 +89,7 @@ std::string ExplainText(const profile::Report& report) {
     const auto stop = static_cast<Stop>(index);
     if (stop != Stop::kNoUserStack && report.stops[stop] > 0) text += StopLines(report, stop);
   }
-  const std::vector<std::string> advice = Advice(report);
-  if (!advice.empty()) text += "\n";
-  for (const std::string& line : advice) text += fmt::format("- {}\n", line);
-  return text;
+  return text + advice;
 }
 
 std::string MissedBinariesWarning(const profile::Report& report) {

@@ -45,9 +45,9 @@ constexpr auto kFormats = std::to_array<Format>({
     {.name = "buildids", .file_name = "buildids.txt",
      .reads = Reads::kView, FILE_WRITER(WriteBuildIds)},
     {.name = kReport, .file_name = "report.json",
-     .reads = Reads::kView, FILE_WRITER(WriteReportJson)},
+     .reads = Reads::kStacks, FILE_WRITER(WriteReportJson)},
     {.name = kExplanation,
-     .reads = Reads::kView, FILE_WRITER(WriteExplanation)},
+     .reads = Reads::kStacks, FILE_WRITER(WriteExplanation)},
     {.name = kNames,
      .reads = Reads::kLocations, FILE_WRITER(WriteNamelessJitCount)},
 });

@@ -6,11 +6,13 @@
 namespace unwindfs::exports {
 
 Result<> WriteReportJson(const ExportInput& input, int fd) {
-  return WriteAll(fd, AsBytes(explain::ReportJson(input.report)));
+  return WriteAll(fd,
+                  AsBytes(explain::ReportJson(input.report, explain::CoverageOf(input.profile))));
 }
 
 Result<> WriteExplanation(const ExportInput& input, int fd) {
-  return WriteAll(fd, AsBytes(explain::ExplainText(input.report)));
+  return WriteAll(fd,
+                  AsBytes(explain::ExplainText(input.report, explain::CoverageOf(input.profile))));
 }
 
 }  // namespace unwindfs::exports

@@ -6,11 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "convert/base/log.h"
 #include "convert/binary/regular_file.h"
 #include "convert/cfi/function_bounds.h"
 #include "convert/symbols/go_names.h"
 #include "convert/symbols/plt_table.h"
 #include "convert/symbols/source_lookup.h"
+#include "convert/symbols/split_dwarf.h"
 #include "convert/symbols/symbol_table.h"
 
 namespace unwindfs::symbols {
@@ -144,7 +146,17 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
     const auto find_shared = [&](const BuildId& id, std::string_view path) {
       return FindSharedFile(id, path, sources, search);
     };
-    LookUpSources(sources, addresses, find_shared, add);
+    // perf's cache has the binary, but not what lay beside it.
+    const auto find_packaged = [&] {
+      if (HasDwarfPackage(sources.path())) return sources.path();
+      const auto is_packaged = [](const binary::ElfFile& copy) {
+        return HasDwarf(copy) && HasDwarfPackage(copy.path());
+      };
+      const auto copy = locator.FindDebugFile(binary.identity, *elf, is_packaged, binary.pid);
+      return copy ? copy->path() : std::string();
+    };
+    const std::string unread = LookUpSources(sources, addresses, {find_shared, find_packaged}, add);
+    if (!unread.empty()) Log(LogLevel::kWarning, "{} has {}", binary.identity.path, unread);
   }
   const std::optional<binary::GoTable> go = binary::GoTable::Find(*elf);
   for (size_t index = 0; index < places.size(); ++index) {

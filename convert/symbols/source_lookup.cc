@@ -3,12 +3,21 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <elfutils/libdwelf.h>
-#include <sys/stat.h>
+#include <elfutils/libdwfl.h>
+#include <fmt/core.h>
+#include <gelf.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "convert/binary/regular_file.h"
+#include "convert/symbols/function_names.h"
+#include "convert/symbols/split_dwarf.h"
 
 namespace unwindfs::symbols {
 namespace {
@@ -21,25 +30,11 @@ DwarfHandle OpenDwarf(const binary::ElfFile& file) {
   return {dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr), &dwarf_end};
 }
 
-std::string_view TextAttribute(Dwarf_Die* die, unsigned name) {
-  Dwarf_Attribute attribute;
-  const char* text = dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-  return text != nullptr ? text : "";
-}
-
 std::optional<uint64_t> NumberAttribute(Dwarf_Die* die, unsigned name) {
   Dwarf_Attribute attribute;
   Dwarf_Word value = 0;
   if (dwarf_formudata(dwarf_attr(die, name, &attribute), &value) != 0) return std::nullopt;
   return value;
-}
-
-std::string_view FunctionName(Dwarf_Die* die) {
-  for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
-    const std::string_view name = TextAttribute(die, attribute);
-    if (!name.empty()) return name;
-  }
-  return {};
 }
 
 uint32_t StartLine(Dwarf_Die* function) {
@@ -61,17 +56,20 @@ void ForEachCovered(Dwarf_Die* die, std::span<const ElfAddr> addresses, Visit vi
   }
 }
 
-// libdw opens a .dwo file by name, and would wait for ever on a FIFO.
-bool SplitUnitIsSafeToOpen(Dwarf_Die* skeleton) {
-  Dwarf_Attribute attribute;
-  const auto text = [&](unsigned name) {
-    const char* value = dwarf_formstring(dwarf_attr(skeleton, name, &attribute));
-    return std::string(value != nullptr ? value : "");
-  };
-  std::string path = text(DW_AT_dwo_name) + text(DW_AT_GNU_dwo_name);
-  if (!path.starts_with('/')) path = text(DW_AT_comp_dir) + "/" + path;
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+// libdw skips a section that it cannot decompress, as if it were not there.
+bool HasUnreadableZstd(const binary::ElfFile& file) {
+  constexpr uint32_t kZstd = 2;  // ELFCOMPRESS_ZSTD
+  return std::ranges::any_of(std::array{".debug_info", ".debug_line"}, [&file](const char* name) {
+    GElf_Chdr header;
+    Elf_Scn* section = file.FindSection(name);
+    return section != nullptr && gelf_getchdr(section, &header) != nullptr &&
+           header.ch_type == kZstd;
+  });
+}
+
+std::string LibdwLacks(std::string_view since) {
+  return fmt::format("libdw {} cannot read (that takes {} or later, as Debian 13 has)",
+                     dwfl_version(nullptr), since);
 }
 
 // Looks up the addresses of one compilation unit.
@@ -125,7 +123,7 @@ class UnitLookup {
   profile::InlinedFrame Call(Dwarf_Die* die) {
     const std::optional<uint64_t> file = NumberAttribute(die, DW_AT_call_file);
     return {
-        FunctionName(die),
+        functions_.Of(die),
         {Path(file ? dwarf_filesrc(files_, *file, nullptr, nullptr) : nullptr),
          static_cast<uint32_t>(NumberAttribute(die, DW_AT_call_line).value_or(0)), StartLine(die)}};
   }
@@ -135,7 +133,7 @@ class UnitLookup {
     switch (dwarf_tag(die)) {
       case DW_TAG_subprogram:
         ForEachCovered(die, addresses_, [&](size_t index, uint64_t start, uint64_t end) {
-          found_[index] = {.function = {FunctionName(die), start, end - start},
+          found_[index] = {.function = {functions_.Of(die), start, end - start},
                            .start_line = StartLine(die)};
         });
         // GCC puts a lambda's code inside the function that defines it, wherever that one is.
@@ -172,6 +170,7 @@ class UnitLookup {
   }
 
   Dwarf_Die unit_;
+  FunctionNames functions_;
   std::vector<ElfAddr> addresses_;
   std::vector<Found> found_;
   Dwarf_Files* files_ = nullptr;
@@ -179,7 +178,10 @@ class UnitLookup {
   std::map<const char*, std::string> paths_;
 };
 
-void LookUpInUnits(Dwarf* dwarf, std::span<const ElfAddr> addresses, const SourceVisitor& visit) {
+// False if the split part of some unit could not be read.
+bool LookUpInUnits(Dwarf* dwarf, const std::string& packaged_path,
+                   std::span<const ElfAddr> addresses, const SourceVisitor& visit) {
+  bool is_whole = true;
   std::vector<bool> done(addresses.size());
   Dwarf_CU* unit = nullptr;
   Dwarf_Die die;
@@ -198,23 +200,33 @@ void LookUpInUnits(Dwarf* dwarf, std::span<const ElfAddr> addresses, const Sourc
     in_unit.reserve(indexes.size());
     for (const size_t index : indexes) in_unit.push_back(addresses[index]);
 
-    Dwarf_Die split{};
-    if (type == DW_UT_skeleton && SplitUnitIsSafeToOpen(&die)) {
-      dwarf_cu_info(unit, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr);
-    }
-    UnitLookup lookup(die, split.addr != nullptr ? split : die, std::move(in_unit));
+    const std::optional<Dwarf_Die> scopes =
+        type == DW_UT_skeleton ? FindSplitUnit(&die, packaged_path) : die;
+    is_whole &= scopes.has_value();
+    UnitLookup lookup(die, scopes.value_or(die), std::move(in_unit));
     for (size_t at = 0; at < indexes.size(); ++at) visit(indexes[at], lookup.Names(at));
   }
+  return is_whole;
 }
 
 }  // namespace
 
-void LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> addresses,
-                   const FindSharedDebugFile& find_shared, const SourceVisitor& visit) {
+std::string LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> addresses,
+                          const DwarfCompanions& companions, const SourceVisitor& visit) {
   std::unique_ptr<binary::ElfFile> shared_file;
   DwarfHandle shared(nullptr, &dwarf_end);
-  const DwarfHandle dwarf = OpenDwarf(file);
-  if (!dwarf) return;
+  UniqueFd packaged;
+  DwarfHandle dwarf = OpenDwarf(file);
+  if (HasUnreadableZstd(file)) {
+    return "no lines or inlined frames: its debug sections are compressed with zstd, which " +
+           LibdwLacks("0.189") + "; link it with --compress-debug-sections=zlib";
+  }
+  if (!dwarf) return "";
+
+  const std::string packaged_path = HasSkeletonUnits(dwarf.get()) ? companions.packaged() : "";
+  packaged = binary::OpenRegularFile(packaged_path);
+  if (packaged) dwarf.reset(dwarf_begin(packaged.get(), DWARF_C_READ));
+  if (!dwarf) return "";
 
   const char* shared_path = nullptr;
   const void* shared_id = nullptr;
@@ -222,12 +234,18 @@ void LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> address
   if (id_size > 0) {
     // Left to itself, libdw would open whatever is at that path, and not check its build id.
     const BuildId id(Bytes(static_cast<const uint8_t*>(shared_id), id_size));
-    shared_file = find_shared(id, shared_path);
+    shared_file = companions.shared(id, shared_path);
     if (shared_file) shared = OpenDwarf(*shared_file);
-    if (!shared) return;
+    if (!shared) return "no lines or inlined frames: the file in which dwz shares them is missing";
     dwarf_setalt(dwarf.get(), shared.get());
   }
-  LookUpInUnits(dwarf.get(), addresses, visit);
+  if (LookUpInUnits(dwarf.get(), packaged_path, addresses, visit)) return "";
+  if (!packaged)
+    return "no inlined frames: its .dwo files are missing, and it has no .dwp beside it";
+  return strverscmp(dwfl_version(nullptr), "0.191") < 0
+             ? "no inlined frames: they are in a .dwp file, which " + LibdwLacks("0.191") +
+                   "; keep its .dwo files"
+             : "no inlined frames: its .dwp file is damaged, or is of another build";
 }
 
 }  // namespace unwindfs::symbols

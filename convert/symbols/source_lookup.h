@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "convert/base/address.h"
@@ -14,16 +15,21 @@
 
 namespace unwindfs::symbols {
 
-// Finds the file into which dwz moved what several debug files share, or gives null.
-using FindSharedDebugFile =
-    std::function<std::unique_ptr<binary::ElfFile>(const BuildId& id, std::string_view path)>;
+// The other files that DWARF can be spread over. Each is asked for only if it is needed.
+struct DwarfCompanions {
+  // The file into which dwz moved what several debug files share, or null.
+  std::function<std::unique_ptr<binary::ElfFile>(const BuildId& id, std::string_view path)> shared;
+  // The path of a copy of the file that has a .dwp beside it, or "".
+  std::function<std::string()> packaged;
+};
 
 // Receives an index into the addresses. The symbol is the enclosing function, if DWARF has one, at
 // the address that the ELF file states. The strings last only for the call.
 using SourceVisitor = std::function<void(size_t index, profile::AddressNames names)>;
 
-// `addresses` ascend. Visits, once each, those that the file's DWARF covers.
-void LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> addresses,
-                   const FindSharedDebugFile& find_shared, const SourceVisitor& visit);
+// `addresses` ascend. Visits, once each, those that the file's DWARF covers. Says what could
+// not be read and why, or gives "".
+std::string LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> addresses,
+                          const DwarfCompanions& companions, const SourceVisitor& visit);
 
 }  // namespace unwindfs::symbols

@@ -1,0 +1,77 @@
+#include "convert/explain/name_coverage.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <vector>
+
+#include "convert/profile/profile.h"
+
+namespace unwindfs::explain {
+namespace {
+
+struct ProcessCoverage {
+  const Runtime* by_file = nullptr;
+  const Runtime* by_comm = nullptr;
+  bool has_jit = false;
+  uint64_t samples = 0;
+  RuntimeCoverage counts;
+};
+
+void AddToRuntime(const ProcessCoverage& process, NameCoverage& coverage) {
+  const Runtime* runtime = process.by_file != nullptr ? process.by_file : process.by_comm;
+  if (runtime == nullptr && !process.has_jit) return;
+  if (runtime == nullptr) runtime = &UnknownRuntime();
+  RuntimeCoverage& sum = coverage.runtimes[runtime->name];
+  sum.runtime = runtime;
+  if (!process.has_jit) sum.samples_without_jit += process.samples;
+  sum.cut_in_jit += process.counts.cut_in_jit;
+  sum.unnamed_jit_frames += process.counts.unnamed_jit_frames;
+}
+
+}  // namespace
+
+NameCoverage CoverageOf(const profile::Profile& profile) {
+  const profile::LocationTable& table = profile.table;
+  NameCoverage coverage;
+  std::vector<const Runtime*> runtime_of;
+  std::vector<ModuleCoverage*> counts_of;  // Null for JIT code.
+  for (const profile::Module& module : table.modules) {
+    const bool is_jit = module.kind == process::FileKind::kAnonymous;
+    runtime_of.push_back(module.in_kernel ? nullptr : RuntimeOfFile(module.identity.path));
+    counts_of.push_back(is_jit ? nullptr : &coverage.modules[module.identity.path]);
+    if (!is_jit) *counts_of.back() = {.kind = module.kind, .build_id = module.identity.build_id};
+  }
+
+  absl::flat_hash_map<uint32_t, ProcessCoverage> processes;
+  for (const profile::Thread& thread : profile.threads) {
+    if (const Runtime* runtime = RuntimeOfFile(thread.comm))
+      processes[thread.pid].by_comm = runtime;
+  }
+  for (const profile::StackTotals& stack : profile.stacks) {
+    // The events after the view's own repeat its samples.
+    if (stack.event >= profile.metadata.events.size()) continue;
+    ProcessCoverage& process = processes[profile.threads[stack.thread].pid];
+    bool is_in_jit = false;
+    for (const profile::LocationId id : profile.FramesOf(stack)) {
+      const profile::Location& location = table.locations[id];
+      ModuleCoverage* counts = counts_of[location.module];
+      is_in_jit = counts == nullptr;
+      process.has_jit |= is_in_jit;
+      if (process.by_file == nullptr) process.by_file = runtime_of[location.module];
+      if (location.names == nullptr) {
+        coverage.unnamed_frames += stack.samples;
+        (is_in_jit ? process.counts.unnamed_jit_frames : counts->unnamed_frames) += stack.samples;
+      } else if (!is_in_jit && !location.names->source.file.empty()) {
+        counts->has_lines = true;
+      }
+    }
+    if (is_in_jit && stack.is_cut) process.counts.cut_in_jit += stack.samples;
+    process.samples += stack.samples;
+    coverage.samples += stack.samples;
+    coverage.frames += stack.samples * stack.depth;
+  }
+  for (const auto& [pid, process] : processes) AddToRuntime(process, coverage);
+  return coverage;
+}
+
+}  // namespace unwindfs::explain

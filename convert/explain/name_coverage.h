@@ -1,0 +1,46 @@
+// Which of a profile's frames have no name, and which runtimes its processes are. Frames are
+// counted once for each sample that has them.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "convert/base/build_id.h"
+#include "convert/explain/runtimes.h"
+#include "convert/process/mapped_file.h"
+
+namespace unwindfs::profile {
+struct Profile;
+}  // namespace unwindfs::profile
+
+namespace unwindfs::explain {
+
+struct ModuleCoverage {
+  process::FileKind kind = process::FileKind::kFile;
+  BuildId build_id;
+  uint64_t unnamed_frames = 0;
+  bool has_lines = false;  // So its debug information is at hand.
+};
+
+// Of the processes that are one runtime's.
+struct RuntimeCoverage {
+  const Runtime* runtime = nullptr;
+  uint64_t samples_without_jit = 0;  // Of processes in which no JIT code was seen at all.
+  uint64_t cut_in_jit = 0;           // Samples whose chain stops in JIT code.
+  uint64_t unnamed_jit_frames = 0;
+};
+
+struct NameCoverage {
+  uint64_t samples = 0;
+  uint64_t frames = 0;
+  uint64_t unnamed_frames = 0;
+  std::map<std::string, ModuleCoverage> modules;         // By path. JIT code is not among them.
+  std::map<std::string_view, RuntimeCoverage> runtimes;  // By name.
+};
+
+// The profile has its stacks and its names.
+NameCoverage CoverageOf(const profile::Profile& profile);
+
+}  // namespace unwindfs::explain
