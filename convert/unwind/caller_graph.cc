@@ -1,10 +1,14 @@
 #include "convert/unwind/caller_graph.h"
+#include <algorithm>
 
 namespace unwindfs::unwind {
 namespace {
 
-// How many witnesses an edge needs when its return address has other callers, in other slots.
-constexpr uint32_t kWitnessesIfShared = 2;
+// An address that had two callers in more than one slot of this many needs many witnesses. With
+// fewer disputes than that it needs two, or one that is this few chains away. Without these rules,
+// the benchmark's clang has five to ten times the errors, and 2% more reach a root.
+constexpr uint32_t kSlotsPerDispute = 20;
+constexpr uint32_t kNearbyChains = 8;
 
 // Whether any chain that gets to the same frame would stop there too.
 bool IsStopOfFrame(Stop stop) {
@@ -31,33 +35,44 @@ CallerGraph::ChainId CallerGraph::Add(std::span<const RuntimeAddr> frames,
   const ChainId chain = chains_++;
   path.resize(frames.size());
   NodeId callee = kNone;
+  // A chain shares most frames with the one before it. To look there first lets the processor fetch
+  // nodes ahead, which following edges does not.
+  auto earlier = last_path_.begin();
   for (size_t i = 0; i < frames.size(); ++i) {
-    const NodeId node = Intern(frames[i], stack_pointer + slots[i], callee);
-    if (callee != kNone && nodes_[callee].slot < nodes_[node].slot) Link(callee, node, chain);
+    const Frame frame{frames[i], stack_pointer + slots[i]};
+    while (earlier != last_path_.end() && nodes_[*earlier].slot < frame.slot) ++earlier;
+    const bool is_shared = earlier != last_path_.end() && frame == nodes_[*earlier];
+    const NodeId node = is_shared ? *earlier++ : Intern(frame, callee);
+    if (callee != kNone) {
+      if (Edge& usual = nodes_[callee].callers.kept[0]; usual.to == node) {
+        ++usual.witnesses;
+        usual.last = chain;
+      } else if (nodes_[callee].slot < frame.slot) {
+        Link(callee, node, chain);
+      }
+    }
     path[i] = callee = node;
   }
+  last_path_ = path;
   if (callee != kNone && IsStopOfFrame(stop)) {
     Link(callee, kFirstEnd + static_cast<NodeId>(stop), chain);
   }
   return chain;
 }
 
-CallerGraph::NodeId CallerGraph::Intern(RuntimeAddr address, uint64_t slot, NodeId callee) {
-  // Most frames follow an edge that is there already, which saves hashing.
+CallerGraph::NodeId CallerGraph::Intern(Frame frame, NodeId callee) {
   if (callee != kNone) {
-    for (const Edge& edge : nodes_[callee].callers.kept) {
-      if (!IsEnd(edge.to) && nodes_[edge.to].address == address && nodes_[edge.to].slot == slot) {
-        return edge.to;
-      }
-    }
+    const NodeId usual = nodes_[callee].callers.kept[0].to;
+    if (!IsEnd(usual) && frame == nodes_[usual]) return usual;
   }
-  const auto [node, is_new] = node_ids_.try_emplace({address, slot}, nodes_.size());
-  if (is_new) {
-    const auto [site, is_new_site] = site_ids_.try_emplace(address, sites_.size());
+  return *node_ids_.lazy_emplace(frame, [&](const auto& construct) {
+    const auto [site, is_new_site] = site_ids_.try_emplace(frame.address, sites_.size());
     if (is_new_site) sites_.emplace_back();
-    nodes_.push_back({.address = address, .slot = slot, .site = site->second});
-  }
-  return node->second;
+    // Room costs nothing until it is touched, and each copy to a larger vector touches as much again.
+    if (nodes_.size() == nodes_.capacity()) nodes_.reserve(std::max<size_t>(16, 4 * nodes_.size()));
+    nodes_.push_back({frame, site->second});
+    construct(nodes_.size() - 1);
+  });
 }
 
 void CallerGraph::Link(NodeId node, NodeId caller, ChainId chain) {
@@ -65,18 +80,19 @@ void CallerGraph::Link(NodeId node, NodeId caller, ChainId chain) {
   const Edge* edge = callee.callers.Witness(caller, chain);
   if (edge == nullptr || edge->witnesses > 1) return;
   Site& site = sites_[callee.site];
-  if (edge == &callee.callers.kept[1]) ++site.disputed_nodes;
-  if (SiteOf(caller) != callee.site) site.callers.Witness(SiteOf(caller), chain);
+  ++(edge == &callee.callers.kept[0] ? site.called_nodes : site.disputed_nodes);
 }
 
-bool CallerGraph::Suffices(const Node& callee, const Edge& edge, NodeId own) const {
-  // A chain that is the only one to disagree must not be warned by its own dissent.
-  const bool dissents = own != kNone && own != edge.to;
+bool CallerGraph::Suffices(const Node& callee, const Edge& edge, ChainId chain, NodeId own) const {
   const Site& site = sites_[callee.site];
-  if (site.disputed_nodes > (dissents ? 1 : 0)) return false;
-  const bool has_one_caller = site.callers.kept[0].witnesses == 0 ||
-                              site.callers.Sole(dissents ? SiteOf(own) : kNone) != nullptr;
-  return has_one_caller || edge.WitnessesBut(own) >= kWitnessesIfShared;
+  // A chain that is the only one to disagree must not be warned by its own dissent.
+  const bool dissents = own != kNone && own != edge.to && site.disputed_nodes > 0;
+  const uint32_t disputes = site.disputed_nodes - (dissents ? 1 : 0);
+  if (disputes == 0) return true;
+  if (disputes * kSlotsPerDispute > site.called_nodes) return false;
+  if (edge.WitnessesBut(own) > 1) return true;
+  const ChainId witness = edge.first == chain ? edge.last : edge.first;
+  return std::max(witness, chain) - std::min(witness, chain) <= kNearbyChains;
 }
 
 }  // namespace unwindfs::unwind

@@ -9,11 +9,12 @@
 #include <array>
 #include <cstdint>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "convert/base/address.h"
 #include "convert/base/stop.h"
+#include <absl/container/flat_hash_set.h>
+#include <absl/hash/hash.h>
 
 namespace unwindfs::unwind {
 
@@ -23,6 +24,10 @@ class CallerGraph {
   using NodeId = uint32_t;
   using ChainId = uint32_t;  // Chains are numbered in order of time.
   static constexpr NodeId kNone = UINT32_MAX;
+
+  CallerGraph() = default;
+  CallerGraph(const CallerGraph&) = delete;
+  CallerGraph& operator=(const CallerGraph&) = delete;
 
   static bool IsEnd(NodeId id) { return id >= kFirstEnd; }
   static Stop StopOf(NodeId end) { return static_cast<Stop>(end - kFirstEnd); }
@@ -38,7 +43,7 @@ class CallerGraph {
     if (edge == nullptr) return kNone;
     const bool is_well_known =
         edge->WitnessesBut(own) >= kManyWitnesses && edge->first < chain && chain < edge->last;
-    return is_well_known || Suffices(nodes_[node], *edge, own) ? edge->to : kNone;
+    return is_well_known || Suffices(nodes_[node], *edge, chain, own) ? edge->to : kNone;
   }
 
   RuntimeAddr AddressOf(NodeId node) const { return nodes_[node].address; }
@@ -71,29 +76,46 @@ class CallerGraph {
       return &kept[first_stands ? 0 : 1];
     }
   };
-  struct Node {
+  struct Frame {
     RuntimeAddr address{};
     uint64_t slot = 0;
+
+    bool operator==(const Frame&) const = default;
+  };
+  struct Node : Frame {
     uint32_t site = 0;
     Edges callers;
   };
-  // A return address in any slot. Its edges lead to sites, and their witnesses are nodes.
+  // A return address in any slot.
   struct Site {
-    Edges callers;                // But for the site itself, in a recursion.
-    uint32_t disputed_nodes = 0;  // Those with more than one caller.
+    uint32_t called_nodes = 0;    // Those with a caller.
+    uint32_t disputed_nodes = 0;  // Those with more than one.
   };
 
-  NodeId Intern(RuntimeAddr address, uint64_t slot, NodeId callee);
+  // Hashes and compares frames, of which a set then need hold only the numbers: touching fresh
+  // memory is most of what a large graph costs.
+  struct ByFrame {
+    using is_transparent = void;
+
+    const std::vector<Node>* nodes;
+
+    const Frame& Of(NodeId id) const { return (*nodes)[id]; }
+    const Frame& Of(const Frame& frame) const { return frame; }
+    size_t operator()(const auto& key) const { return absl::HashOf(Of(key).address, Of(key).slot); }
+    bool operator()(const auto& a, const auto& b) const { return Of(a) == Of(b); }
+  };
+
+  NodeId Intern(Frame frame, NodeId callee);
   void Link(NodeId node, NodeId caller, ChainId chain);
   // Whether a node's only edge can be trusted, given what its address did in other slots. Most
   // wrong frames would come from functions that were seen to have two callers in one slot.
-  bool Suffices(const Node& callee, const Edge& edge, NodeId own) const;
-  uint32_t SiteOf(NodeId id) const { return IsEnd(id) ? id : nodes_[id].site; }
+  bool Suffices(const Node& callee, const Edge& edge, ChainId chain, NodeId own) const;
 
   std::vector<Node> nodes_;
   std::vector<Site> sites_;
-  absl::flat_hash_map<std::pair<RuntimeAddr, uint64_t>, NodeId> node_ids_;
+  absl::flat_hash_set<NodeId, ByFrame, ByFrame> node_ids_{0, ByFrame{&nodes_}, ByFrame{&nodes_}};
   absl::flat_hash_map<RuntimeAddr, uint32_t> site_ids_;
+  std::vector<NodeId> last_path_;
   ChainId chains_ = 0;
 };
 

@@ -51,7 +51,9 @@ const std::shared_ptr<Stitcher::Life>& Stitcher::LifeOf(const SampledChain& chai
     EndThread(chain.tid);
   }
   nodes_ += kNodesPerLife;
-  return lives_[chain.tid] = std::make_shared<Life>(Life{.generation = generation});
+  std::shared_ptr<Life>& life = lives_[chain.tid] = std::make_shared<Life>();
+  life->generation = generation;
+  return life;
 }
 
 void Stitcher::Apply(const perf::Sideband& record) {

@@ -70,6 +70,8 @@ def _cut(whole: Path, cut: Path) -> None:
             if perf_file.kind(record) == _ATTR:
                 if not attrs:
                     struct.pack_into("<I", record, 8 + _STACK_SIZE_IN_ATTR, CUT_BYTES)
+                else:  # Its samples will be the first event's, so it needs that one's sample_type.
+                    record[8 + 24:8 + 32] = attrs[0][8 + 24:8 + 32]
                 attrs.append(record)
             elif perf_file.kind(record) == _SAMPLE:
                 samples += 1
