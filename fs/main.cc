@@ -25,7 +25,10 @@ void PrepareProcess() {
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
   signal(SIGCHLD, SIG_DFL);  // If it came ignored, workers' statuses would be lost.
-  // `perf record --threads` writes a file for each CPU.
+}
+
+// `perf record --threads` writes a file for each CPU.
+void RaiseFileLimit() {
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
@@ -36,6 +39,9 @@ Result<cli::ExitStatus> Dispatch(const cli::Invocation& invocation) {
   const auto succeed = [] { return cli::ExitStatus::kSuccess; };
   if (invocation.help) return cli::Print(cli::HelpText(invocation.command)).map(succeed);
   if (invocation.version) return cli::Print("unwindfs " UNWINDFS_VERSION "\n").map(succeed);
+  // The command that is recorded is to inherit the limit as it was.
+  if (invocation.command == cli::Command::kRecord) return cli::RunRecord(invocation);
+  RaiseFileLimit();
   switch (invocation.command) {
     case cli::Command::kMount:
       return daemon::RunMount(invocation.config).map(succeed);

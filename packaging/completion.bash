@@ -12,6 +12,7 @@ _unwindfs_options() {
     top) echo "$query by= json" ;;
     explain) echo "$job quiet symbols= json" ;;
     audit) echo "$view symbols= json" ;;
+    record) echo "${job/"$cache"/} quiet output= wall raw" ;;
     status) echo json ;;
     warm) echo "$job quiet" ;;
     'cache list') echo "$cache json" ;;
@@ -43,7 +44,7 @@ _unwindfs_values() {
 _unwindfs_candidates() {
   local command=$1 previous=$2 typed=$3 options item
   options=" $(_unwindfs_options "$command" | tr '\n' ' ')"
-  [[ $command == convert && $previous == -o ]] && previous=--output
+  [[ $command =~ ^(convert|record)$ && $previous == -o ]] && previous=--output
   item=$typed
   [[ $previous == -o ]] && item=${typed##*,}
 
@@ -60,8 +61,9 @@ _unwindfs_candidates() {
     compgen -W "$(compgen -P -- -W "$options")" -- "$typed"
   else
     case $command in
-      first) compgen -d -W 'convert top explain audit status warm cache' -- "$typed" ;;
+      first) compgen -d -W 'convert top explain audit record status warm cache' -- "$typed" ;;
       cache) compgen -W 'list verify prune forget' -- "$typed" ;;
+      record) compgen -c -- "$typed" ;;
       mount | status) compgen -d -- "$typed" ;;
       convert | top | explain | audit | warm | 'cache forget') compgen -f -- "$typed" ;;
     esac
@@ -79,7 +81,7 @@ _unwindfs() {
   elif [[ ${words[1]} == cache ]]; then
     command=cache
     ((${#words[@]} > 3)) && command+=" ${words[2]}"
-  elif [[ ${words[1]} =~ ^(convert|top|explain|audit|status|warm)$ ]]; then
+  elif [[ ${words[1]} =~ ^(convert|top|explain|audit|record|status|warm)$ ]]; then
     command=${words[1]}
   fi
   mapfile -t COMPREPLY < <(_unwindfs_candidates "$command" "${words[-2]}" "${words[-1]}")

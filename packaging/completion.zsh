@@ -61,6 +61,7 @@ commands=(
   'top:list what is hot, or what changed'
   'explain:say how well a recording unwinds, and why chains stop'
   'audit:say what a perf.data still reveals'
+  'record:run perf record, and write the view and its symbols'
   'status:show the views, jobs and failures of a mount'
   'warm:convert recordings into the cache now'
   'cache:inspect and maintain the index'
@@ -98,6 +99,12 @@ case $command in
     ;;
   explain) _arguments -S $common $job {-q,--quiet}$quiet $symbols $json $recording ;;
   audit) _arguments -S $common $view $symbols $json $recording ;;
+  record)
+    _arguments -S $common ${job:#--cache*} {-q,--quiet}$quiet \
+      {-o+,--output=}'[file to write]:output:_files' \
+      '--wall[also record where threads wait]' '--raw[write the recording itself]' \
+      '*::command:_normal'
+    ;;
   status) _arguments -S $common $json ':mountpoint:_directories' ;;
   warm) _arguments -S $common $job {-q,--quiet}$quiet $recordings ;;
   cache) _describe command cache_commands ;;

@@ -68,7 +68,8 @@ CallerGraph::NodeId CallerGraph::Intern(Frame frame, NodeId callee) {
   return *node_ids_.lazy_emplace(frame, [&](const auto& construct) {
     const auto [site, is_new_site] = site_ids_.try_emplace(frame.address, sites_.size());
     if (is_new_site) sites_.emplace_back();
-    // Room costs nothing until it is touched, and each copy to a larger vector touches as much again.
+    // Room costs nothing until it is touched, and each copy to a larger vector touches as much
+    // again.
     if (nodes_.size() == nodes_.capacity()) nodes_.reserve(std::max<size_t>(16, 4 * nodes_.size()));
     nodes_.push_back({frame, site->second});
     construct(nodes_.size() - 1);

@@ -11,10 +11,10 @@
 #include <span>
 #include <vector>
 
-#include "convert/base/address.h"
-#include "convert/base/stop.h"
 #include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
+#include "convert/base/address.h"
+#include "convert/base/stop.h"
 
 namespace unwindfs::unwind {
 

@@ -14,6 +14,7 @@ Result<ExitStatus> RunConvertQuery(const Invocation& invocation);
 Result<ExitStatus> RunTop(const Invocation& invocation);
 Result<ExitStatus> RunExplain(const Invocation& invocation);
 Result<ExitStatus> RunAudit(const Invocation& invocation);
+Result<ExitStatus> RunRecord(const Invocation& invocation);
 Result<ExitStatus> RunWarm(const Invocation& invocation);
 Result<ExitStatus> RunCacheCommand(const Invocation& invocation);
 

@@ -10,6 +10,7 @@
 #include "convert/profile/selection.h"
 #include "convert/profile/top_table.h"
 #include "fs/config.h"
+#include "fs/record/perf_options.h"
 
 namespace unwindfs::cli {
 
@@ -19,6 +20,7 @@ enum class Command {
   kTop,
   kExplain,
   kAudit,
+  kRecord,
   kStatus,
   kWarm,
   kCacheList,
@@ -27,6 +29,7 @@ enum class Command {
   kCacheForget,
 };
 
+// `record` may also give any status of its command's.
 enum class ExitStatus { kSuccess = 0, kFailure = 1, kUsage = 2 };
 
 struct Invocation {
@@ -41,6 +44,7 @@ struct Invocation {
   bool as_shares = false;
   profile::Selection selection;
   profile::Grouping grouping = profile::Grouping::kFunction;
+  record::RecordOptions record;  // Its command is the operands.
   LogLevel log_level = LogLevel::kInfo;
   bool json = false;
   bool force = false;

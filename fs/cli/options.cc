@@ -24,6 +24,9 @@ constexpr auto kCommandTable = std::to_array<CommandInfo>({
      "Say how well it unwinds, why chains stop, and what to do about it.", 1, 1},
     {Command::kAudit, "audit", "FILE [--policy P] [--json]",
      "Say what a perf.data, a bundle or a pack still reveals.", 1, 1},
+    {Command::kRecord, "record", "[-o OUTPUT] [--wall] [--raw] [PERF_OPTION]... [-- COMMAND...]",
+     "Run perf record, and write the view and its symbols: no stack reaches a disk.", 0,
+     kAnyNumber},
     {Command::kStatus, "status", "MOUNTPOINT [--json]",
      "Show a mount's views, jobs, failures and cache use.", 1, 1},
     {Command::kWarm, "warm", "PATH...",
@@ -44,12 +47,15 @@ constexpr uint32_t For(Commands... commands) {
 
 constexpr uint32_t kForMount = For(Command::kMount);
 constexpr uint32_t kForConvert = For(Command::kConvert);
+constexpr uint32_t kForRecord = For(Command::kRecord);
 constexpr uint32_t kForQueries = kForConvert | For(Command::kTop);
-constexpr uint32_t kForJobs = kForMount | kForQueries | For(Command::kExplain, Command::kWarm);
+constexpr uint32_t kForJobs =
+    kForMount | kForRecord | kForQueries | For(Command::kExplain, Command::kWarm);
 constexpr uint32_t kForViews = kForJobs | For(Command::kAudit);
 constexpr uint32_t kForSearch = kForJobs | For(Command::kCacheForget);
 constexpr uint32_t kForCache =
-    kForSearch | For(Command::kCacheList, Command::kCacheVerify, Command::kCachePrune);
+    (kForSearch & ~kForRecord) |
+    For(Command::kCacheList, Command::kCacheVerify, Command::kCachePrune);
 constexpr uint32_t kForAll = ~0U;
 
 // Each list is in the order of its enum.
@@ -79,7 +85,8 @@ Result<> Set(std::string& field, std::string_view text) {
 using Text = std::string_view;
 
 constexpr auto kOptionTable = std::to_array<OptionInfo>({
-    {"output", 'o', "OUTPUT", kForConvert, "the file to write, or the directory for ctf",
+    {"output", 'o', "OUTPUT", kForConvert | kForRecord,
+     "the file to write, or the directory for ctf (default for record: perf.data)",
      [](Invocation& i, Text v) { return Set(i.output, v); }},
     {"format", 0, "F", kForConvert, "one of {formats} (default: by the output's name, or perf)",
      [](Invocation& i, Text v) { return Set(i.format, ParseFormat(v)); }},
@@ -111,6 +118,10 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
     {"symbols", 0, "BUNDLE", kForQueries | For(Command::kExplain, Command::kAudit),
      "the bundle of a view (default: VIEW.symbols.tar.zst, or the one in its mount)",
      [](Invocation& i, Text v) { return Set(i.symbols, ParsePath(v)); }},
+    {"wall", 0, "", kForRecord, "also record where threads wait, for the metrics off-cpu and wall",
+     [](Invocation& i, Text v) { return Set(i.record.wall, ParseFlag(v)); }},
+    {"raw", 0, "", kForRecord, "write the recording itself, with its stacks, for a SOURCE",
+     [](Invocation& i, Text v) { return Set(i.record.raw, ParseFlag(v)); }},
     {"policy", 0, kPolicyChoices, kForViews, "what a view may reveal (default: standard)",
      [](Invocation& i, Text v) {
        return Set(i.config.view.policy, ParseChoice(v, kPolicyChoices));

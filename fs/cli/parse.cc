@@ -11,6 +11,7 @@
 #include <cerrno>
 #include "fs/cli/option_values.h"
 #include "fs/cli/query_usage.h"
+#include "fs/cli/record_arguments.h"
 #include "fs/cli/tokenizer.h"
 #include "fs/job/sandbox.h"
 
@@ -157,6 +158,7 @@ Result<> Complete(Invocation& invocation) {
       return Fail("show-archived needs archive=DIR too");
     }
   }
+  if (command == Command::kRecord) return CompleteRecord(invocation);
   if (command == Command::kConvert || command == Command::kTop) TRY(CompleteQuery(invocation));
   const bool needs_cache = command == Command::kMount || command >= Command::kWarm;
   if (needs_cache && config.cache_dir.empty()) config.cache_dir = TRY(DefaultCacheDirectory());
@@ -172,6 +174,11 @@ Result<Invocation> ParseArguments(std::span<const std::string> arguments) {
     return Invocation{.command = TakeCommand(arguments).value_or(Command::kMount), .help = true};
   }
   invocation.command = TRY(TakeCommand(arguments));
+  std::vector<std::string> own_arguments;
+  if (invocation.command == Command::kRecord) {
+    own_arguments = TRY(TakePerfArguments(arguments, invocation));
+    arguments = own_arguments;
+  }
   const Tokens tokens = TRY(Tokenize(invocation.command, arguments));
   invocation.operands = tokens.operands;
   const bool wants_help = std::ranges::any_of(tokens.options, [](const OptionToken& token) {

@@ -28,25 +28,32 @@ bool IsOutOfSpace(const Error& error) {
   return error.errno_value == ENOSPC || error.errno_value == EDQUOT;
 }
 
-Result<Product> MakeWithoutCache(WorkerRunner& runner, const Attempt& attempt) {
+// `view` is what an export is made from.
+Result<Product> RunUncached(WorkerRunner& runner, const Attempt& attempt, const Product* view) {
   const JobRequest& request = attempt.request;
   UniqueFd output = request.copy_fd >= 0 ? UniqueFd(fcntl(request.copy_fd, F_DUPFD_CLOEXEC, 0))
                                          : TRY(CreateTemporaryFile(request));
   WorkerTask task{.output_fd = output.get()};
-  Product view;
-  if (!request.spec.Format().is_view()) {
-    view = TRY(MakeWithoutCache(runner, attempt.AtView(RequestForView(request))));
-    task.view_fd = view.file.fd.get();
-    task.names = &view.new_names;
+  if (view != nullptr) {
+    task.view_fd = view->file.fd.get();
+    task.names = &view->new_names;
   }
   WorkerOutput made = TRY(runner.Run(attempt, task));
   return Product{.file = {.fd = std::move(output), .size = made.size},
                  .id = attempt.id,
                  .samples = made.answer.reply.samples,
                  .lost_samples = made.answer.reply.lost_samples,
-                 .unwound = made.unwound || view.unwound,
-                 .new_names = std::move(made.answer.reply.new_names),
-                 .view = std::move(view.file)};
+                 .unwound = made.unwound || (view != nullptr && view->unwound),
+                 .new_names = std::move(made.answer.reply.new_names)};
+}
+
+Result<Product> MakeWithoutCache(WorkerRunner& runner, const Attempt& attempt) {
+  if (attempt.request.spec.Format().is_view()) return RunUncached(runner, attempt, nullptr);
+  Product view =
+      TRY(RunUncached(runner, attempt.AtView(RequestForView(attempt.request)), nullptr));
+  Product exported = TRY(RunUncached(runner, attempt, &view));
+  exported.view = std::move(view.file);
+  return exported;
 }
 
 // True if the worker was killed or the recording has changed.
@@ -73,6 +80,14 @@ Result<Product> Producer::Produce(const JobRequest& request) {
 
 Result<Product> Producer::ProduceUncached(const JobRequest& request) {
   Result<Product> product = ProduceWithRetries(request, nullptr);
+  if (!product) return InContext(request.files->name, product.error());
+  return product;
+}
+
+Result<Product> Producer::Export(const JobRequest& request, const Product& view) {
+  // The warnings were logged with the view.
+  Result<Product> product =
+      RunUncached(*runner_, {.request = request, .id = view.id, .is_for_export = true}, &view);
   if (!product) return InContext(request.files->name, product.error());
   return product;
 }

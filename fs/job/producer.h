@@ -29,6 +29,9 @@ class Producer {
   Result<Product> Produce(const JobRequest& request);
   // The same, but nothing is taken from the cache or put there.
   Result<Product> ProduceUncached(const JobRequest& request);
+  // Exports a view that was made without a cache, under the same options. The recording is not
+  // read.
+  Result<Product> Export(const JobRequest& request, const Product& view);
 
   // How many jobs have run the unwinder over a whole recording.
   uint64_t unwinds() const;

@@ -10,6 +10,7 @@ from measure import (BenchmarkError, columns, duration, evict, heading, medians,
                      output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
 from queries import top
 from runtimes import runtimes
+from stitching import stitching
 from workload import count_samples
 
 
@@ -198,4 +199,4 @@ def describe_machine(bench):
 
 SECTIONS = {section.__name__: section for section in (
     convert, mount, rebuild, threads, memory, cold, folded, report, scale, growth, completeness,
-    runtimes, daemon, top)}
+    runtimes, stitching, daemon, top)}

@@ -1,0 +1,76 @@
+#include "fs/cli/record_arguments.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "fs/cli/options.h"
+
+namespace unwindfs::cli {
+namespace {
+
+const OptionInfo* FindRecordOption(std::string_view word) {
+  for (const OptionInfo& option : AllOptions()) {
+    const bool is_named = word.starts_with("--")
+                              ? word.substr(0, word.find('=')).substr(2) == option.name
+                              : word.size() == 2 && word[1] == option.letter;
+    if (is_named && option.AppliesTo(Command::kRecord)) return &option;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> TakePerfArguments(std::span<const std::string> arguments,
+                                                   Invocation& invocation) {
+  std::vector<std::string> own;
+  while (!arguments.empty() && arguments[0].size() > 1 && arguments[0][0] == '-') {
+    const std::string& word = arguments[0];
+    if (word == "--") {
+      arguments = arguments.subspan(1);
+      break;
+    }
+    if (const OptionInfo* option = FindRecordOption(word)) {
+      const bool has_next = !option->value.empty() && word.find('=') == std::string::npos;
+      if (has_next && (arguments.size() == 1 || arguments[1] == "--")) {
+        return Fail("{} needs a value", word);
+      }
+      own.push_back(word);
+      if (has_next) own.push_back(arguments[1]);
+      arguments = arguments.subspan(has_next ? 2 : 1);
+      continue;
+    }
+    // One of ours can be among perf's letters, as in "-ao FILE".
+    std::vector<record::PerfOption> options = TRY(record::TakePerfOptions(arguments));
+    for (record::PerfOption& option : options) {
+      if (option.name == "output" || FindRecordOption(option.words[0]) != nullptr) {
+        own.insert(own.end(), option.words.begin(), option.words.end());
+      } else {
+        invocation.record.perf.push_back(std::move(option));
+      }
+    }
+  }
+  own.emplace_back("--");
+  own.insert(own.end(), arguments.begin(), arguments.end());
+  return own;
+}
+
+Result<> CompleteRecord(Invocation& invocation) {
+  std::string& output = invocation.output;
+  if (output.empty()) output = "perf.data";
+  if (invocation.operands.empty() && !invocation.record.HasTarget()) {
+    return Fail("record needs something to record: -- COMMAND, -p PID, or -a for every CPU");
+  }
+  if (output == "-") return Fail("record writes to a file: stdout belongs to the command");
+  if (output.ends_with(".svg") || output.ends_with(".folded") || output.ends_with(".pb.gz")) {
+    return Fail("record writes a perf.data: afterwards, run `unwindfs convert perf.data -o {}`",
+                output);
+  }
+  if (invocation.record.raw && invocation.config.view != sanitize::ViewOptions()) {
+    return Fail(
+        "--raw writes the stacks themselves: policy, callchains, keep-payload and stitch are for "
+        "whatever converts the recording");
+  }
+  return {};
+}
+
+}  // namespace unwindfs::cli

@@ -1,0 +1,119 @@
+// `unwindfs record`. perf's output goes through a pipe to a worker, so only the view is ever a
+// file.
+#include <absl/strings/numbers.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "convert/perfdata/bundle_name.h"
+#include "fs/cli/commands.h"
+#include "fs/cli/output.h"
+#include "fs/cli/terminal.h"
+#include "fs/job/producer.h"
+#include "fs/record/session.h"
+
+namespace unwindfs::cli {
+namespace {
+
+std::string BundleBeside(const std::filesystem::path& view) {
+  return view.parent_path() / perf::BundleName(view.filename().string());
+}
+
+Result<Output> PrepareRecordOutput(const std::string& path) {
+  if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    return Fail("{}: record writes only to a regular file", path);
+  }
+  return Output::Prepare(path, exports::FormatNamed(exports::kView), {});
+}
+
+// A run cannot be repeated, so the one before it is kept as perf keeps it, with its bundle.
+void KeepAsOld(const std::string& view) {
+  const std::string old = view + ".old";
+  std::error_code error;
+  if (std::filesystem::is_symlink(view, error) || std::filesystem::is_empty(view, error) ||
+      rename(view.c_str(), old.c_str()) != 0) {
+    unlink(BundleBeside(view).c_str());
+  } else if (rename(BundleBeside(view).c_str(), BundleBeside(old).c_str()) != 0) {
+    unlink(BundleBeside(old).c_str());
+  }
+}
+
+void GiveToSudoCaller(const std::string& path) {
+  const auto read_id = [](const char* variable, uint32_t& id) {
+    const char* text = std::getenv(variable);
+    return text != nullptr && absl::SimpleAtoi(text, &id);
+  };
+  uid_t uid = 0;
+  gid_t gid = 0;
+  if (geteuid() != 0 || !read_id("SUDO_UID", uid) || !read_id("SUDO_GID", gid)) return;
+  if (chown(path.c_str(), uid, gid) != 0) {
+    Log(LogLevel::kWarning, "{}", FailErrno("{} stays root's", path).value().message);
+  }
+}
+
+// Each of these two returns what it wrote, in words.
+Result<std::string> RecordRaw(const Invocation& invocation, record::RecordSession& session) {
+  const std::string& path = invocation.output;
+  TRY(PrepareRecordOutput(path));
+  std::error_code error;
+  TRY(session.Start(std::filesystem::absolute(path, error)));
+  const Result<> recorded = session.Finish();
+  if (session.has_begun()) GiveToSudoCaller(path);
+  TRY(recorded);
+  return fmt::format("{}: {}, with stack copies", path,
+                     FormatSize(std::filesystem::file_size(path, error)));
+}
+
+Result<std::string> RecordProfile(const Invocation& invocation, record::RecordSession& session) {
+  const std::string& view_path = invocation.output;
+  const std::string bundle_path = BundleBeside(view_path);
+  Output view_output = TRY(PrepareRecordOutput(view_path));
+  Output bundle_output = TRY(PrepareRecordOutput(bundle_path));
+  TRY(session.Start("-"));
+
+  perf::RecordingFiles files{.name = view_path, .main = session.TakeRecording()};
+  job::Producer producer(invocation.config.job, nullptr);
+  job::JobRequest request{.files = &files,
+                          .spec = {.view = invocation.config.view},
+                          .copy_fd = view_output.unnamed_fd()};
+  const Result<job::Product> view = producer.Produce(request);
+  files.main.Reset();
+  session.Stop();
+  const Result<> recorded = session.Finish();
+  if (!session.has_begun()) TRY(recorded);
+  if (!view) return Failure(view.error());
+
+  // The view is safe before names are looked up, and even if perf failed on the way.
+  KeepAsOld(view_path);
+  TRY(view_output.Commit(view->file));
+  GiveToSudoCaller(view_path);
+  request.spec.format = exports::kBundle;
+  request.copy_fd = bundle_output.unnamed_fd();
+  const job::Product bundle = TRY(producer.Export(request, *view));
+  TRY(bundle_output.Commit(bundle.file));
+  GiveToSudoCaller(bundle_path);
+  if (!recorded) return InContext(view_path + " ends early", recorded.error());
+  return fmt::format("{} and {}: {}, {}", view_path, bundle_path, Counted(view->samples, "sample"),
+                     FormatSize(view->file.size + bundle.file.size));
+}
+
+}  // namespace
+
+Result<ExitStatus> RunRecord(const Invocation& invocation) {
+  record::RecordSession session(invocation.record, invocation.operands);
+  const Result<std::string> written =
+      invocation.record.raw ? RecordRaw(invocation, session) : RecordProfile(invocation, session);
+  if (!written) {
+    Log(LogLevel::kError, "{}", written.error().message);
+  } else if (!invocation.quiet) {
+    Log(LogLevel::kInfo, "wrote {}", *written);
+  }
+  if (!session.has_begun()) return ExitStatus::kFailure;
+  const auto status = static_cast<ExitStatus>(session.WaitForCommand());
+  return written ? status : ExitStatus::kFailure;
+}
+
+}  // namespace unwindfs::cli

@@ -1,0 +1,203 @@
+#include "fs/record/perf_options.h"
+
+#include <absl/strings/numbers.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "convert/perfdata/anchors.h"
+
+namespace unwindfs::record {
+namespace {
+
+enum class PerfValue { kNone, kAttached, kRequired };  // An attached one is optional.
+
+struct KnownPerfOption {
+  std::string_view name;
+  char letter = 0;
+  PerfValue value = PerfValue::kRequired;
+};
+
+// Those of perf 6.1 to 7.3 that take a value, and the flags that matter here.
+constexpr auto kKnownPerfOptions = std::to_array<KnownPerfOption>({
+    {"all-cpus", 'a', PerfValue::kNone},
+    {"intr-regs", 'I', PerfValue::kAttached},
+    {"snapshot", 'S', PerfValue::kAttached},
+    {"compression-level", 'z', PerfValue::kAttached},
+    {"branch-filter", 'j'},
+    {"cgroup", 'G'},
+    {"clockid", 'k'},
+    {"count", 'c'},
+    {"cpu", 'C'},
+    {"delay", 'D'},
+    {"event", 'e'},
+    {"freq", 'F'},
+    {"mmap-pages", 'm'},
+    {"output", 'o'},
+    {"pid", 'p'},
+    {"realtime", 'r'},
+    {"tid", 't'},
+    {"uid", 'u'},
+    {"affinity"},
+    {"call-graph"},
+    {"clang-opt"},
+    {"clang-path"},
+    {"control"},
+    {"filter"},
+    {"max-size"},
+    {"mmap-flush"},
+    {"num-thread-synthesize"},
+    {"off-cpu-thresh"},
+    {"pfm-events"},
+    {"proc-map-timeout"},
+    {"setup-filter"},
+    {"switch-max-files"},
+    {"switch-output-event"},
+    {"synth"},
+    {"vmlinux"},
+});
+// With these perf writes other files than the one that it is given, or none.
+constexpr auto kRefusedPerfOptions = std::to_array<std::string_view>(
+    {"switch-output", "switch-output-event", "timestamp-filename", "kcore", "dry-run"});
+
+constexpr unsigned kOwnHertz = 1999;   // Out of step with timers, like the customary 99.
+constexpr unsigned kPerfHertz = 4000;  // perf's default.
+// At half of perf's rate, twice its copy makes no more traffic, and leaves less to be inferred.
+constexpr unsigned kOwnCopyBytes = 16384;
+// In a pipe an anchor costs only its copying. In a file, one in 50 adds a sixth to the size.
+constexpr unsigned kSamplesPerAnchor = 16;
+constexpr unsigned kSamplesPerStoredAnchor = 50;
+
+template <typename Key>
+const KnownPerfOption* FindKnown(Key KnownPerfOption::*member, Key key) {
+  const auto* known = std::ranges::find(kKnownPerfOptions, key, member);
+  return known == kKnownPerfOptions.end() ? nullptr : known;
+}
+
+Result<> TakeValue(std::span<const std::string>& words, PerfOption& option) {
+  if (words.empty() || words[0] == "--") return Fail("{} needs a value", option.words[0]);
+  option.value = option.words.emplace_back(words[0]);
+  words = words.subspan(1);
+  return {};
+}
+
+Result<PerfOption> TakeLongOption(const std::string& word, std::span<const std::string>& rest) {
+  const size_t equals = word.find('=');
+  PerfOption option{.name = word.substr(0, equals).substr(2), .words = {word}};
+  if (std::ranges::count(kRefusedPerfOptions, option.name) > 0) {
+    return Fail("`record` writes one file, so it cannot take perf's --{}", option.name);
+  }
+  const KnownPerfOption* known = FindKnown<std::string_view>(&KnownPerfOption::name, option.name);
+  if (equals != std::string::npos) {
+    option.value = word.substr(equals + 1);
+  } else if (known != nullptr && known->value == PerfValue::kRequired) {
+    TRY(TakeValue(rest, option));
+  }
+  return option;
+}
+
+bool NamesEvent(const RecordOptions& options, std::string_view event) {
+  return std::ranges::any_of(options.perf, [event](const PerfOption& option) {
+    return option.name == "event" && option.value.find(event) != std::string::npos;
+  });
+}
+
+// False when the user has asked for no stack copies, or for copies as large as an anchor's.
+bool WantsAnchors(const RecordOptions& options) {
+  const PerfOption* graph = options.Find("call-graph");
+  if (graph == nullptr) return !NamesEvent(options, perf::kAnchorEventName);
+  return graph->value.starts_with("dwarf") &&
+         !graph->value.ends_with(std::to_string(perf::kLargestStackCopy));
+}
+
+std::string AnchorEvent(std::string_view event, uint64_t period) {
+  return fmt::format("--event={}/name={},period={},call-graph=dwarf,stack-size={}/", event,
+                     perf::kAnchorEventName, period, perf::kLargestStackCopy);
+}
+
+}  // namespace
+
+Result<std::vector<PerfOption>> TakePerfOptions(std::span<const std::string>& words) {
+  const std::string& word = words[0];
+  words = words.subspan(1);
+  if (word.starts_with("--")) return std::vector{TRY(TakeLongOption(word, words))};
+
+  std::vector<PerfOption> options;
+  for (size_t at = 1; at < word.size(); ++at) {
+    const KnownPerfOption* known = FindKnown(&KnownPerfOption::letter, word[at]);
+    PerfOption& option = options.emplace_back(PerfOption{.words = {std::string{'-', word[at]}}});
+    if (known != nullptr) option.name = known->name;
+    if (known == nullptr || known->value == PerfValue::kNone) continue;
+    option.value = word.substr(at + 1);
+    option.words[0] += option.value;
+    if (option.value.empty() && known->value == PerfValue::kRequired) TRY(TakeValue(words, option));
+    break;
+  }
+  return options;
+}
+
+const PerfOption* RecordOptions::Find(std::string_view name) const {
+  const auto found = std::ranges::find(perf.rbegin(), perf.rend(), name, &PerfOption::name);
+  return found == perf.rend() ? nullptr : &*found;
+}
+
+bool RecordOptions::IsSystemWide() const {
+  return Find("all-cpus") != nullptr || Find("cpu") != nullptr || Find("cgroup") != nullptr;
+}
+
+bool RecordOptions::HasTarget() const {
+  return IsSystemWide() || Find("pid") != nullptr || Find("tid") != nullptr ||
+         Find("uid") != nullptr;
+}
+
+std::vector<std::string> PerfArguments(const RecordOptions& options, const PerfSettings& settings) {
+  std::vector<std::string> words = {"--call-graph=dwarf", "--buildid-mmap", "--clockid=monotonic"};
+  if (options.Find("mmap-pages") == nullptr) {
+    words.push_back(fmt::format("--mmap-pages={}K", settings.buffer_bytes >> 10));
+  }
+  // perf falls back to user mode by itself, but still asks for the kernel's frames, which recent
+  // kernels refuse.
+  if (!settings.may_sample_kernel) words.emplace_back("--user-callchains");
+  // The thread with which perf follows BPF programs takes a second to stop.
+  if (!options.IsSystemWide()) words.emplace_back("--no-bpf-event");
+  unsigned hertz = kPerfHertz;
+  if (options.Find("event") == nullptr) {
+    words.emplace_back("--event=cpu-clock");
+    // A frequency applies to every event, so it would thin out the user's tracepoints.
+    if (options.Find("freq") == nullptr && options.Find("count") == nullptr) {
+      hertz = kOwnHertz;
+      words.push_back(fmt::format("--freq={}", hertz));
+      if (!options.raw && !options.wall) words[0] += fmt::format(",{}", kOwnCopyBytes);
+    }
+  } else if (options.wall && !NamesEvent(options, "cpu-clock") &&
+             !NamesEvent(options, "task-clock")) {
+    words.emplace_back("--event=cpu-clock");
+  }
+  for (const PerfOption& option : options.perf) {
+    words.insert(words.end(), option.words.begin(), option.words.end());
+    unsigned given = 0;
+    if (option.name == "freq" && absl::SimpleAtoi(option.value, &given) && given > 0) hertz = given;
+  }
+
+  if (options.wall) {
+    words.emplace_back("--switch-events");
+    // A switch happens in the kernel. Without the "k", a perf that may not sample there would carry
+    // on in user mode, and record none.
+    if (!NamesEvent(options, "context-switches") && !NamesEvent(options, "sched:sched_switch")) {
+      words.emplace_back("--event=context-switches/name=context-switches,period=1/k");
+    }
+  }
+  if (WantsAnchors(options)) {
+    const uint64_t every = options.raw ? kSamplesPerStoredAnchor : kSamplesPerAnchor;
+    words.push_back(AnchorEvent("cpu-clock", every * 1'000'000'000 / hertz));
+    // A thread that mostly waits is seldom sampled by the clock. An odd period does not fall in
+    // step with a loop of two or four waits.
+    if (options.wall) words.push_back(AnchorEvent("context-switches", every + 1) + "k");
+  }
+  if (!options.HasTarget()) words.push_back(fmt::format("--pid={}", settings.command_pid.value()));
+  words.push_back("--output=" + settings.output);
+  return words;
+}
+
+}  // namespace unwindfs::record

@@ -1,0 +1,47 @@
+// Knows enough of `perf record`'s options to find where they end, and to add those that unwinding
+// needs. perf itself checks them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "convert/base/result.h"
+
+namespace unwindfs::record {
+
+struct PerfOption {
+  std::string name;  // The long one if it is known, without dashes.
+  std::string value;
+  std::vector<std::string> words;  // As perf is to get it.
+};
+
+// Removes one word of options, such as "-aF99", from the front, and the next if that is a value.
+Result<std::vector<PerfOption>> TakePerfOptions(std::span<const std::string>& words);
+
+struct RecordOptions {
+  bool wall = false;
+  bool raw = false;
+  std::vector<PerfOption> perf;
+
+  // The last one of that name.
+  const PerfOption* Find(std::string_view name) const;
+  bool IsSystemWide() const;
+  // Whether they say what to record. If not, it is the command.
+  bool HasTarget() const;
+};
+
+struct PerfSettings {
+  std::string output;  // "-" for a pipe.
+  std::optional<int> command_pid;
+  uint64_t buffer_bytes = 0;  // For each CPU.
+  bool may_sample_kernel = true;
+};
+
+// What follows `perf record`. The user's options override ours, but for the output.
+std::vector<std::string> PerfArguments(const RecordOptions& options, const PerfSettings& settings);
+
+}  // namespace unwindfs::record

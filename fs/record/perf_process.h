@@ -1,0 +1,34 @@
+// The installed `perf record`, as a child. It is not given the user's command, whose stdout it
+// would take for its pipe. Its workload is a shell that reports on the child's socket when
+// recording has begun, and exits when that is closed: so perf also ends when this process is
+// killed.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "convert/base/result.h"
+#include "convert/base/unique_fd.h"
+#include "fs/record/child.h"
+#include "fs/record/perf_options.h"
+
+namespace unwindfs::record {
+
+struct PerfProcess : Child {
+  UniqueFd recording;  // Its stdout.
+  UniqueFd messages;   // A file with its stderr.
+};
+
+bool MaySampleKernel();
+// The largest buffer for each CPU that is of use, and that this process may lock.
+uint64_t ChooseBufferBytes();
+
+// It runs in a process group of its own, out of reach of the terminal's signals.
+Result<PerfProcess> StartPerf(const std::vector<std::string>& arguments);
+// Asks it to write what it has, and to exit. Any thread may call it.
+void StopPerf(const PerfProcess& perf);
+// Waits for it, and logs what it said. If it failed, the error has the remedy.
+Result<> FinishPerf(PerfProcess& perf, const RecordOptions& options);
+
+}  // namespace unwindfs::record
