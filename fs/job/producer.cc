@@ -49,8 +49,7 @@ Result<Product> RunUncached(WorkerRunner& runner, const Attempt& attempt, const 
 
 Result<Product> MakeWithoutCache(WorkerRunner& runner, const Attempt& attempt) {
   if (attempt.request.spec.Format().is_view()) return RunUncached(runner, attempt, nullptr);
-  Product view =
-      TRY(RunUncached(runner, attempt.AtView(RequestForView(attempt.request)), nullptr));
+  Product view = TRY(RunUncached(runner, attempt.AtView(RequestForView(attempt.request)), nullptr));
   Product exported = TRY(RunUncached(runner, attempt, &view));
   exported.view = std::move(view.file);
   return exported;
