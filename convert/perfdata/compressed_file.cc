@@ -25,8 +25,10 @@ std::optional<std::string> CompressedFileMessage(Bytes start) {
     if (!AsText(start).starts_with(compressor.magic)) continue;
     return fmt::format(
         "not a perf recording, but a file compressed with {0}: unpack it first, with `{0} -dc FILE "
-        "> perf.data`",
-        compressor.program);
+        "> perf.data`{1}",
+        compressor.program,
+        compressor.program == "zstd" ? "; if it is a pack, it is damaged or came through a pipe"
+                                     : "");
   }
   return std::nullopt;
 }

@@ -148,7 +148,7 @@ class PackReader {
 
     BundleFile file{.contents = std::string(target), .is_link = type == S_IFLNK};
     if (!file.is_link) {
-      if (!in_bundle && !is_nested_ && path.ends_with("symbols.tar.zst")) return AddNested(read);
+      if (!in_bundle && !is_nested_ && path.ends_with(".tar.zst")) return AddNested(read);
       Blob block(kPackBlockBytes);
       while (const size_t size = TRY(read(block))) {
         const std::string_view bytes = AsText(Bytes(block).first(size));
@@ -161,7 +161,7 @@ class PackReader {
     }
     BundleFiles& files = in_bundle ? *contents_.bundle : contents_.others;
     if (files.emplace(in_bundle.value_or(path), std::move(file)).second) return {};
-    return Fail("it holds two files of one name, or two bundles");
+    return Fail("it holds two files of one name, or two bundles: take one profile at a time");
   }
 
   Result<> AddNested(const PackedBytes& read) {
@@ -177,11 +177,11 @@ class PackReader {
     // What follows the end of the inner file is read too, or it would be skipped without a limit.
     Blob block(kPackBlockBytes);
     while (const size_t size = TRY(read(block))) TRY(Spend(size));
-    return is_tar ? Result<>() : Fail("the bundle in it is damaged");
+    return is_tar ? Result<>() : Fail("a bundle or a pack in it is damaged");
   }
 
   Result<> AddView(Blob& block, size_t size, const PackedBytes& read) {
-    if (contents_.view) return Fail("it holds more than one perf.data");
+    if (contents_.view) return Fail("it holds more than one perf.data: take one profile at a time");
     contents_.view = TRY(CreateMemoryFile());
     for (uint64_t total = 0; size > 0; size = TRY(read(block))) {
       total += size;

@@ -6,15 +6,19 @@
 namespace unwindfs::query {
 namespace {
 
-std::string_view WithoutSamplingTerms(std::string_view name) {
+// Modifiers such as u and k, which say what is counted, stay.
+std::string WithoutSamplingTerms(std::string_view name) {
   for (const std::string_view term : {"/freq=", "/period=", "/call-graph=", "/stack-size="}) {
     name = name.substr(0, name.find(term));
   }
   const size_t colon = name.rfind(':');
-  const bool has_modifiers =
-      colon != std::string_view::npos &&
-      name.find_first_not_of("ukhIGHpPSDWebR", colon + 1) == std::string_view::npos;
-  return has_modifiers ? name.substr(0, colon) : name;
+  if (colon == std::string_view::npos ||
+      name.find_first_not_of("ukhIGHpPSDWebR", colon + 1) != std::string_view::npos) {
+    return std::string(name);
+  }
+  std::string modifiers(name.substr(colon + 1));
+  std::erase_if(modifiers, [](char c) { return c != 'u' && c != 'k'; });
+  return std::string(name.substr(0, colon)) + (modifiers.size() == 1 ? ":" + modifiers : "");
 }
 
 }  // namespace

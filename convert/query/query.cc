@@ -68,8 +68,12 @@ class ShareSummer {
       first_name_ = input.name;
       Name(columns_.emplace_back(event));
     }
-    const auto column_of = AssignColumns(share.profile.events, is_wanted, columns_);
-    if (columns_.size() > 1 && !has_all_events_) {
+    // To name an event is to say that those which answer to the name are one.
+    std::vector<profile::EventTotals> events = share.profile.events;
+    if (!query_.event.empty()) events[share.event].name = columns_[0].name;
+    const auto column_of = AssignColumns(events, is_wanted, columns_);
+    const bool has_first = std::ranges::count(column_of, std::optional<size_t>(0)) > 0;
+    if (!has_first && (!has_all_events_ || input.is_base)) {
       return Fail(
           "{} has {} and {} has {}, which cannot be added or compared: choose one with --event",
           first_name_, columns_[0].name, input.name, event.name);

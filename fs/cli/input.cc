@@ -110,6 +110,10 @@ Result<> FindBundle(const std::string& named, BundleSearch search, perf::Recordi
   for (const stdfs::path& view : {files.name == "stdin" ? real : stdfs::path(files.name), real}) {
     if (TRY(TryBundle(view.parent_path() / perf::BundleName(view.filename().native()), files)))
       break;
+    if (view.filename() == kPackedView &&
+        TRY(TryBundle(view.parent_path() / exports::FormatNamed(exports::kBundle).file_name,
+                      files)))
+      break;
     const stdfs::path unpacked = view.parent_path() / profile::kBundleDirectory;
     std::error_code error;
     if (view.filename() == kPackedView && stdfs::exists(unpacked / profile::kManifestPath, error) &&

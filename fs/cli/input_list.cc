@@ -8,6 +8,7 @@
 
 #include "convert/perfdata/recording_files.h"
 #include "fs/cli/input.h"
+#include "fs/tree/source.h"
 
 namespace unwindfs::cli {
 namespace {
@@ -100,12 +101,21 @@ Result<> ListInputs(const std::string& operand, bool is_base, InputList& list) {
         {.name = operand, .modified_ns = ModifiedNs(operand), .is_base = is_base});
     return {};
   }
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(operand, error);
+  if (IsInMount(operand) && std::find(real.begin(), real.end(), tree::kViewsName) != real.end()) {
+    return Fail("{} holds each profile in many forms: name the same path without {}/", operand,
+                tree::kViewsName);
+  }
   const size_t before = list.inputs.size();
   const size_t skipped_before = list.skipped.size();
   ListDirectory(operand, operand, is_base, list);
   if (list.inputs.size() > before) return {};
   if (list.skipped.size() > skipped_before) return Failure(list.skipped.back());
-  return Fail("{} holds no recording, view or pack", operand);
+  return Fail("{} holds no recording, view or pack{}", operand,
+              IsInMount(operand)
+                  ? " that you may read: a mount shows others' only to its group of readers"
+                  : "");
 }
 
 }  // namespace unwindfs::cli

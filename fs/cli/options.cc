@@ -109,7 +109,7 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      [](Invocation& i, Text v) { return AddPattern(v, i.selection.focus); }},
     {"base", 0, "INPUT", kForQueries, "show what changed since this input; may be repeated",
      [](Invocation& i, Text v) {
-       return Set(i.bases.emplace_back(), v == "-" ? std::string(v) : ParsePath(v));
+       return Set(i.bases.emplace_back(), v.starts_with('~') ? ParsePath(v) : std::string(v));
      }},
     {"shares", 0, "", kForQueries, "with --base, compare shares of the total and not amounts",
      [](Invocation& i, Text v) { return Set(i.as_shares, ParseFlag(v)); }},

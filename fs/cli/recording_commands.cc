@@ -119,6 +119,14 @@ Result<ExitStatus> RunAudit(const Invocation& invocation) {
   if (files.bundle && !files.bundle_is_required) {
     Log(LogLevel::kInfo, "audited with its bundle, {}", files.bundle_name);
   }
+  const std::filesystem::path beside = std::filesystem::path(files.name).parent_path() /
+                                       exports::FormatNamed(exports::kBundle).file_name;
+  if (!report.is_pack && !is_directory && report.Passes() &&
+      faccessat(AT_FDCWD, beside.c_str(), F_OK, 0) == 0) {
+    Log(LogLevel::kWarning,
+        "{} was not audited, and may undo this view: before sending both, add --symbols {}",
+        beside.native(), beside.native());
+  }
   TRY(Print(invocation.json ? audit::AuditJson(report) : audit::AuditTable(report)));
   return report.Passes() ? ExitStatus::kSuccess : ExitStatus::kFailure;
 }

@@ -93,7 +93,7 @@ class TopTableWriter {
     Heading();
     // A line for what is left out, and one for the prompt.
     const size_t used = std::ranges::count(text_, '\n') + 2;
-    const size_t shown = std::min(outcome_.rows.size(), std::max(size_.lines, used + 5) - used);
+    const size_t shown = std::min(outcome_.rows.size(), std::max(size_.lines, used + 1) - used);
     for (const profile::TopRow& row : std::span(outcome_.rows).first(shown))
       Line(Figures(row), row.name);
     if (shown < outcome_.rows.size()) {

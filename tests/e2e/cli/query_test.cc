@@ -295,9 +295,14 @@ TEST_F(Queries, EventsWithDifferentUnitsAreNeverAdded) {
   Keep("faults", JitStacks(kTwoPmUtcNs, {.name = "page-faults", .config = 2})
                      .Process(1, "app")
                      .Add(1, {0}, 4));
+  Keep("user-faults", JitStacks(kTwoPmUtcNs, {.name = "page-faults:u", .config = 2})
+                          .Process(1, "app")
+                          .Add(1, {0}, 8));
+  EXPECT_EQ(Top("faults user-faults --event page-faults")["total"], 12);
   EXPECT_EQ(Top("clock task")["total"], 3);
   for (const char* mixed :
-       {"top clock faults", "top clock --base faults", "convert faults task -o f.svg"}) {
+       {"top clock faults", "top clock --base faults", "convert faults task -o f.svg",
+        "convert clock --base faults -o f.pb.gz", "top faults user-faults"}) {
     const CommandResult refused = Ask(mixed);
     EXPECT_EQ(refused.status, 1);
     EXPECT_THAT(refused.err, AllOf(HasSubstr("page-faults"), HasSubstr("--event")));
@@ -330,6 +335,8 @@ TEST_F(Queries, ASelectedViewRevealsNothingOfTheOtherTasks) {
   builder.Switch(true, 3'141'592).Exit().Task(3'141'592).Switch(false, 42).Lost(3).Exit();
   WriteFile(*this / "raw", builder.Build());
 
+  Answer("convert raw --from +1ns -o later");
+  EXPECT_EQ(ReadFile(*this / "later").find("SECRET"), std::string::npos);
   Answer("convert raw --pid 42 -o view");
   Answer("convert raw --pid 42 --format pack -o pack.tar.zst");
   Answer("audit view");
@@ -351,12 +358,22 @@ TEST_F(Queries, ASelectedViewKeepsTheWeightsOfASampledGroup) {
   RecordingBuilder builder;
   builder.Event({.sample_type = kPlainLayout | perf::kSampleRead,
                  .read_format = perf::kReadGroup | perf::kReadId});
+  builder
+      .Event({.name = "page-faults",
+              .config = 2,
+              .sample_type = kPlainLayout | perf::kSampleRead,
+              .read_format = perf::kReadGroup | perf::kReadId})
+      .On(0);
   for (const auto& [pid, count] : {std::pair(1, 10), {2, 110}, {1, 1110}}) {
-    builder.Task(pid).Sample({.ip = 0x1000, .counts = {static_cast<uint64_t>(count)}});
+    builder.Task(pid).Sample(
+        {.ip = 0x1000,
+         .counts = {static_cast<uint64_t>(count), static_cast<uint64_t>(count / 10)}});
   }
   WriteFile(*this / "raw", builder.Build());
   Answer("convert raw --pid 1 -o view");
   EXPECT_EQ(Top("view")["total"], 1010);
+  Answer("convert raw --event page-faults -o faults");
+  EXPECT_EQ(Top("faults")["total"], 111);
 }
 
 }  // namespace

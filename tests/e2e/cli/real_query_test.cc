@@ -69,6 +69,22 @@ TEST_F(RealQueries, TotalsAreThoseOfPerfReport) {
   Answer("audit view.data");
 }
 
+TEST_F(RealQueries, ASelectionAddsNoTimeThatItsThreadsDidNotSpend) {
+  Compile("app");
+  Record("raw.data", "sh -c './app 100; sleep 0.2'",
+         "-e cpu-clock/period=1000000/ -e context-switches/period=1/ --switch-events --call-graph "
+         "dwarf");
+  const auto wall = [this](const std::string& arguments) -> uint64_t {
+    return Top(arguments + " --event wall")["total"];
+  };
+  EXPECT_EQ(wall("raw.data --to +50ms") + wall("raw.data --from +50ms"), wall("raw.data"));
+  Answer("convert raw.data --to +50ms -o early.data");
+  EXPECT_LE(wall("early.data"), wall("raw.data --to +50ms"));
+  Answer("convert raw.data --focus leaf -o leaf.data");
+  EXPECT_THAT(Run(Quote(UnwindfsPath()) + " top leaf.data --event wall").err,
+              HasSubstr("no switch records"));
+}
+
 TEST_F(RealQueries, AFunctionThatDoesTwiceTheWorkLeadsTheComparison) {
   REQUIRE_TOOL("go");
   Compile("old", kTwoBuildsProgram, "-O2 -g -DRENDER=150", "g++ -x c++");

@@ -158,6 +158,8 @@ TEST_F(KeptProfile, FailsTheAuditWhenAnAnonymousViewGoesWithAStandardBundle) {
   Export("symbols", "send/symbols.tar.zst");
   RunOrDie("tar caf send.tar.zst --numeric-owner send");
   Findings("send/anonymous.data --policy=anonymous", 0);
+  EXPECT_THAT(Unwindfs("audit send/anonymous.data").err,
+              HasSubstr("send/symbols.tar.zst was not audited"));
   Findings("send/symbols.tar.zst", 0);
   EXPECT_EQ(Findings("send/symbols.tar.zst --policy=anonymous", 1)["paths"]["forbidden"], true);
   for (const std::string mistake :
@@ -169,12 +171,15 @@ TEST_F(KeptProfile, FailsTheAuditWhenAnAnonymousViewGoesWithAStandardBundle) {
   }
   Export("symbols", "send/symbols.tar.zst", "--policy=anonymous");
   Findings("send --policy=anonymous", 0);
+  RunOrDie("mv send/anonymous.data send/perf.data; rm spinner");
+  EXPECT_THAT(Folded("send/perf.data"), HasSubstr("::Middle;"));
 }
 
 TEST_F(KeptProfile, FailsTheAuditWhenAPackHoldsWhatItsViewDoesNotGive) {
   Export("pack", "pack", "--policy=anonymous");
   Findings("pack --policy=anonymous", 0);
-  RunOrDie("tar xf pack");
+  RunOrDie("tar xf pack; mkdir send; cp pack send/bug.tar.zst");
+  Findings("send --policy=anonymous", 0);
   Findings("profile --policy=anonymous", 0);
   Export("flamegraph", "profile/flamegraph.svg");
   RunOrDie("cp spinner profile; echo /home/ann >> profile/report.json");
