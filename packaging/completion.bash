@@ -31,7 +31,7 @@ _unwindfs_values() {
     callchains) compgen -W 'all user kernel' -- "$2" ;;
     stitch) compgen -W 'auto on off' -- "$2" ;;
     size) compgen -W 'auto exact estimate' -- "$2" ;;
-    format) compgen -W 'perf pprof folded flamegraph script ctf symbols pack' -- "$2" ;;
+    format) compgen -W 'perf pprof cpu-pprof folded flamegraph firefox script ctf symbols pack' -- "$2" ;;
     by) compgen -W 'function library comm recording' -- "$2" ;;
     log-level) compgen -W 'debug info warning error' -- "$2" ;;
     readers) compgen -g -- "$2" ;;

@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -27,9 +28,10 @@ constexpr int kProcessedVersion = 47;
 constexpr int kGeckoVersion = 27;
 constexpr int kLibraryResource = 1;
 constexpr uint32_t kNoStack = UINT32_MAX;
-// The viewer takes a sample for an instant, so a long wait is written as several. This many fill
-// the timeline.
-constexpr uint64_t kPiecesOfTimeline = 500;
+// The viewer takes a sample for an instant, and ignores weights where it merges threads. So a wait
+// is written as if the CPU event had gone on sampling it, as long as that adds no more samples than
+// this.
+constexpr uint64_t kMostPieces = 250'000;
 
 enum Category : uint8_t { kOther, kUser, kKernel, kJit, kBlocked, kPreempted, kInferred };
 constexpr std::array<std::pair<const char*, const char*>, 7> kCategories = {{
@@ -81,7 +83,7 @@ struct Timeline {
     }
     const uint64_t weight = located.sample.period;
     if (!located.is_span) return samples.push_back({located.sample.time_ns, weight, stack});
-    const uint64_t pieces = std::min(weight / piece_ns + 1, kPiecesOfTimeline);
+    const uint64_t pieces = std::clamp<uint64_t>(weight / piece_ns, 1, kMostPieces);
     for (uint64_t piece = 0, done = 0; piece < pieces; ++piece) {
       const uint64_t length = (weight - done) / (pieces - piece);
       samples.push_back({located.sample.time_ns + done + length / 2, length, stack});
@@ -225,6 +227,13 @@ double CpuMicroseconds(const profile::EventTotals& event, uint64_t weight) {
          1e3;
 }
 
+uint64_t IntervalNs(const profile::Profile& profile) {
+  const std::optional<size_t> index = profile::CpuEvent(profile);
+  if (!index || profile.events[*index].samples == 0) return 1'000'000;
+  const profile::EventTotals& cpu = profile.events[*index];
+  return std::max<uint64_t>(cpu.interval_ns != 0 ? cpu.interval_ns : cpu.weight / cpu.samples, 1);
+}
+
 json Samples(const ExportInput& input, const Timeline& timeline, const std::vector<size_t>& rows) {
   const profile::EventTotals& event = input.profile.events[input.event];
   const bool is_time = event.unit == profile::Unit::kNanoseconds;
@@ -248,16 +257,13 @@ json Meta(const ExportInput& input) {
   for (const auto& [name, colour] : kCategories) {
     categories.push_back({{"name", name}, {"color", colour}, {"subcategories", {"Other"}}});
   }
-  const profile::EventTotals& cpu =
-      profile.events[profile::CpuEvent(profile).value_or(input.event)];
-  const double interval_us = CpuMicroseconds(cpu, cpu.weight / std::max<uint64_t>(cpu.samples, 1));
   return {{"version", kGeckoVersion},
           {"preprocessedProfileVersion", kProcessedVersion},
           {"product", fmt::format("{}: {}", SubjectCaption(profile, input.event),
                                   profile.events[input.event].name)},
           {"importedFrom", "unwindfs"},
           {"startTime", Milliseconds(profile.start_wall_ns.value_or(0))},
-          {"interval", interval_us > 0 ? interval_us / 1e3 : 1.0},
+          {"interval", Milliseconds(IntervalNs(profile))},
           {"processType", 0},
           {"stackwalk", 1},
           {"symbolicated", true},
@@ -323,7 +329,8 @@ Result<> WriteFirefox(const ExportInput& asked, int fd) {
                 profile::ChooseEvent(input.profile, profile::kOffCpuMetric).value_or(input.event));
   }
   const uint64_t piece_ns =
-      std::max<uint64_t>(input.profile.duration_ns() / firefox::kPiecesOfTimeline, 100'000);
+      std::max(firefox::IntervalNs(input.profile),
+               input.profile.events[input.event].weight / firefox::kMostPieces);
   firefox::Timelines timelines;
   TRY(profile::WalkEvents(
       input.view_fd, input.profile, [&](const profile::LocatedSample& located) -> Result<> {

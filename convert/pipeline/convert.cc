@@ -61,6 +61,9 @@ Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const Conve
       threads));
   Conversion conversion = TRY(emitter.Finish(recording.summary()));
   conversion.report.recording_bytes = recording.progress().done_bytes;
+  if (options.view.policy == sanitize::Policy::kStandard && !facts.is_pipe) {
+    conversion.report.modified_ns = std::max<int64_t>(facts.modified_ns, 0);
+  }
   conversion.facts = std::move(facts);
   conversion.facts.jit_processes = tracker.jit_lifetimes().by_pid();
   conversion.facts.jit_dumps = tracker.jit_lifetimes().dumps();

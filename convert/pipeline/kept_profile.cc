@@ -130,6 +130,7 @@ profile::Report CarriedReport(const profile::Report& kept, const Conversion& con
   report.anchors = kept.anchors;
   report.stitched = kept.stitched;
   report.stitch_forecast = kept.stitch_forecast;
+  if (report.policy == Policy::kStandard) report.modified_ns = kept.modified_ns;
   report.libraries = RenamedLibraries(kept.libraries, conversion);
   for (auto& [name, count] : report.removed) {
     if (const auto before = kept.removed.find(name); before != kept.removed.end()) {

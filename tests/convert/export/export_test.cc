@@ -193,6 +193,22 @@ TEST_F(Export, ShowsTheFirstEventWithSamplesUnlessAsked) {
   }
 }
 
+TEST_F(Export, EachEventHasADirectoryWhateverItIsCalled) {
+  const std::string long_name(300, 'x');
+  for (const std::string& name :
+       std::vector<std::string>{"..", "a/b/", "a_b_", "dummy:u", long_name}) {
+    builder_.Event({.name = name, .config = 2, .sample_type = kFramePointerLayout});
+  }
+  builder_.Comm("app").On(3);
+  Chain({1}, 7);
+  std::map<std::string, std::string> files = Tree("events");
+  std::erase_if(files, [](const auto& file) { return file.second.ends_with("</svg>\n"); });
+  EXPECT_THAT(files, ElementsAre(Key("..#2/stacks.folded"),
+                                 testing::Pair("a_b_#4/stacks.folded", "app;[unknown] 7\n"),
+                                 Key("a_b_/stacks.folded"), Key("cpu-clock/stacks.folded"),
+                                 Key(long_name.substr(0, 200) + "/stacks.folded")));
+}
+
 TEST_F(Export, NamesStoredUnderOnePolicyServeTheOther) {
   kallsyms_ = MemoryFileWith(
       "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\nffffffff9a400200 T idle\n"
@@ -216,7 +232,8 @@ TEST_F(Export, NamesStoredUnderOnePolicyServeTheOther) {
 
   EXPECT_EQ(File("folded"), "app;JS:run app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
   auto bundle = Tree("symbols-tree");
-  EXPECT_THAT(bundle, ElementsAre(Key(".build-id/01/02"), Key("[kernel.kallsyms]/0102/elf"),
+  EXPECT_THAT(bundle, ElementsAre(Key(".build-id/01/02"), Key(".manifest"),
+                                  Key("[kernel.kallsyms]/0102/elf"),
                                   Key("[kernel.kallsyms]/0102/kallsyms"), Key("perf-5000001.map")));
   EXPECT_EQ(bundle["perf-5000001.map"], "100000000000 9 JS:run app.js:1\n");
   EXPECT_THAT(bundle["[kernel.kallsyms]/0102/kallsyms"],
@@ -236,7 +253,8 @@ TEST_F(Export, AKernelWithoutABuildIdIsBundledAsAPlainKallsyms) {
       "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\nffffffff9a400200 T idle\n");
   builder_.KernelMmap().Sample({.ip = kTestKernelBase + 0x110, .mode = perf::CpuMode::kKernel});
   EXPECT_THAT(Tree("symbols-tree"),
-              ElementsAre(testing::Pair("kallsyms",
+              ElementsAre(Key(".manifest"),
+                          testing::Pair("kallsyms",
                                         "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\n"
                                         "ffffffff9a400200 t __unsampled\n")));
 }
@@ -256,6 +274,7 @@ TEST_F(Export, ARecordingWithoutSamplesGivesEmptyExports) {
   EXPECT_EQ(File("buildids"), "");
   EXPECT_THAT(File("flamegraph"), AllOf(HasSubstr("0 samples"), HasSubstr("</svg>")));
   EXPECT_TRUE(File("pprof").starts_with("\x1f\x8b"));
+  EXPECT_TRUE(File("firefox").starts_with("\x1f\x8b"));
   EXPECT_TRUE(File("symbols").starts_with("\x28\xb5\x2f\xfd"));
   EXPECT_THAT(Tree("ctf"), ElementsAre(Key("metadata")));
 }
@@ -265,7 +284,7 @@ TEST_F(Export, AFullDiskIsAnError) {
   Chain({1});
   const UniqueFd full(open("/dev/full", O_WRONLY | O_CLOEXEC));
   for (const std::string_view format :
-       {"pprof", "folded", "flamegraph", "script", "buildids", "symbols"}) {
+       {"pprof", "folded", "flamegraph", "script", "buildids", "symbols", "firefox", "cpu-pprof"}) {
     const Result<> result =
         exports::ExportFile(exports::FormatNamed(format), Request(), full.get());
     ASSERT_FALSE(result);

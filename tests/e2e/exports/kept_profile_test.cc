@@ -61,7 +61,8 @@ TEST_F(KeptProfile, GivesEveryExportFromAnArchiveAndAPackToAUserWithNothingElse)
              as explain --json {0} | diff - {1}.before/report.json)",
           input, policy,
           "pprof:profile.pb.gz folded:stacks.folded flamegraph:flamegraph.svg script:script.txt "
-          "ctf:ctf symbols:symbols.tar.zst pack:pack.tar.zst"));
+          "firefox:firefox.json.gz cpu-pprof:cpu.pprof ctf:ctf symbols:symbols.tar.zst "
+          "pack:pack.tar.zst"));
       EXPECT_EQ(same.status, 0) << input << "\n" << same.out << same.err;
     }
     const Mount archive(*this / policy);

@@ -204,6 +204,8 @@ TEST_F(Exports, HostileNamesStayTextInEveryFormat) {
               HasSubstr("f" + shown + " (1 samples"));
   EXPECT_THAT(RunOrDie("go tool pprof -top " + Export("pprof", "p.pb.gz")),
               AllOf(HasSubstr("  f" + shown + "\n"), HasSubstr("Type: e" + shown)));
+  EXPECT_THAT(RunOrDie("go tool pprof -top " + Export("cpu-pprof", "cpu.pprof")),
+              HasSubstr("  f" + shown + "\n"));
   const std::string trace = RunOrDie("babeltrace2 " + Export("ctf", "ctf"));
   EXPECT_EQ(SplitOn(trace).size(), 3);
   EXPECT_THAT(trace, AllOf(HasSubstr(" e" + shown + ": "), Not(HasSubstr("\xff"))));

@@ -1,6 +1,7 @@
 // Planted secrets are in the raw files, and in nothing that unwindfs makes from them.
 #include <fmt/core.h>
 #include <gmock/gmock.h>
+#include <linux/perf_event.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -33,9 +34,11 @@ class Secrets : public testing::Test {
     box_.RunOrDie(fmt::format(
         "set -e; mkdir {1}; cd {1}; cp -r --no-preserve=mode {0}/raw.data {0}/.views/raw.data/* .; "
         "{2} audit pack.tar.zst; {2} audit anonymous/pack.tar.zst --policy=anonymous; "
+        "for f in cpu.pprof anonymous/cpu.pprof; do mv $f $f.gz; done; "
         "find . -name '*.gz' -exec gzip -d {{}} +; find . -name '*.zst' -exec zstd -qd --rm {{}} "
         "+; "
         "test -s anonymous/pack.tar -a -s anonymous/symbols.tar -a -s anonymous/perf.data; "
+        "test -s firefox.json -a -s cpu.pprof; ls events/*/flamegraph.svg; "
         "test -s script.txt -a -s stacks.folded -a -s flamegraph.svg -a -s ctf/metadata",
         Quote(mount.path()), to, Quote(UnwindfsPath())));
     std::string names(4096, '\0');
@@ -185,6 +188,12 @@ TEST_F(Secrets, ThatTellWhoseMachineItWasAreInNoAnonymousFile) {
   RecordingBuilder builder;
   builder.Event({.sample_type = kDwarfLayout | perf::kSampleAddr | perf::kSamplePhysAddr |
                                 perf::kSampleCgroup});
+  builder
+      .Event({.name = "context-switches",
+              .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+              .sample_type =
+                  kDwarfLayout | perf::kSampleAddr | perf::kSamplePhysAddr | perf::kSampleCgroup})
+      .On(0);
   builder.At(kUptimeNs).KernelMmap().Task(kPid, kTid).Comm("app").Cgroup(9, "/CGROUP-SECRET");
   binary.MapInto(builder.Namespaces(4, 4'026'531'836));
   builder.Mmap("/home/USER-SECRET/input", kData, 0x1000, {.executable = false});
@@ -197,6 +206,7 @@ TEST_F(Secrets, ThatTellWhoseMachineItWasAreInNoAnonymousFile) {
   builder.Sample(sample);
   for (const uint64_t ip : {kJit - 8, kJit + 8, kJit + 0x1008, kJit + 0x9008})
     builder.Sample({.ip = ip});
+  builder.On(1).Sample(sample).Switch(true).Switch(false).On(0);
   builder.Exit()
       .TextFeature(perf::Feature::kHostname, "HOST-SECRET")
       .Clock(1'700'000'000'000'000'000, kUptimeNs);
@@ -211,11 +221,18 @@ TEST_F(Secrets, ThatTellWhoseMachineItWasAreInNoAnonymousFile) {
                     "perf report -D --header -i raw.data > dump.txt",
                     policy));
   }
-  std::vector<std::string> secrets = {
-      "HOST-SECRET",         "USER-SECRET",        "DIRECTORY-SECRET",
-      "CGROUP-SECRET",       "987654321",          "8675309",
-      std::to_string(kPid),  std::to_string(kTid), Pack().U32(kPid).str(),
-      Pack().U32(kTid).str()};
+  std::vector<std::string> secrets = {"HOST-SECRET",
+                                      "USER-SECRET",
+                                      "DIRECTORY-SECRET",
+                                      "2023-11-14",
+                                      "1700000000000",
+                                      "CGROUP-SECRET",
+                                      "987654321",
+                                      "8675309",
+                                      std::to_string(kPid),
+                                      std::to_string(kTid),
+                                      Pack().U32(kPid).str(),
+                                      Pack().U32(kTid).str()};
   for (const uint64_t address : {KnownBinary::kBase, kData, kJit, kTestKernelBase}) {
     secrets.push_back(fmt::format("{:x}", address >> 20));
     secrets.push_back(Pack().U64(address).str().substr(2, 4));
@@ -225,6 +242,7 @@ TEST_F(Secrets, ThatTellWhoseMachineItWasAreInNoAnonymousFile) {
     EXPECT_EQ(FilesWith(secret, "anonymous standard/anonymous"), "") << secret;
   }
   EXPECT_THAT(ReadFile(box_ / "anonymous/stacks.folded"), HasSubstr("root;outer;middle;leaf"));
+  EXPECT_THAT(ReadFile(box_ / "anonymous/events/wall/stacks.folded"), HasSubstr("[blocked]"));
   EXPECT_TRUE(ReadFile(box_ / "standard/anonymous.data") == ReadFile(box_ / "anonymous/raw.data"));
   EXPECT_EQ(box_.Run(UnwindfsPath() + " audit standard/raw.data --policy=anonymous").status, 1);
 }
