@@ -41,9 +41,15 @@ constexpr RecordFate FateOfRecord(RecordWriter& write, Keep /*fate*/) { return {
 constexpr RecordFate FateOfRecord(RecordWriter& write, Rewrite /*fate*/) { return {&write, true}; }
 constexpr RecordFate FateOfRecord(RecordWriter& /*write*/, Remove /*fate*/) { return {}; }
 
-constexpr RecordRow Record(perf::RecordType type, auto standard, auto anonymous,
-                           RecordWriter& write) {
+// Under the standard policy the Anonymizer changes only the names of files, so only a mapping can
+// be rewritten.
+template <typename Standard>
+requires(!std::same_as<Standard, Rewrite>) constexpr RecordRow
+    Record(perf::RecordType type, Standard standard, auto anonymous, RecordWriter& write) {
   return {type, FateOfRecord(write, standard), FateOfRecord(write, anonymous)};
+}
+constexpr RecordRow MappingRecord(perf::RecordType type, auto standard, auto anonymous) {
+  return {type, FateOfRecord(WriteMmap, standard), FateOfRecord(WriteMmap, anonymous)};
 }
 // With no writer, a record can only be removed.
 constexpr RecordRow Record(perf::RecordType type, Remove /*standard*/, Remove /*anonymous*/) {

@@ -21,8 +21,8 @@ using enum RecordField;
 // Samples go field by field, below. So does the sample id that ends each of these records.
 constexpr RecordRow kRecords[] = {
   // The executable mappings. Under standard, also those that a sample's data address is in.
-  Record(RecordType::kMmap,          kRewrite, kRewrite, WriteMmap),
-  Record(RecordType::kMmap2,         kRewrite, kRewrite, WriteMmap),
+  MappingRecord(RecordType::kMmap,   kRewrite, kRewrite),
+  MappingRecord(RecordType::kMmap2,  kRewrite, kRewrite),
   Record(RecordType::kComm,          kKeep,    kRewrite, WriteComm),
   Record(RecordType::kFork,          kKeep,    kRewrite, WriteTask),
   Record(RecordType::kExit,          kKeep,    kRewrite, WriteTask),
