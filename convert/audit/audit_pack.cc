@@ -60,6 +60,7 @@ class BundleInspector {
   }
 
   void InspectManifest(const profile::Manifest& manifest) {
+    tally_.AddIfSet(Leak::kClock, manifest.report.modified_ns);
     for (const profile::LibraryReport& library : manifest.report.libraries) {
       if (library.kind != process::FileKind::kAnonymous) Path(library.path);
     }

@@ -113,7 +113,7 @@ std::vector<profile::LibraryReport> RenamedLibraries(
   return libraries;
 }
 
-// The report on a view that was converted again. Only counts are taken from the kept one, so that
+// The report on a view that was converted again. Only numbers are taken from the kept one, so that
 // nothing escapes a stricter policy.
 profile::Report CarriedReport(const profile::Report& kept, const Conversion& conversion) {
   profile::Report report = conversion.report;
@@ -130,7 +130,7 @@ profile::Report CarriedReport(const profile::Report& kept, const Conversion& con
   report.anchors = kept.anchors;
   report.stitched = kept.stitched;
   report.stitch_forecast = kept.stitch_forecast;
-  if (report.policy == Policy::kStandard) report.modified_ns = kept.modified_ns;
+  report.modified_ns = kept.modified_ns;
   report.libraries = RenamedLibraries(kept.libraries, conversion);
   for (auto& [name, count] : report.removed) {
     if (const auto before = kept.removed.find(name); before != kept.removed.end()) {
@@ -188,6 +188,7 @@ Result<std::optional<KeptProfile>> TakeKeptProfile(const perf::RecordingFiles& f
     if (bundle.report) notes.report = CarriedReport(*bundle.report, conversion);
     if (policy == Policy::kAnonymous) notes.report.policy = policy;
   }
+  if (notes.report.policy == Policy::kAnonymous) notes.report.modified_ns = 0;
   notes.kept = {.names = std::move(bundle.names),
                 .error = input->bundle ? "" : input->bundle.error().message};
 

@@ -128,6 +128,9 @@ TEST_F(KeptProfile, GivesTheFunctionsOfABundleOfVersionOne) {
     EXPECT_THAT(old, HasSubstr("Spinner<int>::Outer"));
     EXPECT_TRUE(old == physical_frames(policy));
   }
+  ASSERT_EQ(
+      Unwindfs("convert anonymous --symbols anonymous.1.tar.zst --format pack -o pack").status, 0);
+  Findings("pack --policy=anonymous", 0);
   EXPECT_THAT(Unwindfs("convert anonymous --symbols standard.1.tar.zst --format folded -o -").err,
               HasSubstr("another view"));
 }
@@ -166,7 +169,7 @@ TEST_F(KeptProfile, FailsTheAuditWhenAnAnonymousViewGoesWithAStandardBundle) {
   for (const std::string mistake :
        {"send", "send.tar.zst", "send/anonymous.data --symbols send/symbols.tar.zst"}) {
     const nlohmann::json findings = Findings(mistake + " --policy=anonymous", 1);
-    for (const char* kind : {"foreign_bundle", "paths", "code_addresses"}) {
+    for (const char* kind : {"foreign_bundle", "paths", "code_addresses", "clock"}) {
       EXPECT_TRUE(findings.contains(kind)) << mistake << " " << kind;
     }
   }
