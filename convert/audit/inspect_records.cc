@@ -1,4 +1,6 @@
 // What the records other than samples reveal.
+#include <sys/stat.h>
+
 #include <bit>
 
 #include "convert/audit/inspector.h"
@@ -155,7 +157,8 @@ void Inspector::InspectMmap(perf::RecordType type, uint16_t misc, Cursor& in) {
       const Words numbers = in.TakeWords(3);
       if (in.ok()) tally_.AddIfSet(Leak::kInodes, numbers[0] | numbers[1] | numbers[2]);
     }
-    if (Cursor(in).U8() < ' ') in.Skip(8);  // prot and flags, which old kernels leave out.
+    // prot and flags, which old kernels leave out. `perf inject --jit` gives a file's mode as prot.
+    if (Cursor(in).U8() < ' ' || (Cursor(in).U32() & ~ALLPERMS) == S_IFREG) in.Skip(8);
   }
   const std::string_view path = tally_.Text(in.Rest());
   InspectPath(path);

@@ -1,6 +1,7 @@
 #include "convert/perfdata/sideband.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include "convert/perfdata/features.h"
 #include "convert/perfdata/record_frame.h"
 
@@ -21,8 +22,9 @@ void ParseFileFields(Cursor& in, Mmap& mmap) {
     mmap.inode = in.U64();
     mmap.generation = in.U64();
   }
-  // Linux 3.12 to 3.15 and early RHEL 7 have the path here. No prot is as high as a character.
-  if (Cursor(in).U8() >= ' ') {
+  // Linux 3.12 to 3.15 and early RHEL 7 have the path here. No prot is as high as a character,
+  // but `perf inject --jit` puts a file's mode in its place.
+  if (Cursor(in).U8() >= ' ' && (Cursor(in).U32() & ~ALLPERMS) != S_IFREG) {
     mmap.prot = PROT_READ | (mmap.executable() ? PROT_EXEC : 0);
     mmap.flags = MAP_PRIVATE;
     return;
