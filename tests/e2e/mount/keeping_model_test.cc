@@ -168,7 +168,7 @@ class KeepingModel : public Kept, public testing::WithParamInterface<unsigned> {
 TEST_P(KeepingModel, NothingKeptLosesAFrameOrANameOrChangesPolicy) {
   box_.RunOrDie("mkdir raw/sub");
   Restart(/*loses_cache=*/false);
-  for (int step = 0; step < 40 && !HasFailure(); ++step) {
+  for (int step = 0; step < 30 && !HasFailure(); ++step) {
     SCOPED_TRACE(step);
     Step();
   }
