@@ -71,6 +71,10 @@ std::optional<RowId> StoreRecording(Connection& db, const Publication& publicati
 
 void StoreNames(Connection& db, RowId row, const Publication& publication,
                 std::vector<std::string>& dead_files) {
+  db.Run(
+      "DELETE FROM names WHERE recording = ?1 AND substr(key, 1, 6) = CAST('notes ' AS BLOB)"
+      " AND length(?2) > 0 AND substr(key, 1, length(?2)) != ?2",
+      Raw(row), AsBytes(publication.notes_prefix));
   if (publication.resolves_all_names) {
     db.Run("UPDATE recordings SET names_resolved = 1 WHERE id = ?", Raw(row));
   }

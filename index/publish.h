@@ -25,6 +25,8 @@ struct Publication {
   bool resolves_all_names = false;
   bool has_names = false;  // The file shows names, so it is out of date once there are more.
   Likeness likeness;       // For a view.
+  // If set, the names whose keys start with "notes " but not with this are dropped.
+  std::string notes_prefix;
 };
 
 }  // namespace unwindfs::index

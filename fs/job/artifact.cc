@@ -44,4 +44,6 @@ std::string ArtifactKey(const ArtifactSpec& spec) {
 
 std::string NotesKey(const ArtifactSpec& spec) { return "notes " + ArtifactKey(spec.View()); }
 
+std::string NotesPrefix() { return "notes " + std::string(kViewFormat) + " "; }
+
 }  // namespace unwindfs::job

@@ -26,5 +26,6 @@ struct ArtifactSpec {
 std::string ArtifactKey(const ArtifactSpec& spec);
 // Where the notes on the spec's view are, among the recording's stored names.
 std::string NotesKey(const ArtifactSpec& spec);
+std::string NotesPrefix();  // How all of this release's such keys start.
 
 }  // namespace unwindfs::job

@@ -137,7 +137,8 @@ Result<Product> CachedJob::MakeAndPublish(WorkerTask task, const index::StoredRe
                       .new_names = &reply.new_names,
                       .resolves_all_names = request_.spec.format == exports::kNames,
                       .has_names = request_.spec.Format().has_names(),
-                      .likeness = likeness_},
+                      .likeness = likeness_,
+                      .notes_prefix = NotesPrefix()},
                      file));
   TRY(copied.get());
   return Product{.file = {.fd = file.TakeFd(), .size = made.size},

@@ -107,7 +107,8 @@ Result<WorkerOutput> WorkerRunner::Run(const Attempt& attempt, const WorkerTask&
                                          .timeout = timeout}));
   const exports::Format& format = order.spec.Format();
   // A view that has its bundle is taken as it is.
-  const bool unwound = format.is_view() && !attempt.request.files->bundle && (task.chains == nullptr || task.unwinds_again);
+  const bool unwound = format.is_view() && !attempt.request.files->bundle &&
+                       (task.chains == nullptr || task.unwinds_again);
   if (unwound) ++unwinds_;
   if (format.is_view()) TRY(CheckSnapshot(attempt, answer.reply));
   if (format.is_tree()) TRY(ListPackedTree(task.output_fd));

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <future>
 #include <system_error>
 
 #include "convert/base/file_io.h"
@@ -93,13 +92,6 @@ void Views::Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done 
       std::move(done));
 }
 
-Outcome Views::Await(const ViewRequest& request, Urgency urgency) {
-  const auto promise = std::make_shared<std::promise<Outcome>>();
-  std::future<Outcome> future = promise->get_future();
-  Obtain(request, urgency, [promise](const Outcome& outcome) { promise->set_value(outcome); });
-  return future.get();
-}
-
 void Views::RunInBackground(const ViewRequest& request, Scheduler::Work work,
                             Scheduler::Done done) {
   scheduler_.Submit({.path = request.path,
@@ -120,7 +112,7 @@ Outcome Views::Make(const ViewRequest& request, const JobContext& context) {
     return outcome;
   }
   const Error& error = outcome.error();
-  if (IsAboutRecording(error)) NoteFailure(request, error);
+  if (IsAboutRecording(error)) ShowFailure(KeyOf(request), request, error);
   return AfterFailure(request, ForReaders(request, error));
 }
 
@@ -163,11 +155,14 @@ Error Views::ForReaders(const ViewRequest& request, Error error) const {
 }
 
 void Views::NoteFailure(const ViewRequest& request, const Error& error) {
-  const bool is_new =
-      cache_.failures().Show(KeyOf(request), {.id = request.id,
-                                              .path = request.path,
-                                              .label = request.Label(),
-                                              .message = ForReaders(request, error).message});
+  ShowFailure(request.Label(), request, error);
+}
+
+void Views::ShowFailure(const std::string& key, const ViewRequest& request, const Error& error) {
+  const bool is_new = cache_.failures().Show(key, {.id = request.id,
+                                                   .path = request.path,
+                                                   .label = request.Label(),
+                                                   .message = ForReaders(request, error).message});
   if (is_new) Log(LogLevel::kError, "{}", error.message);
 }
 

@@ -48,7 +48,6 @@ class Views {
   // Calls `done` exactly once, perhaps before it returns. A recording's report.json says why it
   // could not be converted, where anything else is an error.
   void Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done done);
-  Outcome Await(const ViewRequest& request, Urgency urgency);
 
   // Queues other work on a recording as a job, which `request` names.
   void RunInBackground(const ViewRequest& request, Scheduler::Work work, Scheduler::Done done);
@@ -68,7 +67,8 @@ class Views {
   uint64_t products() const { return products_; }  // How many jobs have succeeded.
   uint64_t unwinds() const { return producer_.unwinds(); }
 
-  // A failure is logged and kept for `status`, unless it is the same as last time.
+  // A failure is logged and kept for `status`, unless it is the same as last time. It stays until
+  // NoteSuccess, whatever else is made of the recording.
   void NoteFailure(const ViewRequest& request, const Error& error);
   void NoteSuccess(const ViewRequest& request);
   std::vector<index::ShownFailure> RecentFailures() const { return cache_.failures().Shown(); }
@@ -76,6 +76,7 @@ class Views {
  private:
   std::string KeyOf(const ViewRequest& request) const;
   Outcome Produce(const ViewRequest& request, const JobContext& context);
+  void ShowFailure(const std::string& key, const ViewRequest& request, const Error& error);
   Error ForReaders(const ViewRequest& request, Error error) const;
 
   const Config& config_;

@@ -10,6 +10,8 @@
 #include <memory>
 #include <type_traits>
 
+#include <chrono>
+#include <thread>
 #include "convert/base/file_io.h"
 #include "convert/perfdata/bundle_name.h"
 #include "fs/tree/inputs.h"
@@ -195,11 +197,19 @@ Result<perf::RecordingFiles> Archive::Open(std::string_view path) const {
   return files;
 }
 
-Result<> Archive::Exclusively(const std::function<Result<>()>& change) const {
+Result<> Archive::Exclusively(const std::function<bool()>& may_wait,
+                              const std::function<Result<>()>& change) const {
   const UniqueFd root = TRY(OpenDirectory("", IfMissing::kFail));
   // NFS cannot lock a directory, so threads are kept apart by a mutex too.
-  const std::lock_guard lock(mutex_);
-  flock(root.get(), LOCK_EX);
+  std::unique_lock lock(mutex_, std::defer_lock);
+  while (!(lock || lock.try_lock()) ||
+         (flock(root.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)) {
+    if (!may_wait()) {
+      errno = EBUSY;
+      return FailErrno("cannot lock the archive");
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
   Result<> changed = change();
   flock(root.get(), LOCK_UN);  // Closing would not do, while a worker being started has a copy.
   return changed;

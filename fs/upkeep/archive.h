@@ -40,8 +40,10 @@ class Archive {
   // The view and its bundle. Of a bundle that cannot be opened, only `bundle_name` is set.
   Result<perf::RecordingFiles> Open(std::string_view path) const;
 
-  // Runs `change` as the archive's only writer. The calls below are for its use.
-  Result<> Exclusively(const std::function<Result<>()>& change) const;
+  // Runs `change` as the archive's only writer. The calls below are for its use. It waits for other
+  // writers for as long as `may_wait` says, and then fails with EBUSY.
+  Result<> Exclusively(const std::function<bool()>& may_wait,
+                       const std::function<Result<>()>& change) const;
 
   // These two move aside the view that has the recording's path, and make `links` follow it.
   Result<> Store(const tree::SourceEntry& recording, const tree::ArchiveMark& mark,

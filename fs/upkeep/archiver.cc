@@ -6,6 +6,7 @@
 #include <array>
 #include <utility>
 
+#include <chrono>
 #include "convert/base/log.h"
 #include "index/fingerprint.h"
 
@@ -56,14 +57,15 @@ Archiver::Archiver(const Config& config, const tree::Source& source, tree::Views
 void Archiver::CheckPolicy() {
   if (admission_ == Admission::kOpen) return;
   // An archive that cannot be read fails each recording in its turn.
-  (void)archive_.Exclusively([this] { return TakesThisPolicy().map([](bool) {}); });
+  Catalog own(config_.archive_dir);
+  (void)TakesThisPolicy(own);
 }
 
-Result<bool> Archiver::TakesThisPolicy() {
-  TRY(catalog_.Update());
+Result<bool> Archiver::TakesThisPolicy(Catalog& catalog) {
+  TRY(catalog.Update());
   const bool is_refused =
-      config_.view.policy == sanitize::Policy::kStandard && catalog_.IsAnonymous();
-  if (admission_ == Admission::kUnknown) catalog_.RememberIfAnonymous();
+      config_.view.policy == sanitize::Policy::kStandard && catalog.IsAnonymous();
+  if (admission_ == Admission::kUnknown) catalog.RememberIfAnonymous();
   admission_ = is_refused ? Admission::kRefused : Admission::kOpen;
   const tree::ViewRequest whole{.file = &ArchiveStep()};
   if (is_refused) {
@@ -101,6 +103,7 @@ bool Archiver::Keep(const tree::SourceEntry& entry, const tree::JobContext& cont
     return true;
   }
   if (context.stop.stop_requested()) return true;
+  if (kept.error().errno_value == EBUSY) return false;
   const Result<tree::SourceEntry> now = source_.Inspect(entry.path);
   if (!now || now->recording != entry.recording) return false;
   views_.NoteFailure(request, InContext(entry.path + ": cannot archive", kept.error()).value());
@@ -126,8 +129,19 @@ Result<> Archiver::TryToKeep(const tree::SourceEntry& entry, const tree::JobCont
   }
   TRY(CheckUnchanged(entry, TRY(index::RecordingId::Of(files))));
 
-  return archive_.Exclusively([&]() -> Result<> {
-    if (!TRY(TakesThisPolicy())) return {};
+  // Noted without a view, so that another attempt does not read the recording again.
+  if (!state.note) {
+    TRY(views_.cache().NoteArchived(id, config_.archive_dir, {work.mark.content, entry.path}));
+  }
+
+  // A background job soon gives up its place, since other recordings' binaries may be about to go.
+  const auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
+  const auto may_wait = [&] {
+    return !context.stop.stop_requested() &&
+           (context.urgency == tree::Urgency::kReader || std::chrono::steady_clock::now() < until);
+  };
+  return archive_.Exclusively(may_wait, [&]() -> Result<> {
+    if (!TRY(TakesThisPolicy(catalog_))) return {};
     std::optional<perf::RecordingFiles> archived = TRY(Find(work));
     const std::string view_path = archived ? archived->name : entry.path;
     TRY(archived ? Update(work, *std::move(archived)) : Store(work));

@@ -33,7 +33,8 @@ class Archiver {
   // The paths of archived recordings that have gained names since about that time.
   std::vector<std::string> GainedNames(int64_t since_ns) const;
   // Brings the archive up to date with a finished recording, on the thread of a job. It reports its
-  // own failures. False if the recording has changed meanwhile.
+  // own failures. False if it should be tried again, as the recording has changed or the archive is
+  // busy.
   bool Keep(const tree::SourceEntry& entry, const tree::JobContext& context);
 
  private:
@@ -47,8 +48,8 @@ class Archiver {
   };
 
   Result<> TryToKeep(const tree::SourceEntry& entry, const tree::JobContext& context);
-  // The rest run as the archive's only writer.
-  Result<bool> TakesThisPolicy();
+  Result<bool> TakesThisPolicy(Catalog& catalog);
+  // The rest run as the archive's only writer, which alone uses `catalog_`.
   Result<std::optional<perf::RecordingFiles>> Find(const Work& work);
   Result<bool> IsViewOf(const Work& work, int fd);
   Result<> Store(const Work& work);

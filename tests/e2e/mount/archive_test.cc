@@ -3,6 +3,8 @@
 
 #include <filesystem>
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include "convert/perfdata/bundle_name.h"
 #include "tests/e2e/mount/kept.h"
 
@@ -132,6 +134,34 @@ TEST_F(Archive, LeavesADamagedBundleAndSaysSo) {
   Warm(mount.path());
   EXPECT_EQ(ArchiveContents(), before);
   EXPECT_THAT(mount.StatusJson(), HasSubstr("run.data.symbols.tar.zst"));
+}
+
+TEST_F(Archive, ThatIsLockedKeepsNoRecordingFromBeingConverted) {
+  box_.RunOrDie("mkdir archive");
+  const UniqueFd lock(open((box_ / "archive").c_str(), O_RDONLY | O_CLOEXEC));
+  ASSERT_EQ(flock(lock.get(), LOCK_EX), 0);
+  const Mount mount(source_, Archiving("eager,jobs=2"));
+  for (size_t number = 0; number < 2; ++number) {
+    const std::string name = std::to_string(number);
+    Put(name, number);
+    ASSERT_TRUE(Eventually([&] {
+      return AttributeOf(mount / (".views/" + name + "/symbols.tar.zst"), "state") == "ready";
+    }));
+  }
+  EXPECT_THAT(NamesIn(box_ / "archive"), testing::IsEmpty());
+  flock(lock.get(), LOCK_UN);
+  EXPECT_TRUE(Eventually(
+      [&] { return OpenErrno(box_ / "archive/0") == 0 && OpenErrno(box_ / "archive/1") == 0; }));
+}
+
+TEST_F(Archive, AFailureStaysInStatusWhenTheBundleIsMadeAgain) {
+  Put("odd~");
+  box_.RunOrDie("touch -d -1hour raw/odd~");
+  const Mount mount(source_, Archiving());
+  ASSERT_TRUE(Eventually([&] { return !StatusOf(mount)["failures"].empty(); }));
+  box_.RunOrDie("rm cache/views/*");
+  ReadFile(mount / ".views/odd~/symbols.tar.zst");
+  EXPECT_THAT(mount.StatusJson(), HasSubstr("odd~: cannot archive"));
 }
 
 TEST_F(Archive, OfVersionOneOpensWholeAndIsNotArchivedAgain) {

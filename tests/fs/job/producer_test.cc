@@ -125,6 +125,17 @@ TEST_F(Produce, AnExportRebuildsAViewWhoseNotesAreLost) {
   EXPECT_THAT(BytesIn(folded), HasSubstr("lib.so+0x100 "));
 }
 
+TEST_F(Produce, DropsTheNotesOfAnotherRelease) {
+  OrDie(Try());
+  index::Connection db(dir_ / "cache/index.db");
+  db.Run("INSERT INTO names SELECT recording, ?, checksum, data FROM names",
+         AsBytes("notes 0.9-1 perf"));
+  OrDie(db.status());
+  OrDie(Try({.spec = {.view = {.policy = sanitize::Policy::kAnonymous}}}));
+  EXPECT_EQ(db.Number("SELECT count(*) FROM names WHERE CAST(key AS TEXT) LIKE 'notes 0.9%'"), 0);
+  EXPECT_EQ(db.Number("SELECT count(*) FROM names"), 2);
+}
+
 TEST_F(Produce, ARenamedChmoddedOrRestoredRecordingKeepsItsCallchains) {
   OrDie(Try());
   std::filesystem::rename(path_, dir_ / "source/b.data");
