@@ -21,7 +21,8 @@ constexpr auto kRuntimes = std::to_array<Runtime>({
      {"python", "libpython"},
      "run it with -X perf and keep its /tmp/perf-PID.map, or from 3.13 with -X perf_jit and record "
      "with -k mono",
-     "run Python 3.12 or later with -X perf, and keep its /tmp/perf-PID.map",
+     "run Python 3.12 or later with -X perf, and keep its /tmp/perf-PID.map, or with -X perf_jit "
+     "its /tmp/jit-PID.dump",
      true},
     {".NET",
      {"dotnet", "libcoreclr", "libclrjit"},

@@ -60,8 +60,9 @@ std::string StopLines(const profile::Report& report, Stop stop) {
 
 std::string ExplainText(const profile::Report& report, const NameCoverage& coverage) {
   std::string advice;
-  for (const std::string& line : Advice(report, coverage)) advice += fmt::format("- {}\n", line);
-  if (!advice.empty()) advice.insert(0, "\n");
+  for (const std::string& line : Advice(report, coverage)) {
+    advice += fmt::format("{}- {}\n", advice.empty() ? "\n" : "", line);
+  }
   const uint64_t stacks = StackCount(report);
   const std::string losses = LossText(report).empty() ? "" : LossWarning(report) + ".\n";
   if (stacks == 0) {

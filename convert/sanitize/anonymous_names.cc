@@ -55,8 +55,13 @@ std::string WithoutUrlParts(const std::string& name) {
 // Bundlers add a query or a fragment to plain paths too: "App.vue?type=script:1:2". Before the
 // path, a '#' is part of a private method's name.
 std::string WithoutQuery(const std::string& name) {
-  const size_t dot = name.find('.', name.starts_with("JS:") ? name.find(' ') : name.find('/'));
-  const size_t query = name.find_first_of("?#", dot);
+  // V8's names start with a tag such as "JS:" or "Script:", and their path follows a space.
+  const bool is_v8 = name.find(':') < name.find(' ') || !LineAndColumnOf(name).empty();
+  size_t query = name.find_first_of("?#", name.find_first_of(is_v8 ? " /" : "/"));
+  // As in "get #size".
+  while (query != std::string::npos && name[query] == '#' && name[query - 1] == ' ') {
+    query = name.find_first_of("?#", query + 1);
+  }
   if (query == std::string::npos) return name;
   return name.substr(0, query).append(LineAndColumnOf(name));
 }

@@ -71,6 +71,14 @@ TEST(ExportText, AnonymousJitNamesHoldNoHostQueryOrWindowsDirectory) {
       {"py::f:/home/ann/main.py", "py::f:main.py"},
       {R"(JIT$Shop\Cart::total)", R"(JIT$Shop\Cart::total)"},
       {"JS:*f node:internal/timers:1:2", "JS:*f node:timers:1:2"}};
+  for (const auto& [name, shown] :
+       {std::pair("JS:*f /bundle?token=SECRET:1:12", "JS:*f bundle:1:12"),
+        {"LazyCompile:*f app.js?t=SECRET:1", "LazyCompile:*f app.js:1"},
+        {"Script:~ app.js?token=SECRET", "Script:~ app.js"},
+        {"Function:^f main#SECRET:3:4", "Function:^f main:3:4"},
+        {"JS:*get #size a?SECRET:3:4", "JS:*get #size a:3:4"}}) {
+    EXPECT_EQ(sanitize::AnonymousJitName(name), shown);
+  }
   for (const auto& [name, shown] : expected) EXPECT_EQ(sanitize::AnonymousJitName(name), shown);
 }
 
