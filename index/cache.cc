@@ -88,7 +88,10 @@ bool Cache::MakeRoom(bool evict_all) {
   const uint64_t bytes = Usage().value_or(CacheUsage()).file_bytes;
   (void)files_->Sweep();
   // An error here is from noting the evictions on a full disk, after the files have gone.
-  return files_->EvictDownTo(evict_all ? 0 : bytes / 2) != 0U;
+  const bool has_evicted = files_->EvictDownTo(evict_all ? 0 : bytes / 2) != 0U;
+  // On a small disk the log may be what fills it. Emptying it takes the room that was just made.
+  const uint64_t log_bytes = database_->log_bytes();
+  return (Sync() && database_->log_bytes() < log_bytes) || has_evicted;
 }
 
 Result<> Cache::Maintain() {
