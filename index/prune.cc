@@ -1,16 +1,16 @@
 // Cache::Prune. Callchains cannot be made again once their binaries are gone, so a recording counts
 // as deleted only on evidence: its root is the directory that it was, its filesystem is there, and
 // a walk of every known root finds neither its inode nor a copy of it.
+#include <fcntl.h>
 #include <fts.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
 #include <set>
 
-#include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/statfs.h>
 #include "index/cache.h"
 #include "index/cache_files.h"
 #include "index/database.h"

@@ -2,8 +2,8 @@
 
 #include <array>
 #include <thread>
-
 #include <utility>
+
 #include "convert/base/log.h"
 #include "convert/unwind/version.h"
 #include "index/checksum.h"

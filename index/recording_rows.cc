@@ -1,8 +1,8 @@
 #include "index/recording_rows.h"
 
 #include <algorithm>
-
 #include <set>
+
 #include "index/checksum.h"
 
 namespace unwindfs::index {

@@ -1,7 +1,7 @@
 // What the header features reveal.
 #include <algorithm>
-
 #include <span>
+
 #include "convert/audit/inspector.h"
 
 namespace unwindfs::audit {

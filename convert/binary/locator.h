@@ -2,12 +2,13 @@
 // with the rights of the calling process. Any thread may call it.
 #pragma once
 
+#include <unistd.h>
+
 #include <functional>
 #include <memory>
 #include <mutex>
-
-#include <unistd.h>
 #include <vector>
+
 #include "convert/binary/elf_file.h"
 #include "convert/binary/host.h"
 #include "convert/binary/live_mappings.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string_view>
+
 #include "convert/binary/record_clock.h"
 
 namespace unwindfs::binary {

@@ -5,11 +5,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
-
-#include <map>
 #include <vector>
+
 #include "convert/base/binary_status.h"
 #include "convert/base/build_id.h"
 #include "convert/base/unique_fd.h"

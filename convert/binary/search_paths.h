@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <optional>
 #include "convert/base/build_id.h"
 #include "convert/binary/running_process.h"
 #include "convert/binary/search.h"

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+
 #include "convert/explain/advice.h"
 #include "convert/explain/explain.h"
 

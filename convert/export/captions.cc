@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <ctime>
 #include <map>
 #include <string_view>
 
-#include <array>
 #include "convert/explain/explain.h"
 
 namespace unwindfs::exports {

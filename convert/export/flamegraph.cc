@@ -1,6 +1,7 @@
 // A flame graph in one SVG file. The frames that are wide enough to see are drawn here, so that it
 // shows as a plain image too. All the stacks follow as data for the script, which draws by the same
 // rules.
+#include <absl/strings/str_join.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -9,7 +10,6 @@
 #include <string>
 #include <vector>
 
-#include <absl/strings/str_join.h>
 #include "convert/base/text.h"
 #include "convert/export/captions.h"
 #include "convert/export/event_files.h"

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/stat.h>
+
 #include "convert/perfdata/features.h"
 #include "convert/perfdata/record_frame.h"
 

@@ -1,8 +1,8 @@
 #include "convert/pipeline/tracker.h"
 
 #include <algorithm>
-
 #include <utility>
+
 #include "convert/perfdata/off_cpu.h"
 #include "convert/sanitize/callchain.h"
 

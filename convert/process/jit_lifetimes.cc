@@ -1,11 +1,11 @@
 #include "convert/process/jit_lifetimes.h"
 
-#include <variant>
-
 #include <algorithm>
 #include <ctime>
 #include <string>
 #include <utility>
+#include <variant>
+
 #include "convert/base/text.h"
 #include "convert/process/file_table.h"
 

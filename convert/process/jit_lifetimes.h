@@ -5,10 +5,10 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
-#include <map>
-
 #include <deque>
+#include <map>
 #include <vector>
+
 #include "convert/perfdata/sideband.h"
 #include "convert/process/jit_process.h"
 #include "convert/process/lifetime.h"

@@ -3,11 +3,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <functional>
 #include <string>
 #include <utility>
 #include <variant>
 
-#include <functional>
 #include "convert/process/file_table.h"
 
 namespace unwindfs::process {

@@ -12,13 +12,13 @@
 // Records are applied in time order.
 #pragma once
 
+#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
 #include <optional>
 #include <vector>
 
-#include <absl/container/btree_map.h>
 #include "convert/perfdata/sideband.h"
 #include "convert/process/mapped_file.h"
 #include "convert/process/process_table.h"

@@ -1,14 +1,14 @@
 #include "convert/process/process_table.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <deque>
 #include <utility>
 #include <variant>
 
-#include <absl/container/flat_hash_set.h>
-#include <algorithm>
-#include <deque>
 #include "convert/perfdata/limits.h"
 #include "convert/perfdata/off_cpu.h"
 #include "convert/process/file_table.h"

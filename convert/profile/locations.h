@@ -5,10 +5,10 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <tuple>
 #include <utility>
 #include <vector>
 
-#include <tuple>
 #include "convert/process/address_space.h"
 #include "convert/profile/module_names.h"
 

@@ -13,6 +13,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
 

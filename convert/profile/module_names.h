@@ -11,9 +11,9 @@
 #include <string>
 #include <string_view>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "convert/base/bytes.h"
 
 namespace unwindfs::profile {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <functional>
-
 #include <utility>
+
 #include "convert/base/text.h"
 #include "convert/profile/hybrid_events.h"
 #include "convert/profile/sample_walk.h"

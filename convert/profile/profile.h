@@ -2,13 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "convert/base/result.h"
 #include "convert/perfdata/metadata.h"
 #include "convert/profile/amount.h"

@@ -3,10 +3,10 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "convert/base/binary_status.h"
 #include "convert/base/build_id.h"
 #include "convert/base/bytes.h"

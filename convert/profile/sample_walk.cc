@@ -1,8 +1,8 @@
 #include "convert/profile/sample_walk.h"
 
+#include <optional>
 #include <vector>
 
-#include <optional>
 #include "convert/base/text.h"
 #include "convert/perfdata/sideband.h"
 #include "convert/process/process_table.h"

@@ -1,8 +1,8 @@
 #include "convert/sanitize/anonymous_names.h"
 
 #include <algorithm>
-
 #include <cctype>
+
 #include "convert/base/text.h"
 
 namespace unwindfs::sanitize {

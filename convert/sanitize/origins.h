@@ -4,9 +4,9 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
-#include <optional>
 #include "convert/base/address.h"
 #include "convert/process/mapped_file.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+
 #include "convert/symbols/jit_dump_names.h"
 
 namespace unwindfs::symbols {

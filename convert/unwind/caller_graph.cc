@@ -1,4 +1,5 @@
 #include "convert/unwind/caller_graph.h"
+
 #include <algorithm>
 
 namespace unwindfs::unwind {

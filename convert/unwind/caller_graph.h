@@ -5,14 +5,14 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/hash/hash.h>
 
 #include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include <absl/container/flat_hash_set.h>
-#include <absl/hash/hash.h>
 #include "convert/base/address.h"
 #include "convert/base/stop.h"
 

@@ -1,14 +1,14 @@
 #include "fs/cli/parse.h"
 
 #include <sched.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 
-#include <sys/stat.h>
-#include <cerrno>
 #include "fs/cli/option_values.h"
 #include "fs/cli/query_usage.h"
 #include "fs/cli/record_arguments.h"

@@ -9,11 +9,11 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <fstream>
 
-#include <algorithm>
 #include "convert/base/log.h"
 #include "fs/daemon/apparmor.h"
 #include "fs/tree/paths.h"

@@ -3,9 +3,9 @@
 
 #include <fuse_lowlevel.h>
 
+#include <functional>
 #include <memory>
 
-#include <functional>
 #include "convert/base/result.h"
 #include "fs/config.h"
 #include "fs/daemon/fuse_operations.h"

@@ -9,11 +9,11 @@
 #include <array>
 #include <csignal>
 #include <cstring>
-
 #include <future>
 #include <memory>
 #include <optional>
 #include <thread>
+
 #include "convert/base/log.h"
 #include "convert/binary/debuginfod.h"
 #include "convert/binary/live_mappings.h"

@@ -8,8 +8,8 @@
 #include <future>
 #include <mutex>
 #include <new>
-
 #include <vector>
+
 #include "convert/base/file_io.h"
 #include "convert/explain/explain.h"
 #include "fs/job/channel.h"

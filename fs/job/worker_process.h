@@ -4,11 +4,11 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <string>
 #include <string_view>
-
-#include <chrono>
 #include <utility>
+
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 

@@ -1,6 +1,6 @@
+#include <future>
 #include <thread>
 
-#include <future>
 #include "index/failures.h"
 #include "tests/index/cache_fixture.h"
 

@@ -1,13 +1,13 @@
 // Stitching, on stacks that are written out by hand. An ordinary copy holds four callers.
 #include <gmock/gmock.h>
-
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include <functional>
 #include <map>
 #include <optional>
+#include <random>
 #include <span>
+
 #include "convert/explain/explain.h"
 #include "convert/unwind/stitcher.h"
 #include "tests/support/files.h"
