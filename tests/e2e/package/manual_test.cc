@@ -64,7 +64,7 @@ std::string LongName(const std::string& option) {
 std::string ValueOf(const std::string& option) {
   if (LongName(option) == "--format") {
     return *Lines("{ " + Quote(UnwindfsPath()) + " convert --format=? 2>&1 || true; }",
-                  R"(grep -oE '[a-z]+(\|[a-z]+)+')")
+                  R"(grep -oE '[a-z][a-z-]*(\|[a-z-]+)+')")
                 .begin();
   }
   const size_t equals = option.find('=');
