@@ -63,7 +63,8 @@ bool HasTool(std::string_view name) { return Shell("command -v " + Quote(name)).
 std::string ExtraToolBin(std::string_view name) {
   const char* const tools = std::getenv("UNWINDFS_TOOLS");
   const std::filesystem::path prefix =
-      std::filesystem::absolute(tools != nullptr && *tools != 0 ? tools : "/opt/unwindfs-tools") / name;
+      std::filesystem::absolute(tools != nullptr && *tools != 0 ? tools : "/opt/unwindfs-tools") /
+      name;
   return std::filesystem::exists(prefix / ".installed") ? prefix / "bin" : "";
 }
 

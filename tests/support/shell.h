@@ -24,7 +24,8 @@ std::string UnwindfsPath();  // The program that was built with the tests.
 std::string SourcePath(std::string_view relative);
 
 bool HasTool(std::string_view name);
-// Where scripts/install-tools puts the programs of a tool in scripts/tools.txt: ExtraToolBin("perf")
+// Where scripts/install-tools puts the programs of a tool in scripts/tools.txt:
+// ExtraToolBin("perf")
 // + "/perf". Empty when the tool is not installed. For REQUIRE_EXTRA_TOOL.
 std::string ExtraToolBin(std::string_view name);
 bool InContinuousIntegration();
@@ -39,5 +40,6 @@ bool InContinuousIntegration();
     GTEST_SKIP() << "needs " << (what);                                      \
   } while (false)
 #define REQUIRE_TOOL(name) REQUIRE(::unwindfs::HasTool(name), name)
-#define REQUIRE_EXTRA_TOOL(name) \
-  REQUIRE(!::unwindfs::ExtraToolBin(name).empty(), "a tool beyond Debian 12: run scripts/install-tools " name)
+#define REQUIRE_EXTRA_TOOL(name)                   \
+  REQUIRE(!::unwindfs::ExtraToolBin(name).empty(), \
+          "a tool beyond Debian 12: run scripts/install-tools " name)
