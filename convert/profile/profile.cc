@@ -148,6 +148,12 @@ Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail det
         time_ns != 0 && profile.events[located.event].kind != EventKind::kMetric) {
       if (profile.first_time_ns == 0) profile.first_time_ns = time_ns;
       profile.last_time_ns = std::max(profile.last_time_ns, time_ns);
+    } else if (located.is_span) {
+      // A wait may outlast the last sample, or have begun before the range.
+      const uint64_t from_ns = std::max(time_ns, range.from_ns);
+      if (profile.first_time_ns == 0 || from_ns < profile.first_time_ns)
+        profile.first_time_ns = from_ns;
+      profile.last_time_ns = std::max(profile.last_time_ns, from_ns + *weight);
     }
     if (detail == ProfileDetail::kStacks) {
       StackTotals stack{.event = static_cast<uint32_t>(located.event),

@@ -97,14 +97,16 @@ Result<> TimeMetrics::AddRunningSample(const LocatedSample& located) {
   const uint64_t gap_ns = located.sample.time_ns - thread.id.time_ns;
   const bool is_whole = RunUntil(thread, located.sample, located.comm);
   uint64_t length_ns = std::exchange(thread.unsampled_ns, 0);
-  if (CountsTime(attr)) {
-    // A clock's sample vouches for its own period, and for no more if the clock skips a mode.
-    const uint64_t period_ns = located.sample.period;
-    if (!is_whole) length_ns = std::max(length_ns, std::min(period_ns, gap_ns));
-    if (attr.Has(kAttrExcludeUser | kAttrExcludeKernel) && length_ns > period_ns) {
-      TRY(Emit(thread.id, thread.comm, {}, TaskState::kRunning, length_ns - period_ns));
-      length_ns = period_ns;
-    }
+  const uint64_t period_ns = CountsTime(attr) ? located.sample.period : SampleIntervalNs(attr);
+  if (CountsTime(attr) && !is_whole) length_ns = std::max(length_ns, std::min(period_ns, gap_ns));
+  // A sample vouches for no more than its period if its clock skips a mode, or if sampling was
+  // paused, as with `perf record -D`.
+  constexpr uint64_t kPeriodsInAPause = 10;
+  const bool skips_mode = CountsTime(attr) && attr.Has(kAttrExcludeUser | kAttrExcludeKernel);
+  if (period_ns != 0 && length_ns > period_ns &&
+      (skips_mode || length_ns / period_ns >= kPeriodsInAPause)) {
+    TRY(Emit(thread.id, thread.comm, {}, TaskState::kRunning, length_ns - period_ns));
+    length_ns = period_ns;
   }
   return Emit(thread.id, thread.comm, Hold(located), TaskState::kNone, length_ns);
 }

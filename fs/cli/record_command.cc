@@ -23,8 +23,9 @@ std::string BundleBeside(const std::filesystem::path& view) {
 }
 
 Result<Output> PrepareRecordOutput(const std::string& path) {
-  if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    return Fail("{}: record writes only to a regular file", path);
+  // Under sudo, the caller would be given the file that a link leads to.
+  if (struct stat status{}; lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    return Fail("{}: record writes only to a regular file, and follows no link", path);
   }
   return Output::Prepare(path, exports::FormatNamed(exports::kView), {});
 }
@@ -33,8 +34,7 @@ Result<Output> PrepareRecordOutput(const std::string& path) {
 void KeepAsOld(const std::string& view) {
   const std::string old = view + ".old";
   std::error_code error;
-  if (std::filesystem::is_symlink(view, error) || std::filesystem::is_empty(view, error) ||
-      rename(view.c_str(), old.c_str()) != 0) {
+  if (std::filesystem::is_empty(view, error) || rename(view.c_str(), old.c_str()) != 0) {
     unlink(BundleBeside(view).c_str());
   } else if (rename(BundleBeside(view).c_str(), BundleBeside(old).c_str()) != 0) {
     unlink(BundleBeside(old).c_str());
@@ -49,7 +49,7 @@ void GiveToSudoCaller(const std::string& path) {
   uid_t uid = 0;
   gid_t gid = 0;
   if (geteuid() != 0 || !read_id("SUDO_UID", uid) || !read_id("SUDO_GID", gid)) return;
-  if (chown(path.c_str(), uid, gid) != 0) {
+  if (lchown(path.c_str(), uid, gid) != 0) {
     Log(LogLevel::kWarning, "{}", FailErrno("{} stays root's", path).value().message);
   }
 }

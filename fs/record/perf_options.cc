@@ -58,8 +58,9 @@ constexpr auto kKnownPerfOptions = std::to_array<KnownPerfOption>({
     {"vmlinux"},
 });
 // With these perf writes other files than the one that it is given, or none.
-constexpr auto kRefusedPerfOptions = std::to_array<std::string_view>(
-    {"switch-output", "switch-output-event", "timestamp-filename", "kcore", "dry-run"});
+constexpr auto kRefusedPerfOptions =
+    std::to_array<std::string_view>({"switch-output", "switch-output-event", "timestamp-filename",
+                                     "kcore", "dry-run", "overwrite"});
 
 constexpr unsigned kOwnHertz = 1999;   // Out of step with timers, like the customary 99.
 constexpr unsigned kPerfHertz = 4000;  // perf's default.
@@ -86,7 +87,7 @@ Result<PerfOption> TakeLongOption(const std::string& word, std::span<const std::
   const size_t equals = word.find('=');
   PerfOption option{.name = word.substr(0, equals).substr(2), .words = {word}};
   if (std::ranges::count(kRefusedPerfOptions, option.name) > 0) {
-    return Fail("`record` writes one file, so it cannot take perf's --{}", option.name);
+    return Fail("`record` writes one file as it goes, so it cannot take perf's --{}", option.name);
   }
   const KnownPerfOption* known = FindKnown<std::string_view>(&KnownPerfOption::name, option.name);
   if (equals != std::string::npos) {
@@ -152,7 +153,8 @@ bool RecordOptions::HasTarget() const {
 }
 
 std::vector<std::string> PerfArguments(const RecordOptions& options, const PerfSettings& settings) {
-  std::vector<std::string> words = {"--call-graph=dwarf", "--buildid-mmap", "--clockid=monotonic"};
+  std::vector<std::string> words = {"--call-graph=dwarf", "--buildid-mmap"};
+  if (options.Find("clockid") == nullptr) words.emplace_back("--clockid=monotonic");
   if (options.Find("mmap-pages") == nullptr) {
     words.push_back(fmt::format("--mmap-pages={}K", settings.buffer_bytes >> 10));
   }

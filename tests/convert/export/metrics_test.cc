@@ -158,6 +158,23 @@ TEST_F(Metrics, DoNotBlameUserCodeForKernelTimeThatTheClockSkipped) {
   EXPECT_EQ(Folded("wall"), "app;[running] 490\napp;f+0x1 10\n");
 }
 
+TEST_F(Metrics, DoNotBlameTheFirstSampleForTimeInWhichSamplingWasPaused) {
+  Begin();
+  Runs(900, 1);
+  Blocks(900, 2);
+  EXPECT_EQ(Folded("wall"), "app;[running] 890\napp;f+0x1 10\n");
+}
+
+TEST_F(Metrics, MakeAProfileLastUntilItsLastWaitEnds) {
+  Begin();
+  Blocks(10, 2);
+  Wakes(1010);
+  const ConvertedView view = ConvertOrDie(builder_.Build());
+  const UniqueFd input = MemoryFileWith(view.bytes);
+  const auto read = profile::ReadProfile(input.get(), view.report, profile::ProfileDetail::kStacks);
+  EXPECT_EQ(read.value().duration_ns(), 1000);
+}
+
 TEST_F(Metrics, ComeFromPerfsOwnOffCpuTime) {
   Begin({Clock(),
          {.name = "offcpu-time", .config = PERF_COUNT_SW_BPF_OUTPUT, .sample_type = kLayout}});

@@ -116,7 +116,7 @@ TEST_F(RecordCommand, KeepsTheRecordingAtCtrlC) {
 TEST_F(RecordCommand, PassesPerfsOptionsOn) {
   box_.Compile("app");
   box_.RunOrDie("./app 60000 >/dev/null & trap 'kill $!' EXIT; " +
-                Record("-p $! -e task-clock -TF499 -qo attached.data -- sleep 0.3"));
+                Record("-p $! -e task-clock -k mono -TF499 -qo attached.data -- sleep 0.3"));
   EXPECT_THAT(box_.RunOrDie("perf evlist -F -i attached.data"),
               testing::ContainsRegex("^task-clock.*sample_freq=499"));
   const std::vector<ScriptSample> samples = box_.Script(box_ / "attached.data");
@@ -178,6 +178,8 @@ TEST_F(RecordCommand, SaysWhatToDoAndRunsNothingWhenItCannotRecord) {
   expect_failure(Record("-F 99"), 2, "something to record");
   expect_failure(Record("-o - echo ran"), 2, "stdout belongs to the command");
   expect_failure(Record("--switch-output=1s echo ran"), 2, "--switch-output");
+  expect_failure(Record("--overwrite echo ran"), 2, "--overwrite");
+  expect_failure("ln -s perf.data link; " + Record("-o link echo ran"), 1, "follows no link");
   if (std::stoi(ReadFile("/proc/sys/kernel/perf_event_paranoid")) != 2 || geteuid() != 0) return;
   chmod(box_.path().c_str(), 0777);
   box_.RunOrDie("cp " + Quote(UnwindfsPath()) + " .");
