@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <filesystem>
 #include <thread>
 
@@ -41,16 +42,41 @@ std::optional<std::string> MountpointAbove(std::filesystem::path path) {
   return std::nullopt;
 }
 
-// The daemon does the work, in its own cache and archive.
-Result<std::string> WarmThroughMount(const WarmItem& item) {
+// Has the daemon do the work. Returns its tree::kArchiveAttribute, or "" if it archives nothing.
+Result<std::string> AskMountToWarm(const WarmItem& item) {
   const auto& [path, mountpoint] = item.place;
   const std::string exports = mountpoint + "/.views" + path.substr(mountpoint.size());
+  UniqueFd fd;
   for (const std::string& file : {path, fmt::format("{}/{}", exports, tree::NamesFile().name)}) {
-    if (UniqueFd(open(file.c_str(), O_RDONLY | O_CLOEXEC))) continue;
+    fd = UniqueFd(open(file.c_str(), O_RDONLY | O_CLOEXEC));
+    if (fd) continue;
     if (errno != EIO) return FailErrno("cannot open {}", file);
     return Fail("{}: cannot be converted: see {}/report.json", item.name, exports);
   }
-  return fmt::format("{}: cached by its mount\n", job::PrintableLine(item.name));
+  std::string state(tree::kMaxAttributeBytes, '\0');
+  const ssize_t size =
+      fgetxattr(fd.get(), std::string(tree::kArchiveAttribute).c_str(), state.data(), state.size());
+  if (size < 0 && errno != ENODATA) return FailErrno("cannot ask whether {} is archived", item.name);
+  state.resize(std::max<ssize_t>(size, 0));
+  return state;
+}
+
+Result<std::string> WarmThroughMount(const WarmItem& item) {
+  const auto is_done = [](const std::string& state) {
+    return state.empty() || state == tree::kStateArchived;
+  };
+  std::string state = TRY(AskMountToWarm(item));
+  // A mount that cannot see a recording's writers takes it for finished after 2 quiet seconds.
+  for (int tries = 0; state == tree::kStateUnfinished && tries < 3; ++tries) {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    state = TRY(AskMountToWarm(item));
+  }
+  // It may have come to count as finished just after the mount passed it over.
+  if (!is_done(state)) state = TRY(AskMountToWarm(item));
+  if (state == tree::kStateUnfinished) state = "it is still being written";
+  if (!is_done(state)) return Fail("{} is cached, but not archived: {}", item.name, state);
+  return fmt::format("{}: cached {}by its mount\n", job::PrintableLine(item.name),
+                     state.empty() ? "" : "and archived ");
 }
 
 class Warmer {

@@ -1,11 +1,13 @@
-//   user.unwindfs.recording = "CONTENT UID standard|anonymous"
+//   user.unwindfs.recording = "CONTENT UID standard|anonymous SOURCE_TAG"
 #include "fs/tree/archive_mark.h"
 
 #include <fmt/core.h>
 #include <sys/acl.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include <array>
 #include <memory>
@@ -16,6 +18,11 @@ namespace unwindfs::tree {
 namespace {
 
 constexpr const char* kMarkAttribute = "user.unwindfs.recording";
+
+std::string TagOfPair(std::string_view first, std::string_view second) {
+  const uint64_t seed = XXH3_64bits(first.data(), first.size());
+  return fmt::format("{:016x}", XXH3_64bits_withSeed(second.data(), second.size(), seed));
+}
 
 // Another user who owns the file could claim any owner, and have a worker run with those rights.
 std::optional<uid_t> OtherOwnerOf(int fd) {
@@ -45,7 +52,7 @@ std::optional<ArchiveMark> ReadArchiveMark(int view_fd) {
   ArchiveMark mark;
   std::string policy;
   std::istringstream in(text.data());
-  in >> mark.content >> mark.owner >> policy;
+  in >> mark.content >> mark.owner >> policy >> mark.source;
   if (policy != "standard" && policy != "anonymous") return std::nullopt;
   if (policy == "anonymous") mark.policy = sanitize::Policy::kAnonymous;
   mark.owner = OtherOwnerOf(view_fd).value_or(mark.owner);
@@ -54,8 +61,8 @@ std::optional<ArchiveMark> ReadArchiveMark(int view_fd) {
 
 void WriteArchiveMark(int view_fd, const ArchiveMark& mark) {
   const std::string text =
-      fmt::format("{} {} {}", mark.content, mark.owner,
-                  mark.policy == sanitize::Policy::kAnonymous ? "anonymous" : "standard");
+      fmt::format("{} {} {} {}", mark.content, mark.owner,
+                  mark.policy == sanitize::Policy::kAnonymous ? "anonymous" : "standard", mark.source);
   // Setting an attribute takes the right to write the file.
   struct stat status {};
   if (fstat(view_fd, &status) != 0 || fchmod(view_fd, status.st_mode | S_IWUSR) != 0) return;
@@ -67,6 +74,16 @@ uid_t OwnerOfArchivedView(int view_fd) {
   if (const std::optional<uid_t> other = OtherOwnerOf(view_fd)) return *other;
   if (const std::optional<ArchiveMark> mark = ReadArchiveMark(view_fd)) return mark->owner;
   return UserInAcl(view_fd).value_or(geteuid());
+}
+
+std::string SourceTag(std::string_view source_root) {
+  utsname host{};
+  uname(&host);
+  return TagOfPair(host.nodename, source_root);
+}
+
+std::string OwnLinkName(std::string_view source_tag, std::string_view view_name) {
+  return ".unwindfs-own-" + TagOfPair(source_tag, view_name);
 }
 
 }  // namespace unwindfs::tree

@@ -6,6 +6,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "convert/sanitize/policy.h"
 
@@ -15,6 +16,7 @@ struct ArchiveMark {
   std::string content;  // The recording's index::HashOfContent.
   uid_t owner = 0;      // The recording's.
   sanitize::Policy policy = sanitize::Policy::kStandard;
+  std::string source;  // The SourceTag of the mount that archived it, or empty.
 };
 
 std::optional<ArchiveMark> ReadArchiveMark(int view_fd);
@@ -22,5 +24,10 @@ void WriteArchiveMark(int view_fd, const ArchiveMark& mark);  // Where that is p
 
 // Whose recording it was: by the view's mark, or else its ACL, or else its owner.
 uid_t OwnerOfArchivedView(int view_fd);
+
+// Tells SOURCEs apart, by their host's name and their path.
+std::string SourceTag(std::string_view source_root);
+// The name of the link that leads a SOURCE to its own profile, once another has taken `view_name`.
+std::string OwnLinkName(std::string_view source_tag, std::string_view view_name);
 
 }  // namespace unwindfs::tree

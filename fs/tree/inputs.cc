@@ -20,7 +20,7 @@ Result<T> InArchive(Result<T> result) {
 
 }  // namespace
 
-Inputs::Inputs(const Config& config, const Source& source) : source_(source) {
+Inputs::Inputs(const Config& config, const Source& source) : source_(source), source_tag_(SourceTag(source.root())) {
   if (config.show_archived) archive_.emplace(config.archive_dir, config.cache_dir);
 }
 
@@ -30,11 +30,15 @@ Result<std::string> Inputs::FollowLink(std::string_view path) const {
   const UniqueFd parent = TRY(archive_->OpenDirectory(ParentPath(path)));
   errno = ENOENT;
   if (LastName(path).starts_with(kPartialPrefix)) return FailErrno("{}", path);
-  std::error_code no_link;
-  const std::string target = std::filesystem::read_symlink(
-      ChildPath(PathOfDescriptor(parent.get()), LastName(path)), no_link);
-  if (no_link) return std::string(path);
-  return std::filesystem::path(ChildPath(ParentPath(path), target)).lexically_normal().string();
+  for (const std::string& name :
+       {OwnLinkName(source_tag_, LastName(path)), std::string(LastName(path))}) {
+    std::error_code no_link;
+    const std::string target =
+        std::filesystem::read_symlink(ChildPath(PathOfDescriptor(parent.get()), name), no_link);
+    if (no_link) continue;
+    return std::filesystem::path(ChildPath(ParentPath(path), target)).lexically_normal().string();
+  }
+  return std::string(path);
 }
 
 Result<SourceEntry> Inputs::InspectArchived(std::string_view path) const {

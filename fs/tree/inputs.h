@@ -41,6 +41,7 @@ class Inputs {
   Result<> AddArchived(std::string_view path, SourceListing& listing) const;
 
   const Source& source_;
+  const std::string source_tag_;
   std::optional<Source> archive_;
 };
 

@@ -42,12 +42,12 @@ std::string DumpToFit(StatusJson document) {
 }  // namespace
 
 StatusBoard::StatusBoard(const Config& config, const Source& source, index::Cache& cache,
-                         Views& views, std::function<size_t()> backlog)
+                         Views& views, std::function<size_t()> backlog, ArchiveState archive_state)
     : config_(config),
       source_(source),
       cache_(cache),
       views_(views),
-      backlog_(std::move(backlog)) {}
+      backlog_(std::move(backlog)), archive_state_(std::move(archive_state)) {}
 
 std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& node) const {
   if (!node.place.IsOfARecording() || !node.place.inner.empty()) return {};
@@ -79,6 +79,11 @@ std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& n
     attributes["user.unwindfs.error"] = failure.message;
   }
   attributes["user.unwindfs.state"] = name;
+  if (request.file == &NamesFile() && archive_state_) {
+    if (std::optional<std::string> archived = archive_state_(request.path)) {
+      attributes[std::string(kArchiveAttribute)] = *std::move(archived);
+    }
+  }
   return attributes;
 }
 

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,12 +20,19 @@ namespace unwindfs::tree {
 // The attribute of the mount's root that holds the status document. It is not listed.
 inline constexpr std::string_view kStatusAttribute = "user.unwindfs.status";
 inline constexpr size_t kMaxAttributeBytes = 65536;  // The kernel's limit.
+// The attribute of .views/NAME/.names that tells `warm` whether the archive has the recording. Its
+// value is one of these two, or says what went wrong.
+inline constexpr std::string_view kArchiveAttribute = "user.unwindfs.archive";
+inline constexpr std::string_view kStateArchived = "archived";
+inline constexpr std::string_view kStateUnfinished = "unfinished";
 
 class StatusBoard {
  public:
+  using ArchiveState = std::function<std::optional<std::string>(const std::string& path)>;
+
   // `backlog` counts the recordings that wait to be converted unasked or archived.
   StatusBoard(const Config& config, const Source& source, index::Cache& cache, Views& views,
-              std::function<size_t()> backlog);
+              std::function<size_t()> backlog, ArchiveState archive_state = {});
 
   std::map<std::string, std::string> ExtendedAttributes(const Node& node) const;
   std::string Json(const Caller& caller) const;  // It walks SOURCE.
@@ -36,6 +44,7 @@ class StatusBoard {
   index::Cache& cache_;
   Views& views_;
   std::function<size_t()> backlog_;
+  ArchiveState archive_state_;
 };
 
 }  // namespace unwindfs::tree

@@ -24,6 +24,7 @@ namespace {
 // overwritten by the next.
 constexpr const char* kPartialView = ".unwindfs-partial-view";
 constexpr const char* kPartialBundle = ".unwindfs-partial-symbols";
+constexpr const char* kPartialLink = ".unwindfs-partial-link";
 constexpr size_t kCopyBytes = 1 << 20;
 
 using Acl = std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)>;
@@ -100,9 +101,22 @@ class PartialFile {
 Result<> CheckName(std::string_view name) {
   if (name.ends_with(perf::kBundleSuffix) || name.starts_with(tree::kPartialPrefix) ||
       name.ends_with('~')) {
-    return Fail("the archive uses such names itself; rename the recording");
+    return Fail("the archive uses such names itself; rename {}", name);
   }
   return {};
+}
+
+// An empty `target` removes the link.
+Result<> SetOwnLink(int directory_fd, std::string_view source_tag, std::string_view name,
+                    const std::string& target) {
+  const std::string link_name = tree::OwnLinkName(source_tag, name);
+  if (target.empty()) {
+    if (unlinkat(directory_fd, link_name.c_str(), 0) == 0 || errno == ENOENT) return {};
+    return FailErrno("cannot remove {}", link_name);
+  }
+  const PartialFile link(directory_fd, kPartialLink);
+  TRY(link.WriteLink(target));
+  return link.Publish(link_name);
 }
 
 }  // namespace
@@ -235,6 +249,9 @@ Result<> Archive::Vacate(int directory_fd, const std::string& path, const FindLi
       TRY(PutLinks(link,
                    tree::ChildPath(tree::ParentPath(path), backup) + target.substr(path.size())));
     }
+    const UniqueFd view(openat(fd, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    const std::string from = tree::ReadArchiveMark(view.get()).value_or(tree::ArchiveMark()).source;
+    if (!from.empty() && from != source_tag_) TRY(SetOwnLink(fd, from, name, backup));
     const std::string backup_bundle = perf::BundleName(backup);
     const bool has_bundle = TypeAt(fd, bundle) != 0;
     if (has_bundle) unlinkat(fd, backup_bundle.c_str(), 0);
@@ -248,7 +265,27 @@ Result<> Archive::Vacate(int directory_fd, const std::string& path, const FindLi
   if (unlinkat(fd, bundle.c_str(), 0) != 0 && errno != ENOENT) {
     return FailErrno("cannot replace {}", bundle);
   }
+  return SetOwnLink(fd, source_tag_, name, "");
+}
+
+Result<> Archive::ClearWayTo(std::string_view path, const FindLinks& links) const {
+  for (std::string reached; !path.empty();) {
+    const UniqueFd directory = TRY(OpenDirectory(reached, IfMissing::kFail));
+    const std::string name(tree::TakeFirstName(path));
+    reached = tree::ChildPath(reached, name);
+    const mode_t type = TypeAt(directory.get(), name);
+    if (type == 0) break;
+    if ((type == S_IFDIR) != path.empty()) continue;
+    TRY(CheckName(name));
+    return Vacate(directory.get(), reached, links);
+  }
   return {};
+}
+
+Result<> Archive::ShowAsOwn(std::string_view path, std::string_view view) const {
+  const UniqueFd directory = TRY(OpenDirectory(tree::ParentPath(path), IfMissing::kFail));
+  return SetOwnLink(directory.get(), source_tag_, tree::LastName(path),
+                    std::string(view == path ? std::string_view() : tree::LastName(view)));
 }
 
 Result<> Archive::Store(const tree::SourceEntry& recording, const tree::ArchiveMark& mark,
@@ -290,7 +327,7 @@ Result<> Archive::PutLinks(std::string_view path, std::string_view target) const
   const std::string_view parent = tree::ParentPath(path);
   const UniqueFd directory = TRY(OpenDirectory(parent, IfMissing::kFail));
   const std::string relative = std::filesystem::path(target).lexically_relative(parent);
-  const PartialFile link(directory.get(), ".unwindfs-partial-link");
+  const PartialFile link(directory.get(), kPartialLink);
   TRY(link.WriteLink(BundlePath(relative)));
   TRY(link.Publish(perf::BundleName(tree::LastName(path))));
   TRY(link.WriteLink(relative));

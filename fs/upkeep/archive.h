@@ -5,6 +5,7 @@
 //   web/run.data.symbols.tar.zst
 //   web/run.data.~1~                  an earlier recording of that name, with its bundle
 //   web/copy.data -> run.data         another name of one recording, with a link to its bundle
+//   web/.unwindfs-own-HASH            leads a SOURCE to its run.data, which another has moved aside
 //
 // Wherever a writer is killed, each view lies beside its own bundle.
 #pragma once
@@ -33,7 +34,9 @@ bool HasSameBytes(int fd, const index::CachedFile& file);
 
 class Archive {
  public:
-  explicit Archive(const Config& config) : config_(config) {}
+  explicit Archive(const Config& config)
+      : config_(config), source_tag_(tree::SourceTag(config.source)) {}
+  const std::string& source_tag() const { return source_tag_; }
 
   Result<> Prepare() const;  // Creates the directory, and checks that it can be written.
   bool HasViewAndBundle(std::string_view path) const;
@@ -45,6 +48,10 @@ class Archive {
   Result<> Exclusively(const std::function<bool()>& may_wait,
                        const std::function<Result<>()>& change) const;
 
+  // Moves aside a view that is where `path` needs a directory, or a directory that is at `path`.
+  Result<> ClearWayTo(std::string_view path, const FindLinks& links) const;
+  // Has this SOURCE's mount show `view`, which IsOrWasAt `path`, at that path.
+  Result<> ShowAsOwn(std::string_view path, std::string_view view) const;
   // These two move aside the view that has the recording's path, and make `links` follow it.
   Result<> Store(const tree::SourceEntry& recording, const tree::ArchiveMark& mark,
                  const index::CachedFile& view, const index::CachedFile* bundle,
@@ -63,6 +70,7 @@ class Archive {
   Result<> GrantReaders(int fd, uid_t owner) const;
 
   const Config& config_;
+  const std::string source_tag_;
   mutable std::mutex mutex_;
 };
 

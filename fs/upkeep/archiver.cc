@@ -13,8 +13,21 @@
 namespace unwindfs::upkeep {
 namespace {
 
+constexpr const char* kRefusal =
+    "nothing is archived: the archive is anonymous, and this mount's views are standard; mount "
+    "with policy=anonymous, or give archive= a new directory";
+
+// The archive takes whole chains, since a view is never made again. A mount filters what it shows.
+const tree::ViewFile& WholeViewStep(const sanitize::ViewOptions& mount) {
+  static const tree::ViewFile step{.name = "(whole view)",
+                                   .callchains = sanitize::CallchainFilter::kAll};
+  return mount.callchains == sanitize::CallchainFilter::kAll ? tree::MainView() : step;
+}
+
 const tree::ViewFile& BundleStep() {
-  static const tree::ViewFile step{.name = "symbols.tar.zst", .format = exports::kBundle};
+  static const tree::ViewFile step{.name = "symbols.tar.zst",
+                                   .format = exports::kBundle,
+                                   .callchains = sanitize::CallchainFilter::kAll};
   return step;
 }
 
@@ -69,11 +82,7 @@ Result<bool> Archiver::TakesThisPolicy(Catalog& catalog) {
   admission_ = is_refused ? Admission::kRefused : Admission::kOpen;
   const tree::ViewRequest whole{.file = &ArchiveStep()};
   if (is_refused) {
-    views_.NoteFailure(
-        whole,
-        {.message =
-             "nothing is archived: the archive is anonymous, and this mount's "
-             "views are standard; mount with policy=anonymous, or give archive= a new directory"});
+    views_.NoteFailure(whole, {.message = kRefusal});
   } else {
     views_.NoteSuccess(whole);
   }
@@ -87,6 +96,19 @@ bool Archiver::NeedsWork(const tree::SourceEntry& entry) const {
                                     .value_or(index::ArchivedState());
   return !note || note->named_ns != named_ns || note->path != entry.path ||
          !archive_.HasViewAndBundle(note->view);
+}
+
+Result<> Archiver::CheckArchived(const tree::SourceEntry& entry) const {
+  if (admission_ == Admission::kRefused) return Fail("{}: {}", entry.path, kRefusal);
+  const std::string label = tree::ViewRequest{entry.path, *entry.recording, &ArchiveStep()}.Label();
+  for (const index::ShownFailure& failure : views_.RecentFailures()) {
+    if (failure.id == *entry.recording && failure.label == label) return Fail("{}", failure.message);
+  }
+  const index::ArchivedState state = views_.cache()
+                                         .LookupArchived(*entry.recording, config_.archive_dir)
+                                         .value_or(index::ArchivedState());
+  if (state.note && archive_.HasViewAndBundle(state.note->view)) return {};
+  return Fail("{}: the archive lacks its view or its bundle: see 'unwindfs status'", entry.path);
 }
 
 std::vector<std::string> Archiver::GainedNames(int64_t since_ns) const {
@@ -115,8 +137,8 @@ Result<> Archiver::TryToKeep(const tree::SourceEntry& entry, const tree::JobCont
   const perf::RecordingFiles files = TRY(source_.OpenRecording(entry.path));
   Work work{.entry = entry,
             .context = context,
-            .mark = {.owner = id.owner, .policy = config_.view.policy}};
-  work.view = TRY(views_.Make({entry.path, id, &tree::MainView()}, context));
+            .mark = {.owner = id.owner, .policy = config_.view.policy, .source = archive_.source_tag()}};
+  work.view = TRY(views_.Make({entry.path, id, &WholeViewStep(config_.view)}, context));
   TRY(CheckUnchanged(entry, work.view->id));
   const index::ArchivedState state = TRY(views_.cache().LookupArchived(id, config_.archive_dir));
   work.mark.content =
@@ -142,6 +164,9 @@ Result<> Archiver::TryToKeep(const tree::SourceEntry& entry, const tree::JobCont
   };
   return archive_.Exclusively(may_wait, [&]() -> Result<> {
     if (!TRY(TakesThisPolicy(catalog_))) return {};
+    // Before the search, since this may move the very view that is looked for.
+    TRY(archive_.ClearWayTo(entry.path, [this] { return FreshLinks(); }));
+    TRY(catalog_.Update());
     std::optional<perf::RecordingFiles> archived = TRY(Find(work));
     const std::string view_path = archived ? archived->name : entry.path;
     TRY(archived ? Update(work, *std::move(archived)) : Store(work));
@@ -151,7 +176,8 @@ Result<> Archiver::TryToKeep(const tree::SourceEntry& entry, const tree::JobCont
 }
 
 // A view without a mark is compared with one that is made now, under its own policy.
-Result<bool> Archiver::IsViewOf(const Work& work, int fd) {
+Result<bool> Archiver::IsViewOf(const Work& work, const perf::RecordingFiles& archived) {
+  const int fd = archived.main.get();
   if (const std::optional<tree::ArchiveMark> mark = tree::ReadArchiveMark(fd)) {
     return HasMarkOf(mark, work.mark);
   }
@@ -171,6 +197,12 @@ Result<bool> Archiver::IsViewOf(const Work& work, int fd) {
   }
   const index::CachedFile& view = other.fd ? other : work.view->file;
   if (!AreViewsOfOneRecording(fd, view.fd.get()) && !HasSameBytes(fd, view)) return false;
+  // What `perf inject` makes of a recording has its ids and times, but more binaries.
+  struct stat status {};
+  const bool is_namesake =
+      IsOrWasAt(archived.name, work.entry.path) ||
+      (fstat(fd, &status) == 0 && status.st_mtim.tv_sec == work.entry.status.st_mtim.tv_sec);
+  if (!is_namesake && !KnowsBinariesOf(fd, view.fd.get())) return false;
   tree::WriteArchiveMark(fd, mark);
   return true;
 }
@@ -180,16 +212,15 @@ Result<std::optional<perf::RecordingFiles>> Archiver::Find(const Work& work) {
   for (bool is_fresh = false;; is_fresh = true) {
     std::vector<std::pair<std::string, bool>> likely = {{entry.path, false}};
     for (const CatalogEntry& view : catalog_.views()) {
-      if (view.mark
-              ? HasMarkOf(view.mark, work.mark)
-              : IsOrWasAt(view.path, entry.path) || view.mtime_s == entry.status.st_mtim.tv_sec) {
-        likely.emplace_back(view.path, view.mark.has_value());
-      }
+      if (HasMarkOf(view.mark, work.mark)) likely.emplace_back(view.path, true);
+    }
+    for (const CatalogEntry& view : catalog_.views()) {
+      if (!view.mark) likely.emplace_back(view.path, false);
     }
     bool has_moved = false;
     for (const auto& [path, was_marked] : likely) {
       Result<perf::RecordingFiles> archived = archive_.Open(path);
-      if (archived && TRY(IsViewOf(work, archived->main.get()))) return *std::move(archived);
+      if (archived && TRY(IsViewOf(work, *archived))) return *std::move(archived);
       has_moved |= was_marked;
     }
     if (is_fresh || !has_moved) return std::nullopt;
@@ -216,14 +247,27 @@ Result<> Archiver::Store(const Work& work) {
   return {};
 }
 
+bool Archiver::IsOfAnotherSource(const std::string& path) const {
+  const Result<perf::RecordingFiles> archived = archive_.Open(path);
+  if (!archived) return false;
+  const std::optional<tree::ArchiveMark> mark = tree::ReadArchiveMark(archived->main.get());
+  return mark && !mark->source.empty() && mark->source != archive_.source_tag();
+}
+
+// The recording's path comes to lead to its view, but two SOURCEs do not take turns at a name.
 Result<> Archiver::Update(const Work& work, perf::RecordingFiles archived) {
   const std::string& path = work.entry.path;
-  const auto link = catalog_.links().find(path);
-  if (IsOrWasAt(archived.name, path)) {
-    TakeMtime(archived, work.entry.status.st_mtim);
-  } else if (link == catalog_.links().end() || link->second != archived.name) {
+  const bool had_this_name = IsOrWasAt(archived.name, path);
+  if (had_this_name) TakeMtime(archived, work.entry.status.st_mtim);
+  if (archived.name == path || (had_this_name && IsOfAnotherSource(path))) {
+    TRY(archive_.ShowAsOwn(path, archived.name));
+  } else {
+    const auto link = catalog_.links().find(path);
+    const bool is_new = link == catalog_.links().end() || link->second != archived.name;
     TRY(archive_.Link(work.entry, archived.name, [this] { return FreshLinks(); }));
-    Log(LogLevel::kInfo, "{}: already archived as {}, and linked to that", path, archived.name);
+    if (is_new) {
+      Log(LogLevel::kInfo, "{}: already archived as {}, and linked to that", path, archived.name);
+    }
   }
   return ImproveBundle(work, std::move(archived));
 }

@@ -30,6 +30,8 @@ class Archiver {
   // not. `status` and the log then say why.
   void CheckPolicy();
   bool NeedsWork(const tree::SourceEntry& entry) const;
+  // Succeeds if the archive has its view and its bundle. The error may be shown to its readers.
+  Result<> CheckArchived(const tree::SourceEntry& entry) const;
   // The paths of archived recordings that have gained names since about that time.
   std::vector<std::string> GainedNames(int64_t since_ns) const;
   // Brings the archive up to date with a finished recording, on the thread of a job. It reports its
@@ -51,7 +53,8 @@ class Archiver {
   Result<bool> TakesThisPolicy(Catalog& catalog);
   // The rest run as the archive's only writer, which alone uses `catalog_`.
   Result<std::optional<perf::RecordingFiles>> Find(const Work& work);
-  Result<bool> IsViewOf(const Work& work, int fd);
+  Result<bool> IsViewOf(const Work& work, const perf::RecordingFiles& archived);
+  bool IsOfAnotherSource(const std::string& path) const;
   Result<> Store(const Work& work);
   Result<> Update(const Work& work, perf::RecordingFiles archived);
   Result<> ImproveBundle(const Work& work, perf::RecordingFiles archived);

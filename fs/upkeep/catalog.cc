@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <string_view>
 #include <utility>
 
@@ -56,6 +57,17 @@ bool AreViewsOfOneRecording(int first_fd, int second_fd) {
          first->events[0].ids == second->events[0].ids;
 }
 
+bool KnowsBinariesOf(int first_fd, int second_fd) {
+  const std::optional<perf::Metadata> first = HeaderOf(first_fd);
+  const std::optional<perf::Metadata> second = HeaderOf(second_fd);
+  if (!first || !second) return false;
+  std::set<std::string_view> known;
+  for (const perf::BuildIdEntry& entry : first->build_ids) known.insert(entry.path);
+  return std::ranges::all_of(second->build_ids, [&](const perf::BuildIdEntry& entry) {
+    return known.contains(entry.path);
+  });
+}
+
 UniqueFd Catalog::OpenView(const std::string& path) const {
   return UniqueFd(
       open(tree::ChildPath(root_, path).c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
@@ -82,9 +94,7 @@ Result<> Catalog::Update() {
       const UniqueFd fd = OpenView(path);
       if (!fd && errno != ENOENT && errno != EACCES)
         return FailErrno("cannot open {}", path.string());
-      struct stat status {};
-      if (fstat(fd.get(), &status) != 0) continue;
-      views_.push_back({path, tree::ReadArchiveMark(fd.get()), status.st_mtim.tv_sec});
+      if (fd) views_.push_back({path, tree::ReadArchiveMark(fd.get())});
     }
   }
   errno = error.value();

@@ -18,7 +18,6 @@ namespace unwindfs::upkeep {
 struct CatalogEntry {
   std::string path;
   std::optional<tree::ArchiveMark> mark;
-  time_t mtime_s = 0;
 };
 
 // Nothing for a file that is no view, or whose header does not tell.
@@ -26,6 +25,8 @@ std::optional<sanitize::Policy> PolicyOfArchivedView(int fd);
 // Whether two views under one policy are of one recording, going by their headers, whatever their
 // callchains and whichever release made them.
 bool AreViewsOfOneRecording(int first_fd, int second_fd);
+// Whether the first view has a build id for each file that the second has one for.
+bool KnowsBinariesOf(int first_fd, int second_fd);
 
 class Catalog {
  public:

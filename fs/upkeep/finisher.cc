@@ -7,6 +7,7 @@
 
 #include "convert/base/log.h"
 #include "fs/tree/paths.h"
+#include "fs/tree/status.h"
 #include "fs/upkeep/finished.h"
 #include "fs/upkeep/periodic.h"
 #include "index/cache_files.h"
@@ -39,6 +40,17 @@ void Finisher::NoteRead(const tree::ViewRequest& request, const tree::JobContext
     }
   }
   Check(request.path);
+}
+
+std::optional<std::string> Finisher::ArchiveState(const std::string& path) const {
+  if (!archiver_) return std::nullopt;
+  const Result<tree::SourceEntry> entry = source_.Inspect(path);
+  if (!entry && entry.error().errno_value == ENOENT) return std::nullopt;
+  if (!entry || !entry->recording) return path + ": cannot be examined";
+  const Result<> archived = archiver_->CheckArchived(*entry);
+  if (archived) return std::string(tree::kStateArchived);
+  if (HasFinished(*entry, false) == false) return std::string(tree::kStateUnfinished);
+  return archived.error().message;
 }
 
 void Finisher::Run() {

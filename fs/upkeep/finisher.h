@@ -28,6 +28,8 @@ class Finisher {
   // For Views::OnConverted. It has the recording looked at soon, and for `warm` archives it at
   // once.
   void NoteRead(const tree::ViewRequest& request, const tree::JobContext& context);
+  // The value of tree::kArchiveAttribute. Nothing without an archive, or a recording in SOURCE.
+  std::optional<std::string> ArchiveState(const std::string& path) const;
   size_t backlog() const { return backlog_.size(); }
 
  private:

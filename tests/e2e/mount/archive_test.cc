@@ -18,6 +18,12 @@ using testing::Not;
 
 using Archive = Kept;
 
+std::string ErrorOfWarming(const std::string& path) {
+  const auto result = Shell(Unwindfs("warm " + path));
+  EXPECT_EQ(result.status, 1) << result.out;
+  return result.err;
+}
+
 TEST_F(Archive, TakesARecordingOnceWhateverItsNameAndMtime) {
   Put("perf.data");
   const Mount mount(source_, Archiving());
@@ -79,7 +85,7 @@ TEST_F(Archive, ThatIsAnonymousGetsNoStandardView) {
     box_.RunOrDie(change);
     const std::string before = ArchiveContents();
     const Mount mount(source_, Archiving());
-    Warm(mount.path());
+    EXPECT_THAT(ErrorOfWarming(mount / "later.data"), HasSubstr("the archive is anonymous"));
     EXPECT_EQ(ArchiveContents(), before) << change;
     EXPECT_THAT(mount.StatusJson(), HasSubstr("the archive is anonymous")) << change;
     EXPECT_THAT(mount.Log(), HasSubstr("the archive is anonymous")) << change;
@@ -100,7 +106,7 @@ TEST_F(Archive, SharedByTwoSourcesGetsEachRecordingOnce) {
     if (round == 0) first_round = ArchiveContents();
     EXPECT_EQ(ArchiveContents(), first_round);
   }
-  EXPECT_THAT(NamesIn(box_ / "archive"), testing::SizeIs(4));
+  EXPECT_THAT(NamesIn(box_ / "archive"), testing::SizeIs(5));  // One is a link.
   LoseBinary();
   EXPECT_THAT(Folded("archive/" + name) + Folded("archive/" + perf::NameWithSuffix(name, ".~1~")),
               AllOf(HasSubstr("leaf 1\n"), HasSubstr("leaf 2\n")));
@@ -131,7 +137,7 @@ TEST_F(Archive, LeavesADamagedBundleAndSaysSo) {
   box_.RunOrDie("chmod u+w archive/*.zst; truncate -s -20 archive/*.zst");
   const std::string before = ArchiveContents();
   WriteJitMap();
-  Warm(mount.path());
+  EXPECT_THAT(ErrorOfWarming(mount.path()), HasSubstr("run.data.symbols.tar.zst"));
   EXPECT_EQ(ArchiveContents(), before);
   EXPECT_THAT(mount.StatusJson(), HasSubstr("run.data.symbols.tar.zst"));
 }
@@ -185,7 +191,99 @@ TEST_F(Archive, OfVersionOneOpensWholeAndIsNotArchivedAgain) {
   }
 }
 
+TEST_F(Archive, WarmSucceedsOnlyForWhatIsArchived) {
+  Put("run.data");
+  Put("odd~", 1);
+  const Mount mount(source_, Archiving());
+  EXPECT_THAT(ShellOrDie(Unwindfs("warm " + mount / "run.data")), HasSubstr("and archived"));
+  EXPECT_THAT(ErrorOfWarming(mount / "odd~"),
+              AllOf(HasSubstr("not archived"), HasSubstr("rename odd~")));
+}
+
+TEST_F(Archive, TheTimerKeepsARecordingWhoseBundleIsLacking) {
+  Put("host/whole.data", 0);
+  Put("host/nameless.data", 1);
+  Warm(Mount(source_, Archiving()).path());
+  box_.RunOrDie("rm archive/host/nameless.data.symbols.tar.zst; mkdir -p bin libexec/unwindfs; "
+                "ln -s /bin/true bin/unwindfs; cp " + Quote(SourcePath("systemd/record-host")) +
+                " libexec/unwindfs");
+  box_.RunOrDie("SOURCE=$PWD/raw OPTIONS=archive=$PWD/archive bash libexec/unwindfs/record-host");
+  EXPECT_THAT(NamesIn(Raw("host")), ElementsAre("nameless.data"));
+}
+
+TEST_F(Archive, TakesWholeChainsWhateverTheMountShows) {
+  Put("run.data");
+  const Mount mount(source_, Archiving("show-archived,callchains=kernel"));
+  Warm(mount.path());
+  EXPECT_TRUE(ReadFile(box_ / "archive/run.data") == Converted("run.data"));
+  LoseBinary();
+  box_.RunOrDie("rm raw/run.data");
+  EXPECT_THAT(Folded("archive/run.data"), HasSubstr(kWholeChain));
+  EXPECT_THAT(FoldedIn(mount, "run.data"), Not(HasSubstr("middle")));
+}
+
+TEST_F(Archive, LetsADirectoryAndAFileTakeEachOthersName) {
+  Put("x");
+  const Mount mount(source_, Archiving("show-archived"));
+  Warm(mount.path());
+  box_.RunOrDie("mv raw/x .; mkdir raw/x; mv x raw/x/moved");
+  Put("x/new", 1);
+  ASSERT_TRUE(Eventually([&] { return OpenErrno(mount / "x/new") == 0; }));
+  Warm(mount / "x/moved " + mount / "x/new");
+  EXPECT_THAT(Folded("archive/x/moved"), HasSubstr("leaf 1\n"));
+  EXPECT_THAT(Folded("archive/x/new"), HasSubstr("leaf 2\n"));
+
+  box_.RunOrDie("mv raw/x/new .; rm -r raw/x; mv new raw/x");
+  ASSERT_TRUE(Eventually([&] { return Shell(Unwindfs("warm " + mount / "x")).status == 0; }));
+  EXPECT_THAT(Folded("archive/x"), HasSubstr("leaf 2\n"));
+  EXPECT_THAT(Folded("archive/x.~1~"), HasSubstr("leaf 1\n"));
+}
+
+TEST_F(Archive, WithoutAttributesKnowsACopyOfItsRecording) {
+  Put("run.data");
+  box_.RunOrDie("touch -d -1hour raw/run.data");
+  Warm(Mount(source_, Archiving()).path());
+  box_.RunOrDie(
+      "cp -r --preserve=timestamps archive copy; rm -r archive cache; mv copy archive; "
+      "cp raw/run.data raw/copy.data; rm raw/run.data");
+  LoseBinary();
+  Put("other.data", 1);
+  Warm(Mount(source_, Archiving()).path());
+  EXPECT_EQ(box_.RunOrDie("find archive -type l -name '*.data'"), "archive/copy.data\n");
+  EXPECT_THAT(Folded("archive/copy.data"), HasSubstr(kWholeChain));
+}
+
 using ShowArchived = Kept;
+
+TEST_F(ShowArchived, APathHasTheRecordingThatWasThereLast) {
+  const Mount mount(source_, Archiving("show-archived"));
+  for (const size_t number : {0, 1, 0, 1, 2, 0}) {
+    Put("x.data", number);
+    Warm(mount / "x.data");
+    box_.RunOrDie("rm raw/x.data");
+    EXPECT_THAT(FoldedIn(mount, "x.data"), HasSubstr(fmt::format("leaf {}\n", number + 1)));
+  }
+  EXPECT_EQ(box_.RunOrDie("find archive -type f | wc -l"), "6\n");
+}
+
+TEST_F(ShowArchived, EachSourceKeepsItsOwnProfileAtASharedName) {
+  Put("x.data", 0);
+  WriteFile(box_ / "other/x.data", Recording(1));
+  const std::string options = "show-archived,archive=" + box_ / "archive";
+  const Mount one(source_, options);
+  const Mount other(box_ / "other", options);
+  Warm(one.path());
+  Warm(other.path());
+  box_.RunOrDie("rm raw/x.data other/x.data");
+  EXPECT_THAT(FoldedIn(one, "x.data"), HasSubstr("leaf 1\n"));
+  EXPECT_THAT(FoldedIn(other, "x.data"), HasSubstr("leaf 2\n"));
+
+  Put("x.data", 2);
+  Warm(one / "x.data");
+  box_.RunOrDie("rm raw/x.data");
+  EXPECT_THAT(FoldedIn(one, "x.data"), HasSubstr("leaf 3\n"));
+  EXPECT_THAT(FoldedIn(other, "x.data"), HasSubstr("leaf 2\n"));
+}
 
 TEST_F(ShowArchived, AProfileOutlivesItsRecordingAtEachOfItsPaths) {
   Put("host/a.data");
