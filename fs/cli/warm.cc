@@ -56,7 +56,8 @@ Result<std::string> AskMountToWarm(const WarmItem& item) {
   std::string state(tree::kMaxAttributeBytes, '\0');
   const ssize_t size =
       fgetxattr(fd.get(), std::string(tree::kArchiveAttribute).c_str(), state.data(), state.size());
-  if (size < 0 && errno != ENODATA) return FailErrno("cannot ask whether {} is archived", item.name);
+  if (size < 0 && errno != ENODATA)
+    return FailErrno("cannot ask whether {} is archived", item.name);
   state.resize(std::max<ssize_t>(size, 0));
   return state;
 }

@@ -72,9 +72,11 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
   tree::Views views(config, source, *cache);
   tree::ViewTree tree(config, views);
   std::optional<upkeep::Finisher> finisher;
-  const tree::StatusBoard status(config, source, *cache, views,
-                                 [&] { return finisher ? finisher->backlog() : 0; },
-[&](const std::string& path) { return finisher ? finisher->ArchiveState(path) : std::nullopt; });
+  const tree::StatusBoard status(
+      config, source, *cache, views, [&] { return finisher ? finisher->backlog() : 0; },
+      [&](const std::string& path) {
+        return finisher ? finisher->ArchiveState(path) : std::nullopt;
+      });
   Filesystem filesystem{.tree = tree, .status = status};
   Session session = TRY(Session::Mount(config, filesystem));
   if (chdir("/") != 0) return FailErrno("cannot leave the working directory");

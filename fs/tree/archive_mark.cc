@@ -60,9 +60,9 @@ std::optional<ArchiveMark> ReadArchiveMark(int view_fd) {
 }
 
 void WriteArchiveMark(int view_fd, const ArchiveMark& mark) {
-  const std::string text =
-      fmt::format("{} {} {} {}", mark.content, mark.owner,
-                  mark.policy == sanitize::Policy::kAnonymous ? "anonymous" : "standard", mark.source);
+  const std::string text = fmt::format(
+      "{} {} {} {}", mark.content, mark.owner,
+      mark.policy == sanitize::Policy::kAnonymous ? "anonymous" : "standard", mark.source);
   // Setting an attribute takes the right to write the file.
   struct stat status {};
   if (fstat(view_fd, &status) != 0 || fchmod(view_fd, status.st_mode | S_IWUSR) != 0) return;

@@ -20,7 +20,8 @@ Result<T> InArchive(Result<T> result) {
 
 }  // namespace
 
-Inputs::Inputs(const Config& config, const Source& source) : source_(source), source_tag_(SourceTag(source.root())) {
+Inputs::Inputs(const Config& config, const Source& source)
+    : source_(source), source_tag_(SourceTag(source.root())) {
   if (config.show_archived) archive_.emplace(config.archive_dir, config.cache_dir);
 }
 

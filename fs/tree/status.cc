@@ -47,7 +47,8 @@ StatusBoard::StatusBoard(const Config& config, const Source& source, index::Cach
       source_(source),
       cache_(cache),
       views_(views),
-      backlog_(std::move(backlog)), archive_state_(std::move(archive_state)) {}
+      backlog_(std::move(backlog)),
+      archive_state_(std::move(archive_state)) {}
 
 std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& node) const {
   if (!node.place.IsOfARecording() || !node.place.inner.empty()) return {};

@@ -275,6 +275,8 @@ Result<> Archive::ClearWayTo(std::string_view path, const FindLinks& links) cons
     reached = tree::ChildPath(reached, name);
     const mode_t type = TypeAt(directory.get(), name);
     if (type == 0) break;
+    // A link without its bundle's is not one that Link made.
+    if (type == S_IFLNK && TypeAt(directory.get(), perf::BundleName(name)) != S_IFLNK) break;
     if ((type == S_IFDIR) != path.empty()) continue;
     TRY(CheckName(name));
     return Vacate(directory.get(), reached, links);

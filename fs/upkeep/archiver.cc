@@ -102,7 +102,8 @@ Result<> Archiver::CheckArchived(const tree::SourceEntry& entry) const {
   if (admission_ == Admission::kRefused) return Fail("{}: {}", entry.path, kRefusal);
   const std::string label = tree::ViewRequest{entry.path, *entry.recording, &ArchiveStep()}.Label();
   for (const index::ShownFailure& failure : views_.RecentFailures()) {
-    if (failure.id == *entry.recording && failure.label == label) return Fail("{}", failure.message);
+    if (failure.id == *entry.recording && failure.label == label)
+      return Fail("{}", failure.message);
   }
   const index::ArchivedState state = views_.cache()
                                          .LookupArchived(*entry.recording, config_.archive_dir)
@@ -135,9 +136,10 @@ bool Archiver::Keep(const tree::SourceEntry& entry, const tree::JobContext& cont
 Result<> Archiver::TryToKeep(const tree::SourceEntry& entry, const tree::JobContext& context) {
   const index::RecordingId& id = *entry.recording;
   const perf::RecordingFiles files = TRY(source_.OpenRecording(entry.path));
-  Work work{.entry = entry,
-            .context = context,
-            .mark = {.owner = id.owner, .policy = config_.view.policy, .source = archive_.source_tag()}};
+  Work work{
+      .entry = entry,
+      .context = context,
+      .mark = {.owner = id.owner, .policy = config_.view.policy, .source = archive_.source_tag()}};
   work.view = TRY(views_.Make({entry.path, id, &WholeViewStep(config_.view)}, context));
   TRY(CheckUnchanged(entry, work.view->id));
   const index::ArchivedState state = TRY(views_.cache().LookupArchived(id, config_.archive_dir));

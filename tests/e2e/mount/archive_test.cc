@@ -204,9 +204,10 @@ TEST_F(Archive, TheTimerKeepsARecordingWhoseBundleIsLacking) {
   Put("host/whole.data", 0);
   Put("host/nameless.data", 1);
   Warm(Mount(source_, Archiving()).path());
-  box_.RunOrDie("rm archive/host/nameless.data.symbols.tar.zst; mkdir -p bin libexec/unwindfs; "
-                "ln -s /bin/true bin/unwindfs; cp " + Quote(SourcePath("systemd/record-host")) +
-                " libexec/unwindfs");
+  box_.RunOrDie(
+      "rm archive/host/nameless.data.symbols.tar.zst; mkdir -p bin libexec/unwindfs; "
+      "ln -s /bin/true bin/unwindfs; cp " +
+      Quote(SourcePath("systemd/record-host")) + " libexec/unwindfs");
   box_.RunOrDie("SOURCE=$PWD/raw OPTIONS=archive=$PWD/archive bash libexec/unwindfs/record-host");
   EXPECT_THAT(NamesIn(Raw("host")), ElementsAre("nameless.data"));
 }
@@ -287,7 +288,7 @@ TEST_F(ShowArchived, EachSourceKeepsItsOwnProfileAtASharedName) {
 
 TEST_F(ShowArchived, AProfileOutlivesItsRecordingAtEachOfItsPaths) {
   Put("host/a.data");
-  Put("host/copy.data");
+  box_.RunOrDie("cp -p raw/host/a.data raw/host/copy.data");
   WriteJitMap();
   Mount mount(source_, Archiving("eager,show-archived"));
   Warm(mount.path());
