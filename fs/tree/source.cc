@@ -8,9 +8,9 @@
 
 #include <algorithm>
 #include <memory>
-
 #include <mutex>
 #include <set>
+
 #include "convert/base/log.h"
 #include "convert/base/text.h"
 #include "convert/perfdata/compressed_file.h"

@@ -1,8 +1,8 @@
 #include "fs/tree/status.h"
 
 #include <unistd.h>
-
 #include <nlohmann/json.hpp>
+
 #include "fs/tree/paths.h"
 
 namespace unwindfs::tree {

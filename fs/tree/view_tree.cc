@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+
 #include "convert/base/log.h"
 #include "fs/tree/access.h"
 #include "fs/tree/packed_directory.h"

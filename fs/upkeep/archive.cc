@@ -6,12 +6,12 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <filesystem>
 #include <memory>
+#include <thread>
 #include <type_traits>
 
-#include <chrono>
-#include <thread>
 #include "convert/base/file_io.h"
 #include "convert/perfdata/bundle_name.h"
 #include "fs/tree/inputs.h"

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <chrono>
 #include <utility>
 
-#include <chrono>
 #include "convert/base/log.h"
 #include "index/fingerprint.h"
 

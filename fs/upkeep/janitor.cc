@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "convert/base/log.h"
 
 namespace unwindfs::upkeep {

@@ -1,10 +1,10 @@
 // The archive only gains, and can be shown by a mount.
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/xattr.h>
 
 #include <filesystem>
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include "convert/perfdata/bundle_name.h"
 #include "tests/e2e/mount/kept.h"
 
