@@ -28,7 +28,7 @@ uint32_t ExtendedType(const perf::Attr& attr) {
 std::string WithoutCorePmu(const std::string& event_name) {
   const size_t open = event_name.find('/');
   const size_t close = event_name.rfind('/');
-  if (open == close || !IsCorePmu(std::string_view(event_name).substr(0, open))) return event_name;
+  if (open == close || !IsCorePmu(std::string_view{event_name}.substr(0, open))) return event_name;
   std::string name = event_name.substr(open + 1, close - open - 1);
   std::string modifiers = event_name.substr(close + 1);
   if (const size_t comma = name.find(','); comma != std::string::npos) {

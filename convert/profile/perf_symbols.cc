@@ -107,7 +107,7 @@ class SymbolFinder {
   Result<> Add(const std::string& path, std::string_view contents) {
     std::optional<SymbolFile> file = ParseSymbolFile(path, contents);
     if (!file) return Fail("it is damaged: one of its files of symbols is malformed");
-    const std::string_view directory = std::string_view(path).substr(0, path.rfind('/'));
+    const std::string_view directory = std::string_view{path}.substr(0, path.rfind('/'));
     std::string key(path.starts_with("symfs/") ? path : BaseName(directory));
     if (file->kind == SymbolFile::Kind::kKallsyms) key = "kallsyms";
     Entry& entry = entries_[key];

@@ -66,8 +66,7 @@ Result<OpenedInput> OpenProfile(const Query& query, const profile::Selection& se
   profile::Bundle bundle = TRY(BundleOfView(bundle_file.get(), view.get()));
   if (!bundle.report) return Fail("its bundle has no report");
   if (modified_ns == 0) {
-    modified_ns =
-        std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+    modified_ns = std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
   }
   return OpenedInput{profile::SampleTimes(TRY(profile::ReadViewMetadata(view.get())), modified_ns),
                      std::move(view), std::move(bundle)};

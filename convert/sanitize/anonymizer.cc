@@ -28,7 +28,8 @@ uint64_t Anonymizer::Time(uint64_t time_ns) {
   // Everyone knows where the dummy times start, so shifting them would show by how much.
   if (!active_ || time_ns == 0 || perf::IsDummyTime(time_ns)) return time_ns;
   if (!origins_.first_time_ns) origins_.first_time_ns = time_ns;
-  return origins_.ViewTime(time_ns);
+  // No clock gets further. Such a time may be a dummy one that has been shifted before.
+  return std::min<uint64_t>(origins_.ViewTime(time_ns), INT64_MAX);
 }
 
 uint64_t Anonymizer::CodeAddress(uint64_t address, CodeSpaces spaces) const {

@@ -41,7 +41,7 @@ std::string WithoutUrlParts(const std::string& name) {
   if (slashes == std::string::npos || slashes == 0 || !IsSchemeCharacter(name[slashes - 1])) {
     return name;
   }
-  std::string_view rest = std::string_view(name).substr(slashes + 3);
+  std::string_view rest = std::string_view{name}.substr(slashes + 3);
   // One number after a host is its port.
   if (rest.find_first_of("/?#") == std::string_view::npos && place.rfind(':') == 0) place = {};
   rest.remove_suffix(std::min(rest.size(), place.size()));

@@ -126,14 +126,14 @@ std::optional<int64_t> ParseTimeOfDayNs(std::string_view text, time_t now) {
 }  // namespace
 
 int64_t NowNs() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 }
 
 Result<profile::TimeBound> ParseTime(std::string_view text, int64_t now_ns) {
   const std::string tidy = TidyTime(text);
   if (tidy == "now") return profile::TimeBound{.ns = now_ns};
   if (tidy.starts_with('+') || tidy.starts_with('-')) {
-    if (const std::optional<int64_t> ns = ParseSpanNs(std::string_view(tidy).substr(1))) {
+    if (const std::optional<int64_t> ns = ParseSpanNs(std::string_view{tidy}.substr(1))) {
       return profile::TimeBound{.ns = tidy[0] == '+' ? *ns : now_ns - *ns,
                                 .is_relative = tidy[0] == '+'};
     }

@@ -52,7 +52,7 @@ class Changes {
 void SortRows(const Changes& changes, std::vector<profile::TopRow>& rows) {
   const auto key = [&changes](const profile::TopRow& row) {
     return std::tuple(-std::abs(changes.OfSelf(row)), -std::abs(changes.OfTotal(row)),
-                      ~row.now.self, std::string_view(row.name));
+                      ~row.now.self, std::string_view{row.name});
   };
   std::ranges::sort(rows, {}, key);
 }

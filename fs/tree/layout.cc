@@ -25,7 +25,7 @@ std::vector<ViewFile> ListFilesOfARecording(std::deque<std::string>& paths) {
   for (ViewFile file : std::vector(files)) {
     file.name = paths.emplace_back(ChildPath(kAnonymousName, file.name));
     file.anonymous = true;
-    files.push_back(std::move(file));
+    files.push_back(file);
   }
   files.push_back(
       {.name = paths.emplace_back(ChildPath(kAnonymousName, "perf.data")), .anonymous = true});

@@ -36,7 +36,7 @@ class JitMap : public testing::Test {
   bool IsUsed() const { return binary::ReadJitMap(pid_, search_, facts_, host_).has_value(); }
 
   const int64_t now_ns_ =
-      std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+      std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
   uint32_t pid_ = 5'000'000 + getpid();  // No process has it.
   binary::BinarySearch search_;
   binary::Host host_ = binary::Host::Current();

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include <fmt/core.h>
 #include "convert/base/bytes.h"
 #include "fs/daemon/apparmor.h"
 #include "tests/e2e/mount/served.h"
@@ -125,7 +126,7 @@ TEST_F(Stalls, ACompressedRecordingIsNamedAsSuchByConvertAndInTheLog) {
     box_.RunOrDie(fmt::format("{} -c raw/a.data >raw/{}", program, name));
     const std::string advice = fmt::format("unpack it first, with `{} -dc FILE", program);
     for (const std::string command : {"convert -o view ", "explain ", "audit "}) {
-      const CommandResult result = box_.Run(Unwindfs(command + "raw/" + name));
+      const CommandResult result = box_.Run(Unwindfs(fmt::format("{}raw/{}", command, name)));
       EXPECT_EQ(result.status, 1) << command;
       EXPECT_THAT(result.err, HasSubstr(advice)) << command;
     }
