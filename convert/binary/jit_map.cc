@@ -63,16 +63,6 @@ std::vector<std::string> SuppliedTmpDirectories(const BinarySearch& search) {
   return directories;
 }
 
-// Another user cannot see where a process has its code, so a planted map has to claim far more
-// memory than any runtime fills.
-bool ClaimsLittleMemory(std::string_view map) {
-  constexpr uint64_t kMostCodeBytes = uint64_t{2} << 30;
-  uint64_t bytes = 0;
-  ForEachJitMapLine(map,
-                    [&](const JitMapLine& line) { bytes += std::min(line.size, kMostCodeBytes); });
-  return bytes < kMostCodeBytes;
-}
-
 // What is known of the process that should have written a map. Times are times of day.
 //
 //        started              the recording ends      exited, or its pid was used again
@@ -86,16 +76,17 @@ class MapWriter {
         found != facts.jit_processes.end() ? found->second : process::Lifetime();
     const RecordClock clock(facts, host);
     earliest_ns_ = clock.Earliest(life.started_ns);
-    last_seen_ns_ = life.exited_ns != 0 ? clock.Latest(life.exited_ns) : clock.end_ns();
-    if (life.exited_ns != 0) latest_ns_ = SaturatingSum(last_seen_ns_, kExitSlackNs);
-    if (facts.hostname == host.hostname && last_seen_ns_ < host.booted_ns) {
+    const int64_t last_seen_ns =
+        life.exited_ns != 0 ? clock.Latest(life.exited_ns) : clock.end_ns();
+    if (life.exited_ns != 0) latest_ns_ = SaturatingSum(last_seen_ns, kExitSlackNs);
+    if (facts.hostname == host.hostname && last_seen_ns < host.booted_ns) {
       latest_ns_ = std::min(latest_ns_, host.booted_ns);
     }
 
     std::optional<RunningProcess> now = FindRunningProcess(pid);
     if (!now) return;
     const int64_t started_ns = host.booted_ns + now->started_after_boot_ns;
-    if (started_ns - kTickSlackNs <= last_seen_ns_ &&
+    if (started_ns - kTickSlackNs <= last_seen_ns &&
         (facts.os_release.empty() || facts.os_release == host.os_release)) {
       earliest_ns_ = std::max(earliest_ns_, started_ns);
       latest_ns_ = INT64_MAX;
@@ -121,26 +112,19 @@ class MapWriter {
       return refuse("it is older than the process");
     }
     if (stamp->modified_ns > latest_ns_) return refuse("it was written after the process ended");
-    if (IsTrusted(stamp->owner)) return TextOfJitMap(fd);
-
-    // A recording does not say whose its processes were. One that has exited may have been this
-    // user's, if the map was made while it ran and has not changed hands since.
-    if (!running_ && stamp->changed_ns == stamp->modified_ns &&
-        stamp->born_ns.value_or(stamp->changed_ns) <= last_seen_ns_) {
-      std::optional<std::string> map = TextOfJitMap(fd);
-      if (map && ClaimsLittleMemory(*map)) return map;
-    }
-    return refuse("its owner is not known to be the process's");
+    if (!IsTrusted(stamp->owner)) return refuse("its owner is not known to be the process's");
+    return TextOfJitMap(fd);
   }
 
  private:
+  // A recording does not say whose its processes were. Once one has exited, a map that its own user
+  // wrote cannot be told from one that a stranger planted while it ran.
   bool IsTrusted(uid_t owner) const {
     return owner == 0 || owner == geteuid() ||
            (running_ && std::ranges::count(running_->uids, owner) > 0);
   }
 
   int64_t earliest_ns_ = 0;
-  int64_t last_seen_ns_ = 0;
   int64_t latest_ns_ = INT64_MAX;
   std::optional<RunningProcess> running_;
 };

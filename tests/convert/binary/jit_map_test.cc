@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include <array>
-#include <chrono>
 
+#include "convert/base/clock.h"
 #include "tests/support/files.h"
 #include "tests/support/shell.h"
 
@@ -35,8 +35,7 @@ class JitMap : public testing::Test {
   }
   bool IsUsed() const { return binary::ReadJitMap(pid_, search_, facts_, host_).has_value(); }
 
-  const int64_t now_ns_ =
-      std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+  const int64_t now_ns_ = WallClockNs();
   uint32_t pid_ = 5'000'000 + getpid();  // No process has it.
   binary::BinarySearch search_;
   binary::Host host_ = binary::Host::Current();
@@ -91,18 +90,14 @@ TEST_F(JitMap, OfAnotherUserIsNotUsedForARunningProcess) {
   EXPECT_FALSE(IsUsed());
 }
 
-TEST_F(JitMap, OfAnotherUserIsUsedForAnExitedProcessOnlyIfThatCouldHaveWrittenIt) {
+TEST_F(JitMap, OfAnotherUserIsNotUsedForAnExitedProcessThoughItsTimesFit) {
   REQUIRE(geteuid() == 0, "root");
+  Lived(90, 101);
   facts_.modified_ns += kMinuteNs;
-  const auto write = [this](const std::string& line) {
-    ShellOrDie("setpriv --reuid=65534 sh -c 'echo " + line + " >" + Path() + "'");
-  };
-  write("0 7fffffffffff everything");
+  ShellOrDie("setpriv --reuid=65534 sh -c 'echo 1000 10 planted >" + Path() + "'");
   EXPECT_FALSE(IsUsed());
-  write("1000 10 compiled");
-  EXPECT_TRUE(IsUsed());
-  facts_.modified_ns -= 2 * kMinuteNs;
-  EXPECT_FALSE(IsUsed()) << "it was made after the recording";
+  ASSERT_EQ(chown(Path().c_str(), 0, 0), 0);
+  EXPECT_TRUE(IsUsed()) << "root has vouched for it";
 }
 
 }  // namespace
