@@ -1,21 +1,18 @@
 #include "fs/upkeep/archive.h"
 
 #include <fcntl.h>
-#include <sys/acl.h>
 #include <sys/file.h>
 
-#include <algorithm>
 #include <array>
 #include <chrono>
 #include <filesystem>
-#include <memory>
 #include <thread>
-#include <type_traits>
 
-#include "convert/base/file_io.h"
 #include "convert/perfdata/bundle_name.h"
 #include "fs/tree/inputs.h"
 #include "fs/tree/paths.h"
+#include "fs/upkeep/archive_readers.h"
+#include "fs/upkeep/partial_file.h"
 
 namespace unwindfs::upkeep {
 namespace {
@@ -25,23 +22,6 @@ namespace {
 constexpr const char* kPartialView = ".unwindfs-partial-view";
 constexpr const char* kPartialBundle = ".unwindfs-partial-symbols";
 constexpr const char* kPartialLink = ".unwindfs-partial-link";
-constexpr size_t kCopyBytes = 1 << 20;
-
-using Acl = std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)>;
-
-// Calls `use` on each piece of the file, with its offset.
-Result<> ForEachPiece(const index::CachedFile& file,
-                      const std::function<Result<>(Bytes, uint64_t)>& use) {
-  Blob buffer(std::min<uint64_t>(file.size, kCopyBytes));
-  for (uint64_t offset = 0; offset < file.size; offset += buffer.size()) {
-    buffer.resize(std::min<uint64_t>(file.size - offset, kCopyBytes));
-    if (TRY(ReadFullAt(file.fd.get(), buffer, offset)) != buffer.size()) {
-      return Fail("a cached file has shrunk");
-    }
-    TRY(use(buffer, offset));
-  }
-  return {};
-}
 
 // 0 if nothing has that name.
 mode_t TypeAt(int directory_fd, const std::string& name) {
@@ -53,50 +33,6 @@ mode_t TypeAt(int directory_fd, const std::string& name) {
 std::string BundlePath(std::string_view view) {
   return tree::ChildPath(tree::ParentPath(view), perf::BundleName(tree::LastName(view)));
 }
-
-// A file that is being written. It is removed unless it is published.
-class PartialFile {
- public:
-  PartialFile(int directory_fd, const char* name) : directory_fd_(directory_fd), name_(name) {
-    Remove();
-  }
-  PartialFile(const PartialFile&) = delete;
-  PartialFile& operator=(const PartialFile&) = delete;
-  ~PartialFile() { Remove(); }
-
-  // `describe` sets who may read it.
-  Result<> Write(const index::CachedFile& file, timespec mtime,
-                 const std::function<Result<>(int fd)>& describe) const {
-    const UniqueFd fd(openat(directory_fd_, name_, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
-    if (!fd) return FailErrno("cannot create a file");
-    TRY(ForEachPiece(file, [&](Bytes piece, uint64_t) { return WriteAll(fd.get(), piece); }));
-    const std::array<timespec, 2> times = {mtime, mtime};
-    if (futimens(fd.get(), times.data()) != 0) return FailErrno("cannot set a file's time");
-    TRY(describe(fd.get()));
-    if (fsync(fd.get()) != 0) return FailErrno("cannot write a file");
-    return {};
-  }
-
-  Result<> WriteLink(const std::string& target) const {
-    if (symlinkat(target.c_str(), directory_fd_, name_) != 0)
-      return FailErrno("cannot make a link");
-    return {};
-  }
-
-  Result<> Publish(const std::string& name) const {
-    if (renameat(directory_fd_, name_, directory_fd_, name.c_str()) != 0 ||
-        fsync(directory_fd_) != 0) {
-      return FailErrno("cannot write {}", name);
-    }
-    return {};
-  }
-
- private:
-  void Remove() const { unlinkat(directory_fd_, name_, 0); }
-
-  int directory_fd_;
-  const char* name_;
-};
 
 Result<> CheckName(std::string_view name) {
   if (name.ends_with(perf::kBundleSuffix) || name.starts_with(tree::kPartialPrefix) ||
@@ -130,19 +66,6 @@ bool IsOrWasAt(std::string_view path, std::string_view original) {
                               perf::NameWithSuffix(tree::LastName(original), path.substr(suffix))));
 }
 
-bool HasSameBytes(int fd, const index::CachedFile& file) {
-  struct stat status {};
-  if (fstat(fd, &status) != 0 || static_cast<uint64_t>(status.st_size) != file.size) return false;
-  Blob stored;
-  const auto compare = [&](Bytes piece, uint64_t offset) -> Result<> {
-    stored.resize(piece.size());
-    TRY(ReadFullAt(fd, stored, offset));
-    if (!std::equal(piece.begin(), piece.end(), stored.begin())) return Fail("they differ");
-    return {};
-  };
-  return ForEachPiece(file, compare).has_value();
-}
-
 Result<> Archive::Prepare() const {
   const std::string& path = config_.archive_dir;
   std::error_code ignored;  // The next step says what is wrong.
@@ -169,11 +92,7 @@ Result<> Archive::MakeDirectory(int parent_fd, const std::string& name) const {
   const UniqueFd fd(
       openat(parent_fd, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   if (!fd) return FailErrno("cannot open {}", name);
-  if (config_.allow_other) {
-    // Readers may list it. Others may pass through, to reach the views of their own recordings.
-    const bool listable = config_.readers && fchown(fd.get(), -1, *config_.readers) == 0;
-    if (fchmod(fd.get(), listable ? 0751 : 0711) != 0) return FailErrno("cannot share {}", name);
-  }
+  TRY(ShareDirectory(config_, fd.get(), name));
   if (fsync(parent_fd) != 0) return FailErrno("cannot create {}", name);
   return {};
 }
@@ -301,11 +220,12 @@ Result<> Archive::Store(const tree::SourceEntry& recording, const tree::ArchiveM
   const PartialFile new_bundle(directory.get(), kPartialBundle);
   const timespec mtime = recording.status.st_mtim;
   if (bundle != nullptr) {
-    TRY(new_bundle.Write(*bundle, mtime, [&](int fd) { return GrantReaders(fd, mark.owner); }));
+    TRY(new_bundle.Write(*bundle, mtime,
+                         [&](int fd) { return GrantReaders(config_, fd, mark.owner); }));
   }
   TRY(new_view.Write(view, mtime, [&](int fd) {
     tree::WriteArchiveMark(fd, mark);
-    return GrantReaders(fd, mark.owner);
+    return GrantReaders(config_, fd, mark.owner);
   }));
   TRY(Vacate(directory.get(), recording.path, links));
   if (bundle != nullptr) TRY(new_bundle.Publish(perf::BundleName(name)));
@@ -342,34 +262,8 @@ Result<> Archive::ReplaceBundle(std::string_view path, int view_fd,
   struct stat view {};
   if (fstat(view_fd, &view) != 0) return FailErrno("cannot examine {}", path);
   const PartialFile partial(directory.get(), kPartialBundle);
-  TRY(partial.Write(bundle, view.st_mtim, [&](int fd) -> Result<> {
-    const Acl acl(acl_get_fd(view_fd), acl_free);
-    if ((acl ? acl_set_fd(fd, acl.get()) : fchmod(fd, view.st_mode)) != 0 ||
-        fchown(fd, view.st_uid, view.st_gid) != 0) {
-      return FailErrno("cannot set who may read a file");
-    }
-    return {};
-  }));
+  TRY(partial.Write(bundle, view.st_mtim, [&](int fd) { return CopyReaders(view_fd, view, fd); }));
   return partial.Publish(perf::BundleName(tree::LastName(path)));
-}
-
-// The file stays the daemon's, since perf refuses one that belongs to neither its caller nor root.
-// An ACL lets the recording's owner in, and replaces any that the file inherited.
-Result<> Archive::GrantReaders(int fd, uid_t owner) const {
-  if (!config_.allow_other) return {};
-  const bool has_group = config_.readers && fchown(fd, -1, *config_.readers) == 0;
-  std::string text = fmt::format("user::r,group::{},mask::r,other::-", has_group ? 'r' : '-');
-  if (owner != geteuid()) text += fmt::format(",user:{}:r", owner);
-  if (config_.readers && !has_group) text += fmt::format(",group:{}:r", *config_.readers);
-  const Acl acl(acl_from_text(text.c_str()), acl_free);
-  if (acl && acl_set_fd(fd, acl.get()) == 0) return {};
-
-  // Without ACLs the owner has to own it, and the group's members then need `perf report -f`.
-  if (errno != EOPNOTSUPP || fchmod(fd, has_group ? 0440 : 0400) != 0 ||
-      (fchown(fd, owner, -1) != 0 && errno != EPERM)) {
-    return FailErrno("cannot set who may read a file");
-  }
-  return {};
 }
 
 }  // namespace unwindfs::upkeep

@@ -30,7 +30,6 @@ using FindLinks = std::function<Result<ArchiveLinks>()>;
 
 // Whether `path` is `original`, or a name that an earlier view of that path is moved to.
 bool IsOrWasAt(std::string_view path, std::string_view original);
-bool HasSameBytes(int fd, const index::CachedFile& file);
 
 class Archive {
  public:
@@ -67,7 +66,6 @@ class Archive {
   Result<> MakeDirectory(int parent_fd, const std::string& name) const;
   Result<> Vacate(int directory_fd, const std::string& path, const FindLinks& links) const;
   Result<> PutLinks(std::string_view path, std::string_view target) const;
-  Result<> GrantReaders(int fd, uid_t owner) const;
 
   const Config& config_;
   const std::string source_tag_;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "convert/base/log.h"
+#include "fs/upkeep/partial_file.h"
 #include "index/fingerprint.h"
 
 namespace unwindfs::upkeep {
