@@ -9,7 +9,7 @@ namespace {
 
 // Raise this when any artifact's bytes change between releases, as the version does at each one.
 // Files and failures under other keys are never served; callchains and names are kept.
-constexpr std::string_view kViewFormat = UNWINDFS_VERSION "-3";
+constexpr std::string_view kViewFormat = UNWINDFS_VERSION "-1";
 
 }  // namespace
 
