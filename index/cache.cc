@@ -1,5 +1,6 @@
 #include "index/cache.h"
 
+#include "convert/base/clock.h"
 #include "index/cache_files.h"
 #include "index/database.h"
 #include "index/failures.h"

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <set>
 
+#include "convert/base/clock.h"
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "index/checksum.h"
@@ -36,11 +37,6 @@ uint64_t BootChecksum() {
 }
 
 }  // namespace
-
-int64_t WallClockNs() {
-  const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();
-  return std::chrono::nanoseconds(since_epoch).count();
-}
 
 void StagedFile::Unlink() {
   if (!path_.empty()) unlink(std::exchange(path_, {}).c_str());

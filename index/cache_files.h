@@ -87,6 +87,4 @@ class CacheFiles {
   std::map<std::string, uint64_t> unsaved_stamps_;
 };
 
-int64_t WallClockNs();
-
 }  // namespace unwindfs::index

@@ -11,6 +11,7 @@
 #include <map>
 #include <set>
 
+#include "convert/base/clock.h"
 #include "index/cache.h"
 #include "index/cache_files.h"
 #include "index/database.h"

@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "convert/base/clock.h"
 #include "convert/base/log.h"
 #include "convert/unwind/version.h"
 #include "index/checksum.h"

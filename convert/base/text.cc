@@ -44,6 +44,13 @@ std::string EscapedText(std::string_view text) {
   return result;
 }
 
+std::string PrintableLine(std::string_view text) {
+  std::string line(text.substr(0, 2000));
+  std::ranges::replace_if(
+      line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  return line;
+}
+
 std::string XmlEscaped(std::string_view text) {
   std::string result;
   for (const char c : text) {

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <chrono>
+#include "convert/base/clock.h"
 
 namespace unwindfs::pipeline {
 namespace {
@@ -33,8 +33,7 @@ binary::RecordingFacts GatherFacts(const perf::RecordingFiles& files,
     facts.modified_ns = Nanoseconds(status.stx_mtime);
     if ((status.stx_mask & STATX_BTIME) != 0) facts.created_ns = Nanoseconds(status.stx_btime);
   } else {
-    const auto now = std::chrono::system_clock::now().time_since_epoch();
-    facts.created_ns = facts.modified_ns = std::chrono::nanoseconds(now).count();
+    facts.created_ns = facts.modified_ns = WallClockNs();
     facts.is_pipe = true;
   }
   return facts;

@@ -2,8 +2,7 @@
 
 #include <sys/stat.h>
 
-#include <chrono>
-
+#include "convert/base/clock.h"
 #include "convert/perfdata/recording.h"
 #include "convert/profile/pack_reader.h"
 #include "convert/profile/view_reader.h"
@@ -65,9 +64,7 @@ Result<OpenedInput> OpenProfile(const Query& query, const profile::Selection& se
   const UniqueFd bundle_file = TRY(NeedPart(files, input, InputPart::kResolvedBundle));
   profile::Bundle bundle = TRY(BundleOfView(bundle_file.get(), view.get()));
   if (!bundle.report) return Fail("its bundle has no report");
-  if (modified_ns == 0) {
-    modified_ns = std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
-  }
+  if (modified_ns == 0) modified_ns = WallClockNs();
   return OpenedInput{profile::SampleTimes(TRY(profile::ReadViewMetadata(view.get())), modified_ns),
                      std::move(view), std::move(bundle)};
 }

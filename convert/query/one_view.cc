@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convert/base/file_io.h"
+#include "convert/explain/explain.h"
 #include "convert/profile/selected_view.h"
 #include "convert/query/input_reader.h"
 
@@ -42,6 +43,7 @@ Result<> WriteSelection(const Query& query, const QueryFiles& files, Outcome& ou
       format.name == exports::kPipeView ? perf::OutputMode::kPipe : perf::OutputMode::kFile,
       view ? view.get() : files.output_fd));
   outcome.now = {.profiles = 1, .samples = report.samples};
+  outcome.loss = explain::LossText(*input->bundle.report);
   if (!view || report.samples == 0) return {};
   const auto find_names = [&whole](const profile::Profile& selected) {
     return profile::SelectedNames(whole, selected);

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "convert/base/text.h"
 #include "convert/binary/debuginfod.h"
 #include "convert/binary/locator.h"
 #include "convert/pipeline/unwind_again.h"
@@ -49,11 +50,11 @@ std::string CacheListTable(const std::vector<index::CacheEntry>& entries,
   for (const index::CacheEntry& entry : entries) {
     const std::string size = FormatSize(entry.id.size);
     if (entry.error) {
-      add_row("failed", size, "-", "-", "-", job::PrintableLine(entry.path + ": " + *entry.error));
+      add_row("failed", size, "-", "-", "-", PrintableLine(entry.path + ": " + *entry.error));
     } else {
       add_row(entry.samples, size, entry.files > 0 ? FormatSize(entry.file_bytes) : "evicted",
               entry.missed_binaries, entry.names_resolved ? "yes" : "no",
-              job::PrintableLine(entry.path) + (entry.is_missing ? " (missing)" : ""));
+              PrintableLine(entry.path) + (entry.is_missing ? " (missing)" : ""));
     }
   }
   return text + fmt::format("{}, {} in cached files, {} in the index\n",
@@ -147,7 +148,7 @@ Result<ExitStatus> ForgetCommand(const Invocation& invocation, index::Cache& cac
         continue;
       }
       TRY(cache.Forget(entry.id));
-      TRY(Print(fmt::format("forgot {}\n", job::PrintableLine(entry.path))));
+      TRY(Print(fmt::format("forgot {}\n", PrintableLine(entry.path))));
     }
   }
   TRY(cache.Sync());

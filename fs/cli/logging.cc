@@ -9,8 +9,8 @@
 #include <mutex>
 
 #include "convert/base/file_io.h"
+#include "convert/base/text.h"
 #include "fs/cli/terminal.h"
-#include "fs/job/work_order.h"
 
 namespace unwindfs::cli {
 namespace {
@@ -33,7 +33,7 @@ class StderrSink : public spdlog::sinks::base_sink<std::mutex> {
     // File names may hold newlines and escapes.
     const std::string line = fmt::format(
         "{}{}{}\n", IsProgressShown() ? kEraseLine : "", (journal_ ? kPriorities : kLabels)[level],
-        job::PrintableLine({message.payload.data(), message.payload.size()}));
+        PrintableLine({message.payload.data(), message.payload.size()}));
     (void)WriteAll(STDERR_FILENO, AsBytes(line));
   }
   void flush_() override {}

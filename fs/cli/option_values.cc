@@ -3,7 +3,6 @@
 #include <grp.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -13,6 +12,8 @@
 #include <optional>
 #include <utility>
 #include <vector>
+
+#include "fs/cli/time_span.h"
 
 namespace unwindfs::cli {
 namespace {
@@ -28,24 +29,6 @@ size_t EditDistance(std::string_view a, std::string_view b) {
     }
   }
   return row.back();
-}
-
-// Any start of a unit's name will do, and so will the plural of that, but for "ms".
-std::optional<double> SecondsIn(std::string unit) {
-  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>({{"second", 1},
-                                                                              {"minute", 60},
-                                                                              {"hour", 3600},
-                                                                              {"hr", 3600},
-                                                                              {"day", 86400},
-                                                                              {"week", 604800}});
-  if (unit == "M") return std::nullopt;  // Some programs mean months by it.
-  for (char& letter : unit)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  if (unit.size() > 2 && unit.ends_with('s')) unit.pop_back();
-  for (const auto& [name, seconds] : kUnits) {
-    if (name.starts_with(unit)) return seconds;
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -80,30 +63,10 @@ Result<uint64_t> ParseSize(std::string_view text) {
 }
 
 Result<std::chrono::seconds> ParseDuration(std::string_view text) {
-  const auto skip_spaces = [&text] {
-    text.remove_prefix(std::min(text.size(), text.find_first_not_of(' ')));
-  };
-  double total = 0;
-  bool is_first = true;
-  do {
-    skip_spaces();
-    double number = -1;
-    text = {std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr,
-            text.end()};
-    skip_spaces();
-    const std::string_view unit = text.substr(0, text.find_first_of(" .0123456789"));
-    text.remove_prefix(unit.size());
-    skip_spaces();
-    const std::optional<double> seconds = SecondsIn(std::string(unit));
-    if (!(number >= 0) || !seconds || (unit.empty() && !(is_first && text.empty()))) {
-      return Fail("expected a duration such as 90s, 30m, 12h or 7d");
-    }
-    total += number * *seconds;
-    is_first = false;
-  } while (!text.empty());
-  // Nanoseconds overflow at 292 years.
-  constexpr std::chrono::duration<double> kLongest = std::chrono::years(200);
-  return std::chrono::seconds(std::llround(std::min(total, kLongest.count())));
+  const bool is_bare = text.find_first_not_of(" .0123456789") == std::string_view::npos;
+  const auto span = ParseSpan(std::string(text) + (is_bare ? "s" : ""), std::chrono::seconds(1));
+  if (!span) return Fail("expected a duration such as 90s, 30m, 12h or 7d");
+  return std::chrono::round<std::chrono::seconds>(*span);
 }
 
 Result<size_t> ParseChoice(std::string_view text, std::string_view choices) {

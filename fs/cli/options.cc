@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "convert/base/clock.h"
 #include "fs/cli/option_values.h"
 #include "fs/cli/selection_values.h"
 
@@ -95,9 +96,9 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      [](Invocation& i, Text v) { return Set(i.event, v); }},
     {"from", 0, "TIME", kForQueries,
      "only samples from 2026-12-25T14:00:05, 14:00, -2h or +1.5s on",
-     [](Invocation& i, Text v) { return Set(i.selection.from, ParseTime(v, NowNs())); }},
+     [](Invocation& i, Text v) { return Set(i.selection.from, ParseTime(v, WallClockNs())); }},
     {"to", 0, "TIME", kForQueries, "only samples before that time",
-     [](Invocation& i, Text v) { return Set(i.selection.to, ParseTime(v, NowNs())); }},
+     [](Invocation& i, Text v) { return Set(i.selection.to, ParseTime(v, WallClockNs())); }},
     {"comm", 0, "REGEX", kForQueries, "only threads whose name matches",
      [](Invocation& i, Text v) { return AddPattern(v, i.selection.comm); }},
     {"pid", 0, "N,...", kForQueries, "only these processes",

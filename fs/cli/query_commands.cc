@@ -12,6 +12,7 @@
 #include "fs/cli/input.h"
 #include "fs/cli/input_list.h"
 #include "fs/cli/input_server.h"
+#include "fs/cli/optional_cache.h"
 #include "fs/cli/output.h"
 #include "fs/cli/selection_values.h"
 #include "fs/cli/top_text.h"
@@ -57,9 +58,7 @@ Result<ExitStatus> RunQuery(const Invocation& invocation, const ListedQuery& lis
                             const std::function<Result<>(query::Outcome)>& deliver) {
   const Config& config = invocation.config;
   job::WorkerProcess worker = TRY(job::WorkerProcess::Fork());
-  std::unique_ptr<index::Cache> cache;
-  if (!config.cache_dir.empty())
-    cache = TRY(index::Cache::Open(config.cache_dir, config.cache_bytes));
+  const std::unique_ptr<index::Cache> cache = TRY(OpenOptionalCache(config));
   std::optional<InputServer> server(std::in_place, invocation, listed.query, cache.get());
   query::Outcome outcome =
       TRY(job::QueryInWorker(std::move(worker), config.job, listed.query,
@@ -75,9 +74,7 @@ Result<ExitStatus> RunQuery(const Invocation& invocation, const ListedQuery& lis
   if (outcome.base.unselected) LogEmptySelection(*outcome.base.unselected, "the --base inputs");
   const bool is_answered = outcome.is_answered;
   if (is_answered) TRY(deliver(std::move(outcome)));
-  if (const Result<> kept = cache ? cache->Maintain() : Result<>(); !kept) {
-    Log(LogLevel::kWarning, "cache {}: {}", config.cache_dir, kept.error().message);
-  }
+  MaintainOptionalCache(config, cache.get());
   return is_answered && failures.empty() && listed.is_whole ? ExitStatus::kSuccess
                                                             : ExitStatus::kFailure;
 }
@@ -141,17 +138,19 @@ Result<ExitStatus> RunConvertQuery(const Invocation& invocation) {
   listed.query.format = format.is_view() && output.is_pipe() ? exports::kPipeView : format.name;
   index::CachedFile file{.fd = output.unnamed_fd() >= 0 ? UniqueFd(dup(output.unnamed_fd()))
                                                         : TRY(CreateMemoryFile())};
-  return RunQuery(invocation, listed, file.fd.get(),
-                  [&](const query::Outcome& outcome) -> Result<> {
-                    file.size = lseek(file.fd.get(), 0, SEEK_END);
-                    TRY(output.Commit(file));
-                    if (!invocation.quiet && IsProgressShown() && !output.is_pipe()) {
-                      Log(LogLevel::kInfo, "wrote {}: {} of {}, {}", invocation.output,
-                          Counted(outcome.now.samples, "sample"),
-                          Counted(outcome.now.profiles, "profile"), FormatSize(file.size));
-                    }
-                    return {};
-                  });
+  const auto deliver = [&](const query::Outcome& outcome) -> Result<> {
+    file.size = lseek(file.fd.get(), 0, SEEK_END);
+    TRY(output.Commit(file));
+    if (!invocation.quiet && IsProgressShown() && !output.is_pipe()) {
+      // A lost sample has no task or stack to be selected by, so the count is of whole profiles.
+      Log(LogLevel::kInfo, "wrote {}: {} of {}{}, {}", invocation.output,
+          Counted(outcome.now.samples, "sample"), Counted(outcome.now.profiles, "profile"),
+          outcome.loss.empty() ? "" : fmt::format(" (in all, {})", outcome.loss),
+          FormatSize(file.size));
+    }
+    return {};
+  };
+  return RunQuery(invocation, listed, file.fd.get(), deliver);
 }
 
 }  // namespace unwindfs::cli

@@ -8,6 +8,7 @@
 #include "convert/explain/explain.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/input.h"
+#include "fs/cli/optional_cache.h"
 #include "fs/cli/output.h"
 #include "fs/cli/terminal.h"
 #include "fs/job/audit_job.h"
@@ -41,9 +42,7 @@ Result<> ProduceOne(const Invocation& invocation, job::JobRequest request,
   const Config& config = invocation.config;
   job::WorkerProcess worker = TRY(job::WorkerProcess::Fork());
   const std::optional<index::RecordingPlace> place = PlaceOfInput(*request.files);
-  std::unique_ptr<index::Cache> cache;
-  if (!config.cache_dir.empty())
-    cache = TRY(index::Cache::Open(config.cache_dir, config.cache_bytes));
+  const std::unique_ptr<index::Cache> cache = TRY(OpenOptionalCache(config));
   job::Producer producer(config.job, place ? cache.get() : nullptr, std::move(worker));
   {
     ProgressBar bar(!invocation.quiet);
@@ -56,9 +55,7 @@ Result<> ProduceOne(const Invocation& invocation, job::JobRequest request,
     bar.Erase();
     TRY(deliver(product));
   }
-  if (const Result<> kept = cache ? cache->Maintain() : Result<>(); !kept) {
-    Log(LogLevel::kWarning, "cache {}: {}", config.cache_dir, kept.error().message);
-  }
+  MaintainOptionalCache(config, cache.get());
   return {};
 }
 

@@ -1,13 +1,13 @@
 #include "fs/cli/selection_values.h"
 
-#include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
 #include <chrono>
-#include <cmath>
 #include <ctime>
 #include <optional>
+
+#include "fs/cli/time_span.h"
 
 namespace unwindfs::cli {
 namespace {
@@ -44,34 +44,10 @@ std::string TidyTime(std::string_view text) {
   return tidy.erase(0, tidy.find_first_not_of(' '));
 }
 
-// Such as "1.5s" or "1h30m".
-std::optional<int64_t> ParseSpanNs(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, long double>, 9> kUnits = {{{"ns", 1},
-                                                                               {"us", 1e3},
-                                                                               {"ms", 1e6},
-                                                                               {"s", 1e9},
-                                                                               {"min", 6e10},
-                                                                               {"m", 6e10},
-                                                                               {"h", 36e11},
-                                                                               {"d", 864e11},
-                                                                               {"w", 6048e11}}};
+std::optional<int64_t> ParseOffsetNs(std::string_view text) {
   if (text == "0") return 0;
-  long double total = 0;
-  do {
-    SkipSpaces(text);
-    double count = 0;
-    const auto [end, error] =
-        std::from_chars(text.begin(), text.end(), count, std::chars_format::fixed);
-    if (error != std::errc() || !(count >= 0)) return std::nullopt;
-    text.remove_prefix(end - text.begin());
-    SkipSpaces(text);
-    const auto* unit = std::ranges::find_if(
-        kUnits, [&text](const auto& row) { return TakePrefix(text, row.first); });
-    if (unit == kUnits.end()) return std::nullopt;
-    total += count * unit->second;
-  } while (!text.empty());
-  if (total > kMaxSeconds * 0.5e9L) return std::nullopt;
-  return std::llround(total);
+  const std::optional<std::chrono::nanoseconds> span = ParseSpan(text, std::chrono::nanoseconds(1));
+  return span && *span < kLongestSpan ? std::optional(span->count()) : std::nullopt;
 }
 
 // `text` ends where a std::string does. On failure neither argument changes.
@@ -125,15 +101,11 @@ std::optional<int64_t> ParseTimeOfDayNs(std::string_view text, time_t now) {
 
 }  // namespace
 
-int64_t NowNs() {
-  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
-}
-
 Result<profile::TimeBound> ParseTime(std::string_view text, int64_t now_ns) {
   const std::string tidy = TidyTime(text);
   if (tidy == "now") return profile::TimeBound{.ns = now_ns};
   if (tidy.starts_with('+') || tidy.starts_with('-')) {
-    if (const std::optional<int64_t> ns = ParseSpanNs(std::string_view{tidy}.substr(1))) {
+    if (const std::optional<int64_t> ns = ParseOffsetNs(std::string_view{tidy}.substr(1))) {
       return profile::TimeBound{.ns = tidy[0] == '+' ? *ns : now_ns - *ns,
                                 .is_relative = tidy[0] == '+'};
     }
@@ -142,8 +114,7 @@ Result<profile::TimeBound> ParseTime(std::string_view text, int64_t now_ns) {
   }
   return Fail(
       "expected a time: 2026-12-25T14:00:05 (local, or with Z or +01:00), 2026-12-25, 14:00 "
-      "(today), "
-      "-2h (before now) or +1.5s (after each profile's first sample)");
+      "(today), -2h (before now) or +1.5s (after each profile's first sample)");
 }
 
 std::string FormatTime(int64_t time_of_day_ns) {

@@ -11,7 +11,6 @@
 
 namespace unwindfs::cli {
 
-int64_t NowNs();  // The time of day.
 Result<profile::TimeBound> ParseTime(std::string_view text, int64_t now_ns);
 
 // "2026-12-25 14:00:05" in the local zone, which ParseTime takes.

@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "convert/base/file_io.h"
-#include "fs/job/work_order.h"
+#include "convert/base/text.h"
 
 namespace unwindfs::cli {
 
@@ -56,7 +56,7 @@ void ProgressBar::ShowShare(std::string_view label, double share, std::string_vi
 
 void ProgressBar::Draw(std::string line, std::string_view label) {
   if (!enabled_) return;
-  line += "  " + job::PrintableLine(label);
+  line += "  " + PrintableLine(label);
   // A line that wraps cannot be erased.
   winsize window{};
   const bool knows_width = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 1;

@@ -11,10 +11,10 @@
 #include <filesystem>
 #include <thread>
 
+#include "convert/base/text.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/terminal.h"
 #include "fs/job/producer.h"
-#include "fs/job/work_order.h"
 #include "fs/tree/layout.h"
 #include "fs/tree/status.h"
 
@@ -76,7 +76,7 @@ Result<std::string> WarmThroughMount(const WarmItem& item) {
   if (!is_done(state)) state = TRY(AskMountToWarm(item));
   if (state == tree::kStateUnfinished) state = "it is still being written";
   if (!is_done(state)) return Fail("{} is cached, but not archived: {}", item.name, state);
-  return fmt::format("{}: cached {}by its mount\n", job::PrintableLine(item.name),
+  return fmt::format("{}: cached {}by its mount\n", PrintableLine(item.name),
                      state.empty() ? "" : "and archived ");
 }
 
@@ -193,8 +193,8 @@ class Warmer {
     request.spec.format = exports::kNames;
     request.refresh = true;
     const job::Product names = TRY(producer_.Produce(request));
-    return fmt::format("{}: {}, {}{}\n", job::PrintableLine(item.name),
-                       Counted(view.samples, "sample"), FormatSize(view.file.size),
+    return fmt::format("{}: {}, {}{}\n", PrintableLine(item.name), Counted(view.samples, "sample"),
+                       FormatSize(view.file.size),
                        view.from_cache && names.new_names.empty() ? ", already cached" : "");
   }
 

@@ -4,9 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "convert/base/text.h"
 #include "fs/cli/terminal.h"
 #include "fs/daemon/commands.h"
-#include "fs/job/work_order.h"
 #include "fs/tree/status.h"
 
 namespace unwindfs::daemon {
@@ -35,7 +35,7 @@ std::string SizeForPeople(const Document& bytes) { return cli::FormatSize(bytes.
 
 // Other users choose these names, and must not get to control the terminal with them.
 std::string ForTerminal(const Document& value) {
-  return job::PrintableLine(value.is_string() ? value.get<std::string>() : value.dump());
+  return PrintableLine(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
 std::string JobLine(const Document& job) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "convert/base/proto.h"
+#include "convert/base/text.h"
 #include "fs/job/supervisor.h"
 
 namespace unwindfs::job {

@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "convert/base/log.h"
+#include "convert/base/text.h"
 #include "convert/binary/debuginfod.h"
 #include "convert/binary/live_mappings.h"
 #include "convert/binary/running_process.h"

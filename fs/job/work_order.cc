@@ -9,6 +9,7 @@
 
 #include "convert/base/file_io.h"
 #include "convert/base/proto.h"
+#include "convert/base/text.h"
 
 namespace unwindfs {
 UNWINDFS_FIELDS(Error, kind, errno_value, message)
@@ -88,13 +89,6 @@ Result<WorkReply> ReadReply(Bytes bytes) {
   }
   reply.warning = PrintableLine(reply.warning);
   return reply;
-}
-
-std::string PrintableLine(std::string_view text) {
-  std::string line(text.substr(0, 2000));
-  std::ranges::replace_if(
-      line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return line;
 }
 
 }  // namespace unwindfs::job

@@ -61,7 +61,4 @@ Result<WorkOrder> ReadOrder(Bytes bytes);
 Result<> WriteReply(int fd, const WorkReply& reply);
 Result<WorkReply> ReadReply(Bytes bytes);
 
-// Cut to a few lines' length, with control characters replaced, so that it is safe on a terminal.
-std::string PrintableLine(std::string_view text);
-
 }  // namespace unwindfs::job

@@ -18,7 +18,7 @@
 
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
-#include "fs/job/work_order.h"
+#include "convert/base/text.h"
 
 namespace unwindfs::record {
 namespace {
@@ -51,7 +51,7 @@ std::vector<std::string> MessagesOf(const PerfProcess& perf) {
     if (line.starts_with("Usage: perf")) break;
     if (!line.empty() && !line.starts_with("[ perf record:") &&
         !line.ends_with("/proc/schedstat")) {
-      lines.push_back(job::PrintableLine(line));
+      lines.push_back(PrintableLine(line));
     }
   }
   return lines;

@@ -9,12 +9,12 @@
 #include <sys/stat.h>
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <memory>
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"
 #include "fs/tree/stall_guard.h"

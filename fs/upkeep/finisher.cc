@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "convert/base/clock.h"
 #include "convert/base/log.h"
 #include "fs/tree/paths.h"
 #include "fs/tree/status.h"
@@ -73,7 +74,7 @@ void Finisher::NoteLateNames() {
   if (!archiver_) return;
   // Another process may have found them. It notes the time a little before it commits.
   constexpr int64_t kCommitNs = 1'000'000'000;
-  const int64_t since_ns = std::exchange(names_checked_ns_, index::WallClockNs()) - kCommitNs;
+  const int64_t since_ns = std::exchange(names_checked_ns_, WallClockNs()) - kCommitNs;
   for (const std::string& path : archiver_->GainedNames(since_ns)) unfinished_.try_emplace(path);
 }
 

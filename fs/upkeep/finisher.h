@@ -5,10 +5,10 @@
 #include <chrono>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 
-#include <optional>
 #include "fs/config.h"
 #include "fs/tree/source.h"
 #include "fs/tree/views.h"

@@ -24,9 +24,8 @@ std::string UnwindfsPath();  // The program that was built with the tests.
 std::string SourcePath(std::string_view relative);
 
 bool HasTool(std::string_view name);
-// Where scripts/install-tools puts the programs of a tool in scripts/tools.txt:
-// ExtraToolBin("perf")
-// + "/perf". Empty when the tool is not installed. For REQUIRE_EXTRA_TOOL.
+// Where scripts/install-tools puts the programs of a tool in scripts/tools.txt, as in
+// ExtraToolBin("perf") + "/perf". Empty when the tool is not installed. For REQUIRE_EXTRA_TOOL.
 std::string ExtraToolBin(std::string_view name);
 bool InContinuousIntegration();
 

@@ -157,6 +157,13 @@ TEST_F(ConvertCommand, SaysHowManySamplesPerfLost) {
                 HasSubstr("wrote v: 500 samples (125 more were lost)"))
         << pass;
   }
+  for (const char* query : {"--from +0", "--format folded --from +0", "--format pprof --from +0"}) {
+    EXPECT_THAT(
+        Output(fmt::format("TERM=xterm script -qec \"$U convert lossy.data -o v {}\" /dev/null",
+                           query)),
+        HasSubstr("wrote v: 500 samples of 1 profile (in all, perf lost 125 of 625 samples"))
+        << query;
+  }
 }
 
 TEST_F(ConvertCommand, GivesTheJournalItsPriorities) {

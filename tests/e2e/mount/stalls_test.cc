@@ -1,5 +1,6 @@
 // Nothing that hangs or starves elsewhere holds up the daemon.
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <linux/fuse.h>
 #include <poll.h>
 #include <sys/mount.h>
@@ -9,7 +10,6 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include <fmt/core.h>
 #include "convert/base/bytes.h"
 #include "fs/daemon/apparmor.h"
 #include "tests/e2e/mount/served.h"

@@ -37,7 +37,8 @@ TEST_F(TimeValues, AreTheSameHoweverTheyAreTyped) {
     EXPECT_EQ(bound.ns, (kNoonUtc + 3600) * kOneSecondNs) << text;
     EXPECT_FALSE(bound.is_relative);
   }
-  for (const char* text : {"-2h", "-120m", "-1h 60min", "-7200s", "\u22122H", "-2 h", "11:00"}) {
+  for (const char* text :
+       {"-2h", "-120m", "-1h 60min", "-7200s", "\u22122H", "-2 h", "-2 hours", "11:00"}) {
     EXPECT_EQ(OrDie(Parse(text)).ns, (kNoonUtc - 7200) * kOneSecondNs) << text;
   }
   EXPECT_EQ(OrDie(Parse("2026-12-25")).ns, (kNoonUtc - 46'800) * kOneSecondNs);
