@@ -102,7 +102,9 @@ std::string PerfSandbox::Compile(const std::string& name, std::string_view sourc
 std::string PerfSandbox::Record(const std::string& name, const std::string& command,
                                 const std::string& options) const {
   // Without --no-bpf-event, perf waits up to a second for its side-band thread when it ends.
-  RunOrDie(fmt::format("perf record --no-bpf-event {} -o {} -- {}", options, Quote(name), command));
+  // Its default buffer holds 60 stack copies, so a busy machine would lose samples.
+  RunOrDie(fmt::format("perf record --no-bpf-event -m 4M {} -o {} -- {}", options, Quote(name),
+                       command));
   return *this / name;
 }
 
