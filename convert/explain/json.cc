@@ -57,11 +57,6 @@ std::string ReportJson(const profile::Report& report, const NameCoverage& covera
     root_share =
         static_cast<double>(report.stops[Stop::kReachedRoot]) / static_cast<double>(stacks);
   }
-  ReportNode unnamed_share;
-  if (coverage.frames > 0) {
-    unnamed_share =
-        static_cast<double>(coverage.unnamed_frames) / static_cast<double>(coverage.frames);
-  }
   ReportNode libraries = ReportNode::array();
   for (const profile::LibraryReport& library : report.libraries)
     libraries.push_back(LibraryNode(library));
@@ -77,7 +72,6 @@ std::string ReportJson(const profile::Report& report, const NameCoverage& covera
        {"stops", StopsNode(report.stops, true)},
        {"frames", report.frames},
        {"jit_frames", report.jit_frames},
-       {"unnamed_share", unnamed_share},
        {"stitched", StitchedNode(report.stitched)},
        {"stack_copy_bytes", report.stack_copy_bytes},
        {"advice", Advice(report, coverage)},

@@ -13,6 +13,7 @@
 
 namespace unwindfs::profile {
 struct Profile;
+struct Report;
 }  // namespace unwindfs::profile
 
 namespace unwindfs::explain {
@@ -40,7 +41,10 @@ struct NameCoverage {
   std::map<std::string_view, RuntimeCoverage> runtimes;  // By name.
 };
 
-// The profile has its stacks and its names.
+// Whether any frame is in JIT code, or in a known runtime's binaries.
+bool ShowsARuntime(const profile::Report& report);
+
+// The profile has its stacks. Unless it has its names too, frames are not counted.
 NameCoverage CoverageOf(const profile::Profile& profile);
 
 }  // namespace unwindfs::explain

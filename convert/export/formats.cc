@@ -52,7 +52,7 @@ constexpr auto kFormats = std::to_array<Format>({
     {.name = "buildids", .file_name = "buildids.txt",
      .reads = Reads::kView, FILE_WRITER(WriteBuildIds)},
     {.name = kReport, .file_name = "report.json",
-     .reads = Reads::kStacks, FILE_WRITER(WriteReportJson)},
+     .reads = Reads::kView, FILE_WRITER(WriteReportJson)},
     {.name = kExplanation,
      .reads = Reads::kStacks, FILE_WRITER(WriteExplanation)},
     {.name = kNames,

@@ -139,11 +139,9 @@ TEST_F(DebugInfo, IsAdvisedOnlyWhenItIsNotInstalled) {
   Record();
   EXPECT_THAT(Explain(), testing::AllOf(HasSubstr("app that has no unwind information: build it"),
                                         Not(ContainsRegex("app[^\n]*debug file"))));
-  EXPECT_LT(nlohmann::json::parse(Explain("--json"))["unnamed_share"], 0.1);
   box_.RunOrDie("rm -f app.debug .debug/.build-id/*/*/debug");
   EXPECT_THAT(Explain(),
               ContainsRegex("% of frames have no name in [^\n]*app: install its debug file"));
-  EXPECT_GT(nlohmann::json::parse(Explain("--json"))["unnamed_share"], 0.8);
 }
 
 TEST_F(DebugInfo, AdviceOnJitCodeNamesItsRuntime) {
@@ -167,6 +165,8 @@ TEST_F(DebugInfo, AdviceOnJitCodeNamesItsRuntime) {
   };
   EXPECT_THAT(advice_for("java"),
               testing::AllOf(HasSubstr("PreserveFramePointer"), HasSubstr("Compiler.perfmap")));
+  EXPECT_THAT(nlohmann::json::parse(Explain("--json"))["advice"].dump(),
+              HasSubstr("PreserveFramePointer"));
   EXPECT_THAT(advice_for("python3.12"),
               testing::AllOf(HasSubstr("for Python, run it with -X perf"), Not(HasSubstr("java"))));
   EXPECT_THAT(advice_for("node"), HasSubstr("no name in JIT code of node: run node with --perf-"));
