@@ -11,6 +11,7 @@ from measure import (BenchmarkError, columns, duration, evict, heading, medians,
 from queries import top
 from runtimes import runtimes
 from stitching import stitching
+from upstream import upstream
 from workload import count_samples
 
 
@@ -199,4 +200,4 @@ def describe_machine(bench):
 
 SECTIONS = {section.__name__: section for section in (
     convert, mount, rebuild, threads, memory, cold, folded, report, scale, growth, completeness,
-    runtimes, stitching, daemon, top)}
+    runtimes, stitching, daemon, top, upstream)}
