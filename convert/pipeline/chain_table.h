@@ -37,8 +37,11 @@ class ChainTable {
   struct FirstWord {
     size_t operator()(const Digest& hash) const { return hash[0]; }
   };
+  struct SameWords {
+    bool operator()(const Digest& a, const Digest& b) const { return a[0] == b[0] && a[1] == b[1]; }
+  };
 
-  absl::flat_hash_map<Digest, uint32_t, FirstWord> numbers_;
+  absl::flat_hash_map<Digest, uint32_t, FirstWord, SameWords> numbers_;
   ChainEncoder chains_;
   std::vector<std::vector<uint32_t>> sample_chains_;
 };

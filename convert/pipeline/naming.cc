@@ -164,7 +164,7 @@ profile::Names NameFrames(const profile::Profile& profile, const ViewNotes& note
       to->AddFunctionStart(location.offset, *start);
     // The anonymous policy can give early times one value. Add keeps the first, so that is the
     // latest.
-    const std::vector<uint64_t> times = from->TimesOf(address);
+    const auto times = from->TimesOf(address);
     for (auto time = times.rbegin(); time != times.rend(); ++time) {
       profile::AddressNames names = *from->Find(address, *time);
       names.symbol.start += location.offset - address;

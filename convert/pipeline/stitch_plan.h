@@ -27,13 +27,14 @@ class StitchPlan {
   bool changes_view() const { return !is_off_ && !is_forecast_; }
 
   // How many samples with a stack this one stands for: 0 if the stitcher is not to see it. A
-  // forecast must cost little, so past the start of a recording it sees one stretch in eight.
+  // forecast must cost little, so past the start of a recording it sees one stretch in 16.
   uint32_t Weight(const perf::Record& sample) const {
-    constexpr uint32_t kStretch = 2048;
-    constexpr uint32_t kOneIn = 8;
+    constexpr uint32_t kHead = 4096;
+    constexpr uint32_t kStretch = 512;
+    constexpr uint32_t kOneIn = 16;
     if (is_off_) return 0;
-    if (!is_forecast_ || sample.ordinal < kOneIn * kStretch) return 1;
-    return sample.ordinal / kStretch % kOneIn == 0 ? kOneIn : 0;
+    if (!is_forecast_ || sample.ordinal < kHead) return 1;
+    return (sample.ordinal - kHead) / kStretch % kOneIn == kOneIn / 2 ? kOneIn : 0;
   }
 
  private:

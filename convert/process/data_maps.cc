@@ -1,5 +1,7 @@
 #include "convert/process/data_maps.h"
 
+#include <utility>
+
 #include "convert/perfdata/limits.h"
 #include "convert/process/address_space.h"
 
@@ -15,23 +17,35 @@ Result<> DataMaps::Apply(const perf::Sideband& record) {
 Result<> DataMaps::Map(const perf::Mmap& mmap) {
   const uint64_t end = Raw(EndOf(mmap.start, mmap.length));
   if (perf::CpuModeOf(mmap.misc) == perf::CpuMode::kKernel || end == mmap.start) return {};
-  RangeMap<Piece>& pieces = processes_[mmap.pid].pieces;
-  if (mmap.executable()) {
-    pieces.Unmap(mmap.start, end);
-    return {};
+  constexpr size_t kMostWaiting = 128;
+  Process& process = processes_[mmap.pid];
+  perf::Mmap& kept = process.waiting.emplace_back(mmap);
+  if (!mmap.executable()) {
+    auto path = paths_.find(mmap.path);
+    if (path == paths_.end()) path = paths_.emplace(mmap.path).first;
+    kept.path = *path;
+    TRY(perf::kMappedFileLimit.Check(paths_.size()));
   }
-  auto path = paths_.find(mmap.path);
-  if (path == paths_.end()) path = paths_.emplace(mmap.path).first;
-  auto kept = std::make_shared<perf::Mmap>(mmap);
-  kept->path = *path;
-  pieces.Map({.start = mmap.start, .end = end, .mmap = std::move(kept)});
-  TRY(perf::kMappedFileLimit.Check(paths_.size()));
-  return perf::kMappingLimit.Check(pieces.size());
+  if (process.waiting.size() == kMostWaiting) process.CurrentPieces();
+  return perf::kMappingLimit.Check(process.pieces.size());
+}
+
+RangeMap<DataMaps::Piece>& DataMaps::Process::CurrentPieces() {
+  for (const perf::Mmap& mmap : std::exchange(waiting, {})) {
+    const uint64_t end = Raw(EndOf(mmap.start, mmap.length));
+    if (mmap.executable()) {
+      pieces.Unmap(mmap.start, end);
+    } else {
+      pieces.Map({.start = mmap.start, .end = end, .mmap = std::make_shared<perf::Mmap>(mmap)});
+    }
+  }
+  return pieces;
 }
 
 void DataMaps::Exec(uint32_t pid) {
   if (const auto process = processes_.find(pid); process != processes_.end()) {
     process->second.pieces = {};
+    process->second.waiting.clear();
   }
 }
 
@@ -39,7 +53,7 @@ void DataMaps::ForkOrExit(const perf::Task& task) {
   if (task.StartsProcess()) {
     const auto parent = processes_.find(task.ppid);
     Process child;
-    if (parent != processes_.end()) child.pieces = parent->second.pieces;
+    if (parent != processes_.end()) child.pieces = parent->second.CurrentPieces();
     processes_[task.pid] = std::move(child);
   } else if (task.type == perf::RecordType::kFork) {
     if (task.pid != task.tid) ++processes_[task.pid].threads;
@@ -51,7 +65,7 @@ void DataMaps::ForkOrExit(const perf::Task& task) {
 std::optional<perf::Mmap> DataMaps::TakeIfUnshown(uint32_t pid, uint64_t address) {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return std::nullopt;
-  const Piece* found = process->second.pieces.Find(address);
+  const Piece* found = process->second.CurrentPieces().Find(address);
   if (found == nullptr || found->is_shown) return std::nullopt;
   Piece piece = *found;
   piece.is_shown = true;

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <unordered_set>
+#include <vector>
 
 #include "convert/base/range_map.h"
 #include "convert/base/result.h"
@@ -35,7 +36,11 @@ class DataMaps {
   };
   struct Process {
     RangeMap<Piece> pieces;
+    // Not yet in `pieces`. Most processes end without a sample that has an address.
+    std::vector<perf::Mmap> waiting;
     int64_t threads = 1;
+
+    RangeMap<Piece>& CurrentPieces();
   };
   struct TextHash : std::hash<std::string_view> {
     using is_transparent = void;

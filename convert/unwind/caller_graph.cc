@@ -35,15 +35,21 @@ CallerGraph::ChainId CallerGraph::Add(std::span<const RuntimeAddr> frames,
                                       Stop stop, std::vector<NodeId>& path) {
   const ChainId chain = chains_++;
   path.resize(frames.size());
-  NodeId callee = kNone;
   // A chain shares most frames with the one before it. To look there first lets the processor fetch
-  // nodes ahead, which following edges does not.
+  // ahead what the others need, which following edges does not.
   auto earlier = last_path_.begin();
   for (size_t i = 0; i < frames.size(); ++i) {
     const Frame frame{frames[i], stack_pointer + slots[i]};
     while (earlier != last_path_.end() && nodes_[*earlier].slot < frame.slot) ++earlier;
-    const bool is_shared = earlier != last_path_.end() && frame == nodes_[*earlier];
-    const NodeId node = is_shared ? *earlier++ : Intern(frame, callee);
+    path[i] = earlier != last_path_.end() && frame == nodes_[*earlier] ? *earlier++ : kNone;
+    if (path[i] != kNone) continue;
+    node_ids_.prefetch(Wanted(frame));
+    site_ids_.prefetch(frame.address);
+  }
+  NodeId callee = kNone;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    const Frame frame{frames[i], stack_pointer + slots[i]};
+    const NodeId node = path[i] != kNone ? path[i] : Intern(frame, callee);
     if (callee != kNone) {
       if (Edge& usual = nodes_[callee].callers.kept[0]; usual.to == node) {
         ++usual.witnesses;
@@ -66,15 +72,17 @@ CallerGraph::NodeId CallerGraph::Intern(Frame frame, NodeId callee) {
     const NodeId usual = nodes_[callee].callers.kept[0].to;
     if (!IsEnd(usual) && frame == nodes_[usual]) return usual;
   }
-  return *node_ids_.lazy_emplace(frame, [&](const auto& construct) {
+  const Wanted wanted(frame);
+  const auto entry = node_ids_.lazy_emplace(wanted, [&](const auto& construct) {
     const auto [site, is_new_site] = site_ids_.try_emplace(frame.address, sites_.size());
     if (is_new_site) sites_.emplace_back();
     // Room costs nothing until it is touched, and each copy to a larger vector touches as much
     // again.
     if (nodes_.size() == nodes_.capacity()) nodes_.reserve(std::max<size_t>(16, 4 * nodes_.size()));
     nodes_.push_back({frame, site->second});
-    construct(nodes_.size() - 1);
+    construct(Entry{wanted.hash, static_cast<NodeId>(nodes_.size() - 1)});
   });
+  return entry->node;
 }
 
 void CallerGraph::Link(NodeId node, NodeId caller, ChainId chain) {

@@ -92,17 +92,27 @@ class CallerGraph {
     uint32_t disputed_nodes = 0;  // Those with more than one.
   };
 
-  // Hashes and compares frames, of which a set then need hold only the numbers: touching fresh
-  // memory is most of what a large graph costs.
+  // The set holds no more of a frame than this: touching fresh memory is most of what a large graph
+  // costs. With the hash at hand, it grows without looking at the nodes.
+  struct Entry {
+    uint32_t hash = 0;
+    NodeId node = 0;
+  };
+  struct Wanted {
+    uint32_t hash = 0;
+    Frame frame;
+
+    explicit Wanted(Frame of) : hash(absl::HashOf(of.address, of.slot)), frame(of) {}
+  };
   struct ByFrame {
     using is_transparent = void;
 
     const std::vector<Node>* nodes;
 
-    const Frame& Of(NodeId id) const { return (*nodes)[id]; }
-    const Frame& Of(const Frame& frame) const { return frame; }
-    size_t operator()(const auto& key) const { return absl::HashOf(Of(key).address, Of(key).slot); }
-    bool operator()(const auto& a, const auto& b) const { return Of(a) == Of(b); }
+    const Frame& Of(const Entry& entry) const { return (*nodes)[entry.node]; }
+    const Frame& Of(const Wanted& wanted) const { return wanted.frame; }
+    size_t operator()(const auto& key) const { return key.hash; }
+    bool operator()(const auto& a, const auto& b) const { return a.hash == b.hash && Of(a) == Of(b); }
   };
 
   NodeId Intern(Frame frame, NodeId callee);
@@ -113,7 +123,7 @@ class CallerGraph {
 
   std::vector<Node> nodes_;
   std::vector<Site> sites_;
-  absl::flat_hash_set<NodeId, ByFrame, ByFrame> node_ids_{0, ByFrame{&nodes_}, ByFrame{&nodes_}};
+  absl::flat_hash_set<Entry, ByFrame, ByFrame> node_ids_{0, ByFrame{&nodes_}, ByFrame{&nodes_}};
   absl::flat_hash_map<RuntimeAddr, uint32_t> site_ids_;
   std::vector<NodeId> last_path_;
   ChainId chains_ = 0;
