@@ -48,7 +48,7 @@ std::vector<std::string> SearchPaths::Supplied() const { return UnderEach(symfs_
 std::vector<std::string> SearchPaths::CacheDirectories() const { return UnderEach(caches_, path_); }
 
 std::vector<std::string> SearchPaths::CacheEntries(const BuildId& id) const {
-  return UnderEach(CacheDirectories(), "/" + id.Hex());
+  return UnderEach(CacheDirectories(), std::string("/").append(id.Hex()));
 }
 
 std::vector<std::string> SearchPaths::Binaries(const BuildId& id) const {

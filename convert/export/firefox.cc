@@ -163,7 +163,7 @@ class StackTables {
   size_t FramesAt(profile::LocationId location, Category category) {
     const auto [entry, is_new] = frame_ids_.try_emplace({location, category});
     if (!is_new) return entry->second;
-    const std::vector<profile::FrameLabel>& labels = labels_.frames[location];
+    const profile::LabelGroup& labels = labels_.frames[location];
     const uint32_t module = profile_.table.locations[location].module;
     const size_t symbol = SymbolOf(module, labels.back());
     for (size_t depth = 0; depth < labels.size(); ++depth) {
@@ -347,16 +347,14 @@ Result<> WriteFirefox(const ExportInput& asked, int fd) {
 
   const profile::FrameLabels labels =
       profile::LabelFrames(input.profile, profile::LabelDetail::kSources);
-  return WriteGzipped(fd, [&](TextOutput& out) {
-    out.Print(R"({{"meta":{},"libs":{},"threads":)", firefox::Meta(input).dump(),
-              firefox::Libraries(input.profile).dump());
-    const char* separator = "[";
-    for (const auto& entry : timelines) {
-      out.Put(std::exchange(separator, ","));
-      out.Put(firefox::Thread(input, labels, timelines, entry).dump());
-    }
-    out.Put("]}\n");
-  });
+  std::string json = fmt::format(R"({{"meta":{},"libs":{},"threads":)", firefox::Meta(input).dump(),
+                                 firefox::Libraries(input.profile).dump());
+  const char* separator = "[";
+  for (const auto& entry : timelines) {
+    json += std::exchange(separator, ",");
+    json += firefox::Thread(input, labels, timelines, entry).dump();
+  }
+  return WriteGzipped(fd, json += "]}\n");
 }
 
 }  // namespace unwindfs::exports

@@ -101,15 +101,16 @@ std::vector<FlameBox> LayOutFlames(const FlameStacks& stacks, double least_share
       std::max(1.0, least_share * static_cast<double>(boxes[0].total.weight));
   for (size_t parent = 0; parent < boxes.size(); ++parent) {
     const uint32_t depth = boxes[parent].depth;
-    // The stacks that end in the parent come last.
+    // The stacks that end in the parent come first, as they do in sorted rows.
     const auto callee = [&](uint32_t member) {
       const std::span<const uint32_t> row = stacks.named.Row(stacks.named.stacks[member]);
-      return depth < row.size() ? stacks.groups[row[depth]] : UINT32_MAX;
+      return depth < row.size() ? stacks.groups[row[depth]] + 1 : 0;
     };
     std::span<uint32_t> rest = members[parent];
     if (!std::ranges::is_sorted(rest, {}, callee)) std::ranges::stable_sort(rest, {}, callee);
     uint64_t start = boxes[parent].start;
-    while (!rest.empty() && callee(rest[0]) != UINT32_MAX) {
+    rest = {std::ranges::upper_bound(rest, 0U, {}, callee), rest.end()};
+    while (!rest.empty()) {
       const size_t count =
           std::ranges::upper_bound(rest, callee(rest[0]), {}, callee) - rest.begin();
       FlameBox box = SumBox(stacks, rest.first(count), depth + 1);

@@ -58,7 +58,7 @@ constexpr Rgb kFlameMore = {240, 85, 70};
 constexpr Rgb kFlameLess = {80, 145, 240};
 
 std::string MixedColour(const Rgb& from, const Rgb& to, double part) {
-  std::string colour;
+  std::string colour = "#";
   for (size_t channel = 0; channel < 3; ++channel) {
     colour +=
         fmt::format("{:02x}", std::lround(from[channel] + (to[channel] - from[channel]) * part));
@@ -192,7 +192,7 @@ class FlameWriter {
                  part > 3 ? part - 0.5 : part, kFlameRow - 1, fill);
     };
     out_.Print("<g><title>{} ({})</title>", XmlEscaped(frame.whole_name()), Figures(box));
-    print_rect(width, "#" + colour);
+    print_rect(width, colour);
     if (box.inferred > 0) print_rect(Width(box.inferred), "url(#inferred)");
     if (const std::string label = FittedLabel(LabelParts(frame), width); !label.empty()) {
       out_.Print(R"(<text x="{:.1f}" y="{}">{}</text>)", Left(box) + 3, y + kFlameRow - 4,
@@ -216,18 +216,18 @@ class FlameWriter {
       const std::string_view legend = kFlameColours[index].legend;
       if (!legend.empty() &&
           std::ranges::count(stacks_.named.frames, kind, &profile::NamedFrame::kind) > 0) {
-        add(legend, "#" + ColourOf(legend, kind));
+        add(legend, ColourOf(legend, kind));
       }
     }
     if (std::ranges::any_of(stacks_.named.stacks,
                             [](const profile::NamedStack& stack) { return stack.inferred > 0; })) {
-      print_swatch("#" + MixedColour(kFlameColours[0].darkest, kFlameColours[0].lightest, 0));
+      print_swatch(MixedColour(kFlameColours[0].darkest, kFlameColours[0].lightest, 0));
       add("inferred from other samples", "url(#inferred)");
     }
     if (!input_.base) return;
-    add("more", "#" + ColourOfChange(1, 0, 0));
-    add("the same", "#" + ColourOfChange(1, 1, 0));
-    add("less", "#" + ColourOfChange(0, 1, 0));
+    add("more", ColourOfChange(1, 0, 0));
+    add("the same", ColourOfChange(1, 1, 0));
+    add("less", ColourOfChange(0, 1, 0));
     out_.Print("<text id=\"comparing\" x=\"{}\" y=\"43\">Comparing {} with the base.</text>\n", x,
                input_.base->as_shares ? "shares" : "amounts");
   }
@@ -281,7 +281,7 @@ class FlameWriter {
       if (parts[0] == frame.whole_name()) parts.clear();
       for (std::string& part : parts) part = JavaScriptString(part);
       PutData(fmt::format("[{},[{}],\"{}\",{},{:d}],", JavaScriptString(frame.whole_name()),
-                          absl::StrJoin(parts, ","), ColourOf(frame.name, frame.kind),
+                          absl::StrJoin(parts, ","), ColourOf(frame.name, frame.kind).substr(1),
                           stacks_.groups[index], frame.kind == profile::FrameKind::kInlined));
     }
     out_.Put("],\n");
@@ -291,14 +291,20 @@ class FlameWriter {
   // frames it shares with the stack before, and the number and the list of its others.
   void PrintStacks() {
     out_.Put("packedStacks: [");
-    std::span<const uint32_t> previous;
+    std::string text;
+    const auto put = [&text](uint64_t number) {
+      const fmt::format_int digits(number);
+      text.append(digits.data(), digits.size()) += ',';
+    };
     for (const profile::NamedStack& stack : stacks_.named.stacks) {
-      const std::span<const uint32_t> row = stacks_.named.Row(stack);
-      const size_t shared = std::ranges::mismatch(row, previous).in1 - row.begin();
-      PutData(fmt::format("{},{},{},{},{},{},{}{}", stack.samples, stack.weight,
-                          stack.first_inferred, stack.inferred, shared, row.size() - shared,
-                          absl::StrJoin(row.subspan(shared), ","), shared < row.size() ? "," : ""));
-      previous = row;
+      text.clear();
+      for (const uint64_t number : {stack.samples, stack.weight}) put(number);
+      for (const uint32_t number :
+           {stack.first_inferred, stack.inferred, stack.shared, stack.depth - stack.shared}) {
+        put(number);
+      }
+      for (const uint32_t frame : stacks_.named.Row(stack).subspan(stack.shared)) put(frame);
+      PutData(text);
     }
     out_.Put("]};");
   }

@@ -42,19 +42,15 @@ void PrintFolded(const ExportInput& input, TextOutput& out) {
   const profile::NamedStacks named = FoldedStacks(input.profile, input.event);
   std::string line;
   std::vector<size_t> ends;  // Where in the line each frame's semicolon ends.
-  std::span<const uint32_t> previous;
   for (const profile::NamedStack& stack : named.stacks) {
     // The rows are sorted, so most of a line is there from the one before.
-    const std::span<const uint32_t> row = named.Row(stack);
-    ends.resize(std::mismatch(row.begin(), row.end(), previous.begin(), previous.end()).first -
-                row.begin());
+    ends.resize(stack.shared);
     line.resize(ends.empty() ? 0 : ends.back());
-    for (const uint32_t frame : row.subspan(ends.size())) {
-      ends.push_back(line.append(named.frames[frame].name).append(";").size());
+    for (const uint32_t frame : named.Row(stack).subspan(stack.shared)) {
+      ends.push_back((line.append(named.frames[frame].name) += ';').size());
     }
     out.Put({line.data(), line.size() - 1});
     out.Print(" {}\n", stack.weight);
-    previous = row;
   }
 }
 

@@ -2,13 +2,12 @@
 // alone.
 #pragma once
 
-#include <functional>
+#include <string_view>
 
 #include "convert/base/result.h"
-#include "convert/export/output.h"
 
 namespace unwindfs::exports {
 
-Result<> WriteGzipped(int fd, const std::function<void(TextOutput&)>& fill);
+Result<> WriteGzipped(int fd, std::string_view text);
 
 }  // namespace unwindfs::exports

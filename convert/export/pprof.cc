@@ -80,6 +80,7 @@ class PprofEncoder {
         mapping_ids_(profile.table.modules.size()) {}
 
   std::string Encode() && {
+    bytes_.reserve(4 * profile_.frames.size() + 32 * profile_.stacks.size());
     AddSampleTypes();
     if (profile_.start_wall_ns) out_.add_int64(proto::Profile::kTimeNanos, *profile_.start_wall_ns);
     out_.add_uint64(proto::Profile::kDurationNanos, profile_.duration_ns());
@@ -227,7 +228,7 @@ class PprofEncoder {
   }
 
   void AddLocation(profile::LocationId id) {
-    const std::vector<profile::FrameLabel>& frames = labels_.frames[id];
+    const profile::LabelGroup& frames = labels_.frames[id];
     numbers_.clear();
     for (const profile::FrameLabel& label : frames) numbers_.push_back(FunctionId(label));
 
@@ -259,8 +260,7 @@ class PprofEncoder {
 };
 
 Result<> WriteColumns(const profile::Profile& profile, std::vector<PprofColumn> columns, int fd) {
-  return WriteGzipped(
-      fd, [&](TextOutput& out) { out.Put(PprofEncoder(profile, std::move(columns)).Encode()); });
+  return WriteGzipped(fd, PprofEncoder(profile, std::move(columns)).Encode());
 }
 
 // As `pprof -diff_base` has it: the samples of both, and those of the base marked and negative. The

@@ -196,7 +196,7 @@ class BundleWriter {
 
   std::string Link(const std::string& name, const BuildId& id) {
     std::string directory = name + "/" + id.Hex();
-    files_[".build-id/" + id.Hex().insert(2, "/")] = {"../../" + directory, true};
+    files_[".build-id/" + id.Hex().insert(2, 1, '/')] = {"../../" + directory, true};
     has_links_ = true;
     return directory;
   }

@@ -5,7 +5,7 @@
 namespace unwindfs::profile {
 
 std::string SymfsPath(std::string_view path) {
-  std::string rooted = (path.starts_with('/') ? "" : "/") + std::string(path);
+  std::string rooted = std::string(path.starts_with('/') ? "" : "/").append(path);
   // A view tells a second binary at one path from the first by a spelling such as /bin/./app.
   for (const std::string_view detour : {"/./", "//"}) {
     for (size_t at = 0; (at = rooted.find(detour, at)) != std::string::npos;) {

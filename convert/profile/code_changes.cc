@@ -20,9 +20,9 @@ CodeChanges ChangesIn(const LocationTable& table, const Names& names) {
   CodeChanges changes;
   for (const Location& location : table.locations) {
     if (names_of[location.module] == nullptr) continue;
-    std::vector<uint64_t> times = names_of[location.module]->TimesOf(location.offset);
+    const auto times = names_of[location.module]->TimesOf(location.offset);
     if (!times.empty() && times.back() != 0)
-      changes[{location.module, location.offset}] = std::move(times);
+      changes[{location.module, location.offset}].assign(times.begin(), times.end());
   }
   return changes;
 }

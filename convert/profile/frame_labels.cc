@@ -1,5 +1,7 @@
 #include "convert/profile/frame_labels.h"
 
+#include <absl/strings/str_cat.h>
+
 #include "convert/base/demangle.h"
 #include "convert/base/text.h"
 
@@ -11,7 +13,7 @@ class Labeller {
   Labeller(const Profile& profile, LabelDetail detail, NamelessCode nameless, StringTable& strings)
       : profile_(profile), detail_(detail), nameless_(nameless), strings_(strings) {}
 
-  std::vector<FrameLabel> Label(const Location& location) {
+  LabelGroup Label(const Location& location) {
     const Module& module = profile_.table.modules[location.module];
     if (module.task_state != TaskState::kNone) {
       return {{.function = strings_.Intern(module.identity.path),
@@ -24,9 +26,9 @@ class Labeller {
                            : location.names == nullptr                    ? FrameKind::kUnnamed
                                                                           : FrameKind::kUser;
     if (location.names == nullptr) {
-      return {{.function = strings_.Intern(Nameless(location, module)), .kind = kind}};
+      return {{.function = Nameless(location, module), .kind = kind}};
     }
-    std::vector<FrameLabel> labels;
+    LabelGroup labels;
     labels.reserve(location.names->inlined.size() + 1);
     for (const InlinedFrame& frame : location.names->inlined) {
       labels.push_back(Named(frame.function, frame.source, FrameKind::kInlined));
@@ -36,13 +38,15 @@ class Labeller {
   }
 
  private:
-  std::string Nameless(const Location& location, const Module& module) const {
-    if (module.is_unknown()) return "[unknown]";
-    if (module.kind == process::FileKind::kAnonymous)
-      return fmt::format("[jit]+{:#x}", location.offset);
-    const uint64_t back = nameless_ == NamelessCode::kByFunction ? location.offset_in_symbol : 0;
-    return fmt::format("{}+{:#x}", EscapedText(BaseName(module.identity.path)),
-                       location.offset - back);
+  uint32_t Nameless(const Location& location, const Module& module) {
+    if (module.is_unknown()) return strings_.Intern("[unknown]");
+    const bool is_jit = module.kind == process::FileKind::kAnonymous;
+    const bool is_by_function = !is_jit && nameless_ == NamelessCode::kByFunction;
+    const auto [prefix, is_new] = prefixes_.try_emplace(location.module);
+    if (is_new) prefix->second = is_jit ? "[jit]" : EscapedText(BaseName(module.identity.path));
+    return strings_.Intern(
+        absl::StrCat(prefix->second, "+0x",
+                     absl::Hex(location.offset - (is_by_function ? location.offset_in_symbol : 0))));
   }
 
   FrameLabel Named(std::string_view name, const SourceLine& source, FrameKind kind) {
@@ -72,6 +76,7 @@ class Labeller {
   // A module keeps each of its strings once, so these go by pointer.
   absl::flat_hash_map<const void*, FrameLabel> functions_;
   absl::flat_hash_map<const void*, uint32_t> files_;
+  absl::flat_hash_map<uint32_t, std::string> prefixes_;  // By module.
 };
 
 }  // namespace
@@ -87,7 +92,8 @@ uint32_t StringTable::Intern(std::string_view text) {
 FrameLabels LabelFrames(const Profile& profile, LabelDetail detail, NamelessCode nameless) {
   FrameLabels labels;
   Labeller labeller(profile, detail, nameless, labels.strings);
-  labels.frames.reserve(profile.table.locations.size());
+  // With room for a caller to label the threads too.
+  labels.frames.reserve(profile.table.locations.size() + profile.threads.size() + 1);
   for (const Location& location : profile.table.locations) {
     labels.frames.push_back(labeller.Label(location));
   }

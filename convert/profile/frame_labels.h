@@ -3,6 +3,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
 
 #include <cstdint>
 #include <deque>
@@ -49,10 +50,12 @@ struct FrameLabel {
   FrameKind kind = FrameKind::kUser;
 };
 
+// The inlined frames of a location, innermost first, and then its physical frame.
+using LabelGroup = absl::InlinedVector<FrameLabel, 1>;
+
 struct FrameLabels {
   StringTable strings;
-  // By location: the inlined frames, innermost first, and then the physical frame.
-  std::vector<std::vector<FrameLabel>> frames;
+  std::vector<LabelGroup> frames;  // By location.
 };
 
 enum class LabelDetail { kFunctions, kSources };

@@ -35,7 +35,7 @@ std::string WithoutCorePmu(const std::string& event_name) {
     name[comma] = '/';
     return name + '/' + modifiers;
   }
-  if (!modifiers.empty() && !modifiers.starts_with(':')) modifiers.insert(0, ":");
+  if (!modifiers.empty() && !modifiers.starts_with(':')) modifiers.insert(0, 1, ':');
   return name + modifiers;
 }
 

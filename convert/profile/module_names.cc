@@ -10,8 +10,6 @@
 //   start}...]
 #include "convert/profile/module_names.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 
 #include "convert/base/byte_writer.h"
@@ -20,8 +18,26 @@
 namespace unwindfs::profile {
 
 std::string_view ModuleNames::Keep(std::string_view text) {
-  const auto found = strings_.find(text);
+  if (text.empty()) return "";
+  const auto found = strings_.find(absl::string_view(text.data(), text.size()));
   return found != strings_.end() ? *found : *strings_.emplace(text).first;
+}
+
+void ModuleNames::Insert(Key key, AddressNames names) {
+  if (key.second == 0) {
+    first_.try_emplace(key.first, std::move(names));
+  } else {
+    later_.try_emplace(key, std::move(names));
+  }
+}
+
+ModuleNames::Entries ModuleNames::Sorted() const {
+  Entries entries;
+  entries.reserve(size());
+  for (const auto& [address, names] : first_) entries.emplace_back(Key(address, 0), &names);
+  for (const auto& [key, names] : later_) entries.emplace_back(key, &names);
+  std::ranges::sort(entries);
+  return entries;
 }
 
 void ModuleNames::Add(uint64_t address, AddressNames names, uint64_t since_ns) {
@@ -31,20 +47,22 @@ void ModuleNames::Add(uint64_t address, AddressNames names, uint64_t since_ns) {
     frame.function = Keep(frame.function);
     frame.source.file = Keep(frame.source.file);
   }
-  addresses_.emplace(std::pair(address, since_ns), std::move(names));
+  Insert({address, since_ns}, std::move(names));
   function_starts_.erase(address);
 }
 
 const AddressNames* ModuleNames::Find(uint64_t address, uint64_t time_ns) const {
-  auto found = addresses_.upper_bound({address, time_ns});
-  return found != addresses_.begin() && (--found)->first.first == address ? &found->second
-                                                                          : nullptr;
+  auto later = later_.upper_bound({address, time_ns});
+  if (later != later_.begin() && (--later)->first.first == address) return &later->second;
+  const auto first = first_.find(address);
+  return first != first_.end() ? &first->second : nullptr;
 }
 
-std::vector<uint64_t> ModuleNames::TimesOf(uint64_t address) const {
-  std::vector<uint64_t> times;
-  for (auto at = addresses_.lower_bound({address, 0});
-       at != addresses_.end() && at->first.first == address; ++at) {
+absl::InlinedVector<uint64_t, 1> ModuleNames::TimesOf(uint64_t address) const {
+  absl::InlinedVector<uint64_t, 1> times;
+  if (first_.contains(address)) times.push_back(0);
+  for (auto at = later_.lower_bound({address, 0}); at != later_.end() && at->first.first == address;
+       ++at) {
     times.push_back(at->first.second);
   }
   return times;
@@ -61,23 +79,28 @@ std::optional<uint64_t> ModuleNames::FunctionStart(uint64_t address) const {
 
 void ModuleNames::AddMissing(const ModuleNames& other) {
   std::optional<uint64_t> taken;
-  for (const auto& [key, names] : other.addresses_) {
+  for (const auto& [key, names] : other.Sorted()) {
     if (key.first != taken && Find(key.first) != nullptr) continue;
     taken = key.first;
-    Add(key.first, names, key.second);
+    Add(key.first, *names, key.second);
   }
   for (const auto& [address, start] : other.function_starts_) AddFunctionStart(address, start);
 }
 
 void ModuleNames::Improve(const ModuleNames& other) {
-  for (const auto& [key, names] : other.addresses_) {
-    const auto own = addresses_.find(key);
-    if (own == addresses_.end() || !own->second.source.file.empty() ||
-        !own->second.inlined.empty() || own->second.symbol.name != names.symbol.name) {
-      continue;
-    }
-    addresses_.erase(own);
-    Add(key.first, names, key.second);
+  const auto drop_if_poorer = [](auto& entries, const auto& key, const AddressNames& names) {
+    const auto own = entries.find(key);
+    const bool is_poorer = own != entries.end() && own->second.source.file.empty() &&
+                           own->second.inlined.empty() &&
+                           own->second.symbol.name == names.symbol.name;
+    if (is_poorer) entries.erase(own);
+    return is_poorer;
+  };
+  for (const auto& [address, names] : other.first_) {
+    if (drop_if_poorer(first_, address, names)) Add(address, names);
+  }
+  for (const auto& [key, names] : other.later_) {
+    if (drop_if_poorer(later_, key, names)) Add(key.first, names, key.second);
   }
   AddMissing(other);
 }
@@ -89,15 +112,7 @@ void ModuleNames::CopyAddress(const ModuleNames& other, uint64_t address) {
 }
 
 void ModuleNames::ForEach(const std::function<void(uint64_t, const AddressNames&)>& visit) const {
-  for (const auto& [key, names] : addresses_) visit(key.first, names);
-}
-
-bool ModuleNames::FitsVersionOne() const {
-  const auto has_start_line = [](const auto& frame) { return frame.source.start_line != 0; };
-  return function_starts_.empty() && std::ranges::none_of(addresses_, [&](const auto& entry) {
-           return entry.first.second != 0 || has_start_line(entry.second) ||
-                  std::ranges::any_of(entry.second.inlined, has_start_line);
-         });
+  for (const auto& [key, names] : Sorted()) visit(key.first, *names);
 }
 
 Blob ModuleNames::Encode() const {
@@ -114,16 +129,25 @@ Blob ModuleNames::Encode() const {
     body.Varint(entry->second);
   };
 
-  const uint64_t version = FitsVersionOne() ? 1 : 2;
+  const Entries entries = Sorted();
+  const auto has_start_line = [](const auto& frame) { return frame.source.start_line != 0; };
+  const bool fits_version_one =
+      function_starts_.empty() && later_.empty() &&
+      std::ranges::none_of(entries, [&](const auto& entry) {
+        return has_start_line(*entry.second) ||
+               std::ranges::any_of(entry.second->inlined, has_start_line);
+      });
+  const uint64_t version = fits_version_one ? 1 : 2;
   const auto put_source = [&](const SourceLine& source) {
     put_text(source.file);
     body.Varint(source.line);
     if (version > 1) body.Varint(source.start_line);
   };
 
-  body.Varint(addresses_.size());
+  body.Varint(entries.size());
   uint64_t previous = 0;
-  for (const auto& [key, names] : addresses_) {
+  for (const auto& [key, kept] : entries) {
+    const AddressNames& names = *kept;
     const auto [address, since_ns] = key;
     body.Varint(address - std::exchange(previous, address));
     if (version > 1) body.Varint(since_ns);
@@ -139,8 +163,10 @@ Blob ModuleNames::Encode() const {
     }
   }
   if (version > 1) body.Varint(function_starts_.size());
+  std::vector<std::pair<uint64_t, uint64_t>> starts(function_starts_.begin(), function_starts_.end());
+  std::ranges::sort(starts);
   previous = 0;
-  for (const auto& [address, start] : function_starts_) {
+  for (const auto& [address, start] : starts) {
     body.Varint(address - std::exchange(previous, address));
     body.Varint(address - start);
   }
@@ -175,7 +201,8 @@ std::optional<ModuleNames> ModuleNames::Decode(Bytes bytes) {
   };
 
   uint64_t address = 0;
-  for (uint64_t left = in.Count(in.Varint(), 8); left > 0; --left) {
+  uint64_t left = in.Count(in.Varint(), 8);
+  for (result.first_.reserve(left); left > 0; --left) {
     address += in.Varint();
     const uint64_t since_ns = get_newer();
     AddressNames names{.symbol = {.name = get_text(),
@@ -185,11 +212,11 @@ std::optional<ModuleNames> ModuleNames::Decode(Bytes bytes) {
                        .source = get_source()};
     names.inlined.resize(in.Count(in.Varint(), 3));
     for (InlinedFrame& frame : names.inlined) frame = {get_text(), get_source()};
-    result.addresses_.emplace_hint(result.addresses_.end(), std::pair(address, since_ns),
-                                   std::move(names));
+    result.Insert({address, since_ns}, std::move(names));
   }
   address = 0;
-  for (uint64_t left = in.Count(get_newer(), 2); left > 0; --left) {
+  left = in.Count(get_newer(), 2);
+  for (result.function_starts_.reserve(left); left > 0; --left) {
     address += in.Varint();
     result.AddFunctionStart(address, address - in.Varint());
   }

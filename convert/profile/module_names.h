@@ -4,13 +4,17 @@
 // module's start, or for JIT code the address in the process that ran.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+#include <absl/container/node_hash_map.h>
+#include <absl/container/node_hash_set.h>
+
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -66,8 +70,8 @@ class ModuleNames {
   void Add(uint64_t address, AddressNames names, uint64_t since_ns = 0);
   const AddressNames* Find(uint64_t address, uint64_t time_ns = UINT64_MAX) const;
   // The `since_ns` of each of the address's names, ascending.
-  std::vector<uint64_t> TimesOf(uint64_t address) const;
-  size_t size() const { return addresses_.size(); }
+  absl::InlinedVector<uint64_t, 1> TimesOf(uint64_t address) const;
+  size_t size() const { return first_.size() + later_.size(); }
 
   // For an address without a name: where the unwind tables say that its function starts.
   void AddFunctionStart(uint64_t address, uint64_t start);
@@ -88,16 +92,17 @@ class ModuleNames {
   static std::optional<ModuleNames> Decode(Bytes bytes);
 
  private:
-  struct TextHash {
-    using is_transparent = void;
-    size_t operator()(std::string_view text) const { return std::hash<std::string_view>()(text); }
-  };
-  std::string_view Keep(std::string_view text);
-  bool FitsVersionOne() const;
+  using Key = std::pair<uint64_t, uint64_t>;  // Address and since_ns.
+  using Entries = std::vector<std::pair<Key, const AddressNames*>>;
 
-  std::unordered_set<std::string, TextHash, std::equal_to<>> strings_;
-  std::map<std::pair<uint64_t, uint64_t>, AddressNames> addresses_;  // By address and since_ns.
-  std::map<uint64_t, uint64_t> function_starts_;
+  std::string_view Keep(std::string_view text);
+  void Insert(Key key, AddressNames names);  // Whose strings have been kept.
+  Entries Sorted() const;
+
+  absl::node_hash_set<std::string> strings_;
+  absl::node_hash_map<uint64_t, AddressNames> first_;  // Nearly all: those whose since_ns is 0.
+  std::map<Key, AddressNames> later_;
+  absl::flat_hash_map<uint64_t, uint64_t> function_starts_;
 };
 
 }  // namespace unwindfs::profile

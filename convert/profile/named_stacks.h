@@ -23,6 +23,7 @@ struct NamedFrame {
 struct NamedStack : Totals {
   size_t first = 0;
   uint32_t depth = 0;
+  uint32_t shared = 0;  // How many frames of its row are also those of the stack before.
   // With FrameKinds::kDistinct, the part of its row that was stitched on from other samples.
   uint32_t first_inferred = 0;
   uint32_t inferred = 0;

@@ -136,7 +136,13 @@ Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail det
     profile.metrics = TRY(FindMetricSources(view_fd, profile.metadata));
   }
   ListEvents(profile);
-  if (detail == ProfileDetail::kStacks) ListHybridEvents(profile);
+  if (detail == ProfileDetail::kStacks) {
+    ListHybridEvents(profile);
+    // Room costs nothing until it is touched, and each copy to a larger vector touches as much
+    // again. A bundle's report can say anything.
+    profile.frames.reserve(std::min<uint64_t>(report.view_bytes / 8, 1 << 23));
+    profile.stacks.reserve(std::min<uint64_t>(report.samples, 1 << 18));
+  }
   StackSummer summer(profile);
   ThreadNumbers threads(profile);
   const auto add = [&](const LocatedSample& located) -> Result<> {

@@ -1,5 +1,6 @@
 #include "convert/profile/sample_walk.h"
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -19,7 +20,6 @@ class SampleLocator {
   Result<> Apply(const perf::Record& record, const perf::Attr& attr) {
     const perf::Sideband sideband = TRY(perf::ParseSideband(record, attr));
     if (std::holds_alternative<std::monostate>(sideband)) return {};
-    ++layout_version_;
     const std::optional<process::Mapping> mapping = TRY(processes_.Apply(sideband));
     if (const auto* mmap = std::get_if<perf::Mmap>(&sideband); mmap && mapping) {
       NoteMapping(*mmap, *mapping);
@@ -32,14 +32,13 @@ class SampleLocator {
   }
 
   LocatedSample Locate(size_t event, const perf::Sample& sample) {
-    if (sample.pid != pid_ || layout_version_ != seen_version_ || !table_.changes.empty()) {
-      pid_ = sample.pid;
-      seen_version_ = layout_version_;
-      ++epoch_;
+    const process::Snapshot& code = processes_.Code(sample.pid);
+    layout_ = &layouts_[sample.pid % layouts_.size()];
+    if (layout_->pid != sample.pid || layout_->code != code ||
+        layout_->kernel != processes_.Kernel() || !table_.changes.empty()) {
+      *layout_ = {sample.pid, code, processes_.Kernel(), ++layouts_seen_};
     }
     time_ns_ = sample.time_ns;
-    code_ = processes_.Code(sample.pid).get();
-    kernel_code_ = processes_.Kernel().get();
 
     frames_.clear();
     const perf::CpuMode own_mode = perf::CpuModeOf(sample.misc);
@@ -82,14 +81,21 @@ class SampleLocator {
   const RecordedKernel& kernel() const { return kernel_; }
 
  private:
-  // What an address was found to be. It holds until the process, any mapping or any code changes.
+  // A process, for as long as none of its mappings and none of its code changes.
+  struct Layout {
+    uint32_t pid = 0;
+    process::Snapshot code;
+    process::Snapshot kernel;
+    uint64_t number = 0;
+  };
+  // What an address was found to be.
   struct Recent {
     uint64_t address = 0;
-    uint64_t epoch = 0;
+    uint64_t layout = 0;
     LocationId location = 0;
     perf::CpuMode mode = perf::CpuMode::kUnknown;
   };
-  static constexpr int kRecentBits = 12;
+  static constexpr int kRecentBits = 14;
 
   void NoteMapping(const perf::Mmap& mmap, const process::Mapping& mapping) {
     if (mapping.file->kind == process::FileKind::kAnonymous) mappers_[mapping.serial] = mmap.pid;
@@ -114,8 +120,8 @@ class SampleLocator {
 
   LocationId Find(uint64_t address, perf::CpuMode mode) {
     Recent& recent = recent_[(address * 0x9e3779b97f4a7c15) >> (64 - kRecentBits)];
-    if (recent.address != address || recent.epoch != epoch_ || recent.mode != mode) {
-      recent = {address, epoch_, LookUp(RuntimeAddr{address}, mode), mode};
+    if (recent.address != address || recent.layout != layout_->number || recent.mode != mode) {
+      recent = {address, layout_->number, LookUp(RuntimeAddr{address}, mode), mode};
     }
     return recent.location;
   }
@@ -124,14 +130,14 @@ class SampleLocator {
   LocationId LookUp(RuntimeAddr address, perf::CpuMode mode) {
     const process::Mapping* mapping = nullptr;
     if (mode == perf::CpuMode::kUser || mode == perf::CpuMode::kUnknown)
-      mapping = code_->Find(address);
+      mapping = layout_->code->Find(address);
     if (mapping == nullptr && (mode == perf::CpuMode::kKernel || mode == perf::CpuMode::kUnknown)) {
-      mapping = kernel_code_->Find(address);
+      mapping = layout_->kernel->Find(address);
     }
     if (mapping == nullptr) return table_.InternUnknown(address, mode == perf::CpuMode::kKernel);
     const bool is_jit = mapping->file->kind == process::FileKind::kAnonymous;
-    return table_.Intern(address, *mapping, pid_, is_jit ? mappers_[mapping->serial] : pid_,
-                         time_ns_);
+    const uint32_t pid = layout_->pid;
+    return table_.Intern(address, *mapping, pid, is_jit ? mappers_[mapping->serial] : pid, time_ns_);
   }
 
   const perf::Metadata& metadata_;
@@ -140,14 +146,11 @@ class SampleLocator {
   absl::flat_hash_map<uint32_t, std::string> comms_;  // By tid.
   absl::flat_hash_map<uint32_t, uint32_t> mappers_;   // By Mapping::serial, for JIT code.
   RecordedKernel kernel_;
-  uint64_t layout_version_ = 1;
 
-  uint32_t pid_ = 0;
+  std::array<Layout, 64> layouts_;  // By pid, modulo their number.
+  uint64_t layouts_seen_ = 0;
+  Layout* layout_ = nullptr;  // Of the sample.
   uint64_t time_ns_ = 0;
-  uint64_t seen_version_ = 0;
-  uint64_t epoch_ = 0;
-  const process::AddressSpace* code_ = nullptr;
-  const process::AddressSpace* kernel_code_ = nullptr;
   std::vector<Recent> recent_{size_t{1} << kRecentBits};
   std::vector<LocationId> frames_;
   std::string unnamed_;

@@ -59,7 +59,7 @@ Result<StackFilter> StackFilter::Create(const Selection& selection, const Profil
     matches[id] = TRY(focus.IsFoundIn(labels.strings[id]));
   }
   filter.in_focus_.reserve(labels.frames.size());
-  for (const std::vector<FrameLabel>& frames : labels.frames) {
+  for (const LabelGroup& frames : labels.frames) {
     filter.in_focus_.push_back(std::ranges::any_of(
         frames, [&matches](const FrameLabel& label) -> bool { return matches[label.function]; }));
   }

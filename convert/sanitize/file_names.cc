@@ -84,7 +84,7 @@ std::string FileNames::PlainName(const process::MappedFile& file) const {
   const std::string_view base = LastComponent(path);
   // perf knows a module's mapping by its first character.
   if (file.kind == process::FileKind::kKernelModule && path.starts_with('/'))
-    return "/" + std::string(base);
+    return std::string("/").append(base);
   // `perf inject --jit` and the runtimes that feed it name their files after the process.
   for (const std::string_view prefix : {"jitted-", "jit-", "perf-"}) {
     if (!base.starts_with(prefix)) continue;

@@ -107,6 +107,11 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
     extra = locator.FindDebugFile(binary.identity, *elf, HasSymbolTable, binary.pid);
     if (!extra) extra = OpenMiniDebugInfo(*elf);
   }
+  // An address has a function start once the binary has been asked, and .dynsym never changes.
+  const auto was_asked = [&names](uint64_t at) { return names.FunctionStart(at).has_value(); };
+  const bool is_bare = !debug && !extra && !HasDwarf(*elf) && !HasSymbolTable(*elf);
+  if (is_bare && std::ranges::all_of(offsets, was_asked)) return;
+
   SymbolTable symbols;
   for (const binary::ElfFile* file : {debug.get(), extra.get(), elf.get()}) {
     if (file != nullptr) symbols.AddFile(*file);
