@@ -252,27 +252,30 @@ std::optional<GoTable::InlinedCall> GoTable::InlinedCallOf(const Function& funct
   const std::optional<uint32_t> tree = InlineTreeOffset(function);
   if (!tree) return std::nullopt;
   const Bytes entry = TailOf(function_data_, *tree + uint64_t{index} * layout_->call_size);
-  const uint32_t name = U32At(entry, layout_->call_name);
+  if (entry.size() < layout_->call_size) return std::nullopt;
   const InlinedCall call{
-      .function = NameAt(name),
+      .function = NameAt(U32At(entry, layout_->call_name)),
       .offset_in_caller = U32At(entry, layout_->call_offset),
       .start_line = layout_->call_start_line != 0 ? U32At(entry, layout_->call_start_line) : 0};
-  // The first name is that of a marker or of assembly, neither of which is ever inlined.
-  if (name == 0 || call.function.empty() || call.offset_in_caller >= function.size)
-    return std::nullopt;
+  if (call.function.empty() || call.offset_in_caller >= function.size) return std::nullopt;
   return call;
 }
 
+// Zeros read as a call of the table's first function. That one can be inlined too, as in Go 1.24,
+// but it cannot be what most functions inline.
 bool GoTable::HasSoundInlineTrees() const {
   constexpr int kEnough = 32;
-  int sound = 0;
-  for (uint64_t index = 0; index < function_count_ && sound < kEnough; ++index) {
+  int calls = 0;
+  int calls_of_first = 0;
+  for (uint64_t index = 0; index < function_count_ && calls < kEnough; ++index) {
     const std::optional<Function> function = FunctionNumber(index);
     if (!function || !InlineTreeOffset(*function)) continue;
-    if (!InlinedCallOf(*function, 0)) return false;
-    ++sound;
+    const std::optional<InlinedCall> call = InlinedCallOf(*function, 0);
+    if (!call) return false;
+    ++calls;
+    if (call->function == NameAt(0)) ++calls_of_first;
   }
-  return sound > 0;
+  return 2 * calls_of_first < calls;
 }
 
 std::vector<GoTable::Frame> GoTable::FramesAt(const Function& function, ElfAddr address) const {
