@@ -153,7 +153,15 @@ TEST_F(Exports, ScriptHasTheInlineFramesOfPerfScript) {
   RecordSpinner("-e cpu-clock:u -c 1000000 --sample-cpu");
   const std::string script = ExportedText("script");
   const std::vector<std::string> samples = UpToMain(script);
-  EXPECT_EQ(samples, UpToMain(RunOrDie("perf script --inline -i raw.data")));
+  WriteFile(*this / "ours.txt", script);
+  // The layout is that of perf 6.1. A later one has wider columns, addresses in place of offsets in
+  // the file, which agree within a page, and may have the parameters of functions.
+  const std::string filter =
+      RunOrDie("perf --version").starts_with("perf version 6.1.")
+          ? "cat"
+          : R"(sed -E 's/^\t *[0-9a-f]*([0-9a-f]{3}) /\t\1 /; s/ +/ /g; s/\(int\)\+/+/')";
+  EXPECT_EQ(UpToMain(RunOrDie(filter + " <ours.txt")),
+            UpToMain(RunOrDie("perf script --inline -i raw.data | " + filter)));
   EXPECT_THAT(samples,
               Contains(ContainsRegex("::Leaf.* .inlined.\n.*::Middle.* .inlined.\n.*::Outer")));
   const auto lines = SplitOn(script);

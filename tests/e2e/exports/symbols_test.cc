@@ -136,12 +136,15 @@ TEST_F(Exports, AnAnonymousBundleHoldsNoAddressOfAProgramThatIsNotPie) {
   EXPECT_THAT(RunOrDie("readelf -aW anonymous/symbols/spinner/*/elf"),
               AllOf(HasSubstr("Spinner"), Not(HasSubstr("00005ec0"))));
 
+  // perf 6.1 prints a frame's offset in its file. Where a later one prints its address, which the
+  // anonymous policy moves by whole pages, the offset in the page is compared.
   const auto account = [&](const std::string& policy) {
     return RunOrDie(fmt::format(
-        "perf --buildid-dir {0}/symbols script -i {0}.data --no-inline -F ip,sym,symoff", policy));
+        "perf --buildid-dir {0}/symbols script -i {0}.data --no-inline -F ip,sym,symoff | {1}",
+        policy, R"(sed -E 's/^\t *[0-9a-f]{5,}([0-9a-f]{3}) /\t\1 /')"));
   };
   const std::string expected = account("standard");
-  EXPECT_THAT(expected, HasSubstr("Spinner<int>::Outer+0x"));
+  EXPECT_THAT(expected, testing::ContainsRegex(R"(Spinner<int>::Outer(\(int\))?\+0x)"));
   // perf also opens the real binary, if one of that name is in the reader's directory.
   EXPECT_EQ(account("anonymous"), expected);
   RunOrDie("rm spinner");

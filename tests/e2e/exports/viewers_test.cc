@@ -199,12 +199,13 @@ TEST_F(Viewers, ACpuPprofHasStartLinesTheTimeOfDayAndIdsInSequence) {
     return RunOrDie("TZ=UTC go tool pprof -raw " + Export(format, "out.pb.gz", options));
   };
   const std::string text = raw("cpu-pprof");
-  EXPECT_THAT(
-      text,
-      AllOf(HasSubstr("PeriodType: cpu nanoseconds\nPeriod: 1000000\n"),
-            HasSubstr("Time: 2026-03-04 05:06:"), HasSubstr("\nsamples/count cpu/nanoseconds"),
-            ContainsRegex("::Leaf [^ ]*:7 s=7"), ContainsRegex("main [^ ]*:[0-9]+ s=14"),
-            ContainsRegex("Mappings\n1: [^\n]*spinner[^\n]*\n2: ")));
+  // A newer pprof has the column after the line.
+  EXPECT_THAT(text, AllOf(HasSubstr("PeriodType: cpu nanoseconds\nPeriod: 1000000\n"),
+                          HasSubstr("Time: 2026-03-04 05:06:"),
+                          HasSubstr("\nsamples/count cpu/nanoseconds"),
+                          ContainsRegex("::Leaf [^ ]*c:7(:0)? s=7"),
+                          ContainsRegex("main [^ ]*c:[1-9][0-9]*(:0)? s=14"),
+                          ContainsRegex("Mappings\n1: [^\n]*spinner[^\n]*\n2: ")));
   EXPECT_THAT(RunOrDie("go tool pprof -top -sample_index=samples out.pb.gz"),
               HasSubstr(fmt::format(
                   " of {} total", PerfTotals("raw.data").at("cpu-clock/period=1000000/").samples)));

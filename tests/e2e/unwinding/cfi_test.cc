@@ -298,13 +298,15 @@ TEST_F(KnownGraph, TheEntriesOfCoroutinesAreRoots) {
     })";
   const std::string with_marker = R"(
     int main(void) { asm volatile("mov %0, %%rsp; push %1; jmp coroutine" :: "r"(TOP), "r"(MARKER)); })";
+  // Where the library has its local labels, perf names the entry after the nearest.
+  const std::string boost_entry = "(make_fcontext|trampoline);";
   const struct {
     std::string start;
     std::string flags;
     std::string entry;
     Stop stop = Stop::kReachedRoot;
-  } cases[] = {{with_boost, "-lboost_context", "make_fcontext;"},
-               {with_boost, "-static -lboost_context", "make_fcontext;"},
+  } cases[] = {{with_boost, "-lboost_context", boost_entry},
+               {with_boost, "-static -lboost_context", boost_entry},
                {with_glibc, "-static", "[^;]+;"},
                {with_glibc, "-m32", "[^;]+;"},
                {with_marker, "-DMARKER=0xdeaddeaddeaddead", ""},

@@ -6,6 +6,10 @@
 namespace unwindfs {
 namespace {
 
+// A pattern for a C++ function. A perf that was built without libiberty, as Debian 13's is, prints
+// its parameters, and a template's return type.
+std::string CxxName(const std::string& name) { return "(void )?" + name + "(\\([^;]*\\))?"; }
+
 TEST_F(KnownGraph, CxxThroughACatchBlockAndADestructor) {
   REQUIRE_TOOL("g++");
   Build("app", R"(
@@ -16,8 +20,9 @@ TEST_F(KnownGraph, CxxThroughACatchBlockAndADestructor) {
     template <typename T> FRAME void Try(T* shape) { try { shape->Draw(); } catch (int) { leaf(); } }
     int main() { Circle circle; REPEAT(Try<Shape>(&circle)); })",
         "", "g++ -x c++");
-  EXPECT_TRUE(HaveChain(Run("./app").In("leaf"),
-                        kToMain + ";Try<Shape>(;Circle::Draw;Guard::~Guard)?;leaf"));
+  EXPECT_TRUE(HaveChain(Run("./app").In(CxxName("leaf")),
+                        kToMain + ";" + CxxName("Try<Shape>") + "(;" + CxxName("Circle::Draw") +
+                            ";" + CxxName("Guard::~Guard") + ")?;" + CxxName("leaf")));
 }
 
 TEST_F(KnownGraph, Rust) {
@@ -152,8 +157,9 @@ TEST_F(KnownGraph, Node) {
           "-F 500 --call-graph dwarf,16384");
   RemoveJitMap(profile);
   EXPECT_TRUE(HaveChain(profile.In(".*[*]leaf.*"),
-                        "_start;.*;node::Start;.*;v8::Function::Call;.*[*~^]outer[^;]*;[^;]*[*~^]"
-                        "middle[^;]*;[^;]*[*]leaf[^;]*"));
+                        "_start;.*;" + CxxName("node::Start") + ";.*;" +
+                            CxxName("v8::Function::Call") +
+                            ";.*[*~^]outer[^;]*;[^;]*[*~^]middle[^;]*;[^;]*[*]leaf[^;]*"));
   EXPECT_GT(profile.report.jit_frames, 0);
 }
 
