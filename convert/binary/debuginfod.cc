@@ -2,11 +2,15 @@
 
 #include <dlfcn.h>
 
+#include <chrono>
 #include <cstdlib>
-#include <cstring>
+#include <future>
 #include <optional>
+#include <stop_token>
+#include <thread>
 
 #include "convert/base/log.h"
+#include "convert/base/result.h"
 
 namespace unwindfs::binary {
 namespace {
@@ -51,31 +55,55 @@ std::optional<DebuginfodLibrary> LoadDebuginfod() {
   return std::nullopt;
 }
 
+const std::optional<DebuginfodLibrary>& LoadedDebuginfod() {
+  static const std::optional<DebuginfodLibrary> library = LoadDebuginfod();
+  return library;
+}
+
+// Gives no descriptor when no server has the file.
+Result<UniqueFd> AskServers(const BuildId& build_id, Artifact artifact, std::stop_token stop) {
+  const DebuginfodLibrary& library = *LoadedDebuginfod();
+  void* client = library.begin();
+  if (client == nullptr) return UniqueFd();
+  library.set_user_data(client, &stop);
+  library.set_progress(client, [](void* asking, long, long) -> int {
+    return static_cast<std::stop_token*>(LoadedDebuginfod()->get_user_data(asking))
+        ->stop_requested();
+  });
+  const auto find =
+      artifact == Artifact::kExecutable ? library.find_executable : library.find_debuginfo;
+  const Bytes id = build_id.bytes();
+  const int result = find(client, id.data(), static_cast<int>(id.size()), nullptr);
+  library.end(client);
+  if (result >= 0) return UniqueFd(result);
+  if (result == -ENOENT) return UniqueFd();
+  errno = -result;
+  return FailErrno("cannot download {} from debuginfod", build_id.Hex());
+}
+
 }  // namespace
 
 UniqueFd DownloadFromDebuginfod(const BuildId& build_id, Artifact artifact,
                                 const std::function<bool()>& give_up) {
-  static const std::optional<DebuginfodLibrary> library = LoadDebuginfod();
   // To libdebuginfod a size of 0 means that the id is text.
-  if (!library || build_id.empty()) return {};
-  void* client = library->begin();
-  if (client == nullptr) return {};
-  if (give_up) {
-    library->set_user_data(client, const_cast<std::function<bool()>*>(&give_up));
-    library->set_progress(client, [](void* asking, long, long) -> int {
-      return (*static_cast<const std::function<bool()>*>(library->get_user_data(asking)))();
-    });
+  if (!LoadedDebuginfod() || build_id.empty()) return {};
+  // libdebuginfod 0.192 reports no progress until a server has begun to answer, and waits minutes
+  // for one that is silent. So the download has a thread, which can be left behind.
+  std::stop_source abandon;
+  std::packaged_task<Result<UniqueFd>()> task([build_id, artifact, stop = abandon.get_token()] {
+    return AskServers(build_id, artifact, stop);
+  });
+  std::future<Result<UniqueFd>> answer = task.get_future();
+  std::thread(std::move(task)).detach();
+  while (answer.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+    if (give_up && give_up()) {
+      abandon.request_stop();
+      return {};
+    }
   }
-  const auto find =
-      artifact == Artifact::kExecutable ? library->find_executable : library->find_debuginfo;
-  const Bytes id = build_id.bytes();
-  const int result = find(client, id.data(), static_cast<int>(id.size()), nullptr);
-  library->end(client);
-  if (result >= 0) return UniqueFd(result);
-  if (result != -ENOENT && !(give_up && give_up())) {
-    Log(LogLevel::kWarning, "cannot download {} from debuginfod: {}", build_id.Hex(),
-        std::strerror(-result));
-  }
+  Result<UniqueFd> file = answer.get();
+  if (file) return *std::move(file);
+  Log(LogLevel::kWarning, "{}", file.error().message);
   return {};
 }
 
