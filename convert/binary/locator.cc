@@ -221,7 +221,9 @@ LocatedBinary BinaryLocator::LocateByInode(const process::MappedFile& file) cons
     if (!stamp || !provenance.IsSameInode(*stamp)) continue;
     is_in_place = true;
     auto elf = ElfFile::FromFd(fd.get(), path);
-    if (provenance.IsUnchanged(*stamp) || (elf && WasOnlyCached(*elf, *stamp, provenance, paths))) {
+    if (provenance.IsUnchanged(*stamp) ||
+        (IsJitDumpFile(file.identity) && provenance.IsUnchangedSinceEnd(*stamp)) ||
+        (elf && WasOnlyCached(*elf, *stamp, provenance, paths))) {
       if (elf && elf->has_code()) return Located(BinaryStatus::kVerified, std::move(elf));
       // Code that a program maps from a file of its own making.
       return {.verdict = {.status = BinaryStatus::kNotNeeded}};

@@ -187,6 +187,20 @@ TEST_F(Locator, UsesItsOwnVdsoOnlyForARecordingOfThisBoot) {
   EXPECT_EQ(Locate().verdict.status, BinaryStatus::kMissing);
 }
 
+TEST_F(Locator, TakesAFileOfPerfInjectThatIsNewerThanItsMappingButNotThanTheRecording) {
+  for (const auto& [name, status] : {std::pair("jitted-7-0.so", BinaryStatus::kVerified),
+                                     std::pair("built.so", BinaryStatus::kChanged)}) {
+    path_ = dir_ / name;
+    WriteFile(path_, WithCfi().Build());
+    RecordInode();
+    file_.first_time_ns = kSecond;
+    facts_.wall_offset_ns = facts_.modified_ns - 60 * kSecond;
+    EXPECT_EQ(Locate().verdict.status, status) << name;
+    facts_.modified_ns -= kSecond;
+    EXPECT_EQ(Locate().verdict.status, BinaryStatus::kChanged) << name;
+  }
+}
+
 TEST_F(Locator, OpensNothingButRegularFiles) {
   const std::string fifo = dir_ / "fifo";
   ASSERT_EQ(mkfifo(fifo.c_str(), 0600), 0);

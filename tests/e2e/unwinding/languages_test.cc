@@ -186,11 +186,17 @@ TEST_F(KnownGraph, TheOutputOfPerfInject) {
       fflush(dump);
       REPEAT(outer((void*)code));
     })");
-  box_.Record("raw.data", "./app", kDwarfOptions + " -k mono");
-  box_.RunOrDie("perf inject --jit -i raw.data -o jit.data");
-  const KnownProfile profile = Convert(box_ / "jit.data");
-  EXPECT_TRUE(HaveChain(profile.In("leaf"), kToMain + ";outer;written;leaf"));
-  EXPECT_GE(profile.report.jit_frames, 30);
+  // Without build ids, only its inode and times tell that a function's file is the one to name it.
+  for (const char* options : {" -k mono", " -k mono -B"}) {
+    SCOPED_TRACE(options);
+    box_.Record("raw.data", "./app", kDwarfOptions + options);
+    box_.RunOrDie("perf inject --jit -i raw.data -o jit.data");
+    const KnownProfile profile = Convert(box_ / "jit.data");
+    EXPECT_TRUE(HaveChain(profile.In("leaf"), kToMain + ";outer;written;leaf"));
+    EXPECT_GE(profile.report.jit_frames, 30);
+    EXPECT_THAT(box_.RunOrDie(Quote(UnwindfsPath()) + " convert jit.data --format folded -o -"),
+                testing::HasSubstr(";outer;written;leaf "));
+  }
 }
 
 TEST_F(KnownGraph, Java) {
