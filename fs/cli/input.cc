@@ -11,6 +11,7 @@
 #include "convert/export/formats.h"
 #include "convert/perfdata/bundle_name.h"
 #include "convert/profile/bundle_files.h"
+#include "fs/cli/input_list.h"
 #include "fs/tree/layout.h"
 #include "fs/tree/source.h"
 
@@ -18,8 +19,6 @@ namespace unwindfs::cli {
 namespace {
 
 namespace stdfs = std::filesystem;
-
-constexpr const char* kPackedView = "perf.data";
 
 // Empty for a pipe, or a file that has no name.
 stdfs::path RealPathOf(const perf::RecordingFiles& files) {
@@ -77,13 +76,6 @@ Result<perf::RecordingFiles> OpenInput(const std::string& operand) {
   }
   return perf::RecordingFiles::FromPath(
       IsUnpackedPack(operand) ? (stdfs::path(operand) / kPackedView).native() : operand);
-}
-
-bool IsUnpackedPack(const std::string& directory) {
-  const stdfs::path top = directory;
-  std::error_code error;
-  return stdfs::exists(top / profile::kBundleDirectory / profile::kManifestPath, error) &&
-         stdfs::exists(top / kPackedView, error);
 }
 
 bool IsInMount(const std::string& directory) {

@@ -13,7 +13,6 @@ namespace unwindfs::cli {
 // "-" is stdin. The directory that a pack was unpacked to stands for its view.
 Result<perf::RecordingFiles> OpenInput(const std::string& operand);
 
-bool IsUnpackedPack(const std::string& directory);
 bool IsInMount(const std::string& directory);
 
 // A mount makes a bundle when it is opened, which is work that perf never waits for.

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "convert/perfdata/recording_files.h"
+#include "convert/profile/bundle_files.h"
 #include "fs/cli/input.h"
 #include "fs/tree/source.h"
 
@@ -87,6 +88,18 @@ void ListDirectory(const std::filesystem::path& directory, const std::string& to
 }
 
 }  // namespace
+
+bool IsUnpackedPack(const std::string& directory) {
+  const std::filesystem::path top = directory;
+  std::error_code error;
+  if (!std::filesystem::exists(top / profile::kBundleDirectory / profile::kManifestPath, error) ||
+      !std::filesystem::exists(top / kPackedView, error)) {
+    return false;
+  }
+  InputList list;
+  ListDirectory(top, directory, false, list);
+  return list.inputs.size() <= 1 && list.skipped.empty();
+}
 
 bool IsDirectoryOfInputs(const std::string& operand) {
   const Result<struct statx> status = LookAt(operand);

@@ -9,6 +9,11 @@
 
 namespace unwindfs::cli {
 
+inline constexpr const char* kPackedView = "perf.data";
+
+// Whether it holds a pack's view and bundle, and no other input.
+bool IsUnpackedPack(const std::string& directory);
+
 // Whether it is a directory of inputs, and not one input that is a directory.
 bool IsDirectoryOfInputs(const std::string& operand);
 

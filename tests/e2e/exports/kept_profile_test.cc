@@ -110,6 +110,16 @@ TEST_F(KeptProfile, IsFoundInAMountAndInAnUnpackedPack) {
               HasSubstr("Spinner<int>::Outer"));
 }
 
+TEST_F(KeptProfile, InAnUnpackedPackHidesNoOtherProfileOfItsDirectory) {
+  RunOrDie("tar xf " + Export("pack", "pack.tar.zst"));
+  const std::string unwindfs = Quote(UnwindfsPath());
+  EXPECT_EQ(Run(unwindfs + " audit profile").status, 0);
+  RunOrDie("mkdir profile/later; cp raw.data profile/later/other.data");
+  EXPECT_THAT(RunOrDie(unwindfs + " top profile --by recording"),
+              testing::AllOf(HasSubstr("perf.data"), HasSubstr("other.data")));
+  EXPECT_NE(Run(unwindfs + " audit profile").status, 0);
+}
+
 TEST_F(KeptProfile, GivesTheFunctionsOfABundleOfVersionOne) {
   for (const std::string policy : {"standard", "anonymous"}) {
     Keep(policy, "--policy=" + policy);
