@@ -24,6 +24,7 @@ class Bench:
     def __init__(self, options, scratch):
         self.program = options.build / "unwindfs"
         self.samply = options.samply
+        self.earlier = options.earlier
         self.runs = options.runs
         self.slow_peers = not options.no_slow_peers
         self.peer_limit = options.peer_limit
@@ -51,25 +52,25 @@ class Bench:
     def workloads(self):
         return map(self.workload, self._options.workloads)
 
-    def prepare_convert(self, workload, *options, keep_cache=False):
+    def prepare_convert(self, workload, *options, keep_cache=False, program=None):
         """Clears what the last conversion left, and returns the command."""
         if not keep_cache:
             shutil.rmtree(self._cache, ignore_errors=True)
         self.output.unlink(missing_ok=True)
-        return (self.program, "convert", workload.path, "-o", self.output,
+        return (program or self.program, "convert", workload.path, "-o", self.output,
                 f"--cache={self._cache}", *options)
 
     def convert(self, *arguments, **settings):
         return seconds_of(*self.prepare_convert(*arguments, **settings))
 
     @contextlib.contextmanager
-    def mounted(self):
+    def mounted(self, *options, program=None):
         """The recordings, with an empty cache. The daemon has exited by the end."""
         views = self.scratch / "views"
         views.mkdir(exist_ok=True)
         shutil.rmtree(self._cache, ignore_errors=True)
-        daemon = subprocess.Popen([self.program, self.recordings, views, "-f",
-                                   f"--cache={self._cache}", "--log-level=error"])
+        daemon = subprocess.Popen([program or self.program, self.recordings, views, "-f",
+                                   f"--cache={self._cache}", "--log-level=error", *options])
         try:
             while not views.is_mount():
                 if daemon.poll() is not None:
@@ -99,10 +100,12 @@ def parse_options():
     parser.add_argument("--runs", type=int, default=5, metavar="N", help="default: 5")
     parser.add_argument("--samply", default=shutil.which("samply"), metavar="PROGRAM",
                         help="default: the one on PATH, if any")
+    parser.add_argument("--earlier", type=path, metavar="PROGRAM",
+                        help="an earlier build of unwindfs, for the section of that name")
     parser.add_argument("--no-slow-peers", action="store_true",
-                        help="do not run perf script or perf report on the raw recordings")
+                        help="do not run perf inject, script or report on the raw recordings")
     parser.add_argument("--peer-limit", type=float, metavar="SECONDS",
-                        help="stop those two after this long, and give their times as lower bounds")
+                        help="stop script and report after this long, and give lower bounds")
     parser.add_argument("--tiny", action="store_true",
                         help="use very small inputs, to try the benchmark out")
     parser.add_argument("--build", type=path, default=HERE.parent.parent / "build", metavar="DIR",

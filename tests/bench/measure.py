@@ -5,6 +5,10 @@ import statistics
 import subprocess
 import tempfile
 import time
+from pathlib import Path
+
+TOOLS = Path(os.environ.get("UNWINDFS_TOOLS", "/opt/unwindfs-tools"))
+NEWEST_PERF = TOOLS / "perf/bin/perf"
 
 
 class BenchmarkError(Exception):

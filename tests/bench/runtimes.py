@@ -1,16 +1,14 @@
 """The section `runtimes`: how many stacks of each language are whole and named, beside perf's."""
 
-import os
 import re
 import shlex
 import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from measure import BenchmarkError, columns, heading, output_of, row
+from measure import TOOLS, BenchmarkError, columns, heading, output_of, row
 
 PROGRAMS = Path(__file__).resolve().parent / "programs/runtimes"
-TOOLS = Path(os.environ.get("UNWINDFS_TOOLS", "/opt/unwindfs-tools"))
 # Where the stacks of a process, a thread and a goroutine start.
 ROOT = re.compile(r"_start|_dl_start_user|[_A-Z]*clone3?|runtime\.(goexit|mstart|rt0_go)(\.abi0)?")
 FRAME = re.compile(r"\s+([0-9a-f]+) (.*?)(?:\+0x[0-9a-f]+)? \(([^()]*(?:\(deleted\))?)\)")

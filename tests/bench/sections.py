@@ -2,32 +2,45 @@
 
 import filecmp
 import functools
+import shutil
 import statistics
 import subprocess
+from typing import Any
 
+from earlier import earlier
 from growth import growth
-from measure import (BenchmarkError, columns, duration, evict, heading, medians, megabytes,
-                     output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
+from measure import (NEWEST_PERF, BenchmarkError, columns, duration, evict, heading, medians,
+                     megabytes, output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
 from queries import top
 from runtimes import runtimes
 from stitching import stitching
 from upstream import upstream
-from workload import count_samples
+from workload import Workload, count_samples
+
+REPORT = "perf", "report", "--stdio", "--no-inline", "--no-children", "-i"
+
+
+def _may_inject(bench: Any, workload: Workload) -> bool:
+    """perf inject loses the user frames of a compressed recording."""
+    return bench.slow_peers and NEWEST_PERF.exists() and not workload.compressed
 
 
 def convert(bench):
     heading("Conversion against other readers",
             "`convert --cache` into an empty cache. A ratio is the other tool's time over ours. "
             "samply also writes a JSON profile, and cannot read a compressed recording. "
+            "`perf inject --convert-callchain` is the newest perf's, from scripts/install-tools. "
             "`perf script --no-inline` ran once.")
-    columns("Workload", "Size", "Samples", "View", "unwindfs", "samply", "ratio", "perf script",
-            "ratio", "cat", "ratio", "zstd -t", "ratio")
+    columns("Workload", "Size", "Samples", "View", "unwindfs", "samply", "ratio", "perf inject",
+            "ratio", "perf script", "ratio", "cat", "ratio", "zstd -t", "ratio")
     leads = []
     for workload in bench.workloads():
         with_samply = bench.samply and not workload.compressed
         peers = {"cat": workload.cat}
         if with_samply:
             peers["samply"] = functools.partial(workload.samply, bench.samply)
+        if _may_inject(bench, workload):
+            peers["inject"] = workload.inject
         if workload.compressed:
             peers["zstd"] = workload.zstd_test
         ours, *others = medians(bench.runs, lambda: bench.convert(workload), *peers.values())
@@ -36,10 +49,12 @@ def convert(bench):
         if with_samply:
             workload.check_samply()
             leads.append(times["samply"] / ours)
+        if "inject" in peers:
+            workload.check_inject()
         if bench.slow_peers:
             times["perf"] = workload.perf_script()
         cells = []
-        for peer in "samply", "perf", "cat", "zstd":
+        for peer in "samply", "inject", "perf", "cat", "zstd":
             cells += duration(times.get(peer)), ratio(times.get(peer), ours)
         row(workload.name, megabytes(workload.size), f"{workload.samples:,}",
             megabytes(bench.output.stat().st_size), duration(ours), *cells)
@@ -106,10 +121,13 @@ def threads(bench):
 
 def memory(bench):
     heading("Memory", "Peak resident sizes of `convert --cache` and its worker, added up.")
-    columns("Workload", "Size", "Peak memory")
+    columns("Workload", "Size", "Peak memory", "perf inject")
     for workload in bench.workloads():
         peak = max(peak_bytes(*bench.prepare_convert(workload)) for _ in range(2))
-        row(workload.name, megabytes(workload.size), megabytes(peak))
+        perfs = "-"
+        if _may_inject(bench, workload):
+            perfs = megabytes(peak_bytes(*workload.prepare_inject()))
+        row(workload.name, megabytes(workload.size), megabytes(peak), perfs)
 
 
 def scale(bench):
@@ -158,14 +176,27 @@ def folded(bench):
 def report(bench):
     heading("perf report", "`perf report --stdio --no-inline --no-children`, run once on each.")
     columns("Workload", "Recording", "View", "times as fast")
-    command = "perf", "report", "--stdio", "--no-inline", "--no-children", "-i"
     for workload in bench.workloads():
         bench.convert(workload)
-        view = seconds_of(*command, bench.output)
+        view = seconds_of(*REPORT, bench.output)
         raw = None
         if bench.slow_peers:
-            raw = seconds_of(*command, workload.path, limit=bench.peer_limit)
+            raw = seconds_of(*REPORT, workload.path, limit=bench.peer_limit)
         row(workload.name, duration(raw), duration(view), ratio(raw, view))
+
+
+def service(bench: Any) -> None:
+    heading("perf report through the service's mount",
+            "The same command on a cached view, under the service's options but for `eager`, and "
+            "on a copy of that view on the disk.")
+    columns("Workload", "On the disk", "Through the mount", "over the disk")
+    for workload in bench.workloads():
+        with bench.mounted("-o", "allow_other,readers=root") as views:
+            view = views / workload.path.name
+            shutil.copyfile(view, bench.output)
+            disk, mounted = medians(bench.runs, lambda: seconds_of(*REPORT, bench.output),
+                                    lambda: seconds_of(*REPORT, view))
+        row(workload.name, duration(disk), duration(mounted), ratio(mounted, disk))
 
 
 def completeness(bench):
@@ -190,7 +221,8 @@ def _run_program(*command):
 
 def describe_machine(bench):
     facts = dict(line.split(":", 1) for line in output_of("lscpu").splitlines() if ":" in line)
-    tools = [bench.program, "perf"] + ([bench.samply] if bench.samply else [])
+    tools = filter(None, [bench.program, bench.earlier, "perf", shutil.which(NEWEST_PERF),
+                          bench.samply])
     versions = ", ".join(output_of(tool, "--version").splitlines()[0] for tool in tools)
     memory_gib = int(output_of("free", "--bytes").split()[7]) / 2**30
     print(f"# Benchmark\n\n{facts['Model name'].strip()}, {output_of('nproc').strip()} cores, "
@@ -199,5 +231,5 @@ def describe_machine(bench):
 
 
 SECTIONS = {section.__name__: section for section in (
-    convert, mount, rebuild, threads, memory, cold, folded, report, scale, growth, completeness,
-    runtimes, stitching, daemon, top, upstream)}
+    convert, mount, rebuild, threads, memory, cold, folded, report, service, earlier, scale, growth,
+    completeness, runtimes, stitching, daemon, top, upstream)}

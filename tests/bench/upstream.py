@@ -12,11 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from measure import BenchmarkError, columns, heading, output_of, row
-from runtimes import ROOT, TOOLS, stacks_of
+from measure import NEWEST_PERF, BenchmarkError, columns, heading, output_of, row
+from runtimes import ROOT, stacks_of
 
 PROGRAMS = shlex.quote(str(Path(__file__).resolve().parent / "programs"))
-NEWEST_PERF = TOOLS / "perf/bin/perf"
 DWARF = "-e cpu-clock --call-graph dwarf"
 
 

@@ -3,13 +3,14 @@
 import functools
 import json
 import re
+from pathlib import Path
 
 import perf_file
-from measure import AtLeast, BenchmarkError, output_of, read_seconds, seconds_of
+from measure import NEWEST_PERF, AtLeast, BenchmarkError, output_of, read_seconds, seconds_of
 
 
-def count_samples(path):
-    found = re.search(r"SAMPLE events:\s*(\d+)", output_of("perf", "report", "--stats", "-i", path))
+def count_samples(path, perf="perf"):
+    found = re.search(r"SAMPLE events:\s*(\d+)", output_of(perf, "report", "--stats", "-i", path))
     return int(found[1]) if found else 0
 
 
@@ -19,6 +20,7 @@ class Workload:
         self.name = path.stem
         self.size = path.stat().st_size
         self._scratch = scratch
+        self._injected = scratch / "injected.data"
         self._peer_limit = peer_limit
         with open(path, "rb") as file:
             self._header = perf_file.Header(file.read(4096))
@@ -45,6 +47,17 @@ class Workload:
         """Looks at the last run's profile. samply exits with 0 even when it has read nothing."""
         threads = json.loads((self._scratch / "samply.json").read_bytes())["threads"]
         self.check_read_all("samply", sum(thread["samples"]["length"] for thread in threads))
+
+    def prepare_inject(self) -> tuple[str | Path, ...]:
+        """Clears what the last run left, and returns the command."""
+        self._injected.unlink(missing_ok=True)
+        return NEWEST_PERF, "inject", "--convert-callchain", "-i", self.path, "-o", self._injected
+
+    def inject(self) -> float:
+        return seconds_of(*self.prepare_inject())
+
+    def check_inject(self) -> None:
+        self.check_read_all("perf inject", count_samples(self._injected, NEWEST_PERF))
 
     def perf_script(self):
         """Too slow to repeat."""
