@@ -131,12 +131,11 @@ Blob ModuleNames::Encode() const {
 
   const Entries entries = Sorted();
   const auto has_start_line = [](const auto& frame) { return frame.source.start_line != 0; };
-  const bool fits_version_one =
-      function_starts_.empty() && later_.empty() &&
-      std::ranges::none_of(entries, [&](const auto& entry) {
-        return has_start_line(*entry.second) ||
-               std::ranges::any_of(entry.second->inlined, has_start_line);
-      });
+  const bool fits_version_one = function_starts_.empty() && later_.empty() &&
+                                std::ranges::none_of(entries, [&](const auto& entry) {
+                                  return has_start_line(*entry.second) ||
+                                         std::ranges::any_of(entry.second->inlined, has_start_line);
+                                });
   const uint64_t version = fits_version_one ? 1 : 2;
   const auto put_source = [&](const SourceLine& source) {
     put_text(source.file);
@@ -163,7 +162,8 @@ Blob ModuleNames::Encode() const {
     }
   }
   if (version > 1) body.Varint(function_starts_.size());
-  std::vector<std::pair<uint64_t, uint64_t>> starts(function_starts_.begin(), function_starts_.end());
+  std::vector<std::pair<uint64_t, uint64_t>> starts(function_starts_.begin(),
+                                                    function_starts_.end());
   std::ranges::sort(starts);
   previous = 0;
   for (const auto& [address, start] : starts) {

@@ -73,8 +73,6 @@ GroupRanks RankFrames(const FrameLabels& labels, FrameKinds kinds,
     std::string_view signature;
     FrameKind kind;
     uint32_t number;  // In order of first appearance.
-
-    auto operator<=>(const Distinct&) const = default;
   };
   std::vector<Distinct> distinct;
   absl::flat_hash_map<std::tuple<uint32_t, uint32_t, FrameKind>, uint32_t> numbers;
@@ -93,7 +91,9 @@ GroupRanks RankFrames(const FrameLabels& labels, FrameKinds kinds,
     groups.ends.push_back(groups.ranks.size());
   }
 
-  std::ranges::sort(distinct);
+  std::ranges::sort(distinct, {}, [](const Distinct& frame) {
+    return std::tie(frame.name, frame.signature, frame.kind, frame.number);
+  });
   std::vector<uint32_t> rank_of(distinct.size());
   frames.reserve(distinct.size());
   for (const auto& [name, signature, kind, number] : distinct) {
@@ -132,8 +132,7 @@ void SortAndMerge(std::vector<NamedStack> stacks, NamedStacks& named) {
 
 NamedStacks NameStacks(const Profile& profile, size_t event, FrameKinds kinds) {
   NamedStacks result;
-  const GroupRanks ranked =
-      RankFrames(LabelStacks(profile, event, kinds), kinds, result.frames);
+  const GroupRanks ranked = RankFrames(LabelStacks(profile, event, kinds), kinds, result.frames);
   const size_t first_thread = profile.table.locations.size();
   const bool is_distinct = kinds == FrameKinds::kDistinct;
 
@@ -145,7 +144,8 @@ NamedStacks NameStacks(const Profile& profile, size_t event, FrameKinds kinds) {
     if (stack.event != event) continue;
     NamedStack named{{stack.samples, stack.weight}, result.rows.size()};
     result.rows.push_back(ranked[first_thread + stack.thread][0]);
-    if (is_distinct && stack.is_cut) result.rows.push_back(ranked[first_thread + profile.threads.size()][0]);
+    if (is_distinct && stack.is_cut)
+      result.rows.push_back(ranked[first_thread + profile.threads.size()][0]);
     named.first_inferred = result.rows.size() - named.first;
     const std::span<const LocationId> frames = profile.FramesOf(stack);
     for (size_t depth = 0; depth < frames.size(); ++depth) {

@@ -137,7 +137,8 @@ class SampleLocator {
     if (mapping == nullptr) return table_.InternUnknown(address, mode == perf::CpuMode::kKernel);
     const bool is_jit = mapping->file->kind == process::FileKind::kAnonymous;
     const uint32_t pid = layout_->pid;
-    return table_.Intern(address, *mapping, pid, is_jit ? mappers_[mapping->serial] : pid, time_ns_);
+    return table_.Intern(address, *mapping, pid, is_jit ? mappers_[mapping->serial] : pid,
+                         time_ns_);
   }
 
   const perf::Metadata& metadata_;

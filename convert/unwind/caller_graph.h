@@ -112,7 +112,9 @@ class CallerGraph {
     const Frame& Of(const Entry& entry) const { return (*nodes)[entry.node]; }
     const Frame& Of(const Wanted& wanted) const { return wanted.frame; }
     size_t operator()(const auto& key) const { return key.hash; }
-    bool operator()(const auto& a, const auto& b) const { return a.hash == b.hash && Of(a) == Of(b); }
+    bool operator()(const auto& a, const auto& b) const {
+      return a.hash == b.hash && Of(a) == Of(b);
+    }
   };
 
   NodeId Intern(Frame frame, NodeId callee);
