@@ -9,11 +9,12 @@ namespace {
 
 using testing::ContainsRegex;
 
+// A sample falls on the instruction after a slow one, so step's division is not its last.
 constexpr std::string_view kInliningGoProgram = R"(package main
 var sink int
-func step(i int) { sink += i * i }
+func step(i int) { sink = sink/(i|1) + i*i }
 //go:noinline
-func leaf() { for i := 0; i < 500000; i++ { step(i) } }
+func leaf() { for i := 0; i < 200000; i++ { step(i) } }
 func inlined() { leaf() }
 //go:noinline
 func middle() { var pad [50]int; pad[sink&31] = 1; inlined(); sink += pad[1] }
