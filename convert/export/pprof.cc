@@ -77,7 +77,8 @@ class PprofEncoder {
         columns_(std::move(columns)),
         labels_(profile::LabelFrames(profile, profile::LabelDetail::kSources)),
         location_ids_(profile.table.locations.size()),
-        mapping_ids_(profile.table.modules.size()) {}
+        mapping_ids_(profile.table.modules.size()),
+        thread_labels_(profile.threads.size()) {}
 
   std::string Encode() && {
     bytes_.reserve(4 * profile_.frames.size() + 32 * profile_.stacks.size());
@@ -145,8 +146,15 @@ class PprofEncoder {
     }
     sample.add_packed_uint64(proto::Sample::kValue, numbers_.begin(), numbers_.end());
 
+    std::vector<std::string>& labels = thread_labels_[stack.thread];
+    if (labels.empty()) labels = EncodeLabels(thread);
+    for (const std::string& label : labels) sample.add_message(proto::Sample::kLabel, label);
+  }
+
+  std::vector<std::string> EncodeLabels(const profile::Thread& thread) {
+    std::vector<std::string> labels;
     const auto add_label = [&](std::string_view key, proto::Label field, int64_t value) {
-      proto::Builder<proto::Label> label(sample, proto::Sample::kLabel);
+      proto::Builder<proto::Label> label(labels.emplace_back());
       label.add_int64(proto::Label::kKey, Text(key));
       label.add_int64(field, value);
     };
@@ -154,6 +162,7 @@ class PprofEncoder {
     add_label("comm", proto::Label::kStr, Text(thread.comm));
     add_label("pid", proto::Label::kNum, static_cast<int32_t>(thread.pid));
     add_label("tid", proto::Label::kNum, static_cast<int32_t>(thread.tid));
+    return labels;
   }
 
   // pprof takes the first mapping for the main program, so the heaviest program goes first.
@@ -253,8 +262,9 @@ class PprofEncoder {
   proto::Builder<proto::Profile> out_{bytes_};
   // Parca wants each kind of id in sequence. 0 is for what is not in the file.
   std::vector<profile::LocationId> locations_;
-  std::vector<uint64_t> location_ids_;
+  std::vector<uint32_t> location_ids_;
   std::vector<uint64_t> mapping_ids_;
+  std::vector<std::vector<std::string>> thread_labels_;
   absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, uint32_t>, uint64_t> functions_;
   std::vector<uint64_t> numbers_;
 };

@@ -141,18 +141,53 @@ FoundNames LookUpInBundle(const profile::Profile& profile, const KeptNames& kept
   return found;
 }
 
+// True for each module whose names need no change, and have no address that the view lacks.
+std::vector<bool> UsableAsFound(const profile::Profile& profile, const FoundNames& found) {
+  const std::vector<profile::Module>& modules = profile.table.modules;
+  std::vector<bool> usable(modules.size());
+  if (profile.policy == sanitize::Policy::kAnonymous) return usable;
+  absl::flat_hash_map<std::string, int> sharers;
+  for (const std::string& key : found.keys) ++sharers[key];
+  std::vector<const profile::ModuleNames*> names(modules.size());
+  for (size_t index = 0; index < modules.size(); ++index) {
+    const auto entry = found.by_key.find(found.keys[index]);
+    const bool is_jit = modules[index].kind == process::FileKind::kAnonymous;
+    if (entry != found.by_key.end() && !is_jit && sharers[entry->first] == 1) {
+      names[index] = &entry->second;
+    }
+  }
+  std::vector<size_t> hits(modules.size());
+  for (const profile::Location& location : profile.table.locations) {
+    const profile::ModuleNames* own = names[location.module];
+    if (own != nullptr && (own->Find(location.offset, 0) || own->FunctionStart(location.offset))) {
+      ++hits[location.module];
+    }
+  }
+  for (size_t index = 0; index < modules.size(); ++index) {
+    usable[index] = names[index] != nullptr &&
+                    hits[index] == names[index]->size() + names[index]->function_start_count();
+  }
+  return usable;
+}
+
 }  // namespace
 
 profile::Names NameFrames(const profile::Profile& profile, const ViewNotes& notes,
                           const NamingOptions& options, symbols::StoredNames& stored) {
   const std::vector<profile::Module>& modules = profile.table.modules;
-  const FoundNames found = notes.kept ? LookUpInBundle(profile, *notes.kept, notes.origins)
-                                      : LookUpInBinaries(profile, notes, options, stored);
+  FoundNames found = notes.kept ? LookUpInBundle(profile, *notes.kept, notes.origins)
+                                : LookUpInBinaries(profile, notes, options, stored);
   profile::Names result;
   std::vector<std::pair<const profile::ModuleNames*, profile::ModuleNames*>> copies(modules.size());
+  const std::vector<bool> usable = UsableAsFound(profile, found);
   for (size_t index = 0; index < modules.size(); ++index) {
-    if (const auto from = found.by_key.find(found.keys[index]); from != found.by_key.end()) {
-      copies[index] = {&from->second, &result[profile::ModuleKey(modules[index])]};
+    const auto from = found.by_key.find(found.keys[index]);
+    if (from == found.by_key.end()) continue;
+    const auto [to, is_new] = result.try_emplace(profile::ModuleKey(modules[index]));
+    if (is_new && usable[index]) {
+      to->second = std::move(from->second);
+    } else {
+      copies[index] = {&from->second, &to->second};
     }
   }
   for (const profile::Location& location : profile.table.locations) {

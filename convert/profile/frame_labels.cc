@@ -82,7 +82,7 @@ class Labeller {
 }  // namespace
 
 uint32_t StringTable::Intern(std::string_view text) {
-  const auto found = ids_.find(text);
+  const auto found = ids_.find(absl::string_view(text.data(), text.size()));
   if (found != ids_.end()) return found->second;
   const uint32_t id = size();
   ids_.emplace(texts_.emplace_back(text), id);

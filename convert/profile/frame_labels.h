@@ -26,7 +26,7 @@ class StringTable {
 
  private:
   std::deque<std::string> texts_;
-  absl::flat_hash_map<std::string_view, uint32_t> ids_;
+  absl::flat_hash_map<absl::string_view, uint32_t> ids_;  // Its hash is quicker than std's.
 };
 
 enum class FrameKind : uint8_t {
