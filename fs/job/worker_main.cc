@@ -1,8 +1,10 @@
 // The worker's side of fs/job/worker_process.h.
+#include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <future>
@@ -72,6 +74,18 @@ void ResetProcessState() {
   logger->set_pattern(static_cast<char>(MessageType::kLog) + std::string("%L%v"));
   logger->set_level(spdlog::level::debug);
   spdlog::set_default_logger(std::move(logger));
+}
+
+// A worker does one job and exits. By default a thread's heap grows by a system call for each page,
+// and a freed block goes back to the kernel, to be faulted in again.
+void GrowHeapsInLargeSteps(const WorkOrder& order) {
+  constexpr uint64_t kStepBytes = 16 << 20;
+  // Each thread's step counts against the limit, whether it is used or not.
+  const uint64_t limit = order.confinement.memory_bytes;
+  if (limit != 0 && limit / 16 < kStepBytes * std::max(order.threads, 1U)) return;
+  mallopt(M_TOP_PAD, kStepBytes);
+  mallopt(M_MMAP_THRESHOLD, kStepBytes);
+  mallopt(M_TRIM_THRESHOLD, 4 * kStepBytes);
 }
 
 binary::BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
@@ -166,6 +180,7 @@ Result<> ServeOrder() {
   const UniqueFd reply_file = TRY(ReceiveDescriptor(kParentSocket));
   const SealedBytes order_bytes = TRY(SealedBytes::Map(order_file.get(), UINT64_MAX));
   const WorkOrder order = TRY(ReadOrder(order_bytes.bytes()));
+  GrowHeapsInLargeSteps(order);
   ParentLink parent;
   const WorkerFiles files = TRY(ReceiveFiles(order, parent));
   Result<WorkResult> result =

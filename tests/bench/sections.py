@@ -194,7 +194,7 @@ def service(bench: Any) -> None:
         with bench.mounted("-o", "allow_other,readers=root") as views:
             view = views / workload.path.name
             shutil.copyfile(view, bench.output)
-            disk, mounted = medians(bench.runs, lambda: seconds_of(*REPORT, bench.output),
+            disk, mounted = medians(3 * bench.runs, lambda: seconds_of(*REPORT, bench.output),
                                     lambda: seconds_of(*REPORT, view))
         row(workload.name, duration(disk), duration(mounted), ratio(mounted, disk))
 
