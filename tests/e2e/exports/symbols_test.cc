@@ -168,6 +168,19 @@ TEST_F(Exports, ABundleNamesNeitherOfTwoBinariesThatShareAPathAndLackABuildId) {
             "symbols/\nsymbols/.manifest\nsymbols/symfs/\nsymbols/symfs/alone\n");
 }
 
+TEST_F(Exports, ABundleLeavesOutNamesThatTheIndexHasFromAnotherView) {
+  REQUIRE_PERF();
+  REQUIRE_TOOL("zstd");
+  RecordSpinner("-e cpu-clock -c 1000000", "-static");
+  const auto bundle = [&](const std::string& name, const std::string& options) {
+    return RunOrDie("zstdcat " + Export("symbols", name, "--cache cache " + options));
+  };
+  EXPECT_THAT(bundle("all.tar.zst", ""), HasSubstr("__libc_start_call_main"));
+  // A sample's own address stays, and with it the module.
+  EXPECT_THAT(bundle("kernel.tar.zst", "--callchains kernel"),
+              AllOf(HasSubstr("Spinner"), Not(HasSubstr("__libc_start_call_main"))));
+}
+
 TEST_F(Exports, AnonymousExportsHoldNoDirectoryPidOrAddress) {
   REQUIRE_PERF();
   REQUIRE_TOOL("go");
