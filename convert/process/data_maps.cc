@@ -19,11 +19,13 @@ Result<> DataMaps::Map(const perf::Mmap& mmap) {
   if (perf::CpuModeOf(mmap.misc) == perf::CpuMode::kKernel || end == mmap.start) return {};
   constexpr size_t kMostWaiting = 128;
   Process& process = processes_[mmap.pid];
-  perf::Mmap& kept = process.waiting.emplace_back(mmap);
+  process.waiting.push_back({.start = mmap.start, .end = end});
   if (!mmap.executable()) {
     auto path = paths_.find(mmap.path);
     if (path == paths_.end()) path = paths_.emplace(mmap.path).first;
-    kept.path = *path;
+    auto kept = std::make_shared<perf::Mmap>(mmap);
+    kept->path = *path;
+    process.waiting.back().mmap = std::move(kept);
     TRY(perf::kMappedFileLimit.Check(paths_.size()));
   }
   if (process.waiting.size() == kMostWaiting) process.CurrentPieces();
@@ -31,12 +33,11 @@ Result<> DataMaps::Map(const perf::Mmap& mmap) {
 }
 
 RangeMap<DataMaps::Piece>& DataMaps::Process::CurrentPieces() {
-  for (const perf::Mmap& mmap : std::exchange(waiting, {})) {
-    const uint64_t end = Raw(EndOf(mmap.start, mmap.length));
-    if (mmap.executable()) {
-      pieces.Unmap(mmap.start, end);
+  for (const Piece& piece : std::exchange(waiting, {})) {
+    if (piece.mmap) {
+      pieces.Map(piece);
     } else {
-      pieces.Map({.start = mmap.start, .end = end, .mmap = std::make_shared<perf::Mmap>(mmap)});
+      pieces.Unmap(piece.start, piece.end);
     }
   }
   return pieces;

@@ -36,8 +36,9 @@ class DataMaps {
   };
   struct Process {
     RangeMap<Piece> pieces;
-    // Not yet in `pieces`. Most processes end without a sample that has an address.
-    std::vector<perf::Mmap> waiting;
+    // Not yet in `pieces`. Most processes end without a sample that has an address. Code has no
+    // `mmap`, and only takes the place of data.
+    std::vector<Piece> waiting;
     int64_t threads = 1;
 
     RangeMap<Piece>& CurrentPieces();
