@@ -35,9 +35,10 @@ class Provenance {
   // Whether the mapped inode's only change since is a hard link into a directory born at that time.
   bool IsUnchangedButLinked(const FileStamp& stamp, int64_t directory_born_ns) const;
   // Whether this is the mapped inode, and has not changed since the recording's file was written.
-  // That is enough for a file that was made along with it, by `perf inject --jit`.
+  // That is enough for a file that was made along with it, by `perf inject --jit`. A pipe has no
+  // such time.
   bool IsUnchangedSinceEnd(const FileStamp& stamp) const {
-    return IsSameInode(stamp) && stamp.changed_ns <= end_ns_;
+    return !facts_.is_pipe && IsSameInode(stamp) && stamp.changed_ns <= end_ns_;
   }
   // Whether this file took the place or changed the contents of the mapped one while perf was
   // recording. If so, and it has the table's build id, that id is not the mapped file's.

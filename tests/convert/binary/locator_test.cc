@@ -197,7 +197,10 @@ TEST_F(Locator, TakesAFileOfPerfInjectThatIsNewerThanItsMappingButNotThanTheReco
     facts_.wall_offset_ns = facts_.modified_ns - 60 * kSecond;
     EXPECT_EQ(Locate().verdict.status, status) << name;
     facts_.modified_ns -= kSecond;
-    EXPECT_EQ(Locate().verdict.status, BinaryStatus::kChanged) << name;
+    for (const bool is_pipe : {true, false}) {
+      facts_.is_pipe = is_pipe;
+      EXPECT_EQ(Locate().verdict.status, BinaryStatus::kChanged) << name << is_pipe;
+    }
   }
 }
 
