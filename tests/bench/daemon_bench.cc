@@ -47,9 +47,12 @@ class DaemonBenchmark {
  public:
   DaemonBenchmark(size_t recordings, size_t readers)
       : recordings_(recordings), readers_(readers), mount_(source_.path()) {
-    const std::string raw = NumberedRecording(0, kSamples).Build();
-    view_ = ConvertOrDie(raw).bytes;
-    for (size_t i = 0; i < recordings_; ++i) WriteFile(source_ / Name(i), raw);
+    // They differ, since a copy of a known recording is not unwound again.
+    for (size_t i = 0; i < recordings_; ++i) {
+      const std::string raw = NumberedRecording(i, kSamples).Build();
+      views_.push_back(ConvertOrDie(raw).bytes);
+      WriteFile(source_ / Name(i), raw);
+    }
   }
 
   void Run() {
@@ -78,7 +81,8 @@ class DaemonBenchmark {
   static std::string Name(size_t number) { return fmt::format("{:06}.data", number); }
 
   void Check(size_t number) const {
-    if (ReadFile(mount_ / Name(number)) != view_) throw std::runtime_error("a view is wrong");
+    if (ReadFile(mount_ / Name(number)) != views_[number])
+      throw std::runtime_error("a view is wrong");
   }
 
   std::string Listing(std::string_view state) const {
@@ -131,7 +135,7 @@ class DaemonBenchmark {
   const size_t readers_;
   const TempDir source_;
   const Mount mount_;
-  std::string view_;
+  std::vector<std::string> views_;
 };
 
 }  // namespace
