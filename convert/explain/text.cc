@@ -66,11 +66,15 @@ std::string ExplainText(const profile::Report& report, const NameCoverage& cover
   const uint64_t stacks = StackCount(report);
   const std::string losses = LossText(report).empty() ? "" : LossWarning(report) + ".\n";
   if (stacks == 0) {
-    return fmt::format("{} samples, none with a user stack to unwind.{}\n{}", report.samples,
-                       report.stack_copy_bytes == 0
-                           ? " `perf record --call-graph dwarf` copies stacks."
-                           : "",
-                       losses) +
+    const bool has_chains = coverage.frames > coverage.samples;
+    return fmt::format(
+               "{} samples, none with a user stack to unwind.{}\n{}{}", report.samples,
+               report.stack_copy_bytes == 0 ? " `perf record --call-graph dwarf` copies stacks."
+                                            : "",
+               has_chains ? "They have callchains already, as a selection has, so it is not "
+                            "known why those end.\n"
+                          : "",
+               losses) +
            UnnamedFramesText(coverage) + advice;
   }
   std::string text =

@@ -142,6 +142,7 @@ FoundNames LookUpInBundle(const profile::Profile& profile, const KeptNames& kept
 }
 
 // True for each module whose names need no change, and have no address that the view lacks.
+// Outside JIT code each offset is one location, so it is enough to count them.
 std::vector<bool> UsableAsFound(const profile::Profile& profile, const FoundNames& found) {
   const std::vector<profile::Module>& modules = profile.table.modules;
   std::vector<bool> usable(modules.size());

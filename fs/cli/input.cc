@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "convert/base/log.h"
 #include "convert/export/formats.h"
 #include "convert/perfdata/bundle_name.h"
 #include "convert/profile/bundle_files.h"
@@ -114,6 +115,16 @@ Result<> FindBundle(const std::string& named, BundleSearch search, perf::Recordi
     }
   }
   return {};
+}
+
+bool WarnOfUnusedSearch(const JobConfig& config, const perf::RecordingFiles& files) {
+  if (config.symfs.empty() && config.buildid_dirs.empty() && !config.debuginfod) return false;
+  if (!files.bundle && !files.MayBePack()) return false;
+  Log(LogLevel::kWarning,
+      "{}: its names come from its bundle alone, and not from --symfs, --buildid-dir or "
+      "--debuginfod; those apply to a view without a bundle",
+      files.name);
+  return true;
 }
 
 std::optional<index::RecordingPlace> PlaceOfInput(const perf::RecordingFiles& files) {

@@ -6,6 +6,7 @@
 
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"
+#include "fs/config.h"
 #include "index/recording_id.h"
 
 namespace unwindfs::cli {
@@ -20,6 +21,9 @@ enum class BundleSearch { kBeside, kAlsoInMount };
 
 // Gives `files` the bundle at `named`, or if that is empty the one that its path leads to, if any.
 Result<> FindBundle(const std::string& named, BundleSearch search, perf::RecordingFiles& files);
+
+// Warns if the options say where to find binaries, and the input has its names already. True if so.
+bool WarnOfUnusedSearch(const JobConfig& config, const perf::RecordingFiles& files);
 
 // Nothing for what a cache should not keep: a pipe, a file without a name, a pack.
 std::optional<index::RecordingPlace> PlaceOfInput(const perf::RecordingFiles& files);

@@ -23,9 +23,13 @@ Error InputServer::ErrorOf(const query::InputFailure& failure) const {
 }
 
 Result<UniqueFd> InputServer::OpenPart(uint32_t input, query::InputPart part) {
-  if (part == query::InputPart::kFile)
-    return std::move(TRY(OpenInput(query_.inputs[input].name)).main);
-  if (part == query::InputPart::kBundle) return std::move(TRY(OpenWithBundle(input)).bundle);
+  if (part == query::InputPart::kFile || part == query::InputPart::kBundle) {
+    const bool is_bundle = part == query::InputPart::kBundle;
+    perf::RecordingFiles files =
+        TRY(is_bundle ? OpenWithBundle(input) : OpenInput(query_.inputs[input].name));
+    has_warned_ = has_warned_ || WarnOfUnusedSearch(invocation_.config.job, files);
+    return std::move(is_bundle ? files.bundle : files.main);
+  }
   if (!resolved_.contains(input)) resolved_[input] = TRY(Resolve(input));
   const bool is_view = part == query::InputPart::kResolvedView;
   UniqueFd fd(

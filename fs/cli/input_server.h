@@ -45,6 +45,7 @@ class InputServer {
   std::map<uint32_t, Resolved> resolved_;  // Until the worker has both files. A pipe's stay.
   std::map<uint32_t, Error> errors_;
   double shown_ = 0;
+  bool has_warned_ = false;
 };
 
 }  // namespace unwindfs::cli

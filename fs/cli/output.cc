@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "convert/base/file_copy.h"
+#include "convert/base/log.h"
 #include "fs/job/packed_tree.h"
 
 namespace unwindfs::cli {
@@ -49,10 +50,25 @@ bool GiveName(int fd, const std::string& path) {
   return linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
+// Whoever takes a view for a pack may delete the binaries that alone have its names.
+void WarnIfNamedLikeAnExport(std::string_view path) {
+  std::string formats;
+  for (const exports::Format& format : exports::AllFormats()) {
+    const size_t dot = format.file_name.find('.');
+    if (format.is_option && dot != path.npos && path.ends_with(format.file_name.substr(dot))) {
+      formats += fmt::format("{}{}", formats.empty() ? "" : " or ", format.name);
+    }
+  }
+  if (formats.empty()) return;
+  Log(LogLevel::kWarning, "{} gets a perf.data; such a name suits `convert --format` with {}", path,
+      formats);
+}
+
 }  // namespace
 
 Result<Output> Output::Prepare(const std::string& path, const exports::Format& format,
                                const perf::RecordingFiles& input) {
+  if (format.is_view()) WarnIfNamedLikeAnExport(path);
   const bool is_tree = format.is_tree();
   Output output;
   output.name_ = path;

@@ -40,6 +40,7 @@ Result<perf::RecordingFiles> OpenForAudit(const Invocation& invocation) {
 Result<> ProduceOne(const Invocation& invocation, job::JobRequest request,
                     const std::function<Result<>(const job::Product&)>& deliver) {
   const Config& config = invocation.config;
+  WarnOfUnusedSearch(config.job, *request.files);
   job::WorkerProcess worker = TRY(job::WorkerProcess::Fork());
   const std::optional<index::RecordingPlace> place = PlaceOfInput(*request.files);
   const std::unique_ptr<index::Cache> cache = TRY(OpenOptionalCache(config));

@@ -120,6 +120,31 @@ TEST_F(KeptProfile, InAnUnpackedPackHidesNoOtherProfileOfItsDirectory) {
   EXPECT_NE(Run(unwindfs + " audit profile").status, 0);
 }
 
+TEST_F(KeptProfile, SaysThatItLooksForNoBinaries) {
+  Keep("view");
+  Export("pack", "pack");
+  for (const std::string command : {"top", "explain", "convert -o out.folded"}) {
+    const std::string warning = "its names come from its bundle alone";
+    EXPECT_THAT(Unwindfs(command + " view --symfs .").err, HasSubstr("view: " + warning));
+    EXPECT_THAT(Unwindfs(command + " pack --buildid-dir .").err, HasSubstr("pack: " + warning));
+    EXPECT_THAT(Unwindfs(command + " view").err, Not(HasSubstr(warning)));
+    EXPECT_THAT(Unwindfs(command + " raw.data --symfs .").err, Not(HasSubstr(warning)));
+  }
+}
+
+TEST_F(KeptProfile, IsNotMistakenForAViewOfItsName) {
+  EXPECT_THAT(Unwindfs("convert raw.data -o bug.tar.zst").err,
+              AllOf(HasSubstr("bug.tar.zst gets a perf.data"), HasSubstr("symbols or pack")));
+  for (const std::string output : {"view.data", "bug.tar.zst --format pack"}) {
+    EXPECT_THAT(Unwindfs("convert raw.data -o " + output).err, Not(HasSubstr("gets a perf.data")));
+  }
+}
+
+TEST_F(KeptProfile, OfASelectionSaysWhyItCannotExplainItsChains) {
+  Export("pack", "pack", "--comm spinner");
+  EXPECT_THAT(Unwindfs("explain pack").out, HasSubstr("They have callchains already"));
+}
+
 TEST_F(KeptProfile, GivesTheFunctionsOfABundleOfVersionOne) {
   for (const std::string policy : {"standard", "anonymous"}) {
     Keep(policy, "--policy=" + policy);
