@@ -22,12 +22,12 @@ std::string BundleBeside(const std::filesystem::path& view) {
   return view.parent_path() / perf::BundleName(view.filename().string());
 }
 
-Result<Output> PrepareRecordOutput(const std::string& path) {
+Result<Output> PrepareRecordOutput(const std::string& path, std::string_view format) {
   // Under sudo, the caller would be given the file that a link leads to.
   if (struct stat status{}; lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     return Fail("{}: record writes only to a regular file, and follows no link", path);
   }
-  return Output::Prepare(path, exports::FormatNamed(exports::kView), {});
+  return Output::Prepare(path, exports::FormatNamed(format), {});
 }
 
 // A run cannot be repeated, so the one before it is kept as perf keeps it, with its bundle.
@@ -57,7 +57,7 @@ void GiveToSudoCaller(const std::string& path) {
 // Each of these two returns what it wrote, in words.
 Result<std::string> RecordRaw(const Invocation& invocation, record::RecordSession& session) {
   const std::string& path = invocation.output;
-  TRY(PrepareRecordOutput(path));
+  TRY(PrepareRecordOutput(path, exports::kView));
   std::error_code error;
   TRY(session.Start(std::filesystem::absolute(path, error)));
   const Result<> recorded = session.Finish();
@@ -70,8 +70,8 @@ Result<std::string> RecordRaw(const Invocation& invocation, record::RecordSessio
 Result<std::string> RecordProfile(const Invocation& invocation, record::RecordSession& session) {
   const std::string& view_path = invocation.output;
   const std::string bundle_path = BundleBeside(view_path);
-  Output view_output = TRY(PrepareRecordOutput(view_path));
-  Output bundle_output = TRY(PrepareRecordOutput(bundle_path));
+  Output view_output = TRY(PrepareRecordOutput(view_path, exports::kView));
+  Output bundle_output = TRY(PrepareRecordOutput(bundle_path, exports::kBundle));
   TRY(session.Start("-"));
 
   perf::RecordingFiles files{.name = view_path, .main = session.TakeRecording()};
