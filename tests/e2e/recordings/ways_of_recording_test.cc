@@ -163,7 +163,9 @@ TEST_F(RecordedProgram, PipedStraightFromPerfAndOnToPerf) {
 }
 
 TEST_F(RecordedProgram, EachFileOfSwitchOutput) {
-  box_.Record("raw.data", "./app 150", fmt::format("{} -F 999 --switch-output=300K", kDwarfClock));
+  // A small buffer makes perf switch as it goes. Of two files from one centisecond, it keeps one.
+  box_.Record("raw.data", "./app 300",
+              fmt::format("{} -F 999 -m 512K --switch-output=300K", kDwarfClock));
   std::istringstream files(box_.RunOrDie("ls raw.data.*"));
   std::vector<ScriptSample> samples;
   size_t count = 0;
