@@ -23,7 +23,7 @@ std::string_view ModuleNames::Keep(std::string_view text) {
   return found != strings_.end() ? *found : *strings_.emplace(text).first;
 }
 
-void ModuleNames::Insert(Key key, AddressNames names) {
+void ModuleNames::Insert(Key key, AddressNames&& names) {
   if (key.second == 0) {
     first_.try_emplace(key.first, std::move(names));
   } else {

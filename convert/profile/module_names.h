@@ -96,7 +96,7 @@ class ModuleNames {
   using Entries = std::vector<std::pair<Key, const AddressNames*>>;
 
   std::string_view Keep(std::string_view text);
-  void Insert(Key key, AddressNames names);  // Whose strings have been kept.
+  void Insert(Key key, AddressNames&& names);  // Whose strings have been kept.
   Entries Sorted() const;
 
   absl::node_hash_set<std::string> strings_;
