@@ -10,7 +10,10 @@ folded() { as "$1" cat "$2/.views/$3/stacks.folded"; }
 addresses() { perf script -F time,ip -i "$1"; }
 archive_sums() { find $archive -type f -exec sha256sum {} + | sort; }
 # With no terminal, a question about the settings fails the install.
-install_package() { prints 'Setting up unwindfs' dpkg --install "$1" </dev/null; }
+install_package() {
+  prints 'Setting up unwindfs' \
+    apt-get install --yes --allow-downgrades --no-install-recommends "$1" </dev/null
+}
 
 claim "release 1.0.0 converts and archives, with settings that were edited"
 apt_get install /test/unwindfs-1.0.0.deb linux-perf
