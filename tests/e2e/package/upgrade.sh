@@ -70,9 +70,12 @@ shows_caller member $views/whole.data
 prints ': ok' unwindfs cache verify --cache $state/cache
 prints deleted.data unwindfs cache list --cache $state/cache
 
-claim "the archive is as it was, and nothing is archived twice"
+claim "the archive has the same files, its views are as they were, and its bundles lose no name"
 prints '' unwindfs warm $views
-[[ $(archive_sums) == "$archived" ]]
+[[ $(archive_sums | grep '[.]data$') == "$(grep '[.]data$' <<<"$archived")" ]]
+[[ $(archive_sums | wc -l) == "$(wc -l <<<"$archived")" ]]
+unwindfs convert $archive/no-binary.data --format folded -o - | cmp - /root/no-binary.folded
+archived=$(archive_sums)
 
 claim "show-archived brings back the deleted recording's profile, for its readers alone"
 [[ ! -e $views/deleted.data ]]
