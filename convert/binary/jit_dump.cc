@@ -103,7 +103,7 @@ struct JitLineRow {
 };
 
 // Empty unless the rows fill the record. Given `file_size`, each file has that many bytes of any
-// value.
+// value, or is the mark for the same file again, which node 18 writes.
 std::vector<JitLineRow> ParseJitLines(Bytes record, std::optional<size_t> file_size = {}) {
   constexpr size_t kSmallestRow = 17;
   constexpr size_t kAlignment = 8;
@@ -116,8 +116,9 @@ std::vector<JitLineRow> ParseJitLines(Bytes record, std::optional<size_t> file_s
     row.offset = in.U64() - start;
     row.line.line = in.U32();
     in.Skip(4);
-    const std::string_view named = file_size ? AsText(in.Take(*file_size)) : in.CString();
-    if (file_size && in.U8() != 0) return {};
+    const bool is_sized = file_size && (file.empty() || Cursor(in).CString() != kSameFile);
+    const std::string_view named = is_sized ? AsText(in.Take(*file_size)) : in.CString();
+    if (is_sized && in.U8() != 0) return {};
     if (named != kSameFile) file = named;
     row.line.file = file;
   }
@@ -130,8 +131,11 @@ std::vector<JitLineRow> ParseJitLines(Bytes record, std::optional<size_t> file_s
 // row of another script is for an inlined function, and gets no file.
 std::vector<JitLineRow> ParseV8Lines(const JitDump::Code& code) {
   constexpr int kMostSpaces = 16;
-  std::string_view rest = code.name.substr(0, code.name.rfind(':'));
-  rest = rest.substr(0, rest.rfind(':'));
+  std::string_view rest = code.name;
+  for (int numbers = 0; numbers < 2; ++numbers) {  // node 18 gives a line, and no column.
+    const size_t colon = rest.find_last_not_of("0123456789");
+    if (colon != std::string_view::npos && rest[colon] == ':') rest = rest.substr(0, colon);
+  }
   const std::vector<JitLineRow> plain = ParseJitLines(code.lines);
   for (int count = 0; count < kMostSpaces && rest.find(' ') != std::string_view::npos; ++count) {
     rest.remove_prefix(rest.find(' ') + 1);

@@ -56,6 +56,17 @@ TEST(JitDump, UndoesTheShiftOfV8sLinesAndNeverGivesBytesOfItsHeap) {
   }
 }
 
+TEST(JitDump, ReadsTheLinesOfNode18WhichGivesNoColumnAndMarksTheSameFile) {
+  for (const std::string& file : {std::string("/a b.js"), std::string("a t\0ken", 7)}) {
+    const std::string dump = JitDumpBuilder(JitDumpBuilder::kV8)
+                                 .Lines(0x100, {{0x140, 1, file}, {0x144, 2, "\xff"}})
+                                 .Load(0x100, "LazyCompile:*f /a b.js:1", "12345678")
+                                 .Build();
+    EXPECT_THAT(JitCodeAt(dump, 0x104),
+                testing::ElementsAre("LazyCompile:*f /a b.js:1@1 /a b.js:2"));
+  }
+}
+
 TEST(JitDump, NeverTakesCodeForAName) {
   const std::string without_nul =
       Pack().Words({0, 0x100, 0x100, 7, 0}).str() + "name" + std::string("secret\0", 7);
