@@ -1,6 +1,8 @@
 // JIT code that its runtime describes: in a jitdump, or as Python's trampolines.
 #include <fmt/core.h>
 
+#include <sstream>
+
 #include "tests/e2e/unwinding/named_graph.h"
 
 namespace unwindfs {
@@ -84,8 +86,17 @@ TEST_F(JitDumps, GiveAProfileOnlyTheNamesThatWereHitAndNoCode) {
                                       Not(HasSubstr("SECRET"))));
   EXPECT_EQ(box_.Run("grep -r SECRET-4be1a7 cache").out, "");
   // A map has no times, so perf would show one function under the other's name.
-  EXPECT_THAT(box_.RunOrDie("tar -xOf view.data.symbols.tar.zst --wildcards '*.map' || true"),
-              Not(testing::ContainsRegex("first|second")));
+  const uint64_t hit_as_both = std::stoull(
+      box_.RunOrDie(Quote(UnwindfsPath()) + R"( convert view.data --format script -o - | awk '
+          $2 ~ /^first[+]/ { first[$1] } $2 ~ /^second[+]/ && $1 in first { ++count[$1] }
+          END { for (at in count) print count[at], at }' | sort -n | tail -n 1 | cut -d' ' -f2)"),
+      nullptr, 16);
+  std::istringstream lines(
+      box_.RunOrDie("tar -xOf view.data.symbols.tar.zst --wildcards '*.map' || true"));
+  std::string name;
+  for (uint64_t start = 0, size = 0; lines >> std::hex >> start >> size >> name;) {
+    EXPECT_FALSE(start <= hit_as_both && hit_as_both < start + size) << name;
+  }
 
   box_.RunOrDie(
       "rm jit-1.dump app; mv view.data raw.data; mv view.data.symbols.tar.zst "

@@ -85,7 +85,9 @@ std::set<uint64_t> NamelessOffsets(const std::string& text) {
 }
 
 TEST_F(NamedGraph, AFunctionWithoutANameIsOneFrameOfTheFlameGraph) {
-  Build("app", kPlainProgram, "-pie");
+  // Two calls give main two addresses, wherever the samples fall.
+  std::string program(kPlainProgram);
+  Build("app", program.replace(program.find("REPEAT"), 0, "REPEAT(outer()); "), "-pie");
   std::set<uint64_t> starts;  // In such a program, the address of code is its file offset.
   std::istringstream symbols(box_.RunOrDie(
       "nm app | grep -E ' (_start|main|outer|middle|leaf)$' | cut -d' ' -f1; strip app"));
