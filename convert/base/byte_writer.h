@@ -44,6 +44,12 @@ class ByteWriter {
     Zeros(size - text.size());
   }
 
+  // Makes room for so many more bytes.
+  void Reserve(size_t count) {
+    if (count > capacity_ - size_) [[unlikely]] {
+      Grow(count);
+    }
+  }
   // Adds bytes that the caller must fill.
   uint8_t* Extend(size_t count) {
     Reserve(count);
@@ -73,11 +79,6 @@ class ByteWriter {
     std::memcpy(Extend(sizeof value), &value, sizeof value);
   }
 
-  void Reserve(size_t count) {
-    if (count > capacity_ - size_) [[unlikely]] {
-      Grow(count);
-    }
-  }
   void Grow(size_t count);
 
   // Not a vector, which would clear each byte before it is written.

@@ -1,19 +1,37 @@
 #include "convert/pipeline/chain_finisher.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "convert/perfdata/sideband.h"
+#include "convert/pipeline/stage_runner.h"
 
 namespace unwindfs::pipeline {
 namespace {
 
-void CountGain(const unwind::Continuation& continuation, uint64_t weight,
-               profile::StitchReport& gain) {
-  if (continuation.frames.empty()) return;
+struct Continuations {
+  static constexpr size_t kEnoughFrames = 16 << 10;
+
+  std::array<unwind::Continuation, 128> items;
+  size_t count = 0;
+
+  // False if there were none left.
+  bool Fill(unwind::Stitcher& stitcher) {
+    size_t frames = 0;
+    while (count < items.size() && frames < kEnoughFrames && stitcher.Next(items[count])) {
+      frames += items[count++].frames.size();
+    }
+    return count > 0;
+  }
+  void Clear() { count = 0; }
+};
+
+void CountGain(size_t frames, Stop stop, uint64_t weight, profile::StitchReport& gain) {
+  if (frames == 0) return;
   gain.samples += weight;
-  gain.frames += weight * continuation.frames.size();
-  if (continuation.stop == Stop::kReachedRoot) gain.roots += weight;
+  gain.frames += weight * frames;
+  if (stop == Stop::kReachedRoot) gain.roots += weight;
 }
 
 }  // namespace
@@ -58,7 +76,8 @@ void ChainFinisher::AddChain(const perf::Record& record, const Batch& batch, con
   }
   const ChainEnd end{report_.samples, record.event, work.stop, work.last_file};
   if (waits && !plan_.is_forecast()) {
-    held_.push_back({.end = end});
+    held_ends_.push_back(end);
+    held_.Push();
     return;
   }
   if (waits) forecast_weights_.push_back(plan_.Weight(record));
@@ -74,53 +93,45 @@ Result<> ChainFinisher::EndRecord(const perf::Record& record) {
     stitcher_.Advance(record.size);
   }
   TRY(writer_.Commit());
-  return TakeContinuations();
-}
-
-Result<> ChainFinisher::TakeContinuations() {
-  while (const std::optional<unwind::Continuation> continuation = stitcher_.Next()) {
-    if (plan_.is_forecast()) {
-      CountGain(*continuation, forecast_weights_.front(), report_.stitch_forecast);
-      forecast_weights_.pop_front();
-    } else {
-      TRY(Release(held_.front(), *continuation));
-      held_.pop_front();
-    }
-  }
+  while (stitcher_.Next(continuation_)) TRY(Take(continuation_));
   return {};
 }
 
-Result<> ChainFinisher::Release(Held& held, unwind::Continuation continuation) {
-  Bytes records = held.records.bytes();
+Result<> ChainFinisher::Take(const unwind::Continuation& continuation) {
+  if (plan_.is_forecast()) {
+    CountGain(continuation.frames.size(), continuation.stop, forecast_weights_.front(),
+              report_.stitch_forecast);
+    forecast_weights_.pop_front();
+    return {};
+  }
+  TRY(Release(held_ends_.front(), held_.front(), continuation));
+  held_ends_.pop_front();
+  held_.Pop();
+  return {};
+}
+
+Result<> ChainFinisher::Release(ChainEnd end, Bytes records,
+                                const unwind::Continuation& continuation) {
   const Bytes sample = records.first(Load<uint16_t>(&records[6]));
   // The marker takes one word.
   const size_t room = std::max<size_t>((perf::kMaxRecordSize - sample.size()) / 8, 1) - 1;
-  if (continuation.frames.size() > room) {
-    continuation.frames = continuation.frames.first(room);
-    continuation.stop = Stop::kRecordFull;
-  }
-  if (!continuation.frames.empty()) {
-    held.end.stop = continuation.stop;
-    held.end.last_file = NoteFiles(continuation);
-    TRY(sanitizer_.WriteWithInferredFrames(sample, held.end.event, continuation.frames,
+  const size_t count = std::min(continuation.frames.size(), room);
+  if (count > 0) {
+    end.stop = count < continuation.frames.size() ? Stop::kRecordFull : continuation.stop;
+    for (const auto& [first_frame, file] : continuation.files) {
+      if (first_frame >= count) break;
+      if (auto entry = libraries_.NoteFrame(*file)) writer_.AddBuildId(*std::move(entry));
+      end.last_file = file;
+    }
+    TRY(sanitizer_.WriteWithInferredFrames(sample, end.event,
+                                           std::span(continuation.frames).first(count),
                                            *continuation.code, writer_.records()));
     records = records.subspan(sample.size());
-    CountGain(continuation, 1, report_.stitched);
+    CountGain(count, end.stop, 1, report_.stitched);
   }
-  Count(held.end);
+  Count(end);
   writer_.records().Append(records);
   return writer_.Commit();
-}
-
-const process::MappedFile* ChainFinisher::NoteFiles(const unwind::Continuation& continuation) {
-  const process::Mapping* mapping = nullptr;
-  for (const RuntimeAddr frame : continuation.frames) {
-    if (mapping != nullptr && mapping->Contains(frame)) continue;
-    mapping = continuation.code->Find(frame);
-    if (mapping == nullptr) continue;
-    if (auto entry = libraries_.NoteFrame(*mapping->file)) writer_.AddBuildId(*std::move(entry));
-  }
-  return mapping != nullptr ? mapping->file : nullptr;
 }
 
 void ChainFinisher::Count(const ChainEnd& end) {
@@ -134,9 +145,20 @@ void ChainFinisher::Count(const ChainEnd& end) {
   }
 }
 
-Result<> ChainFinisher::Finish() {
+// All of a short recording still waits, so one thread continues chains while another writes them.
+Result<> ChainFinisher::TakeTheRest(unsigned threads) {
+  const auto take = [this](const Continuations& batch) -> Result<> {
+    for (size_t i = 0; i < batch.count; ++i) TRY(Take(batch.items[i]));
+    return {};
+  };
+  return RunStages<Continuations>(
+      {.first = [this](Continuations& batch) { return batch.Fill(stitcher_); }, .last = take},
+      held_.empty() ? 1 : std::clamp(threads, 1U, 2U));
+}
+
+Result<> ChainFinisher::Finish(unsigned threads) {
   stitcher_.EndInput();
-  TRY(TakeContinuations());
+  TRY(TakeTheRest(threads));
   profile::StitchReport& gain = plan_.is_forecast() ? report_.stitch_forecast : report_.stitched;
   if (gain.samples == 0) return {};
   gain.trials = stitcher_.trials().count;

@@ -10,6 +10,7 @@
 #include <deque>
 #include <span>
 
+#include "convert/base/byte_queue.h"
 #include "convert/perfdata/view_writer.h"
 #include "convert/pipeline/batch.h"
 #include "convert/pipeline/libraries.h"
@@ -27,14 +28,14 @@ class ChainFinisher {
                 Libraries& libraries, profile::Report& report);
 
   // Where the view's next record is to be written.
-  ByteWriter& out() { return held_.empty() ? writer_.records() : held_.back().records; }
+  ByteWriter& out() { return held_.empty() ? writer_.records() : held_.back(); }
 
   // For a sample with a stack, just before it is written and counted, or for an anchor.
   void AddChain(const perf::Record& record, const Batch& batch, const SampleWork& work,
                 std::span<const RuntimeAddr> frames, std::span<const uint16_t> slots);
   // After every record. Passes on to the writer what need wait no longer.
   Result<> EndRecord(const perf::Record& record);
-  Result<> Finish();
+  Result<> Finish(unsigned threads);
 
  private:
   struct ChainEnd {
@@ -43,15 +44,10 @@ class ChainFinisher {
     Stop stop = Stop::kReachedRoot;
     const process::MappedFile* last_file = nullptr;
   };
-  struct Held {
-    ChainEnd end;
-    ByteWriter records;  // Its sample is the first.
-  };
 
-  Result<> TakeContinuations();
-  Result<> Release(Held& held, unwind::Continuation continuation);
-  // Gives the file of the last frame.
-  const process::MappedFile* NoteFiles(const unwind::Continuation& continuation);
+  Result<> TakeTheRest(unsigned threads);
+  Result<> Take(const unwind::Continuation& continuation);
+  Result<> Release(ChainEnd end, Bytes records, const unwind::Continuation& continuation);
   void Count(const ChainEnd& end);
 
   const perf::Metadata& recorded_;
@@ -62,9 +58,11 @@ class ChainFinisher {
   Libraries& libraries_;
   profile::Report& report_;
   unwind::Stitcher stitcher_;
-  // One for each chain that waits in the stitcher, of either the first or the second.
-  std::deque<Held> held_;
-  std::deque<uint32_t> forecast_weights_;
+  unwind::Continuation continuation_;
+  // For each chain that waits in the stitcher: its end, and its sample with the records after it.
+  std::deque<ChainEnd> held_ends_;
+  ByteQueue held_;
+  std::deque<uint32_t> forecast_weights_;  // In their place, for a forecast.
 };
 
 }  // namespace unwindfs::pipeline

@@ -54,7 +54,7 @@ Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const Conve
 
   Emitter emitter(metadata, tracing, options, plan, std::move(verdict_of), output_fd);
   TRY(emitter.Begin());
-  TRY(RunStages(
+  TRY(RunStages<Batch>(
       {.first = [&](Batch& batch) { return tracker.Next(batch); },
        .middle = [&](Batch& batch, unsigned thread) { return resolvers[thread].Resolve(batch); },
        .last = [&](const Batch& batch) { return emitter.Emit(batch); }},

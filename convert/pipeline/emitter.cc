@@ -123,7 +123,7 @@ void Emitter::List(std::optional<perf::BuildIdEntry> entry) {
 
 Result<Conversion> Emitter::Finish(const perf::ReadSummary& summary) {
   if (options_.stored != nullptr && options_.stored->digest != digest_) return StaleChains();
-  TRY(finisher_.Finish());
+  TRY(finisher_.Finish(options_.threads));
   report_.view_bytes = TRY(writer_.Finish());
   report_.policy = options_.view.policy;
   report_.arch = recorded_.Text(perf::Feature::kArch);

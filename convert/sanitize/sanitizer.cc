@@ -103,20 +103,20 @@ Result<> Sanitizer::WriteWithInferredFrames(Bytes written, uint16_t event,
                          .misc = Load<uint16_t>(&written[4]),
                          .size = static_cast<uint16_t>(written.size())},
                         attr, sample));
-  ByteWriter& chain = longer_chain_;
-  chain.Clear();
-  chain.Append(sample.callchain.bytes());
-  chain.U64(perf::kContextUser);
+  const Bytes chain = sample.callchain.bytes();
+  const size_t chain_begin = chain.data() - written.data();
+  const size_t start = out.size();
+  out.Append(written.first(chain_begin + chain.size()));
+  out.Patch<uint64_t>(start + chain_begin - 8, sample.callchain.size() + 1 + frames.size());
+  out.U64(perf::kContextUser);
   if (anonymizer_.active()) {
     for (const RuntimeAddr frame : frames) {
-      chain.U64(anonymizer_.CodeAddress(Raw(frame), {&code, &code}));
+      out.U64(anonymizer_.CodeAddress(Raw(frame), {&code, &code}));
     }
   } else {
-    chain.Append(BytesOf(frames));
+    out.Append(BytesOf(frames));
   }
-  sample.callchain = Words(chain.bytes());
-  const size_t start = perf::BeginRecord(perf::RecordType::kSample, sample.misc, out);
-  perf::WriteSampleBody(sample, attr, out);
+  out.Append(written.subspan(chain_begin + chain.size()));
   perf::EndRecord(start, out);
   return {};
 }

@@ -60,7 +60,6 @@ class Sanitizer {
   std::vector<perf::Attr> view_attrs_;
   std::vector<PayloadFilter> payload_filters_;
   SampleBuffers buffers_;
-  ByteWriter longer_chain_;
 };
 
 }  // namespace unwindfs::sanitize

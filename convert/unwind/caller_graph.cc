@@ -1,15 +1,24 @@
 #include "convert/unwind/caller_graph.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace unwindfs::unwind {
 namespace {
 
-// An address that had two callers in more than one slot of this many needs many witnesses. With
-// fewer disputes than that it needs two, or one that is this few chains away. Without these rules,
-// the benchmark's clang has five to ten times the errors, and 2% more reach a root.
-constexpr uint32_t kSlotsPerDispute = 20;
-constexpr uint32_t kNearbyChains = 8;
+// These are fitted to the benchmark's gcc and clang. Distances are in chains of the thread.
+//
+// A witness that comes later than this after the one before it begins another visit.
+constexpr uint32_t kVisitGap = 32;
+// An address is fickle if more than one revisit in this many found another caller.
+constexpr uint64_t kRevisitsPerDispute = 16;
+// How far one visit vouches for an edge: for an address that has only ever had one caller, for any
+// other, and what each revisit adds to either.
+constexpr uint64_t kReachOfOnlyCaller = 100;
+constexpr uint64_t kReachOfOneOfSeveral = 4;
+constexpr uint64_t kReachPerRevisit = 4;
+// By then a stack is as likely to have changed as at any greater distance.
+constexpr uint64_t kFar = 200;
 
 // Whether any chain that gets to the same frame would stop there too.
 bool IsStopOfFrame(Stop stop) {
@@ -18,60 +27,33 @@ bool IsStopOfFrame(Stop stop) {
 
 }  // namespace
 
-const CallerGraph::Edge* CallerGraph::Edges::Witness(uint32_t to, ChainId chain) {
-  for (Edge& edge : kept) {
-    if (edge.witnesses == 0) edge = {.to = to, .first = chain};
-    if (edge.to != to) continue;
-    ++edge.witnesses;
-    edge.last = chain;
-    return &edge;
-  }
-  has_more = true;
-  return nullptr;
-}
-
 CallerGraph::ChainId CallerGraph::Add(std::span<const RuntimeAddr> frames,
                                       std::span<const uint16_t> slots, uint64_t stack_pointer,
                                       Stop stop, std::vector<NodeId>& path) {
   const ChainId chain = chains_++;
   path.resize(frames.size());
-  // A chain shares most frames with the one before it. To look there first lets the processor fetch
-  // ahead what the others need, which following edges does not.
-  auto earlier = last_path_.begin();
-  for (size_t i = 0; i < frames.size(); ++i) {
-    const Frame frame{frames[i], stack_pointer + slots[i]};
-    while (earlier != last_path_.end() && nodes_[*earlier].slot < frame.slot) ++earlier;
-    path[i] = earlier != last_path_.end() && frame == nodes_[*earlier] ? *earlier++ : kNone;
-    if (path[i] != kNone) continue;
-    node_ids_.prefetch(Wanted(frame));
-    site_ids_.prefetch(frame.address);
-  }
-  NodeId callee = kNone;
-  for (size_t i = 0; i < frames.size(); ++i) {
-    const Frame frame{frames[i], stack_pointer + slots[i]};
-    const NodeId node = path[i] != kNone ? path[i] : Intern(frame, callee);
-    if (callee != kNone) {
-      if (Edge& usual = nodes_[callee].callers.kept[0]; usual.to == node) {
-        ++usual.witnesses;
-        usual.last = chain;
-      } else if (nodes_[callee].slot < frame.slot) {
-        Link(callee, node, chain);
-      }
+  const auto frame_at = [&](size_t i) { return Frame{frames[i], stack_pointer + slots[i]}; };
+  NodeId node = kNone;
+  for (size_t i = 0; i < frames.size();) {
+    const NodeId callee = std::exchange(node, Intern(frame_at(i)));
+    if (callee != kNone && nodes_[callee].slot < nodes_[node].slot) Link(callee, node, chain);
+    path[i++] = node;
+    // Most frames follow the edge that is already there.
+    Node* const nodes = nodes_.data();
+    for (; i < frames.size(); ++i) {
+      const NodeId usual = nodes[node].edge.to;
+      if (IsEnd(usual) || frame_at(i) != nodes[usual]) break;
+      Confirm(nodes[node], chain);
+      path[i] = node = usual;
     }
-    path[i] = callee = node;
   }
-  last_path_ = path;
-  if (callee != kNone && IsStopOfFrame(stop)) {
-    Link(callee, kFirstEnd + static_cast<NodeId>(stop), chain);
+  if (node != kNone && IsStopOfFrame(stop)) {
+    Link(node, kFirstEnd + static_cast<NodeId>(stop), chain);
   }
   return chain;
 }
 
-CallerGraph::NodeId CallerGraph::Intern(Frame frame, NodeId callee) {
-  if (callee != kNone) {
-    const NodeId usual = nodes_[callee].callers.kept[0].to;
-    if (!IsEnd(usual) && frame == nodes_[usual]) return usual;
-  }
+CallerGraph::NodeId CallerGraph::Intern(Frame frame) {
   const Wanted wanted(frame);
   const auto entry = node_ids_.lazy_emplace(wanted, [&](const auto& construct) {
     const auto [site, is_new_site] = site_ids_.try_emplace(frame.address, sites_.size());
@@ -85,24 +67,83 @@ CallerGraph::NodeId CallerGraph::Intern(Frame frame, NodeId callee) {
   return entry->node;
 }
 
-void CallerGraph::Link(NodeId node, NodeId caller, ChainId chain) {
-  Node& callee = nodes_[node];
-  const Edge* edge = callee.callers.Witness(caller, chain);
-  if (edge == nullptr || edge->witnesses > 1) return;
-  Site& site = sites_[callee.site];
-  ++(edge == &callee.callers.kept[0] ? site.called_nodes : site.disputed_nodes);
+inline void CallerGraph::Confirm(Node& callee, ChainId chain) {
+  Edge& edge = callee.edge;
+  if (chain - edge.last > kVisitGap && callee.rival.to == kNone) {
+    ++edge.visits;
+    ++sites_[callee.site].revisits;
+  }
+  ++edge.witnesses;
+  edge.last = chain;
 }
 
-bool CallerGraph::Suffices(const Node& callee, const Edge& edge, ChainId chain, NodeId own) const {
-  const Site& site = sites_[callee.site];
-  // A chain that is the only one to disagree must not be warned by its own dissent.
-  const bool dissents = own != kNone && own != edge.to && site.disputed_nodes > 0;
-  const uint32_t disputes = site.disputed_nodes - (dissents ? 1 : 0);
-  if (disputes == 0) return true;
-  if (disputes * kSlotsPerDispute > site.called_nodes) return false;
-  if (edge.WitnessesBut(own) > 1) return true;
-  const ChainId witness = edge.first == chain ? edge.last : edge.first;
-  return std::max(witness, chain) - std::min(witness, chain) <= kNearbyChains;
+void CallerGraph::Link(NodeId node, NodeId caller, ChainId chain) {
+  Node& callee = nodes_[node];
+  if (callee.edge.to == caller) return Confirm(callee, chain);
+  Site& site = sites_[callee.site];
+  if (site.first_caller == kNone) site.first_caller = SiteOf(caller);
+  ++site.EdgesTo(SiteOf(caller));
+  const Rival witness{caller, chain};
+  if (callee.edge.to == kNone) {
+    callee.edge = witness.AsEdge();
+  } else if (callee.rival.to == kNone) {
+    callee.rival = witness;
+    ++site.revisits;
+    ++site.disputes;
+  } else if (callee.rival.to == caller && callee.edge.witnesses == 1) {
+    const Rival outvoted{callee.edge.to, callee.edge.first};
+    callee.edge = std::exchange(callee.rival, outvoted).AsEdge();
+    Confirm(callee, chain);
+  } else {
+    callee.rival.to = kSeveral;
+  }
+}
+
+bool CallerGraph::LeadsToEnd(NodeId node, ChainId chain) const {
+  while (!IsEnd(node)) node = CallerOf(node, chain).to;
+  return node != kNone;
+}
+
+CallerGraph::Step CallerGraph::LeaveOut(const Node& callee, ChainId chain, NodeId own) const {
+  Edge edge = callee.edge;
+  Site site = sites_[callee.site];
+  if (callee.rival.to == kNone) {
+    if (edge.to != own || --edge.witnesses == 0) return {};
+    edge.visits = std::min(edge.visits, edge.witnesses);
+    if (edge.witnesses == 1) edge.first = edge.last = edge.first == chain ? edge.last : edge.first;
+  } else {
+    if (callee.rival.to == kSeveral) return {};
+    if (own != callee.rival.to) {
+      if (own != edge.to || edge.witnesses > 1) return {};
+      edge = callee.rival.AsEdge();
+    }
+    // A chain that is the only one to disagree must not be warned by its own dissent.
+    --site.revisits;
+    --site.disputes;
+    --site.EdgesTo(SiteOf(own));
+  }
+  return IsWellKnown(edge, chain) ? Step{edge.to} : Weigh(edge, site, chain);
+}
+
+CallerGraph::Step CallerGraph::Weigh(const Edge& edge, const Site& site, ChainId chain) const {
+  const bool is_fickle = site.disputes * kRevisitsPerDispute > site.revisits;
+  if (edge.witnesses == 0 || is_fickle) return {};
+  const uint64_t span = edge.last - edge.first;
+  uint64_t distance = 0;
+  if (chain < edge.first || chain > edge.last) {
+    distance = chain < edge.first ? edge.first - chain : chain - edge.last;
+    // A visit that had many witnesses, and is over, shows when its call began and ended.
+    const bool is_dated =
+        edge.visits == 1 && edge.witnesses >= kManyWitnesses && chains_ - edge.last > kVisitGap;
+    if (is_dated && distance * (edge.witnesses - 1) > span) return {};
+  } else {
+    // The nearest witness is a quarter of their spacing away on average.
+    distance = span / edge.witnesses / 4;
+  }
+  const uint64_t reach = (site.HasOneCaller() ? kReachOfOnlyCaller : kReachOfOneOfSeveral) +
+                         kReachPerRevisit * site.revisits;
+  if (std::min(distance, kFar) > std::min(reach, kFar) * edge.visits) return {};
+  return {.to = edge.to, .is_weak = !site.HasOneCaller()};
 }
 
 }  // namespace unwindfs::unwind

@@ -8,7 +8,6 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -36,45 +35,53 @@ class CallerGraph {
   ChainId Add(std::span<const RuntimeAddr> frames, std::span<const uint16_t> slots,
               uint64_t stack_pointer, Stop stop, std::vector<NodeId>& path);
 
-  // What follows `node` in `chain`, or kNone unless the evidence is good enough. If the chain is
-  // itself a witness, `own` is the caller that it showed, and the answer is that of the others.
-  NodeId CallerOf(NodeId node, ChainId chain, NodeId own = kNone) const {
-    const Edge* edge = nodes_[node].callers.Sole(own);
-    if (edge == nullptr) return kNone;
-    const bool is_well_known =
-        edge->WitnessesBut(own) >= kManyWitnesses && edge->first < chain && chain < edge->last;
-    return is_well_known || Suffices(nodes_[node], *edge, chain, own) ? edge->to : kNone;
+  struct Step {
+    NodeId to = kNone;  // Unless the evidence is good enough.
+    // The address has other callers elsewhere, and this one is not well known here.
+    bool is_weak = false;
+  };
+
+  // What follows `node` in `chain`.
+  Step CallerOf(NodeId node, ChainId chain) const {
+    const Node& callee = nodes_[node];
+    if (callee.rival.to != kNone) return {};
+    if (IsWellKnown(callee.edge, chain)) return {callee.edge.to};
+    return Weigh(callee.edge, sites_[callee.site], chain);
   }
+  // Likewise from all chains but `chain`, in which `own` followed the node.
+  Step CallerByOthers(NodeId node, ChainId chain, NodeId own) const {
+    const Node& callee = nodes_[node];
+    const bool can_spare_one = callee.rival.to == kNone && callee.edge.witnesses > kManyWitnesses;
+    if (can_spare_one && IsWellKnown(callee.edge, chain)) return {callee.edge.to};
+    return LeaveOut(callee, chain, own);
+  }
+
+  // Whether the steps from `node`, which may be an end or kNone, come to an end.
+  bool LeadsToEnd(NodeId node, ChainId chain) const;
 
   RuntimeAddr AddressOf(NodeId node) const { return nodes_[node].address; }
   size_t size() const { return nodes_.size(); }
 
  private:
   static constexpr NodeId kFirstEnd = UINT32_MAX - 256;
+  static constexpr NodeId kSeveral = kNone - 1;
   // This many, from both before and after a chain, outweigh whatever was seen in other slots.
   static constexpr uint32_t kManyWitnesses = 8;
 
+  // Witnesses that are close in time have mostly seen one and the same call, and are one visit.
   struct Edge {
-    uint32_t to = kNone;
+    NodeId to = kNone;
     uint32_t witnesses = 0;
+    uint32_t visits = 0;
     ChainId first = 0;
     ChainId last = 0;
-
-    uint32_t WitnessesBut(uint32_t own) const { return witnesses - (to == own && witnesses > 0); }
   };
-  // Two edges are enough to tell whether the others agree when any one witness is left out.
-  struct Edges {
-    std::array<Edge, 2> kept;
-    bool has_more = false;
+  // The one witness that disagrees with the others. If no single one does, `to` is kSeveral.
+  struct Rival {
+    NodeId to = kNone;
+    ChainId witness = 0;
 
-    // Returns the edge if it is kept.
-    const Edge* Witness(uint32_t to, ChainId chain);
-    // The only edge once a witness of `own` is left out. Null if there are none or several.
-    const Edge* Sole(uint32_t own) const {
-      const bool first_stands = kept[0].WitnessesBut(own) > 0;
-      if (has_more || first_stands == (kept[1].WitnessesBut(own) > 0)) return nullptr;
-      return &kept[first_stands ? 0 : 1];
-    }
+    Edge AsEdge() const { return {to, 1, 1, witness, witness}; }
   };
   struct Frame {
     RuntimeAddr address{};
@@ -84,12 +91,20 @@ class CallerGraph {
   };
   struct Node : Frame {
     uint32_t site = 0;
-    Edges callers;
+    Edge edge;
+    Rival rival;
   };
-  // A return address in any slot.
+  // A return address in any slot, and how well the first caller that its nodes showed held up.
   struct Site {
-    uint32_t called_nodes = 0;    // Those with a caller.
-    uint32_t disputed_nodes = 0;  // Those with more than one.
+    uint32_t revisits = 0;
+    uint32_t disputes = 0;  // Revisits that found another caller.
+    // The site, or the end, of its first caller, and how many edges led there and elsewhere.
+    uint32_t first_caller = kNone;
+    uint32_t to_first = 0;
+    uint32_t to_others = 0;
+
+    uint32_t& EdgesTo(uint32_t caller) { return caller == first_caller ? to_first : to_others; }
+    bool HasOneCaller() const { return to_first == 0 || to_others == 0; }
   };
 
   // The set holds no more of a frame than this: touching fresh memory is most of what a large graph
@@ -117,17 +132,22 @@ class CallerGraph {
     }
   };
 
-  NodeId Intern(Frame frame, NodeId callee);
+  uint32_t SiteOf(NodeId id) const { return IsEnd(id) ? id : nodes_[id].site; }
+  NodeId Intern(Frame frame);
   void Link(NodeId node, NodeId caller, ChainId chain);
-  // Whether a node's only edge can be trusted, given what its address did in other slots. Most
-  // wrong frames would come from functions that were seen to have two callers in one slot.
-  bool Suffices(const Node& callee, const Edge& edge, ChainId chain, NodeId own) const;
+  void Confirm(Node& callee, ChainId chain);
+  Step LeaveOut(const Node& callee, ChainId chain, NodeId own) const;
+
+  static bool IsWellKnown(const Edge& edge, ChainId chain) {
+    return edge.witnesses >= kManyWitnesses && edge.first < chain && chain < edge.last;
+  }
+  // Whether to take an edge that is not well known, given what its address did in other slots.
+  Step Weigh(const Edge& edge, const Site& site, ChainId chain) const;
 
   std::vector<Node> nodes_;
   std::vector<Site> sites_;
   absl::flat_hash_set<Entry, ByFrame, ByFrame> node_ids_{0, ByFrame{&nodes_}, ByFrame{&nodes_}};
   absl::flat_hash_map<RuntimeAddr, uint32_t> site_ids_;
-  std::vector<NodeId> last_path_;
   ChainId chains_ = 0;
 };
 

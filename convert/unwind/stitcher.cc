@@ -74,39 +74,51 @@ void Stitcher::EndThread(uint32_t tid) {
   lives_.erase(found);
 }
 
-std::optional<Continuation> Stitcher::Next() {
+bool Stitcher::Next(Continuation& next) {
   while (!waiting_.empty() && waiting_.front().due <= position_) {
     Waiting waiting = std::move(waiting_.front());
     waiting_.pop_front();
     if (waiting.trial_size > 0) RunTrial(waiting);
     if (waiting.last == CallerGraph::kNone) continue;
-    continued_code_ = std::move(waiting.code);
-    return Continue(waiting);
+    Continue(std::move(waiting), next);
+    return true;
   }
-  return std::nullopt;
+  return false;
 }
 
-Continuation Stitcher::Continue(const Waiting& waiting) {
+void Stitcher::Continue(Waiting waiting, Continuation& out) {
   const CallerGraph& graph = waiting.life->graph;
-  Stop stop = Stop::kStackCopyExhausted;
-  inferred_.clear();
+  out.code = std::move(waiting.code);
+  out.stop = Stop::kStackCopyExhausted;
+  out.frames.clear();
+  out.files.clear();
   const process::Mapping* mapping = nullptr;
+  size_t firm_frames = SIZE_MAX;
   for (NodeId node = waiting.last;;) {
-    node = graph.CallerOf(node, waiting.chain);
+    const CallerGraph::Step step = graph.CallerOf(node, waiting.chain);
+    node = step.to;
     if (node == CallerGraph::kNone) break;
-    if (CallerGraph::IsEnd(node) || inferred_.size() == kMostInferredFrames) {
+    if (step.is_weak) firm_frames = std::min(firm_frames, out.frames.size());
+    if (CallerGraph::IsEnd(node) || out.frames.size() == kMostInferredFrames) {
       // A frame that outgrew its copy has a caller, whatever another chain found at that address.
-      if (inferred_.empty()) break;
-      stop = CallerGraph::IsEnd(node) ? CallerGraph::StopOf(node) : Stop::kRecordFull;
+      if (out.frames.empty()) break;
+      out.stop = CallerGraph::IsEnd(node) ? CallerGraph::StopOf(node) : Stop::kRecordFull;
       break;
     }
     // A later chain may run through a library that was not loaded yet.
     const RuntimeAddr frame = graph.AddressOf(node);
-    if (mapping == nullptr || !mapping->Contains(frame)) mapping = continued_code_->Find(frame);
-    if (mapping == nullptr) break;
-    inferred_.push_back(frame);
+    if (mapping == nullptr || !mapping->Contains(frame)) {
+      mapping = out.code->Find(frame);
+      if (mapping == nullptr) break;
+      out.files.push_back({out.frames.size(), mapping->file});
+    }
+    out.frames.push_back(frame);
   }
-  return {.frames = inferred_, .stop = stop, .code = continued_code_.get()};
+  // Half of the wrong frames would come from weak steps after which the chain is still cut.
+  if (out.stop == Stop::kStackCopyExhausted && firm_frames < out.frames.size()) {
+    out.frames.resize(firm_frames);
+    std::erase_if(out.files, [=](const auto& run) { return run.first_frame >= firm_frames; });
+  }
 }
 
 // A thread has trials only once one of its chains was cut, since the estimate is about those.
@@ -131,14 +143,24 @@ void Stitcher::RunTrial(const Waiting& waiting) {
   const CallerGraph& graph = waiting.life->graph;
   auto known = trial_nodes_.begin();
   uint32_t right = 0;
+  uint32_t firm_frames = UINT32_MAX;
   bool is_wrong = false;
+  NodeId last = *known;
   for (; right + 1 < waiting.trial_size; ++right) {
     const NodeId node = *known;
     const NodeId own = *++known;
-    const NodeId caller = graph.CallerOf(node, waiting.chain, own);
-    if (caller == own) continue;
-    is_wrong = caller != CallerGraph::kNone;
+    const CallerGraph::Step step = graph.CallerByOthers(node, waiting.chain, own);
+    last = step.to;
+    if (step.is_weak) firm_frames = std::min(firm_frames, right);
+    if (last == own) continue;
+    is_wrong = last != CallerGraph::kNone;
     break;
+  }
+  // As in Continue, weak steps stand only on the way to an end.
+  const bool depends_on_weak = firm_frames == 0 || (is_wrong && firm_frames <= right);
+  if (depends_on_weak && !graph.LeadsToEnd(last, waiting.chain)) {
+    right = firm_frames;
+    is_wrong = false;
   }
   trial_nodes_.erase(trial_nodes_.begin(), trial_nodes_.begin() + waiting.trial_size);
   if (right == 0 && !is_wrong) return;

@@ -10,7 +10,6 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -34,11 +33,17 @@ struct SampledChain {
   bool is_anchor = false;  // It is evidence, and is not continued.
 };
 
-// Valid until the next call of the Stitcher.
 struct Continuation {
-  std::span<const RuntimeAddr> frames;          // Innermost first. There may be none.
-  Stop stop = Stop::kReachedRoot;               // Of the longer chain.
-  const process::AddressSpace* code = nullptr;  // The cut chain's. Every frame is in it.
+  // The frames from this one up to the next such are in one file.
+  struct FileRun {
+    size_t first_frame = 0;
+    const process::MappedFile* file = nullptr;
+  };
+
+  std::vector<RuntimeAddr> frames;  // Innermost first. There may be none.
+  std::vector<FileRun> files;
+  Stop stop = Stop::kReachedRoot;  // Of the longer chain.
+  process::Snapshot code;          // The cut chain's. Every frame is in it.
 };
 
 struct StitchLimits {
@@ -59,8 +64,8 @@ class Stitcher {
   void Advance(uint64_t bytes) { position_ += bytes; }
   void EndInput() { Advance(limits_.lookahead_bytes); }
 
-  // That of the oldest cut chain, if it has waited long enough.
-  std::optional<Continuation> Next();
+  // Replaces `next` with the oldest cut chain's. False unless one has waited long enough.
+  bool Next(Continuation& next);
 
   const TrialCounts& trials() const { return trials_; }
   size_t nodes() const { return nodes_; }
@@ -92,7 +97,7 @@ class Stitcher {
   void EndThread(uint32_t tid);
   void PlanTrial(const SampledChain& chain, Waiting& waiting);
   void RunTrial(const Waiting& waiting);
-  Continuation Continue(const Waiting& waiting);
+  static void Continue(Waiting waiting, Continuation& out);
 
   StitchLimits limits_;
   CodeGenerations generations_;
@@ -103,9 +108,6 @@ class Stitcher {
   std::deque<NodeId> trial_nodes_;
   TrialCounts trials_;
   std::vector<NodeId> path_;
-  // Of the last Continuation.
-  std::vector<RuntimeAddr> inferred_;
-  process::Snapshot continued_code_;
 };
 
 }  // namespace unwindfs::unwind

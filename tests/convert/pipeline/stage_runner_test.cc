@@ -5,6 +5,8 @@
 #include <numeric>
 #include <thread>
 
+#include "convert/pipeline/batch.h"
+
 namespace unwindfs {
 namespace {
 
@@ -30,7 +32,7 @@ struct Numbering {
       seen.push_back(batch.cut_frames);
       return {};
     };
-    return pipeline::RunStages({first, middle, last}, threads);
+    return pipeline::RunStages<pipeline::Batch>({first, middle, last}, threads);
   }
 };
 

@@ -138,6 +138,16 @@ TEST_F(Stitching, TellsCallersApartByTheirDepth) {
   EXPECT_THAT(CallersIn(View()), ElementsAre("abcd|xR", "abcd|yzR"));
 }
 
+TEST_F(Stitching, TakesAWeakStepOnlyOnTheWayToARoot) {
+  Anchor("exR");
+  Ordinary("efghijR");
+  Ordinary("bcdefghijR");
+  Ordinary("zabcdefghijR");
+  EXPECT_THAT(CallersIn(View()), ElementsAre("efgh", "bcde", "zabc|de"));
+  Anchor("hijR");
+  EXPECT_THAT(CallersIn(View()), ElementsAre("efgh|ijR", "bcde|fghijR", "zabc|defghijR"));
+}
+
 TEST_F(Stitching, FindsTheDepthOfARecursion) {
   Anchor("aaaaaaaaaaaaR");
   Ordinary("aaaaaaR");
@@ -282,7 +292,9 @@ TEST(Stitcher, HoldsABoundedNumberOfChainsAndNodes) {
                              .copy_bytes = 24,
                              .stop = Stop::kStackCopyExhausted},
                             code);
-    for (; const auto next = stitcher.Next(); --waiting) EXPECT_THAT(next->frames, IsEmpty());
+    for (unwind::Continuation next; stitcher.Next(next); --waiting) {
+      EXPECT_THAT(next.frames, IsEmpty());
+    }
     ASSERT_LT(waiting, 100U);
     ASSERT_LT(stitcher.nodes(), 250U);
   }
