@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <chrono>
 #include <csignal>
 
 #include "convert/base/log.h"
@@ -89,6 +90,11 @@ Result<> RecordSession::Finish() {
 
 int RecordSession::WaitForCommand() {
   if (!command_) return 0;
+  // perf can notice that the command has ended before the kernel has freed its memory.
+  const auto patience = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (!command_->HasExited() && std::chrono::steady_clock::now() < patience) {
+    if (pollfd signals{signals_.get(), POLLIN}; poll(&signals, 1, 100) > 0) TakeSignal();
+  }
   if (has_begun_ && !command_->HasExited()) {
     Log(LogLevel::kInfo, "the recording has ended; waiting for {}", command_words_[0]);
   }

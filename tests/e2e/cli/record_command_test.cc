@@ -101,6 +101,13 @@ TEST_F(RecordCommand, LeavesTheCommandItsStreamsLimitsAndStatus) {
   box_.RunOrDie("test -s perf.data.old && test -s perf.data.old.symbols.tar.zst");
 }
 
+TEST_F(RecordCommand, DoesNotTakeACommandThatIsSlowToExitForOneThatRunsOn) {
+  const std::string large = "dd if=/dev/zero of=/dev/null bs=400M count=1 status=none";
+  const CommandResult result = box_.Run(Record("-q --raw -- " + large));
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(result.err, "");
+}
+
 TEST_F(RecordCommand, KeepsTheRecordingAtCtrlC) {
   box_.Compile("app");
   // `timeout` makes a process group, all of which gets the signal, as from a terminal.
