@@ -29,11 +29,12 @@ std::string StackCopyFinding(uint32_t bytes, bool has_anchors) {
   }
   return fmt::format("outgrew the {} copy: record with --call-graph dwarf,{}{}", size,
                      std::clamp(bytes * 4, 8192U, perf::kLargestStackCopy),
-                     has_anchors
-                         ? ", or if they are over 64 KiB, which no anchor holds either, build with "
-                           "-fno-omit-frame-pointer and record with --call-graph fp"
-                         : ", or with `unwindfs record`, whose anchors let stitching take "
-                           "most such stacks to a root");
+                     has_anchors ? ", or for longer, so that more anchors vouch for their callers; "
+                                   "if they are over 64 KiB, "
+                                   "which no anchor holds either, build with "
+                                   "-fno-omit-frame-pointer and record with --call-graph fp"
+                                 : ", or with `unwindfs record`, whose anchors let stitching take "
+                                   "most such stacks to a root");
 }
 
 std::string NoBinaryFinding(const profile::LibraryReport& library) {

@@ -48,12 +48,16 @@ std::string StitchingText(const profile::Report& report) {
   if (!stitched.estimated_error) {
     return text + "No known chain was fit for a trial, so their error is unknown.\n";
   }
-  return text + fmt::format(
-                    "By {} trial{} on known chains, {} of the continued stacks have a wrong "
-                    "frame.{}\n",
-                    stitched.trials, stitched.trials == 1 ? "" : "s",
-                    StitchErrorText(*stitched.estimated_error),
-                    stitched.trials < kEnoughTrials ? " So few give only a rough idea." : "");
+  text += fmt::format(
+      "By {} trial{} on known chains, {} of the continued stacks have a wrong frame.",
+      stitched.trials, stitched.trials == 1 ? "" : "s", StitchErrorText(*stitched.estimated_error));
+  if (stitched.trials < kEnoughTrials) return text + " So few give only a rough idea.\n";
+  // Most trials check frames within a copy, and only an anchor's checks those beyond it.
+  if (report.anchors > 0 && report.anchors < kEnoughTrials) {
+    text += fmt::format(" But with only {} anchor{}, a rare caller far up the stack can go unseen.",
+                        report.anchors, report.anchors == 1 ? "" : "s");
+  }
+  return text + "\n";
 }
 
 std::vector<std::string> StitchingAdvice(const profile::Report& report) {
@@ -71,8 +75,7 @@ std::vector<std::string> StitchingAdvice(const profile::Report& report) {
       report.stitched.estimated_error.value_or(0) > kTolerableStitchError) {
     advice.emplace_back(
         "Inferred frames are often wrong in this recording: use stitch=off, or record for longer "
-        "or "
-        "with a larger copy");
+        "or with a larger copy");
   }
   return advice;
 }

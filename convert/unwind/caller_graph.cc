@@ -12,6 +12,9 @@ namespace {
 constexpr uint32_t kVisitGap = 32;
 // An address is fickle if more than one revisit in this many found another caller.
 constexpr uint64_t kRevisitsPerDispute = 16;
+// A thread is steady if less than one node in this many is disputed. Then any witness will do.
+constexpr uint64_t kNodesPerDispute = 200;
+constexpr uint32_t kSlotsOfRecursion = 8;
 // How far one visit vouches for an edge: for an address that has only ever had one caller, for any
 // other, and what each revisit adds to either.
 constexpr uint64_t kReachOfOnlyCaller = 100;
@@ -26,6 +29,11 @@ bool IsStopOfFrame(Stop stop) {
 }
 
 }  // namespace
+
+bool CallerGraph::Site::HasOneCaller() const {
+  const auto [fewer, more] = std::minmax(to_first, to_others);
+  return fewer == 0 || (fewer == 1 && more >= kSlotsOfRecursion && disputes == 0);
+}
 
 CallerGraph::ChainId CallerGraph::Add(std::span<const RuntimeAddr> frames,
                                       std::span<const uint16_t> slots, uint64_t stack_pointer,
@@ -90,6 +98,7 @@ void CallerGraph::Link(NodeId node, NodeId caller, ChainId chain) {
     callee.rival = witness;
     ++site.revisits;
     ++site.disputes;
+    ++disputes_;
   } else if (callee.rival.to == caller && callee.edge.witnesses == 1) {
     const Rival outvoted{callee.edge.to, callee.edge.first};
     callee.edge = std::exchange(callee.rival, outvoted).AsEdge();
@@ -107,8 +116,11 @@ bool CallerGraph::LeadsToEnd(NodeId node, ChainId chain) const {
 CallerGraph::Step CallerGraph::LeaveOut(const Node& callee, ChainId chain, NodeId own) const {
   Edge edge = callee.edge;
   Site site = sites_[callee.site];
+  uint32_t disputes = disputes_;
   if (callee.rival.to == kNone) {
     if (edge.to != own || --edge.witnesses == 0) return {};
+    // An edge does not list its witnesses, so among three or more the chain's own visit stays. That
+    // admits a few more trials that succeed, and hides none that fails.
     edge.visits = std::min(edge.visits, edge.witnesses);
     if (edge.witnesses == 1) edge.first = edge.last = edge.first == chain ? edge.last : edge.first;
   } else {
@@ -120,14 +132,17 @@ CallerGraph::Step CallerGraph::LeaveOut(const Node& callee, ChainId chain, NodeI
     // A chain that is the only one to disagree must not be warned by its own dissent.
     --site.revisits;
     --site.disputes;
+    --disputes;
     --site.EdgesTo(SiteOf(own));
   }
-  return IsWellKnown(edge, chain) ? Step{edge.to} : Weigh(edge, site, chain);
+  return IsWellKnown(edge, chain) ? Step{edge.to} : Weigh(edge, site, disputes, chain);
 }
 
-CallerGraph::Step CallerGraph::Weigh(const Edge& edge, const Site& site, ChainId chain) const {
+CallerGraph::Step CallerGraph::Weigh(const Edge& edge, const Site& site, uint32_t disputes,
+                                     ChainId chain) const {
   const bool is_fickle = site.disputes * kRevisitsPerDispute > site.revisits;
   if (edge.witnesses == 0 || is_fickle) return {};
+  if (disputes * kNodesPerDispute < nodes_.size()) return {edge.to};
   const uint64_t span = edge.last - edge.first;
   uint64_t distance = 0;
   if (chain < edge.first || chain > edge.last) {

@@ -46,7 +46,7 @@ class CallerGraph {
     const Node& callee = nodes_[node];
     if (callee.rival.to != kNone) return {};
     if (IsWellKnown(callee.edge, chain)) return {callee.edge.to};
-    return Weigh(callee.edge, sites_[callee.site], chain);
+    return Weigh(callee.edge, sites_[callee.site], disputes_, chain);
   }
   // Likewise from all chains but `chain`, in which `own` followed the node.
   Step CallerByOthers(NodeId node, ChainId chain, NodeId own) const {
@@ -104,7 +104,8 @@ class CallerGraph {
     uint32_t to_others = 0;
 
     uint32_t& EdgesTo(uint32_t caller) { return caller == first_caller ? to_first : to_others; }
-    bool HasOneCaller() const { return to_first == 0 || to_others == 0; }
+    // Not counting the one way into a recursion.
+    bool HasOneCaller() const;
   };
 
   // The set holds no more of a frame than this: touching fresh memory is most of what a large graph
@@ -141,14 +142,16 @@ class CallerGraph {
   static bool IsWellKnown(const Edge& edge, ChainId chain) {
     return edge.witnesses >= kManyWitnesses && edge.first < chain && chain < edge.last;
   }
-  // Whether to take an edge that is not well known, given what its address did in other slots.
-  Step Weigh(const Edge& edge, const Site& site, ChainId chain) const;
+  // Whether to take an edge that is not well known, given what its address did in other slots, and
+  // the disputes at all addresses.
+  Step Weigh(const Edge& edge, const Site& site, uint32_t disputes, ChainId chain) const;
 
   std::vector<Node> nodes_;
   std::vector<Site> sites_;
   absl::flat_hash_set<Entry, ByFrame, ByFrame> node_ids_{0, ByFrame{&nodes_}, ByFrame{&nodes_}};
   absl::flat_hash_map<RuntimeAddr, uint32_t> site_ids_;
   ChainId chains_ = 0;
+  uint32_t disputes_ = 0;
 };
 
 }  // namespace unwindfs::unwind

@@ -138,7 +138,9 @@ TEST_F(Stitching, TellsCallersApartByTheirDepth) {
   EXPECT_THAT(CallersIn(View()), ElementsAre("abcd|xR", "abcd|yzR"));
 }
 
-TEST_F(Stitching, TakesAWeakStepOnlyOnTheWayToARoot) {
+TEST_F(Stitching, TakesAWeakStepBackIfTheChainStaysCut) {
+  Anchor("uvR");
+  Anchor("uwR");
   Anchor("exR");
   Ordinary("efghijR");
   Ordinary("bcdefghijR");
@@ -250,6 +252,13 @@ TEST_F(Stitching, EstimatesALowErrorWhereThereIsNone) {
   EXPECT_GT(report.stitched.trials, 1000U);
   EXPECT_LT(report.stitched.estimated_error.value_or(1), 0.001);
   EXPECT_THAT(explain::ExplainText(report), HasSubstr("Without it, 0% would reach a root"));
+  EXPECT_THAT(explain::ExplainText(report), Not(HasSubstr("can go unseen")));
+}
+
+TEST_F(Stitching, SaysWhenManyTrialsRestOnFewAnchors) {
+  RecordAtRandom(400);
+  EXPECT_THAT(explain::ExplainText(View().report),
+              HasSubstr("But with only 20 anchors, a rare caller far up the stack can go unseen."));
 }
 
 // Each thread has four anchors, and another caller in one sample of ten.

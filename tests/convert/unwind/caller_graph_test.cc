@@ -29,6 +29,10 @@ class Evidence : public testing::Test {
     seen.chain = graph_.Add(frames, slots, 0x7000, Stop::kStackCopyExhausted, seen.path);
     return seen;
   }
+  void Unsettle() {
+    See("uv");
+    See("uw");
+  }
   void Pass(int chains) {
     for (int i = 0; i < chains; ++i) See("z");
   }
@@ -55,7 +59,30 @@ class Evidence : public testing::Test {
   CallerGraph graph_;
 };
 
+TEST_F(Evidence, AnyWitnessWillDoWhileFewFramesAreDisputed) {
+  See("ay", 1);
+  See("ax");
+  Pass(5000);
+  const Seen cut = See("a");
+  EXPECT_EQ(Caller(cut), 'x');
+  Unsettle();
+  EXPECT_EQ(Caller(cut), '?');
+  See(std::string(200, 'r'));
+  EXPECT_EQ(Caller(cut), 'x');
+}
+
+TEST_F(Evidence, TheWayIntoARecursionIsNoSecondCaller) {
+  Unsettle();
+  See("aaaaaaaaax");
+  See("bbbx");
+  Pass(50);
+  EXPECT_EQ(Caller(See("a")), 'a');
+  EXPECT_EQ(Caller(See("a", 8)), 'x');
+  EXPECT_EQ(Caller(See("b")), '?');
+}
+
 TEST_F(Evidence, OneVisitVouchesOnlyForChainsNearIt) {
+  Unsettle();
   const Seen long_before = See("a");
   Pass(500);
   const Seen before = See("a");
@@ -71,6 +98,7 @@ TEST_F(Evidence, OneVisitVouchesOnlyForChainsNearIt) {
 }
 
 TEST_F(Evidence, APastVisitWithManyWitnessesVouchesOnlyAsFarAsTheyAreApart) {
+  Unsettle();
   const Seen before = See("a");
   const Seen just_before = See("a");
   Pass(2);
@@ -89,12 +117,14 @@ TEST_F(Evidence, APastVisitWithManyWitnessesVouchesOnlyAsFarAsTheyAreApart) {
 }
 
 TEST_F(Evidence, SeveralVisitsVouchForAnyChain) {
+  Unsettle();
   Visit(2, "ax", 0);
   Pass(5000);
   EXPECT_EQ(Caller(See("a")), 'x');
 }
 
 TEST_F(Evidence, AnAddressWithSeveralCallersMustFirstHoldUp) {
+  Unsettle();
   See("ay", 1);
   See("ax");
   EXPECT_EQ(Caller(See("a")), 'x');
@@ -127,6 +157,7 @@ TEST_F(Evidence, OneDissentOutweighsAnyNumberOfWitnesses) {
 }
 
 TEST_F(Evidence, ATrialIsNoWitnessOfItself) {
+  Unsettle();
   const Seen first = See("ax");
   EXPECT_EQ(CallerInTrial(first), '?');
   See("ax");
