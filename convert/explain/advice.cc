@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <string_view>
 
 #include "convert/arch/machine.h"
 #include "convert/explain/name_advice.h"
@@ -27,14 +28,14 @@ std::string StackCopyFinding(uint32_t bytes, bool has_anchors) {
         "with --call-graph fp",
         size);
   }
-  return fmt::format("outgrew the {} copy: record with --call-graph dwarf,{}{}", size,
-                     std::clamp(bytes * 4, 8192U, perf::kLargestStackCopy),
-                     has_anchors ? ", or for longer, so that more anchors vouch for their callers; "
-                                   "if they are over 64 KiB, "
-                                   "which no anchor holds either, build with "
-                                   "-fno-omit-frame-pointer and record with --call-graph fp"
-                                 : ", or with `unwindfs record`, whose anchors let stitching take "
-                                   "most such stacks to a root");
+  const std::string_view otherwise =
+      has_anchors
+          ? "for longer, so that more anchors vouch for their callers; if they are over 64 KiB, "
+            "which no anchor holds either, build with -fno-omit-frame-pointer and record with "
+            "--call-graph fp"
+          : "with `unwindfs record`, whose anchors let stitching take most such stacks to a root";
+  return fmt::format("outgrew the {} copy: record with --call-graph dwarf,{}, or {}", size,
+                     std::clamp(bytes * 4, 8192U, perf::kLargestStackCopy), otherwise);
 }
 
 std::string NoBinaryFinding(const profile::LibraryReport& library) {
