@@ -71,8 +71,7 @@ std::string ExplainText(const profile::Report& report, const NameCoverage& cover
                "{} samples, none with a user stack to unwind.{}\n{}{}", report.samples,
                report.stack_copy_bytes == 0 ? " `perf record --call-graph dwarf` copies stacks."
                                             : "",
-               has_chains ? "They have callchains already, as a selection has, so it is not "
-                            "known why those end.\n"
+               has_chains ? "They have callchains already, so it is not known why those end.\n"
                           : "",
                losses) +
            UnnamedFramesText(coverage) + advice;
