@@ -12,12 +12,15 @@ namespace {
 constexpr uint32_t kVisitGap = 32;
 // An address is fickle if more than one revisit in this many found another caller.
 constexpr uint64_t kRevisitsPerDispute = 16;
-// A thread is steady if less than one node in this many is disputed. Then any witness will do.
-constexpr uint64_t kNodesPerDispute = 200;
+// Any witness will do in a thread where less than one node in this many is disputed: for a firm
+// step, and for a weak one.
+constexpr uint64_t kNodesPerDisputeIfSteady = 200;
+constexpr uint64_t kNodesPerDisputeIfCalm = 50;
+constexpr uint32_t kWitnessesToDate = 8;
 constexpr uint32_t kSlotsOfRecursion = 8;
 // How far one visit vouches for an edge: for an address that has only ever had one caller, for any
 // other, and what each revisit adds to either.
-constexpr uint64_t kReachOfOnlyCaller = 100;
+constexpr uint64_t kReachOfOnlyCaller = 50;
 constexpr uint64_t kReachOfOneOfSeveral = 4;
 constexpr uint64_t kReachPerRevisit = 4;
 // By then a stack is as likely to have changed as at any greater distance.
@@ -142,14 +145,14 @@ CallerGraph::Step CallerGraph::Weigh(const Edge& edge, const Site& site, uint32_
                                      ChainId chain) const {
   const bool is_fickle = site.disputes * kRevisitsPerDispute > site.revisits;
   if (edge.witnesses == 0 || is_fickle) return {};
-  if (disputes * kNodesPerDispute < nodes_.size()) return {edge.to};
+  if (disputes * kNodesPerDisputeIfSteady < nodes_.size()) return {edge.to};
   const uint64_t span = edge.last - edge.first;
   uint64_t distance = 0;
   if (chain < edge.first || chain > edge.last) {
     distance = chain < edge.first ? edge.first - chain : chain - edge.last;
     // A visit that had many witnesses, and is over, shows when its call began and ended.
     const bool is_dated =
-        edge.visits == 1 && edge.witnesses >= kManyWitnesses && chains_ - edge.last > kVisitGap;
+        edge.visits == 1 && edge.witnesses >= kWitnessesToDate && chains_ - edge.last > kVisitGap;
     if (is_dated && distance * (edge.witnesses - 1) > span) return {};
   } else {
     // The nearest witness is a quarter of their spacing away on average.
@@ -157,8 +160,11 @@ CallerGraph::Step CallerGraph::Weigh(const Edge& edge, const Site& site, uint32_
   }
   const uint64_t reach = (site.HasOneCaller() ? kReachOfOnlyCaller : kReachOfOneOfSeveral) +
                          kReachPerRevisit * site.revisits;
-  if (std::min(distance, kFar) > std::min(reach, kFar) * edge.visits) return {};
-  return {.to = edge.to, .is_weak = !site.HasOneCaller()};
+  if (std::min(distance, kFar) <= std::min(reach, kFar) * edge.visits) {
+    return {.to = edge.to, .is_weak = !site.HasOneCaller()};
+  }
+  if (disputes * kNodesPerDisputeIfCalm < nodes_.size()) return {.to = edge.to, .is_weak = true};
+  return {};
 }
 
 }  // namespace unwindfs::unwind

@@ -37,7 +37,7 @@ class CallerGraph {
 
   struct Step {
     NodeId to = kNone;  // Unless the evidence is good enough.
-    // The address has other callers elsewhere, and this one is not well known here.
+    // The caller is not well known here, and the address has others or its witnesses are far off.
     bool is_weak = false;
   };
 
@@ -66,7 +66,7 @@ class CallerGraph {
   static constexpr NodeId kFirstEnd = UINT32_MAX - 256;
   static constexpr NodeId kSeveral = kNone - 1;
   // This many, from both before and after a chain, outweigh whatever was seen in other slots.
-  static constexpr uint32_t kManyWitnesses = 8;
+  static constexpr uint32_t kManyWitnesses = 16;
 
   // Witnesses that are close in time have mostly seen one and the same call, and are one visit.
   struct Edge {

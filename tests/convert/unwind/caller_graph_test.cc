@@ -47,6 +47,7 @@ class Evidence : public testing::Test {
   char Caller(const Seen& seen) const {
     return SiteOf(graph_.CallerOf(seen.path[0], seen.chain).to);
   }
+  bool IsWeak(const Seen& seen) const { return graph_.CallerOf(seen.path[0], seen.chain).is_weak; }
   char CallerInTrial(const Seen& seen) const {
     return SiteOf(graph_.CallerByOthers(seen.path[0], seen.chain, seen.path[1]).to);
   }
@@ -67,15 +68,29 @@ TEST_F(Evidence, AnyWitnessWillDoWhileFewFramesAreDisputed) {
   EXPECT_EQ(Caller(cut), 'x');
   Unsettle();
   EXPECT_EQ(Caller(cut), '?');
+  See(std::string(50, 'r'));
+  EXPECT_EQ(Caller(cut), 'x');
+  EXPECT_TRUE(IsWeak(cut));
   See(std::string(200, 'r'));
   EXPECT_EQ(Caller(cut), 'x');
+  EXPECT_FALSE(IsWeak(cut));
+}
+
+TEST_F(Evidence, FewDisputesInAllDoNotExcuseThoseOfAnAddress) {
+  See(std::string(500, 'r'));
+  See("ax", 1);
+  See("ay", 1);
+  Visit(3, "ax", 0);
+  const Seen cut = See("a");
+  Visit(3, "ax", 0);
+  EXPECT_EQ(Caller(cut), '?');
 }
 
 TEST_F(Evidence, TheWayIntoARecursionIsNoSecondCaller) {
   Unsettle();
   See("aaaaaaaaax");
   See("bbbx");
-  Pass(50);
+  Pass(30);
   EXPECT_EQ(Caller(See("a")), 'a');
   EXPECT_EQ(Caller(See("a", 8)), 'x');
   EXPECT_EQ(Caller(See("b")), '?');
@@ -86,9 +101,9 @@ TEST_F(Evidence, OneVisitVouchesOnlyForChainsNearIt) {
   const Seen long_before = See("a");
   Pass(500);
   const Seen before = See("a");
-  Pass(50);
+  Pass(40);
   for (int i = 0; i < 7; ++i) See("ax");
-  Pass(50);
+  Pass(40);
   const Seen after = See("a");
   Pass(500);
   EXPECT_EQ(Caller(long_before), '?');
@@ -118,7 +133,7 @@ TEST_F(Evidence, APastVisitWithManyWitnessesVouchesOnlyAsFarAsTheyAreApart) {
 
 TEST_F(Evidence, SeveralVisitsVouchForAnyChain) {
   Unsettle();
-  Visit(2, "ax", 0);
+  Visit(4, "ax", 0);
   Pass(5000);
   EXPECT_EQ(Caller(See("a")), 'x');
 }
@@ -138,7 +153,7 @@ TEST_F(Evidence, AnAddressWithSeveralCallersMustFirstHoldUp) {
 TEST_F(Evidence, AnAddressThatWasDisputedElsewhereTakesManyWitnessesOnBothSides) {
   See("ax", 1);
   See("ay", 1);
-  for (int i = 0; i < 6; ++i) See("ax");
+  for (int i = 0; i < 14; ++i) See("ax");
   const Seen between = See("a");
   See("ax");
   EXPECT_EQ(Caller(between), '?');
