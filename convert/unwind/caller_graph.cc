@@ -12,8 +12,7 @@ namespace {
 constexpr uint32_t kVisitGap = 32;
 // An address is fickle if more than one revisit in this many found another caller.
 constexpr uint64_t kRevisitsPerDispute = 16;
-// Any witness will do in a thread where less than one node in this many is disputed: for a firm
-// step, and for a weak one.
+// A thread is steady, or at least calm, if less than one node in this many is disputed.
 constexpr uint64_t kNodesPerDisputeIfSteady = 200;
 constexpr uint64_t kNodesPerDisputeIfCalm = 50;
 constexpr uint32_t kWitnessesToDate = 8;
@@ -80,9 +79,9 @@ CallerGraph::NodeId CallerGraph::Intern(Frame frame) {
 
 inline void CallerGraph::Confirm(Node& callee, ChainId chain) {
   Edge& edge = callee.edge;
-  if (chain - edge.last > kVisitGap && callee.rival.to == kNone) {
+  if (chain - edge.last > kVisitGap) {
     ++edge.visits;
-    ++sites_[callee.site].revisits;
+    if (callee.rival.to == kNone) ++sites_[callee.site].revisits;
   }
   ++edge.witnesses;
   edge.last = chain;
@@ -143,8 +142,11 @@ CallerGraph::Step CallerGraph::LeaveOut(const Node& callee, ChainId chain, NodeI
 
 CallerGraph::Step CallerGraph::Weigh(const Edge& edge, const Site& site, uint32_t disputes,
                                      ChainId chain) const {
+  if (edge.witnesses == 0) return {};
+  const bool is_calm = disputes * kNodesPerDisputeIfCalm < nodes_.size();
+  const Step if_calm = is_calm ? Step{.to = edge.to, .is_weak = true} : Step{};
   const bool is_fickle = site.disputes * kRevisitsPerDispute > site.revisits;
-  if (edge.witnesses == 0 || is_fickle) return {};
+  if (is_fickle) return edge.visits > 1 ? if_calm : Step{};
   if (disputes * kNodesPerDisputeIfSteady < nodes_.size()) return {edge.to};
   const uint64_t span = edge.last - edge.first;
   uint64_t distance = 0;
@@ -160,11 +162,8 @@ CallerGraph::Step CallerGraph::Weigh(const Edge& edge, const Site& site, uint32_
   }
   const uint64_t reach = (site.HasOneCaller() ? kReachOfOnlyCaller : kReachOfOneOfSeveral) +
                          kReachPerRevisit * site.revisits;
-  if (std::min(distance, kFar) <= std::min(reach, kFar) * edge.visits) {
-    return {.to = edge.to, .is_weak = !site.HasOneCaller()};
-  }
-  if (disputes * kNodesPerDisputeIfCalm < nodes_.size()) return {.to = edge.to, .is_weak = true};
-  return {};
+  if (std::min(distance, kFar) > std::min(reach, kFar) * edge.visits) return if_calm;
+  return {.to = edge.to, .is_weak = !site.HasOneCaller()};
 }
 
 }  // namespace unwindfs::unwind

@@ -76,14 +76,30 @@ TEST_F(Evidence, AnyWitnessWillDoWhileFewFramesAreDisputed) {
   EXPECT_FALSE(IsWeak(cut));
 }
 
-TEST_F(Evidence, FewDisputesInAllDoNotExcuseThoseOfAnAddress) {
+TEST_F(Evidence, AnAddressThatWasDisputedElsewhereTakesTwoVisitsInACalmThread) {
+  See("ax", 1);
+  See("ay", 1);
+  See("ax", 2);
+  See("ax", 2);
+  Visit(2, "ax", 0);
+  const Seen seen_once = See("a", 2);
+  const Seen seen_twice = See("a");
+  EXPECT_EQ(Caller(seen_twice), '?');
+  See(std::string(500, 'r'));
+  EXPECT_EQ(Caller(seen_once), '?');
+  EXPECT_EQ(Caller(seen_twice), 'x');
+  EXPECT_TRUE(IsWeak(seen_twice));
+}
+
+TEST_F(Evidence, VisitsAfterALoneDissentCountInItsTrial) {
   See(std::string(500, 'r'));
   See("ax", 1);
   See("ay", 1);
-  Visit(3, "ax", 0);
-  const Seen cut = See("a");
-  Visit(3, "ax", 0);
-  EXPECT_EQ(Caller(cut), '?');
+  See("ax");
+  const Seen dissenter = See("ay");
+  EXPECT_EQ(CallerInTrial(dissenter), '?');
+  Visit(1, "ax", 0);
+  EXPECT_EQ(CallerInTrial(dissenter), 'x');
 }
 
 TEST_F(Evidence, TheWayIntoARecursionIsNoSecondCaller) {
