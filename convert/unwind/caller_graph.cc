@@ -146,7 +146,8 @@ CallerGraph::Step CallerGraph::Weigh(const Edge& edge, const Site& site, uint32_
   const bool is_calm = disputes * kNodesPerDisputeIfCalm < nodes_.size();
   const Step if_calm = is_calm ? Step{.to = edge.to, .is_weak = true} : Step{};
   const bool is_fickle = site.disputes * kRevisitsPerDispute > site.revisits;
-  if (is_fickle) return edge.visits > 1 ? if_calm : Step{};
+  const bool is_mostly_disputed = site.disputes > site.revisits / 2;
+  if (is_fickle) return edge.visits > 1 && !is_mostly_disputed ? if_calm : Step{};
   if (disputes * kNodesPerDisputeIfSteady < nodes_.size()) return {edge.to};
   const uint64_t span = edge.last - edge.first;
   uint64_t distance = 0;

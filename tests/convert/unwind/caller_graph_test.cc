@@ -89,11 +89,13 @@ TEST_F(Evidence, AnAddressThatWasDisputedElsewhereTakesTwoVisitsInACalmThread) {
   EXPECT_EQ(Caller(seen_once), '?');
   EXPECT_EQ(Caller(seen_twice), 'x');
   EXPECT_TRUE(IsWeak(seen_twice));
+  See("ay", 2);  // Now two of three revisits found another caller.
+  EXPECT_EQ(Caller(seen_twice), '?');
 }
 
 TEST_F(Evidence, VisitsAfterALoneDissentCountInItsTrial) {
   See(std::string(500, 'r'));
-  See("ax", 1);
+  Visit(2, "ax", 1);
   See("ay", 1);
   See("ax");
   const Seen dissenter = See("ay");
