@@ -15,7 +15,9 @@ constexpr uint64_t kRevisitsPerDispute = 16;
 // A thread is steady, or at least calm, if less than one node in this many is disputed.
 constexpr uint64_t kNodesPerDisputeIfSteady = 200;
 constexpr uint64_t kNodesPerDisputeIfCalm = 50;
+// A visit with this many witnesses shows when its call began and ended.
 constexpr uint32_t kWitnessesToDate = 8;
+// An address that had one caller in this many slots, and another in one, is in a recursion.
 constexpr uint32_t kSlotsOfRecursion = 8;
 // How far one visit vouches for an edge: for an address that has only ever had one caller, for any
 // other, and what each revisit adds to either.
@@ -80,7 +82,7 @@ CallerGraph::NodeId CallerGraph::Intern(Frame frame) {
 inline void CallerGraph::Confirm(Node& callee, ChainId chain) {
   Edge& edge = callee.edge;
   if (chain - edge.last > kVisitGap) {
-    ++edge.visits;
+    ++edge.visits;  // Also of a disputed edge, for the dissenter's trial.
     if (callee.rival.to == kNone) ++sites_[callee.site].revisits;
   }
   ++edge.witnesses;
@@ -111,7 +113,13 @@ void CallerGraph::Link(NodeId node, NodeId caller, ChainId chain) {
 }
 
 bool CallerGraph::LeadsToEnd(NodeId node, ChainId chain) const {
-  while (!IsEnd(node)) node = CallerOf(node, chain).to;
+  while (!IsEnd(node)) {
+    const Node& callee = nodes_[node];
+    const bool is_disputed = callee.rival.to != kNone;
+    const NodeId own = callee.rival.witness == chain ? callee.rival.to : callee.edge.to;
+    const bool is_party = callee.rival.witness == chain || callee.edge.first == chain;
+    node = (is_disputed && is_party ? LeaveOut(callee, chain, own) : CallerOf(node, chain)).to;
+  }
   return node != kNone;
 }
 
@@ -132,6 +140,9 @@ CallerGraph::Step CallerGraph::LeaveOut(const Node& callee, ChainId chain, NodeI
       edge = callee.rival.AsEdge();
     }
     // A chain that is the only one to disagree must not be warned by its own dissent.
+    // Visits after the dissent would have been revisits. Those before it now count twice, which
+    // can only add failures.
+    site.revisits += edge.visits - 1;
     --site.revisits;
     --site.disputes;
     --disputes;
@@ -153,7 +164,6 @@ CallerGraph::Step CallerGraph::Weigh(const Edge& edge, const Site& site, uint32_
   uint64_t distance = 0;
   if (chain < edge.first || chain > edge.last) {
     distance = chain < edge.first ? edge.first - chain : chain - edge.last;
-    // A visit that had many witnesses, and is over, shows when its call began and ended.
     const bool is_dated =
         edge.visits == 1 && edge.witnesses >= kWitnessesToDate && chains_ - edge.last > kVisitGap;
     if (is_dated && distance * (edge.witnesses - 1) > span) return {};

@@ -56,7 +56,8 @@ class CallerGraph {
     return LeaveOut(callee, chain, own);
   }
 
-  // Whether the steps from `node`, which may be an end or kNone, come to an end.
+  // Whether the steps from `node`, which may be an end or kNone, come to an end. Disputes that
+  // `chain` alone has caused do not stop them.
   bool LeadsToEnd(NodeId node, ChainId chain) const;
 
   RuntimeAddr AddressOf(NodeId node) const { return nodes_[node].address; }

@@ -114,7 +114,7 @@ void Stitcher::Continue(Waiting waiting, Continuation& out) {
     }
     out.frames.push_back(frame);
   }
-  // Half of the wrong frames would come from weak steps after which the chain is still cut.
+  // A weak step that leads to no end is often wrong, and gains no root.
   if (out.stop == Stop::kStackCopyExhausted && firm_frames < out.frames.size()) {
     out.frames.resize(firm_frames);
     std::erase_if(out.files, [=](const auto& run) { return run.first_frame >= firm_frames; });

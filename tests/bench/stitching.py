@@ -36,7 +36,7 @@ def _command(name: str, bench: "Bench") -> list[str | Path]:
         output_of("rustc", "-O", "-g", PROGRAMS / "nested_lists.rs", "-o", program)
     elif name == "recursion":
         output_of("gcc", "-O2", "-g", PROGRAMS / "deep_recursion.c", "-o", program)
-    # So few of gcc's chains are extended that in one compilation a single wrong one is over 0.5%.
+    # So few of gcc's chains are extended that in one compilation a single wrong one is about 0.5%.
     eight_times = ["sh", "-ec", 'for _ in 1 2 3 4 5 6 7 8; do "$@"; done', "sh"]
     return {"clang": ["clang++", *compile_arguments],
             "gcc": [*eight_times, "g++", *compile_arguments],

@@ -18,7 +18,7 @@ class Evidence : public testing::Test {
   };
 
   // The innermost frame is in slot `depth`.
-  Seen See(std::string_view sites, uint16_t depth = 0) {
+  Seen See(std::string_view sites, uint16_t depth = 0, Stop stop = Stop::kStackCopyExhausted) {
     std::vector<RuntimeAddr> frames;
     std::vector<uint16_t> slots;
     for (const char site : sites) {
@@ -26,7 +26,7 @@ class Evidence : public testing::Test {
       frames.push_back(RuntimeAddr{static_cast<uint64_t>(site)});
     }
     Seen seen;
-    seen.chain = graph_.Add(frames, slots, 0x7000, Stop::kStackCopyExhausted, seen.path);
+    seen.chain = graph_.Add(frames, slots, 0x7000, stop, seen.path);
     return seen;
   }
   void Unsettle() {
@@ -48,6 +48,7 @@ class Evidence : public testing::Test {
     return SiteOf(graph_.CallerOf(seen.path[0], seen.chain).to);
   }
   bool IsWeak(const Seen& seen) const { return graph_.CallerOf(seen.path[0], seen.chain).is_weak; }
+  bool LeadsToEnd(const Seen& seen) const { return graph_.LeadsToEnd(seen.path[0], seen.chain); }
   char CallerInTrial(const Seen& seen) const {
     return SiteOf(graph_.CallerByOthers(seen.path[0], seen.chain, seen.path[1]).to);
   }
@@ -95,13 +96,23 @@ TEST_F(Evidence, AnAddressThatWasDisputedElsewhereTakesTwoVisitsInACalmThread) {
 
 TEST_F(Evidence, VisitsAfterALoneDissentCountInItsTrial) {
   See(std::string(500, 'r'));
-  Visit(2, "ax", 1);
+  See("ax", 1);
   See("ay", 1);
   See("ax");
   const Seen dissenter = See("ay");
   EXPECT_EQ(CallerInTrial(dissenter), '?');
   Visit(1, "ax", 0);
   EXPECT_EQ(CallerInTrial(dissenter), 'x');
+}
+
+TEST_F(Evidence, ATrialsOwnDissentDoesNotBarItsWayToARoot) {
+  const Seen first = See("ay");
+  See("ax", 0, Stop::kReachedRoot);
+  See("bx", 0, Stop::kReachedRoot);
+  const Seen second = See("by");
+  EXPECT_TRUE(LeadsToEnd(first));
+  EXPECT_TRUE(LeadsToEnd(second));
+  EXPECT_FALSE(LeadsToEnd(See("a")));
 }
 
 TEST_F(Evidence, TheWayIntoARecursionIsNoSecondCaller) {
@@ -146,6 +157,8 @@ TEST_F(Evidence, APastVisitWithManyWitnessesVouchesOnlyAsFarAsTheyAreApart) {
   EXPECT_EQ(Caller(before), '?');
   EXPECT_EQ(Caller(just_before), 'x');
   EXPECT_EQ(Caller(just_after), 'x');
+  EXPECT_EQ(Caller(after), '?');
+  See(std::string(100, 'r'));  // Calm is not enough.
   EXPECT_EQ(Caller(after), '?');
 }
 
