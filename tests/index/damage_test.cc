@@ -166,7 +166,7 @@ TEST_F(Schema, VersionOneKeepsEveryRowEvenWhenItIsDamaged) {
     cache_.reset();
     std::filesystem::remove_all(dir_ / "cache");
     WriteFile(IndexPath(), "");
-    Sql(ReadFile(SourcePath("tests/fs/job/version_1/index.sql")) + damage);
+    Sql(ReadFile(SourcePath("tests/frozen/version_1/index.sql")) + damage);
     Reopen();
     index::RecordingId copy = OrDie(cache_->List()).at(0).id;
     ++copy.inode;

@@ -171,16 +171,16 @@ TEST_F(Archive, AFailureStaysInStatusWhenTheBundleIsMadeAgain) {
 }
 
 TEST_F(Archive, OfVersionOneOpensWholeAndIsNotArchivedAgain) {
-  const std::string view = ReadHexFile(SourcePath("tests/fs/job/version_1/archived_view.hex"));
+  const std::string view = ReadHexFile(SourcePath("tests/frozen/version_1/archived_view.hex"));
   WriteFile(box_ / "archive/run.data", view);
   WriteFile(box_ / "archive/run.data.symbols.tar.zst",
-            ReadHexFile(SourcePath("tests/fs/job/version_1/archived_bundle.hex")));
+            ReadHexFile(SourcePath("tests/frozen/version_1/archived_bundle.hex")));
   const std::string folded = "app;root;middle 1\napp;root;outer;middle;leaf 3\n";
   EXPECT_EQ(FoldedIn(Mount(box_ / "archive"), "run.data"), folded);
   EXPECT_EQ(FoldedIn(Mount(source_, Archiving("show-archived")), "run.data"), folded);
 
   // Its binary is gone, so the view that is made now has other bytes.
-  WriteFile(Raw("run.data"), ReadHexFile(SourcePath("tests/fs/job/version_1/recording.hex")));
+  WriteFile(Raw("run.data"), ReadHexFile(SourcePath("tests/frozen/version_1/recording.hex")));
   for (const char* policy : {"anonymous", "standard"}) {
     const Mount mount(source_, Archiving(fmt::format("eager,policy={}", policy)));
     Warm(mount.path());

@@ -190,11 +190,11 @@ TEST_F(Produce, RefusesADirectoryWhoseKallsymsIsAnotherUsers) {
 
 // This fails if the schema, a checksum, the digest or an encoding changes without a migration.
 TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
-  WriteFile(path_, ReadHexFile(SourcePath("tests/fs/job/version_1/recording.hex")));
+  WriteFile(path_, ReadHexFile(SourcePath("tests/frozen/version_1/recording.hex")));
   WriteFile(dir_ / "old/index.db", "");
   {
     index::Connection old(dir_ / "old/index.db");
-    old.RunScript(ReadFile(SourcePath("tests/fs/job/version_1/index.sql")));
+    old.RunScript(ReadFile(SourcePath("tests/frozen/version_1/index.sql")));
     old.Run("UPDATE recordings SET path = ?, owner = ?", path_, geteuid());
     OrDie(old.status());
   }
