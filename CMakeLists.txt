@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(unwindfs VERSION 1.1.0 LANGUAGES CXX
+project(unwindfs VERSION 2.0.0 LANGUAGES CXX
   DESCRIPTION "Stack-free views of perf DWARF recordings")
 
 option(UNWINDFS_TESTS "Build the tests" ON)

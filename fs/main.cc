@@ -48,8 +48,11 @@ Result<cli::ExitStatus> Dispatch(const cli::Invocation& invocation) {
     case cli::Command::kStatus:
       return daemon::RunStatus(invocation.operands[0], invocation.json).map(succeed);
     case cli::Command::kConvert:
-      return cli::IsQuery(invocation) ? cli::RunConvertQuery(invocation)
-                                      : cli::RunConvert(invocation);
+      return cli::RunConvert(invocation);
+    case cli::Command::kShare:
+      return cli::RunShare(invocation);
+    case cli::Command::kPerf:
+      return cli::RunPerf(invocation);
     case cli::Command::kTop:
       return cli::RunTop(invocation);
     case cli::Command::kExplain:

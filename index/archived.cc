@@ -1,5 +1,5 @@
-// What the index remembers of archives. It only spares a daemon from reading each recording again:
-// an archive itself says what it holds.
+// What the index remembers of archives. It only spares a daemon from comparing each recording
+// again: an archive itself says what it holds.
 #include "index/cache.h"
 #include "index/database.h"
 #include "index/recording_rows.h"
@@ -13,10 +13,10 @@ Result<ArchivedState> Cache::LookupArchived(const RecordingId& id, const std::st
     const std::optional<RowId> row = FindRecording(db, id);
     if (!row) return;
     state.named_ns = db.Number("SELECT named_ns FROM recordings WHERE id = ?", Raw(*row));
-    Rows rows = db.Query(
-        "SELECT content, path, view, named_ns FROM archived WHERE recording = ? AND archive = ?",
-        Raw(*row), archive);
-    if (rows.Next()) state.note = {rows.Text(0), rows.Text(1), rows.Text(2), rows.Int(3)};
+    Rows rows =
+        db.Query("SELECT path, view, named_ns FROM archived WHERE recording = ? AND archive = ?",
+                 Raw(*row), archive);
+    if (rows.Next()) state.note = {rows.Text(0), rows.Text(1), rows.Int(2)};
   }));
   return state;
 }
@@ -26,8 +26,8 @@ Result<> Cache::NoteArchived(const RecordingId& id, const std::string& archive,
   return database_->Write([&](Connection& db) {
     const std::optional<RowId> row = FindRecording(db, id);
     if (!row) return;
-    db.Run("INSERT OR REPLACE INTO archived VALUES (?, ?, ?, ?, ?, ?)", Raw(*row), archive,
-           note.content, note.path, note.view, note.named_ns);
+    db.Run("INSERT OR REPLACE INTO archived VALUES (?, ?, ?, ?, ?)", Raw(*row), archive, note.path,
+           note.view, note.named_ns);
   });
 }
 

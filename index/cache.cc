@@ -37,7 +37,8 @@ Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key)
   TRY(database_->Read([&](Connection& db) {
     state = {};
     Rows made = db.Query(
-        "SELECT samples, names_resolved, a.size, file IS NOT NULL, lost_samples FROM recordings r"
+        "SELECT samples, names_resolved, a.size, file IS NOT NULL, lost_samples,"
+        " lacks_jit_names FROM recordings r"
         " LEFT JOIN artifacts a ON recording = id AND key = ?"
         " WHERE device = ? AND inode = ? AND owner = ? AND r.size = ? AND ctime_ns = ?",
         key, id.device, id.inode, id.owner, id.size, id.ctime_ns);
@@ -47,6 +48,7 @@ Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key)
       if (!made.IsNull(2)) state.size = made.Uint(2);
       state.cached = made.Int(3) != 0;
       state.lost_samples = made.Uint(4);
+      state.lacks_jit_names = made.Int(5) != 0;
     }
     if (!state.cached) state.failure = failures_->Find(db, id, std::string(key));
   }));

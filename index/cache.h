@@ -38,7 +38,8 @@ struct ArtifactState {
   bool cached = false;              // Its file has not been evicted.
   std::optional<uint64_t> samples;  // Once the recording has been unwound.
   uint64_t lost_samples = 0;        // Once the artifact has been made.
-  bool names_resolved = false;
+  bool names_resolved = false;      // Each of its frames has been looked up.
+  bool lacks_jit_names = false;
   std::optional<Error> failure;  // Remembered, and not due to be tried again. Names no file.
 };
 
@@ -75,18 +76,15 @@ struct Likeness {
 
 // That one state of a recording is in an archive.
 struct ArchivedNote {
-  std::string content;   // Its HashOfContent.
   std::string path;      // Where it was in SOURCE.
   std::string view;      // Where its view was in the archive.
-  int64_t named_ns = 0;  // The bundle has the names that were stored by then.
+  int64_t named_ns = 0;  // The profile has the names that were stored by then.
 };
 
 struct ArchivedState {
   int64_t named_ns = 0;  // When the recording last gained names.
   std::optional<ArchivedNote> note;
 };
-
-enum class RecordingLock { kUnwinding, kNames };
 
 class CacheFiles;
 class Database;
@@ -112,19 +110,14 @@ class Cache {
   Result<CacheUsage> Usage();
   Failures& failures() { return *failures_; }
 
-  // Waits until no other job, in any process, holds that lock on the recording. It is held until
+  // Waits until no other job, in any process, holds the lock on the recording. It is held until
   // the descriptor is closed. Fails with ECANCELED when stopped.
-  Result<UniqueFd> Lock(const RecordingId& id, RecordingLock lock, const std::stop_token& stop);
-  // Whether callchains are stored for exactly this state of the recording.
-  Result<bool> IsUnwound(const RecordingId& id);
+  Result<UniqueFd> Lock(const RecordingId& id, const std::stop_token& stop);
   Result<Likeness> Examine(const RecordingId& id, const perf::RecordingFiles& files);
   // The stored callchains that may be this recording's, likeliest first. They are all its owner's.
   Result<std::vector<StoredRecording>> LoadCandidates(const RecordingId& id,
                                                       const std::string& path,
                                                       uint64_t fingerprint);
-  // What is stored for exactly this state of the recording, without its callchains. If there is
-  // nothing, the result is empty, and what is published with it is not stored.
-  Result<StoredRecording> LoadNames(const RecordingId& id, const std::string& path);
   // An empty file on the cache's disk, which is removed unless it is published.
   Result<StagedFile> Stage();
   // Stores the file and what it was made from in one transaction, and then evicts. If the stored

@@ -1,10 +1,8 @@
 #include "index/fingerprint.h"
 
 #include <sys/stat.h>
-#include <xxhash.h>
 
 #include <algorithm>
-#include <memory>
 #include <vector>
 
 #include "convert/base/file_io.h"
@@ -38,23 +36,6 @@ Result<uint64_t> FingerprintOf(const perf::RecordingFiles& files, uint64_t max_s
     }
   }
   return fingerprint;
-}
-
-Result<std::string> HashOfContent(const perf::RecordingFiles& files, const std::stop_token& stop) {
-  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
-                                                                       XXH3_freeState);
-  if (XXH3_128bits_reset(state.get()) != XXH_OK) return FailErrno("cannot hash the recording");
-  Blob piece(size_t{256} << 10);
-  for (const int fd : DataFilesOf(files)) {
-    for (uint64_t offset = 0, size = piece.size(); size == piece.size(); offset += size) {
-      errno = ECANCELED;
-      if (stop.stop_requested()) return FailErrno("stopped");
-      size = TRY(ReadFullAt(fd, piece, offset));
-      XXH3_128bits_update(state.get(), piece.data(), size);
-    }
-  }
-  const XXH128_hash_t hash = XXH3_128bits_digest(state.get());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
 }  // namespace unwindfs::index

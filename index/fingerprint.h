@@ -1,9 +1,7 @@
-// Two hashes of a recording's bytes. Both are stored, so neither may change.
+// A hash of a recording's bytes. It is stored, so it may not change.
 #pragma once
 
 #include <cstdint>
-#include <stop_token>
-#include <string>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"
@@ -14,8 +12,5 @@ namespace unwindfs::index {
 // which stored callchains are worth trying. The main file is taken to end at `max_size`. Its header
 // is left out, so a finished recording still has the fingerprint of each snapshot at that size.
 Result<uint64_t> FingerprintOf(const perf::RecordingFiles& files, uint64_t max_size);
-
-// Covers every byte, as 32 hexadecimal digits. Fails with ECANCELED when stopped.
-Result<std::string> HashOfContent(const perf::RecordingFiles& files, const std::stop_token& stop);
 
 }  // namespace unwindfs::index

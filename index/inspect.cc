@@ -29,7 +29,7 @@ Result<bool> VerifyCallchains(Database& database, CacheFiles& files, const Cache
     if (!stored) return DeleteRecording(db, *row, dead_files);
     db.Run("DELETE FROM names WHERE recording = ?", Raw(*row));
     db.Run("UPDATE recordings SET names_resolved = 0 WHERE id = ?", Raw(*row));
-    DeleteArtifacts(db, *row, Artifacts::kWithNames, dead_files);
+    DeleteArtifacts(db, *row, dead_files);
     InsertNames(db, *row, stored->names);
   }));
   files.Remove(dead_files);

@@ -96,7 +96,7 @@ Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
     TRY(database_->Write([&](Connection& db) {
       // A job may have replaced the row since it was read.
       if (FindRecording(db, recording.id) != recording.row) return;
-      if (drop_files) DeleteArtifacts(db, recording.row, Artifacts::kAll, dead_files);
+      if (drop_files) DeleteArtifacts(db, recording.row, dead_files);
       if (!drop) return NoteWhereabouts(db, recording, whereabouts);
       DeleteRecording(db, recording.row, dead_files);
       ++summary.deleted;

@@ -28,7 +28,7 @@ void VacateInode(Connection& db, const Publication& publication, uint64_t checks
       db.Number("SELECT checksum = ? FROM recordings WHERE id = ?", checksum, Raw(earlier)) != 0) {
     return DeleteRecording(db, earlier, dead_files);
   }
-  DeleteArtifacts(db, earlier, Artifacts::kAll, dead_files);
+  DeleteArtifacts(db, earlier, dead_files);
   db.Run("UPDATE recordings SET inode = -id WHERE id = ?", Raw(earlier));
 }
 
@@ -39,6 +39,7 @@ std::optional<RowId> StoreRecording(Connection& db, const Publication& publicati
   const RecordingId& id = publication.id;
   const StoredRecording* stored = publication.stored;
   const UnwindingRef* unwound = publication.unwound;
+  if (!publication.is_view()) return FindRecording(db, id);
   if (unwound == nullptr && stored->is_current) {
     const std::optional<RowId> row = FindRecording(db, id);
     if (!row) return std::nullopt;
@@ -70,21 +71,31 @@ std::optional<RowId> StoreRecording(Connection& db, const Publication& publicati
   return row;
 }
 
-void StoreNames(Connection& db, RowId row, const Publication& publication,
-                std::vector<std::string>& dead_files) {
-  db.Run(
-      "DELETE FROM names WHERE recording = ?1 AND substr(key, 1, 6) = CAST('notes ' AS BLOB)"
-      " AND length(?2) > 0 AND substr(key, 1, length(?2)) != ?2",
-      Raw(row), AsBytes(publication.notes_prefix));
-  if (publication.resolves_all_names) {
-    db.Run("UPDATE recordings SET names_resolved = 1 WHERE id = ?", Raw(row));
+// A view that has gained anything outdates all that was made of the recording before.
+void StoreFindings(Connection& db, RowId row, const Publication& publication,
+                   std::vector<std::string>& dead_files) {
+  db.Run("UPDATE recordings SET date_ns = ? WHERE id = ?", publication.date_ns, Raw(row));
+  if (publication.is_renewed) {
+    db.Run("UPDATE recordings SET unwinder = ? WHERE id = ?", unwind::kUnwinderVersion, Raw(row));
+  }
+  if (publication.naming) {
+    db.Run("UPDATE recordings SET names_resolved = 1, lacks_jit_names = ? WHERE id = ?",
+           publication.naming->lacks_jit_names, Raw(row));
+  }
+  if (db.Number("SELECT checksum != ? FROM artifacts WHERE recording = ? AND key = ?",
+                publication.file_checksum, Raw(row), publication.key) != 0) {
+    DeleteArtifacts(db, row, dead_files);
   }
   if (publication.new_names == nullptr || publication.new_names->empty()) return;
+
   InsertNames(db, row, *publication.new_names);
-  if (!publication.has_names) return;  // They are the notes on a view.
+  const symbols::StoredNames none;
   for (const RowId copy : FindCopies(db, row)) {
-    if (copy != row) CopyNames(db, row, copy);
-    DeleteArtifacts(db, copy, Artifacts::kWithNames, dead_files);
+    if (copy != row) {
+      AdvanceNames(db, copy, publication.stored != nullptr ? publication.stored->names : none,
+                   *publication.new_names);
+    }
+    DeleteArtifacts(db, copy, dead_files);
     db.Run("UPDATE recordings SET named_ns = ? WHERE id = ?", WallClockNs(), Raw(copy));
   }
 }
@@ -96,20 +107,15 @@ void StoreArtifact(Connection& db, RowId row, const Publication& publication, co
       earlier.Next() && !earlier.IsNull(0)) {
     dead_files.push_back(earlier.Text(0));
   }
-  db.Run("INSERT OR REPLACE INTO artifacts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", Raw(row),
+  db.Run("INSERT OR REPLACE INTO artifacts VALUES (?, ?, ?, ?, ?, ?, ?, ?)", Raw(row),
          publication.key, file.size, file.checksum, file.name, file.stamp, WallClockNs(),
-         publication.has_names, publication.lost_samples);
-}
-
-void LogDamage(const std::string& path) {
-  Log(LogLevel::kWarning, "{}: stored callchains or names are damaged, and will be rebuilt", path);
+         publication.lost_samples);
 }
 
 }  // namespace
 
-Result<UniqueFd> Cache::Lock(const RecordingId& id, RecordingLock lock,
-                             const std::stop_token& stop) {
-  const std::array<uint64_t, 3> words = {id.device, id.inode, static_cast<uint64_t>(lock)};
+Result<UniqueFd> Cache::Lock(const RecordingId& id, const std::stop_token& stop) {
+  const std::array<uint64_t, 2> words = {id.device, id.inode};
   // The kernel has no way to wait for a lock that another thread can end, short of a signal.
   while (!stop.stop_requested()) {
     UniqueFd held = TRY(database_->directory().TryLockSlot(Checksum(BytesOf<uint64_t>(words))));
@@ -118,12 +124,6 @@ Result<UniqueFd> Cache::Lock(const RecordingId& id, RecordingLock lock,
   }
   errno = ECANCELED;
   return FailErrno("stopped");
-}
-
-Result<bool> Cache::IsUnwound(const RecordingId& id) {
-  bool found = false;
-  TRY(database_->Read([&](Connection& db) { found = FindRecording(db, id).has_value(); }));
-  return found;
 }
 
 Result<Likeness> Cache::Examine(const RecordingId& id, const perf::RecordingFiles& files) {
@@ -162,41 +162,35 @@ Result<std::vector<StoredRecording>> Cache::LoadCandidates(const RecordingId& id
       if (row == current) break;
     }
   }));
-  if (damaged > 0) LogDamage(path);
+  if (damaged > 0) {
+    Log(LogLevel::kWarning, "{}: stored callchains or names are damaged, and will be rebuilt",
+        path);
+  }
   return candidates;
-}
-
-Result<StoredRecording> Cache::LoadNames(const RecordingId& id, const std::string& path) {
-  StoredRecording stored;
-  int damaged = 0;
-  TRY(database_->Read([&](Connection& db) {
-    damaged = 0;
-    const std::optional<RowId> row = FindRecording(db, id);
-    stored = row ? LoadWithoutChains(db, *row, damaged) : StoredRecording();
-  }));
-  if (damaged > 0) LogDamage(path);
-  stored.is_current = true;
-  return stored;
 }
 
 Result<> Cache::Publish(const Publication& publication, StagedFile& file) {
   const FileRow file_row = TRY(files_->Describe(file, publication.file_checksum));
-  const UnwindingRef* unwound = publication.unwound;
-  const NewRecording recording{
-      .id = publication.id,
-      .path = publication.place.path,
-      .root = RecordingRoot::Of(publication.place),
-      .samples = publication.samples,
-      .checksum = unwound != nullptr ? unwound->Checksum() : publication.stored->checksum,
-      .fingerprint = publication.likeness.fingerprint,
-      .unwinder = unwound != nullptr ? unwind::kUnwinderVersion : publication.stored->unwinder};
+  NewRecording recording{.id = publication.id,
+                         .path = publication.place.path,
+                         .root = RecordingRoot::Of(publication.place),
+                         .samples = publication.samples,
+                         .fingerprint = publication.likeness.fingerprint};
+  if (publication.unwound != nullptr) {
+    recording.checksum = publication.unwound->Checksum();
+    recording.unwinder = unwind::kUnwinderVersion;
+  } else if (publication.stored != nullptr) {
+    recording.checksum = publication.stored->checksum;
+    recording.unwinder = publication.stored->unwinder;
+  }
+
   std::vector<std::string> dead_files;
   std::optional<RowId> row;
   TRY(database_->Write([&](Connection& db) {
     dead_files.clear();
     row = StoreRecording(db, publication, recording, dead_files);
     if (row) {
-      StoreNames(db, *row, publication, dead_files);
+      if (publication.is_view()) StoreFindings(db, *row, publication, dead_files);
       StoreArtifact(db, *row, publication, file_row, dead_files);
     }
     failures_->Clear(db, publication.id, publication.key);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "index/cache.h"
@@ -10,6 +11,11 @@
 
 namespace unwindfs::index {
 
+// That every frame of a recording has been looked up.
+struct Naming {
+  bool lacks_jit_names = false;
+};
+
 struct Publication {
   RecordingId id;
   RecordingPlace place;
@@ -17,16 +23,19 @@ struct Publication {
   uint64_t samples = 0;
   uint64_t lost_samples = 0;
   uint64_t file_checksum = 0;  // A wrong one costs only a rebuild, so a worker may supply it.
-  // What the file was made from: new callchains, or else stored ones that the digest confirmed.
-  // With both, the new ones replace the recording's current ones, and its names stay.
+
+  // What a view was made from: new callchains, or else stored ones that the digest confirmed. With
+  // both, the new ones replace the recording's current ones, and its names stay. An export has
+  // neither, and none of what follows.
   const UnwindingRef* unwound = nullptr;
   const StoredRecording* stored = nullptr;
+  bool is_renewed = false;  // Today's unwinder has found no better ones than those stored.
   const symbols::StoredNames* new_names = nullptr;
-  bool resolves_all_names = false;
-  bool has_names = false;  // The file shows names, so it is out of date once there are more.
-  Likeness likeness;       // For a view.
-  // If set, the names whose keys start with "notes " but not with this are dropped.
-  std::string notes_prefix;
+  std::optional<Naming> naming;
+  uint64_t date_ns = 0;
+  Likeness likeness;
+
+  bool is_view() const { return unwound != nullptr || stored != nullptr; }
 };
 
 }  // namespace unwindfs::index

@@ -111,13 +111,15 @@ std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row) {
 
 StoredRecording LoadWithoutChains(Connection& db, RowId row, int& damaged_names) {
   Rows head = db.Query(
-      "SELECT digest, checksum, names_resolved, unwinder FROM recordings WHERE id = ?", Raw(row));
+      "SELECT digest, checksum, names_resolved, date_ns, unwinder FROM recordings WHERE id = ?",
+      Raw(row));
   if (!head.Next()) return {};
   Cursor digest(head.Data(0));
   StoredRecording stored{.unwinding = {.digest = {digest.U64(), digest.U64()}},
                          .checksum = head.Uint(1),
                          .names_resolved = head.Int(2) != 0,
-                         .unwinder = static_cast<int>(head.Int(3))};
+                         .date_ns = head.Uint(3),
+                         .unwinder = static_cast<int>(head.Int(4))};
 
   Rows names = db.Query("SELECT key, checksum, data FROM names WHERE recording = ?", Raw(row));
   while (names.Next()) {
@@ -176,25 +178,28 @@ void InsertNames(Connection& db, RowId row, const symbols::StoredNames& names) {
   }
 }
 
-void CopyNames(Connection& db, RowId from, RowId to) {
-  db.Run(
-      "INSERT INTO names SELECT ?, key, checksum, data FROM names WHERE recording = ?"
-      " ON CONFLICT DO UPDATE SET checksum = excluded.checksum, data = excluded.data"
-      " WHERE length(excluded.data) > length(data)",
-      Raw(to), Raw(from));
+void AdvanceNames(Connection& db, RowId row, const symbols::StoredNames& before,
+                  const symbols::StoredNames& names) {
+  for (const auto& [key, data] : names) {
+    const auto earlier = before.find(key);
+    db.Run(
+        "INSERT INTO names VALUES (?, ?, ?, ?)"
+        " ON CONFLICT DO UPDATE SET checksum = excluded.checksum, data = excluded.data"
+        " WHERE checksum = ?",
+        Raw(row), AsBytes(key), NameChecksum(AsBytes(key), data), Bytes(data),
+        earlier != before.end() ? NameChecksum(AsBytes(key), earlier->second) : 0);
+  }
 }
 
-void DeleteArtifacts(Connection& db, RowId row, Artifacts which, std::vector<std::string>& files) {
-  Rows rows =
-      db.Query("DELETE FROM artifacts WHERE recording = ? AND (has_names OR ?) RETURNING file",
-               Raw(row), which == Artifacts::kAll);
+void DeleteArtifacts(Connection& db, RowId row, std::vector<std::string>& files) {
+  Rows rows = db.Query("DELETE FROM artifacts WHERE recording = ? RETURNING file", Raw(row));
   while (rows.Next()) {
     if (!rows.IsNull(0)) files.push_back(rows.Text(0));
   }
 }
 
 void DeleteRecording(Connection& db, RowId row, std::vector<std::string>& files) {
-  DeleteArtifacts(db, row, Artifacts::kAll, files);
+  DeleteArtifacts(db, row, files);
   db.Run("DELETE FROM recordings WHERE id = ?", Raw(row));
 }
 

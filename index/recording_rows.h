@@ -19,7 +19,8 @@ struct StoredRecording {
   uint64_t checksum = 0;
   symbols::StoredNames names;
   bool names_resolved = false;
-  int unwinder = 0;  // The kUnwinderVersion that made the callchains.
+  uint64_t date_ns = 0;  // Its earliest known mtime, or 0.
+  int unwinder = 0;      // The kUnwinderVersion that made the callchains.
   // It was stored for this very state of the file. If not, only the digest can tell whether it is
   // the same recording.
   bool is_current = false;
@@ -52,12 +53,12 @@ struct NewRecording {
 };
 RowId InsertRecording(Connection& db, const NewRecording& recording, const UnwindingRef& unwinding);
 void InsertNames(Connection& db, RowId row, const symbols::StoredNames& names);
-// Gives `to` the entries that it lacks, and those of which it has less.
-void CopyNames(Connection& db, RowId from, RowId to);
+// Replaces an entry only if it is one of `before`, on which the new one has improved.
+void AdvanceNames(Connection& db, RowId row, const symbols::StoredNames& before,
+                  const symbols::StoredNames& names);
 
-enum class Artifacts { kAll, kWithNames };
 // These append the names of cached files, for the caller to remove after the commit.
-void DeleteArtifacts(Connection& db, RowId row, Artifacts which, std::vector<std::string>& files);
+void DeleteArtifacts(Connection& db, RowId row, std::vector<std::string>& files);
 void DeleteRecording(Connection& db, RowId row, std::vector<std::string>& files);
 
 }  // namespace unwindfs::index

@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kApplicationId = 0x756e7766;  // "unwf"
 
 // docs/index.md explains each column.
-constexpr std::array<const char*, 2> kSchemaSteps = {R"(
+constexpr std::array<const char*, 3> kSchemaSteps = {R"(
 CREATE TABLE recordings (
   id INTEGER PRIMARY KEY,
   device INTEGER NOT NULL, inode INTEGER NOT NULL, owner INTEGER NOT NULL,
@@ -63,6 +63,14 @@ CREATE TABLE archived (
   archive TEXT NOT NULL, content TEXT NOT NULL, path TEXT NOT NULL, view TEXT NOT NULL,
   named_ns INTEGER NOT NULL,
   PRIMARY KEY (recording, archive)) WITHOUT ROWID;
+)",
+                                                     R"(
+ALTER TABLE recordings ADD COLUMN date_ns INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE recordings ADD COLUMN lacks_jit_names INTEGER NOT NULL DEFAULT 0;
+DELETE FROM names WHERE substr(key, 1, 6) = CAST('notes ' AS BLOB);
+DELETE FROM artifacts;
+ALTER TABLE artifacts DROP COLUMN has_names;
+ALTER TABLE archived DROP COLUMN content;
 )"};
 
 }  // namespace

@@ -5,11 +5,13 @@
 _unwindfs_options() {
   local view='policy= keep-payload=' cache='cache= cache-size='
   local search="$cache symfs= buildid-dir= debuginfod"
-  local job="$view $search callchains= stitch= jobs= threads= job-memory= job-timeout="
-  local query="$job quiet symbols= event= from= to= comm= pid= tid= focus= base= shares"
+  local job="$view $search callchains= names= stitch= jobs= threads= job-memory= job-timeout="
+  local query="$job quiet symbols= event= from= to= comm= pid= tid= focus="
   case $1 in
-    convert) echo "$query output= format=" ;;
-    top) echo "$query by= json" ;;
+    convert) echo "$query base= shares output= format=" ;;
+    top) echo "$query base= shares by= json" ;;
+    perf) echo "$query" ;;
+    share) echo "$query output=" ;;
     explain) echo "$job quiet symbols= json" ;;
     audit) echo "$view symbols= json" ;;
     record) echo "${job/"$cache"/} quiet output= wall raw" ;;
@@ -29,6 +31,7 @@ _unwindfs_values() {
   case $1 in
     policy) compgen -W 'standard anonymous' -- "$2" ;;
     callchains) compgen -W 'all user kernel' -- "$2" ;;
+    names) compgen -W 'on off add' -- "$2" ;;
     stitch) compgen -W 'auto on off' -- "$2" ;;
     size) compgen -W 'auto exact estimate' -- "$2" ;;
     format) compgen -W 'perf pprof cpu-pprof folded flamegraph firefox script ctf symbols pack' -- "$2" ;;
@@ -44,7 +47,7 @@ _unwindfs_values() {
 _unwindfs_candidates() {
   local command=$1 previous=$2 typed=$3 options item
   options=" $(_unwindfs_options "$command" | tr '\n' ' ')"
-  [[ $command =~ ^(convert|record)$ && $previous == -o ]] && previous=--output
+  [[ $command =~ ^(convert|share|record)$ && $previous == -o ]] && previous=--output
   item=$typed
   [[ $previous == -o ]] && item=${typed##*,}
 
@@ -61,11 +64,11 @@ _unwindfs_candidates() {
     compgen -W "$(compgen -P -- -W "$options")" -- "$typed"
   else
     case $command in
-      first) compgen -d -W 'convert top explain audit record status warm cache' -- "$typed" ;;
+      first) compgen -d -W 'convert top explain perf share audit record status warm cache' -- "$typed" ;;
       cache) compgen -W 'list verify prune forget' -- "$typed" ;;
       record) compgen -c -- "$typed" ;;
       mount | status) compgen -d -- "$typed" ;;
-      convert | top | explain | audit | warm | 'cache forget') compgen -f -- "$typed" ;;
+      convert | top | explain | perf | share | audit | warm | 'cache forget') compgen -f -- "$typed" ;;
     esac
   fi
 }
@@ -81,7 +84,7 @@ _unwindfs() {
   elif [[ ${words[1]} == cache ]]; then
     command=cache
     ((${#words[@]} > 3)) && command+=" ${words[2]}"
-  elif [[ ${words[1]} =~ ^(convert|top|explain|audit|record|status|warm)$ ]]; then
+  elif [[ ${words[1]} =~ ^(convert|top|explain|perf|share|audit|record|status|warm)$ ]]; then
     command=${words[1]}
   fi
   mapfile -t COMPREPLY < <(_unwindfs_candidates "$command" "${words[-2]}" "${words[-1]}")

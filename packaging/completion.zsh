@@ -1,10 +1,10 @@
 #compdef unwindfs
 
-local -a common view cache search job query mount names commands cache_commands
+local -a common view cache search job query base mount names commands cache_commands
 local quiet='[show no progress and no summary]' json='--json[print JSON]'
 local force='--force[drop callchains that may not be made again]'
 local recording=':recording:_files' recordings='*:recording:_files'
-local symbols='--symbols=[bundle of the view]:bundle:_files'
+local symbols='--symbols=[bundle of a view from release 1]:bundle:_files'
 
 common=(
   '--log-level=[least severe messages to log]:level:(debug info warning error)'
@@ -28,6 +28,7 @@ search=(
 job=(
   $view $search
   '--callchains=[part of each chain to keep]:part:(all user kernel)'
+  '--names=[whether to write names, or add late ones]:mode:(on off add)'
   '--stitch=[continue cut stacks from other samples]:mode:(auto on off)'
   '--jobs=[conversions at once]:count: '
   '--threads=[threads in each conversion]:count: '
@@ -43,12 +44,14 @@ query=(
   '*--pid=[only these processes]:pids: '
   '*--tid=[only these threads]:tids: '
   '*--focus=[only stacks with a function that matches]:regular expression: '
+)
+base=(
   '*--base=[show what changed since this input]:input:_files'
   '--shares[compare shares and not amounts]'
 )
 mount=(
   $job
-  '--archive=[also write each view and its symbols there]:directory:_directories'
+  '--archive=[also write each profile there]:directory:_directories'
   '--show-archived[go on showing archived profiles whose recordings are gone]'
   '--keep-missing=[how long to keep the callchains of a recording that has left]:duration: '
   '--eager[convert each recording as soon as it is finished]'
@@ -60,8 +63,10 @@ commands=(
   'convert:write a view or an export without a mount'
   'top:list what is hot, or what changed'
   'explain:say how well a recording unwinds, and why chains stop'
+  'perf:run perf with the names of a profile'
+  'share:make one anonymous file to send'
   'audit:say what a perf.data still reveals'
-  'record:run perf record, and write the view and its symbols'
+  'record:run perf record, and write a profile'
   'status:show the views, jobs and failures of a mount'
   'warm:convert recordings into the cache now'
   'cache:inspect and maintain the index'
@@ -89,14 +94,16 @@ local context state state_descr line
 local -A opt_args val_args
 case $command in
   convert)
-    _arguments -S $common $query $recordings \
+    _arguments -S $common $query $base $recordings \
       {-o+,--output=}'[file to write]:output:_files' \
       '--format=[what to write]:format:(perf pprof cpu-pprof folded flamegraph firefox script ctf symbols pack)'
     ;;
   top)
-    _arguments -S $common $query $json $recordings \
+    _arguments -S $common $query $base $json $recordings \
       '--by=[what the rows are]:rows:(function library comm recording)'
     ;;
+  perf) _arguments -S $common $query '*:perf argument:_files' ;;
+  share) _arguments -S $common $query $recordings {-o+,--output=}'[file to write]:output:_files' ;;
   explain) _arguments -S $common $job {-q,--quiet}$quiet $symbols $json $recording ;;
   audit) _arguments -S $common $view $symbols $json $recording ;;
   record)

@@ -2,11 +2,14 @@
 #include "convert/audit/audit.h"
 
 #include <sys/stat.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <functional>
+#include <memory>
 
 #include "convert/audit/inspector.h"
+#include "convert/audit/names_inspector.h"
 #include "convert/audit/record_walker.h"
 #include "convert/base/file_io.h"
 #include "convert/perfdata/compressed_file.h"
@@ -77,8 +80,31 @@ class AuditedFile {
   Result<> WalkRecords(Section section, Inspector& inspector) {
     RecordWalker walker(inspector, section.offset);
     TRY(Stream(section, "data section", [&](Bytes bytes) { return walker.Feed(bytes); }));
-    walker.Finish();
-    return {};
+    return walker.Finish();
+  }
+
+  // It comes after all that has been read so far.
+  Result<> ReadTrailer(Tally& tally) {
+    uint64_t start = 0;
+    for (const Section section : seen_) start = std::max(start, section.offset + section.size);
+    Blob bytes(16);
+    bytes.resize(TRY(ReadFullAt(fd_, bytes, start)));
+    if (!StartsAsTrailer(bytes)) return {};
+    bytes.resize(std::min(size_ - start, kMaxAuditedSection / 2));
+    TRY(ReadFullAt(fd_, bytes, start));
+    const size_t size = TRY(NamesInspector(tally).InspectTrailer(bytes));
+    seen_.push_back({start, size});
+
+    const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(),
+                                                                        XXH3_freeState);
+    if (XXH3_64bits_reset(hash.get()) != XXH_OK) return FailErrno("cannot check its trailer");
+    const auto add = [&hash](Bytes piece) -> Result<> {
+      XXH3_64bits_update(hash.get(), piece.data(), piece.size());
+      return {};
+    };
+    TRY(ReadInPieces(fd_, add, start + size - 8));
+    if (XXH3_64bits_digest(hash.get()) == Load<uint64_t>(&bytes[size - 8])) return {};
+    return Fail("its trailer fails its checksum: it, or the samples before it, are damaged");
   }
 
   // Bytes between the sections and after them are as good a hiding place as any.
@@ -180,6 +206,7 @@ Result<> AuditRegularFile(int fd, Inspector& inspector) {
     TRY(AuditFeatureTable(file, data.offset + data.size, bitmap, inspector));
   }
   TRY(file.WalkRecords(data, inspector));
+  TRY(file.ReadTrailer(inspector.tally()));
   return file.CountGaps(inspector.tally());
 }
 
@@ -189,8 +216,7 @@ Result<> AuditPipe(int fd, Inspector& inspector) {
   if (TRY(AuditMagic(start)) == perf::kPipeHeaderSize) {
     RecordWalker walker(inspector, perf::kPipeHeaderSize);
     TRY(DrainPipe(fd, [&](Bytes bytes) { return walker.Feed(bytes); }));
-    walker.Finish();
-    return {};
+    return walker.Finish();
   }
   // A file's features are at its end, so it must be held. Memory keeps its stacks off the disk.
   const UniqueFd copy = TRY(CreateMemoryFile());
@@ -216,18 +242,18 @@ Result<> AuditAllFiles(const perf::RecordingFiles& files, Inspector& inspector) 
 
 }  // namespace
 
-Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options,
-                          const Tally& found_besides) {
+Result<AuditReport> AuditPerfData(const perf::RecordingFiles& files,
+                                  const sanitize::ViewOptions& options,
+                                  const Tally& found_besides) {
   Inspector inspector(options);
   inspector.tally() = found_besides;
   TRY(AuditAllFiles(files, inspector));
   return inspector.Finish();
 }
 
-Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options) {
-  Result<AuditReport> report = Audit(files, options, Tally());
-  if (!report) return InContext(files.name, report.error());
-  return report;
+Result<AuditReport> AuditPerfData(const perf::RecordingFiles& files,
+                                  const sanitize::ViewOptions& options) {
+  return AuditPerfData(files, options, Tally());
 }
 
 }  // namespace unwindfs::audit

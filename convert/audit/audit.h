@@ -13,8 +13,6 @@
 
 namespace unwindfs::audit {
 
-class Tally;
-
 struct AuditFinding {
   std::string kind;  // Such as "stack" or "host". A key of the JSON output.
   uint64_t count = 0;
@@ -29,19 +27,27 @@ struct AuditReport {
   uint64_t samples = 0;
   std::vector<AuditFinding> findings;          // Only the kinds that were found.
   std::vector<std::string> environment_names;  // Found in stacks. Never their values.
-  bool is_pack = false;                        // A bundle was audited too, or alone.
+  bool is_pack = false;                        // Or a bundle, or a directory.
+  // Distinct and sorted: of processes and threads, and the base names of the files that they
+  // mapped.
+  std::vector<std::string> task_names;
+  std::vector<std::string> library_names;
 
   // False if the policy forbids something that was found: the command then exits with 1.
   bool Passes() const;
 };
-UNWINDFS_FIELDS(AuditReport, policy, samples, findings, environment_names, is_pack)
+UNWINDFS_FIELDS(AuditReport, policy, samples, findings, environment_names, is_pack, task_names,
+                library_names)
 
-// Of `options` it heeds the policy and keep_payload. Reads files, pipes and directories. A file
-// that cannot be walked to its end is an error, which starts with the recording's name.
-Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options);
-// The same, on top of what was found in the files that go with it. Errors do not name it.
-Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::ViewOptions& options,
-                          const Tally& found_besides);
+class Tally;
+
+// Of `options` it heeds the policy and keep_payload. Reads files, pipes and directories, and a
+// profile's trailer. A file that cannot be walked to its end is an error, which does not name it.
+Result<AuditReport> AuditPerfData(const perf::RecordingFiles& files,
+                                  const sanitize::ViewOptions& options);
+// The same, on top of what was found in the files that go with it.
+Result<AuditReport> AuditPerfData(const perf::RecordingFiles& files,
+                                  const sanitize::ViewOptions& options, const Tally& found_besides);
 
 // Both end with a newline.
 std::string AuditTable(const AuditReport& report);

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "convert/audit/inspector.h"
+#include "convert/base/text.h"
 
 namespace unwindfs::audit {
 namespace {
@@ -167,6 +168,9 @@ void Inspector::InspectMmap(perf::RecordType type, uint16_t misc, Cursor& in) {
     return;
   }
   addresses_.CodeMapping(pid, start, length);
+  const std::string_view library =
+      path.starts_with("[kernel.kallsyms]") ? "[kernel.kallsyms]" : BaseName(path);
+  if (!path.starts_with("//") && !libraries_.contains(library)) libraries_.emplace(library);
   // Where there is no file, the offset is an address.
   if (path.starts_with("[kernel.kallsyms]") || path.starts_with("//anon")) addresses_.Code(pgoff);
 }

@@ -128,7 +128,9 @@ AuditReport Inspector::Finish() {
   return {.policy = options_.policy,
           .samples = samples_,
           .findings = tally_.Findings(options_.policy),
-          .environment_names = {environment_.begin(), environment_.end()}};
+          .environment_names = {environment_.begin(), environment_.end()},
+          .task_names = {names_.begin(), names_.end()},
+          .library_names = {libraries_.begin(), libraries_.end()}};
 }
 
 }  // namespace unwindfs::audit

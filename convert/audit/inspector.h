@@ -85,6 +85,7 @@ class Inspector {
   perf::TracingData tracing_;
   std::set<std::string, std::less<>> paths_;
   std::set<std::string, std::less<>> names_;
+  std::set<std::string, std::less<>> libraries_;
   std::set<std::string, std::less<>> build_ids_;
   std::optional<uint64_t> first_time_ns_;
   uint64_t samples_ = 0;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "convert/audit/names_inspector.h"
+
 namespace unwindfs::audit {
 
 Result<> RecordWalker::Feed(Bytes bytes) {
@@ -15,9 +17,14 @@ Result<> RecordWalker::Feed(Bytes bytes) {
   return {};
 }
 
-void RecordWalker::Finish() {
-  if (!pending_.empty()) inspector_.tally().Add(Leak::kUnknownRecords);
-  if (inner_) inner_->Finish();
+Result<> RecordWalker::Finish() {
+  Tally& tally = inspector_.tally();
+  if (!pending_.empty()) tally.Add(Leak::kUnknownRecords);
+  if (!trailer_.empty()) {
+    const size_t size = TRY(NamesInspector(tally).InspectTrailer(trailer_));
+    tally.AddNonzero(Leak::kPadding, Bytes(trailer_).subspan(size));
+  }
+  return inner_ ? inner_->Finish() : Result<>();
 }
 
 Result<size_t> RecordWalker::WalkOne(Bytes bytes) {
@@ -52,6 +59,11 @@ Result<size_t> RecordWalker::WalkOne(Bytes bytes) {
     const Bytes section = in.Take(fields.U32());
     if (!in.ok()) return 0;
     inspector_.InspectFeature(static_cast<uint64_t>(perf::Feature::kTracingData), section);
+  } else if (type == perf::RecordType::kFinishedRound &&
+             (StartsAsTrailer(body) || !trailer_.empty())) {
+    if (trailer_.size() >> 29 != 0) return Fail("its trailer is over the limit");
+    const Bytes piece = fields.Rest();
+    trailer_.insert(trailer_.end(), piece.begin(), piece.end());
   } else if (type == perf::RecordType::kCompressed) {
     TRY(Decompress(fields.Rest()));
   } else if (type == perf::RecordType::kCompressed2) {

@@ -1,5 +1,5 @@
 // Cuts a stream of bytes into records for the Inspector, and unwraps the records that hold
-// something else: attrs, features, tracing data and compressed records.
+// something else: attrs, features, tracing data, compressed records and the pieces of a trailer.
 #pragma once
 
 #include <zstd.h>
@@ -21,7 +21,7 @@ class RecordWalker {
 
   Result<> Feed(Bytes bytes);  // In pieces of any size.
   // A stream may end within a record if its recorder was killed. That one counts as unknown.
-  void Finish();
+  Result<> Finish();
 
  private:
   // How many bytes it used, which is 0 while the record is incomplete.
@@ -33,6 +33,7 @@ class RecordWalker {
   bool is_decompressed_;
   Blob pending_;
   Blob unpacked_;
+  Blob trailer_;
   uint64_t trace_bytes_left_ = 0;  // Of those that follow an AUXTRACE record.
   std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> zstd_{nullptr, ZSTD_freeDCtx};
   std::unique_ptr<RecordWalker> inner_;

@@ -20,6 +20,7 @@ enum class Leak {
   kDataMappings,
   kTraceData,
   kKernelCode,
+  kJitData,
   kPadding,
   kUnknownRecords,
   kUnknownFeatures,

@@ -1,7 +1,10 @@
 #include "convert/base/file_io.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 namespace unwindfs {
 namespace {
@@ -63,14 +66,20 @@ Result<std::string> ReadToEnd(int fd, size_t max_bytes) {
   }
 }
 
-Result<> ReadInPieces(int fd, const std::function<Result<>(Bytes)>& take) {
+Result<> ReadInPieces(int fd, const std::function<Result<>(Bytes)>& take, uint64_t size) {
   Blob piece(size_t{128} << 10);
   for (uint64_t offset = 0;;) {
-    const size_t size = TRY(ReadFullAt(fd, piece, offset));
-    if (size == 0) return {};
-    TRY(take(Bytes(piece).first(size)));
-    offset += size;
+    const size_t length = std::min(TRY(ReadFullAt(fd, piece, offset)), size - offset);
+    if (length == 0) return {};
+    TRY(take(Bytes(piece).first(length)));
+    offset += length;
   }
+}
+
+Result<uint64_t> SizeOfFile(int fd) {
+  struct stat status {};
+  if (fstat(fd, &status) != 0) return FailErrno("cannot stat");
+  return status.st_size;
 }
 
 Result<UniqueFd> CreateMemoryFile() {

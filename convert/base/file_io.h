@@ -22,8 +22,11 @@ Result<size_t> ReadFullAt(int fd, std::span<uint8_t> buffer, uint64_t offset);
 // From the current position to the end. Fails past `max_bytes`.
 Result<std::string> ReadToEnd(int fd, size_t max_bytes);
 
-// All of a file, whatever its position, which stays as it is.
-Result<> ReadInPieces(int fd, const std::function<Result<>(Bytes)>& take);
+// A file's first `size` bytes, or all if it has fewer, whatever its position, which stays as it is.
+Result<> ReadInPieces(int fd, const std::function<Result<>(Bytes)>& take,
+                      uint64_t size = UINT64_MAX);
+
+Result<uint64_t> SizeOfFile(int fd);
 
 // An empty file that lives in memory and has no path.
 Result<UniqueFd> CreateMemoryFile();

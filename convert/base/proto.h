@@ -11,6 +11,7 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <variant>
 
 #include "convert/base/build_id.h"
 #include "convert/base/bytes.h"
@@ -29,6 +30,10 @@ concept ByteString = std::is_same_v<T, std::string> || std::is_same_v<T, std::st
     std::is_same_v<T, Blob>;
 template <typename T>
 concept Optional = std::is_same_v<T, std::optional<typename T::value_type>>;
+template <typename T>
+concept Variant = requires(T value) {
+  value.valueless_by_exception();
+};
 template <typename T>
 concept Map = requires {
   typename T::mapped_type;
@@ -65,6 +70,12 @@ void WriteField(protozero::pbf_writer& out, protozero::pbf_tag_type tag, const T
     WriteField(out, tag, AsText(value.bytes()));
   } else if constexpr (Optional<T>) {
     if (value) WriteField(out, tag, *value);
+  } else if constexpr (Variant<T>) {
+    // A message of one field, whose number says which it is.
+    std::string bytes;
+    protozero::pbf_writer nested(bytes);
+    std::visit([&](const auto& chosen) { WriteField(nested, value.index() + 1, chosen); }, value);
+    out.add_message(tag, bytes);
   } else if constexpr (Map<T> || List<T>) {
     for (const auto& item : value) WriteField(out, tag, item);
   } else {
@@ -90,6 +101,16 @@ void ReadField(protozero::pbf_reader& in, T& value) {
     value = in.get_double();
   } else if constexpr (Optional<T>) {
     ReadField(in, value.emplace(typename T::value_type()));
+  } else if constexpr (Variant<T>) {
+    expect(in.wire_type() == Wire::length_delimited);
+    protozero::pbf_reader nested = in.get_message();
+    expect(nested.next());
+    [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      expect(((nested.tag() == kIndex + 1 &&
+               (ReadField(nested, value.template emplace<kIndex>()), true)) ||
+              ...));
+    }
+    (std::make_index_sequence<std::variant_size_v<T>>());
   } else if constexpr (Map<T>) {
     std::pair<typename T::key_type, typename T::mapped_type> item;
     ReadField(in, item);
@@ -113,7 +134,7 @@ void ReadField(protozero::pbf_reader& in, T& value) {
 
 template <typename T>
 void WriteMessage(protozero::pbf_writer& out, const T& message) {
-  protozero::pbf_tag_type tag = 0;
+  [[maybe_unused]] protozero::pbf_tag_type tag = 0;
   std::apply([&](const auto&... field) { (WriteField(out, ++tag, field), ...); },
              Members(const_cast<T&>(message)));
 }

@@ -45,9 +45,12 @@ std::string EscapedText(std::string_view text) {
 }
 
 std::string PrintableLine(std::string_view text) {
-  std::string line(text.substr(0, 2000));
-  std::ranges::replace_if(
-      line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  std::string line;
+  for (text = text.substr(0, 2000); !text.empty();) {
+    const size_t length = PrintableLength(text);
+    line += length > 0 ? text.substr(0, length) : "?";
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
   return line;
 }
 

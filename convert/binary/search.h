@@ -59,6 +59,9 @@ struct BinaryVerdict {
   BuildId build_id;
   std::string found_path;  // Empty unless a file was used.
 
+  bool was_used() const {
+    return status == BinaryStatus::kVerified || status == BinaryStatus::kUnverified;
+  }
   bool operator==(const BinaryVerdict&) const = default;
 };
 

@@ -13,8 +13,8 @@ std::string LossText(const profile::Report& report) {
   const uint64_t others = report.lost_records - std::min(lost, report.lost_records);
   std::string text;
   if (lost > 0) {
-    text = fmt::format("{} of {} samples ({})", lost, report.samples + lost,
-                       ShareText(lost, report.samples + lost));
+    const uint64_t all = report.samples + report.unselected_samples + lost;
+    text = fmt::format("{} of {} samples ({})", lost, all, ShareText(lost, all));
   }
   if (others > 0) {
     text += fmt::format("{}{} record{} of processes and mappings", lost > 0 ? " and " : "", others,

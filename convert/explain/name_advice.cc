@@ -56,6 +56,11 @@ std::string UnnamedFramesText(const NameCoverage& coverage) {
 }
 
 std::vector<std::string> NameAdvice(const profile::Report& report, const NameCoverage& coverage) {
+  if (coverage.names_were_left_out) {
+    return {
+        "The profile was written with names=off: where its binaries are, add its names with "
+        "`unwindfs convert FILE -o FILE --names=add`"};
+  }
   std::vector<std::pair<uint64_t, std::string>> findings;
   const auto add = [&](uint64_t frames, const std::string& text) {
     if (frames > coverage.frames / 200 && !text.empty()) findings.emplace_back(frames, text);

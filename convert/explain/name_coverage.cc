@@ -31,16 +31,9 @@ void AddToRuntime(const ProcessCoverage& process, NameCoverage& coverage) {
 
 }  // namespace
 
-bool ShowsARuntime(const profile::Report& report) {
-  return std::ranges::any_of(report.libraries, [](const profile::LibraryReport& library) {
-    return library.kind == process::FileKind::kAnonymous || RuntimeOfFile(library.path) != nullptr;
-  });
-}
-
 NameCoverage CoverageOf(const profile::Profile& profile) {
   const profile::LocationTable& table = profile.table;
-  const bool has_names = !profile.names.empty();
-  NameCoverage coverage;
+  NameCoverage coverage{.names_were_left_out = !profile.has_names};
   std::vector<const Runtime*> runtime_of;
   std::vector<ModuleCoverage*> counts_of;  // Null for JIT code.
   for (const profile::Module& module : table.modules) {
@@ -66,7 +59,6 @@ NameCoverage CoverageOf(const profile::Profile& profile) {
       is_in_jit = counts == nullptr;
       process.has_jit |= is_in_jit;
       if (process.by_file == nullptr) process.by_file = runtime_of[location.module];
-      if (!has_names) continue;
       if (location.names == nullptr) {
         coverage.unnamed_frames += stack.samples;
         (is_in_jit ? process.counts.unnamed_jit_frames : counts->unnamed_frames) += stack.samples;
@@ -77,7 +69,7 @@ NameCoverage CoverageOf(const profile::Profile& profile) {
     if (is_in_jit && stack.is_cut) process.counts.cut_in_jit += stack.samples;
     process.samples += stack.samples;
     coverage.samples += stack.samples;
-    if (has_names) coverage.frames += stack.samples * stack.depth;
+    coverage.frames += stack.samples * stack.depth;
   }
   for (const auto& [pid, process] : processes) AddToRuntime(process, coverage);
   return coverage;

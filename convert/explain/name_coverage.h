@@ -13,7 +13,6 @@
 
 namespace unwindfs::profile {
 struct Profile;
-struct Report;
 }  // namespace unwindfs::profile
 
 namespace unwindfs::explain {
@@ -34,6 +33,7 @@ struct RuntimeCoverage {
 };
 
 struct NameCoverage {
+  bool names_were_left_out = false;
   uint64_t samples = 0;
   uint64_t frames = 0;
   uint64_t unnamed_frames = 0;
@@ -41,10 +41,7 @@ struct NameCoverage {
   std::map<std::string_view, RuntimeCoverage> runtimes;  // By name.
 };
 
-// Whether any frame is in JIT code, or in a known runtime's binaries.
-bool ShowsARuntime(const profile::Report& report);
-
-// The profile has its stacks. Unless it has its names too, frames are not counted.
+// The profile has its stacks.
 NameCoverage CoverageOf(const profile::Profile& profile);
 
 }  // namespace unwindfs::explain

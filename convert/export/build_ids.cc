@@ -2,14 +2,12 @@
 #include "convert/base/text.h"
 #include "convert/export/export.h"
 #include "convert/export/output.h"
-#include "convert/profile/view_reader.h"
 
 namespace unwindfs::exports {
 
 Result<> WriteBuildIds(const ExportInput& input, int fd) {
-  const perf::Metadata metadata = TRY(profile::ReadViewMetadata(input.view_fd));
   TextOutput out(fd);
-  for (const perf::BuildIdEntry& entry : metadata.build_ids) {
+  for (const perf::BuildIdEntry& entry : input.profile.metadata.build_ids) {
     out.Print("{:<40} {}\n", entry.id.Hex(), EscapedText(entry.path));
   }
   return out.Flush();

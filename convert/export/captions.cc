@@ -56,9 +56,10 @@ std::string TitleCaption(const profile::Profile& profile, size_t event) {
 
 std::vector<std::string> WarningCaptions(const ExportInput& input) {
   std::vector<std::string> warnings;
-  if (const std::string loss = explain::LossText(input.report); !loss.empty()) {
+  if (const std::string loss = explain::LossText(input.profile.report); !loss.empty()) {
     warnings.push_back(fmt::format("Incomplete: {}.", loss));
   }
+  if (!input.nameless.empty()) warnings.push_back(fmt::format("Unnamed: {}.", input.nameless));
   const std::vector<profile::EventTotals>& events = input.profile.events;
   if (events[input.event].kind == profile::EventKind::kSwitches) {
     const bool has_time =

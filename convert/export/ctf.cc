@@ -156,8 +156,8 @@ Result<> WriteCtfStreams(int view_fd, const CtfEvents& events,
 }  // namespace
 
 Result<> WriteCtf(const ExportInput& input, TreeSink& tree) {
-  const int view_fd = input.view_fd;
-  const perf::Metadata metadata = TRY(profile::ReadViewMetadata(view_fd));
+  const int view_fd = input.profile.view.get();
+  const perf::Metadata& metadata = input.profile.metadata;
   const CtfEvents events = TRY(CtfEvents::Create(metadata));
   TRY(tree.BeginFile("metadata"));
   TRY(tree.Append(

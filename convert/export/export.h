@@ -4,33 +4,21 @@
 
 #include <cmath>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 
 #include "convert/base/result.h"
 #include "convert/export/formats.h"
 #include "convert/export/tree_sink.h"
-#include "convert/profile/names.h"
 #include "convert/profile/profile.h"
-#include "convert/profile/report.h"
 
 namespace unwindfs::exports {
 
-struct ExportRequest {
-  int view_fd = -1;  // In file mode.
-  profile::Report report;
-  // Gives the names of the profile's locations. It is called only for a format that shows names.
-  std::function<Result<profile::Names>(const profile::Profile&)> find_names;
-  std::string event;  // For a format of one event. Empty: the first that has samples.
-};
-
-Result<profile::Profile> ReadNamedProfile(const ExportRequest& request,
-                                          profile::ProfileDetail detail,
-                                          profile::TimeRange range = {});
-
-Result<> ExportFile(const Format& format, const ExportRequest& request, int output_fd);
-Result<> ExportTree(const Format& format, const ExportRequest& request, TreeSink& tree);
+// Reads as much of the profile as the format needs, and writes it. A format that is a directory is
+// written as a packed tree. `event` is for a format of one event; empty, the first that has
+// samples. Gives the ExportInput::nameless that the writer had.
+Result<std::string> Export(const Format& format, profile::Profile& profile, std::string_view event,
+                           int output_fd);
 
 // What a profile is compared with.
 struct ExportBase {
@@ -46,12 +34,11 @@ struct ExportBase {
 
 // What a format's writer gets.
 struct ExportInput {
-  int view_fd = -1;
-  const profile::Report& report;
   profile::Profile& profile;     // Filled as far as Format::reads says.
   size_t event = 0;              // For a format of one event.
   bool event_was_named = false;  // If not, a format may show another, or all.
   std::optional<ExportBase> base;
+  std::string nameless;  // If most of the event has no name: why, and the remedy.
 };
 
 }  // namespace unwindfs::exports

@@ -196,7 +196,7 @@ class StackTables {
     const auto [entry, is_new] = resource_ids_.try_emplace(module);
     if (is_new) {
       const std::string path =
-          profile::ModuleLabel(profile_.table.modules[module], profile_.policy);
+          profile::ModuleLabel(profile_.table.modules[module], profile_.report.policy);
       entry->second =
           resources_.Add(module, strings_.Intern(BaseName(path)), nullptr, kLibraryResource);
     }
@@ -277,7 +277,7 @@ json Meta(const ExportInput& input) {
 json Libraries(const profile::Profile& profile) {
   json libraries = json::array();
   for (const profile::Module& module : profile.table.modules) {
-    const std::string path = profile::ModuleLabel(module, profile.policy);
+    const std::string path = profile::ModuleLabel(module, profile.report.policy);
     libraries.push_back({{"name", BaseName(path)},
                          {"path", path},
                          {"debugName", BaseName(path)},
@@ -333,7 +333,8 @@ Result<> WriteFirefox(const ExportInput& asked, int fd) {
                input.profile.events[input.event].weight / firefox::kMostPieces);
   firefox::Timelines timelines;
   TRY(profile::WalkEvents(
-      input.view_fd, input.profile, [&](const profile::LocatedSample& located) -> Result<> {
+      input.profile.view.get(), input.profile,
+      [&](const profile::LocatedSample& located) -> Result<> {
         if (located.event == input.event) {
           timelines[{located.sample.pid, located.sample.tid}].Add(located, piece_ns);
         }

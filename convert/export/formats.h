@@ -1,4 +1,4 @@
-// The one table of what can be made from a recording. The command line, the mount and the cache all
+// The one table of what can be made from a profile. The command line, the mount and the cache all
 // act on it.
 #pragma once
 
@@ -12,14 +12,6 @@ namespace unwindfs::exports {
 struct ExportInput;
 class TreeSink;
 
-// What is read before a format's writer is called. Each level includes those before it.
-enum class Reads {
-  kRecording,  // The format is a view, which resolving writes. It has no writer.
-  kView,       // Nothing: the writer gets the view's descriptor and its report.
-  kLocations,  // The places that frames are in, with their names.
-  kStacks,     // The samples, summed by thread and stack.
-};
-
 struct Format {
   std::string_view name;       // For --format, and in the cache's keys.
   std::string_view file_name;  // Under .views/NAME/. Empty if the mount does not list it.
@@ -32,14 +24,13 @@ struct Format {
   bool has_all_events = false;
   bool takes_base = false;
   std::string_view extension;  // An output whose name ends so has this format by default.
-  Reads reads = Reads::kRecording;
-  // An export has one of these two.
+  bool reads_samples = false;  // Its writer gets the stacks, with their names.
+
+  // It has one of these two.
   Result<> (*write_file)(const ExportInput& input, int fd) = nullptr;
   Result<> (*write_tree)(const ExportInput& input, TreeSink& tree) = nullptr;
 
-  bool is_view() const { return reads == Reads::kRecording; }
   bool is_tree() const { return write_tree != nullptr; }
-  bool has_names() const { return reads >= Reads::kLocations; }
 };
 
 // The formats that commands ask for by themselves.
@@ -48,8 +39,7 @@ inline constexpr std::string_view kPipeView = "perf-pipe";
 inline constexpr std::string_view kReport = "report";
 inline constexpr std::string_view kExplanation = "explanation";
 inline constexpr std::string_view kBundle = "symbols";
-// Made to have all names found. It is empty unless some JIT code has none.
-inline constexpr std::string_view kNames = "names";
+inline constexpr std::string_view kPack = "pack";
 
 std::span<const Format> AllFormats();
 const Format& FormatNamed(std::string_view name);  // It must be in the table.

@@ -1,4 +1,4 @@
-// A profile in one file: the view, its bundle, and what a reader with no tools can open.
+// A profile for a reader who may lack unwindfs: with its symbols for perf, and what needs no tool.
 #include "convert/export/pack.h"
 
 #include "convert/base/file_io.h"
@@ -13,8 +13,8 @@ It has callchains and their names, and none of the programs' memory, registers o
 
 flamegraph.svg   Open it in a browser.
 report.json      How many stacks are whole, and the policy that the profile obeys.
-perf.data        The samples.
-symbols/         The names of their frames.
+perf.data        The profile: its samples, and the names of their frames.
+symbols/         The same names, for perf.
 
 With perf, in this directory:
 
@@ -29,6 +29,7 @@ If symbols/ holds any of these, perf needs one more step to name that code:
 With unwindfs, in this directory, or with the pack itself in place of perf.data:
 
     unwindfs top perf.data
+    unwindfs perf report -i perf.data
     unwindfs convert perf.data -o stacks.folded
     unwindfs convert perf.data -o profile.pb.gz
     unwindfs explain perf.data
@@ -44,8 +45,8 @@ Result<> WritePack(const ExportInput& input, int fd) {
       TRY(format.write_file(input, file.get()));
       TRY(tar.CopyFile(format.file_name, file.get()));
     }
-    TRY(tar.CopyFile("perf.data", input.view_fd));
-    return AddBundle(input, fmt::format("{}/", profile::kBundleDirectory), tar);
+    TRY(tar.CopyFile("perf.data", input.profile.view.get()));
+    return AddBundle(BundleOf(input.profile), fmt::format("{}/", profile::kBundleDirectory), tar);
   };
   return WriteTarZst("profile", fill, fd);
 }

@@ -209,7 +209,7 @@ class PprofEncoder {
         mapping.add_uint64(proto::Mapping::kFileOffset, module.start_offset);
       }
       mapping.add_int64(proto::Mapping::kFilename,
-                        Text(profile::ModuleLabel(module, profile_.policy)));
+                        Text(profile::ModuleLabel(module, profile_.report.policy)));
       mapping.add_int64(proto::Mapping::kBuildId, Text(module.identity.build_id.Hex()));
       // Or pprof would name the frames again, from whatever is at that path on the reader's side.
       mapping.add_bool(proto::Mapping::kHasFunctions, true);

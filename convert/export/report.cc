@@ -5,19 +5,14 @@
 
 namespace unwindfs::exports {
 
-// It looks up no names, and reads the view only to advise on a runtime.
 Result<> WriteReportJson(const ExportInput& input, int fd) {
-  explain::NameCoverage coverage;
-  if (explain::ShowsARuntime(input.report)) {
-    coverage = explain::CoverageOf(
-        TRY(profile::ReadProfile(input.view_fd, input.report, profile::ProfileDetail::kStacks)));
-  }
-  return WriteAll(fd, AsBytes(explain::ReportJson(input.report, coverage)));
+  return WriteAll(
+      fd, AsBytes(explain::ReportJson(input.profile.report, explain::CoverageOf(input.profile))));
 }
 
 Result<> WriteExplanation(const ExportInput& input, int fd) {
-  return WriteAll(fd,
-                  AsBytes(explain::ExplainText(input.report, explain::CoverageOf(input.profile))));
+  return WriteAll(
+      fd, AsBytes(explain::ExplainText(input.profile.report, explain::CoverageOf(input.profile))));
 }
 
 }  // namespace unwindfs::exports

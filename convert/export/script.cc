@@ -36,7 +36,7 @@ std::vector<std::string> FrameLines(const profile::Profile& profile) {
       lines[id] += fmt::format("\t{:16x} {} ({})\n", address, name,
                                label.kind == profile::FrameKind::kInlined
                                    ? "inlined"
-                                   : profile::ModuleLabel(module, profile.policy));
+                                   : profile::ModuleLabel(module, profile.report.policy));
     }
   }
   return lines;
@@ -98,7 +98,7 @@ Result<> WriteScript(const ExportInput& input, int fd) {
     out.Put("\n");
     return out.status();
   };
-  TRY(profile::WalkSamples(input.view_fd, profile.metadata, profile.table, print));
+  TRY(profile::WalkSamples(input.profile.view.get(), profile.metadata, profile.table, print));
   return out.Flush();
 }
 

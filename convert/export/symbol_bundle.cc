@@ -1,5 +1,3 @@
-// A bundle: its manifest, and for `perf --buildid-dir` the symbols that were hit. The layout is in
-// profile/bundle_files.h.
 #include "convert/export/symbol_bundle.h"
 
 #include <algorithm>
@@ -10,7 +8,6 @@
 #include "convert/export/stand_in_elf.h"
 #include "convert/export/tar_sink.h"
 #include "convert/profile/kernel.h"
-#include "convert/profile/manifest.h"
 
 namespace unwindfs::exports {
 namespace {
@@ -67,8 +64,9 @@ class BundleWriter {
 
  private:
   StandInKind UserKind() const {
-    return profile_.policy == sanitize::Policy::kAnonymous ? StandInKind::kUserWithoutAddresses
-                                                           : StandInKind::kUser;
+    return profile_.report.policy == sanitize::Policy::kAnonymous
+               ? StandInKind::kUserWithoutAddresses
+               : StandInKind::kUser;
   }
 
   void Collect(const profile::Location& location) {
@@ -222,12 +220,11 @@ class BundleWriter {
 
 }  // namespace
 
-Result<> AddBundle(const ExportInput& input, std::string_view prefix, TreeSink& tree) {
-  profile::BundleFiles files = BundleWriter(input.profile).Write();
-  profile::AddManifest({.view = TRY(profile::DigestOfView(input.view_fd)),
-                        .report = input.report,
-                        .names = profile::EncodeNames(input.profile.names)},
-                       files);
+profile::BundleFiles BundleOf(const profile::Profile& profile) {
+  return BundleWriter(profile).Write();
+}
+
+Result<> AddBundle(const profile::BundleFiles& files, std::string_view prefix, TreeSink& tree) {
   for (const auto& [name, file] : files) {
     const std::string path = std::string(prefix) + name;
     if (file.is_link) {
@@ -241,12 +238,13 @@ Result<> AddBundle(const ExportInput& input, std::string_view prefix, TreeSink& 
 }
 
 Result<> WriteBundleTree(const ExportInput& input, TreeSink& tree) {
-  return AddBundle(input, "", tree);
+  return AddBundle(BundleOf(input.profile), "", tree);
 }
 
 Result<> WriteBundle(const ExportInput& input, int fd) {
   return WriteTarZst(
-      profile::kBundleDirectory, [&](TarSink& tar) { return AddBundle(input, "", tar); }, fd);
+      profile::kBundleDirectory,
+      [&](TarSink& tar) { return AddBundle(BundleOf(input.profile), "", tar); }, fd);
 }
 
 }  // namespace unwindfs::exports

@@ -86,19 +86,21 @@ std::vector<Feature> FeaturesIn(Words bits) {
 }
 
 Result<> ReadFeatures(const SectionReader& file, const std::vector<Feature>& features,
-                      uint64_t table_offset, Metadata& metadata) {
+                      FileHeader& header) {
   const Blob table =
-      TRY(file.Read("table of header features", {table_offset, features.size() * kSectionSize}));
+      TRY(file.Read("table of header features", {header.data_end, features.size() * kSectionSize}));
+  header.end += table.size();
   Cursor in(table);
   uint64_t total_size = 0;
   for (const Feature feature : features) {
     const std::string what = fmt::format("header feature {}", static_cast<uint32_t>(feature));
     Section section = ParseSection(in);
     TRY(file.CheckBounds(what, section));
+    header.end = std::max(header.end, section.offset + section.size);
     if (!IsFeatureRead(feature)) section.size = 0;
     TRY(kFeatureSizeLimit.Check(total_size += section.size));
     const Blob bytes = TRY(file.Read(what, section));
-    TRY(ParseFeature(feature, Cursor(bytes, section.offset), metadata));
+    TRY(ParseFeature(feature, Cursor(bytes, section.offset), header.metadata));
   }
   return {};
 }
@@ -120,10 +122,10 @@ Result<FileHeader> ReadFileHeader(int fd, uint64_t file_size) {
   for (const Feature feature : features) header.has_parts |= feature == Feature::kDirFormat;
   TRY(file.CheckBounds("data", data));
   if (data.offset < kFileHeaderSize) return Fail("data at {:#x}: inside the header", data.offset);
-  header.data_end = header.finished ? data.offset + data.size : file_size;
+  header.end = header.data_end = header.finished ? data.offset + data.size : file_size;
   file.ForbidRecords(header.data_begin, header.data_end);
   TRY(ReadEvents(file, attrs, attr_entry_size, header.metadata));
-  if (header.finished) TRY(ReadFeatures(file, features, header.data_end, header.metadata));
+  if (header.finished) TRY(ReadFeatures(file, features, header));
   return header;
 }
 

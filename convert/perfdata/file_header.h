@@ -14,6 +14,7 @@ struct FileHeader {
   Metadata metadata;
   uint64_t data_begin = 0;
   uint64_t data_end = 0;
+  uint64_t end = 0;  // Of its last section.
   // perf writes the size of the data, and the features, only when it stops.
   bool finished = true;
   bool has_parts = false;  // Its records are in the data.N files beside it.

@@ -19,13 +19,11 @@ struct RecordingFiles {
   UniqueFd main;                // A regular file or a pipe; `data` in a directory.
   std::vector<UniqueFd> parts;  // data.0, data.1 and so on, from `perf record --threads`.
   UniqueFd kallsyms;            // kcore_dir/kallsyms, from `perf record --kcore`.
-  // For a view, its bundle: a file, or the directory that one was unpacked to.
+  // For a view of an earlier release, its bundle: a file, or the directory that one was unpacked
+  // to.
   UniqueFd bundle;
   std::string bundle_name;          // For messages.
   bool bundle_is_required = false;  // The user named it, so it is an error if it cannot be used.
-  // For an archived view, a bundle that was made of its recording since. The view is then taken as
-  // it is, and gains the names that `bundle` lacks.
-  UniqueFd later_bundle;
   // For an archived view, whose recording it was. Otherwise the owner is that of `main`.
   std::optional<uid_t> owner;
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "convert/cfi/binary_rules.h"
 #include "convert/cfi/binary_store.h"
 #include "convert/pipeline/emitter.h"
 #include "convert/pipeline/facts.h"
@@ -14,45 +15,53 @@
 namespace unwindfs::pipeline {
 namespace {
 
-sanitize::VerdictLookup StoredVerdicts(const Unwinding& stored) {
-  std::map<process::FileIdentity, binary::BinaryVerdict> verdicts;
-  for (const BinaryUse& use : stored.binaries) verdicts.emplace(use.identity, use.verdict);
-  return [verdicts = std::move(verdicts)](const process::MappedFile& file) {
-    const auto found = verdicts.find(file.identity);
-    return found != verdicts.end() ? found->second
-                                   : binary::BinaryVerdict{.build_id = file.identity.build_id};
-  };
+using Verdicts = std::map<process::FileIdentity, binary::BinaryVerdict>;
+
+Verdicts VerdictsIn(const Unwinding* stored) {
+  Verdicts verdicts;
+  if (stored == nullptr) return verdicts;
+  for (const BinaryUse& use : stored->binaries) verdicts.emplace(use.identity, use.verdict);
+  return verdicts;
 }
 
-Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const ConvertOptions& options,
-                                  int output_fd) {
+}  // namespace
+
+Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptions& options,
+                           int output_fd) {
   perf::Recording recording = TRY(perf::Recording::Open(files));
   const perf::Metadata& metadata = recording.metadata();
   const perf::TracingData tracing = metadata.tracing_data.empty()
                                         ? perf::TracingData()
                                         : TRY(perf::ParseTracingData(metadata.tracing_data));
-  binary::RecordingFacts facts = GatherFacts(files, metadata);
+  binary::RecordingFacts facts = GatherFacts(files, metadata, options.ended_ns);
   const unsigned threads = std::max(1U, options.threads);
 
   // Declared first, since it owns the files that the others point to.
   Tracker tracker(recording);
-  std::optional<cfi::BinaryStore> binaries;
   StoredChains stored{.unwinding = options.stored};
+  if (options.stored != nullptr) stored.chains = TRY(SplitChains(options.stored->chains));
+  const bool unwinds = options.stored == nullptr || options.unwinds_again;
+  const auto binaries =
+      unwinds ? std::make_shared<cfi::BinaryStore>(options.search, facts) : nullptr;
   const StitchPlan plan(metadata, options.view);
   std::deque<Resolver> resolvers;
-  sanitize::VerdictLookup verdict_of;
-  if (options.stored != nullptr) {
-    stored.chains = TRY(SplitChains(options.stored->chains));
-    while (resolvers.size() < threads) resolvers.emplace_back(metadata, plan, stored);
-    verdict_of = StoredVerdicts(*options.stored);
-  } else {
-    cfi::BinaryStore& store = binaries.emplace(options.search, facts);
-    while (resolvers.size() < threads) resolvers.emplace_back(metadata, plan, store);
-    verdict_of = [&store](const process::MappedFile& file) { return store.Verdict(file); };
-    if (options.trusts_build_ids) verdict_of = StoredVerdicts({});
+  while (resolvers.size() < threads) {
+    resolvers.emplace_back(metadata, plan, binaries.get(), options.stored ? &stored : nullptr);
   }
 
-  Emitter emitter(metadata, tracing, options, plan, std::move(verdict_of), output_fd);
+  HeldBinaries held{.owner = binaries};
+  const Verdicts earlier = VerdictsIn(options.stored);
+  const auto verdict_of = [&](const process::MappedFile& file) {
+    binary::BinaryVerdict verdict{.build_id = file.identity.build_id};
+    if (unwinds && !options.trusts_build_ids) {
+      verdict = binaries->Verdict(file);
+      held.files.emplace(file.identity, binaries->Get(file).elf());
+    }
+    const auto known = earlier.find(file.identity);
+    const bool stays = known != earlier.end() && (known->second.was_used() || !verdict.was_used());
+    return stays ? known->second : verdict;
+  };
+  Emitter emitter(metadata, tracing, options, plan, verdict_of, output_fd);
   TRY(emitter.Begin());
   TRY(RunStages<Batch>(
       {.first = [&](Batch& batch) { return tracker.Next(batch); },
@@ -61,21 +70,13 @@ Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const Conve
       threads));
   Conversion conversion = TRY(emitter.Finish(recording.summary()));
   conversion.report.recording_bytes = recording.progress().done_bytes;
-  if (options.view.policy == sanitize::Policy::kStandard && !facts.is_pipe) {
+  if (options.view.policy == sanitize::Policy::kStandard && !facts.is_pipe && !metadata.clock) {
     conversion.report.modified_ns = std::max<int64_t>(facts.modified_ns, 0);
   }
+  conversion.held = std::move(held);
   conversion.facts = std::move(facts);
   conversion.facts.jit_processes = tracker.jit_lifetimes().by_pid();
   conversion.facts.jit_dumps = tracker.jit_lifetimes().dumps();
-  return conversion;
-}
-
-}  // namespace
-
-Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptions& options,
-                           int output_fd) {
-  Result<Conversion> conversion = ConvertUnnamed(files, options, output_fd);
-  if (!conversion) return InContext(files.name, std::move(conversion.error()));
   return conversion;
 }
 

@@ -3,12 +3,14 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
 
 #include "convert/base/result.h"
+#include "convert/binary/elf_file.h"
 #include "convert/binary/search.h"
 #include "convert/perfdata/recording.h"
 #include "convert/perfdata/recording_files.h"
-#include "convert/perfdata/view_writer.h"
 #include "convert/pipeline/unwinding.h"
 #include "convert/profile/report.h"
 #include "convert/sanitize/origins.h"
@@ -19,25 +21,35 @@ namespace unwindfs::pipeline {
 struct ConvertOptions {
   sanitize::ViewOptions view;
   binary::BinarySearch search;
-  perf::OutputMode output_mode = perf::OutputMode::kFile;
   unsigned threads = 1;
   // Callchains to use in place of unwinding; no binary is opened. If they turn out to be another
   // recording's, the error is ErrorKind::kStale.
   const Unwinding* stored = nullptr;
+  // Unwinds all the same. Each sample keeps its stored chain, which must be its own, unless the new
+  // one is better.
+  bool unwinds_again = false;
   // The input is a view: its build ids are taken on trust, and its binaries are not looked for.
   bool trusts_build_ids = false;
+  int64_t ended_ns = 0;  // When the recording ended, if its file's times do not tell.
   // Called often, by one thread at a time.
   std::function<void(perf::Progress)> on_progress;
 };
 
-struct Conversion {
-  profile::Report report;
-  Unwinding unwinding;  // With ConvertOptions::stored, only its binaries are filled in.
-  sanitize::Origins origins;
-  binary::RecordingFacts facts;
+// The binaries that a conversion opened, which stay mapped whatever becomes of their paths.
+struct HeldBinaries {
+  std::shared_ptr<const void> owner;
+  std::map<process::FileIdentity, const binary::ElfFile*> files;
 };
 
-// After an error the output must be thrown away. Errors start with the recording's name. Regular
+struct Conversion {
+  profile::Report report;
+  Unwinding unwinding;  // If nothing was unwound, only its binaries are filled in.
+  sanitize::Origins origins;
+  binary::RecordingFacts facts;
+  HeldBinaries held;
+};
+
+// After an error the output must be thrown away. Errors do not name the recording. Regular
 // files are mapped, so one that shrinks meanwhile raises SIGBUS: convert in a child process.
 Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptions& options,
                            int output_fd);

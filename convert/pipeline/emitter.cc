@@ -25,7 +25,7 @@ Emitter::Emitter(const perf::Metadata& recorded, const perf::TracingData& tracin
       plan_(plan),
       sanitizer_(recorded, tracing, options.view,
                  [this](const process::MappedFile& file) { return libraries_.Verdict(file); }),
-      writer_(output_fd, options.output_mode, sanitizer_.view()),
+      writer_(output_fd, perf::OutputMode::kFile, sanitizer_.view()),
       libraries_(std::move(verdict_of), sanitizer_.anonymizer()),
       digest_{recorded.checksum, 0} {}
 
@@ -99,7 +99,7 @@ void Emitter::TakeChain(const perf::Record& record, const Batch& batch, size_t i
     report_.frames += work.unwound_frames;
     report_.jit_frames += work.jit_frames;
   }
-  if (options_.stored != nullptr) return;
+  if (options_.stored != nullptr && !options_.unwinds_again) return;
   chains_.Add(record, work.sample.tid, work.chain_hash,
               {frames, PartOf(batch.reads, batch, index, &SampleWork::reads_end), work.stop,
                work.jit_frames});
@@ -122,7 +122,10 @@ void Emitter::List(std::optional<perf::BuildIdEntry> entry) {
 }
 
 Result<Conversion> Emitter::Finish(const perf::ReadSummary& summary) {
-  if (options_.stored != nullptr && options_.stored->digest != digest_) return StaleChains();
+  // The digest covers the words that a chain was read from, so other chains give another.
+  if (options_.stored != nullptr && !options_.unwinds_again && options_.stored->digest != digest_) {
+    return StaleChains();
+  }
   TRY(finisher_.Finish(options_.threads));
   report_.view_bytes = TRY(writer_.Finish());
   report_.policy = options_.view.policy;

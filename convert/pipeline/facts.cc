@@ -15,7 +15,7 @@ int64_t Nanoseconds(const statx_timestamp& time) {
 }  // namespace
 
 binary::RecordingFacts GatherFacts(const perf::RecordingFiles& files,
-                                   const perf::Metadata& metadata) {
+                                   const perf::Metadata& metadata, int64_t ended_ns) {
   binary::RecordingFacts facts{.arch = std::string(metadata.Text(perf::Feature::kArch)),
                                .hostname = std::string(metadata.Text(perf::Feature::kHostname)),
                                .os_release = std::string(metadata.Text(perf::Feature::kOsRelease))};
@@ -27,9 +27,12 @@ binary::RecordingFacts GatherFacts(const perf::RecordingFiles& files,
     if (entry.path == perf::kCompatVdsoPath) facts.compat_vdso_id = entry.id;
   }
   struct statx status {};
-  if (statx(files.main.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_MTIME | STATX_BTIME, &status) ==
-          0 &&
-      S_ISREG(status.stx_mode)) {
+  if (ended_ns != 0) {
+    facts.modified_ns = ended_ns;
+    facts.created_ns = ended_ns - facts.last_sample_time_ns + metadata.first_sample_ns.value_or(0);
+  } else if (statx(files.main.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_MTIME | STATX_BTIME,
+                   &status) == 0 &&
+             S_ISREG(status.stx_mode)) {
     facts.modified_ns = Nanoseconds(status.stx_mtime);
     if ((status.stx_mask & STATX_BTIME) != 0) facts.created_ns = Nanoseconds(status.stx_btime);
   } else {

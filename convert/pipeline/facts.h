@@ -1,4 +1,5 @@
-// Gathers the evidence of when and where a recording was made.
+// Gathers the evidence of when and where a recording was made. A time of day in `ended_ns` takes
+// the place of its file's times.
 #pragma once
 
 #include "convert/binary/search.h"
@@ -8,6 +9,6 @@
 namespace unwindfs::pipeline {
 
 binary::RecordingFacts GatherFacts(const perf::RecordingFiles& files,
-                                   const perf::Metadata& metadata);
+                                   const perf::Metadata& metadata, int64_t ended_ns = 0);
 
 }  // namespace unwindfs::pipeline

@@ -1,18 +1,17 @@
 #include "convert/pipeline/kept_profile.h"
 
 #include <fcntl.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <map>
 #include <tuple>
 
 #include "convert/audit/audit.h"
+#include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
 #include "convert/base/text.h"
-#include "convert/profile/bundle.h"
-#include "convert/profile/manifest.h"
-#include "convert/profile/pack_reader.h"
+#include "convert/pipeline/naming.h"
+#include "convert/profile/trailer.h"
 #include "convert/profile/view_reader.h"
 
 namespace unwindfs::pipeline {
@@ -20,70 +19,13 @@ namespace {
 
 using sanitize::Policy;
 
-struct KeptInput {
-  perf::RecordingFiles view;
-  Result<profile::Bundle> bundle;
-};
-
-Result<std::optional<KeptInput>> OpenKeptInput(const perf::RecordingFiles& files) {
-  KeptInput input{.view = {.name = files.name}};
-  if (files.MayBePack()) {
-    std::optional<profile::PackContents> pack = TRY(profile::ReadPack(files.main.get()));
-    if (!pack || (!pack->view && !pack->bundle)) return std::nullopt;
-    if (!pack->view) return Fail("this is a bundle: name its view, and give this as --symbols");
-    if (!pack->bundle) return Fail("this has no symbols/, so it is not a pack: unpack it with tar");
-    input.view.main = std::move(pack->view);
-    input.bundle = TRY(profile::OpenBundle(*pack->bundle, input.view.main.get()));
-    return input;
-  }
-  if (!files.bundle && !files.later_bundle) return std::nullopt;
-  input.view.main.Reset(fcntl(files.main.get(), F_DUPFD_CLOEXEC, 0));
-  const int view_fd = input.view.main.get();
-  const bool is_view = profile::IsView(TRY(profile::ReadViewMetadata(view_fd)));
-  if (!is_view && !files.bundle_is_required) return std::nullopt;
-  if (!is_view) return Fail("this is a recording, and --symbols is for a view");
-  if (!files.bundle) return input;
-  input.bundle = profile::ReadBundleFiles(files.bundle.get()).and_then([view_fd](const auto& all) {
-    return profile::OpenBundle(all, view_fd);
-  });
-  if (!input.bundle) input.bundle = InContext("bundle " + files.bundle_name, input.bundle.error());
-  if (!input.bundle && (files.bundle_is_required || files.later_bundle)) {
-    return Failure(input.bundle.error());
-  }
-  return input;
+perf::RecordingFiles FilesOf(const profile::Profile& kept) {
+  return {.main = UniqueFd(fcntl(kept.view.get(), F_DUPFD_CLOEXEC, 0))};
 }
 
-Result<bool> Meets(const perf::RecordingFiles& view, sanitize::ViewOptions options, Policy policy) {
+Result<bool> Meets(const profile::Profile& kept, sanitize::ViewOptions options, Policy policy) {
   options.policy = policy;
-  return TRY(audit::Audit(view, options)).Passes();
-}
-
-// A bundle's word that its view is anonymous counts only if the audit agrees.
-Result<Policy> PolicyOf(const KeptInput& input) {
-  const bool says_standard =
-      input.bundle && input.bundle->report && input.bundle->report->policy == Policy::kStandard;
-  return !says_standard && TRY(Meets(input.view, {}, Policy::kAnonymous)) ? Policy::kAnonymous
-                                                                          : Policy::kStandard;
-}
-
-// Adds what a bundle of the same recording knows besides. It may have been made for a view with
-// other bytes, by another release or with other options.
-Result<> AddLaterBundle(int later_fd, int view_fd, Policy policy, profile::Bundle& bundle) {
-  const std::optional<profile::Manifest> later =
-      TRY(profile::ReadManifest(TRY(profile::ReadBundleFiles(later_fd))));
-  if (!later || later->report.policy != policy) return Fail("its view has another policy");
-  const bool is_same_view = later->view == TRY(profile::DigestOfView(view_fd));
-  if (is_same_view && !bundle.report) bundle.report = later->report;
-  profile::Names names = profile::DecodeNames(bundle.names).value();
-  const profile::Names later_names = profile::DecodeNames(later->names).value();
-  for (const auto& [key, module] : later_names) {
-    // Each anonymous view makes up its own pids, addresses and names for files that clash.
-    if (is_same_view || policy == Policy::kStandard || profile::HoldsInEveryView(key)) {
-      names[key].Improve(module);
-    }
-  }
-  bundle.names = profile::EncodeNames(names);
-  return {};
+  return TRY(audit::AuditPerfData(FilesOf(kept), options)).Passes();
 }
 
 std::vector<profile::LibraryReport> RenamedLibraries(
@@ -116,22 +58,11 @@ std::vector<profile::LibraryReport> RenamedLibraries(
 // The report on a view that was converted again. Only numbers are taken from the kept one, so that
 // nothing escapes a stricter policy.
 profile::Report CarriedReport(const profile::Report& kept, const Conversion& conversion) {
-  profile::Report report = conversion.report;
-  report.stops = kept.stops;
-  report.frames = kept.frames;
-  report.jit_frames = kept.jit_frames;
-  report.stack_copy_bytes = kept.stack_copy_bytes;
-  report.salvaged = kept.salvaged;
-  report.late_records = kept.late_records;
-  report.recording_bytes = kept.recording_bytes;
-  report.cut_samples = kept.cut_samples;
-  report.outgrown_by_copy_bytes = kept.outgrown_by_copy_bytes;
-  report.stitch = kept.stitch;
-  report.anchors = kept.anchors;
-  report.stitched = kept.stitched;
-  report.stitch_forecast = kept.stitch_forecast;
-  report.modified_ns = kept.modified_ns;
+  profile::Report report = kept;
+  report.arch = conversion.report.arch;
+  report.view_bytes = conversion.report.view_bytes;
   report.libraries = RenamedLibraries(kept.libraries, conversion);
+  report.removed = conversion.report.removed;
   for (auto& [name, count] : report.removed) {
     if (const auto before = kept.removed.find(name); before != kept.removed.end()) {
       count += before->second;
@@ -146,59 +77,153 @@ bool HasDirectories(const profile::Report& report) {
   });
 }
 
-Result<Conversion> ConvertFromStart(const perf::RecordingFiles& view, const ConvertOptions& options,
-                                    int output_fd) {
-  if (lseek(view.main.get(), 0, SEEK_SET) < 0) return FailErrno("cannot read the view");
-  return Convert(view, options, output_fd);
+Result<std::vector<profile::Worth>> WorthOfSamples(profile::Profile& profile) {
+  TRY(profile::ReadSamples(profile, profile::ProfileDetail::kSamples));
+  std::vector<profile::Worth> of_stacks;
+  of_stacks.reserve(profile.stacks.size());
+  for (const profile::StackTotals& stack : profile.stacks) {
+    of_stacks.push_back(profile::WorthOf(profile, stack));
+  }
+  std::vector<profile::Worth> of_samples;
+  for (const profile::SampleEntry& sample : profile.samples) {
+    if (profile.stacks[sample.stack].event >= profile.metadata.events.size()) continue;
+    if (sample.ordinal >= of_samples.size()) of_samples.resize(size_t{sample.ordinal} + 1);
+    of_samples[sample.ordinal] = of_stacks[sample.stack];
+  }
+  return of_samples;
+}
+
+bool LosesNothing(const std::vector<profile::Worth>& now,
+                  const std::vector<profile::Worth>& before) {
+  return std::ranges::equal(now, before, &profile::Worth::LosesNothingOf);
+}
+
+// The perf.data of `base`, with its names and what `other` knows of its frames.
+Result<profile::Profile> WithNamesOf(const profile::Profile& other, const profile::Profile& base) {
+  profile::Names names;
+  for (const auto& [key, module] : base.names) names[key].Improve(module);
+  if (other.report.policy == base.report.policy) {
+    // Each anonymous view makes up its own pids, addresses and names for files that clash.
+    const bool has_same_keys = base.report.policy == Policy::kStandard ||
+                               TRY(ChecksumOfView(base)) == TRY(ChecksumOfView(other));
+    for (const auto& [key, module] : other.names) {
+      if (has_same_keys || profile::HoldsInEveryView(key)) names[key].Improve(module);
+    }
+  }
+  profile::Profile copy = TRY(ProfileOfView(base.view.get(), base.report));
+  copy.view_bytes = base.view_bytes;
+  copy.id = base.id;
+  copy.has_names = base.has_names || other.has_names;
+  TRY(NameFromProfile(copy, names, {}));
+  return copy;
+}
+
+Result<profile::Profile> OpenForJoin(const perf::RecordingFiles& files) {
+  profile::Input input = TRY(profile::Classify(files));
+  if (!input.is_view) return Fail("it is not a profile");
+  // Release 1.1 archived a view without a bundle when its names could not be looked up.
+  if (input.form == profile::Form::kRecording) input.bundle.emplace();
+  return OpenKept(std::move(input), files);
 }
 
 }  // namespace
 
-Result<std::optional<KeptProfile>> TakeKeptProfile(const perf::RecordingFiles& files,
-                                                   ConvertOptions options, int output_fd) {
-  std::optional<KeptInput> input = TRY(OpenKeptInput(files));
-  if (!input) return std::nullopt;
-  const perf::RecordingFiles& view = input->view;
-  const Policy policy = TRY(PolicyOf(*input));
-  profile::Bundle bundle = input->bundle.value_or(profile::Bundle());
-  if (files.later_bundle) {
-    TRY(AddLaterBundle(files.later_bundle.get(), view.main.get(), policy, bundle));
-  }
+Result<profile::Profile> ProfileOfView(int fd, profile::Report report) {
+  const uint64_t size = TRY(SizeOfFile(fd));
+  perf::Metadata metadata = TRY(profile::ReadViewMetadata(fd));
+  return profile::Profile{.view = UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0)),
+                          .view_bytes = size,
+                          .metadata = std::move(metadata),
+                          .report = std::move(report)};
+}
 
-  const bool is_as_asked =
-      files.later_bundle ||
-      (options.output_mode == perf::OutputMode::kFile &&
-       options.view.callchains == sanitize::CallchainFilter::kAll &&
-       (policy == Policy::kAnonymous || (options.view.policy == Policy::kStandard &&
-                                         TRY(Meets(view, options.view, Policy::kStandard)))));
-  options.stored = nullptr;
-  options.trusts_build_ids = true;
-  ViewNotes notes;
+Result<Conversion> ConvertAgain(const profile::Profile& kept, const ConvertOptions& options,
+                                int output_fd) {
+  return Convert(FilesOf(kept), options, output_fd);
+}
+
+Result<profile::Profile> OpenKept(profile::Input input, const perf::RecordingFiles& files) {
+  profile::Profile kept = TRY(profile::Open(std::move(input), files));
+  if (kept.has_report()) return kept;
+  kept.report =
+      TRY(ConvertAgain(kept, {.trusts_build_ids = true}, TRY(CreateMemoryFile()).get())).report;
+  if (kept.damage.empty() && TRY(Meets(kept, {}, Policy::kAnonymous))) {
+    kept.report.policy = Policy::kAnonymous;
+    kept.report.modified_ns = kept.id.origin = 0;
+  }
+  return kept;
+}
+
+Result<profile::Profile> PassOn(const profile::Profile& kept, const sanitize::ViewOptions& options,
+                                int output_fd) {
+  // A profile's word that it is anonymous counts only if the audit agrees.
+  const bool is_anonymous = kept.report.policy == Policy::kAnonymous &&
+                            !HasDirectories(kept.report) &&
+                            TRY(Meets(kept, {}, Policy::kAnonymous));
+  const bool is_as_asked = !TRY(profile::IsInPipeMode(kept.view.get())) &&
+                           options.callchains == sanitize::CallchainFilter::kAll &&
+                           (is_anonymous || (options.policy == Policy::kStandard &&
+                                             TRY(Meets(kept, options, Policy::kStandard))));
+
+  profile::Report report = kept.report;
+  sanitize::Origins origins;
   if (is_as_asked) {
-    TRY(ReadInPieces(view.main.get(), [&](Bytes bytes) { return WriteAll(output_fd, bytes); }));
-    if (!bundle.report || (policy == Policy::kAnonymous && HasDirectories(*bundle.report))) {
-      options.view.policy = Policy::kStandard;
-      bundle.report = TRY(ConvertFromStart(view, options, TRY(CreateMemoryFile()).get())).report;
-    }
-    notes.report = *std::move(bundle.report);
-    notes.report.policy = policy;
+    TRY(CopyRange(kept.view.get(), 0, kept.view_bytes, output_fd));
   } else {
-    const Conversion conversion = TRY(ConvertFromStart(view, options, output_fd));
-    notes = NotesOf(conversion);
-    if (bundle.report) notes.report = CarriedReport(*bundle.report, conversion);
-    if (policy == Policy::kAnonymous) notes.report.policy = policy;
+    Conversion conversion =
+        TRY(ConvertAgain(kept, {.view = options, .trusts_build_ids = true}, output_fd));
+    report = CarriedReport(kept.report, conversion);
+    origins = std::move(conversion.origins);
   }
-  if (notes.report.policy == Policy::kAnonymous) notes.report.modified_ns = 0;
-  notes.kept = {.names = std::move(bundle.names),
-                .error = input->bundle ? "" : input->bundle.error().message};
+  report.policy = is_anonymous ? Policy::kAnonymous : options.policy;
+  profile::Profile passed = TRY(ProfileOfView(output_fd, std::move(report)));
+  passed.id = kept.id;
+  if (passed.report.policy == Policy::kAnonymous) passed.report.modified_ns = passed.id.origin = 0;
+  passed.has_names = kept.has_names && options.names != sanitize::NamesMode::kOff;
+  if (passed.has_names) TRY(NameFromProfile(passed, kept.names, origins));
+  TRY(profile::AppendTrailer(passed, output_fd));
+  return passed;
+}
 
-  // An index must tell this input from the same view with another bundle, under any options.
-  Digest digest = TRY(profile::DigestOfView(view.main.get()));
-  digest[1] = XXH3_64bits_withSeed(notes.kept->error.data(), notes.kept->error.size(), digest[1]);
-  for (const auto& [key, names] : notes.kept->names) {
-    digest[1] = XXH3_64bits_withSeed(names.data(), names.size(), digest[1]);
+Result<Joined> Join(const perf::RecordingFiles& kept_files, const perf::RecordingFiles& fresh_files,
+                    const std::optional<sanitize::ViewOptions>& shown_as, int output_fd) {
+  profile::Profile kept = TRY(OpenForJoin(kept_files));
+  profile::Profile fresh = TRY(OpenForJoin(fresh_files));
+  Joined joined{.is_same_recording =
+                    kept.id.IsOfSameRecording(fresh.id) && kept.id.selection == fresh.id.selection};
+  if (!joined.is_same_recording) return joined;
+  if (!kept.damage.empty()) return Fail("{}", kept.damage);
+  if (shown_as) {
+    const bool has_unwanted_frames =
+        shown_as->stitch == sanitize::StitchMode::kOff && kept.report.stitched.samples > 0;
+    if (has_unwanted_frames) return joined;
+    kept = TRY(PassOn(kept, *shown_as, TRY(CreateMemoryFile()).get()));
+  } else if (kept.report.policy != fresh.report.policy) {
+    return joined;
   }
-  return KeptProfile{std::move(notes), digest};
+
+  const std::vector<profile::Worth> of_kept = TRY(WorthOfSamples(kept));
+  const std::vector<profile::Worth> of_fresh = TRY(WorthOfSamples(fresh));
+  if (shown_as && LosesNothing(of_fresh, of_kept)) return joined;
+  // Where the two are as good, the kept one stays: it may have been made with more options.
+  profile::Profile best = TRY(WithNamesOf(fresh, kept));
+  std::vector<profile::Worth> of_best = TRY(WorthOfSamples(best));
+  profile::Profile other = TRY(WithNamesOf(kept, fresh));
+  if (std::vector<profile::Worth> of_other = TRY(WorthOfSamples(other));
+      LosesNothing(of_other, of_best) && !LosesNothing(of_best, of_other)) {
+    best = std::move(other);
+    of_best = std::move(of_other);
+  }
+
+  joined.kept_gains = !LosesNothing(of_kept, of_best);
+  joined.fresh_gains = !LosesNothing(of_fresh, of_best);
+  if (!joined.kept_gains && !joined.fresh_gains) return joined;
+  if (kept.report.modified_ns != 0 && best.report.policy == Policy::kStandard) {
+    best.report.modified_ns = kept.report.modified_ns;
+  }
+  TRY(CopyRange(best.view.get(), 0, best.view_bytes, output_fd));
+  TRY(profile::AppendTrailer(best, output_fd));
+  return joined;
 }
 
 }  // namespace unwindfs::pipeline

@@ -1,11 +1,13 @@
 #include "convert/pipeline/naming.h"
 
+#include <fcntl.h>
+
 #include <deque>
 #include <optional>
 
 #include "convert/base/text.h"
+#include "convert/profile/code_changes.h"
 #include "convert/sanitize/anonymous_names.h"
-#include "convert/symbols/symbolizer.h"
 
 namespace unwindfs::pipeline {
 namespace {
@@ -68,9 +70,7 @@ profile::RecordedKernel OriginalKernel(profile::RecordedKernel kernel,
 // Adds one address's names, as the anonymous policy allows them.
 void AddAnonymous(const profile::Module& module, uint64_t offset, uint64_t since_ns,
                   profile::AddressNames names, profile::ModuleNames& to) {
-  // `perf inject --jit` makes an ELF file of each function that a runtime compiled.
-  const bool is_jit = module.kind == process::FileKind::kAnonymous ||
-                      BaseName(module.identity.path).starts_with("jitted-");
+  const bool is_jit = profile::IsNamedByARuntime(module.kind, module.identity.path);
   std::deque<std::string> texts;
   const auto hide = [&](std::string_view& function, profile::SourceLine& source) {
     function = texts.emplace_back(is_jit ? sanitize::AnonymousJitName(function)
@@ -91,128 +91,103 @@ uint64_t OriginalAddress(const profile::Profile& profile, const profile::Locatio
   return is_jit ? Raw(origins.Address(RuntimeAddr{location.offset})) : location.offset;
 }
 
-// Names at the original addresses.
-struct FoundNames {
-  std::map<std::string, profile::ModuleNames> by_key;
-  std::vector<std::string> keys;  // Of each module of the view. Empty for one that has no names.
-};
-
-FoundNames LookUpInBinaries(const profile::Profile& profile, const ViewNotes& notes,
-                            const NamingOptions& options, symbols::StoredNames& stored) {
+// `found` has names at the original addresses, and `keys` says under which of its keys each module
+// of the view is.
+Result<> TakeNames(const profile::Names& found, const std::vector<std::string>& keys,
+                   const sanitize::Origins& origins, profile::Profile& profile) {
   const std::vector<profile::Module>& modules = profile.table.modules;
-  UsesByPath uses;
-  for (const BinaryUse& use : notes.binaries) uses.emplace(use.identity.path, &use);
-
-  FoundNames found{.keys = std::vector<std::string>(modules.size())};
-  std::vector<symbols::NameRequest> requests;
-  std::vector<std::optional<size_t>> request_of(modules.size());
-  for (size_t index = 0; index < modules.size(); ++index) {
-    if (auto request = RequestFor(modules[index], notes.origins, uses)) {
-      found.keys[index] = symbols::NamesKey(*request);
-      request_of[index] = requests.size();
-      requests.push_back(std::move(*request));
-    }
-  }
-  for (const profile::Location& location : profile.table.locations) {
-    if (const auto request = request_of[location.module]) {
-      requests[*request].addresses.push_back(OriginalAddress(profile, location, notes.origins));
-    }
-  }
-  const symbols::NameSources sources{.search = options.search,
-                                     .facts = notes.facts,
-                                     .kernel = OriginalKernel(profile.kernel, notes.origins),
-                                     .kallsyms = options.kallsyms,
-                                     .threads = options.threads};
-  found.by_key = symbols::Symbolize(requests, sources, stored);
-  return found;
-}
-
-FoundNames LookUpInBundle(const profile::Profile& profile, const KeptNames& kept,
-                          const sanitize::Origins& origins) {
-  FoundNames found{.by_key = profile::DecodeNames(kept.names).value_or(profile::Names())};
-  found.keys.reserve(profile.table.modules.size());
-  for (profile::Module module : profile.table.modules) {
-    module.identity = process::FileIdentity(origins.File(module.identity));
-    module.pid = origins.Pid(module.pid);
-    module.mapper_pid = origins.Pid(module.mapper_pid);
-    module.start = Raw(origins.Address(RuntimeAddr{module.start}));
-    found.keys.push_back(profile::ModuleKey(module));
-  }
-  return found;
-}
-
-// True for each module whose names need no change, and have no address that the view lacks.
-// Outside JIT code each offset is one location, so it is enough to count them.
-std::vector<bool> UsableAsFound(const profile::Profile& profile, const FoundNames& found) {
-  const std::vector<profile::Module>& modules = profile.table.modules;
-  std::vector<bool> usable(modules.size());
-  if (profile.policy == sanitize::Policy::kAnonymous) return usable;
-  absl::flat_hash_map<std::string, int> sharers;
-  for (const std::string& key : found.keys) ++sharers[key];
-  std::vector<const profile::ModuleNames*> names(modules.size());
-  for (size_t index = 0; index < modules.size(); ++index) {
-    const auto entry = found.by_key.find(found.keys[index]);
-    const bool is_jit = modules[index].kind == process::FileKind::kAnonymous;
-    if (entry != found.by_key.end() && !is_jit && sharers[entry->first] == 1) {
-      names[index] = &entry->second;
-    }
-  }
-  std::vector<size_t> hits(modules.size());
-  for (const profile::Location& location : profile.table.locations) {
-    const profile::ModuleNames* own = names[location.module];
-    if (own != nullptr && (own->Find(location.offset, 0) || own->FunctionStart(location.offset))) {
-      ++hits[location.module];
-    }
-  }
-  for (size_t index = 0; index < modules.size(); ++index) {
-    usable[index] = names[index] != nullptr &&
-                    hits[index] == names[index]->size() + names[index]->function_start_count();
-  }
-  return usable;
-}
-
-}  // namespace
-
-profile::Names NameFrames(const profile::Profile& profile, const ViewNotes& notes,
-                          const NamingOptions& options, symbols::StoredNames& stored) {
-  const std::vector<profile::Module>& modules = profile.table.modules;
-  FoundNames found = notes.kept ? LookUpInBundle(profile, *notes.kept, notes.origins)
-                                : LookUpInBinaries(profile, notes, options, stored);
-  profile::Names result;
   std::vector<std::pair<const profile::ModuleNames*, profile::ModuleNames*>> copies(modules.size());
-  const std::vector<bool> usable = UsableAsFound(profile, found);
   for (size_t index = 0; index < modules.size(); ++index) {
-    const auto from = found.by_key.find(found.keys[index]);
-    if (from == found.by_key.end()) continue;
-    const auto [to, is_new] = result.try_emplace(profile::ModuleKey(modules[index]));
-    if (is_new && usable[index]) {
-      to->second = std::move(from->second);
-    } else {
-      copies[index] = {&from->second, &to->second};
-    }
+    const auto from = found.find(keys[index]);
+    if (from == found.end()) continue;
+    copies[index] = {&from->second, &profile.names[profile::ModuleKey(modules[index])]};
   }
   for (const profile::Location& location : profile.table.locations) {
     const auto [from, to] = copies[location.module];
     if (from == nullptr) continue;
-    const uint64_t address = OriginalAddress(profile, location, notes.origins);
+    const uint64_t address = OriginalAddress(profile, location, origins);
     // An offset in a file, which every policy allows.
     if (const auto start = from->FunctionStart(address))
       to->AddFunctionStart(location.offset, *start);
+
     // The anonymous policy can give early times one value. Add keeps the first, so that is the
     // latest.
     const auto times = from->TimesOf(address);
     for (auto time = times.rbegin(); time != times.rend(); ++time) {
       profile::AddressNames names = *from->Find(address, *time);
       names.symbol.start += location.offset - address;
-      const uint64_t since_ns = notes.origins.ViewTime(*time);
-      if (profile.policy == sanitize::Policy::kAnonymous) {
+      const uint64_t since_ns = origins.ViewTime(*time);
+      if (profile.report.policy == sanitize::Policy::kAnonymous) {
         AddAnonymous(modules[location.module], location.offset, since_ns, std::move(names), *to);
       } else {
         to->Add(location.offset, std::move(names), since_ns);
       }
     }
   }
-  return result;
+  // Only the samples' times tell which of the functions that an address has held were hit.
+  if (profile::ChangesIn(profile.table, profile.names).empty()) return {};
+  return profile::ReadSamples(profile, profile::ProfileDetail::kLocations);
+}
+
+}  // namespace
+
+Result<> NameFromBinaries(profile::Profile& profile, const Conversion& conversion,
+                          const NamingOptions& options, symbols::StoredNames& stored) {
+  TRY(profile::ReadSamples(profile, profile::ProfileDetail::kLocations));
+  const sanitize::Origins& origins = conversion.origins;
+  const std::vector<profile::Module>& modules = profile.table.modules;
+  UsesByPath uses;
+  for (const BinaryUse& use : conversion.unwinding.binaries) uses.emplace(use.identity.path, &use);
+
+  std::vector<std::string> keys(modules.size());
+  std::vector<symbols::NameRequest> requests;
+  std::vector<std::optional<size_t>> request_of(modules.size());
+  for (size_t index = 0; index < modules.size(); ++index) {
+    std::optional<symbols::NameRequest> request = RequestFor(modules[index], origins, uses);
+    if (!request) continue;
+    if (auto* binary = std::get_if<symbols::BinaryToName>(&request->module)) {
+      const auto held = conversion.held.files.find(binary->identity);
+      if (held != conversion.held.files.end()) binary->held = held->second;
+    }
+    request->is_named_by_a_runtime =
+        profile::IsNamedByARuntime(modules[index].kind, modules[index].identity.path);
+    keys[index] = symbols::NamesKey(*request);
+    request_of[index] = requests.size();
+    requests.push_back(*std::move(request));
+  }
+  for (const profile::Location& location : profile.table.locations) {
+    if (const auto request = request_of[location.module]) {
+      requests[*request].addresses.push_back(OriginalAddress(profile, location, origins));
+    }
+  }
+
+  // Opened with the owner's rights, which decide whether it shows addresses. Otherwise a forged
+  // recording could have the kernel's layout named.
+  const bool is_recorded = options.recorded_kallsyms_fd >= 0;
+  const UniqueFd running(is_recorded ? -1 : open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
+  const symbols::NameSources sources{
+      .search = options.search,
+      .facts = conversion.facts,
+      .kernel = OriginalKernel(profile.kernel, origins),
+      .kallsyms = {is_recorded ? options.recorded_kallsyms_fd : running.get(), is_recorded},
+      .threads = options.threads,
+      .lookups = options.lookups};
+  return TakeNames(symbols::Symbolize(requests, sources, stored), keys, origins, profile);
+}
+
+Result<> NameFromProfile(profile::Profile& profile, const profile::Names& names,
+                         const sanitize::Origins& origins) {
+  TRY(profile::ReadSamples(profile, profile::ProfileDetail::kLocations));
+  std::vector<std::string> keys;
+  keys.reserve(profile.table.modules.size());
+  for (profile::Module module : profile.table.modules) {
+    module.identity = process::FileIdentity(origins.File(module.identity));
+    module.pid = origins.Pid(module.pid);
+    module.mapper_pid = origins.Pid(module.mapper_pid);
+    module.start = Raw(origins.Address(RuntimeAddr{module.start}));
+    keys.push_back(profile::ModuleKey(module));
+  }
+  return TakeNames(names, keys, origins, profile);
 }
 
 }  // namespace unwindfs::pipeline

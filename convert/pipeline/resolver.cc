@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "convert/profile/worth.h"
 #include "convert/sanitize/callchain.h"
 
 namespace unwindfs::pipeline {
@@ -21,6 +22,10 @@ void AddToDigest(const perf::Record& record, Bytes bytes, Digest& digest) {
   digest[1] += hash[1];
 }
 
+profile::Worth WorthOf(const unwind::Unwound& chain) {
+  return {.frames = chain.frames.size(), .facts = chain.stop == Stop::kReachedRoot ? 1U : 0U};
+}
+
 }  // namespace
 
 Failure StaleChains() {
@@ -29,14 +34,10 @@ Failure StaleChains() {
 }
 
 Resolver::Resolver(const perf::Metadata& metadata, const StitchPlan& plan,
-                   cfi::BinaryStore& binaries)
-    : metadata_(metadata),
-      plan_(plan),
-      unwinder_(std::in_place, metadata.Text(perf::Feature::kArch), binaries) {}
-
-Resolver::Resolver(const perf::Metadata& metadata, const StitchPlan& plan,
-                   const StoredChains& stored)
-    : metadata_(metadata), plan_(plan), stored_(&stored) {}
+                   cfi::BinaryStore* binaries, const StoredChains* stored)
+    : metadata_(metadata), plan_(plan), stored_(stored) {
+  if (binaries != nullptr) unwinder_.emplace(metadata.Text(perf::Feature::kArch), *binaries);
+}
 
 Result<> Resolver::Resolve(Batch& batch) {
   ++batch_number_;
@@ -105,14 +106,16 @@ Result<unwind::Unwound> Resolver::StoredFrames(const perf::Record& record) {
 Result<> Resolver::AddLeafCaller(const perf::Record& record, size_t chain_begin, SampleWork& work,
                                  Batch& batch) {
   std::span<const RuntimeAddr> caller;
+  // The first release stored none.
+  if (stored_ != nullptr && !stored_->chains.empty()) caller = TRY(StoredFrames(record)).frames;
   if (unwinder_) {
     const auto chain = std::span(batch.chains).subspan(chain_begin);
-    caller = leaf_callers_.Find(work.sample, chain, *work.spaces.user, *unwinder_).frames;
+    if (caller.empty()) {
+      caller = leaf_callers_.Find(work.sample, chain, *work.spaces.user, *unwinder_).frames;
+    }
     work.sought_leaf_caller = true;
     if (!caller.empty()) work.leaf_caller = caller[0];
     work.chain_hash = Hash(BytesOf(caller), 0);
-  } else if (!stored_->chains.empty()) {  // The first release stored none.
-    caller = TRY(StoredFrames(record)).frames;
   }
   LeafCallers::Insert(caller, chain_begin, batch.chains);
   return {};
@@ -134,7 +137,9 @@ Result<unwind::Unwound> Resolver::FindUserFrames(const perf::Record& record,
     leaf_ = RuntimeAddr{sample.ip};
     unwound.frames = {&leaf_, 1};
   }
-  return unwound;
+  if (stored_ == nullptr) return unwound;
+  const unwind::Unwound stored = TRY(StoredFrames(record));
+  return WorthOf(unwound).IsBetterThan(WorthOf(stored)) ? unwound : stored;
 }
 
 Result<> Resolver::DigestStackSample(const perf::Record& record, const perf::Sample& sample,

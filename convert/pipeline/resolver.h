@@ -26,8 +26,9 @@ Failure StaleChains();
 
 class Resolver {
  public:
-  Resolver(const perf::Metadata& metadata, const StitchPlan& plan, cfi::BinaryStore& binaries);
-  Resolver(const perf::Metadata& metadata, const StitchPlan& plan, const StoredChains& stored);
+  // Either may be null. With both, a sample gets the better of its two chains.
+  Resolver(const perf::Metadata& metadata, const StitchPlan& plan, cfi::BinaryStore* binaries,
+           const StoredChains* stored);
 
   Result<> Resolve(Batch& batch);
 

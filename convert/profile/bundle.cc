@@ -1,35 +1,66 @@
 #include "convert/profile/bundle.h"
 
-#include <algorithm>
+#include <xxhash.h>
 
-#include "convert/profile/manifest.h"
+#include <memory>
+
+#include "convert/base/cursor.h"
+#include "convert/base/file_io.h"
+#include "convert/base/proto.h"
 #include "convert/profile/perf_symbols.h"
-#include "convert/profile/profile.h"
+#include "convert/profile/trailer.h"
 
 namespace unwindfs::profile {
+namespace {
 
-bool IsView(const perf::Metadata& metadata) {
-  return metadata.cmdline == std::vector<std::string>{"perf", "record"} &&
-         std::ranges::none_of(metadata.events, [](const perf::Event& event) {
-           return event.attr.Samples(perf::kSampleStackUser);
-         });
+Result<bool> IsManifestOf(const Manifest& manifest, const Profile& profile) {
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
+                                                                       XXH3_freeState);
+  if (XXH3_128bits_reset(state.get()) != XXH_OK) return FailErrno("cannot read the view");
+  const auto add = [&state](Bytes bytes) -> Result<> {
+    XXH3_128bits_update(state.get(), bytes.data(), bytes.size());
+    return {};
+  };
+  TRY(ReadInPieces(profile.view.get(), add, profile.view_bytes));
+  const XXH128_hash_t hash = XXH3_128bits_digest(state.get());
+  return manifest.view == std::array<uint64_t, 2>{hash.low64, hash.high64};
 }
 
-Result<std::optional<Bundle>> MatchBundle(const BundleFiles& files, int view_fd) {
-  if (std::optional<Manifest> manifest = TRY(ReadManifest(files))) {
-    if (manifest->view != TRY(DigestOfView(view_fd))) return std::nullopt;
-    return Bundle{std::move(manifest->report), std::move(manifest->names)};
+}  // namespace
+
+Result<std::optional<Manifest>> ReadManifest(const BundleFiles& files) {
+  constexpr std::string_view kMagic = "unwindfs profile";
+  const auto file = files.find(kManifestPath);
+  if (file == files.end()) return std::nullopt;
+  Cursor in(AsBytes(file->second.contents));
+  const std::string_view magic = AsText(in.Take(kMagic.size()));
+  const uint64_t checksum = in.U64();
+  const Bytes body = in.Rest();
+  if (magic != kMagic || checksum != XXH3_64bits(body.data(), body.size())) {
+    return Fail("it is damaged: its manifest fails its checksum");
   }
-  const Profile profile = TRY(ReadProfile(view_fd, {}, ProfileDetail::kLocations));
-  const std::optional<Names> names = TRY(NamesOfSymbolFiles(files, profile.table));
-  if (!names) return std::nullopt;
-  return Bundle{.names = EncodeNames(*names)};
+  Result<Manifest> manifest = DecodeProto<Manifest>(body);
+  if (!manifest || manifest->version != 2 || !HasKnownEnums(manifest->report)) {
+    return Fail("it is damaged: its manifest is malformed");
+  }
+  return *std::move(manifest);
 }
 
-Result<Bundle> OpenBundle(const BundleFiles& files, int view_fd) {
-  std::optional<Bundle> bundle = TRY(MatchBundle(files, view_fd));
-  if (!bundle) return Fail("it belongs to another view, or the view has changed since it was made");
-  return *std::move(bundle);
+Result<bool> TakeBundle(const BundleFiles& files, Profile& profile) {
+  std::optional<Names> names;
+  if (std::optional<Manifest> manifest = TRY(ReadManifest(files))) {
+    if (!TRY(IsManifestOf(*manifest, profile))) return false;
+    names = DecodeNames(manifest->names);
+    if (!names) return Fail("it is damaged: its manifest is malformed");
+    if (!profile.has_report()) profile.report = std::move(manifest->report);
+  } else {
+    TRY(ReadSamples(profile, ProfileDetail::kLocations));
+    names = TRY(NamesOfSymbolFiles(files, profile.table));
+    if (!names) return false;
+  }
+  for (const auto& [key, module] : *names) profile.names[key].Improve(module);
+  profile.has_names = true;
+  return true;
 }
 
 }  // namespace unwindfs::profile

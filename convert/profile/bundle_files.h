@@ -1,6 +1,6 @@
-// The files of a bundle, in memory. All but the manifest are for `perf --buildid-dir`.
+// The files of a bundle, in memory. They are for `perf --buildid-dir`.
 //
-//   .manifest                       all that exports need: see manifest.h. Version 1 has none.
+//   .manifest                       only from release 1.1: see bundle.h
 //   .build-id/ab/cdef...            -> ../../NAME/abcdef...
 //   NAME/abcdef.../elf              stands in for a binary or a kernel module
 //   [kernel.kallsyms]/ID/{elf,kallsyms}

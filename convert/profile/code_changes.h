@@ -7,7 +7,7 @@
 
 namespace unwindfs::profile {
 
-// For ReadProfile, which numbers a view's modules alike each time. Empty if no name has a time.
+// For ReadSamples, which numbers a view's modules alike each time. Empty if no name has a time.
 CodeChanges ChangesIn(const LocationTable& table, const Names& names);
 
 // After that second reading: drops the names that no sample hit, and the times that the rest do

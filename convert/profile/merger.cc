@@ -58,7 +58,9 @@ void ProfileMerger::Add(const Profile& profile, const std::vector<std::optional<
 // The merged profile's own clock is the time of day. Without one, durations are summed.
 void ProfileMerger::AddTimesAndHosts(const Profile& profile) {
   const bool is_first = added_++ == 0;
-  if (is_first || profile.policy == sanitize::Policy::kStandard) merged_.policy = profile.policy;
+  if (is_first || profile.report.policy == sanitize::Policy::kStandard) {
+    merged_.report.policy = profile.report.policy;
+  }
   merged_.hosts.insert(profile.hosts.begin(), profile.hosts.end());
   if (!profile.start_wall_ns || (!is_first && !merged_.start_wall_ns)) {
     merged_.start_wall_ns.reset();

@@ -1,5 +1,5 @@
 // The stored form. Every number is an unsigned LEB128, and a `text` counts into the list of
-// strings. Version 1 lacks what is in brackets, and is written when that would all be 0.
+// strings. Version 1 lacks what is in brackets.
 //
 //   version, string count, {length, bytes}..., address count, then for each address, ascending:
 //     distance from the previous address, [since_ns]
@@ -14,6 +14,7 @@
 
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
+#include "convert/sanitize/jit_names.h"
 
 namespace unwindfs::profile {
 
@@ -77,16 +78,6 @@ std::optional<uint64_t> ModuleNames::FunctionStart(uint64_t address) const {
   return found != function_starts_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-void ModuleNames::AddMissing(const ModuleNames& other) {
-  std::optional<uint64_t> taken;
-  for (const auto& [key, names] : other.Sorted()) {
-    if (key.first != taken && Find(key.first) != nullptr) continue;
-    taken = key.first;
-    Add(key.first, *names, key.second);
-  }
-  for (const auto& [address, start] : other.function_starts_) AddFunctionStart(address, start);
-}
-
 void ModuleNames::Improve(const ModuleNames& other) {
   const auto drop_if_poorer = [](auto& entries, const auto& key, const AddressNames& names) {
     const auto own = entries.find(key);
@@ -102,7 +93,13 @@ void ModuleNames::Improve(const ModuleNames& other) {
   for (const auto& [key, names] : other.later_) {
     if (drop_if_poorer(later_, key, names)) Add(key.first, names, key.second);
   }
-  AddMissing(other);
+  std::optional<uint64_t> taken;
+  for (const auto& [key, names] : other.Sorted()) {
+    if (key.first != taken && Find(key.first) != nullptr) continue;
+    taken = key.first;
+    Add(key.first, *names, key.second);
+  }
+  for (const auto& [address, start] : other.function_starts_) AddFunctionStart(address, start);
 }
 
 void ModuleNames::CopyAddress(const ModuleNames& other, uint64_t address) {
@@ -111,8 +108,23 @@ void ModuleNames::CopyAddress(const ModuleNames& other, uint64_t address) {
   if (const auto start = other.FunctionStart(address)) AddFunctionStart(address, *start);
 }
 
-void ModuleNames::ForEach(const std::function<void(uint64_t, const AddressNames&)>& visit) const {
-  for (const auto& [key, names] : Sorted()) visit(key.first, *names);
+void ModuleNames::RemoveProgramData() {
+  absl::flat_hash_map<const char*, std::string_view> cleaned;
+  const auto clean = [&](std::string_view& text) {
+    const auto [entry, is_new] = cleaned.try_emplace(text.data());
+    if (is_new) entry->second = Keep(sanitize::WithoutProgramData(text));
+    text = entry->second;
+  };
+  const auto clean_all = [&clean](AddressNames& names) {
+    clean(names.symbol.name);
+    clean(names.source.file);
+    for (InlinedFrame& frame : names.inlined) {
+      clean(frame.function);
+      clean(frame.source.file);
+    }
+  };
+  for (auto& entry : first_) clean_all(entry.second);
+  for (auto& entry : later_) clean_all(entry.second);
 }
 
 Blob ModuleNames::Encode() const {
@@ -130,17 +142,10 @@ Blob ModuleNames::Encode() const {
   };
 
   const Entries entries = Sorted();
-  const auto has_start_line = [](const auto& frame) { return frame.source.start_line != 0; };
-  const bool fits_version_one = function_starts_.empty() && later_.empty() &&
-                                std::ranges::none_of(entries, [&](const auto& entry) {
-                                  return has_start_line(*entry.second) ||
-                                         std::ranges::any_of(entry.second->inlined, has_start_line);
-                                });
-  const uint64_t version = fits_version_one ? 1 : 2;
   const auto put_source = [&](const SourceLine& source) {
     put_text(source.file);
     body.Varint(source.line);
-    if (version > 1) body.Varint(source.start_line);
+    body.Varint(source.start_line);
   };
 
   body.Varint(entries.size());
@@ -149,7 +154,7 @@ Blob ModuleNames::Encode() const {
     const AddressNames& names = *kept;
     const auto [address, since_ns] = key;
     body.Varint(address - std::exchange(previous, address));
-    if (version > 1) body.Varint(since_ns);
+    body.Varint(since_ns);
     put_text(names.symbol.name);
     body.Varint(address - names.symbol.start);
     body.Varint(names.symbol.size);
@@ -161,7 +166,7 @@ Blob ModuleNames::Encode() const {
       put_source(frame.source);
     }
   }
-  if (version > 1) body.Varint(function_starts_.size());
+  body.Varint(function_starts_.size());
   std::vector<std::pair<uint64_t, uint64_t>> starts(function_starts_.begin(),
                                                     function_starts_.end());
   std::ranges::sort(starts);
@@ -172,7 +177,7 @@ Blob ModuleNames::Encode() const {
   }
 
   ByteWriter out;
-  out.Varint(version);
+  out.Varint(2);
   out.Varint(numbers.size());
   out.Append(strings.bytes());
   out.Append(body.bytes());

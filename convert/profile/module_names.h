@@ -10,7 +10,6 @@
 #include <absl/container/node_hash_set.h>
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -78,14 +77,13 @@ class ModuleNames {
   std::optional<uint64_t> FunctionStart(uint64_t address) const;
   size_t function_start_count() const { return function_starts_.size(); }
 
-  // Takes all that `other` knows of each address that has no name here.
-  void AddMissing(const ModuleNames& other);
-  // The same, and also its lines and inlined frames where only the same function is known here.
+  // Takes all that `other` knows of each address that has no name here, and its lines and inlined
+  // frames where only the same function is known here.
   void Improve(const ModuleNames& other);
   // Takes all that `other` knows of one address.
   void CopyAddress(const ModuleNames& other, uint64_t address);
-
-  void ForEach(const std::function<void(uint64_t address, const AddressNames&)>& visit) const;
+  // For JIT code, whose runtime may put a program's data in a name: see sanitize/jit_names.h.
+  void RemoveProgramData();
 
   // Decode gives nothing for damaged bytes, or for a version that this release does not know.
   Blob Encode() const;

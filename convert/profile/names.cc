@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <set>
 #include <vector>
+
+#include "convert/base/text.h"
 
 namespace unwindfs::profile {
 
@@ -24,6 +27,22 @@ std::string ModuleKey(const Module& module) {
 }
 
 bool HoldsInEveryView(std::string_view key) { return key == "kernel" || key.starts_with("elf "); }
+
+bool IsNamedByARuntime(process::FileKind kind, std::string_view path) {
+  return kind == process::FileKind::kAnonymous || BaseName(path).starts_with("jitted-");
+}
+
+void RemoveProgramData(const Report& report, Names& names) {
+  std::set<std::string> injected;
+  for (const LibraryReport& library : report.libraries) {
+    if (!IsNamedByARuntime(library.kind, library.path)) continue;
+    injected.insert(
+        ModuleKey({.kind = library.kind, .identity = {library.path, library.build_id}}));
+  }
+  for (auto& [key, module] : names) {
+    if (key.starts_with("jit ") || injected.contains(key)) module.RemoveProgramData();
+  }
+}
 
 EncodedNames EncodeNames(const Names& names) {
   EncodedNames encoded;

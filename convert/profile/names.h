@@ -10,6 +10,7 @@
 
 #include "convert/profile/locations.h"
 #include "convert/profile/module_names.h"
+#include "convert/profile/report.h"
 
 namespace unwindfs::profile {
 
@@ -20,10 +21,17 @@ using Names = std::map<std::string, ModuleNames>;
 // not position-independent runs at the addresses that it was linked for.
 inline constexpr uint64_t kHiddenElfBias = 1;
 
-// Bundles store these keys, so they must not change.
+// Profiles store these keys, so they must not change.
 std::string ModuleKey(const Module& module);
 // Whether the key and its addresses are the same in every view of a recording.
 bool HoldsInEveryView(std::string_view key);
+
+// Whether the module's names come from a runtime. `perf inject --jit` makes an ELF file of each
+// function that one compiled.
+bool IsNamedByARuntime(process::FileKind kind, std::string_view path);
+
+// Cleans the JIT code among the report's libraries, as names from elsewhere may not have been.
+void RemoveProgramData(const Report& report, Names& names);
 
 using EncodedNames = std::map<std::string, Blob>;
 

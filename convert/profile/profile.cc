@@ -7,8 +7,10 @@
 #include <utility>
 
 #include "convert/base/text.h"
+#include "convert/profile/code_changes.h"
 #include "convert/profile/hybrid_events.h"
 #include "convert/profile/sample_walk.h"
+#include "convert/profile/selection.h"
 #include "convert/profile/stack_summer.h"
 #include "convert/profile/time_metrics.h"
 #include "convert/profile/view_reader.h"
@@ -80,14 +82,15 @@ void ListHybridEvents(Profile& profile) {
   }
 }
 
-std::optional<int64_t> StartWallTime(const Profile& profile, const Report& report) {
-  if (profile.policy == sanitize::Policy::kAnonymous) return std::nullopt;
-  const std::optional<perf::ClockData>& clock = profile.metadata.clock;
-  const bool has_clock = clock && profile.first_time_ns != 0;
-  if (!has_clock && report.modified_ns == 0) return std::nullopt;
-  const auto start_ns =
-      static_cast<int64_t>(has_clock ? clock->wall_ns + profile.first_time_ns - clock->clock_ns
-                                     : report.modified_ns - profile.duration_ns());
+std::optional<int64_t> StartWallTime(const Profile& profile) {
+  const Report& report = profile.report;
+  const bool has_clock = profile.metadata.clock && profile.first_time_ns != 0;
+  if (report.policy == sanitize::Policy::kAnonymous || (!has_clock && report.modified_ns == 0)) {
+    return std::nullopt;
+  }
+  const SampleTimes times(profile.metadata, static_cast<int64_t>(report.modified_ns));
+  const int64_t start_ns =
+      profile.first_time_ns != 0 ? times.TimeOfDay(profile.first_time_ns) : times.last_ns();
   return start_ns > 0 ? std::optional(start_ns) : std::nullopt;
 }
 
@@ -128,18 +131,24 @@ Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit) {
   return metrics.Finish();
 }
 
-Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail,
-                            TimeRange range, CodeChanges changes) {
-  Profile profile{.metadata = TRY(ReadViewMetadata(view_fd)), .policy = report.policy};
+namespace {
+
+Result<> ReadSamplesOnce(Profile& profile, ProfileDetail detail, TimeRange range,
+                         CodeChanges changes) {
+  profile = {std::move(profile.view),     profile.view_bytes,
+             std::move(profile.metadata), profile.id,
+             std::move(profile.report),   std::move(profile.names),
+             profile.has_names,           std::move(profile.damage)};
+  const Report& report = profile.report;
+  const int view_fd = profile.view.get();
+  const bool has_stacks = detail != ProfileDetail::kLocations;
   profile.table.changes = std::move(changes);
-  if (detail == ProfileDetail::kStacks) {
-    profile.metrics = TRY(FindMetricSources(view_fd, profile.metadata));
-  }
+  if (has_stacks) profile.metrics = TRY(FindMetricSources(view_fd, profile.metadata));
   ListEvents(profile);
-  if (detail == ProfileDetail::kStacks) {
+  if (has_stacks) {
     ListHybridEvents(profile);
     // Room costs nothing until it is touched, and each copy to a larger vector touches as much
-    // again. A bundle's report can say anything.
+    // again. A stranger's report can say anything.
     profile.frames.reserve(std::min<uint64_t>(report.view_bytes / 8, 1 << 23));
     profile.stacks.reserve(std::min<uint64_t>(report.samples, 1 << 18));
   }
@@ -161,24 +170,49 @@ Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail det
         profile.first_time_ns = from_ns;
       profile.last_time_ns = std::max(profile.last_time_ns, from_ns + *weight);
     }
-    if (detail == ProfileDetail::kStacks) {
+    if (has_stacks) {
       StackTotals stack{.event = static_cast<uint32_t>(located.event),
                         .thread = threads.Of(located),
                         .inferred = located.inferred,
                         .is_cut = report.cut_samples.Has(located.sample.ordinal)};
       stack.samples = 1;
       stack.weight = *weight;
-      summer.Add(stack, located.frames);
+      const uint32_t index = summer.Add(stack, located.frames);
+      if (detail == ProfileDetail::kSamples) {
+        profile.samples.push_back({index, located.sample.ordinal,
+                                   std::max(located.sample.time_ns, range.from_ns), *weight});
+      }
     }
     return {};
   };
   TRY(WalkEvents(view_fd, profile, add));
-  profile.start_wall_ns = StartWallTime(profile, report);
+  profile.start_wall_ns = StartWallTime(profile);
   const std::string_view host = profile.metadata.Text(perf::Feature::kHostname);
-  if (!host.empty() && profile.policy != sanitize::Policy::kAnonymous) {
+  if (!host.empty() && report.policy != sanitize::Policy::kAnonymous) {
     profile.hosts.insert(EscapedText(host));
   }
-  return profile;
+  return {};
+}
+
+}  // namespace
+
+Result<> ReadSamples(Profile& profile, ProfileDetail detail, TimeRange range) {
+  TRY(ReadSamplesOnce(profile, detail, range, {}));
+  if (CodeChanges changes = ChangesIn(profile.table, profile.names); !changes.empty()) {
+    TRY(ReadSamplesOnce(profile, detail, range, std::move(changes)));
+    KeepJitNamesThatWereHit(profile.table, profile.names);
+  }
+  AttachNames(profile.names, profile.table);
+  return {};
+}
+
+Worth WorthOf(const Profile& profile, const StackTotals& stack) {
+  Worth worth{.frames = stack.depth - stack.inferred};
+  for (const LocationId frame : profile.FramesOf(stack)) {
+    const AddressNames* names = profile.table.locations[frame].names;
+    if (names != nullptr) worth.facts += names->source.file.empty() ? 1 : 2;
+  }
+  return worth;
 }
 
 Result<size_t> ChooseEvent(const Profile& profile, std::string_view name) {

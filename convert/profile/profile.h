@@ -1,4 +1,5 @@
-// A view's samples, summed by thread and stack, with the names of their frames.
+// A profile: a view, which is a perf.data with callchains and no stacks, and the names of its
+// frames. open.h makes one of a file.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "convert/base/result.h"
+#include "convert/base/unique_fd.h"
 #include "convert/perfdata/metadata.h"
 #include "convert/profile/amount.h"
 #include "convert/profile/event_kind.h"
@@ -17,8 +19,10 @@
 #include "convert/profile/locations.h"
 #include "convert/profile/metric_sources.h"
 #include "convert/profile/names.h"
+#include "convert/profile/profile_id.h"
 #include "convert/profile/report.h"
 #include "convert/profile/sample_walk.h"
+#include "convert/profile/worth.h"
 #include "convert/sanitize/policy.h"
 
 namespace unwindfs::profile {
@@ -58,15 +62,32 @@ struct StackTotals : Totals {
   bool is_cut = false;    // Its outermost frame is no root.
 };
 
-// Everything in it is in order of first appearance. But for the names, it is as the view has it.
+// One sample of an event or a metric.
+struct SampleEntry {
+  uint32_t stack = 0;
+  uint32_t ordinal = 0;  // Of the view's sample that it has its frames from.
+  uint64_t time_ns = 0;
+  uint64_t weight = 0;
+};
+
 struct Profile {
+  // What its file holds. One that was merged from others has no file.
+  UniqueFd view;
+  uint64_t view_bytes = 0;  // Of the perf.data, without the trailer.
   perf::Metadata metadata;
-  sanitize::Policy policy = sanitize::Policy::kStandard;
+  ProfileId id;
+  Report report;
+  Names names;             // What Location::names points into.
+  bool has_names = false;  // False if they were left out, with names=off.
+  std::string damage;      // Why its trailer or its bundle cannot be used.
+
+  // The rest is from ReadSamples, in order of first appearance.
   RecordedKernel kernel;
   LocationTable table;
   std::vector<Thread> threads;
   std::vector<StackTotals> stacks;
   std::vector<LocationId> frames;
+  std::vector<SampleEntry> samples;
   // The view's. With its stacks, then the metrics that it allows, and its hybrid events.
   std::vector<EventTotals> events;
   std::map<size_t, size_t> hybrid_of;  // From an event of one kind of core to that of them all.
@@ -75,14 +96,18 @@ struct Profile {
   uint64_t first_time_ns = 0;
   uint64_t last_time_ns = 0;
   std::optional<int64_t> start_wall_ns;  // The time of day at `first_time_ns`.
-  Names names;                           // What Location::names points into.
 
+  // A bundle of version 1 has none.
+  bool has_report() const { return report.view_bytes != 0; }
   uint64_t duration_ns() const { return last_time_ns - first_time_ns; }
   // Leaf first.
   std::span<const LocationId> FramesOf(const StackTotals& stack) const {
     return std::span(frames).subspan(stack.first_frame, stack.depth);
   }
 };
+
+// For a profile that has its stacks.
+Worth WorthOf(const Profile& profile, const StackTotals& stack);
 
 // On the samples' own clock.
 struct TimeRange {
@@ -97,12 +122,12 @@ struct TimeRange {
 enum class ProfileDetail {
   kLocations,  // Leaves out the threads and stacks.
   kStacks,
+  kSamples,  // Also which stack each sample has.
 };
 
-// Reads the view. Location::names stay null. The events' totals are of all time, and the stacks of
-// `range`.
-Result<Profile> ReadProfile(int view_fd, const Report& report, ProfileDetail detail,
-                            TimeRange range = {}, CodeChanges changes = {});
+// Reads the view, afresh each time, and gives its locations their names. The events' totals are of
+// all time, and the stacks of `range`.
+Result<> ReadSamples(Profile& profile, ProfileDetail detail, TimeRange range = {});
 
 // Visits the samples of each of the profile's events, so some twice. `view_fd` is its own view.
 Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit);

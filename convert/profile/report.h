@@ -78,12 +78,14 @@ struct Report {
   StitchReport stitch_forecast;  // What `on` would gain, where `auto` found no anchors.
   uint64_t lost_samples = 0;
   uint64_t lost_records = 0;  // Of any kind, the samples among them.
-  // The recording's mtime when it was resolved. 0 for a pipe, and under the anonymous policy.
+  // The time of day of the last sample, unless the view has a clock: the recording's earliest known
+  // mtime. 0 for a pipe, and under the anonymous policy.
   uint64_t modified_ns = 0;
+  uint64_t unselected_samples = 0;  // Of the recording, which a selection has left out.
 };
 UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_copy_bytes,
                 salvaged, late_records, recording_bytes, view_bytes, libraries, removed,
                 cut_samples, outgrown_by_copy_bytes, stitch, anchors, stitched, stitch_forecast,
-                lost_samples, lost_records, modified_ns)
+                lost_samples, lost_records, modified_ns, unselected_samples)
 
 }  // namespace unwindfs::profile

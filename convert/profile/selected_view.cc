@@ -2,6 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <fcntl.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <map>
@@ -12,9 +14,11 @@
 #include "convert/perfdata/record_frame.h"
 #include "convert/perfdata/recording.h"
 #include "convert/perfdata/tracing_data.h"
+#include "convert/perfdata/view_writer.h"
 #include "convert/profile/event_kind.h"
 #include "convert/profile/needed_records.h"
 #include "convert/profile/sample_walk.h"
+#include "convert/profile/trailer.h"
 #include "convert/profile/view_reader.h"
 
 namespace unwindfs::profile {
@@ -172,42 +176,26 @@ class SelectedViewWriter {
 };
 
 // Also counts them in `selected`.
-Result<KeptSamples> ChooseSamples(int view_fd, Profile& profile, const Report& report,
-                                  const ViewSelection& wanted, Report& selected) {
-  const StackFilter filter = TRY(StackFilter::Create(wanted.selection, profile));
+KeptSamples ChooseSamples(const Profile& profile, const ViewSelection& wanted, Report& selected) {
   KeptSamples kept;
-  const auto visit = [&](const LocatedSample& located) -> Result<> {
-    const perf::Sample& sample = located.sample;
-    if (!wanted.events[located.event] || !wanted.range.Contains(sample.time_ns) ||
-        kept.samples.Has(sample.ordinal) || !filter.KeepsFrames(located.frames) ||
-        !TRY(filter.KeepsTask(sample.pid, sample.tid, located.comm))) {
-      return {};
-    }
+  for (const SampleEntry& sample : profile.samples) {
+    const StackTotals& stack = profile.stacks[sample.stack];
+    if (!wanted.events[stack.event] || kept.samples.Has(sample.ordinal)) continue;
     kept.samples.Add(sample.ordinal);
-    kept.tids.insert(sample.tid);
-    if (report.cut_samples.Has(sample.ordinal)) selected.cut_samples.Add(selected.samples);
+    kept.tids.insert(profile.threads[stack.thread].tid);
+    if (stack.is_cut) selected.cut_samples.Add(selected.samples);
     ++selected.samples;
-    if (located.inferred == 0) return {};
+    if (stack.inferred == 0) continue;
     ++selected.stitched.samples;
-    selected.stitched.frames += located.inferred;
-    selected.stitched.estimated_error = report.stitched.estimated_error;
-    return {};
-  };
-  TRY(WalkEvents(view_fd, profile, visit));
+    selected.stitched.frames += stack.inferred;
+    selected.stitched.estimated_error = profile.report.stitched.estimated_error;
+  }
   return kept;
 }
 
-}  // namespace
-
-Result<Report> WriteSelectedView(int view_fd, Profile& profile, const Report& report,
-                                 const ViewSelection& wanted, perf::OutputMode mode,
-                                 int output_fd) {
-  Report selected{.policy = report.policy, .arch = report.arch};
-  selected.stack_copy_bytes = report.stack_copy_bytes;
-  selected.lost_samples = report.lost_samples;
-  selected.lost_records = report.lost_records;
-  const KeptSamples kept = TRY(ChooseSamples(view_fd, profile, report, wanted, selected));
-
+// Gives the paths of the files that its samples are in.
+Result<std::set<std::string>> WriteSelectedView(const Profile& profile, const ViewSelection& wanted,
+                                                const KeptSamples& kept, int fd) {
   perf::Metadata header = profile.metadata;
   header.build_ids.clear();
   if (!KeepsSwitches(header, wanted)) {
@@ -219,19 +207,16 @@ Result<Report> WriteSelectedView(int view_fd, Profile& profile, const Report& re
     tracing.process_names.clear();
     header.tracing_data = perf::WriteTracingData(tracing);
   }
-  perf::ViewWriter writer(output_fd, mode, std::move(header));
+  perf::ViewWriter writer(fd, perf::OutputMode::kFile, std::move(header));
   TRY(writer.Begin());
   SelectedViewWriter records(profile.metadata, std::move(tracing), wanted, kept, writer);
-  TRY(ReadViewRecords(view_fd,
+  TRY(ReadViewRecords(profile.view.get(),
                       [&records](const perf::Record& record) { return records.Add(record); }));
-  selected.view_bytes = TRY(writer.Finish());
-  for (LibraryReport library : report.libraries) {
-    library.stops = {};
-    if (records.paths().contains(library.path)) selected.libraries.push_back(std::move(library));
-  }
-  return selected;
+  TRY(writer.Finish());
+  return records.paths();
 }
 
+// Of the names of `whole`, those of the locations in `selected`, under its own keys.
 Names SelectedNames(const Profile& whole, const Profile& selected) {
   // In the selected view, a process has made all its JIT mappings itself.
   std::map<std::string, std::vector<const ModuleNames*>> sources;
@@ -246,6 +231,46 @@ Names SelectedNames(const Profile& whole, const Profile& selected) {
     for (const ModuleNames* source : sources[key]) names[key].CopyAddress(*source, location.offset);
   }
   return names;
+}
+
+}  // namespace
+
+Result<uint64_t> WriteSelection(const Profile& profile, const ViewSelection& wanted, int fd) {
+  const Report& whole = profile.report;
+  Profile selected{.view = UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0)),
+                   .id = profile.id,
+                   .report = {.policy = whole.policy, .arch = whole.arch},
+                   .has_names = profile.has_names};
+  Report& report = selected.report;
+  report.stack_copy_bytes = whole.stack_copy_bytes;
+  // A lost sample has no task or stack to be selected by.
+  report.lost_samples = whole.lost_samples;
+  report.lost_records = whole.lost_records;
+
+  const KeptSamples kept = ChooseSamples(profile, wanted, report);
+  report.unselected_samples =
+      whole.unselected_samples + (whole.samples - std::min(whole.samples, report.samples));
+  const std::set<std::string> paths = TRY(WriteSelectedView(profile, wanted, kept, fd));
+  for (LibraryReport library : whole.libraries) {
+    library.stops = {};
+    if (paths.contains(library.path)) report.libraries.push_back(std::move(library));
+  }
+  if (report.samples < whole.samples) {
+    const Blob& bits = kept.samples.bits;
+    selected.id.selection =
+        XXH3_64bits_withSeed(bits.data(), bits.size(), profile.id.selection) | 1;
+  }
+
+  selected.metadata = TRY(ReadViewMetadata(fd));
+  // The date is that of the last sample.
+  if (whole.modified_ns != 0) {
+    report.modified_ns = whole.modified_ns - profile.metadata.last_sample_ns.value_or(0) +
+                         selected.metadata.last_sample_ns.value_or(0);
+  }
+  TRY(ReadSamples(selected, ProfileDetail::kLocations));
+  selected.names = SelectedNames(profile, selected);
+  TRY(AppendTrailer(selected, fd));
+  return report.samples;
 }
 
 }  // namespace unwindfs::profile

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "convert/base/result.h"
-#include "convert/perfdata/view_writer.h"
 #include "convert/profile/names.h"
 #include "convert/profile/profile.h"
 #include "convert/profile/report.h"
@@ -20,11 +19,8 @@ struct ViewSelection {
   std::vector<bool> events;  // Which of the profile's to keep the samples of. No metric.
 };
 
-// `profile` is the view's, with its names. Gives the new view's report.
-Result<Report> WriteSelectedView(int view_fd, Profile& profile, const Report& report,
-                                 const ViewSelection& wanted, perf::OutputMode mode, int output_fd);
-
-// Of the names of `whole`, those of the locations in `selected`, under its own keys.
-Names SelectedNames(const Profile& whole, const Profile& selected);
+// Writes the samples that ReadSelection has left as another profile, into the empty file `fd`.
+// Gives their number.
+Result<uint64_t> WriteSelection(const Profile& profile, const ViewSelection& wanted, int fd);
 
 }  // namespace unwindfs::profile

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convert/base/pattern.h"
 #include "convert/profile/frame_labels.h"
 
 namespace unwindfs::profile {
@@ -9,6 +10,35 @@ namespace {
 
 bool IsListedOrAny(const std::vector<uint32_t>& ids, uint32_t id) {
   return ids.empty() || std::ranges::find(ids, id) != ids.end();
+}
+
+Result<std::vector<bool>> SelectedThreads(const Selection& selection, const Profile& profile) {
+  const Pattern comm = TRY(Pattern::Compile(selection.comm));
+  std::vector<bool> is_kept;
+  is_kept.reserve(profile.threads.size());
+  for (const Thread& thread : profile.threads) {
+    is_kept.push_back(IsListedOrAny(selection.pids, thread.pid) &&
+                      IsListedOrAny(selection.tids, thread.tid) &&
+                      (selection.comm.empty() || TRY(comm.IsFoundIn(thread.comm))));
+  }
+  return is_kept;
+}
+
+Result<std::vector<bool>> LocationsInFocus(const std::string& pattern, const Profile& profile) {
+  const Pattern focus = TRY(Pattern::Compile(pattern));
+  const FrameLabels labels =
+      LabelFrames(profile, LabelDetail::kFunctions, NamelessCode::kByFunction);
+  std::vector<bool> matches(labels.strings.size());
+  for (uint32_t id = 0; id < matches.size(); ++id) {
+    matches[id] = TRY(focus.IsFoundIn(labels.strings[id]));
+  }
+  std::vector<bool> in_focus;
+  in_focus.reserve(labels.frames.size());
+  for (const LabelGroup& frames : labels.frames) {
+    in_focus.push_back(std::ranges::any_of(
+        frames, [&matches](const FrameLabel& label) -> bool { return matches[label.function]; }));
+  }
+  return in_focus;
 }
 
 }  // namespace
@@ -46,53 +76,40 @@ TimeRange SampleTimes::RangeOf(const Selection& selection) const {
   return range;
 }
 
-Result<StackFilter> StackFilter::Create(const Selection& selection, const Profile& profile) {
-  StackFilter filter(selection);
-  if (!selection.comm.empty()) filter.comm_ = TRY(Pattern::Compile(selection.comm));
-  if (selection.focus.empty()) return filter;
+Result<> ReadSelection(Profile& profile, ProfileDetail detail, const Selection& selection,
+                       TimeRange range) {
+  TRY(ReadSamples(profile, detail, range));
+  if (selection.keeps_every_stack()) return {};
+  const std::vector<bool> keeps_thread = TRY(SelectedThreads(selection, profile));
+  std::vector<bool> in_focus;
+  if (!selection.focus.empty()) in_focus = TRY(LocationsInFocus(selection.focus, profile));
 
-  const Pattern focus = TRY(Pattern::Compile(selection.focus));
-  const FrameLabels labels =
-      LabelFrames(profile, LabelDetail::kFunctions, NamelessCode::kByFunction);
-  std::vector<bool> matches(labels.strings.size());
-  for (uint32_t id = 0; id < matches.size(); ++id) {
-    matches[id] = TRY(focus.IsFoundIn(labels.strings[id]));
-  }
-  filter.in_focus_.reserve(labels.frames.size());
-  for (const LabelGroup& frames : labels.frames) {
-    filter.in_focus_.push_back(std::ranges::any_of(
-        frames, [&matches](const FrameLabel& label) -> bool { return matches[label.function]; }));
-  }
-  return filter;
-}
-
-Result<bool> StackFilter::KeepsTask(uint32_t pid, uint32_t tid, std::string_view comm) const {
-  if (!IsListedOrAny(selection_->pids, pid) || !IsListedOrAny(selection_->tids, tid)) return false;
-  return comm_ ? comm_->IsFoundIn(comm) : true;
-}
-
-bool StackFilter::KeepsFrames(std::span<const LocationId> frames) const {
-  return selection_->focus.empty() ||
-         std::ranges::any_of(frames, [this](LocationId frame) { return in_focus_[frame]; });
-}
-
-Result<> KeepSelectedStacks(const Selection& selection, Profile& profile) {
-  if (selection.keeps_all()) return {};
-  const StackFilter filter = TRY(StackFilter::Create(selection, profile));
-  std::vector<bool> keeps_thread;
-  keeps_thread.reserve(profile.threads.size());
-  for (const Thread& thread : profile.threads) {
-    keeps_thread.push_back(TRY(filter.KeepsTask(thread.pid, thread.tid, thread.comm)));
-  }
-  std::erase_if(profile.stacks, [&](const StackTotals& stack) {
-    return !keeps_thread[stack.thread] || !filter.KeepsFrames(profile.FramesOf(stack));
-  });
-  for (EventTotals& event : profile.events) event.samples = event.weight = 0;
+  constexpr uint32_t kDropped = UINT32_MAX;
+  std::vector<uint32_t> new_index;
+  std::vector<StackTotals> kept;
   for (const StackTotals& stack : profile.stacks) {
-    profile.events[stack.event].samples += stack.samples;
-    profile.events[stack.event].weight += stack.weight;
+    const bool is_kept =
+        keeps_thread[stack.thread] &&
+        (selection.focus.empty() ||
+         std::ranges::any_of(profile.FramesOf(stack),
+                             [&in_focus](LocationId frame) -> bool { return in_focus[frame]; }));
+    new_index.push_back(is_kept ? kept.size() : kDropped);
+    if (is_kept) kept.push_back(stack);
   }
+  profile.stacks = std::move(kept);
+  for (SampleEntry& sample : profile.samples) sample.stack = new_index[sample.stack];
+  std::erase_if(profile.samples,
+                [](const SampleEntry& sample) { return sample.stack == kDropped; });
   return {};
+}
+
+std::vector<Totals> SelectedTotals(const Profile& profile) {
+  std::vector<Totals> totals(profile.events.size());
+  for (const StackTotals& stack : profile.stacks) {
+    totals[stack.event].samples += stack.samples;
+    totals[stack.event].weight += stack.weight;
+  }
+  return totals;
 }
 
 }  // namespace unwindfs::profile

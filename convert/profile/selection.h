@@ -1,4 +1,4 @@
-// Which of a profile's samples a question is about.
+// Which of a profile's samples a question is about, for every answer and every format.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "convert/base/fields.h"
-#include "convert/base/pattern.h"
 #include "convert/base/result.h"
 #include "convert/perfdata/metadata.h"
 #include "convert/profile/profile.h"
@@ -36,7 +35,8 @@ struct Selection {
 };
 UNWINDFS_FIELDS(Selection, from, to, comm, pids, tids, focus)
 
-// When a recording or a view was made, from its header and its file's mtime alone.
+// When a recording or a view was made: by its header's clock, or else by the time of its last
+// sample.
 class SampleTimes {
  public:
   SampleTimes(const perf::Metadata& metadata, int64_t modified_ns);
@@ -60,23 +60,12 @@ class SampleTimes {
   int64_t last_ns_ = 0;
 };
 
-// The parts of a selection that go by task and function, for one profile that has its names.
-class StackFilter {
- public:
-  static Result<StackFilter> Create(const Selection& selection, const Profile& profile);
+// Reads the profile's samples, and keeps the stacks and samples that are selected. `detail` is at
+// least kStacks. The events' totals stay those of all samples.
+Result<> ReadSelection(Profile& profile, ProfileDetail detail, const Selection& selection,
+                       TimeRange range);
 
-  Result<bool> KeepsTask(uint32_t pid, uint32_t tid, std::string_view comm) const;
-  bool KeepsFrames(std::span<const LocationId> frames) const;
-
- private:
-  explicit StackFilter(const Selection& selection) : selection_(&selection) {}
-
-  const Selection* selection_;
-  std::optional<Pattern> comm_;
-  std::vector<bool> in_focus_;  // By location.
-};
-
-// Drops the stacks of other tasks and functions, and sums each event's totals from those left.
-Result<> KeepSelectedStacks(const Selection& selection, Profile& profile);
+// By event, of the stacks that the profile has.
+std::vector<Totals> SelectedTotals(const Profile& profile);
 
 }  // namespace unwindfs::profile

@@ -7,7 +7,7 @@
 namespace unwindfs::profile {
 
 // The stack is appended as if it were new, and taken back if it is not.
-void StackSummer::Add(StackTotals stack, std::span<const LocationId> frames) {
+uint32_t StackSummer::Add(StackTotals stack, std::span<const LocationId> frames) {
   stack.depth = frames.size();
   stack.first_frame = profile_.frames.size();
   profile_.frames.insert(profile_.frames.end(), frames.begin(), frames.end());
@@ -15,11 +15,12 @@ void StackSummer::Add(StackTotals stack, std::span<const LocationId> frames) {
   const uint64_t hash = XXH3_64bits_withSeed(frames.data(), frames.size_bytes(),
                                              uint64_t{stack.thread} << 32 | stack.event);
   const auto [key, is_new] = stacks_.insert({hash, profile_.stacks.size() - 1});
-  if (is_new) return;
+  if (is_new) return key->index;
   profile_.stacks.pop_back();
   profile_.frames.resize(stack.first_frame);
   profile_.stacks[key->index].samples += stack.samples;
   profile_.stacks[key->index].weight += stack.weight;
+  return key->index;
 }
 
 bool StackSummer::Equal::operator()(const Key& left, const Key& right) const {

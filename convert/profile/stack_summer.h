@@ -14,8 +14,8 @@ class StackSummer {
  public:
   explicit StackSummer(Profile& profile) : profile_(profile), stacks_(0, Hash(), Equal{&profile}) {}
 
-  // `frames` takes the place of the stack's `depth` and `first_frame`.
-  void Add(StackTotals stack, std::span<const LocationId> frames);
+  // `frames` takes the place of the stack's `depth` and `first_frame`. Gives its index.
+  uint32_t Add(StackTotals stack, std::span<const LocationId> frames);
 
  private:
   struct Key {

@@ -18,9 +18,7 @@ namespace {
 
 Result<perf::RecordingFiles> ReopenView(int view_fd) {
   perf::RecordingFiles files{.name = "view", .main = UniqueFd(fcntl(view_fd, F_DUPFD_CLOEXEC, 0))};
-  if (!files.main || lseek(files.main.get(), 0, SEEK_SET) < 0) {
-    return FailErrno("cannot read the view");
-  }
+  if (!files.main) return FailErrno("cannot read the view");
   return files;
 }
 

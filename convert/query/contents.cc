@@ -29,7 +29,7 @@ Contents DescribeContents(const Query& query, const QueryFiles& files, bool of_b
   std::multimap<uint64_t, uint32_t> by_distance;
   for (uint32_t input = 0; input < query.inputs.size(); ++input) {
     if (query.inputs[input].is_base != of_base) continue;
-    const Result<OpenedInput> opened = OpenProfile(query, never, files, input);
+    const Result<OpenedInput> opened = OpenInput(query, never, files, input);
     if (!opened) continue;
     Widen(opened->times, contents);
     const auto [low, high] = std::minmax({wanted_ns, opened->times.last_ns()});
@@ -40,10 +40,10 @@ Contents DescribeContents(const Query& query, const QueryFiles& files, bool of_b
   std::set<std::string> events;
   size_t left = kDescribedProfiles;
   for (auto at = by_distance.begin(); at != by_distance.end() && left > 0; ++at, --left) {
-    const Result<OpenedInput> opened = OpenProfile(query, {}, files, at->second);
-    const Result<profile::Profile> read =
-        opened ? ReadStacks(*opened, {}) : Failure(opened.error());
-    if (!read) continue;
+    Result<OpenedInput> opened = OpenInput(query, {}, files, at->second);
+    if (!opened || !opened->profile) continue;
+    std::optional<profile::Profile>& read = opened->profile;
+    if (!profile::ReadSamples(*read, profile::ProfileDetail::kStacks)) continue;
     Widen(opened->times, contents);
     for (const profile::StackTotals& stack : read->stacks) {
       const profile::Thread& thread = read->threads[stack.thread];

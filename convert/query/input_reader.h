@@ -3,22 +3,19 @@
 
 #include <optional>
 
-#include "convert/profile/bundle.h"
+#include "convert/profile/selection.h"
 #include "convert/query/query.h"
 
 namespace unwindfs::query {
 
 struct OpenedInput {
   profile::SampleTimes times;
-  UniqueFd view;           // None if it is outside the selection's time.
-  profile::Bundle bundle;  // It has a report.
+  std::optional<profile::Profile> profile;  // Nothing if it is outside the selection's time.
+  bool was_profile = false;                 // The input itself was no recording.
 };
 
 // An error with an empty message is one that QueryFiles::open met.
-Result<OpenedInput> OpenProfile(const Query& query, const profile::Selection& selection,
-                                const QueryFiles& files, uint32_t input);
-
-// With its names, and the stacks in the selection's time. Its events' totals are of all time.
-Result<profile::Profile> ReadStacks(const OpenedInput& input, const profile::Selection& selection);
+Result<OpenedInput> OpenInput(const Query& query, const profile::Selection& selection,
+                              const QueryFiles& files, uint32_t input);
 
 }  // namespace unwindfs::query

@@ -4,6 +4,8 @@
 
 #include "convert/base/file_io.h"
 #include "convert/explain/explain.h"
+#include "convert/export/export.h"
+#include "convert/profile/open.h"
 #include "convert/profile/selected_view.h"
 #include "convert/query/input_reader.h"
 
@@ -29,31 +31,28 @@ Result<std::vector<bool>> KeptEvents(const Query& query, const exports::Format& 
 
 }  // namespace
 
-Result<> WriteSelection(const Query& query, const QueryFiles& files, Outcome& outcome) {
-  const Result<OpenedInput> input = OpenProfile(query, query.selection, files, 0);
-  if (!input) outcome.failures.push_back({0, input.error().message});
-  if (!input || !input->view) return {};
+Result<> WriteOne(const Query& query, const QueryFiles& files, uint32_t input, Outcome& outcome) {
+  Result<OpenedInput> opened = OpenInput(query, query.selection, files, input);
+  if (!opened) outcome.failures.push_back({input, opened.error().message});
+  if (!opened || !opened->profile) return {};
+  if (opened->was_profile) outcome.first_profile = input;
+  profile::Profile profile = *std::move(opened->profile);
   const exports::Format& format = exports::FormatNamed(query.format);
-  profile::Profile whole = TRY(ReadStacks(*input, {}));
-  const profile::ViewSelection wanted{query.selection, input->times.RangeOf(query.selection),
-                                      TRY(KeptEvents(query, format, whole))};
-  const UniqueFd view = format.is_view() ? UniqueFd() : TRY(CreateMemoryFile());
-  const profile::Report report = TRY(profile::WriteSelectedView(
-      input->view.get(), whole, *input->bundle.report, wanted,
-      format.name == exports::kPipeView ? perf::OutputMode::kPipe : perf::OutputMode::kFile,
-      view ? view.get() : files.output_fd));
-  outcome.now = {.profiles = 1, .samples = report.samples};
-  outcome.loss = explain::LossText(*input->bundle.report);
-  if (!view || report.samples == 0) return {};
-  const auto find_names = [&whole](const profile::Profile& selected) {
-    return profile::SelectedNames(whole, selected);
-  };
-  return files.write_export(format,
-                            {.view_fd = view.get(),
-                             .report = report,
-                             .find_names = find_names,
-                             .event = format.has_one_event ? query.event : ""},
-                            files.output_fd);
+  outcome.now = {.profiles = 1, .samples = profile.report.samples};
+  outcome.loss = explain::LossText(profile.report);
+
+  if (!query.selection.keeps_all() || (!query.event.empty() && !format.sums_profiles)) {
+    const perf::RecordingFiles selected{.main = TRY(CreateMemoryFile())};
+    TRY(profile::ReadSelection(profile, profile::ProfileDetail::kSamples, query.selection,
+                               opened->times.RangeOf(query.selection)));
+    const profile::ViewSelection wanted{query.selection, opened->times.RangeOf(query.selection),
+                                        TRY(KeptEvents(query, format, profile))};
+    outcome.now.samples = TRY(profile::WriteSelection(profile, wanted, selected.main.get()));
+    if (outcome.now.samples == 0) return {};
+    profile = TRY(profile::Open(TRY(profile::Classify(selected)), selected));
+  }
+  outcome.nameless = TRY(exports::Export(format, profile, query.event, files.output_fd));
+  return {};
 }
 
 }  // namespace unwindfs::query

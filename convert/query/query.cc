@@ -6,10 +6,13 @@
 #include <future>
 
 #include "convert/explain/explain.h"
+#include "convert/explain/nameless.h"
+#include "convert/export/export.h"
 #include "convert/profile/merger.h"
 #include "convert/query/columns.h"
 #include "convert/query/contents.h"
 #include "convert/query/input_reader.h"
+#include "convert/query/ledger.h"
 #include "convert/query/one_view.h"
 
 namespace unwindfs::query {
@@ -18,29 +21,39 @@ namespace {
 // What is selected of one input. For `top`, the profile has only its events left.
 struct Share {
   profile::Profile profile;
-  profile::Report report;
+  bool was_profile = false;
   size_t event = 0;
   bool has_samples = false;  // Of that event, selected or not.
+  profile::Worth worth;
+  explain::NamelessShare nameless;
   std::vector<profile::TopRow> rows;
 };
 
 // Nothing if it is outside the selection's time.
 Result<std::optional<Share>> ReadShare(const Query& query, const QueryFiles& files,
                                        uint32_t input) {
-  OpenedInput opened = TRY(OpenProfile(query, query.selection, files, input));
-  if (!opened.view) return std::nullopt;
-  Share share{.profile = TRY(ReadStacks(opened, query.selection)),
-              .report = *std::move(opened.bundle.report)};
+  OpenedInput opened = TRY(OpenInput(query, query.selection, files, input));
+  if (!opened.profile) return std::nullopt;
+  Share share{.profile = *std::move(opened.profile), .was_profile = opened.was_profile};
   profile::Profile& profile = share.profile;
+  TRY(profile::ReadSelection(profile, profile::ProfileDetail::kStacks, query.selection,
+                             opened.times.RangeOf(query.selection)));
   share.event = TRY(profile::ChooseEvent(profile, query.event));
   share.has_samples = profile.events[share.event].samples > 0;
-  TRY(profile::KeepSelectedStacks(query.selection, profile));
-  if (profile.policy == sanitize::Policy::kStandard && profile.first_time_ns != 0) {
-    profile.start_wall_ns = opened.times.TimeOfDay(profile.first_time_ns);
+  share.nameless = explain::NamelessShare::Of(profile, share.event);
+  const std::vector<profile::Totals> totals = profile::SelectedTotals(profile);
+  for (size_t event = 0; event < totals.size(); ++event) {
+    static_cast<profile::Totals&>(profile.events[event]) = totals[event];
+  }
+  for (const profile::StackTotals& stack : profile.stacks) {
+    const profile::Worth worth = profile::WorthOf(profile, stack);
+    share.worth.frames += worth.frames * stack.samples;
+    share.worth.facts += worth.facts * stack.samples;
   }
   if (query.format.empty()) {
     share.rows = profile::TopRowsOf(profile, share.event, query.grouping, query.inputs[input].name);
-    profile = {.events = std::move(profile.events)};
+    profile = {
+        .id = profile.id, .report = std::move(profile.report), .events = std::move(profile.events)};
   }
   return share;
 }
@@ -82,7 +95,8 @@ class ShareSummer {
       if (column_of[index]) side.samples += share.profile.events[index].samples;
       if (column_of[index] == 0) side.weight += share.profile.events[index].weight;
     }
-    if (!input.is_base) AddReport(share.report);
+    if (!input.is_base) AddReport(share.profile.report);
+    nameless_ += share.nameless;
     if (query_.format.empty()) {
       top_.Add(share.rows, input.is_base);
     } else if (std::ranges::any_of(share.profile.events, &profile::EventTotals::samples)) {
@@ -94,14 +108,16 @@ class ShareSummer {
 
   Result<> Finish(int output_fd) {
     outcome_.loss = explain::LossText(report_);
+    outcome_.nameless = nameless_.Warning();
     outcome_.rows = top_.Rows();
     if (query_.format.empty()) return {};
     if (columns_.empty()) columns_.push_back({{}, outcome_.event, outcome_.unit});
     for (profile::ProfileMerger& merger : mergers_) merger.SetEvents(columns_);
     profile::Profile merged = mergers_[0].Take();
-    report_.policy = merged.policy;
+    report_.policy = merged.report.policy;
+    merged.report = report_;
     exports::ExportInput input{
-        .report = report_, .profile = merged, .event_was_named = !query_.event.empty()};
+        .profile = merged, .event_was_named = !query_.event.empty(), .nameless = outcome_.nameless};
     if (query_.has_base) {
       input.base = {.profile = &mergers_[1].profile(),
                     .factor = query_.as_shares ? ShareFactor(outcome_) : 1,
@@ -117,7 +133,7 @@ class ShareSummer {
   }
 
   void AddReport(const profile::Report& report) {
-    report_.samples += report.samples;
+    report_.samples += report.samples + report.unselected_samples;
     report_.lost_samples += report.lost_samples;
     report_.lost_records += report.lost_records;
     report_.stitched.samples += report.stitched.samples;
@@ -132,24 +148,37 @@ class ShareSummer {
   std::vector<profile::EventTotals> columns_;  // The first is the event that is shown.
   std::string first_name_;
   profile::Report report_;
+  explain::NamelessShare nameless_;
   profile::TopSummer top_;
   std::array<profile::ProfileMerger, 2> mergers_;  // The second is for the base.
 };
 
-// Stops at the first failure of an input that was named by itself.
-Result<> ReadAll(const Query& query, const QueryFiles& files, ShareSummer& summer,
-                 Outcome& outcome) {
-  std::deque<std::future<Result<std::optional<Share>>>> reading;
-  for (uint32_t input = 0; input < query.inputs.size(); ++input) {
-    while (reading.size() <= files.threads && input + reading.size() < query.inputs.size()) {
-      reading.push_back(std::async(std::launch::async, ReadShare, std::cref(query),
-                                   std::cref(files), input + reading.size()));
+// Gives `take` the share of each input that counts, in order, until it returns false. Stops too at
+// the first failure of an input that was named by itself.
+Result<> ReadAll(const Query& query, const QueryFiles& files, Ledger& ledger, Outcome& outcome,
+                 const std::function<Result<bool>(uint32_t input, const Share&)>& take) {
+  std::deque<std::pair<uint32_t, std::future<Result<std::optional<Share>>>>> reading;
+  for (uint32_t next = 0; next < query.inputs.size() || !reading.empty();) {
+    if (next < query.inputs.size() && reading.size() <= files.threads) {
+      if (!ledger.IsSpare(next)) {
+        reading.emplace_back(next, std::async(std::launch::async, ReadShare, std::cref(query),
+                                              std::cref(files), next));
+      }
+      ++next;
+      continue;
     }
-    const Result<std::optional<Share>> share = reading.front().get();
+    const uint32_t input = reading.front().first;
+    const Result<std::optional<Share>> read = reading.front().second.get();
     reading.pop_front();
-    if (!share) outcome.failures.push_back({input, share.error().message});
-    if (!share && !query.inputs[input].is_listed) break;
-    if (share && *share) TRY(summer.Add(query.inputs[input], **share));
+    if (!read) outcome.failures.push_back({input, read.error().message});
+    if (!read && !query.inputs[input].is_listed) break;
+    if (!read || !*read) continue;
+    const Share& share = **read;
+    if (share.was_profile && !outcome.first_profile) outcome.first_profile = input;
+    if (ledger.Offer(input, query.inputs[input].is_base, share.profile.id, share.worth) &&
+        !TRY(take(input, share))) {
+      break;
+    }
   }
   return {};
 }
@@ -171,6 +200,40 @@ bool IsAnswered(const Query& query, const QueryFiles& files, Outcome& outcome) {
   return !outcome.now.unselected && !outcome.base.unselected;
 }
 
+Result<Outcome> AnswerFromSums(const Query& query, const QueryFiles& files) {
+  for (Ledger ledger;; ledger.BeginAgain()) {
+    Outcome outcome;
+    ShareSummer summer(query, outcome);
+    TRY(ReadAll(query, files, ledger, outcome, [&](uint32_t input, const Share& share) {
+      return summer.Add(query.inputs[input], share).map([] { return true; });
+    }));
+    if (ledger.must_begin_again()) continue;
+    outcome.is_answered = IsAnswered(query, files, outcome);
+    if (outcome.is_answered) TRY(summer.Finish(files.output_fd));
+    return outcome;
+  }
+}
+
+// Several inputs will do, if they are all one profile.
+Result<Outcome> AnswerFromOne(const Query& query, const QueryFiles& files) {
+  Outcome outcome;
+  std::vector<uint32_t> counted;
+  if (query.inputs.size() == 1) {
+    counted.push_back(0);
+  } else {
+    Ledger ledger;
+    TRY(ReadAll(query, files, ledger, outcome, [&](uint32_t input, const Share&) {
+      counted.push_back(input);
+      return ledger.recordings() == 1;
+    }));
+    std::erase_if(counted, [&ledger](uint32_t input) { return ledger.IsSpare(input); });
+  }
+  outcome.has_too_many = counted.size() > 1;
+  if (counted.size() == 1) TRY(WriteOne(query, files, counted[0], outcome));
+  outcome.is_answered = !outcome.has_too_many && IsAnswered(query, files, outcome);
+  return outcome;
+}
+
 }  // namespace
 
 double ShareFactor(const Outcome& outcome) {
@@ -179,17 +242,12 @@ double ShareFactor(const Outcome& outcome) {
 }
 
 Result<Outcome> Answer(const Query& query, const QueryFiles& files) {
-  Outcome outcome;
-  if (!query.format.empty() && !exports::FormatNamed(query.format).sums_profiles) {
-    TRY(WriteSelection(query, files, outcome));
-    outcome.is_answered = IsAnswered(query, files, outcome);
-    return outcome;
-  }
-  ShareSummer summer(query, outcome);
-  TRY(ReadAll(query, files, summer, outcome));
-  outcome.is_answered = IsAnswered(query, files, outcome);
-  if (outcome.is_answered) TRY(summer.Finish(files.output_fd));
-  return outcome;
+  if (query.format.empty()) return AnswerFromSums(query, files);
+  const bool is_one_whole =
+      query.inputs.size() == 1 && !query.inputs[0].is_listed && query.selection.keeps_all();
+  return exports::FormatNamed(query.format).sums_profiles && !is_one_whole
+             ? AnswerFromSums(query, files)
+             : AnswerFromOne(query, files);
 }
 
 }  // namespace unwindfs::query

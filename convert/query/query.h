@@ -1,5 +1,5 @@
-// A question about any number of profiles, and its answer. Like an export it reads only views and
-// bundles: whoever asks resolves what is not a profile yet.
+// A question about any number of profiles, and its answer. It reads only profiles:
+// whoever asks resolves what is not a profile yet.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +11,7 @@
 
 #include "convert/base/fields.h"
 #include "convert/base/result.h"
-#include "convert/base/unique_fd.h"
-#include "convert/export/export.h"
+#include "convert/perfdata/recording_files.h"
 #include "convert/profile/amount.h"
 #include "convert/profile/selection.h"
 #include "convert/profile/top_table.h"
@@ -25,8 +24,9 @@ struct Input {
   bool is_base = false;
   bool is_listed = false;    // It was found in a directory, so it is skipped if it cannot be read.
   bool is_in_mount = false;  // To open it may be to convert it.
+  std::optional<int64_t> start_ns;  // The time of day of its first sample, if its mount knows.
 };
-UNWINDFS_FIELDS(Input, name, modified_ns, is_base, is_listed, is_in_mount)
+UNWINDFS_FIELDS(Input, name, modified_ns, is_base, is_listed, is_in_mount, start_ns)
 
 struct Query {
   std::vector<Input> inputs;
@@ -68,36 +68,32 @@ UNWINDFS_FIELDS(InputFailure, input, message)
 struct Outcome {
   std::vector<InputFailure> failures;
   bool is_answered = false;
+  bool has_too_many = false;  // The format is of one profile, and the inputs hold several.
+  std::optional<uint32_t> first_profile;  // An input that was a profile already.
   Side now;
   Side base;
   std::string event;
   profile::Unit unit = profile::Unit::kCount;
-  std::string loss;  // What the kernel lost while recording, as a phrase.
+  std::string loss;      // What the kernel lost while recording, as a phrase.
+  std::string nameless;  // If most of the weight has no name: why, and the remedy.
   std::vector<profile::TopRow> rows;
 };
-UNWINDFS_FIELDS(Outcome, failures, is_answered, now, base, event, unit, loss, rows)
+UNWINDFS_FIELDS(Outcome, failures, is_answered, has_too_many, first_profile, now, base, event, unit,
+                loss, nameless, rows)
 
 // What the base's weights are multiplied by, to compare shares and not amounts.
 double ShareFactor(const Outcome& outcome);
 
-enum class InputPart : uint8_t {
-  kFile,          // As it is.
-  kBundle,        // If it has one.
-  kResolvedView,  // What resolving it gives. Asked for before its bundle.
-  kResolvedBundle,
-};
-
 struct QueryFiles {
-  // No descriptor if there is no such part, or it cannot be had. Any thread may call it.
-  std::function<UniqueFd(uint32_t input, InputPart part)> open;
+  // An input as it is, or the profile that resolving it gives. No main file if that cannot be had.
+  // Any thread may call it.
+  std::function<perf::RecordingFiles(uint32_t input, bool resolved)> open;
   int output_fd = -1;
-  // Writes an export of one view, of any kind.
-  std::function<Result<>(const exports::Format&, const exports::ExportRequest&, int fd)>
-      write_export;
   unsigned threads = 1;
 };
 
-// An input that cannot be read is part of the outcome, and not an error.
+// A recording counts once on each side, by the best of its profiles there. An input that cannot be
+// read is part of the outcome, and not an error.
 Result<Outcome> Answer(const Query& query, const QueryFiles& files);
 
 }  // namespace unwindfs::query

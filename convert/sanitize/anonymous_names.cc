@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "convert/base/text.h"
+#include "convert/sanitize/jit_names.h"
 
 namespace unwindfs::sanitize {
 namespace {
@@ -14,17 +15,6 @@ std::string WithoutDirectories(std::string_view name, size_t start) {
 }
 
 bool IsSchemeCharacter(unsigned char c) { return std::isalnum(c) != 0 || c == '+' || c == '-'; }
-
-// V8 ends a name with ":line:column", or with ":line".
-std::string_view LineAndColumnOf(std::string_view name) {
-  size_t start = name.size();
-  for (int field = 0; field < 2 && start > 0; ++field) {
-    const size_t colon = name.find_last_not_of("0123456789", start - 1);
-    if (colon == std::string_view::npos || colon + 1 == start || name[colon] != ':') break;
-    start = colon;
-  }
-  return name.substr(start);
-}
 
 // "https://user@host:8080/dir/app.js?token=1#part:10:5" becomes "https:app.js:10:5". A query may
 // hold slashes and spaces, so all that follows the URL goes too. A data: URL is the script itself.

@@ -9,6 +9,8 @@ namespace unwindfs::sanitize {
 enum class Policy { kStandard, kAnonymous };
 enum class CallchainFilter { kAll, kUser, kKernel };
 enum class StitchMode { kAuto, kOn, kOff };  // kAuto is on for a recording that has anchors.
+// kAdd also looks here for the names that an input lacks, though it is a profile already.
+enum class NamesMode { kOn, kOff, kAdd };
 
 struct ViewOptions {
   Policy policy = Policy::kStandard;
@@ -16,6 +18,7 @@ struct ViewOptions {
   // Events whose RAW payload stays under kStandard, such as "sched:sched_process_exec".
   std::vector<std::string> keep_payload;
   StitchMode stitch = StitchMode::kAuto;
+  NamesMode names = NamesMode::kOn;
 
   bool operator==(const ViewOptions&) const = default;
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "convert/base/log.h"
+#include "convert/binary/held_file.h"
 #include "convert/binary/regular_file.h"
 #include "convert/cfi/function_bounds.h"
 #include "convert/symbols/go_names.h"
@@ -96,8 +97,9 @@ void AddFunctionStarts(const binary::ElfFile& file,
 void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
                 const binary::BinaryLocator& locator, const binary::BinarySearch& search,
                 profile::ModuleNames& names) {
-  const std::unique_ptr<binary::ElfFile> elf =
+  std::unique_ptr<binary::ElfFile> elf =
       locator.LocateAgain(binary.identity, binary.verdict, binary.pid).elf;
+  if (!elf && binary.held != nullptr) elf = binary::CopyOfHeldFile(*binary.held);
   if (!elf) return;
 
   std::unique_ptr<binary::ElfFile> debug;

@@ -12,7 +12,8 @@ namespace unwindfs::symbols {
 struct BinaryToName {
   process::FileIdentity identity;  // As recorded, whatever the view calls it.
   binary::BinaryVerdict verdict;
-  uint32_t pid = 0;  // A process that mapped it.
+  uint32_t pid = 0;                       // A process that mapped it.
+  const binary::ElfFile* held = nullptr;  // What it was unwound with, if that is still mapped.
 };
 
 // `offsets` are file offsets. `search` is the one that the locator was made with.

@@ -31,7 +31,7 @@ struct KeyMaker {
 struct NamingJob {
   profile::ModuleNames* names = nullptr;
   std::vector<const NameRequest*> requests;
-  bool grew = false;
+  Blob encoded;  // The names, once all is done, unless there are none.
 };
 
 class Namer {
@@ -40,20 +40,25 @@ class Namer {
       : sources_(sources), search_(SerializedSearch()), locator_(search_, sources.facts) {}
 
   void Run(NamingJob& job) {
-    const auto known = [&job] {
-      return std::pair(job.names->size(), job.names->function_start_count());
-    };
-    const auto before = known();
     for (const NameRequest* request : job.requests) {
-      std::vector<uint64_t> missing;
+      std::vector<uint64_t> nameless;
+      std::vector<uint64_t> lineless;
       for (const uint64_t address : request->addresses) {
-        if (job.names->Find(address) == nullptr) missing.push_back(address);
+        const profile::AddressNames* known = job.names->Find(address);
+        if (known == nullptr) nameless.push_back(address);
+        if (known != nullptr && known->source.file.empty()) lineless.push_back(address);
       }
-      std::sort(missing.begin(), missing.end());
-      missing.erase(std::unique(missing.begin(), missing.end()), missing.end());
-      if (!missing.empty()) LookUp(*request, missing, *job.names);
+      if (sources_.lookups != Lookups::kNone) LookUp(*request, std::move(nameless), *job.names);
+      if (sources_.lookups == Lookups::kLines) {
+        profile::ModuleNames again;
+        LookUp(*request, std::move(lineless), again);
+        if (request->is_named_by_a_runtime) again.RemoveProgramData();
+        job.names->Improve(again);
+      }
+      if (request->is_named_by_a_runtime) job.names->RemoveProgramData();
     }
-    job.grew = known() > before;
+    if (job.names->size() + job.names->function_start_count() > 0)
+      job.encoded = job.names->Encode();
   }
 
  private:
@@ -67,8 +72,11 @@ class Namer {
     return search;
   }
 
-  void LookUp(const NameRequest& request, std::span<const uint64_t> addresses,
+  void LookUp(const NameRequest& request, std::vector<uint64_t> addresses,
               profile::ModuleNames& names) {
+    std::ranges::sort(addresses);
+    addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
+    if (addresses.empty()) return;
     if (const auto* binary = std::get_if<BinaryToName>(&request.module)) {
       return NameBinary(*binary, addresses, locator_, search_, names);
     }
@@ -128,7 +136,7 @@ std::map<std::string, profile::ModuleNames> Symbolize(const std::vector<NameRequ
   for (std::future<void>& helper : helpers) helper.get();
 
   for (const auto& [key, index] : job_of_key) {
-    if (jobs[index].grew) stored[key] = jobs[index].names->Encode();
+    if (!jobs[index].encoded.empty()) stored[key] = std::move(jobs[index].encoded);
   }
   return result;
 }

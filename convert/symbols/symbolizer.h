@@ -22,7 +22,11 @@ struct KernelToName {};
 struct NameRequest {
   std::variant<BinaryToName, KernelToName, KernelModuleToName, JitToName> module;
   std::vector<uint64_t> addresses;  // As module_names.h defines them, in any order.
+  bool is_named_by_a_runtime = false;
 };
+
+// Which addresses are looked up: none, those that lack a name, or also those that lack a line.
+enum class Lookups { kNone, kNames, kLines };
 
 struct NameSources {
   binary::BinarySearch search;
@@ -30,6 +34,7 @@ struct NameSources {
   profile::RecordedKernel kernel;
   KallsymsFile kallsyms;
   unsigned threads = 1;
+  Lookups lookups = Lookups::kNames;
 };
 
 // The request's key in StoredNames. It is made of recorded values only, so it is the same for

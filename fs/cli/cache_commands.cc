@@ -1,15 +1,12 @@
 // `unwindfs cache list|verify|prune|forget`.
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include <filesystem>
-
 #include "convert/base/text.h"
-#include "convert/binary/debuginfod.h"
-#include "convert/binary/locator.h"
-#include "convert/pipeline/unwind_again.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/terminal.h"
 #include "fs/job/work_order.h"
+#include "fs/job/worker_runner.h"
 #include "index/inspect.h"
 
 namespace unwindfs::cli {
@@ -111,23 +108,16 @@ std::vector<index::CacheEntry> EntriesFor(const std::string& operand,
 
 Result<> CheckBinariesRemain(index::Cache& cache, const index::CacheEntry& entry,
                              const JobConfig& config) {
-  binary::BinarySearch search{.owner_home = job::LookUpOwner(entry.id.owner).home,
-                              .buildid_dirs = config.buildid_dirs,
-                              .symfs = config.symfs};
-  if (config.debuginfod) {
-    search.download = [](const BuildId& id, binary::Artifact artifact) {
-      return binary::DownloadFromDebuginfod(id, artifact);
-    };
-  }
-  const binary::BinaryLocator locator(search, {});
-  const std::vector<pipeline::BinaryUse> gone =
-      pipeline::GoneBinaries(TRY(cache.StoredBinaries(entry.id)), locator);
+  const pipeline::Unwinding stored{.binaries = TRY(cache.StoredBinaries(entry.id))};
+  const job::Task task{
+      .assignment = {.name = entry.path}, .owner = entry.id.owner, .stored = &stored};
+  const std::vector<std::string> gone =
+      TRY(job::WorkerRunner(config).Run(job::SeekBinaries{}, task)).reply.paths;
   if (gone.empty()) return {};
   return Fail(
       "{}: its callchains were unwound with {}{}, now gone, so unwinding again would lose frames: "
       "say where to look with --symfs or --buildid-dir, or use --force",
-      entry.path, gone[0].identity.path,
-      gone.size() > 1 ? fmt::format(" and {} more", gone.size() - 1) : "");
+      entry.path, gone[0], gone.size() > 1 ? fmt::format(" and {} more", gone.size() - 1) : "");
 }
 
 Result<ExitStatus> ForgetCommand(const Invocation& invocation, index::Cache& cache) {

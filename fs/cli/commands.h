@@ -8,12 +8,11 @@
 namespace unwindfs::cli {
 
 Result<ExitStatus> RunConvert(const Invocation& invocation);
-// Whether `convert` is of several profiles, or of part of one.
-bool IsQuery(const Invocation& invocation);
-Result<ExitStatus> RunConvertQuery(const Invocation& invocation);
 Result<ExitStatus> RunTop(const Invocation& invocation);
 Result<ExitStatus> RunExplain(const Invocation& invocation);
 Result<ExitStatus> RunAudit(const Invocation& invocation);
+Result<ExitStatus> RunShare(const Invocation& invocation);
+Result<ExitStatus> RunPerf(const Invocation& invocation);
 Result<ExitStatus> RunRecord(const Invocation& invocation);
 Result<ExitStatus> RunWarm(const Invocation& invocation);
 Result<ExitStatus> RunCacheCommand(const Invocation& invocation);

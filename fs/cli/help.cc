@@ -38,7 +38,8 @@ std::string OptionLines(const OptionInfo& option) {
 std::string GeneralHelp() {
   std::string text =
       "Shows `perf record --call-graph dwarf` files as perf.data with callchains in\n"
-      "place of stack copies.\n\nUsage:\n";
+      "place of stack copies. Each such view is a whole profile, with its names.\n"
+      "To send a profile to someone, use `unwindfs share`.\n\nUsage:\n";
   for (const CommandInfo& info : AllCommands()) {
     text += fmt::format("  {}\n      {}\n", UsageLine(info), info.summary);
   }

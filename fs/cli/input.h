@@ -1,4 +1,4 @@
-// Opens what a command line names as an input, with the bundle that goes with it.
+// Opens what a command line names as an input.
 #pragma once
 
 #include <optional>
@@ -11,19 +11,12 @@
 
 namespace unwindfs::cli {
 
-// "-" is stdin. The directory that a pack was unpacked to stands for its view.
-Result<perf::RecordingFiles> OpenInput(const std::string& operand);
+// "-" is stdin. It gets the bundle at `bundle`, or if that is empty the one that an earlier release
+// stored beside it, if any.
+Result<perf::RecordingFiles> OpenInput(const std::string& operand, const std::string& bundle);
 
-bool IsInMount(const std::string& directory);
-
-// A mount makes a bundle when it is opened, which is work that perf never waits for.
-enum class BundleSearch { kBeside, kAlsoInMount };
-
-// Gives `files` the bundle at `named`, or if that is empty the one that its path leads to, if any.
-Result<> FindBundle(const std::string& named, BundleSearch search, perf::RecordingFiles& files);
-
-// Warns if the options say where to find binaries, and the input has its names already. True if so.
-bool WarnOfUnusedSearch(const JobConfig& config, const perf::RecordingFiles& files);
+// For an input that was a profile already: warns if the options say where to find binaries.
+void WarnOfUnusedSearch(const Config& config, const std::string& name);
 
 // Nothing for what a cache should not keep: a pipe, a file without a name, a pack.
 std::optional<index::RecordingPlace> PlaceOfInput(const perf::RecordingFiles& files);

@@ -1,6 +1,7 @@
 // Finds the inputs that a command's operands stand for.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,10 +10,8 @@
 
 namespace unwindfs::cli {
 
-inline constexpr const char* kPackedView = "perf.data";
-
-// Whether it holds a pack's view and bundle, and no other input.
-bool IsUnpackedPack(const std::string& directory);
+// The top of the unwindfs mount that a directory is in, free of links.
+std::optional<std::string> MountOf(const std::string& directory);
 
 // Whether it is a directory of inputs, and not one input that is a directory.
 bool IsDirectoryOfInputs(const std::string& operand);
@@ -22,8 +21,8 @@ struct InputList {
   std::vector<Error> skipped;  // Directories that cannot be listed.
 };
 
-// Appends the operand, or what is below it in the order of their paths. No file of a mount is
-// opened.
+// Appends the operand, or what is below it in the order of their paths, which may be nothing. No
+// file of a mount is opened.
 Result<> ListInputs(const std::string& operand, bool is_base, InputList& list);
 
 }  // namespace unwindfs::cli

@@ -8,13 +8,16 @@
 
 namespace unwindfs::cli {
 
-UniqueFd InputServer::Open(uint32_t input, query::InputPart part) {
-  if (errors_.contains(input)) return {};
+const perf::RecordingFiles* InputServer::Open(uint32_t input, bool resolved) {
+  if (input >= query_.inputs.size() || errors_.contains(input)) return nullptr;
   ShowProgress(input, 0);
-  Result<UniqueFd> fd = OpenPart(input, part);
-  if (fd) return *std::move(fd);
-  errors_.emplace(input, fd.error());
-  return {};
+  Result<perf::RecordingFiles> files = OpenFiles(input, resolved);
+  if (!files) {
+    errors_.emplace(input, files.error());
+    return nullptr;
+  }
+  current_ = *std::move(files);
+  return &current_;
 }
 
 Error InputServer::ErrorOf(const query::InputFailure& failure) const {
@@ -22,50 +25,30 @@ Error InputServer::ErrorOf(const query::InputFailure& failure) const {
   return Fail("{}: {}", query_.inputs[failure.input].name, failure.message).value();
 }
 
-Result<UniqueFd> InputServer::OpenPart(uint32_t input, query::InputPart part) {
-  if (part == query::InputPart::kFile || part == query::InputPart::kBundle) {
-    const bool is_bundle = part == query::InputPart::kBundle;
-    perf::RecordingFiles files =
-        TRY(is_bundle ? OpenWithBundle(input) : OpenInput(query_.inputs[input].name));
-    has_warned_ = has_warned_ || WarnOfUnusedSearch(invocation_.config.job, files);
-    return std::move(is_bundle ? files.bundle : files.main);
+Result<perf::RecordingFiles> InputServer::OpenFiles(uint32_t input, bool resolved) {
+  if (const auto known = of_pipes_.find(input); known != of_pipes_.end()) {
+    return job::AsInput(known->second.get());
   }
-  if (!resolved_.contains(input)) resolved_[input] = TRY(Resolve(input));
-  const bool is_view = part == query::InputPart::kResolvedView;
-  UniqueFd fd(
-      fcntl((is_view ? resolved_[input].view : resolved_[input].bundle).get(), F_DUPFD_CLOEXEC, 0));
-  if (!fd) return FailErrno("cannot read {}", query_.inputs[input].name);
-  if (!is_view && query_.inputs[input].modified_ns != 0) resolved_.erase(input);
-  return fd;
-}
+  const query::Input& listed = query_.inputs[input];
+  perf::RecordingFiles files =
+      TRY(OpenInput(listed.name, listed.is_base ? "" : invocation_.symbols));
+  if (!resolved) return files;
 
-Result<perf::RecordingFiles> InputServer::OpenWithBundle(uint32_t input) const {
-  perf::RecordingFiles files = TRY(OpenInput(query_.inputs[input].name));
-  TRY(FindBundle(query_.inputs[input].is_base ? "" : invocation_.symbols,
-                 BundleSearch::kAlsoInMount, files));
-  return files;
-}
-
-Result<InputServer::Resolved> InputServer::Resolve(uint32_t input) {
-  const perf::RecordingFiles files = TRY(OpenWithBundle(input));
-  // The worker may have read the header of stdin.
-  lseek(files.main.get(), 0, SEEK_SET);
-  const std::optional<index::RecordingPlace> place =
-      has_cache_ ? PlaceOfInput(files) : std::nullopt;
-  job::JobRequest request{.files = &files,
-                          .place = place.value_or(index::RecordingPlace()),
-                          .spec = {.format = exports::kBundle, .view = invocation_.config.view},
-                          .retry_failed = true};
-  request.on_progress = [&](uint64_t done, uint64_t total) {
+  const sanitize::ViewOptions& view = invocation_.config.view;
+  const auto on_progress = [&](uint64_t done, uint64_t total) {
     ShowProgress(input, total == 0 ? 0 : static_cast<double>(done) / static_cast<double>(total));
   };
-  job::Product bundle =
-      TRY(place ? producer_.Produce(request) : producer_.ProduceUncached(request));
-  if (!bundle.view.fd) {
-    request.spec = request.spec.View();
-    bundle.view = TRY(producer_.Produce(request)).file;
-  }
-  return Resolved{std::move(bundle.view.fd), std::move(bundle.file.fd)};
+  job::Product product =
+      TRY(producer_.Produce({.files = &files,
+                             .place = PlaceOfInput(files),
+                             .spec = {.view = view},
+                             .retry_failed = true,
+                             .refresh = view.names == sanitize::NamesMode::kAdd,
+                             .is_quiet = invocation_.command == Command::kExplain,
+                             .on_progress = on_progress}));
+  files = job::AsInput(product.file.fd.get());
+  if (listed.modified_ns == 0) of_pipes_[input] = std::move(product.file.fd);
+  return files;
 }
 
 void InputServer::ShowProgress(uint32_t input, double done) {

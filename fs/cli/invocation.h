@@ -19,6 +19,8 @@ enum class Command {
   kConvert,
   kTop,
   kExplain,
+  kPerf,
+  kShare,
   kAudit,
   kRecord,
   kStatus,
@@ -29,8 +31,14 @@ enum class Command {
   kCacheForget,
 };
 
-// `record` may also give any status of its command's.
+// `record` and `perf` may also give any status of their command's.
 enum class ExitStatus { kSuccess = 0, kFailure = 1, kUsage = 2 };
+
+// The words of a command line of perf's, on either side of its input.
+struct PerfCommandLine {
+  std::vector<std::string> before;
+  std::vector<std::string> after;
+};
 
 struct Invocation {
   Command command = Command::kMount;
@@ -45,6 +53,7 @@ struct Invocation {
   profile::Selection selection;
   profile::Grouping grouping = profile::Grouping::kFunction;
   record::RecordOptions record;  // Its command is the operands.
+  PerfCommandLine perf;          // Its input is the operand.
   LogLevel log_level = LogLevel::kInfo;
   bool json = false;
   bool force = false;

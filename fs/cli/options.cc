@@ -23,14 +23,18 @@ constexpr auto kCommandTable = std::to_array<CommandInfo>({
      "List what is hot in profiles, or directories of them, or what changed.", 1, kAnyNumber},
     {Command::kExplain, "explain", "INPUT [--json]",
      "Say how well it unwinds, why chains stop, and what to do about it.", 1, 1},
+    {Command::kPerf, "perf", "[OPTION]... SUBCOMMAND -i INPUT [PERF_OPTION]...",
+     "Run perf report, script, annotate or another, with the profile's names.", 1, 1},
+    {Command::kShare, "share", "INPUT... [-o FILE] [--policy P]",
+     "Make one anonymous file of a profile, to send or attach to a bug report.", 1, kAnyNumber},
     {Command::kAudit, "audit", "FILE [--policy P] [--json]",
      "Say what a perf.data, a bundle or a pack still reveals.", 1, 1},
     {Command::kRecord, "record", "[-o OUTPUT] [--wall] [--raw] [OPTION]... [-- COMMAND...]",
-     "Run perf record, and write the view and its bundle but no stack.", 0, kAnyNumber},
+     "Run perf record, and write a profile with its names but no stack.", 0, kAnyNumber},
     {Command::kStatus, "status", "MOUNTPOINT [--json]",
      "Show a mount's views, jobs, failures and cache use.", 1, 1},
     {Command::kWarm, "warm", "PATH...",
-     "Convert recordings, or directories of them, into the cache now.", 1, kAnyNumber},
+     "Convert recordings into the cache now, or improve what it has of them.", 1, kAnyNumber},
     {Command::kCacheList, "cache list", "[--json]", "List the recordings in the index.", 0, 0},
     {Command::kCacheVerify, "cache verify", "", "Check the cache, and set aside what is damaged.",
      0, 0},
@@ -49,8 +53,9 @@ constexpr uint32_t kForMount = For(Command::kMount);
 constexpr uint32_t kForConvert = For(Command::kConvert);
 constexpr uint32_t kForRecord = For(Command::kRecord);
 constexpr uint32_t kForQueries = kForConvert | For(Command::kTop);
+constexpr uint32_t kForSelections = kForQueries | For(Command::kShare, Command::kPerf);
 constexpr uint32_t kForJobs =
-    kForMount | kForRecord | kForQueries | For(Command::kExplain, Command::kWarm);
+    kForMount | kForRecord | kForSelections | For(Command::kExplain, Command::kWarm);
 constexpr uint32_t kForViews = kForJobs | For(Command::kAudit);
 constexpr uint32_t kForSearch = kForJobs | For(Command::kCacheForget);
 constexpr uint32_t kForCache =
@@ -62,6 +67,7 @@ constexpr uint32_t kForAll = ~0U;
 constexpr std::string_view kPolicyChoices = "standard|anonymous";
 constexpr std::string_view kCallchainChoices = "all|user|kernel";
 constexpr std::string_view kStitchChoices = "auto|on|off";
+constexpr std::string_view kNamesChoices = "on|off|add";
 constexpr std::string_view kSizeChoices = "auto|exact|estimate";
 constexpr std::string_view kGroupingChoices = "function|library|comm|recording";
 constexpr std::string_view kLevelChoices = "debug|info|warning|error";
@@ -85,29 +91,31 @@ Result<> Set(std::string& field, std::string_view text) {
 using Text = std::string_view;
 
 constexpr auto kOptionTable = std::to_array<OptionInfo>({
-    {"output", 'o', "OUTPUT", kForConvert | kForRecord,
-     "the file to write, or the directory for ctf (default for record: perf.data)",
+    {"output", 'o', "OUTPUT", kForConvert | kForRecord | For(Command::kShare),
+     "the file to write, or the directory for ctf (default for record: perf.data; for share: "
+     "profile.tar.zst)",
      [](Invocation& i, Text v) { return Set(i.output, v); }},
     {"format", 0, "F", kForConvert, "one of {formats} (default: by the output's name, or perf)",
      [](Invocation& i, Text v) { return Set(i.format, ParseFormat(v)); }},
-    {"event", 0, "EVENT", kForQueries,
+    {"event", 0, "EVENT", kForSelections,
      "only this event, or the metric off-cpu or wall (default: all, or else the first with "
      "samples)",
      [](Invocation& i, Text v) { return Set(i.event, v); }},
-    {"from", 0, "TIME", kForQueries,
+    {"from", 0, "TIME", kForSelections,
      "only samples from 2026-12-25T14:00:05, 14:00, -2h or +1.5s on",
      [](Invocation& i, Text v) { return Set(i.selection.from, ParseTime(v, WallClockNs())); }},
-    {"to", 0, "TIME", kForQueries, "only samples before that time",
+    {"to", 0, "TIME", kForSelections, "only samples before that time",
      [](Invocation& i, Text v) { return Set(i.selection.to, ParseTime(v, WallClockNs())); }},
-    {"comm", 0, "REGEX", kForQueries, "only threads whose name matches",
+    {"comm", 0, "REGEX", kForSelections, "only threads whose name matches",
      [](Invocation& i, Text v) { return AddPattern(v, i.selection.comm); }},
-    {"pid", 0, "N,...", kForQueries, "only these processes",
+    {"pid", 0, "N,...", kForSelections, "only these processes",
      [](Invocation& i, Text v) { return AddTaskIds(v, i.selection.pids); }},
-    {"tid", 0, "N,...", kForQueries, "only these threads",
+    {"tid", 0, "N,...", kForSelections, "only these threads",
      [](Invocation& i, Text v) { return AddTaskIds(v, i.selection.tids); }},
-    {"focus", 0, "REGEX", kForQueries, "only stacks with a function that matches",
+    {"focus", 0, "REGEX", kForSelections, "only stacks with a function that matches",
      [](Invocation& i, Text v) { return AddPattern(v, i.selection.focus); }},
-    {"base", 0, "INPUT", kForQueries, "show what changed since this input; may be repeated",
+    {"base", 0, "INPUT", kForQueries,
+     "show what changed since this input, and those that follow it; may be repeated",
      [](Invocation& i, Text v) {
        return Set(i.bases.emplace_back(), v.starts_with('~') ? ParsePath(v) : std::string(v));
      }},
@@ -115,17 +123,17 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      [](Invocation& i, Text v) { return Set(i.as_shares, ParseFlag(v)); }},
     {"by", 0, kGroupingChoices, For(Command::kTop), "what the rows are (default: function)",
      [](Invocation& i, Text v) { return Set(i.grouping, ParseChoice(v, kGroupingChoices)); }},
-    {"symbols", 0, "BUNDLE", kForQueries | For(Command::kExplain, Command::kAudit),
-     "the bundle of a view (default: VIEW.symbols.tar.zst, or the one in its mount)",
+    {"symbols", 0, "BUNDLE", kForSelections | For(Command::kExplain, Command::kAudit),
+     "the bundle of a view from release 1 (default: VIEW.symbols.tar.zst)",
      [](Invocation& i, Text v) { return Set(i.symbols, ParsePath(v)); }},
     {"wall", 0, "", kForRecord, "also record where threads wait, for the metrics off-cpu and wall",
      [](Invocation& i, Text v) { return Set(i.record.wall, ParseFlag(v)); }},
     {"raw", 0, "", kForRecord, "write the recording itself, with its stacks, for a SOURCE",
      [](Invocation& i, Text v) { return Set(i.record.raw, ParseFlag(v)); }},
-    {"policy", 0, kPolicyChoices, kForViews, "what a view may reveal (default: standard)",
-     [](Invocation& i, Text v) {
-       return Set(i.config.view.policy, ParseChoice(v, kPolicyChoices));
-     }},
+    {"policy", 0, kPolicyChoices, kForViews,
+     "what a view may reveal (default: standard; for share: anonymous)",
+     [](Invocation& i,
+        Text v) { return Set(i.config.view.policy, ParseChoice(v, kPolicyChoices)); }},
     {"keep-payload", 0, "EVENT", kForViews,
      "keep this event's raw payload under the standard policy; may be repeated",
      [](Invocation& i, Text v) { return Set(i.config.view.keep_payload.emplace_back(), v); }},
@@ -133,6 +141,10 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      [](Invocation& i, Text v) {
        return Set(i.config.view.callchains, ParseChoice(v, kCallchainChoices));
      }},
+    {"names", 0, kNamesChoices, kForJobs,
+     "off: write no names; add: also look here for those that a profile lacks, and OUTPUT may be "
+     "INPUT (default: on)",
+     [](Invocation& i, Text v) { return Set(i.config.view.names, ParseChoice(v, kNamesChoices)); }},
     {"stitch", 0, kStitchChoices, kForJobs,
      "continue cut stacks from other samples (default: auto, if the recording has anchors)",
      [](Invocation& i, Text v) {
@@ -140,7 +152,7 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      }},
     {"cache", 0, "DIR", kForCache,
      "the index and cached views (default: $STATE_DIRECTORY or $XDG_STATE_HOME/unwindfs; none for "
-     "convert, top and explain)",
+     "the commands that read an INPUT)",
      [](Invocation& i, Text v) { return Set(i.config.cache_dir, ParsePath(v)); }},
     {"cache-size", 0, "SIZE", kForCache, "the cap on cached view files (default: 10G)",
      [](Invocation& i, Text v) { return Set(i.config.cache_bytes, ParseSize(v)); }},
@@ -152,7 +164,7 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
         Text v) { return Set(i.config.job.buildid_dirs.emplace_back(), ParsePath(v)); }},
     {"debuginfod", 0, "", kForSearch, "also download binaries from $DEBUGINFOD_URLS",
      [](Invocation& i, Text v) { return Set(i.config.job.debuginfod, ParseFlag(v)); }},
-    {"archive", 0, "DIR", kForMount, "also write each view and its symbols there, to keep",
+    {"archive", 0, "DIR", kForMount, "also write each profile there, to keep",
      [](Invocation& i, Text v) { return Set(i.config.archive_dir, ParsePath(v)); }},
     {"show-archived", 0, "", kForMount, "go on showing archived profiles whose recordings are gone",
      [](Invocation& i, Text v) { return Set(i.config.show_archived, ParseFlag(v)); }},

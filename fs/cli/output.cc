@@ -1,15 +1,19 @@
 #include "fs/cli/output.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <filesystem>
 
 #include "convert/base/file_copy.h"
-#include "convert/base/log.h"
-#include "fs/job/packed_tree.h"
+#include "convert/base/file_io.h"
+#include "convert/export/packed_tree.h"
+#include "fs/cli/input.h"
 
 namespace unwindfs::cli {
 namespace {
@@ -31,16 +35,6 @@ class SignalsHeld {
   sigset_t before_{};
 };
 
-bool IsPartOf(const struct stat& file, const perf::RecordingFiles& input) {
-  const auto is_same = [&file](const UniqueFd& fd) {
-    struct stat status {};
-    return fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode) &&
-           status.st_dev == file.st_dev && status.st_ino == file.st_ino;
-  };
-  return is_same(input.main) || is_same(input.bundle) || is_same(input.kallsyms) ||
-         std::ranges::any_of(input.parts, is_same);
-}
-
 std::string DirectoryOf(const std::string& path) {
   return std::filesystem::path(path).parent_path();
 }
@@ -50,25 +44,29 @@ bool GiveName(int fd, const std::string& path) {
   return linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
-// Whoever takes a view for a pack may delete the binaries that alone have its names.
-void WarnIfNamedLikeAnExport(std::string_view path) {
-  std::string formats;
-  for (const exports::Format& format : exports::AllFormats()) {
-    const size_t dot = format.file_name.find('.');
-    if (format.is_option && dot != path.npos && path.ends_with(format.file_name.substr(dot))) {
-      formats += fmt::format("{}{}", formats.empty() ? "" : " or ", format.name);
-    }
+// A file that replaces the only copy of a profile must also be on the disk first.
+Result<> CopyAttributes(int from, int to) {
+  struct stat status {};
+  if (fstat(from, &status) != 0) return FailErrno("cannot examine it");
+  std::string names(XATTR_LIST_MAX, '\0');
+  names.resize(std::max<ssize_t>(flistxattr(from, names.data(), names.size()), 0));
+  std::string value(XATTR_SIZE_MAX, '\0');
+  for (size_t at = 0; at < names.size(); at = names.find('\0', at) + 1) {
+    const ssize_t size = fgetxattr(from, &names[at], value.data(), value.size());
+    fchmod(to, status.st_mode | S_IWUSR);
+    if (size >= 0) fsetxattr(to, &names[at], value.data(), size, 0);
   }
-  if (formats.empty()) return;
-  Log(LogLevel::kWarning, "{} gets a perf.data; such a name suits `convert --format` with {}", path,
-      formats);
+  const std::array<timespec, 2> times = {status.st_atim, status.st_mtim};
+  if (fchmod(to, status.st_mode) != 0 || futimens(to, times.data()) != 0 ||
+      (fchown(to, status.st_uid, status.st_gid) != 0 && errno != EPERM) || fsync(to) != 0) {
+    return FailErrno("cannot write");
+  }
+  return {};
 }
 
 }  // namespace
 
-Result<Output> Output::Prepare(const std::string& path, const exports::Format& format,
-                               const perf::RecordingFiles& input) {
-  if (format.is_view()) WarnIfNamedLikeAnExport(path);
+Result<Output> Output::Prepare(const std::string& path, const exports::Format& format) {
   const bool is_tree = format.is_tree();
   Output output;
   output.name_ = path;
@@ -77,7 +75,7 @@ Result<Output> Output::Prepare(const std::string& path, const exports::Format& f
   output.path_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
   if (error) output.path_ = path;
   while (is_tree && output.path_.size() > 1 && output.path_.ends_with('/')) output.path_.pop_back();
-  const Result<> prepared = is_tree ? output.PrepareTree() : output.PrepareFile(input);
+  const Result<> prepared = is_tree ? output.PrepareTree() : output.PrepareFile();
   if (!prepared) return InContext(path == "-" ? "stdout" : path, prepared.error());
   if (format.is_binary && output.stream_ && isatty(output.stream_.get()) != 0) {
     return Fail("this format is binary, and the output is a terminal: redirect it, or name a file");
@@ -85,17 +83,16 @@ Result<Output> Output::Prepare(const std::string& path, const exports::Format& f
   return output;
 }
 
-Result<> Output::PrepareFile(const perf::RecordingFiles& input) {
+Result<> Output::PrepareFile() {
   const bool is_stdout = name_ == "-" || name_ == "/dev/stdout";
   struct stat status {};
   if ((is_stdout ? fstat(STDOUT_FILENO, &status) : stat(name_.c_str(), &status)) == 0) {
-    if (IsPartOf(status, input)) return Fail("this is the input, which is never overwritten");
     if (S_ISDIR(status.st_mode)) return Fail("this is a directory: name a file");
     if (is_stdout || !S_ISREG(status.st_mode)) {
       stream_.Reset(is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                               : open(name_.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC));
       if (!stream_) return FailErrno("cannot open it");
-      is_pipe_ = name_ == "-" || lseek(stream_.get(), 0, SEEK_CUR) < 0;
+      is_pipe_ = lseek(stream_.get(), 0, SEEK_CUR) < 0;
       return {};
     }
     replaced_mode_ = status.st_mode & 0777;
@@ -117,6 +114,13 @@ Result<> Output::PrepareTree() {
   return {};
 }
 
+Result<index::CachedFile> Output::NewFile() const {
+  return index::CachedFile{.fd = unnamed_ ? UniqueFd(fcntl(unnamed_.get(), F_DUPFD_CLOEXEC, 0))
+                                          : TRY(CreateMemoryFile())};
+}
+
+void Output::TakeAttributesOf(int fd) { model_.Reset(fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
+
 Result<> Output::Commit(const index::CachedFile& product) {
   Result<> committed;
   if (stream_) {
@@ -136,6 +140,7 @@ Result<> Output::Commit(const index::CachedFile& product) {
 Result<> Output::CommitFile(const index::CachedFile& product, const std::string& temporary) {
   if (unnamed_) {
     if (replaced_mode_) fchmod(unnamed_.get(), *replaced_mode_);
+    if (model_) TRY(CopyAttributes(model_.get(), unnamed_.get()));
     if (GiveName(unnamed_.get(), path_)) return {};
     if (errno != EEXIST || !GiveName(unnamed_.get(), temporary)) {
       return FailErrno("cannot create it");
@@ -145,6 +150,7 @@ Result<> Output::CommitFile(const index::CachedFile& product, const std::string&
                        replaced_mode_.value_or(0666)));
     if (!file) return FailErrno("cannot create it");
     TRY(CopyRange(product.fd.get(), 0, product.size, file.get()));
+    if (model_) TRY(CopyAttributes(model_.get(), file.get()));
     if (close(file.Release()) != 0) return FailErrno("cannot write");  // As NFS reports it.
   }
   if (rename(temporary.c_str(), path_.c_str()) != 0) return FailErrno("cannot replace it");
@@ -154,8 +160,33 @@ Result<> Output::CommitFile(const index::CachedFile& product, const std::string&
 Result<> Output::CommitTree(const index::CachedFile& product, const std::string& temporary) {
   if (mkdir(temporary.c_str(), 0777) != 0) return FailErrno("cannot create it");
   const UniqueFd directory(open(temporary.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  TRY(job::UnpackTree(product.fd.get(), directory.get()));
+  TRY(exports::UnpackTree(product.fd.get(), directory.get()));
   if (rename(temporary.c_str(), path_.c_str()) != 0) return FailErrno("cannot create it");
+  return {};
+}
+
+Result<> CheckIsNoInput(const std::string& output, const query::Query& query,
+                        const std::string& bundle) {
+  struct stat target {};
+  if ((output == "-" ? fstat(STDOUT_FILENO, &target) : stat(output.c_str(), &target)) != 0 ||
+      !S_ISREG(target.st_mode)) {
+    return {};
+  }
+  const auto is_target = [&target](const UniqueFd& fd) {
+    struct stat status {};
+    return fstat(fd.get(), &status) == 0 && status.st_dev == target.st_dev &&
+           status.st_ino == target.st_ino;
+  };
+  for (const query::Input& input : query.inputs) {
+    // Opening a pipe, or a file of a mount, has effects.
+    if (input.modified_ns == 0 || input.is_in_mount) continue;
+    const Result<perf::RecordingFiles> files = OpenInput(input.name, input.is_base ? "" : bundle);
+    if (files && (is_target(files->main) || is_target(files->bundle) ||
+                  is_target(files->kallsyms) || std::ranges::any_of(files->parts, is_target))) {
+      return Fail("{}: this is an input, which is never overwritten",
+                  output == "-" ? "stdout" : output);
+    }
+  }
   return {};
 }
 

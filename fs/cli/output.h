@@ -6,27 +6,33 @@
 #include <string>
 
 #include "convert/export/formats.h"
-#include "convert/perfdata/recording_files.h"
+#include "convert/query/query.h"
 #include "index/cache.h"
 
 namespace unwindfs::cli {
 
 class Output {
  public:
-  // Finds out now, before any work, whether `path` can be written. "-" is stdout. Refuses any of
-  // the input's own files, and a terminal for a binary format.
-  static Result<Output> Prepare(const std::string& path, const exports::Format& format,
-                                const perf::RecordingFiles& input);
+  // Finds out now, before any work, whether `path` can be written. "-" is stdout. Refuses a
+  // terminal for a binary format.
+  static Result<Output> Prepare(const std::string& path, const exports::Format& format);
 
-  bool is_pipe() const { return is_pipe_; }  // It is "-", or cannot seek.
+  bool is_stream() const { return static_cast<bool>(stream_); }
+  bool is_pipe() const { return is_pipe_; }  // A stream that is no file.
   // A file with no name yet, to be filled before Commit. -1 if Commit has to make the copy.
   int unnamed_fd() const { return unnamed_.get(); }
+
+  // That file, or else one in memory.
+  Result<index::CachedFile> NewFile() const;
+  // For when it replaces that file: its owner, mtime, ACL and other attributes, as far as is
+  // allowed.
+  void TakeAttributesOf(int fd);
 
   Result<> Commit(const index::CachedFile& product);
 
  private:
   Output() = default;
-  Result<> PrepareFile(const perf::RecordingFiles& input);
+  Result<> PrepareFile();
   Result<> PrepareTree();
   Result<> CommitFile(const index::CachedFile& product, const std::string& temporary);
   Result<> CommitTree(const index::CachedFile& product, const std::string& temporary);
@@ -38,6 +44,11 @@ class Output {
   std::optional<mode_t> replaced_mode_;
   UniqueFd stream_;
   UniqueFd unnamed_;
+  UniqueFd model_;  // Whose attributes it takes.
 };
+
+// Refuses an output that is one of the inputs' files, or the bundle.
+Result<> CheckIsNoInput(const std::string& output, const query::Query& query,
+                        const std::string& bundle);
 
 }  // namespace unwindfs::cli

@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "fs/cli/option_values.h"
+#include "fs/cli/perf_arguments.h"
 #include "fs/cli/query_usage.h"
 #include "fs/cli/record_arguments.h"
 #include "fs/cli/tokenizer.h"
@@ -31,6 +32,18 @@ constexpr auto kIgnoredMountOptions = std::to_array<std::string_view>(
 constexpr auto kFuseMountOptions = std::to_array<std::string_view>(
     {"exec", "noexec", "noatime", "auto_unmount",
      "fsname=", "context=", "fscontext=", "defcontext=", "rootcontext="});
+
+// What people try, in other tools' words.
+constexpr auto kGuessedCommands = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{" pack anonymize anonymise send upload publish redact scrub sanitize sanitise zip ",
+      "'share'"},
+     {" export bundle save ", "'convert' for another format, or 'share' for a file to send"},
+     {" flamegraph flame pprof fold unwind ", "'convert'"},
+     {" report script annotate ", "'top', or 'perf' and then perf's own command"},
+     {" diff compare ", "'top INPUT --base INPUT'"},
+     {" show view list ls ", "'top'"},
+     {" check inspect ", "'audit' or 'explain'"},
+     {" unmount umount ", "'fusermount3 -u MOUNTPOINT'"}});
 
 bool IsListed(std::span<const std::string_view> list, std::string_view item) {
   return std::ranges::any_of(list, [item](std::string_view name) {
@@ -103,7 +116,11 @@ Result<> CheckForMistypedCommand(const std::vector<std::string>& operands) {
     if (!info.name.empty()) names.push_back(info.name.substr(0, info.name.find(' ')));
   }
   if (std::ranges::count(names, word) > 0) return Fail("put `{}` before the options", word);
-  const std::string suggestion = Suggestion(word, names);
+  std::string suggestion = Suggestion(word, names);
+  for (const auto& [guesses, command] : kGuessedCommands) {
+    if (guesses.find(fmt::format(" {} ", word)) == std::string_view::npos) continue;
+    suggestion = fmt::format("; did you mean {}?", command);
+  }
   struct stat second {};
   const bool has_mountpoint =
       operands.size() == 2 &&
@@ -111,6 +128,27 @@ Result<> CheckForMistypedCommand(const std::vector<std::string>& operands) {
   if (suggestion.empty() && word.find('/') != std::string::npos) return {};
   if (suggestion.empty() && has_mountpoint) return {};
   return Fail("unknown command: '{}' is neither a command nor a directory{}", word, suggestion);
+}
+
+// The shell makes several words of `--base old*.data`. After an input they are all the base's, and
+// before any only the first is.
+std::vector<std::string> WithEachBaseMarked(Command command,
+                                            std::span<const std::string> arguments) {
+  std::vector<std::string> marked;
+  bool takes_bases = false;
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    const std::string& word = arguments[at];
+    const bool is_option = word.size() > 1 && word[0] == '-';
+    if (takes_bases && !is_option) marked.emplace_back("--base");
+    if (is_option) {
+      takes_bases = (word == "--base" || word.starts_with("--base=")) &&
+                    std::ranges::count(marked, "--") == 0 &&
+                    !Tokenize(command, marked).value_or(Tokens()).operands.empty();
+    }
+    marked.push_back(word);
+    if (word == "--base" && at + 1 < arguments.size()) marked.push_back(arguments[++at]);
+  }
+  return marked;
 }
 
 Config DefaultConfig() {
@@ -159,7 +197,7 @@ Result<> Complete(Invocation& invocation) {
     }
   }
   if (command == Command::kRecord) return CompleteRecord(invocation);
-  if (command == Command::kConvert || command == Command::kTop) TRY(CompleteQuery(invocation));
+  if (command >= Command::kConvert && command <= Command::kShare) TRY(CompleteQuery(invocation));
   const bool needs_cache = command == Command::kMount || command >= Command::kWarm;
   if (needs_cache && config.cache_dir.empty()) config.cache_dir = TRY(DefaultCacheDirectory());
   return {};
@@ -177,9 +215,16 @@ Result<Invocation> ParseArguments(std::span<const std::string> arguments) {
   std::vector<std::string> own_arguments;
   if (invocation.command == Command::kRecord) {
     own_arguments = TRY(TakePerfArguments(arguments, invocation));
-    arguments = own_arguments;
+  } else if (invocation.command == Command::kPerf) {
+    own_arguments = TRY(TakePerfCommandLine(arguments, invocation));
+  } else {
+    own_arguments = WithEachBaseMarked(invocation.command, arguments);
   }
-  const Tokens tokens = TRY(Tokenize(invocation.command, arguments));
+  if (invocation.command == Command::kShare) {
+    invocation.output = "profile.tar.zst";
+    invocation.config.view.policy = sanitize::Policy::kAnonymous;
+  }
+  const Tokens tokens = TRY(Tokenize(invocation.command, own_arguments));
   invocation.operands = tokens.operands;
   const bool wants_help = std::ranges::any_of(tokens.options, [](const OptionToken& token) {
     return token.option != nullptr && token.option->name == "help";

@@ -1,38 +1,21 @@
 #include "fs/cli/query_usage.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <string>
 #include <tuple>
 #include <vector>
 
 #include "fs/cli/input_list.h"
+#include "fs/cli/output_name.h"
 
 namespace unwindfs::cli {
 namespace {
 
-std::string_view FormatOfName(std::string name) {
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  for (const exports::Format& format : exports::AllFormats()) {
-    if (!format.extension.empty() && name.ends_with(format.extension)) return format.name;
-  }
-  return exports::kView;
-}
-
-std::string FormatsWith(bool exports::Format::*trait) {
-  std::vector<std::string_view> names;
-  for (const exports::Format& format : exports::AllFormats()) {
-    if (format.*trait) names.push_back(format.name);
-  }
-  return fmt::format("{}", fmt::join(names, ", "));
-}
-
-Result<> CompleteConvert(Invocation& invocation, bool has_several) {
+Result<> CompleteConvert(Invocation& invocation) {
   if (invocation.output.empty()) return Fail("convert needs -o OUTPUT, or -o - for stdout");
-  if (invocation.format.empty()) invocation.format = FormatOfName(invocation.output);
+  invocation.format = TRY(FormatForOutput(invocation.output, invocation.format));
   const exports::Format& format = exports::FormatNamed(invocation.format);
   if (format.is_tree() && invocation.output == "-") {
     return Fail("a CTF trace is a directory, so it cannot go to stdout");
@@ -45,16 +28,18 @@ Result<> CompleteConvert(Invocation& invocation, bool has_several) {
     return Fail("unexpected argument '{}': the format {} is of one input; several are for {}",
                 invocation.operands[1], format.name, FormatsWith(&exports::Format::sums_profiles));
   }
-  // A directory with a `data` may be a damaged recording, of which converting says more.
-  if (has_several && !format.sums_profiles &&
-      access((invocation.operands[0] + "/data").c_str(), F_OK) != 0) {
-    return Fail("{} is a directory, and the format {} is of one input; several are for {}",
-                invocation.operands[0], format.name, FormatsWith(&exports::Format::sums_profiles));
-  }
   return {};
 }
 
 }  // namespace
+
+std::string FormatsWith(bool exports::Format::*trait) {
+  std::vector<std::string_view> names;
+  for (const exports::Format& format : exports::AllFormats()) {
+    if (format.*trait) names.push_back(format.name);
+  }
+  return fmt::format("{}", fmt::join(names, ", "));
+}
 
 Result<> CompleteQuery(Invocation& invocation) {
   const auto& [from, to] = std::tie(invocation.selection.from, invocation.selection.to);
@@ -72,8 +57,18 @@ Result<> CompleteQuery(Invocation& invocation) {
       invocation.operands.size() > 1 || IsDirectoryOfInputs(invocation.operands[0]);
   if (has_several && !invocation.symbols.empty())
     return Fail("--symbols is for one view, not several");
-  return invocation.command == Command::kConvert ? CompleteConvert(invocation, has_several)
-                                                 : Result<>();
+  if (invocation.command == Command::kShare) {
+    if (invocation.output == "-") return Fail("share writes a file, and prints what that reveals");
+    const std::string_view by_name = TRY(FormatForOutput(invocation.output, ""));
+    if (invocation.output.ends_with(".data") ||
+        (by_name != exports::kPack && by_name != exports::kView)) {
+      return Fail(
+          "share writes a pack, whose name ends in .tar.zst; for {}, use `convert --policy "
+          "anonymous`",
+          invocation.output);
+    }
+  }
+  return invocation.command == Command::kConvert ? CompleteConvert(invocation) : Result<>();
 }
 
 }  // namespace unwindfs::cli

@@ -1,12 +1,18 @@
-// What `convert` and `top` may be asked, beyond what each option's own value shows.
+// What the commands that read profiles may be asked, beyond what each option's own value shows.
 #pragma once
 
+#include <string>
+
 #include "convert/base/result.h"
+#include "convert/export/formats.h"
 #include "fs/cli/invocation.h"
 
 namespace unwindfs::cli {
 
 // Chooses the format if none was named. An error is one of usage.
 Result<> CompleteQuery(Invocation& invocation);
+
+// Their names, with commas.
+std::string FormatsWith(bool exports::Format::*trait);
 
 }  // namespace unwindfs::cli

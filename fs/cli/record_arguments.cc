@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "convert/export/formats.h"
 #include "fs/cli/options.h"
+#include "fs/cli/output_name.h"
 
 namespace unwindfs::cli {
 namespace {
@@ -61,13 +63,14 @@ Result<> CompleteRecord(Invocation& invocation) {
     return Fail("record needs something to record: -- COMMAND, -p PID, or -a for every CPU");
   }
   if (output == "-") return Fail("record writes to a file: stdout belongs to the command");
-  if (output.ends_with(".svg") || output.ends_with(".folded") || output.ends_with(".pb.gz")) {
+  if (!FormatForOutput(output, exports::kView)) {
     return Fail("record writes a perf.data: afterwards, run `unwindfs convert perf.data -o {}`",
                 output);
   }
   if (invocation.record.raw && invocation.config.view != sanitize::ViewOptions()) {
     return Fail(
-        "--raw writes the stacks themselves: policy, callchains, keep-payload and stitch are for "
+        "--raw writes the stacks themselves: policy, callchains, names, keep-payload and stitch "
+        "are for "
         "whatever converts the recording");
   }
   return {};

@@ -22,22 +22,25 @@ std::string BundleBeside(const std::filesystem::path& view) {
   return view.parent_path() / perf::BundleName(view.filename().string());
 }
 
-Result<Output> PrepareRecordOutput(const std::string& path, std::string_view format) {
+Result<Output> PrepareRecordOutput(const std::string& path) {
   // Under sudo, the caller would be given the file that a link leads to.
   if (struct stat status{}; lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     return Fail("{}: record writes only to a regular file, and follows no link", path);
   }
-  return Output::Prepare(path, exports::FormatNamed(format), {});
+  return Output::Prepare(path, exports::FormatNamed(exports::kView));
 }
 
-// A run cannot be repeated, so the one before it is kept as perf keeps it, with its bundle.
+// For when the output of an earlier release has become OUTPUT.old: its names follow it.
+void MoveBundleToOld(const std::string& view) {
+  (void)rename(BundleBeside(view).c_str(), BundleBeside(view + ".old").c_str());
+}
+
+// A run cannot be repeated, so the one before it is kept as perf keeps it.
 void KeepAsOld(const std::string& view) {
-  const std::string old = view + ".old";
   std::error_code error;
-  if (std::filesystem::is_empty(view, error) || rename(view.c_str(), old.c_str()) != 0) {
-    unlink(BundleBeside(view).c_str());
-  } else if (rename(BundleBeside(view).c_str(), BundleBeside(old).c_str()) != 0) {
-    unlink(BundleBeside(old).c_str());
+  if (!std::filesystem::is_empty(view, error) &&
+      rename(view.c_str(), (view + ".old").c_str()) == 0) {
+    MoveBundleToOld(view);
   }
 }
 
@@ -57,11 +60,14 @@ void GiveToSudoCaller(const std::string& path) {
 // Each of these two returns what it wrote, in words.
 Result<std::string> RecordRaw(const Invocation& invocation, record::RecordSession& session) {
   const std::string& path = invocation.output;
-  TRY(PrepareRecordOutput(path, exports::kView));
+  TRY(PrepareRecordOutput(path));
   std::error_code error;
   TRY(session.Start(std::filesystem::absolute(path, error)));
   const Result<> recorded = session.Finish();
-  if (session.has_begun()) GiveToSudoCaller(path);
+  if (session.has_begun()) {
+    GiveToSudoCaller(path);
+    MoveBundleToOld(path);
+  }
   TRY(recorded);
   return fmt::format("{}: {}, with stack copies", path,
                      FormatSize(std::filesystem::file_size(path, error)));
@@ -69,16 +75,15 @@ Result<std::string> RecordRaw(const Invocation& invocation, record::RecordSessio
 
 Result<std::string> RecordProfile(const Invocation& invocation, record::RecordSession& session) {
   const std::string& view_path = invocation.output;
-  const std::string bundle_path = BundleBeside(view_path);
-  Output view_output = TRY(PrepareRecordOutput(view_path, exports::kView));
-  Output bundle_output = TRY(PrepareRecordOutput(bundle_path, exports::kBundle));
+  Output view_output = TRY(PrepareRecordOutput(view_path));
   TRY(session.Start("-"));
 
   perf::RecordingFiles files{.name = view_path, .main = session.TakeRecording()};
   job::Producer producer(invocation.config.job, nullptr);
-  job::JobRequest request{.files = &files,
-                          .spec = {.view = invocation.config.view},
-                          .copy_fd = view_output.unnamed_fd()};
+  const job::JobRequest request{.files = &files,
+                                .spec = {.view = invocation.config.view},
+                                .copy_fd = view_output.unnamed_fd(),
+                                .copy_name = view_path};
   const Result<job::Product> view = producer.Produce(request);
   files.main.Reset();
   session.Stop();
@@ -86,18 +91,13 @@ Result<std::string> RecordProfile(const Invocation& invocation, record::RecordSe
   if (!session.has_begun()) TRY(recorded);
   if (!view) return Failure(view.error());
 
-  // The view is safe before names are looked up, and even if perf failed on the way.
+  // The profile is kept even if perf failed on the way.
   KeepAsOld(view_path);
   TRY(view_output.Commit(view->file));
   GiveToSudoCaller(view_path);
-  request.spec.format = exports::kBundle;
-  request.copy_fd = bundle_output.unnamed_fd();
-  const job::Product bundle = TRY(producer.Export(request, *view));
-  TRY(bundle_output.Commit(bundle.file));
-  GiveToSudoCaller(bundle_path);
   if (!recorded) return InContext(view_path + " ends early", recorded.error());
-  return fmt::format("{} and {}: {}, {}", view_path, bundle_path, Counted(view->samples, "sample"),
-                     FormatSize(view->file.size + bundle.file.size));
+  return fmt::format("{}: {}, {}", view_path, Counted(view->samples, "sample"),
+                     FormatSize(view->file.size));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <ctime>
 #include <optional>
 
+#include "convert/base/pattern.h"
 #include "fs/cli/time_span.h"
 
 namespace unwindfs::cli {

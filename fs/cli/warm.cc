@@ -1,8 +1,7 @@
 // `unwindfs warm`: stores the callchains, view and names of recordings while their binaries are
-// still there. A failure is reported, and the other recordings are still done.
+// still there, and improves on what is stored. A failure is reported, and the other recordings are
+// still done.
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/statfs.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
@@ -13,6 +12,8 @@
 
 #include "convert/base/text.h"
 #include "fs/cli/commands.h"
+#include "fs/cli/input.h"
+#include "fs/cli/input_list.h"
 #include "fs/cli/terminal.h"
 #include "fs/job/producer.h"
 #include "fs/tree/layout.h"
@@ -29,27 +30,17 @@ struct WarmItem {
   bool is_view = false;  // Then the place's root is its mountpoint.
 };
 
-// Of the unwindfs mount that `path` is in, if it is in one.
-std::optional<std::string> MountpointAbove(std::filesystem::path path) {
-  const auto is_fuse = [](const std::filesystem::path& at) {
-    struct statfs status {};
-    return statfs(at.c_str(), &status) == 0 && status.f_type == FUSE_SUPER_MAGIC;
-  };
-  for (; path.has_relative_path() && is_fuse(path); path = path.parent_path()) {
-    if (getxattr(path.c_str(), std::string(tree::kStatusAttribute).c_str(), nullptr, 0) >= 0)
-      return path;
-  }
-  return std::nullopt;
-}
-
 // Has the daemon do the work. Returns its tree::kArchiveAttribute, or "" if it archives nothing.
 Result<std::string> AskMountToWarm(const WarmItem& item) {
   const auto& [path, mountpoint] = item.place;
   const std::string exports = mountpoint + "/.views" + path.substr(mountpoint.size());
   UniqueFd fd;
-  for (const std::string& file : {path, fmt::format("{}/{}", exports, tree::NamesFile().name)}) {
-    fd = UniqueFd(open(file.c_str(), O_RDONLY | O_CLOEXEC));
-    if (fd) continue;
+  for (const std::string& file : {fmt::format("{}/{}", exports, tree::WarmFile().name), path}) {
+    UniqueFd opened(open(file.c_str(), O_RDONLY | O_CLOEXEC));
+    if (opened) {
+      if (!fd) fd = std::move(opened);
+      continue;
+    }
     if (errno != EIO) return FailErrno("cannot open {}", file);
     return Fail("{}: cannot be converted: see {}/report.json", item.name, exports);
   }
@@ -89,16 +80,27 @@ class Warmer {
 
   void AddOperand(const std::string& operand) {
     std::error_code error;
-    const std::filesystem::path path = std::filesystem::canonical(operand, error);
+    const std::filesystem::path top = std::filesystem::canonical(operand, error);
     if (error) return Report(fmt::format("{}: {}", operand, error.message()));
-    if (const std::optional<std::string> mountpoint = MountpointAbove(path)) {
-      return AddViews(operand, {.path = path, .root = *mountpoint});
+    InputList list;
+    if (const Result<> listed = ListInputs(operand, false, list); !listed) {
+      return Report(listed.error().message);
     }
-    if (AddIfRecording(operand, {.path = path, .root = path.parent_path()})) return;
-    if (!std::filesystem::is_directory(path, error)) {
-      return Report(fmt::format("{}: not a perf recording", operand));
+    for (const Error& skipped : list.skipped) Report(skipped.message);
+
+    const std::optional<std::string> mountpoint = MountOf(top);
+    for (const query::Input& input : list.inputs) {
+      const std::filesystem::path path =
+          input.is_listed ? top / std::filesystem::path(input.name).lexically_relative(operand)
+                          : top;
+      if (mountpoint) {
+        items_.push_back({.name = input.name, .place = {path, *mountpoint}, .is_view = true});
+      } else if (!input.is_in_mount &&
+                 !index::IsUnder(path.native(), invocation_.config.cache_dir)) {
+        // Those two hold views, which would pass for recordings.
+        AddRecording(input, {path, input.is_listed ? top : top.parent_path()});
+      }
     }
-    AddDirectory(operand, {.path = path, .root = path});
   }
 
   // False if anything failed.
@@ -120,82 +122,42 @@ class Warmer {
   }
 
  private:
-  // True also if it cannot be opened, which has then been reported.
-  bool AddIfRecording(const std::string& name, const index::RecordingPlace& place) {
+  // Like the mount, it follows no symlink that it finds.
+  void AddRecording(const query::Input& input, const index::RecordingPlace& place) {
     UniqueFd fd(open(place.path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
-    if (!fd) {
-      Report(FailErrno("cannot open {}", name).value().message);
-      return true;
-    }
-    if (!perf::IsRecording(fd.get())) return false;
-    const Result<index::RecordingId> id =
-        perf::RecordingFiles::FromFd(std::move(fd), name).and_then(index::RecordingId::Of);
-    items_.push_back({.name = name, .place = place, .size = id ? id->size : 0});
-    total_bytes_ += items_.back().size;
-    return true;
-  }
-
-  std::vector<std::filesystem::directory_entry> List(const std::filesystem::path& name,
-                                                     const index::RecordingPlace& directory) {
-    std::error_code error;
-    std::vector<std::filesystem::directory_entry> entries;
-    for (std::filesystem::directory_iterator it(directory.path, error), end; it != end;
-         it.increment(error)) {
-      entries.push_back(*it);
-    }
-    if (error) Report(fmt::format("cannot read {}: {}", name.string(), error.message()));
-    std::ranges::sort(entries);
-    return entries;
-  }
-
-  // It stats nothing, since that would convert each view before the next is found.
-  void AddViews(const std::filesystem::path& name, const index::RecordingPlace& place) {
-    if (!UniqueFd(open(place.path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC))) {
-      items_.push_back({.name = name, .place = place, .is_view = true});
+    if (!fd && errno != ELOOP)
+      return Report(FailErrno("cannot open {}", input.name).value().message);
+    if (!perf::IsRecording(fd.get())) {
+      if (!input.is_listed) Report(fmt::format("{}: not a perf recording", input.name));
       return;
     }
-    for (const std::filesystem::directory_entry& entry : List(name, place)) {
-      AddViews(name / entry.path().filename(), {.path = entry.path(), .root = place.root});
-    }
-  }
-
-  // Like the mount, it follows no symlink.
-  void AddDirectory(const std::filesystem::path& name, const index::RecordingPlace& directory) {
-    std::error_code error;
-    for (const std::filesystem::directory_entry& entry : List(name, directory)) {
-      const std::filesystem::file_status status = entry.symlink_status(error);
-      const bool is_directory = std::filesystem::is_directory(status);
-      if (!is_directory && !std::filesystem::is_regular_file(status)) continue;
-      const index::RecordingPlace place{.path = entry.path(), .root = directory.root};
-      // Both hold views, which would pass for recordings.
-      if (index::IsUnder(place.path, invocation_.config.cache_dir)) continue;
-      if (is_directory && MountpointAbove(place.path)) continue;
-      const std::filesystem::path entry_name = name / entry.path().filename();
-      if (!AddIfRecording(entry_name, place) && is_directory) AddDirectory(entry_name, place);
-    }
+    const Result<index::RecordingId> id =
+        perf::RecordingFiles::FromFd(std::move(fd), input.name).and_then(index::RecordingId::Of);
+    items_.push_back({.name = input.name, .place = place, .size = id ? id->size : 0});
+    total_bytes_ += items_.back().size;
   }
 
   // The line to print.
   Result<std::string> Warm(WarmItem& item) {
     if (item.is_view) return WarmThroughMount(item);
-    UniqueFd fd(open(item.place.path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
-    if (!fd) return FailErrno("cannot open {}", item.name);
-    const perf::RecordingFiles files = TRY(perf::RecordingFiles::FromFd(std::move(fd), item.name));
+    const perf::RecordingFiles files = TRY(OpenInput(item.name, ""));
     job::JobRequest request{.files = &files,
                             .place = item.place,
                             .spec = {.view = invocation_.config.view},
                             .retry_failed = true,
+                            .refresh = true,
                             .on_progress = [&](uint64_t done, uint64_t total) {
                               const std::lock_guard lock(mutex_);
                               Advance(item, total > 0 ? done : 0);
                             }};
+    // The whole view has every frame to name.
+    request.spec.view.callchains = sanitize::CallchainFilter::kAll;
+    const bool has_gained = TRY(producer_.Produce(request)).has_gained;
+    request.spec.view = invocation_.config.view;
+    request.refresh = false;
     const job::Product view = TRY(producer_.Produce(request));
-    request.spec.format = exports::kNames;
-    request.refresh = true;
-    const job::Product names = TRY(producer_.Produce(request));
     return fmt::format("{}: {}, {}{}\n", PrintableLine(item.name), Counted(view.samples, "sample"),
-                       FormatSize(view.file.size),
-                       view.from_cache && names.new_names.empty() ? ", already cached" : "");
+                       FormatSize(view.file.size), has_gained ? "" : ", already cached");
   }
 
   void Advance(WarmItem& item, uint64_t done_bytes) {

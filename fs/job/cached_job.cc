@@ -1,5 +1,7 @@
 #include "fs/job/cached_job.h"
 
+#include <sys/stat.h>
+
 #include <chrono>
 #include <ctime>
 #include <future>
@@ -7,6 +9,9 @@
 #include <vector>
 
 #include "convert/base/file_copy.h"
+#include "convert/base/file_io.h"
+#include "convert/base/text.h"
+#include "convert/export/packed_tree.h"
 #include "convert/unwind/version.h"
 #include "index/publish.h"
 
@@ -27,77 +32,154 @@ void WaitForClockToPass(int64_t ctime_ns) {
   }
 }
 
+Result<uint64_t> MtimeOf(const perf::RecordingFiles& files) {
+  struct stat status {};
+  if (fstat(files.main.get(), &status) != 0) return FailErrno("cannot stat it");
+  return std::max<int64_t>(0, status.st_mtim.tv_sec) * uint64_t{1'000'000'000} +
+         status.st_mtim.tv_nsec;
+}
+
 }  // namespace
 
 Result<Product> CachedJob::Run() {
   if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
-  return request_.spec.Format().is_view() ? MakeView(/*even_if_cached=*/false) : MakeExport();
+  const UniqueFd lock = TRY(cache_.Lock(attempt_.id, request_.stop));
+  return Make();
 }
 
-Result<Product> CachedJob::MakeView(bool even_if_cached) {
-  UniqueFd unwinding_lock;
-  if (!TRY(cache_.IsUnwound(attempt_.id))) {
-    unwinding_lock = TRY(Lock(index::RecordingLock::kUnwinding));
-  }
-  if (!even_if_cached) {
-    if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
-  }
+Result<Product> CachedJob::Make() {
+  if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
+  return request_.spec.format == exports::kView ? MakeView() : MakeExport();
+}
 
+Result<Product> CachedJob::MakeView() {
   WaitForClockToPass(attempt_.id.ctime_ns);
   likeness_ = TRY(cache_.Examine(attempt_.id, *request_.files));
   const std::vector<index::StoredRecording> candidates =
-      TRY(cache_.LoadCandidates(attempt_.id, request_.place.path, likeness_.fingerprint));
+      TRY(cache_.LoadCandidates(attempt_.id, request_.place->path, likeness_.fingerprint));
   for (const index::StoredRecording& stored : candidates) {
-    const bool is_outdated = stored.unwinder < unwind::kUnwinderVersion;
-    if (stored.is_current && is_outdated) {
-      if (!unwinding_lock) unwinding_lock = TRY(Lock(index::RecordingLock::kUnwinding));
-      // Whatever the cause of a failure, the stored callchains may still serve.
-      Result<Product> renewed =
-          MakeAndPublish({.chains = &stored.unwinding, .unwinds_again = true}, &stored);
-      if (renewed || request_.stop.stop_requested()) return renewed;
+    const bool may_improve = request_.refresh || stored.unwinder < unwind::kUnwinderVersion;
+    Result<Product> product = MakeViewFrom(&stored, may_improve && stored.is_current);
+    if (product && may_improve && !stored.is_current) {
+      // Only now are they known to be this recording's.
+      index::StoredRecording confirmed = stored;
+      confirmed.is_current = true;
+      Result<Product> improved = MakeViewFrom(&confirmed, true);
+      if (improved || request_.refresh) return improved;
     }
-    if (stored.is_current) unwinding_lock.Reset();
-    Result<Product> product = MakeAndPublish({.chains = &stored.unwinding}, &stored);
-    if (product && !stored.is_current && is_outdated) {
-      // Only now are they and their names known to be this recording's.
-      unwinding_lock.Reset();
-      return MakeView(/*even_if_cached=*/true);
+    // Whatever the cause of a failure, the stored callchains may still serve.
+    if (!product && may_improve && stored.is_current && !request_.refresh) {
+      product = MakeViewFrom(&stored, false);
     }
     if (product || product.error().kind != ErrorKind::kStale) return product;
   }
-  if (!unwinding_lock) unwinding_lock = TRY(Lock(index::RecordingLock::kUnwinding));
-  return MakeAndPublish({}, nullptr);
+  return MakeViewFrom(nullptr, false);
 }
 
-// The lock on names is always taken before that on unwinding.
+Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bool tries_again) {
+  std::optional<index::StagedFile> file = TRY(cache_.Stage());
+  Task task = attempt_.TaskFor(file->fd());
+  task.wants_checksum = true;
+  uint64_t date_ns = TRY(MtimeOf(*request_.files));
+  Resolve verb{.tries_again = tries_again, .returns_chains = stored == nullptr || tries_again};
+  if (stored != nullptr) {
+    task.stored = &stored->unwinding;
+    verb.names = stored->names;
+    // A copy has a later mtime, which would vouch for a binary that was built since.
+    if (stored->date_ns != 0 && stored->date_ns < date_ns) date_ns = verb.date_ns = stored->date_ns;
+  }
+  Finished<Resolve> made = TRY(attempt_.MakeProfile(std::move(verb), task));
+  const ResolveReply& reply = made.reply;
+  const std::optional<index::UnwindingRef>& unwound = made.raw.reply.unwound;
+  if (!unwound && stored == nullptr) return Fail("bad reply from the worker: it has no callchains");
+  const bool has_new_chains =
+      unwound && (stored == nullptr || unwound->Checksum() != stored->checksum);
+  const bool is_recording = reply.form == profile::Form::kRecording;
+  if (is_recording) TakeFromArchive(reply.outline, file, made.raw.checksum);
+
+  std::optional<index::Naming> naming;
+  if (reply.has_looked_up_names &&
+      request_.spec.view.callchains == sanitize::CallchainFilter::kAll) {
+    naming = {.lacks_jit_names = reply.lacks_jit_names};
+  }
+  index::CachedFile published = TRY(Publish({.samples = reply.samples,
+                                             .lost_samples = reply.lost_samples,
+                                             .file_checksum = made.raw.checksum,
+                                             .unwound = has_new_chains ? &*unwound : nullptr,
+                                             .stored = stored,
+                                             .is_renewed = tries_again,
+                                             .new_names = &reply.new_names,
+                                             .naming = naming,
+                                             .date_ns = date_ns,
+                                             .likeness = likeness_},
+                                            *file));
+  return Product{.file = std::move(published),
+                 .id = attempt_.id,
+                 .samples = reply.samples,
+                 .lost_samples = reply.lost_samples,
+                 .form = reply.form,
+                 .is_damaged = reply.is_damaged,
+                 .unwound = has_new_chains && is_recording,
+                 .has_gained = has_new_chains || !reply.new_names.empty()};
+}
+
+void CachedJob::TakeFromArchive(const profile::Outline& outline,
+                                std::optional<index::StagedFile>& view, uint64_t& checksum) {
+  if (!request_.for_each_archived) return;
+  const perf::RecordingFiles fresh = AsInput(view->fd());
+  request_.for_each_archived(outline, [&](const perf::RecordingFiles& kept) -> Result<bool> {
+    index::StagedFile file = TRY(cache_.Stage());
+    Task task = attempt_.TaskFor(file.fd());
+    task.wants_checksum = true;
+    task.assignment.open_input = InputsOf({&kept, &fresh});
+    const Finished<Join> joined = TRY(attempt_.runner.Run(Join{request_.spec.view}, task));
+    if (joined.reply.fresh_gains) {
+      view.emplace(std::move(file));
+      checksum = joined.raw.checksum;
+    }
+    return joined.reply.is_same_recording;
+  });
+}
+
 Result<Product> CachedJob::MakeExport() {
-  UniqueFd names_lock;
-  if (request_.spec.Format().has_names()) {
-    names_lock = TRY(Lock(index::RecordingLock::kNames));
-    if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
-  }
-
-  const JobRequest view_request = RequestForView(request_);
-  const Attempt view_attempt = attempt_.AtView(view_request);
-  CachedJob view_job(cache_, runner_, view_attempt);
-  Result<Product> view = view_job.Run();
+  JobRequest view_request = request_;
+  view_request.spec = {.view = request_.spec.view};
+  view_request.copy_fd = -1;
+  const Attempt view_attempt{attempt_.runner, view_request, attempt_.id, false, attempt_.is_last};
+  CachedJob view_job(cache_, view_attempt);
+  Result<Product> product = view_job.Make();
   failure_is_new_ = view_job.failure_is_new_;
-  if (!view) return view;
+  if (!product) return product;
 
-  index::StoredRecording stored = TRY(cache_.LoadNames(attempt_.id, request_.place.path));
-  if (view->from_cache && !stored.names.contains(NotesKey(request_.spec))) {
-    view = TRY(view_job.MakeView(/*even_if_cached=*/true));
-  }
-  for (auto& [key, notes] : view->new_names) stored.names[key] = std::move(notes);
-
-  Result<Product> product =
-      MakeAndPublish({.view_fd = view->file.fd.get(), .names = &stored.names}, &stored);
-  if (product) product->unwound = view->unwound;
+  index::StagedFile file = TRY(cache_.Stage());
+  const perf::RecordingFiles view = AsInput(product->file.fd.get());
+  Task task = attempt_.TaskFor(file.fd());
+  task.wants_checksum = true;
+  task.assignment.open_input = InputsOf({&view});
+  // Without an mtime the input is asked for as resolved, which it is.
+  const Finished<Answer> made =
+      TRY(attempt_.runner.Run(Answer{{.inputs = {{}}, .format = request_.spec.format}}, task));
+  if (!made.reply.failures.empty())
+    return Fail("{}", PrintableLine(made.reply.failures[0].message));
+  if (request_.spec.Format().is_tree()) TRY(exports::ListPackedTree(file.fd()));
+  product->file = TRY(
+      Publish({.lost_samples = product->lost_samples, .file_checksum = made.raw.checksum}, file));
+  product->from_cache = false;
   return product;
 }
 
-Result<UniqueFd> CachedJob::Lock(index::RecordingLock lock) {
-  return cache_.Lock(attempt_.id, lock, request_.stop);
+Result<index::CachedFile> CachedJob::Publish(index::Publication publication,
+                                             index::StagedFile& file) {
+  const uint64_t size = TRY(SizeOfFile(file.fd()));
+  std::future<Result<>> copied =
+      std::async(request_.copy_fd >= 0 ? std::launch::async : std::launch::deferred,
+                 [&] { return CopyOut(file.fd(), size); });
+  publication.id = attempt_.id;
+  publication.place = *request_.place;
+  publication.key = key_;
+  TRY(cache_.Publish(publication, file));
+  TRY(copied.get());
+  return index::CachedFile{.fd = file.TakeFd(), .size = size};
 }
 
 Result<std::optional<Product>> CachedJob::TakeFromCache() {
@@ -117,44 +199,12 @@ Result<std::optional<Product>> CachedJob::TakeFromCache() {
                  .from_cache = true};
 }
 
-Result<Product> CachedJob::MakeAndPublish(WorkerTask task, const index::StoredRecording* stored) {
-  index::StagedFile file = TRY(cache_.Stage());
-  task.output_fd = file.fd();
-  task.is_for_cache = true;
-  WorkerOutput made = TRY(runner_.Run(attempt_, task));
-  WorkReply& reply = made.answer.reply;
-  std::future<Result<>> copied =
-      std::async(request_.copy_fd >= 0 ? std::launch::async : std::launch::deferred,
-                 [&] { return CopyOut(file.fd(), made.size); });
-  TRY(cache_.Publish({.id = attempt_.id,
-                      .place = request_.place,
-                      .key = key_,
-                      .samples = reply.samples,
-                      .lost_samples = reply.lost_samples,
-                      .file_checksum = made.answer.checksum,
-                      .unwound = reply.unwound ? &*reply.unwound : nullptr,
-                      .stored = stored,
-                      .new_names = &reply.new_names,
-                      .resolves_all_names = request_.spec.format == exports::kNames,
-                      .has_names = request_.spec.Format().has_names(),
-                      .likeness = likeness_,
-                      .notes_prefix = NotesPrefix()},
-                     file));
-  TRY(copied.get());
-  return Product{.file = {.fd = file.TakeFd(), .size = made.size},
-                 .id = attempt_.id,
-                 .samples = reply.samples,
-                 .lost_samples = reply.lost_samples,
-                 .unwound = made.unwound,
-                 .new_names = std::move(reply.new_names)};
-}
-
 Result<> CachedJob::CopyOut(int fd, uint64_t size) {
   if (request_.copy_fd < 0) return {};
   TRY(EmptyOutput(request_.copy_fd));
   const Result<> copied = CopyRange(fd, 0, size, request_.copy_fd);
   if (!copied) failure_is_new_ = false;
-  return copied ? copied : InContext("the output", copied.error());
+  return copied ? copied : InContext(request_.copy_name, copied.error());
 }
 
 }  // namespace unwindfs::job

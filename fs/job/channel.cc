@@ -10,10 +10,10 @@
 namespace unwindfs::job {
 namespace {
 
-// One byte, with room for one descriptor.
+// One byte and a label, with room for one descriptor.
 struct DescriptorMessage {
-  char byte = 0;
-  iovec data{.iov_base = &byte, .iov_len = 1};
+  std::array<char, 1024> text{};
+  iovec data{.iov_base = text.data(), .iov_len = text.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr header{.msg_iov = &data,
                 .msg_iovlen = 1,
@@ -23,27 +23,29 @@ struct DescriptorMessage {
 
 }  // namespace
 
-Result<> SendDescriptor(int socket, int fd) {
+Result<> SendDescriptor(int socket, int fd, std::string_view label) {
   DescriptorMessage message;
+  message.data.iov_len = 1 + label.copy(&message.text[1], message.text.size() - 1);
   cmsghdr* control = CMSG_FIRSTHDR(&message.header);
   control->cmsg_len = CMSG_LEN(sizeof fd);
   control->cmsg_level = SOL_SOCKET;
   control->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(control), &fd, sizeof fd);
   if (fd < 0) message.header.msg_controllen = 0;
-  if (TEMP_FAILURE_RETRY(sendmsg(socket, &message.header, MSG_NOSIGNAL)) != 1) {
+  if (TEMP_FAILURE_RETRY(sendmsg(socket, &message.header, MSG_NOSIGNAL)) < 1) {
     return FailErrno("cannot pass a file to the worker");
   }
   return {};
 }
 
-Result<UniqueFd> ReceiveDescriptor(int socket) {
+Result<UniqueFd> ReceiveDescriptor(int socket, std::string* label) {
   DescriptorMessage message;
   const ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &message.header, 0));
-  if (size != 1 || (message.header.msg_flags & MSG_CTRUNC) != 0) {
+  if (size < 1 || (message.header.msg_flags & MSG_CTRUNC) != 0) {
     if (size >= 0) errno = size == 0 ? EPIPE : EMFILE;
     return FailErrno("cannot receive a file");
   }
+  if (label != nullptr) label->assign(&message.text[1], size - 1);
   const cmsghdr* control = CMSG_FIRSTHDR(&message.header);
   return UniqueFd(control != nullptr ? Load<int>(CMSG_DATA(control)) : -1);
 }

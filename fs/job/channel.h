@@ -5,6 +5,8 @@
 
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 
 #include "convert/base/bytes.h"
 #include "convert/base/result.h"
@@ -21,12 +23,16 @@ enum class MessageType : uint8_t {
   kDone = 5,         // u64 checksum of the output. The reply has been written.
   // u32 pid, u32 major, u32 minor, u64 inode, then the path. Answered with descriptors, then none.
   kLiveFiles = 6,
-  kInput = 7,  // u32 input of a query, u8 query::InputPart. The answer is a descriptor or none.
+  // u32 input, u8 whether resolved. Answered with none, or with its main file, its kallsyms, its
+  // bundle, its parts and then none. The bundle's label is '!' if it is required, or '?', and its
+  // name.
+  kInput = 7,
+  kNaming = 8,  // The output is a whole perf.data, and names are about to be looked up.
 };
 
 // -1 sends "none".
-Result<> SendDescriptor(int socket, int fd);
-Result<UniqueFd> ReceiveDescriptor(int socket);
+Result<> SendDescriptor(int socket, int fd, std::string_view label = "");
+Result<UniqueFd> ReceiveDescriptor(int socket, std::string* label = nullptr);
 
 Result<UniqueFd> CreateSealableFile();
 

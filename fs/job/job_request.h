@@ -3,24 +3,33 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <stop_token>
 
 #include "convert/perfdata/recording_files.h"
-#include "convert/symbols/stored_names.h"
+#include "convert/profile/open.h"
+#include "convert/profile/outline.h"
 #include "fs/job/artifact.h"
 #include "index/cache.h"
 #include "index/recording_id.h"
 
 namespace unwindfs::job {
 
+// Calls `visit` on each archived profile that may be of the outline's recording, until it gives
+// true.
+using VisitArchived = std::function<Result<bool>(const perf::RecordingFiles&)>;
+using ArchiveSearch = std::function<void(const profile::Outline&, const VisitArchived& visit)>;
+
 struct JobRequest {
   const perf::RecordingFiles* files = nullptr;  // Errors start with its name.
-  index::RecordingPlace place;
+  // Without it nothing is taken from the cache or put there, and the format must be the view.
+  std::optional<index::RecordingPlace> place;
   ArtifactSpec spec;
   bool retry_failed = false;  // Try even if the cache remembers a failure.
-  bool refresh = false;       // Make an export even if it is cached, to find late names.
-  bool background = false;    // Nobody is waiting: the worker gets a low priority.
-  std::stop_token stop;       // A stopped job fails with ECANCELED, which is not remembered.
+  bool refresh = false;   // Make a view even if it is cached, to find better chains and late names.
+  bool is_quiet = false;  // Log nothing of missed binaries and lost samples.
+  bool background = false;  // Nobody is waiting: the worker gets a low priority.
+  std::stop_token stop;     // A stopped job fails with ECANCELED, which is not remembered.
   // Requested once somebody waits after all. A worker that then starves is started again.
   std::stop_token awaited;
   // Called on the calling thread, a few times a second. The total is 0 for a pipe.
@@ -28,6 +37,8 @@ struct JobRequest {
   // If set, an empty file that gets the artifact too, sooner than a copy made afterwards would.
   // When nothing is cached, the product is this very file.
   int copy_fd = -1;
+  std::string copy_name = "the output";
+  ArchiveSearch for_each_archived;  // If set, a view has all that the archive has.
 };
 
 struct Product {
@@ -37,10 +48,12 @@ struct Product {
   index::RecordingId id;
   uint64_t samples = 0;
   uint64_t lost_samples = 0;
-  bool from_cache = false;         // No worker ran.
-  bool unwound = false;            // The unwinder ran.
-  symbols::StoredNames new_names;  // What its worker found. For a view, these are its notes.
-  index::CachedFile view;          // What an export was made from, when nothing is cached.
+  bool from_cache = false;                         // No worker ran, and what follows is not known.
+  profile::Form form = profile::Form::kRecording;  // Of the input.
+  bool is_damaged = false;     // It was read as a recording, since its names cannot be used.
+  bool has_lost_data = false;  // It was a profile with more than the options allow.
+  bool unwound = false;        // It has new callchains.
+  bool has_gained = false;     // Or new names.
 };
 
 }  // namespace unwindfs::job

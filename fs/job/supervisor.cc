@@ -58,19 +58,12 @@ Failure ExplainDeath(int status, const Confinement& confinement) {
 
 class Supervisor {
  public:
-  Supervisor(WorkerProcess& worker, const Assignment& assignment)
-      : worker_(worker), assignment_(assignment) {}
+  Supervisor(WorkerProcess& worker, const WorkOrder& order, const Assignment& assignment,
+             std::chrono::seconds timeout)
+      : worker_(worker), order_(order), assignment_(assignment), timeout_(timeout) {}
 
   Result<> SendFiles(int order_fd, int reply_fd) {
-    const perf::RecordingFiles& files = *assignment_.request.files;
-    const int input_fd = assignment_.view_fd >= 0 ? assignment_.view_fd : files.main.get();
-    for (const int fd : {order_fd, reply_fd, assignment_.output_fd, input_fd, files.kallsyms.get(),
-                         files.bundle.get(), files.later_bundle.get()}) {
-      TRY(Send(fd));
-    }
-    for (const UniqueFd& part : std::span(files.parts).first(assignment_.order.parts)) {
-      TRY(Send(part.get()));
-    }
+    for (const int fd : {order_fd, reply_fd, assignment_.output_fd}) TRY(Send(fd));
     return {};
   }
 
@@ -78,7 +71,7 @@ class Supervisor {
   Result<uint64_t> ServeUntilDone() {
     const UniqueFd stopped(eventfd(0, EFD_CLOEXEC));
     if (!stopped) return FailErrno("cannot wait for the worker");
-    const std::stop_callback on_stop(assignment_.request.stop,
+    const std::stop_callback on_stop(assignment_.stop,
                                      [&stopped] { eventfd_write(stopped.get(), 1); });
     std::array<uint8_t, 4096> buffer{};
     while (true) {
@@ -86,7 +79,7 @@ class Supervisor {
       // With no room for descriptors, any that the worker sends are dropped.
       const ssize_t size =
           TEMP_FAILURE_RETRY(recv(worker_.socket(), buffer.data(), buffer.size(), 0));
-      if (size <= 0) return ExplainDeath(worker_.AwaitExit(), assignment_.order.confinement);
+      if (size <= 0) return ExplainDeath(worker_.AwaitExit(), order_.confinement);
       if (buffer[0] == static_cast<uint8_t>(MessageType::kDone)) {
         return Cursor(Bytes(buffer).subspan(1, size - 1)).U64();
       }
@@ -102,25 +95,23 @@ class Supervisor {
   };
 
   // A worker that has died is found out by the next read.
-  Result<> Send(int fd) {
-    Result<> sent = SendDescriptor(worker_.socket(), fd);
+  Result<> Send(int fd, std::string_view label = "") {
+    Result<> sent = SendDescriptor(worker_.socket(), fd, label);
     const int cause = sent ? 0 : sent.error().errno_value;
     return cause == EPIPE || cause == ECONNRESET ? Result<>() : sent;
   }
 
   Result<> MayGoOn() const {
-    if (assignment_.request.stop.stop_requested()) return WorkerFailure(ECANCELED, "stopped");
-    const std::chrono::seconds limit = assignment_.timeout;
-    if (limit.count() == 0 || Clock::now() - start_ < limit) return {};
+    if (assignment_.stop.stop_requested()) return WorkerFailure(ECANCELED, "stopped");
+    if (timeout_.count() == 0 || Clock::now() - start_ < timeout_) return {};
     return WorkerFailure(
-        ETIME, fmt::format("not done within the limit of {} s: see job-timeout", limit.count()));
+        ETIME, fmt::format("not done within the limit of {} s: see job-timeout", timeout_.count()));
   }
 
   // Only a privileged process may raise a priority again. So a worker that somebody has come to
   // wait for is left alone while it gets half of a CPU, and is otherwise replaced.
   bool StarvesAReader() {
-    if (!assignment_.order.confinement.background ||
-        !assignment_.request.awaited.stop_requested()) {
+    if (!order_.confinement.background || !assignment_.awaited.stop_requested()) {
       return false;
     }
     const CpuReading now{Clock::now(), worker_.CpuTime()};
@@ -136,7 +127,7 @@ class Supervisor {
     while (true) {
       std::array<pollfd, 2> fds = {
           {{.fd = worker_.socket(), .events = POLLIN}, {.fd = stopped_fd, .events = POLLIN}}};
-      if (poll(fds.data(), fds.size(), assignment_.order.confinement.background ? 100 : 1000) < 0 &&
+      if (poll(fds.data(), fds.size(), order_.confinement.background ? 100 : 1000) < 0 &&
           errno != EINTR) {
         return FailErrno("cannot wait for the worker");
       }
@@ -146,7 +137,7 @@ class Supervisor {
     }
   }
 
-  uid_t owner() const { return assignment_.order.confinement.owner.uid; }
+  uid_t owner() const { return order_.confinement.owner.uid; }
 
   // /proc answers late or never about a process that waits for a hung filesystem.
   template <typename Question>
@@ -176,13 +167,25 @@ class Supervisor {
     return Send(-1);
   }
 
+  Result<> SendInput(Cursor in) {
+    const uint32_t input = in.U32();
+    const perf::RecordingFiles* files =
+        assignment_.open_input ? assignment_.open_input(input, in.U8() != 0) : nullptr;
+    if (files == nullptr || !files->main) return Send(-1);
+    TRY(Send(files->main.get()));
+    TRY(Send(files->kallsyms.get()));
+    TRY(Send(files->bundle.get(), (files->bundle_is_required ? "!" : "?") + files->bundle_name));
+    for (const UniqueFd& part : files->parts) TRY(Send(part.get()));
+    return Send(-1);
+  }
+
   Result<> Handle(Bytes message) {
     Cursor in(message);
     switch (static_cast<MessageType>(in.U8())) {
       case MessageType::kProgress: {
         const uint64_t done = in.U64();
         const uint64_t total = in.U64();
-        const auto& on_progress = assignment_.request.on_progress;
+        const auto& on_progress = assignment_.on_progress;
         if (on_progress) on_progress(total > 0 ? std::min(done, total) : done, total);
         return {};
       }
@@ -195,7 +198,7 @@ class Supervisor {
         const binary::Artifact artifact =
             in.U8() == 0 ? binary::Artifact::kExecutable : binary::Artifact::kDebugInfo;
         const BuildId build_id(in.Rest());
-        if (!assignment_.order.debuginfod || build_id.empty()) return Send(-1);
+        if (!order_.debuginfod || build_id.empty()) return Send(-1);
         const UniqueFd file =
             binary::DownloadFromDebuginfod(build_id, artifact, [this] { return !MayGoOn(); });
         TRY(MayGoOn());  // To answer "none" would store short callchains.
@@ -207,10 +210,11 @@ class Supervisor {
         return SendProcessRoot(in.U32());
       case MessageType::kLiveFiles:
         return SendLiveFiles(in);
-      case MessageType::kInput: {
-        const uint32_t input = in.U32();
-        return Send(assignment_.open_input ? assignment_.open_input(input, in.U8()).get() : -1);
-      }
+      case MessageType::kInput:
+        return SendInput(in);
+      case MessageType::kNaming:
+        if (assignment_.on_naming) assignment_.on_naming();
+        return {};
       default:
         Relay(LogLevel::kError, AsText(message));
         return {};
@@ -223,12 +227,14 @@ class Supervisor {
       text.remove_prefix(std::min(text.size(), line.size() + 1));
       if (line.empty()) continue;
       if (level != LogLevel::kDebug) ++lines_;
-      Log(level, "{}: {}", assignment_.request.files->name, PrintableLine(line));
+      Log(level, "{}: {}", assignment_.name, PrintableLine(line));
     }
   }
 
   WorkerProcess& worker_;
+  const WorkOrder& order_;
   const Assignment& assignment_;
+  const std::chrono::seconds timeout_;
   const Clock::time_point start_ = Clock::now();
   int lines_ = 0;
   std::optional<CpuReading> last_reading_;
@@ -236,32 +242,31 @@ class Supervisor {
       std::make_shared<binary::LiveMappings>(owner());
 };
 
-Result<Answer> ReadAnswer(int reply_fd, const WorkOrder& order) {
-  Answer answer{.bytes = TRY(SealedBytes::Map(reply_fd, kMaxReplyBytes))};
+Result<Supervised> ReadAnswer(int reply_fd) {
+  Supervised answer{.bytes = TRY(SealedBytes::Map(reply_fd, kMaxReplyBytes))};
   answer.reply = TRY(ReadReply(answer.bytes.bytes()));
-  if (!answer.reply.error && answer.reply.unwound.has_value() != order.WantsChains()) {
-    return Fail("it does not fit the order");
-  }
   return answer;
 }
 
 }  // namespace
 
-Result<Answer> Supervise(WorkerProcess& worker, const Assignment& assignment) {
+Result<Supervised> Supervise(WorkerProcess& worker, const WorkOrder& order,
+                             const Assignment& assignment, uint64_t timeout_seconds) {
   const UniqueFd reply_file = TRY(CreateSealableFile());
-  Supervisor supervisor(worker, assignment);
+  Supervisor supervisor(worker, order, assignment, std::chrono::seconds(timeout_seconds));
   {
     const UniqueFd order_file = TRY(CreateSealableFile());
-    TRY(WriteOrder(order_file.get(), assignment.order));
+    TRY(WriteOrder(order_file.get(), order));
     TRY(supervisor.SendFiles(order_file.get(), reply_file.get()));
   }
   const uint64_t checksum = TRY(supervisor.ServeUntilDone());
-  Result<Answer> answer = ReadAnswer(reply_file.get(), assignment.order);
+
+  Result<Supervised> answer = ReadAnswer(reply_file.get());
   if (!answer) return WorkerFailure(EPROTO, "bad reply from the worker: " + answer.error().message);
   const std::optional<Error>& error = answer->reply.error;
   answer->checksum = checksum;
   if (!error) return answer;
-  return error->errno_value == ENOMEM ? OutOfMemory(assignment.order.confinement) : Failure(*error);
+  return error->errno_value == ENOMEM ? OutOfMemory(order.confinement) : Failure(*error);
 }
 
 }  // namespace unwindfs::job

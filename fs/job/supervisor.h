@@ -2,26 +2,33 @@
 // what its sandbox forbids, and ends it when it is stopped or out of time.
 #pragma once
 
-#include <chrono>
 #include <functional>
+#include <stop_token>
+#include <string>
 
+#include "convert/perfdata/recording_files.h"
 #include "fs/job/channel.h"
-#include "fs/job/job_request.h"
 #include "fs/job/work_order.h"
 #include "fs/job/worker_process.h"
 
 namespace unwindfs::job {
 
+// Null if the input cannot be had. The result must last until the next call. The worker chooses the
+// arguments.
+using InputOpener = std::function<const perf::RecordingFiles*(uint32_t input, bool resolved)>;
+
+// The callbacks run on the calling thread.
 struct Assignment {
-  const WorkOrder& order;
-  const JobRequest& request;
+  std::string name;  // Of the input, for the worker's log lines.
   int output_fd = -1;
-  int view_fd = -1;                 // For an export, which gets it in place of the recording.
-  std::chrono::seconds timeout{0};  // 0 for none.
-  std::function<UniqueFd(uint32_t input, uint8_t part)> open_input;  // For a query.
+  InputOpener open_input;
+  std::stop_token stop;     // A stopped job fails with ECANCELED.
+  std::stop_token awaited;  // Requested once somebody waits for a worker of low priority.
+  std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress;
+  std::function<void()> on_naming;  // The output is a whole perf.data by now.
 };
 
-struct Answer {
+struct Supervised {
   SealedBytes bytes;
   WorkReply reply;        // It borrows from `bytes`, and has no error.
   uint64_t checksum = 0;  // Of the output, as the worker says.
@@ -31,6 +38,8 @@ struct Answer {
 //   ECANCELED  the request was stopped       ETIME, ENOMEM  the worker passed a limit
 //   EIO        a mapped file went away       EPROTO         it crashed, or answered nonsense
 //   EINTR      somebody killed the worker, or it starves at its low priority while a reader waits
-Result<Answer> Supervise(WorkerProcess& worker, const Assignment& assignment);
+// A timeout of 0 is none.
+Result<Supervised> Supervise(WorkerProcess& worker, const WorkOrder& order,
+                             const Assignment& assignment, uint64_t timeout_seconds);
 
 }  // namespace unwindfs::job

@@ -3,10 +3,6 @@
 // The callchains stay outside the protocol buffer, which would copy their megabytes.
 #include "fs/job/work_order.h"
 
-#include <algorithm>
-#include <cerrno>
-#include <vector>
-
 #include "convert/base/file_io.h"
 #include "convert/base/proto.h"
 #include "convert/base/text.h"
@@ -15,31 +11,20 @@ namespace unwindfs {
 UNWINDFS_FIELDS(Error, kind, errno_value, message)
 }  // namespace unwindfs
 
-namespace unwindfs::sanitize {
-UNWINDFS_FIELDS(ViewOptions, policy, callchains, keep_payload, stitch)
-}  // namespace unwindfs::sanitize
-
 namespace unwindfs::job {
 
-UNWINDFS_FIELDS(ArtifactSpec, format, view, event)
 UNWINDFS_FIELDS(Owner, uid, gid, groups, home)
 UNWINDFS_FIELDS(Confinement, owner, parent, memory_bytes, background)
 
 inline auto FieldsOf(WorkOrder& order) {
-  auto& [verb, spec, confinement, symfs, buildid_dirs, debuginfod, threads, parts, is_for_cache,
-         names, bundle_name, bundle_is_required, query, unwinds_again, stored] = order;
-  return std::tie(verb, spec, confinement, symfs, buildid_dirs, debuginfod, threads, parts,
-                  is_for_cache, names, bundle_name, bundle_is_required, query, unwinds_again);
+  auto& [confinement, symfs, buildid_dirs, debuginfod, threads, wants_checksum, verb, stored] =
+      order;
+  return std::tie(confinement, symfs, buildid_dirs, debuginfod, threads, wants_checksum, verb);
 }
 
-inline auto FieldsOf(WorkReply& reply) {
-  auto& [error, samples, lost_samples, salvaged, warning, new_names, outcome, unwound] = reply;
-  return std::tie(error, samples, lost_samples, salvaged, warning, new_names, outcome);
-}
+inline auto FieldsOf(WorkReply& reply) { return std::tie(reply.error, reply.outcome); }
 
 namespace {
-
-constexpr uint64_t kMaxNameEntries = 1 << 20;
 
 template <typename Message>
 Result<> WriteWithChains(int fd, const Message& message,
@@ -77,9 +62,6 @@ Result<> WriteReply(int fd, const WorkReply& reply) {
 
 Result<WorkReply> ReadReply(Bytes bytes) {
   WorkReply reply = TRY(ReadWithChains(bytes, &WorkReply::unwound));
-  if (reply.new_names.size() > kMaxNameEntries) {
-    return Fail("names for more than {} binaries", kMaxNameEntries);
-  }
   if (std::optional<Error>& error = reply.error) {
     if (error->kind < ErrorKind::kBadInput || error->kind > ErrorKind::kStale ||
         error->errno_value < 0 || error->errno_value > EHWPOISON) {
@@ -87,7 +69,6 @@ Result<WorkReply> ReadReply(Bytes bytes) {
     }
     error->message = PrintableLine(error->message);
   }
-  reply.warning = PrintableLine(reply.warning);
   return reply;
 }
 

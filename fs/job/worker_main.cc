@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "convert/base/file_io.h"
-#include "convert/explain/explain.h"
 #include "fs/job/channel.h"
 #include "fs/job/worker_process.h"
 #include "fs/job/worker_verbs.h"
@@ -23,8 +22,6 @@ namespace unwindfs::job {
 namespace {
 
 constexpr int kParentSocket = STDIN_FILENO;
-// The worker is not told the real name, so its errors can be stored and shown under any name.
-constexpr std::string_view kPlaceholderName = "<recording>";
 
 // Any thread may call it.
 class ParentLink {
@@ -50,10 +47,28 @@ class ParentLink {
     return answers;
   }
 
+  // The worker is not told its name, so its errors can be stored and shown under any name.
+  perf::RecordingFiles AskForInput(uint32_t input, bool resolved) {
+    ByteWriter body;
+    body.U32(input);
+    body.U8(resolved ? 1 : 0);
+    const std::lock_guard lock(asking_);
+    Tell(MessageType::kInput, body);
+    perf::RecordingFiles files{.main = Receive()};
+    if (!files.main) return files;
+    files.kallsyms = Receive();
+    std::string label;
+    files.bundle = Receive(&label);
+    files.bundle_is_required = label.starts_with('!');
+    files.bundle_name = label.erase(0, 1);
+    while (UniqueFd part = Receive()) files.parts.push_back(std::move(part));
+    return files;
+  }
+
  private:
-  static UniqueFd Receive() {
+  static UniqueFd Receive(std::string* label = nullptr) {
     // Going on without the answer would store short callchains for good.
-    Result<UniqueFd> answer = ReceiveDescriptor(kParentSocket);
+    Result<UniqueFd> answer = ReceiveDescriptor(kParentSocket, label);
     if (!answer) _exit(EXIT_FAILURE);
     return *std::move(answer);
   }
@@ -130,47 +145,10 @@ std::function<void(perf::Progress)> ProgressReporter() {
   };
 }
 
-Result<WorkerFiles> ReceiveFiles(const WorkOrder& order, ParentLink& parent) {
-  WorkerFiles files{.search = SearchFor(order, parent), .on_progress = ProgressReporter()};
-  files.input.name = kPlaceholderName;
-  files.input.bundle_name = order.bundle_name;
-  files.input.bundle_is_required = order.bundle_is_required;
-  files.open_input = [&parent](uint32_t input, uint8_t part) {
-    ByteWriter body;
-    body.U32(input);
-    body.U8(part);
-    return parent.Ask(MessageType::kInput, body);
-  };
-  files.input.parts.resize(order.parts);
-  for (UniqueFd* fd : {&files.output, &files.input.main, &files.input.kallsyms, &files.input.bundle,
-                       &files.input.later_bundle}) {
-    *fd = TRY(ReceiveDescriptor(kParentSocket));
-  }
-  for (UniqueFd& fd : files.input.parts) fd = TRY(ReceiveDescriptor(kParentSocket));
-  return files;
-}
-
-std::string WarningAbout(const profile::Report& report) {
-  const std::string missed = explain::MissedBinariesWarning(report);
-  const std::string lost = explain::LossWarning(report);
-  return missed + (missed.empty() || lost.empty() ? "" : ". Also, ") + lost;
-}
-
-WorkReply ReplyFor(const WorkOrder& order, Result<WorkResult>& result) {
-  if (!result) {
-    Error error = result.error();
-    const std::string prefix = fmt::format("{}: ", kPlaceholderName);
-    if (error.message.starts_with(prefix)) error.message.erase(0, prefix.size());
-    return {.error = error};
-  }
-
-  WorkReply reply{.samples = result->report.samples,
-                  .lost_samples = result->report.lost_samples,
-                  .salvaged = result->report.salvaged,
-                  .warning = WarningAbout(result->report),
-                  .new_names = std::move(result->new_names),
-                  .outcome = std::move(result->outcome)};
-  if (order.WantsChains()) reply.unwound = index::UnwindingRef::To(result->unwinding);
+WorkReply ReplyFor(const Result<WorkResult>& result) {
+  if (!result) return {.error = result.error()};
+  WorkReply reply{.outcome = result->outcome};
+  if (result->unwinding) reply.unwound = index::UnwindingRef::To(*result->unwinding);
   return reply;
 }
 
@@ -178,17 +156,23 @@ WorkReply ReplyFor(const WorkOrder& order, Result<WorkResult>& result) {
 Result<> ServeOrder() {
   const UniqueFd order_file = TRY(ReceiveDescriptor(kParentSocket));
   const UniqueFd reply_file = TRY(ReceiveDescriptor(kParentSocket));
+  const UniqueFd output = TRY(ReceiveDescriptor(kParentSocket));
   const SealedBytes order_bytes = TRY(SealedBytes::Map(order_file.get(), UINT64_MAX));
   const WorkOrder order = TRY(ReadOrder(order_bytes.bytes()));
   GrowHeapsInLargeSteps(order);
   ParentLink parent;
-  const WorkerFiles files = TRY(ReceiveFiles(order, parent));
-  Result<WorkResult> result =
-      EnterSandbox(order.confinement).and_then([&] { return CarryOut(order, files); });
+  const WorkerServices services{.output_fd = output.get(),
+                                .search = SearchFor(order, parent),
+                                .open = std::bind_front(&ParentLink::AskForInput, &parent),
+                                .on_progress = ProgressReporter(),
+                                .on_naming = [] { ParentLink::Tell(MessageType::kNaming); }};
+  const Result<WorkResult> result =
+      EnterSandbox(order.confinement).and_then([&] { return CarryOut(order, services); });
+
   std::future<Result<uint64_t>> checksum;
-  if (result && order.is_for_cache)
-    checksum = std::async(index::ChecksumMappedFile, files.output.get());
-  TRY(WriteReply(reply_file.get(), ReplyFor(order, result)));
+  if (result && order.wants_checksum)
+    checksum = std::async(index::ChecksumMappedFile, output.get());
+  TRY(WriteReply(reply_file.get(), ReplyFor(result)));
   ByteWriter body;
   body.U64(checksum.valid() ? TRY(checksum.get()) : 0);
   ParentLink::Tell(MessageType::kDone, body);

@@ -1,75 +1,61 @@
-// Has a worker make one artifact from one state of a recording. It knows nothing of the cache. Any
-// thread may call it.
+// Has a sandboxed worker carry out one verb. It knows nothing of the cache. Any thread may call it.
 #pragma once
 
-#include <atomic>
-#include <cstdint>
+#include <unistd.h>
+
 #include <mutex>
 #include <optional>
 
-#include "convert/pipeline/unwinding.h"
-#include "convert/symbols/stored_names.h"
+#include "convert/base/proto.h"
 #include "fs/config.h"
-#include "fs/job/job_request.h"
 #include "fs/job/supervisor.h"
-#include "fs/job/worker_process.h"
 
 namespace unwindfs::job {
 
-// One try at a request, on one state of its recording.
-struct Attempt {
-  const JobRequest& request;
-  index::RecordingId id;
-  bool is_pipe = false;
-  bool is_last = false;
-  bool is_for_export = false;  // It makes the view of an export, which will log the warnings.
-
-  // The same try, at the view of its export. `view_request` must outlive the result.
-  Attempt AtView(const JobRequest& view_request) const {
-    return {view_request, id, is_pipe, is_last, true};
-  }
+struct Task {
+  Assignment assignment;
+  uid_t owner = geteuid();  // Whose rights the worker has.
+  bool background = false;
+  bool may_take_for_ever = false;  // As a pipe may.
+  bool wants_checksum = false;
+  const pipeline::Unwinding* stored = nullptr;
 };
 
-// The request for the view that `request`, an export, is made from.
-JobRequest RequestForView(const JobRequest& request);
-
-struct WorkerTask {
-  int output_fd = -1;
-  int view_fd = -1;                             // For an export.
-  const pipeline::Unwinding* chains = nullptr;  // For a view. Null: the worker unwinds.
-  const symbols::StoredNames* names = nullptr;  // For an export. They include its view's notes.
-  bool is_for_cache = false;
-  bool unwinds_again = false;  // In place of `chains`. Fails with kStale if those are better.
-};
-
-struct WorkerOutput {
+template <typename Verb>
+struct Finished {
   WorkerProcess worker;  // Kept, so that it exits while its work is being stored.
-  Answer answer;
-  uint64_t size = 0;
-  bool unwound = false;
+  Supervised raw;
+  typename Verb::Reply reply;
 };
 
 class WorkerRunner {
  public:
   // The first task takes `first_worker`, if there is one.
-  WorkerRunner(JobConfig config, std::optional<WorkerProcess> first_worker)
+  explicit WorkerRunner(JobConfig config, std::optional<WorkerProcess> first_worker = {})
       : config_(std::move(config)), spare_worker_(std::move(first_worker)) {}
 
-  // Fails with EAGAIN if the recording changed meanwhile. Logs what the user should know of it.
-  Result<WorkerOutput> Run(const Attempt& attempt, const WorkerTask& task);
-  uint64_t unwinds() const { return unwinds_; }
+  template <typename Verb>
+  Result<Finished<Verb>> Run(Verb verb, const Task& task) {
+    WorkerProcess worker = TRY(TakeWorker());
+    Supervised raw = TRY(Supervise(worker, OrderFor(std::move(verb), task), task.assignment,
+                                   task.may_take_for_ever ? 0 : config_.timeout_seconds));
+    typename Verb::Reply reply = TRY(DecodeProto<typename Verb::Reply>(AsBytes(raw.reply.outcome)));
+    return Finished<Verb>{std::move(worker), std::move(raw), std::move(reply)};
+  }
 
  private:
   Result<WorkerProcess> TakeWorker();
-  WorkOrder OrderFor(const Attempt& attempt, const WorkerTask& task) const;
+  WorkOrder OrderFor(Verb verb, const Task& task) const;
 
   const JobConfig config_;
   std::mutex spare_mutex_;
   std::optional<WorkerProcess> spare_worker_;
-  std::atomic<uint64_t> unwinds_ = 0;
 };
 
-// Truncates and rewinds a file that is about to be written.
-Result<> EmptyOutput(int fd);
+// Gives the worker these as its inputs 0, 1 and so on. They must outlive the task.
+InputOpener InputsOf(std::vector<const perf::RecordingFiles*> inputs);
+
+// Another descriptor of the file, as an input.
+perf::RecordingFiles AsInput(int fd);
 
 }  // namespace unwindfs::job

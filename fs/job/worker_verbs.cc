@@ -1,119 +1,121 @@
 #include "fs/job/worker_verbs.h"
 
-#include <fcntl.h>
+#include <algorithm>
 
-#include <string>
-#include <utility>
-
-#include "convert/audit/audit_pack.h"
+#include "convert/audit/audit_input.h"
 #include "convert/base/proto.h"
-#include "convert/export/export.h"
-#include "convert/pipeline/convert.h"
-#include "convert/pipeline/kept_profile.h"
-#include "convert/pipeline/naming.h"
-#include "convert/pipeline/resolver.h"
-#include "convert/pipeline/unwind_again.h"
-#include "convert/pipeline/view_notes.h"
-#include "convert/query/query.h"
-#include "fs/job/packed_tree.h"
+#include "convert/binary/locator.h"
+#include "convert/explain/explain.h"
+#include "convert/pipeline/resolve.h"
 
 namespace unwindfs::job {
 namespace {
 
-profile::Names LookUpNames(const profile::Profile& profile, const pipeline::ViewNotes& notes,
-                           const WorkOrder& order, const WorkerFiles& files,
-                           symbols::StoredNames& new_names) {
-  // Opened with the owner's rights, which decide whether it shows addresses. Otherwise a forged
-  // recording could have the kernel's layout named.
-  const UniqueFd& recorded = files.input.kallsyms;
-  const UniqueFd running(recorded ? -1 : open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
-  const pipeline::NamingOptions options{
-      .search = files.search,
-      .kallsyms = {recorded ? recorded.get() : running.get(), static_cast<bool>(recorded)},
-      .threads = order.threads};
+std::string WarningAbout(const profile::Report& report) {
+  const std::string missed = explain::MissedBinariesWarning(report);
+  const std::string lost = explain::LossWarning(report);
+  return missed + (missed.empty() || lost.empty() ? "" : ". Also, ") + lost;
+}
 
-  new_names = order.names;
-  profile::Names names = pipeline::NameFrames(profile, notes, options, new_names);
-  std::erase_if(new_names, [&order](const auto& entry) {
-    const auto known = order.names.find(entry.first);
-    return known != order.names.end() && known->second == entry.second;
+// A map may be written later.
+bool LacksJitNames(const profile::Profile& profile) {
+  return std::ranges::any_of(profile.table.locations, [&](const profile::Location& location) {
+    const profile::Module& module = profile.table.modules[location.module];
+    if (module.kind != process::FileKind::kAnonymous) return false;
+    const auto names = profile.names.find(profile::ModuleKey(module));
+    return names == profile.names.end() || names->second.Find(location.offset) == nullptr;
   });
-  return names;
 }
 
-Result<> WriteExport(const exports::Format& format, const exports::ExportRequest& request, int fd) {
-  if (!format.is_tree()) return exports::ExportFile(format, request, fd);
-  return PackTree(
-      fd, [&](exports::TreeSink& tree) { return exports::ExportTree(format, request, tree); });
-}
-
-Result<WorkResult> MakeView(const WorkOrder& order, const WorkerFiles& files) {
-  const bool is_pipe = order.spec.format == exports::kPipeView;
-  const pipeline::Unwinding stored = order.stored ? order.stored->Copy() : pipeline::Unwinding();
-  const pipeline::ConvertOptions options{
-      .view = order.spec.view,
-      .search = files.search,
-      .output_mode = is_pipe ? perf::OutputMode::kPipe : perf::OutputMode::kFile,
-      .threads = order.threads,
-      .stored = order.stored ? &stored : nullptr,
-      .on_progress = files.on_progress};
-  WorkResult result;
-  pipeline::ViewNotes notes;
-  if (auto kept = TRY(pipeline::TakeKeptProfile(files.input, options, files.output.get()))) {
-    if (order.stored && stored.digest != kept->digest) return pipeline::StaleChains();
-    notes = std::move(kept->notes);
-    result.unwinding.digest = kept->digest;
-  } else {
-    pipeline::Conversion conversion =
-        TRY((order.unwinds_again ? pipeline::UnwindAgain : pipeline::Convert)(files.input, options,
-                                                                              files.output.get()));
-    notes = pipeline::NotesOf(conversion);
-    result.unwinding = std::move(conversion.unwinding);
+struct Verbs {
+  Result<ResolveReply> operator()(const Resolve& verb) {
+    const pipeline::Unwinding stored = order.stored ? order.stored->Copy() : pipeline::Unwinding();
+    pipeline::Resolved resolved =
+        TRY(pipeline::Resolve(services.open(0, false),
+                              {.convert = {.view = verb.view,
+                                           .search = services.search,
+                                           .threads = order.threads,
+                                           .stored = order.stored ? &stored : nullptr,
+                                           .unwinds_again = verb.tries_again,
+                                           .ended_ns = static_cast<int64_t>(verb.date_ns),
+                                           .on_progress = services.on_progress},
+                               .names = verb.names,
+                               .looks_up_names = verb.looks_up_names,
+                               .on_naming = services.on_naming},
+                              services.output_fd));
+    if (verb.returns_chains) unwinding = std::move(resolved.unwinding);
+    const profile::Report& report = resolved.profile.report;
+    ResolveReply reply{
+        .form = resolved.form,
+        .samples = report.samples,
+        .lost_samples = report.lost_samples,
+        .salvaged = report.salvaged,
+        .is_damaged = resolved.is_damaged,
+        .has_lost_data = resolved.has_lost_data,
+        .has_looked_up_names = verb.looks_up_names && verb.view.names != sanitize::NamesMode::kOff,
+        .lacks_jit_names =
+            resolved.form == profile::Form::kRecording && LacksJitNames(resolved.profile),
+        .warning = WarningAbout(report),
+        .new_names = std::move(resolved.new_names),
+        .outline = profile::OutlineOf(resolved.profile)};
+    return reply;
   }
-  if (!is_pipe) {
-    const std::string encoded = pipeline::EncodeNotes(notes);
-    result.new_names[NotesKey(order.spec)].assign(encoded.begin(), encoded.end());
+
+  Result<query::Outcome> operator()(const Answer& verb) const {
+    return query::Answer(verb.query, {services.open, services.output_fd, order.threads});
   }
-  result.report = std::move(notes.report);
-  return result;
-}
 
-Result<WorkResult> MakeExport(const WorkOrder& order, const WorkerFiles& files) {
-  const auto encoded = order.names.find(NotesKey(order.spec));
-  if (encoded == order.names.end()) return Fail("the notes on its view are missing");
-  const pipeline::ViewNotes notes = TRY(pipeline::DecodeNotes(encoded->second));
-  if (notes.kept && !notes.kept->error.empty()) return Fail("{}", notes.kept->error);
+  Result<pipeline::Joined> operator()(const Join& verb) const {
+    const perf::RecordingFiles kept = services.open(0, false);
+    return pipeline::Join(kept, services.open(1, false), verb.shown_as, services.output_fd);
+  }
 
-  WorkResult result{.report = notes.report};
-  const auto find_names = [&](const profile::Profile& profile) {
-    return LookUpNames(profile, notes, order, files, result.new_names);
-  };
-  TRY(WriteExport(order.spec.Format(),
-                  {.view_fd = files.input.main.get(),
-                   .report = notes.report,
-                   .find_names = find_names,
-                   .event = order.spec.event},
-                  files.output.get()));
-  return result;
-}
+  Result<audit::AuditReport> operator()(const Audit& verb) const {
+    return audit::Audit(services.open(0, false), verb.view);
+  }
 
-Result<WorkResult> AnswerQuery(const WorkOrder& order, const WorkerFiles& files) {
-  const auto open = [&files](uint32_t input, query::InputPart part) {
-    return files.open_input(input, static_cast<uint8_t>(part));
-  };
-  const query::Query asked = TRY(DecodeProto<query::Query>(AsBytes(order.query)));
-  return WorkResult{.outcome = EncodeProto(TRY(query::Answer(
-                        asked, {open, files.output.get(), WriteExport, order.threads})))};
-}
+  Result<SurveyReply> operator()(const Survey& verb) const {
+    SurveyReply reply;
+    for (uint32_t input = 0; input < verb.inputs; ++input) {
+      if (const auto outline = profile::ReadOutline(services.open(input, false))) {
+        reply.outlines.emplace(input, *outline);
+      }
+    }
+    return reply;
+  }
+
+  Result<GoneBinaries> operator()(const SeekBinaries& /*verb*/) const {
+    const binary::BinaryLocator locator(services.search, {});
+    GoneBinaries gone;
+    for (const auto& [identity, verdict] : order.stored.value_or(index::UnwindingRef()).binaries) {
+      if (verdict.was_used() && !locator.LocateAgain(identity, verdict).elf) {
+        gone.paths.push_back(identity.path);
+      }
+    }
+    return gone;
+  }
+
+  Result<HandOverReply> operator()(const HandOver& /*verb*/) const {
+    const perf::RecordingFiles files = services.open(0, false);
+    profile::Profile profile = TRY(profile::Open(TRY(profile::Classify(files)), files));
+    return HandOverReply{
+        TRY(handover::WriteFilesForPerf(std::move(profile), services.search, services.output_fd))};
+  }
+
+  const WorkOrder& order;
+  const WorkerServices& services;
+  std::optional<pipeline::Unwinding> unwinding;
+};
 
 }  // namespace
 
-Result<WorkResult> CarryOut(const WorkOrder& order, const WorkerFiles& files) {
-  if (order.verb == Verb::kQuery) return AnswerQuery(order, files);
-  if (order.verb == Verb::kAudit) {
-    return WorkResult{.outcome = EncodeProto(TRY(audit::AuditPack(files.input, order.spec.view)))};
-  }
-  return order.spec.Format().is_view() ? MakeView(order, files) : MakeExport(order, files);
+Result<WorkResult> CarryOut(const WorkOrder& order, const WorkerServices& services) {
+  Verbs verbs{order, services};
+  const auto carry_out = [&verbs](const auto& verb) {
+    return verbs(verb).map([](const auto& reply) { return EncodeProto(reply); });
+  };
+  std::string outcome = TRY(std::visit(carry_out, order.verb));
+  return WorkResult{std::move(outcome), std::move(verbs.unwinding)};
 }
 
 }  // namespace unwindfs::job

@@ -1,37 +1,32 @@
-// What a worker does with its order. Only making a view sees a recording's records.
+// What a worker does with its order.
 #pragma once
 
-#include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
-#include "convert/base/result.h"
-#include "convert/base/unique_fd.h"
 #include "convert/binary/search.h"
 #include "convert/perfdata/recording.h"
-#include "convert/perfdata/recording_files.h"
 #include "convert/pipeline/unwinding.h"
-#include "convert/profile/report.h"
 #include "fs/job/work_order.h"
 
 namespace unwindfs::job {
 
-struct WorkerFiles {
-  perf::RecordingFiles input;  // For an export, its main file is the view.
-  UniqueFd output;
+// What only its parent can do for it. Any thread may call these.
+struct WorkerServices {
+  int output_fd = -1;
   binary::BinarySearch search;
+  // No main file if it cannot be had. Only the inputs of a query can be asked for `resolved`.
+  std::function<perf::RecordingFiles(uint32_t input, bool resolved)> open;
   std::function<void(perf::Progress)> on_progress;
-  std::function<UniqueFd(uint32_t input, uint8_t part)> open_input;  // For a query.
+  std::function<void()> on_naming;
 };
 
 struct WorkResult {
-  profile::Report report;
-  symbols::StoredNames new_names;
-  pipeline::Unwinding unwinding;  // Of a recording that was unwound.
   std::string outcome;
+  std::optional<pipeline::Unwinding> unwinding;
 };
 
-// A view's notes are among its new names, and an export needs them among the order's names.
-Result<WorkResult> CarryOut(const WorkOrder& order, const WorkerFiles& files);
+Result<WorkResult> CarryOut(const WorkOrder& order, const WorkerServices& services);
 
 }  // namespace unwindfs::job

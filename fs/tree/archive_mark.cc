@@ -1,4 +1,4 @@
-//   user.unwindfs.recording = "CONTENT UID standard|anonymous SOURCE_TAG"
+//   user.unwindfs.recording = "SPAN:STAMP:START UID standard|anonymous SOURCE_TAG"
 #include "fs/tree/archive_mark.h"
 
 #include <fmt/core.h>
@@ -9,6 +9,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <sstream>
@@ -47,22 +48,29 @@ std::optional<uid_t> UserInAcl(int fd) {
 }  // namespace
 
 std::optional<ArchiveMark> ReadArchiveMark(int view_fd) {
-  std::array<char, 128> text{};
+  std::array<char, 160> text{};
   if (fgetxattr(view_fd, kMarkAttribute, text.data(), text.size() - 1) < 0) return std::nullopt;
   ArchiveMark mark;
+  std::string fields;
   std::string policy;
-  std::istringstream in(text.data());
-  in >> mark.content >> mark.owner >> policy >> mark.source;
+  std::istringstream(text.data()) >> fields >> mark.owner >> policy >> mark.source;
   if (policy != "standard" && policy != "anonymous") return std::nullopt;
-  if (policy == "anonymous") mark.policy = sanitize::Policy::kAnonymous;
+  profile::Outline outline{.policy = policy == "anonymous" ? sanitize::Policy::kAnonymous
+                                                           : sanitize::Policy::kStandard};
+  if (char colon = 0; std::ranges::count(fields, ':') == 2 &&
+                      std::istringstream(fields) >> outline.span_ns >> colon >> outline.stamp >>
+                          colon >> outline.start_ns) {
+    mark.outline = outline;
+  }
   mark.owner = OtherOwnerOf(view_fd).value_or(mark.owner);
   return mark;
 }
 
 void WriteArchiveMark(int view_fd, const ArchiveMark& mark) {
+  const profile::Outline outline = mark.outline.value_or(profile::Outline());
   const std::string text = fmt::format(
-      "{} {} {} {}", mark.content, mark.owner,
-      mark.policy == sanitize::Policy::kAnonymous ? "anonymous" : "standard", mark.source);
+      "{}:{}:{} {} {} {}", outline.span_ns, outline.stamp, outline.start_ns, mark.owner,
+      outline.policy == sanitize::Policy::kAnonymous ? "anonymous" : "standard", mark.source);
   // Setting an attribute takes the right to write the file.
   struct stat status {};
   if (fstat(view_fd, &status) != 0 || fchmod(view_fd, status.st_mode | S_IWUSR) != 0) return;

@@ -8,14 +8,13 @@
 #include <string>
 #include <string_view>
 
-#include "convert/sanitize/policy.h"
+#include "convert/profile/outline.h"
 
 namespace unwindfs::tree {
 
 struct ArchiveMark {
-  std::string content;  // The recording's index::HashOfContent.
-  uid_t owner = 0;      // The recording's.
-  sanitize::Policy policy = sanitize::Policy::kStandard;
+  std::optional<profile::Outline> outline;  // Release 1.1 had a hash of the recording in its place.
+  uid_t owner = 0;                          // The recording's.
   std::string source;  // The SourceTag of the mount that archived it, or empty.
 };
 

@@ -45,9 +45,9 @@ job::ArtifactSpec ViewFile::Spec(const sanitize::ViewOptions& mount) const {
 
 const ViewFile& MainView() { return kMainView; }
 
-const ViewFile& NamesFile() {
-  static const ViewFile names{.name = ".names", .format = exports::kNames};
-  return names;
+const ViewFile& WarmFile() {
+  static const ViewFile file{.name = ".warm", .callchains = sanitize::CallchainFilter::kAll};
+  return file;
 }
 
 std::span<const ViewFile> FilesOfARecording() {

@@ -24,8 +24,8 @@ struct ViewFile {
 };
 
 const ViewFile& MainView();
-// In .views/NAME/, but not listed. Each open looks again for the names that are lacking.
-const ViewFile& NamesFile();
+// In .views/NAME/, but not listed. It is the whole view, and each open tries to improve on it.
+const ViewFile& WarmFile();
 // What .views/NAME/ holds, and the directory in it that holds the same under the anonymous policy.
 std::span<const ViewFile> FilesOfARecording();
 inline constexpr std::string_view kAnonymousName = "anonymous";

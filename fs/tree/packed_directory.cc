@@ -6,18 +6,18 @@
 
 namespace unwindfs::tree {
 
-const job::TreeEntry* FindTreeEntry(std::span<const job::TreeEntry> entries,
-                                    std::string_view path) {
+const exports::TreeEntry* FindTreeEntry(std::span<const exports::TreeEntry> entries,
+                                        std::string_view path) {
   const auto found =
       std::partition_point(entries.begin(), entries.end(),
-                           [&](const job::TreeEntry& entry) { return entry.path < path; });
+                           [&](const exports::TreeEntry& entry) { return entry.path < path; });
   return found != entries.end() && found->path == path ? &*found : nullptr;
 }
 
-std::map<std::string_view, Role> ListTreeDirectory(std::span<const job::TreeEntry> entries,
+std::map<std::string_view, Role> ListTreeDirectory(std::span<const exports::TreeEntry> entries,
                                                    std::string_view directory) {
   std::map<std::string_view, Role> children;
-  for (const job::TreeEntry& entry : entries) {
+  for (const exports::TreeEntry& entry : entries) {
     if (entry.path == directory || !IsWithin(entry.path, directory)) continue;
     std::string_view rest = entry.path;
     rest.remove_prefix(directory.empty() ? 0 : directory.size() + 1);

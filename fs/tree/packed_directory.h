@@ -5,16 +5,17 @@
 #include <span>
 #include <string_view>
 
-#include "fs/job/packed_tree.h"
+#include "convert/export/packed_tree.h"
 #include "fs/tree/layout.h"
 
 namespace unwindfs::tree {
 
 // The file or link at `path`, in entries that are sorted by path. Null if there is none.
-const job::TreeEntry* FindTreeEntry(std::span<const job::TreeEntry> entries, std::string_view path);
+const exports::TreeEntry* FindTreeEntry(std::span<const exports::TreeEntry> entries,
+                                        std::string_view path);
 
 // What a directory holds. Empty if there is no such directory. The names borrow from `entries`.
-std::map<std::string_view, Role> ListTreeDirectory(std::span<const job::TreeEntry> entries,
+std::map<std::string_view, Role> ListTreeDirectory(std::span<const exports::TreeEntry> entries,
                                                    std::string_view directory);
 
 }  // namespace unwindfs::tree

@@ -1,8 +1,10 @@
 #include "fs/tree/status.h"
 
 #include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
+#include "fs/tree/archive_mark.h"
 #include "fs/tree/paths.h"
 
 namespace unwindfs::tree {
@@ -80,7 +82,13 @@ std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& n
     attributes["user.unwindfs.error"] = failure.message;
   }
   attributes["user.unwindfs.state"] = name;
-  if (request.file == &NamesFile() && archive_state_) {
+  if (const Result<OpenInput> input = views_.inputs().Open(request.path)) {
+    const ArchiveMark mark = ReadArchiveMark(input->files.main.get()).value_or(ArchiveMark());
+    if (mark.outline && mark.outline->start_ns != 0) {
+      attributes[std::string(kStartAttribute)] = std::to_string(mark.outline->start_ns);
+    }
+  }
+  if (request.file == &WarmFile() && archive_state_) {
     if (std::optional<std::string> archived = archive_state_(request.path)) {
       attributes[std::string(kArchiveAttribute)] = *std::move(archived);
     }

@@ -20,7 +20,11 @@ namespace unwindfs::tree {
 // The attribute of the mount's root that holds the status document. It is not listed.
 inline constexpr std::string_view kStatusAttribute = "user.unwindfs.status";
 inline constexpr size_t kMaxAttributeBytes = 65536;  // The kernel's limit.
-// The attribute of .views/NAME/.names that tells `warm` whether the archive has the recording. Its
+// A view's attribute that says when its first sample was taken, in nanoseconds since 1970, if an
+// archive's mark does. A question about an earlier time need not open it.
+inline constexpr std::string_view kStartAttribute = "user.unwindfs.start_ns";
+
+// The attribute of .views/NAME/.warm that tells `warm` whether the archive has the recording. Its
 // value is one of these two, or says what went wrong.
 inline constexpr std::string_view kArchiveAttribute = "user.unwindfs.archive";
 inline constexpr std::string_view kStateArchived = "archived";

@@ -30,7 +30,7 @@ Node DirectoryNode(Place place, const SourceEntry& entry) {
 }
 
 Answer<Node> NodeInTree(Place place, const SourceEntry& recording, const Content& content) {
-  const job::TreeEntry* entry = FindTreeEntry(content.entries, place.inner);
+  const exports::TreeEntry* entry = FindTreeEntry(content.entries, place.inner);
   if (entry == nullptr) {
     if (ListTreeDirectory(content.entries, place.inner).empty()) return Refuse(ENOENT);
     return DirectoryNode(std::move(place), recording);
@@ -148,9 +148,9 @@ Answer<Node> ViewTree::Resolve(const Caller& caller, const Place& parent, std::s
     }
     const std::span<const ViewFile> files = FilesOfARecording();
     const auto listed = std::ranges::find(files, inner, &ViewFile::name);
-    if (listed == files.end() && inner != NamesFile().name) return Refuse(ENOENT);
+    if (listed == files.end() && inner != WarmFile().name) return Refuse(ENOENT);
     return InspectRecording(caller, parent.path).map([&](const SourceEntry& entry) {
-      return FileNode(caller, entry, listed != files.end() ? *listed : NamesFile());
+      return FileNode(caller, entry, listed != files.end() ? *listed : WarmFile());
     });
   }
   const bool is_views = parent == Place{} && name == kViewsName;
@@ -234,7 +234,7 @@ void ViewTree::Open(const Caller& caller, NodeId id, Reply<OpenView> reply) {
     reply(content ? OpenContent(caller, id, node, *content, false) : Refuse(content.error()));
   };
   const std::shared_ptr<const Content> open = nodes_.Attached(id);
-  if (open && node->place.file != &NamesFile()) return done(open);
+  if (open && node->place.file != &WarmFile()) return done(open);
   Obtain(caller, node->AsRequest(), std::move(done));
 }
 
@@ -242,7 +242,7 @@ Answer<OpenView> ViewTree::OpenContent(const Caller& caller, NodeId id, const No
                                        std::shared_ptr<const Content> content, bool is_retry) {
   const auto range_of = [&](const std::shared_ptr<const Content>& whole) -> Answer<OpenView> {
     if (node.place.inner.empty()) return OpenView{.content = whole, .size = whole->file.size};
-    const job::TreeEntry* entry = FindTreeEntry(whole->entries, node.place.inner);
+    const exports::TreeEntry* entry = FindTreeEntry(whole->entries, node.place.inner);
     if (entry == nullptr) return Refuse(ENOENT);
     return OpenView{.content = whole, .offset = entry->offset, .size = entry->size};
   };

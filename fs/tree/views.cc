@@ -21,7 +21,7 @@ Outcome MakeContent(index::CachedFile file, const index::RecordingId& id, const 
     return FailErrno("cannot examine a cached file");
   }
   content->stamp = facts.stx_ino ^ uint64_t { facts.stx_btime.tv_nsec } << 32;
-  if (shown.IsTree()) content->entries = TRY(job::ListPackedTree(fd));
+  if (shown.IsTree()) content->entries = TRY(exports::ListPackedTree(fd));
   return content;
 }
 
@@ -77,9 +77,9 @@ index::ArtifactState Views::Peek(const ViewRequest& request) {
 
 void Views::Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done done) {
   std::string key = KeyOf(request);
-  if (request.file == &NamesFile()) {
+  if (request.file == &WarmFile()) {
     // A job that is running already may have looked before the names came.
-    key += fmt::format(" {}", ++looks_for_names_);
+    key += fmt::format(" {}", ++warmings_);
   } else if (Result<std::optional<index::CachedFile>> file = cache_.OpenFile(request.id, key);
              file && *file) {
     return done(MakeContent(std::move(**file), request.id, *request.file));
@@ -126,15 +126,27 @@ Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
     return FailErrno("{} was replaced by another user's recording", request.path);
   };
   TRY(check_owner(TRY(index::RecordingId::Of(files))));
+  job::ArchiveSearch search;
+  if (!config_.archive_dir.empty()) {
+    search = [&](const profile::Outline& outline, const job::VisitArchived& visit) {
+      // An archive that is out of reach keeps no recording from being read.
+      const Result<> searched =
+          catalog_.ForEachLike(outline, request.id.owner, request.path, visit);
+      if (!searched)
+        Log(LogLevel::kWarning, "{}: archive: {}", request.path, searched.error().message);
+    };
+  }
   Result<job::Product> product =
       producer_.Produce({.files = &files,
                          .place = input.place,
                          .spec = request.file->Spec(config_.view),
-                         .refresh = request.file == &NamesFile(),
+                         .refresh = request.file == &WarmFile(),
+                         .is_quiet = request.file == &WarmFile() && Peek(request).samples,
                          .background = context.urgency != Urgency::kReader,
                          .stop = context.stop,
                          .awaited = context.awaited,
-                         .on_progress = context.on_progress});
+                         .on_progress = context.on_progress,
+                         .for_each_archived = search});
   if (!product) return Failure(WithoutEnoent(product.error()));
   TRY(check_owner(product->id));
   if (product->unwound) {

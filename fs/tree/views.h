@@ -9,9 +9,10 @@
 #include <string>
 #include <vector>
 
+#include "convert/export/packed_tree.h"
 #include "fs/config.h"
-#include "fs/job/packed_tree.h"
 #include "fs/job/producer.h"
+#include "fs/tree/catalog.h"
 #include "fs/tree/inputs.h"
 #include "fs/tree/layout.h"
 #include "fs/tree/scheduler.h"
@@ -24,9 +25,9 @@ namespace unwindfs::tree {
 // A finished artifact. Its bytes never change, and it is not evicted while this lives.
 struct Content {
   index::CachedFile file;
-  index::RecordingId id;                // The state of the recording that it shows.
-  uint64_t stamp = 0;                   // Differs when the artifact has been made again.
-  std::vector<job::TreeEntry> entries;  // Of a tree.
+  index::RecordingId id;                    // The state of the recording that it shows.
+  uint64_t stamp = 0;                       // Differs when the artifact has been made again.
+  std::vector<exports::TreeEntry> entries;  // Of a tree.
 };
 
 struct ViewRequest {
@@ -62,6 +63,7 @@ class Views {
 
   const Inputs& inputs() const { return inputs_; }
   index::Cache& cache() const { return cache_; }
+  Catalog& catalog() { return catalog_; }  // Only with an archive.
   job::Producer& producer() { return producer_; }
   const Scheduler& scheduler() const { return scheduler_; }
   uint64_t products() const { return products_; }  // How many jobs have succeeded.
@@ -83,8 +85,9 @@ class Views {
   const Inputs inputs_;
   index::Cache& cache_;
   job::Producer producer_;
+  Catalog catalog_{config_, producer_.runner()};
   std::atomic<uint64_t> products_ = 0;
-  std::atomic<uint64_t> looks_for_names_ = 0;
+  std::atomic<uint64_t> warmings_ = 0;
   Listener on_converted_;
   Scheduler scheduler_;  // Last, so that its threads end first.
 };

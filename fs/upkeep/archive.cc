@@ -20,7 +20,6 @@ namespace {
 // One writer at a time holds the lock, so these names serve all, and what a killed daemon left is
 // overwritten by the next.
 constexpr const char* kPartialView = ".unwindfs-partial-view";
-constexpr const char* kPartialBundle = ".unwindfs-partial-symbols";
 constexpr const char* kPartialLink = ".unwindfs-partial-link";
 
 // 0 if nothing has that name.
@@ -28,10 +27,6 @@ mode_t TypeAt(int directory_fd, const std::string& name) {
   struct stat status {};
   if (fstatat(directory_fd, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return 0;
   return status.st_mode & S_IFMT;
-}
-
-std::string BundlePath(std::string_view view) {
-  return tree::ChildPath(tree::ParentPath(view), perf::BundleName(tree::LastName(view)));
 }
 
 Result<> CheckName(std::string_view name) {
@@ -109,25 +104,9 @@ Result<UniqueFd> Archive::OpenDirectory(std::string_view path, IfMissing if_miss
   return directory;
 }
 
-bool Archive::HasViewAndBundle(std::string_view path) const {
+bool Archive::HasFile(std::string_view path) const {
   const Result<UniqueFd> directory = OpenDirectory(tree::ParentPath(path), IfMissing::kFail);
-  const std::string name(tree::LastName(path));
-  return directory && TypeAt(directory->get(), name) == S_IFREG &&
-         TypeAt(directory->get(), perf::BundleName(name)) == S_IFREG;
-}
-
-Result<perf::RecordingFiles> Archive::Open(std::string_view path) const {
-  const UniqueFd directory = TRY(OpenDirectory(tree::ParentPath(path), IfMissing::kFail));
-  const std::string name(tree::LastName(path));
-  perf::RecordingFiles files{.name = std::string(path)};
-  files.main.Reset(
-      openat(directory.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  if (!files.main) return FailErrno("cannot open {}", path);
-  files.AttachBundleAt(directory.get(), name);
-  if (!files.bundle && TypeAt(directory.get(), perf::BundleName(name)) != 0) {
-    files.bundle_name = perf::BundleName(name);
-  }
-  return files;
+  return directory && TypeAt(directory->get(), std::string(tree::LastName(path))) == S_IFREG;
 }
 
 Result<> Archive::Exclusively(const std::function<bool()>& may_wait,
@@ -162,7 +141,7 @@ Result<> Archive::Vacate(int directory_fd, const std::string& path, const FindLi
       backup = perf::NameWithSuffix(name, fmt::format(".~{}~", number));
     }
     // First, since a link that leads nowhere for a moment is better than one to another profile.
-    const ArchiveLinks all = TRY(links());
+    const tree::ArchiveLinks all = TRY(links());
     for (const auto& [link, target] : all) {
       if (!tree::IsWithin(target, path)) continue;
       TRY(PutLinks(link,
@@ -194,8 +173,12 @@ Result<> Archive::ClearWayTo(std::string_view path, const FindLinks& links) cons
     reached = tree::ChildPath(reached, name);
     const mode_t type = TypeAt(directory.get(), name);
     if (type == 0) break;
-    // A link without its bundle's is not one that Link made.
-    if (type == S_IFLNK && TypeAt(directory.get(), perf::BundleName(name)) != S_IFLNK) break;
+    // Link makes none to a directory.
+    if (struct stat target{}; type == S_IFLNK &&
+                              fstatat(directory.get(), name.c_str(), &target, 0) == 0 &&
+                              S_ISDIR(target.st_mode)) {
+      break;
+    }
     if ((type == S_IFDIR) != path.empty()) continue;
     TRY(CheckName(name));
     return Vacate(directory.get(), reached, links);
@@ -210,25 +193,17 @@ Result<> Archive::ShowAsOwn(std::string_view path, std::string_view view) const 
 }
 
 Result<> Archive::Store(const tree::SourceEntry& recording, const tree::ArchiveMark& mark,
-                        const index::CachedFile& view, const index::CachedFile* bundle,
-                        const FindLinks& links) const {
+                        const index::CachedFile& view, const FindLinks& links) const {
   const std::string name(tree::LastName(recording.path));
   TRY(CheckName(name));
   const UniqueFd directory =
       TRY(OpenDirectory(tree::ParentPath(recording.path), IfMissing::kCreate));
   const PartialFile new_view(directory.get(), kPartialView);
-  const PartialFile new_bundle(directory.get(), kPartialBundle);
-  const timespec mtime = recording.status.st_mtim;
-  if (bundle != nullptr) {
-    TRY(new_bundle.Write(*bundle, mtime,
-                         [&](int fd) { return GrantReaders(config_, fd, mark.owner); }));
-  }
-  TRY(new_view.Write(view, mtime, [&](int fd) {
+  TRY(new_view.Write(view, recording.status.st_mtim, [&](int fd) {
     tree::WriteArchiveMark(fd, mark);
     return GrantReaders(config_, fd, mark.owner);
   }));
   TRY(Vacate(directory.get(), recording.path, links));
-  if (bundle != nullptr) TRY(new_bundle.Publish(perf::BundleName(name)));
   return new_view.Publish(name);
 }
 
@@ -250,20 +225,30 @@ Result<> Archive::PutLinks(std::string_view path, std::string_view target) const
   const UniqueFd directory = TRY(OpenDirectory(parent, IfMissing::kFail));
   const std::string relative = std::filesystem::path(target).lexically_relative(parent);
   const PartialFile link(directory.get(), kPartialLink);
-  TRY(link.WriteLink(BundlePath(relative)));
-  TRY(link.Publish(perf::BundleName(tree::LastName(path))));
+  // An earlier release linked the bundle too. A reader finds that beside the target.
+  unlinkat(directory.get(), perf::BundleName(tree::LastName(path)).c_str(), 0);
   TRY(link.WriteLink(relative));
   return link.Publish(std::string(tree::LastName(path)));
 }
 
-Result<> Archive::ReplaceBundle(std::string_view path, int view_fd,
-                                const index::CachedFile& bundle) const {
-  const UniqueFd directory = TRY(OpenDirectory(tree::ParentPath(path), IfMissing::kFail));
-  struct stat view {};
-  if (fstat(view_fd, &view) != 0) return FailErrno("cannot examine {}", path);
-  const PartialFile partial(directory.get(), kPartialBundle);
-  TRY(partial.Write(bundle, view.st_mtim, [&](int fd) { return CopyReaders(view_fd, view, fd); }));
-  return partial.Publish(perf::BundleName(tree::LastName(path)));
+Result<> Archive::Replace(const perf::RecordingFiles& archived, const tree::ArchiveMark& mark,
+                          const index::CachedFile& better) const {
+  const UniqueFd directory = TRY(OpenDirectory(tree::ParentPath(archived.name), IfMissing::kFail));
+  const std::string name(tree::LastName(archived.name));
+  const std::string bundle = perf::BundleName(name);
+  if (!archived.bundle && TypeAt(directory.get(), bundle) != 0) {
+    return Fail("{} cannot be read, or is not its view's owner's", bundle);
+  }
+  struct stat old {};
+  if (fstat(archived.main.get(), &old) != 0) return FailErrno("cannot examine {}", archived.name);
+  const PartialFile partial(directory.get(), kPartialView);
+  TRY(partial.Write(better, old.st_mtim, [&](int fd) {
+    tree::WriteArchiveMark(fd, mark);
+    return CopyReaders(archived.main.get(), old, fd);
+  }));
+  TRY(partial.Publish(name));
+  unlinkat(directory.get(), bundle.c_str(), 0);
+  return {};
 }
 
 }  // namespace unwindfs::upkeep

@@ -1,17 +1,16 @@
 // The files of the archive directory, where profiles outlive their recordings. Any thread may call
 // it, and any number of daemons may share it. Paths are relative to it.
 //
-//   web/run.data                      appears last, once both are durable
-//   web/run.data.symbols.tar.zst
-//   web/run.data.~1~                  an earlier recording of that name, with its bundle
-//   web/copy.data -> run.data         another name of one recording, with a link to its bundle
+//   web/run.data                      appears whole, once it is durable
+//   web/run.data.~1~                  an earlier recording of that name
+//   web/copy.data -> run.data         another name of one recording
 //   web/.unwindfs-own-HASH            leads a SOURCE to its run.data, which another has moved aside
+//   web/old.data.symbols.tar.zst      the names of a view that an earlier release archived
 //
-// Wherever a writer is killed, each view lies beside its own bundle.
+// Wherever a writer is killed, such a view lies beside its own bundle.
 #pragma once
 
 #include <functional>
-#include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -20,13 +19,13 @@
 #include "convert/perfdata/recording_files.h"
 #include "fs/config.h"
 #include "fs/tree/archive_mark.h"
+#include "fs/tree/catalog.h"
 #include "fs/tree/source.h"
 #include "index/cache.h"
 
 namespace unwindfs::upkeep {
 
-using ArchiveLinks = std::map<std::string, std::string>;  // The path of each link's target.
-using FindLinks = std::function<Result<ArchiveLinks>()>;
+using FindLinks = std::function<Result<tree::ArchiveLinks>()>;
 
 // Whether `path` is `original`, or a name that an earlier view of that path is moved to.
 bool IsOrWasAt(std::string_view path, std::string_view original);
@@ -38,9 +37,7 @@ class Archive {
   const std::string& source_tag() const { return source_tag_; }
 
   Result<> Prepare() const;  // Creates the directory, and checks that it can be written.
-  bool HasViewAndBundle(std::string_view path) const;
-  // The view and its bundle. Of a bundle that cannot be opened, only `bundle_name` is set.
-  Result<perf::RecordingFiles> Open(std::string_view path) const;
+  bool HasFile(std::string_view path) const;
 
   // Runs `change` as the archive's only writer. The calls below are for its use. It waits for other
   // writers for as long as `may_wait` says, and then fails with EBUSY.
@@ -53,12 +50,13 @@ class Archive {
   Result<> ShowAsOwn(std::string_view path, std::string_view view) const;
   // These two move aside the view that has the recording's path, and make `links` follow it.
   Result<> Store(const tree::SourceEntry& recording, const tree::ArchiveMark& mark,
-                 const index::CachedFile& view, const index::CachedFile* bundle,
-                 const FindLinks& links) const;
+                 const index::CachedFile& view, const FindLinks& links) const;
   Result<> Link(const tree::SourceEntry& recording, const std::string& target,
                 const FindLinks& links) const;
-  // The bundle gets the view's mtime and readers, whatever the mount's are now.
-  Result<> ReplaceBundle(std::string_view path, int view_fd, const index::CachedFile& bundle) const;
+  // The better profile gets the mtime and the readers of the one that it replaces, whatever the
+  // mount's are now.
+  Result<> Replace(const perf::RecordingFiles& archived, const tree::ArchiveMark& mark,
+                   const index::CachedFile& better) const;
 
  private:
   enum class IfMissing { kFail, kCreate };

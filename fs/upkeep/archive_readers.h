@@ -13,7 +13,7 @@ namespace unwindfs::upkeep {
 // Readers may list it. Others may pass through, to reach the views of their own recordings.
 Result<> ShareDirectory(const Config& config, int fd, std::string_view name);
 
-// For a view or a bundle, whose recording is `owner`'s.
+// For a profile whose recording is `owner`'s.
 Result<> GrantReaders(const Config& config, int fd, uid_t owner);
 
 // Gives `fd` the readers that an archived view has, whatever the mount's are now.

@@ -5,11 +5,13 @@
 
 #include <array>
 #include <chrono>
+#include <filesystem>
 #include <utility>
 
+#include "convert/base/file_io.h"
 #include "convert/base/log.h"
+#include "fs/tree/paths.h"
 #include "fs/upkeep/partial_file.h"
-#include "index/fingerprint.h"
 
 namespace unwindfs::upkeep {
 namespace {
@@ -18,18 +20,11 @@ constexpr const char* kRefusal =
     "nothing is archived: the archive is anonymous, and this mount's views are standard; mount "
     "with policy=anonymous, or give archive= a new directory";
 
-// The archive takes whole chains, since a view is never made again. A mount filters what it shows.
+// The archive takes whole chains, since the recording may go. A mount filters what it shows.
 const tree::ViewFile& WholeViewStep(const sanitize::ViewOptions& mount) {
   static const tree::ViewFile step{.name = "(whole view)",
                                    .callchains = sanitize::CallchainFilter::kAll};
   return mount.callchains == sanitize::CallchainFilter::kAll ? tree::MainView() : step;
-}
-
-const tree::ViewFile& BundleStep() {
-  static const tree::ViewFile step{.name = "symbols.tar.zst",
-                                   .format = exports::kBundle,
-                                   .callchains = sanitize::CallchainFilter::kAll};
-  return step;
 }
 
 Result<> CheckUnchanged(const tree::SourceEntry& entry, const index::RecordingId& now) {
@@ -38,26 +33,23 @@ Result<> CheckUnchanged(const tree::SourceEntry& entry, const index::RecordingId
   return FailErrno("it has changed");
 }
 
-bool HasMarkOf(const std::optional<tree::ArchiveMark>& mark, const tree::ArchiveMark& wanted) {
-  return mark && mark->content == wanted.content && mark->owner == wanted.owner;
-}
-
 // The mtime tells whoever deletes recordings that this one is archived.
-void TakeMtime(const perf::RecordingFiles& archived, timespec mtime) {
+void TakeMtime(const std::string& path, timespec mtime) {
   const std::array<timespec, 2> times = {mtime, mtime};
-  for (const UniqueFd* fd : {&archived.bundle, &archived.main}) {
-    struct stat status {};
-    if (fstat(fd->get(), &status) == 0 &&
-        (status.st_mtim.tv_sec != mtime.tv_sec || status.st_mtim.tv_nsec != mtime.tv_nsec)) {
-      futimens(fd->get(), times.data());
-    }
+  struct stat status {};
+  if (lstat(path.c_str(), &status) == 0 &&
+      (status.st_mtim.tv_sec != mtime.tv_sec || status.st_mtim.tv_nsec != mtime.tv_nsec)) {
+    utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
   }
 }
+
+// In a note's `named_ns`, so that the recording is looked at again.
+constexpr int64_t kNotYetNamed = -1;
 
 }  // namespace
 
 const tree::ViewFile& ArchiveStep() {
-  static const tree::ViewFile step{.name = "(archive)", .format = exports::kBundle};
+  static const tree::ViewFile step{.name = "(archive)"};
   return step;
 }
 
@@ -66,20 +58,19 @@ Archiver::Archiver(const Config& config, const tree::Source& source, tree::Views
       source_(source),
       views_(views),
       archive_(config),
-      catalog_(config.archive_dir) {}
+      catalog_(views.catalog()) {}
 
 void Archiver::CheckPolicy() {
   if (admission_ == Admission::kOpen) return;
   // An archive that cannot be read fails each recording in its turn.
-  Catalog own(config_.archive_dir);
-  (void)TakesThisPolicy(own);
+  (void)TakesThisPolicy();
 }
 
-Result<bool> Archiver::TakesThisPolicy(Catalog& catalog) {
-  TRY(catalog.Update());
+Result<bool> Archiver::TakesThisPolicy() {
+  TRY(catalog_.Update());
   const bool is_refused =
-      config_.view.policy == sanitize::Policy::kStandard && catalog.IsAnonymous();
-  if (admission_ == Admission::kUnknown) catalog.RememberIfAnonymous();
+      config_.view.policy == sanitize::Policy::kStandard && catalog_.IsAnonymous();
+  if (admission_ == Admission::kUnknown) catalog_.RememberIfAnonymous();
   admission_ = is_refused ? Admission::kRefused : Admission::kOpen;
   const tree::ViewRequest whole{.file = &ArchiveStep()};
   if (is_refused) {
@@ -96,7 +87,7 @@ bool Archiver::NeedsWork(const tree::SourceEntry& entry) const {
                                     .LookupArchived(*entry.recording, config_.archive_dir)
                                     .value_or(index::ArchivedState());
   return !note || note->named_ns != named_ns || note->path != entry.path ||
-         !archive_.HasViewAndBundle(note->view);
+         !archive_.HasFile(note->view);
 }
 
 Result<> Archiver::CheckArchived(const tree::SourceEntry& entry) const {
@@ -109,8 +100,10 @@ Result<> Archiver::CheckArchived(const tree::SourceEntry& entry) const {
   const index::ArchivedState state = views_.cache()
                                          .LookupArchived(*entry.recording, config_.archive_dir)
                                          .value_or(index::ArchivedState());
-  if (state.note && archive_.HasViewAndBundle(state.note->view)) return {};
-  return Fail("{}: the archive lacks its view or its bundle: see 'unwindfs status'", entry.path);
+  if (state.note && state.note->named_ns != kNotYetNamed && archive_.HasFile(state.note->view)) {
+    return {};
+  }
+  return Fail("{}: the archive lacks its profile or its names: see 'unwindfs status'", entry.path);
 }
 
 std::vector<std::string> Archiver::GainedNames(int64_t since_ns) const {
@@ -136,28 +129,25 @@ bool Archiver::Keep(const tree::SourceEntry& entry, const tree::JobContext& cont
 
 Result<> Archiver::TryToKeep(const tree::SourceEntry& entry, const tree::JobContext& context) {
   const index::RecordingId& id = *entry.recording;
-  const perf::RecordingFiles files = TRY(source_.OpenRecording(entry.path));
-  Work work{
-      .entry = entry,
-      .context = context,
-      .mark = {.owner = id.owner, .policy = config_.view.policy, .source = archive_.source_tag()}};
-  work.view = TRY(views_.Make({entry.path, id, &WholeViewStep(config_.view)}, context));
-  TRY(CheckUnchanged(entry, work.view->id));
+  const tree::ViewRequest whole{entry.path, id, &WholeViewStep(config_.view)};
+  Work work{.entry = entry,
+            .context = context,
+            .mark = {.owner = id.owner, .source = archive_.source_tag()},
+            .view = TRY(views_.Make(whole, context))};
+  // The view is taken again after this, so it has the names that were stored by then.
   const index::ArchivedState state = TRY(views_.cache().LookupArchived(id, config_.archive_dir));
-  work.mark.content =
-      state.note ? state.note->content : TRY(index::HashOfContent(files, context.stop));
-  // A job reports its own failure, and the bundle is then added at a later scan.
-  if (!views_.Peek({entry.path, id, &tree::NamesFile()}).failure) {
-    const tree::Outcome bundle = views_.Make({entry.path, id, &BundleStep()}, context);
-    if (!bundle && context.stop.stop_requested()) return Failure(bundle.error());
-    work.bundle = bundle.value_or(nullptr);
-  }
-  TRY(CheckUnchanged(entry, TRY(index::RecordingId::Of(files))));
+  work.view = TRY(views_.Make(whole, context));
+  TRY(CheckUnchanged(entry, work.view->id));
+  work.has_names =
+      config_.view.names == sanitize::NamesMode::kOff || views_.Peek(whole).names_resolved;
+  if (!work.has_names) work.entry.status.st_mtim = {.tv_nsec = UTIME_NOW};
 
-  // Noted without a view, so that another attempt does not read the recording again.
-  if (!state.note) {
-    TRY(views_.cache().NoteArchived(id, config_.archive_dir, {work.mark.content, entry.path}));
-  }
+  const perf::RecordingFiles view = job::AsInput(work.view->file.fd.get());
+  const job::SurveyReply survey =
+      TRY(views_.producer().runner().Run(job::Survey{1}, TaskFor(work, {&view}))).reply;
+  if (survey.outlines.empty()) return Fail("its view cannot be read");
+  work.mark.outline = survey.outlines.begin()->second;
+  work.mark.outline->policy = config_.view.policy;
 
   // A background job soon gives up its place, since other recordings' binaries may be about to go.
   const auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
@@ -166,134 +156,94 @@ Result<> Archiver::TryToKeep(const tree::SourceEntry& entry, const tree::JobCont
            (context.urgency == tree::Urgency::kReader || std::chrono::steady_clock::now() < until);
   };
   return archive_.Exclusively(may_wait, [&]() -> Result<> {
-    if (!TRY(TakesThisPolicy(catalog_))) return {};
-    // Before the search, since this may move the very view that is looked for.
-    TRY(archive_.ClearWayTo(entry.path, [this] { return FreshLinks(); }));
-    TRY(catalog_.Update());
-    std::optional<perf::RecordingFiles> archived = TRY(Find(work));
-    const std::string view_path = archived ? archived->name : entry.path;
-    TRY(archived ? Update(work, *std::move(archived)) : Store(work));
-    return views_.cache().NoteArchived(id, config_.archive_dir,
-                                       {work.mark.content, entry.path, view_path, state.named_ns});
+    if (!TRY(TakesThisPolicy())) return {};
+    const std::string archived = TRY(PutIn(work));
+    return views_.cache().NoteArchived(
+        id, config_.archive_dir,
+        {entry.path, archived, work.has_names ? state.named_ns : kNotYetNamed});
   });
 }
 
-// A view without a mark is compared with one that is made now, under its own policy.
-Result<bool> Archiver::IsViewOf(const Work& work, const perf::RecordingFiles& archived) {
-  const int fd = archived.main.get();
-  if (const std::optional<tree::ArchiveMark> mark = tree::ReadArchiveMark(fd)) {
-    return HasMarkOf(mark, work.mark);
+job::Task Archiver::TaskFor(const Work& work, std::vector<const perf::RecordingFiles*> inputs) {
+  return {.assignment = {.name = work.entry.path,
+                         .open_input = job::InputsOf(std::move(inputs)),
+                         .stop = work.context.stop},
+          .owner = work.mark.owner};
+}
+
+Result<std::string> Archiver::PutIn(const Work& work) {
+  const std::string& path = work.entry.path;
+  // Before the search, since this may move the very profile that is looked for.
+  TRY(archive_.ClearWayTo(path, [this] { return FreshLinks(); }));
+  if (const std::optional<std::string> archived = TRY(FindAndImprove(work))) {
+    TRY(LeadTo(work, *archived));
+    return *archived;
   }
-  // Only a mount with allow_other leaves the recording's owner on a view.
-  const uid_t owner = tree::OwnerOfArchivedView(fd);
-  if (owner != work.mark.owner && owner != geteuid()) return false;
+  TRY(archive_.Store(work.entry, work.mark, work.view->file, [this] { return FreshLinks(); }));
+  catalog_.Add(path, work.mark.outline.value());
+  if (config_.view.policy == sanitize::Policy::kAnonymous) catalog_.RememberIfAnonymous();
+  Log(LogLevel::kInfo, "{}: archived{}", path, work.has_names ? "" : ", so far without its names");
+  return path;
+}
+
+Result<std::optional<std::string>> Archiver::FindAndImprove(const Work& work) {
+  std::optional<std::string> found;
+  TRY(catalog_.ForEachLike(work.mark.outline.value(), work.mark.owner, work.entry.path,
+                           [&](const perf::RecordingFiles& archived) -> Result<bool> {
+                             if (TRY(ImproveIfSame(work, archived))) found = archived.name;
+                             return found.has_value();
+                           }));
+  return found;
+}
+
+Result<bool> Archiver::ImproveIfSame(const Work& work, const perf::RecordingFiles& archived) {
+  if (HasSameBytes(archived.main.get(), work.view->file)) return true;
+  const perf::RecordingFiles fresh = job::AsInput(work.view->file.fd.get());
+  index::CachedFile better{.fd = TRY(CreateMemoryFile())};
+  job::Task task = TaskFor(work, {&archived, &fresh});
+  task.assignment.output_fd = better.fd.get();
+  const Result<job::Finished<job::Join>> joined = views_.producer().runner().Run(job::Join{}, task);
+  if (!joined) return InContext(archived.name, joined.error());
+  if (!joined->reply.kept_gains) return joined->reply.is_same_recording;
+
+  // It stays the profile of the SOURCE that archived it.
   tree::ArchiveMark mark = work.mark;
-  mark.policy = PolicyOfArchivedView(fd).value_or(mark.policy);
-  index::CachedFile other;
-  if (mark.policy != work.mark.policy) {
-    const perf::RecordingFiles files = TRY(source_.OpenRecording(work.entry.path));
-    other = TRY(views_.producer().Produce({.files = &files,
-                                           .place = source_.PlaceOf(work.entry.path),
-                                           .spec = {.view = {.policy = mark.policy}},
-                                           .stop = work.context.stop}))
-                .file;
-  }
-  const index::CachedFile& view = other.fd ? other : work.view->file;
-  if (!AreViewsOfOneRecording(fd, view.fd.get()) && !HasSameBytes(fd, view)) return false;
-  // What `perf inject` makes of a recording has its ids and times, but more binaries.
-  struct stat status {};
-  const bool is_namesake =
-      IsOrWasAt(archived.name, work.entry.path) ||
-      (fstat(fd, &status) == 0 && status.st_mtim.tv_sec == work.entry.status.st_mtim.tv_sec);
-  if (!is_namesake && !KnowsBinariesOf(fd, view.fd.get())) return false;
-  tree::WriteArchiveMark(fd, mark);
+  mark.source = tree::ReadArchiveMark(archived.main.get()).value_or(mark).source;
+  better.size = TRY(SizeOfFile(better.fd.get()));
+  TRY(archive_.Replace(archived, mark, better));
+  Log(LogLevel::kInfo, "{}: added names or frames to the archived profile", work.entry.path);
   return true;
 }
 
-Result<std::optional<perf::RecordingFiles>> Archiver::Find(const Work& work) {
-  const tree::SourceEntry& entry = work.entry;
-  for (bool is_fresh = false;; is_fresh = true) {
-    std::vector<std::pair<std::string, bool>> likely = {{entry.path, false}};
-    for (const CatalogEntry& view : catalog_.views()) {
-      if (HasMarkOf(view.mark, work.mark)) likely.emplace_back(view.path, true);
-    }
-    for (const CatalogEntry& view : catalog_.views()) {
-      if (!view.mark) likely.emplace_back(view.path, false);
-    }
-    bool has_moved = false;
-    for (const auto& [path, was_marked] : likely) {
-      Result<perf::RecordingFiles> archived = archive_.Open(path);
-      if (archived && TRY(IsViewOf(work, *archived))) return *std::move(archived);
-      has_moved |= was_marked;
-    }
-    if (is_fresh || !has_moved) return std::nullopt;
-    catalog_.Expire();
-    TRY(catalog_.Update());
-  }
-}
-
-// For moving a view aside, after which the catalog is wrong.
-Result<ArchiveLinks> Archiver::FreshLinks() {
+// For moving a profile aside, after which the catalog is wrong.
+Result<tree::ArchiveLinks> Archiver::FreshLinks() {
   catalog_.Expire();
   TRY(catalog_.Update());
   catalog_.Expire();
-  return catalog_.links();
+  return catalog_.Links();
 }
 
-Result<> Archiver::Store(const Work& work) {
-  TRY(archive_.Store(work.entry, work.mark, work.view->file,
-                     work.bundle ? &work.bundle->file : nullptr, [this] { return FreshLinks(); }));
-  catalog_.Add({.path = work.entry.path, .mark = work.mark});
-  if (work.mark.policy == sanitize::Policy::kAnonymous) catalog_.RememberIfAnonymous();
-  Log(LogLevel::kInfo, "{}: archived{}", work.entry.path,
-      work.bundle ? "" : ", so far without its names");
-  return {};
-}
-
-bool Archiver::IsOfAnotherSource(const std::string& path) const {
-  const Result<perf::RecordingFiles> archived = archive_.Open(path);
-  if (!archived) return false;
-  const std::optional<tree::ArchiveMark> mark = tree::ReadArchiveMark(archived->main.get());
-  return mark && !mark->source.empty() && mark->source != archive_.source_tag();
-}
-
-// The recording's path comes to lead to its view, but two SOURCEs do not take turns at a name.
-Result<> Archiver::Update(const Work& work, perf::RecordingFiles archived) {
+// The recording's path comes to lead to its profile, but two SOURCEs do not take turns at a name.
+Result<> Archiver::LeadTo(const Work& work, const std::string& archived) {
   const std::string& path = work.entry.path;
-  const bool had_this_name = IsOrWasAt(archived.name, path);
-  if (had_this_name) TakeMtime(archived, work.entry.status.st_mtim);
-  if (archived.name == path || (had_this_name && IsOfAnotherSource(path))) {
-    TRY(archive_.ShowAsOwn(path, archived.name));
-  } else {
-    const auto link = catalog_.links().find(path);
-    const bool is_new = link == catalog_.links().end() || link->second != archived.name;
-    TRY(archive_.Link(work.entry, archived.name, [this] { return FreshLinks(); }));
-    if (is_new) {
-      Log(LogLevel::kInfo, "{}: already archived as {}, and linked to that", path, archived.name);
-    }
+  const bool had_this_name = IsOrWasAt(archived, path);
+  if (had_this_name && work.has_names) {
+    TakeMtime(tree::ChildPath(config_.archive_dir, archived), work.entry.status.st_mtim);
   }
-  return ImproveBundle(work, std::move(archived));
-}
-
-// The worker makes a bundle for the archived view, of its names and the new ones.
-Result<> Archiver::ImproveBundle(const Work& work, perf::RecordingFiles archived) {
-  if (!work.bundle || HasSameBytes(archived.bundle.get(), work.bundle->file) ||
-      PolicyOfArchivedView(archived.main.get()).value_or(work.mark.policy) != work.mark.policy) {
-    return {};
+  const std::string there = tree::ChildPath(config_.archive_dir, path);
+  const UniqueFd fd(open(there.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  const std::string source = tree::ReadArchiveMark(fd.get()).value_or(tree::ArchiveMark()).source;
+  const bool is_of_another_source = !source.empty() && source != archive_.source_tag();
+  if (archived == path || (had_this_name && is_of_another_source)) {
+    return archive_.ShowAsOwn(path, archived);
   }
-  if (!archived.bundle && !archived.bundle_name.empty()) {
-    return Fail("{} cannot be read, or is not its view's owner's", archived.bundle_name);
+  std::error_code error;
+  const bool is_new =
+      !std::filesystem::equivalent(there, tree::ChildPath(config_.archive_dir, archived), error);
+  TRY(archive_.Link(work.entry, archived, [this] { return FreshLinks(); }));
+  if (is_new) {
+    Log(LogLevel::kInfo, "{}: already archived as {}, and linked to that", path, archived);
   }
-  archived.owner = work.mark.owner;
-  archived.later_bundle.Reset(fcntl(work.bundle->file.fd.get(), F_DUPFD_CLOEXEC, 0));
-  if (!archived.later_bundle) return FailErrno("cannot open its bundle");
-  const job::Product joined = TRY(views_.producer().ProduceUncached(
-      {.files = &archived,
-       .spec = {.format = exports::kBundle, .view = {.policy = work.mark.policy}},
-       .stop = work.context.stop}));
-  if (HasSameBytes(archived.bundle.get(), joined.file)) return {};
-  TRY(archive_.ReplaceBundle(archived.name, archived.main.get(), joined.file));
-  Log(LogLevel::kInfo, "{}: added names to the archived bundle", work.entry.path);
   return {};
 }
 

@@ -1,6 +1,5 @@
-// Decides what the archive takes of a recording, so that it only gains: one view for each content
-// and owner, which is never made again, and a bundle that is replaced only by one with more names.
-// Any thread may call it.
+// Decides what the archive takes of a recording, so that it only gains: one profile for each
+// recording and owner, which is replaced only by a better one. Any thread may call it.
 #pragma once
 
 #include <atomic>
@@ -14,7 +13,6 @@
 #include "fs/tree/source.h"
 #include "fs/tree/views.h"
 #include "fs/upkeep/archive.h"
-#include "fs/upkeep/catalog.h"
 
 namespace unwindfs::upkeep {
 
@@ -30,7 +28,7 @@ class Archiver {
   // not. `status` and the log then say why.
   void CheckPolicy();
   bool NeedsWork(const tree::SourceEntry& entry) const;
-  // Succeeds if the archive has its view and its bundle. The error may be shown to its readers.
+  // Succeeds if the archive has its profile, with its names. The error may be shown to its readers.
   Result<> CheckArchived(const tree::SourceEntry& entry) const;
   // The paths of archived recordings that have gained names since about that time.
   std::vector<std::string> GainedNames(int64_t since_ns) const;
@@ -42,29 +40,30 @@ class Archiver {
  private:
   // One recording on its way into the archive.
   struct Work {
-    const tree::SourceEntry& entry;
+    tree::SourceEntry entry;
     const tree::JobContext& context;
     tree::ArchiveMark mark;
     std::shared_ptr<const tree::Content> view;
-    std::shared_ptr<const tree::Content> bundle;  // Null if its names could not be looked up.
+    bool has_names = true;  // False if they could not be looked up.
   };
 
   Result<> TryToKeep(const tree::SourceEntry& entry, const tree::JobContext& context);
-  Result<bool> TakesThisPolicy(Catalog& catalog);
-  // The rest run as the archive's only writer, which alone uses `catalog_`.
-  Result<std::optional<perf::RecordingFiles>> Find(const Work& work);
-  Result<bool> IsViewOf(const Work& work, const perf::RecordingFiles& archived);
-  bool IsOfAnotherSource(const std::string& path) const;
-  Result<> Store(const Work& work);
-  Result<> Update(const Work& work, perf::RecordingFiles archived);
-  Result<> ImproveBundle(const Work& work, perf::RecordingFiles archived);
-  Result<ArchiveLinks> FreshLinks();
+  Result<bool> TakesThisPolicy();
+  static job::Task TaskFor(const Work& work, std::vector<const perf::RecordingFiles*> inputs);
+
+  // The rest run as the archive's only writer. The first two give the path of the recording's
+  // profile.
+  Result<std::string> PutIn(const Work& work);
+  Result<std::optional<std::string>> FindAndImprove(const Work& work);
+  Result<bool> ImproveIfSame(const Work& work, const perf::RecordingFiles& archived);
+  Result<> LeadTo(const Work& work, const std::string& archived);
+  Result<tree::ArchiveLinks> FreshLinks();
 
   const Config& config_;
   const tree::Source& source_;
   tree::Views& views_;
   const Archive archive_;
-  Catalog catalog_;
+  tree::Catalog& catalog_;
   enum class Admission { kUnknown, kOpen, kRefused };
   std::atomic<Admission> admission_ = Admission::kUnknown;
 };

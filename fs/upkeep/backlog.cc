@@ -32,16 +32,25 @@ Backlog::Backlog(const Config& config, tree::Views& views, std::shared_ptr<Archi
 
 bool Backlog::NeedsWork(const tree::SourceEntry& entry) {
   const index::ArtifactState state = views_.Peek(RequestOf(entry, tree::MainView()));
-  if (state.failure || (!state.size && !config_.eager)) return false;
-  if (config_.eager && !(state.size && state.names_resolved)) return true;
+  if (state.failure || (!state.samples && !config_.eager)) return false;
+  if (config_.eager && (!state.size || LacksLookups(entry))) return true;
   return (!next_look_for_names_.contains(entry.path) && AwaitsNames(entry)) ||
          (archiver_ && archiver_->NeedsWork(entry));
 }
 
-// Names that another job has gained take the file of names away, and more may follow.
+// As after a view with only a part of each chain. A look that has failed is left to `warm`.
+bool Backlog::LacksLookups(const tree::SourceEntry& entry) {
+  const tree::ViewRequest request = RequestOf(entry, tree::WarmFile());
+  return config_.view.names != sanitize::NamesMode::kOff && !views_.Peek(request).names_resolved &&
+         std::ranges::none_of(views_.RecentFailures(), [&](const index::ShownFailure& failure) {
+           return failure.id == request.id && failure.label == request.Label();
+         });
+}
+
 bool Backlog::AwaitsNames(const tree::SourceEntry& entry) {
-  return config_.eager && AgeOf(entry) < kLateNamesTime &&
-         views_.Peek(RequestOf(entry, tree::NamesFile())).size != 0U;
+  return config_.eager && config_.view.names != sanitize::NamesMode::kOff &&
+         AgeOf(entry) < kLateNamesTime &&
+         views_.Peek(RequestOf(entry, tree::MainView())).lacks_jit_names;
 }
 
 std::vector<std::string> Backlog::TakeDueForNames() {
@@ -92,17 +101,17 @@ tree::Scheduler::Done Backlog::Then(const tree::SourceEntry& entry,
 
 // Each job reports its own failure.
 void Backlog::MakeView(const tree::SourceEntry& entry) {
-  views_.Obtain(RequestOf(entry, tree::MainView()), tree::Urgency::kBackground,
-                Then(entry, [this, entry](const tree::Outcome& view) {
+  const tree::ViewRequest request = RequestOf(entry, tree::MainView());
+  const bool is_new = !views_.Peek(request).cached;
+  views_.Obtain(request, tree::Urgency::kBackground,
+                Then(entry, [this, entry, is_new](const tree::Outcome& view) {
                   if (!view) return Leave(entry.path);
-                  LookUpNames(entry, *view);
+                  LookUpNames(entry, *view, is_new);
                 }));
 }
 
 // It holds the view, which is then not evicted between the steps.
-void Backlog::LookUpNames(const tree::SourceEntry& entry, const ContentPtr& view) {
-  const tree::ViewRequest request = RequestOf(entry, tree::NamesFile());
-  const index::ArtifactState state = views_.Peek(request);
+void Backlog::LookUpNames(const tree::SourceEntry& entry, const ContentPtr& view, bool is_new) {
   const auto next = [this, entry, view] {
     if (AwaitsNames(entry)) {
       next_look_for_names_[entry.path] =
@@ -110,8 +119,8 @@ void Backlog::LookUpNames(const tree::SourceEntry& entry, const ContentPtr& view
     }
     ArchiveProfile(entry, view);
   };
-  if (state.failure || (state.names_resolved && !AwaitsNames(entry))) return next();
-  views_.Obtain(request, tree::Urgency::kBackground,
+  if (!LacksLookups(entry) && (is_new || !AwaitsNames(entry))) return next();
+  views_.Obtain(RequestOf(entry, tree::WarmFile()), tree::Urgency::kBackground,
                 Then(entry, [next](const tree::Outcome&) { next(); }));
 }
 

@@ -43,8 +43,9 @@ class Backlog {
   tree::Scheduler::Done Then(const tree::SourceEntry& entry,
                              std::function<void(const tree::Outcome&)> next);
   void MakeView(const tree::SourceEntry& entry);
-  void LookUpNames(const tree::SourceEntry& entry, const ContentPtr& view);
+  void LookUpNames(const tree::SourceEntry& entry, const ContentPtr& view, bool is_new);
   void ArchiveProfile(const tree::SourceEntry& entry, const ContentPtr& view);
+  bool LacksLookups(const tree::SourceEntry& entry);
   bool AwaitsNames(const tree::SourceEntry& entry);
   void Leave(const std::string& path);
 

@@ -33,7 +33,7 @@ void Finisher::Check(const std::string& path) {
 }
 
 void Finisher::NoteRead(const tree::ViewRequest& request, const tree::JobContext& context) {
-  if (archiver_ && request.file == &tree::NamesFile()) {
+  if (archiver_ && request.file == &tree::WarmFile()) {
     const Result<tree::SourceEntry> entry = source_.Inspect(request.path);
     if (entry && entry->recording && archiver_->NeedsWork(*entry) &&
         HasFinished(*entry, false) == true) {

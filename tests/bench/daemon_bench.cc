@@ -15,7 +15,7 @@
 
 #include "tests/support/mount.h"
 #include "tests/support/mount_recordings.h"
-#include "tests/support/view_conversion.h"
+#include "tests/support/profile_files.h"
 
 namespace unwindfs {
 namespace {
@@ -50,7 +50,7 @@ class DaemonBenchmark {
     // They differ, since a copy of a known recording is not unwound again.
     for (size_t i = 0; i < recordings_; ++i) {
       const std::string raw = NumberedRecording(i, kSamples).Build();
-      views_.push_back(ConvertOrDie(raw).bytes);
+      views_.push_back(ProfileOf(raw));
       WriteFile(source_ / Name(i), raw);
     }
   }

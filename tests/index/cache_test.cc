@@ -94,16 +94,16 @@ TEST_F(CacheTest, NewNamesReachCopiesAndDropWhatWasMadeWithoutThem) {
   const index::RecordingId b = Put("b", "view");
   const index::StoredRecording stored = Candidates(a, "a").at(0);
   for (const auto& [name, id] : {std::pair("a", a), std::pair("b", b)}) {
-    Store(*cache_, name, "0x10", {.id = id, .key = "folded", .stored = &stored, .has_names = true});
+    Store(*cache_, name, "0x10", {.id = id, .key = "folded"});
   }
   const symbols::StoredNames names = {{"jit 7", {1}}};
-  Store(*cache_, "a", "",
-        {.id = a, .key = "names", .stored = &stored, .new_names = &names, .has_names = true});
-  for (const index::RecordingId& id : {a, b}) {
+  Store(*cache_, "a", "named", {.id = a, .key = "view", .stored = &stored, .new_names = &names});
+  for (const auto& [name, id] : {std::pair("a", a), std::pair("b", b)}) {
     EXPECT_EQ(Get(id, "folded"), std::nullopt);
-    EXPECT_EQ(Get(id), "view");
-    EXPECT_EQ(OrDie(cache_->LoadNames(id, "")).names, names);
+    EXPECT_EQ(Candidates(id, name).at(0).names, names);
   }
+  EXPECT_EQ(Get(a), "named");
+  EXPECT_EQ(Get(b), std::nullopt);
   OrDie(cache_->Forget(b));
   EXPECT_THAT(Candidates(b, "b"), IsEmpty());
 }
@@ -191,7 +191,7 @@ TEST_F(CacheTest, IsPrivateWhateverTheUmask) {
   const mode_t before = umask(0);
   mkdir((dir_ / "cache").c_str(), 0777);
   Reopen();
-  OrDie(cache_->Lock(Put("a", "view"), index::RecordingLock::kNames, {}));
+  OrDie(cache_->Lock(Put("a", "view"), {}));
   umask(before);
   using std::filesystem::perms;
   EXPECT_EQ(std::filesystem::status(dir_ / "cache").permissions(), perms::owner_all);
@@ -210,16 +210,15 @@ TEST_F(CacheTest, RefusesADirectoryThatOthersShare) {
 
 TEST_F(CacheTest, ALockExcludesOthersUntilItIsClosed) {
   const index::RecordingId id = IdOf("a");
-  UniqueFd held = OrDie(cache_->Lock(id, index::RecordingLock::kUnwinding, {}));
-  EXPECT_TRUE(cache_->Lock(IdOf("b"), index::RecordingLock::kUnwinding, {}));
+  UniqueFd held = OrDie(cache_->Lock(id, {}));
+  EXPECT_TRUE(cache_->Lock(IdOf("b"), {}));
   std::atomic<bool> released = false;
   const std::jthread waiter([&] {
-    OrDie(cache_->Lock(id, index::RecordingLock::kUnwinding, {}));
+    OrDie(cache_->Lock(id, {}));
     EXPECT_TRUE(released);
   });
   std::jthread([&](const std::stop_token& stop) {
-    EXPECT_EQ(cache_->Lock(id, index::RecordingLock::kUnwinding, stop).error().errno_value,
-              ECANCELED);
+    EXPECT_EQ(cache_->Lock(id, stop).error().errno_value, ECANCELED);
   }).request_stop();
   released = true;
   held.Reset();

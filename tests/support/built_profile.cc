@@ -1,9 +1,10 @@
 #include "tests/support/built_profile.h"
 
-#include "convert/base/file_io.h"
-#include "convert/export/export.h"
+#include "convert/pipeline/kept_profile.h"
+#include "convert/profile/trailer.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"
+#include "tests/support/profile_files.h"
 #include "tests/support/view_conversion.h"
 
 namespace unwindfs {
@@ -14,30 +15,31 @@ BuiltProfile::BuiltProfile(const RecordingBuilder& builder) {
   report_ = std::move(converted.report);
 }
 
-std::string BuiltProfile::Export(std::string_view format, uint64_t named_functions) const {
-  const auto find_names = [named_functions](const profile::Profile& profile) {
-    profile::Names names;
-    for (const profile::Location& location : profile.table.locations) {
-      const profile::Module& module = profile.table.modules[location.module];
-      if (module.kind == process::FileKind::kFile) {
-        names[profile::ModuleKey(module)].Add(location.offset,
-                                              {.symbol = {"native", location.offset, 1}});
-      }
-      const uint64_t function = (location.offset - kBuiltJitStart) / 256;
-      if (module.kind != process::FileKind::kAnonymous || function >= named_functions) continue;
-      const std::string name = fmt::format("f{}", function);
-      names[profile::ModuleKey(module)].Add(
-          location.offset,
-          {.symbol = {name, kBuiltJitStart + function * 256, 256}, .source = {"/src/app.js", 7}});
+std::string BuiltProfile::File(uint64_t named_functions) const {
+  const UniqueFd file = MemoryFileWith(view_);
+  profile::Profile profile = OrDie(pipeline::ProfileOfView(file.get(), report_));
+  OrDie(profile::ReadSamples(profile, profile::ProfileDetail::kLocations));
+  for (const profile::Location& location : profile.table.locations) {
+    const profile::Module& module = profile.table.modules[location.module];
+    if (module.kind == process::FileKind::kFile) {
+      profile.names[profile::ModuleKey(module)].Add(location.offset,
+                                                    {.symbol = {"native", location.offset, 1}});
     }
-    return names;
-  };
-  const UniqueFd view = MemoryFileWith(view_);
-  const UniqueFd output = OrDie(CreateMemoryFile());
-  OrDie(exports::ExportFile(exports::FormatNamed(format),
-                            {.view_fd = view.get(), .report = report_, .find_names = find_names},
-                            output.get()));
-  return ReadFd(output.get());
+    const uint64_t function = (location.offset - kBuiltJitStart) / 256;
+    if (module.kind != process::FileKind::kAnonymous || function >= named_functions) continue;
+    const std::string name = fmt::format("f{}", function);
+    profile.names[profile::ModuleKey(module)].Add(
+        location.offset,
+        {.symbol = {name, kBuiltJitStart + function * 256, 256}, .source = {"/src/app.js", 7}});
+  }
+  profile.has_names = true;
+  profile.id = OrDie(profile::IdOfView(file.get(), report_.policy));
+  OrDie(profile::AppendTrailer(profile, file.get()));
+  return ReadFd(file.get());
+}
+
+std::string BuiltProfile::Export(std::string_view format, uint64_t named_functions) const {
+  return ExportOf(File(named_functions), format);
 }
 
 RecordingBuilder JitRecording(uint64_t functions) {
@@ -48,6 +50,17 @@ RecordingBuilder JitRecording(uint64_t functions) {
     const uint64_t ip = kBuiltJitStart + function * 256 + 8;
     builder.Sample({.ip = ip, .period = 1, .callchain = {perf::kContextUser, ip}});
   }
+  return builder;
+}
+
+RecordingBuilder MixedRecording() {
+  constexpr uint64_t kLibrary = 0x5500'0000'1000;
+  constexpr uint64_t kKernel = 0xffff'ffff'8100'0100;
+  RecordingBuilder builder = JitRecording(2);
+  builder.KernelMmap().Mmap("/gone/lib.so", kLibrary, 0x1000);
+  builder.Sample({.ip = kKernel,
+                  .period = 1,
+                  .callchain = {perf::kContextKernel, kKernel, perf::kContextUser, kLibrary + 8}});
   return builder;
 }
 

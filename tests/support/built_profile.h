@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "convert/profile/names.h"
 #include "convert/profile/report.h"
 #include "tests/support/recording_builder.h"
 
@@ -20,6 +19,7 @@ class BuiltProfile {
 
   const std::string& view() const { return view_; }
   // Only the JIT functions below `named_functions` get their names. Code in files is "native".
+  std::string File(uint64_t named_functions = UINT64_MAX) const;
   std::string Export(std::string_view format, uint64_t named_functions = UINT64_MAX) const;
 
  private:
@@ -29,5 +29,7 @@ class BuiltProfile {
 
 // One process, with a sample in each of `functions` JIT functions.
 RecordingBuilder JitRecording(uint64_t functions);
+// Two of those, and a sample in the kernel that a library called.
+RecordingBuilder MixedRecording();
 
 }  // namespace unwindfs

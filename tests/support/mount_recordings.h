@@ -9,7 +9,8 @@
 namespace unwindfs {
 
 // Those with as many samples have the same size, and each number gives another view. The binary
-// that they name does not exist, so their views depend on nothing but their bytes.
+// that they name does not exist, and they have a clock, so their views depend on nothing but their
+// bytes.
 RecordingBuilder NumberedRecording(uint64_t number, size_t samples = 50);
 
 // Writes beside `path` and renames, so that no reader sees a part.

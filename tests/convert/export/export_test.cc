@@ -6,10 +6,12 @@
 #include <map>
 
 #include "convert/base/text.h"
-#include "convert/pipeline/naming.h"
+#include "convert/export/packed_tree.h"
+#include "convert/pipeline/resolve.h"
 #include "convert/sanitize/anonymous_names.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"
+#include "tests/support/profile_files.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/view_conversion.h"
 
@@ -82,25 +84,6 @@ TEST(ExportText, AnonymousJitNamesHoldNoHostQueryOrWindowsDirectory) {
   for (const auto& [name, shown] : expected) EXPECT_EQ(sanitize::AnonymousJitName(name), shown);
 }
 
-struct TreeInMemory : exports::TreeSink {
-  Result<> BeginFile(std::string_view path) override {
-    EXPECT_FALSE(files.contains(std::string(path))) << path;
-    open = &files[std::string(path)];
-    return {};
-  }
-  Result<> Append(Bytes bytes) override {
-    open->append(AsText(bytes));
-    return {};
-  }
-  Result<> AddSymlink(std::string_view path, std::string_view target) override {
-    files[std::string(path)] = target;
-    return {};
-  }
-
-  std::map<std::string, std::string> files;
-  std::string* open = nullptr;
-};
-
 class Export : public testing::Test {
  protected:
   static constexpr uint32_t kPid = 7'654'321;  // No process has it.
@@ -114,34 +97,37 @@ class Export : public testing::Test {
   }
   void JitMap(std::string_view text) { WriteFile(symfs_ / "tmp/perf-7654321.map", text); }
 
-  exports::ExportRequest Request() {
-    view_ = ConvertOrDie(builder_.Build(), options_);
-    view_fd_ = MemoryFileWith(view_.bytes);
-    const auto find_names = [this](const profile::Profile& profile) {
-      // As a cache has kept them.
-      const pipeline::ViewNotes notes =
-          OrDie(pipeline::DecodeNotes(AsBytes(pipeline::EncodeNotes(pipeline::NotesOf(view_)))));
-      return pipeline::NameFrames(profile, notes,
-                                  {.search = {.symfs = {symfs_.path()}},
-                                   .kallsyms = {.fd = kallsyms_.get(), .is_recorded = true},
-                                   .threads = 2},
-                                  names_);
-    };
-    return {.view_fd = view_fd_.get(),
-            .report = view_.report,
-            .find_names = find_names,
-            .event = event_};
+  // Names that were found stay, as they do in a cache.
+  profile::Profile Resolved() {
+    const perf::RecordingFiles files{
+        .main = MemoryFileWith(builder_.Build()),
+        .kallsyms = UniqueFd(fcntl(kallsyms_.get(), F_DUPFD_CLOEXEC, 0))};
+    pipeline::ResolveOptions options{.convert = options_, .names = names_};
+    options.convert.search.symfs = {symfs_.path()};
+    options.convert.threads = 2;
+    const UniqueFd output = MemoryFileWith("");
+    for (auto& [key, names] : OrDie(pipeline::Resolve(files, options, output.get())).new_names) {
+      names_[key] = std::move(names);
+    }
+    return OrDie(OpenProfile(ReadFd(output.get())));
+  }
+  Result<std::string> Write(std::string_view format, int fd) {
+    profile::Profile resolved = Resolved();
+    return exports::Export(exports::FormatNamed(format), resolved, event_, fd);
   }
   std::string File(std::string_view format) {
     const UniqueFd output = MemoryFileWith("");
-    const Result<> result =
-        exports::ExportFile(exports::FormatNamed(format), Request(), output.get());
+    const Result<std::string> result = Write(format, output.get());
     return result ? ReadFd(output.get()) : result.error().message;
   }
   std::map<std::string, std::string> Tree(std::string_view format) {
-    TreeInMemory tree;
-    OrDie(exports::ExportTree(exports::FormatNamed(format), Request(), tree));
-    return tree.files;
+    const std::string packed = File(format);
+    std::map<std::string, std::string> files;
+    for (const auto& entry : OrDie(exports::ListPackedTree(MemoryFileWith(packed).get()))) {
+      files[entry.path] = entry.link_target.empty() ? packed.substr(entry.offset, entry.size)
+                                                    : "-> " + entry.link_target;
+    }
+    return files;
   }
 
   RecordingBuilder builder_;
@@ -150,8 +136,6 @@ class Export : public testing::Test {
   UniqueFd kallsyms_;
   std::string event_;
   symbols::StoredNames names_;
-  ConvertedView view_;
-  UniqueFd view_fd_;
 };
 
 TEST_F(Export, WhatHasNoNameShowsAsLibraryAndOffset) {
@@ -234,14 +218,13 @@ TEST_F(Export, NamesStoredUnderOnePolicyServeTheOther) {
                .callchain = {perf::kContextKernel, 0xffffffffc0005010, 0xffffffffc0001010,
                              kTestKernelBase + 0x110, perf::kContextUser, kJit + 8}});
   options_ = AnonymousOptions();
-  EXPECT_EQ(File(exports::kNames), "");
+  Resolved();
   kallsyms_.Reset();
   JitMap("");
 
   EXPECT_EQ(File("folded"), "app;JS:run app.js:1;schedule;ext4_read;bpf_prog_1 1\n");
   auto bundle = Tree("symbols-tree");
-  EXPECT_THAT(bundle, ElementsAre(Key(".build-id/01/02"), Key(".manifest"),
-                                  Key("[kernel.kallsyms]/0102/elf"),
+  EXPECT_THAT(bundle, ElementsAre(Key(".build-id/01/02"), Key("[kernel.kallsyms]/0102/elf"),
                                   Key("[kernel.kallsyms]/0102/kallsyms"), Key("perf-5000001.map")));
   EXPECT_EQ(bundle["perf-5000001.map"], "100000000000 9 JS:run app.js:1\n");
   EXPECT_THAT(bundle["[kernel.kallsyms]/0102/kallsyms"],
@@ -261,8 +244,7 @@ TEST_F(Export, AKernelWithoutABuildIdIsBundledAsAPlainKallsyms) {
       "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\nffffffff9a400200 T idle\n");
   builder_.KernelMmap().Sample({.ip = kTestKernelBase + 0x110, .mode = perf::CpuMode::kKernel});
   EXPECT_THAT(Tree("symbols-tree"),
-              ElementsAre(Key(".manifest"),
-                          testing::Pair("kallsyms",
+              ElementsAre(testing::Pair("kallsyms",
                                         "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\n"
                                         "ffffffff9a400200 t __unsampled\n")));
 }
@@ -293,8 +275,7 @@ TEST_F(Export, AFullDiskIsAnError) {
   const UniqueFd full(open("/dev/full", O_WRONLY | O_CLOEXEC));
   for (const std::string_view format :
        {"pprof", "folded", "flamegraph", "script", "buildids", "symbols", "firefox", "cpu-pprof"}) {
-    const Result<> result =
-        exports::ExportFile(exports::FormatNamed(format), Request(), full.get());
+    const Result<std::string> result = Write(format, full.get());
     ASSERT_FALSE(result);
     EXPECT_EQ(result.error().errno_value, ENOSPC);
   }

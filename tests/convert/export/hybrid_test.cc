@@ -4,6 +4,7 @@
 #include "convert/profile/profile.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"
+#include "tests/support/profile_files.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/view_conversion.h"
 
@@ -25,9 +26,8 @@ class HybridRecording {
     for (size_t event = 0; event < events.size(); ++event) {
       builder.On(event).Sample({.ip = 1, .period = uint64_t{1} << event});
     }
-    const ConvertedView view = ConvertOrDie(builder.Build(container), AnonymousOptions());
-    profile_ = OrDie(profile::ReadProfile(MemoryFileWith(view.bytes).get(), view.report,
-                                          profile::ProfileDetail::kStacks));
+    profile_ = OrDie(OpenProfile(ProfileOf(builder.Build(container), AnonymousOptions())));
+    OrDie(profile::ReadSamples(profile_, profile::ProfileDetail::kStacks));
   }
 
   uint64_t WeightOf(std::string_view name) const {

@@ -7,6 +7,8 @@
 
 #include "convert/export/export.h"
 #include "tests/support/files.h"
+#include "tests/support/or_die.h"
+#include "tests/support/profile_files.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/view_conversion.h"
 
@@ -53,16 +55,10 @@ class Metrics : public testing::Test {
     std::vector<std::string> results;
     for (const pipeline::ConvertOptions& options :
          {pipeline::ConvertOptions(), AnonymousOptions()}) {
-      const ConvertedView view = ConvertOrDie(builder_.Build(), options);
-      const UniqueFd input = MemoryFileWith(view.bytes);
+      profile::Profile opened = OrDie(OpenProfile(ProfileOf(builder_.Build(), options)));
       const UniqueFd output = MemoryFileWith("");
-      const Result<> result = exports::ExportFile(
-          exports::FormatNamed("folded"),
-          {.view_fd = input.get(),
-           .report = view.report,
-           .find_names = [](const profile::Profile&) { return profile::Names(); },
-           .event = event},
-          output.get());
+      const Result<std::string> result =
+          exports::Export(exports::FormatNamed("folded"), opened, event, output.get());
       results.push_back(result ? ReadFd(output.get()) : result.error().message);
     }
     EXPECT_EQ(results[0], results[1]);
@@ -169,10 +165,9 @@ TEST_F(Metrics, MakeAProfileLastUntilItsLastWaitEnds) {
   Begin();
   Blocks(10, 2);
   Wakes(1010);
-  const ConvertedView view = ConvertOrDie(builder_.Build());
-  const UniqueFd input = MemoryFileWith(view.bytes);
-  const auto read = profile::ReadProfile(input.get(), view.report, profile::ProfileDetail::kStacks);
-  EXPECT_EQ(read.value().duration_ns(), 1000);
+  profile::Profile opened = OrDie(OpenProfile(ProfileOf(builder_.Build())));
+  OrDie(profile::ReadSamples(opened, profile::ProfileDetail::kStacks));
+  EXPECT_EQ(opened.duration_ns(), 1000);
 }
 
 TEST_F(Metrics, ComeFromPerfsOwnOffCpuTime) {

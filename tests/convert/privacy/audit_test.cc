@@ -6,8 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "convert/audit/environment.h"
+#include "convert/export/formats.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"
+#include "tests/support/profile_files.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/view_conversion.h"
 
@@ -26,7 +28,7 @@ constexpr uint64_t kWord = 0x2154'4552'4345'5321;  // "!SECRET!"
 
 Result<audit::AuditReport> AuditBytes(std::string_view bytes,
                                       const sanitize::ViewOptions& options = {}) {
-  return audit::Audit({.name = "test.data", .main = MemoryFileWith(bytes)}, options);
+  return audit::AuditPerfData({.name = "test.data", .main = MemoryFileWith(bytes)}, options);
 }
 
 std::vector<std::string> Forbidden(std::string_view bytes,
@@ -219,10 +221,9 @@ TEST_P(AuditOfLeak, NamesItInEveryContainerAndNotInTheView) {
 
     for (const sanitize::Policy policy :
          {sanitize::Policy::kStandard, sanitize::Policy::kAnonymous}) {
-      const pipeline::ConvertOptions options{
-          .view = {.policy = policy},
-          .output_mode = container.pipe ? perf::OutputMode::kPipe : perf::OutputMode::kFile};
-      const std::string view = ConvertOrDie(raw, options).bytes;
+      const pipeline::ConvertOptions options{.view = {.policy = policy}};
+      const std::string view =
+          ExportOf(ProfileOf(raw, options), container.pipe ? exports::kPipeView : exports::kView);
       EXPECT_THAT(Forbidden(view, options.view), IsEmpty());
       EXPECT_TRUE(policy < leak.forbidden_from || view.find("SECRET") == std::string::npos);
     }
@@ -276,7 +277,7 @@ TEST(Audit, WalksDirectoriesAndUnfinishedFiles) {
   builder.Sample({}).Part(2).Sample({}).Sample({});
   builder.WriteDirectory(dir / "threads", {.compression = Compression::kZstd});
   const audit::AuditReport report =
-      OrDie(audit::Audit(OrDie(perf::RecordingFiles::FromPath(dir / "threads")), {}));
+      OrDie(audit::AuditPerfData(OrDie(perf::RecordingFiles::FromPath(dir / "threads")), {}));
   const auto json = nlohmann::json::parse(audit::AuditJson(report));
   EXPECT_EQ(json["samples"], 3);
   EXPECT_EQ(json["passes"], false);
@@ -294,8 +295,7 @@ TEST(Audit, NeverPassesAFileThatItCannotWalk) {
     ASSERT_FALSE(AuditBytes(raw.substr(0, size))) << size;
   }
   const std::string newer = InSample("", "", 1ULL << 30, {}).Recording().Build();
-  EXPECT_EQ(AuditBytes(newer).error().message,
-            "test.data: event 0 has the unknown sample_type bit 30");
+  EXPECT_EQ(AuditBytes(newer).error().message, "event 0 has the unknown sample_type bit 30");
 }
 
 TEST(Audit, NamesEnvironmentVariablesButNotTokensThatLookLikeThem) {

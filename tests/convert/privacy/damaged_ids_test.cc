@@ -37,7 +37,7 @@ TEST(DamagedIds, ZeroMeansTheFirstEventToTheAuditToo) {
   SetWordOf(raw, WordOf(raw, IdsOffsetAt(raw, 1)), 0);
   SetWordOf(raw, WordOf(raw, kDataOffsetAt) + builder.RecordBytes().size() - 8, 0);
   const perf::RecordingFiles view{.name = "view", .main = MemoryFileWith(ConvertOrDie(raw).bytes)};
-  EXPECT_TRUE(OrDie(audit::Audit(view, {})).Passes());
+  EXPECT_TRUE(OrDie(audit::AuditPerfData(view, {})).Passes());
 }
 
 }  // namespace

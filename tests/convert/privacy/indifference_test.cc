@@ -1,13 +1,16 @@
-// A view depends on nothing that its policy removes: two recordings that differ only there give the
-// same bytes. That rules out leaks which a search for planted text would miss.
+// A profile depends on nothing that its policy removes: two recordings that differ only there give
+// the same bytes. That rules out leaks which a search for planted text would miss.
 #include <fmt/core.h>
 
 #include <random>
 
+#include "convert/export/formats.h"
+#include "convert/profile/trailer.h"
 #include "tests/support/files.h"
 #include "tests/support/known_binary.h"
+#include "tests/support/or_die.h"
+#include "tests/support/profile_files.h"
 #include "tests/support/seeded_property.h"
-#include "tests/support/view_conversion.h"
 
 namespace unwindfs {
 namespace {
@@ -167,18 +170,30 @@ class SeededRecording {
   RecordingBuilder builder_;
 };
 
+// The report is meant to say how large the recording was, and how much was removed.
+std::string WithoutSizes(const std::string& raw, const pipeline::ConvertOptions& options,
+                         std::string_view format) {
+  const std::string file = ProfileOf(raw, options);
+  profile::Profile opened = OrDie(OpenProfile(file));
+  opened.report.recording_bytes = 0;
+  for (auto& [what, count] : opened.report.removed) count = 0;
+  const UniqueFd again = MemoryFileWith(file.substr(0, opened.view_bytes));
+  OrDie(profile::AppendTrailer(opened, again.get()));
+  return ExportOf(ReadFd(again.get()), format);
+}
+
 class Indifference : public testing::Test {
  protected:
   void ExpectSameView(const Seeds& first, const Seeds& second, sanitize::Policy policy) const {
     const pipeline::ConvertOptions options{
         .view = {.policy = policy,
-                 .callchains = static_cast<sanitize::CallchainFilter>(PickBelow(3))},
-        .output_mode = static_cast<perf::OutputMode>(PickBelow(2))};
+                 .callchains = static_cast<sanitize::CallchainFilter>(PickBelow(3))}};
+    const std::string_view format = PickBelow(2) == 0 ? exports::kView : exports::kPipeView;
     const std::string one = SeededRecording(first, copies_).Build();
     const std::string other = SeededRecording(second, copies_).Build();
     RC_PRE(one != other);
-    const std::string view = ConvertOrDie(one, options).bytes;
-    const std::string other_view = ConvertOrDie(other, options).bytes;
+    const std::string view = WithoutSizes(one, options, format);
+    const std::string other_view = WithoutSizes(other, options, format);
     const auto same = std::mismatch(view.begin(), view.end(), other_view.begin(), other_view.end());
     RC_LOG() << "the views differ at " << same.first - view.begin() << " of " << view.size();
     RC_ASSERT(same.first == view.end() && same.second == other_view.end());

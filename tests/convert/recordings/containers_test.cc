@@ -6,9 +6,11 @@
 #include <thread>
 
 #include "convert/base/file_io.h"
+#include "convert/export/formats.h"
 #include "tests/support/files.h"
 #include "tests/support/known_binary.h"
 #include "tests/support/or_die.h"
+#include "tests/support/profile_files.h"
 #include "tests/support/view_conversion.h"
 
 namespace unwindfs {
@@ -33,7 +35,7 @@ class Containers : public testing::Test {
     }
   }
 
-  static void ExpectWhole(const ConvertedView& view) {
+  static void ExpectWhole(const ParsedView& view) {
     EXPECT_THAT(view.user_chains, SizeIs(kContainedSamples));
     EXPECT_THAT(view.user_chains, Each(KnownBinary::Chain()));
     EXPECT_EQ(
@@ -92,11 +94,11 @@ TEST_F(Containers, ReadsARealPipeThatArrivesInSmallPieces) {
 }
 
 TEST_F(Containers, WritesPipeModeThatConvertsToTheSameSamples) {
-  const ConvertedView piped =
-      ConvertOrDie(builder_.Build(), {.output_mode = perf::OutputMode::kPipe});
+  const std::string bytes = ExportOf(ProfileOf(builder_.Build()), exports::kPipeView);
+  const ParsedView piped = ParseView(bytes);
   EXPECT_TRUE(piped.is_pipe);
   ExpectWhole(piped);
-  EXPECT_EQ(ConvertOrDie(piped.bytes).samples, ConvertOrDie(builder_.Build()).samples);
+  EXPECT_EQ(ConvertOrDie(bytes).samples, ConvertOrDie(builder_.Build()).samples);
 }
 
 TEST_F(Containers, MergesTheFilesOfADirectoryByTime) {

@@ -1,8 +1,10 @@
 // Properties over random events, sample layouts and containers.
 #include <algorithm>
 
+#include "convert/export/formats.h"
 #include "tests/support/files.h"
 #include "tests/support/known_binary.h"
+#include "tests/support/profile_files.h"
 #include "tests/support/seeded_property.h"
 #include "tests/support/view_conversion.h"
 
@@ -172,12 +174,13 @@ TEST(LayoutProperty, ConvertingAViewAgainChangesNoSample) {
     const RandomRecording recording = PickRecording(binary);
     const pipeline::ConvertOptions options{
         .view = {.policy = static_cast<sanitize::Policy>(PickBelow(2)),
-                 .callchains = static_cast<sanitize::CallchainFilter>(PickBelow(3))},
-        .output_mode = static_cast<perf::OutputMode>(PickBelow(2))};
-    const ConvertedView once = ConvertOrDie(recording.bytes, options);
-    RC_ASSERT(once.samples.size() == recording.expected.size());
-    RC_ASSERT(ConvertOrDie(once.bytes, options).samples == once.samples);
-    RC_ASSERT(ConvertOrDie(once.bytes).samples == once.samples);
+                 .callchains = static_cast<sanitize::CallchainFilter>(PickBelow(3))}};
+    const std::string once = ExportOf(ProfileOf(recording.bytes, options),
+                                      PickBelow(2) == 0 ? exports::kView : exports::kPipeView);
+    const std::vector<ViewSample> samples = ParseView(once).samples;
+    RC_ASSERT(samples.size() == recording.expected.size());
+    RC_ASSERT(ConvertOrDie(once, options).samples == samples);
+    RC_ASSERT(ParseView(ProfileOf(once)).samples == samples);
   });
 }
 

@@ -33,7 +33,8 @@ std::vector<std::pair<size_t, uint64_t>> ExportedField(std::string_view view,
 }
 
 bool PassesAudit(std::string_view view, const sanitize::ViewOptions& options = {}) {
-  return OrDie(audit::Audit({.name = "view", .main = MemoryFileWith(view)}, options)).Passes();
+  return OrDie(audit::AuditPerfData({.name = "view", .main = MemoryFileWith(view)}, options))
+      .Passes();
 }
 
 RecordingBuilder SampledGroup(uint64_t flags) {

@@ -39,10 +39,25 @@ TEST(ModuleNames, GainOnlyWhatTheyLack) {
   profile::ModuleNames names;
   names.AddFunctionStart(0x10, 0x10);
   names.Add(0x30, {.symbol = {"own", 0x28, 16}});
-  names.AddMissing(OfVersionTwo());
+  names.Improve(OfVersionTwo());
   EXPECT_THAT(names.TimesOf(0x10), testing::ElementsAre(100, 120));
   EXPECT_EQ(names.Find(0x30)->symbol.name, "own");
   EXPECT_EQ(names.function_start_count(), 0);
+}
+
+TEST(ModuleNames, TakeLinesOnlyForTheSameFunction) {
+  profile::ModuleNames earlier;
+  earlier.Add(1, {.symbol = {"same"}});
+  earlier.Add(2, {.symbol = {"first"}});
+  earlier.Add(3, {.symbol = {"rich"}, .source = {"a.c", 3}});
+  profile::ModuleNames later;
+  later.Add(1, {.symbol = {"same"}, .source = {"a.c", 1}});
+  later.Add(2, {.symbol = {"second"}, .source = {"a.c", 2}});
+  later.Add(3, {.symbol = {"rich"}});
+  earlier.Improve(later);
+  EXPECT_EQ(earlier.Find(1)->source.line, 1);
+  EXPECT_EQ(earlier.Find(2)->symbol.name, "first");
+  EXPECT_EQ(earlier.Find(3)->source.line, 3);
 }
 
 }  // namespace

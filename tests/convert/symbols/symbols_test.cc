@@ -33,12 +33,11 @@ profile::ModuleNames TwoAddresses() {
 }
 
 // Indexes that earlier releases wrote hold these bytes.
-TEST(StoredNames, VersionOneStaysAsItIs) {
+TEST(StoredNames, VersionOneIsStillRead) {
   const Blob stored = {1,   5, 1,    'f',  3,    'a', '.',  'c',  1,    'g',  3, 'a', '.',
                        'h', 0, 2,    0x90, 0x20, 0,   0x10, 0x20, 0x80, 0x08, 1, 7,   1,
                        2,   3, 0xac, 0x02, 8,    0,   0x18, 0x20, 0x80, 0x08, 4, 0,   0};
   const profile::ModuleNames names = TwoAddresses();
-  EXPECT_EQ(names.Encode(), stored);
   const profile::ModuleNames decoded =
       profile::ModuleNames::Decode(stored).value_or(profile::ModuleNames());
   ASSERT_EQ(decoded.size(), 2);
@@ -62,7 +61,7 @@ TEST(StoredNames, DamagedOrNewerBytesAreNotUsed) {
     EXPECT_FALSE(profile::ModuleNames::Decode(Bytes(good).first(size))) << size;
   }
   Blob newer = good;
-  newer[0] = 2;
+  newer[0] = 3;
   EXPECT_FALSE(profile::ModuleNames::Decode(newer));
 
   std::mt19937 random(1);

@@ -127,7 +127,7 @@ TEST_F(CacheCommands, TheDocumentedQueryFindsRecordingsByBuildId) {
 TEST_F(CacheCommands, ProcessesThatAreKilledAtAnyMomentLeaveASoundCache) {
   Output(R"(RANDOM=1
       for round in $(seq 40); do
-        if ((round % 4 == 0)); then rm -rf c; else touch raw/a.data; fi
+        if ((round % 4 == 0)); then rm -rf c; else touch -r raw/a.data raw/a.data; fi
         "$U" convert raw/a.data -o a --cache c & a=$!
         "$U" convert raw/a.data -o b --cache c & b=$!
         sleep 0.0$((RANDOM % 3))$((RANDOM % 10)); kill -KILL $a || true

@@ -62,12 +62,15 @@ TEST_F(ConvertCommand, WritesOnlyItsOutputAndSaysNothing) {
 
 TEST_F(ConvertCommand, ReadsStdinAndWritesPipeModeToStdout) {
   for (const char* script : {"cat in/pipe.data | $U convert - -o - --cache c | cat",
-                             "$U convert - -o - --cache c <in/a.data",
+                             "$U convert - -o - --cache c <in/a.data | cat",
                              "$U convert <(cat in/pipe.data) -o >(cat) | cat"}) {
     const ParsedView view = ParseView(Output(script));
     EXPECT_TRUE(view.is_pipe) << script;
     EXPECT_EQ(view.samples.size(), 500) << script;
   }
+  EXPECT_EQ(Output("$U convert in/a.data -o - >redirected; $U convert in/a.data -o named; cmp "
+                   "redirected named"),
+            "");
   EXPECT_EQ(Output("$U convert in/a.data -o /dev/null; stat -c %F /dev/null"),
             "character special file\n");
 }

@@ -11,6 +11,7 @@
 #include "tests/support/mount.h"
 #include "tests/support/perf_tools.h"
 #include "tests/support/seeded_property.h"
+#include "tests/support/trailer_parts.h"
 
 namespace unwindfs {
 namespace {
@@ -76,9 +77,7 @@ class Queries : public testing::Test, protected PerfSandbox {
   using PerfSandbox::Run;
 
   void Keep(const std::string& name, const JitStacks& stacks, uint64_t named = UINT64_MAX) {
-    const BuiltProfile built(stacks.builder);
-    WriteFile(*this / name, built.view());
-    WriteFile(*this / (name + ".symbols.tar.zst"), built.Export("symbols", named));
+    WriteFile(*this / name, BuiltProfile(stacks.builder).File(named));
   }
   CommandResult Ask(const std::string& arguments) {
     return Run(fmt::format("TZ=UTC {} {}", Quote(UnwindfsPath()), arguments));
@@ -157,10 +156,9 @@ TEST_F(Queries, AProfileComparedWithItselfShowsNoChange) {
     Keep("a", RandomStacks());
     const nlohmann::json top =
         Top(PickBelow(2) == 0 ? "a --base a" : "a --base a --base a --shares");
-    const uint64_t copies = top["compares"] == "shares" ? 2 : 1;
     for (const nlohmann::json& row : top["rows"]) {
-      RC_ASSERT(row["base_self"] == copies * row["self"].get<uint64_t>());
-      RC_ASSERT(row["base_total"] == copies * row["total"].get<uint64_t>());
+      RC_ASSERT(row["base_self"] == row["self"]);
+      RC_ASSERT(row["base_total"] == row["total"]);
       RC_ASSERT(row["within_noise"] == true);
     }
     RC_ASSERT(Run(Quote(UnwindfsPath()) +
@@ -171,7 +169,7 @@ TEST_F(Queries, AProfileComparedWithItselfShowsNoChange) {
 
 TEST_F(Queries, TopCountsRecursionOnceAndGroupsAsAsked) {
   KeepTwoTasks("d/a.data");
-  KeepTwoTasks("d/e/b.data");
+  KeepTwoTasks("d/e/b.data", kTwoPmUtcNs + 900 * kSecond);
   EXPECT_THAT(TopColumn("d/a.data", "total"),
               ElementsAre(Pair("f0", 70), Pair("f1", 50), Pair("f2", 20), Pair("f3", 40)));
   const nlohmann::json top = Top("d");
@@ -195,21 +193,22 @@ TEST_F(Queries, TheTableFitsTheTerminal) {
 TEST_F(Queries, ProfilesOutsideTheTimeAreNotRead) {
   KeepTwoTasks("d/a.data");
   KeepTwoTasks("d/b.data", kTwoPmUtcNs + 900 * kSecond);
-  WriteFile(*this / "d/a.data.symbols.tar.zst", "damaged");
+  RunOrDie("truncate -s -9 d/a.data");
   for (const char* from :
        {"2026-12-25T14:15:01", "'2026-12-25 15:15:01+01:00'", "2026-12-25T14:15:00.5Z"}) {
     EXPECT_EQ(Top(fmt::format("d --from {}", from))["total"], 60) << from;
+    EXPECT_EQ(Ask(fmt::format("top d --from {}", from)).err, "") << from;
   }
-  EXPECT_EQ(Ask("top d --to 2026-12-25T14:15").status, 1);
+  EXPECT_THAT(Ask("top d --to 2026-12-25T14:15").err, HasSubstr("its trailer is cut short"));
 }
 
 TEST_F(Queries, WithoutClockDataTheLastSampleIsAtTheFilesMtime) {
   JitStacks stacks;
   stacks.Process(1, "app").Add(1, {0}, 1).Add(1, {1}, 2).Add(1, {2}, 4);
   stacks.builder.WithoutFeature(perf::Feature::kClockData);
-  Keep("a", stacks);
   WriteFile(*this / "raw", stacks.builder.Build());
-  RunOrDie("touch -d '2020-02-03 04:05:06 UTC' a raw");
+  RunOrDie("touch -d '2020-02-03 04:05:06 UTC' raw");
+  Answer("convert raw -o view; cp view a");
   for (const char* input : {"a", "raw"}) {
     EXPECT_EQ(
         Top(fmt::format("{} --from 2020-02-03T04:05:05 --to 2020-02-03T04:05:06", input))["total"],
@@ -217,20 +216,64 @@ TEST_F(Queries, WithoutClockDataTheLastSampleIsAtTheFilesMtime) {
   }
 }
 
-TEST_F(Queries, InputsOfEveryKindMix) {
+TEST_F(Queries, ARecordingCountsOnceInAllItsForms) {
   REQUIRE_FUSE();
   const JitStacks stacks = JitStacks().Process(7'654'321, "app").Add(7'654'321, {0, 1}, 5);
   Keep("d/view.data", stacks);
   WriteFile(*this / "d/pack.tar.zst", BuiltProfile(stacks.builder).Export("pack"));
   WriteFile(*this / "d/raw", stacks.builder.Build());
   WriteFile(*this / "d/notes.txt", "not a profile");
-  RunOrDie("ln -s view.data d/again.data");
+  RunOrDie("ln -s view.data d/again.data; cp d/view.data d/copy.data");
+  Answer("convert d/view.data --policy anonymous -o d/anonymous.data");
+  Answer("convert d/view.data --names off -o d/bare.data");
   WriteFile(*this / "root/tmp/perf-7654321.map",
             fmt::format("{:x} 100 f0\n{:x} 100 f1\n", kBuiltJitStart, kBuiltJitStart + 256));
   const Mount mount(*this / "d", "symfs=" + *this / "root");
-  EXPECT_THAT(Folded("d --symfs root"), ElementsAre(Pair("app;f0;f1", 15)));
-  EXPECT_EQ(Top(mount.path() + " --to 2030-01-01 --from 2020-01-01")["profiles"], 2);
-  EXPECT_THAT(Folded(mount.path() + " - < d/view.data"), ElementsAre(Pair("app;f0;f1", 15)));
+  EXPECT_THAT(Folded("d --symfs root"), ElementsAre(Pair("app;f0;f1", 5)));
+  EXPECT_EQ(Top(mount.path() + " --to 2030-01-01 --from 2020-01-01")["profiles"], 1);
+  EXPECT_THAT(Folded(mount.path() + " - < d/view.data"), ElementsAre(Pair("app;f0;f1", 5)));
+}
+
+TEST_F(Queries, APartIsNotAddedToItsWhole) {
+  KeepTwoTasks("a");
+  Answer("convert a --comm redis -o redis; cp redis copy");
+  Answer("convert a --comm nginx -o nginx");
+  EXPECT_EQ(Top("redis copy")["total"], 50);
+  EXPECT_EQ(Top("redis nginx")["total"], 70);
+  for (const char* inputs : {"a redis", "redis a", "nginx a redis"}) {
+    EXPECT_EQ(Top(inputs)["total"], 70) << inputs;
+  }
+}
+
+TEST_F(Queries, FilesThatFollowABaseAreTheBases) {
+  for (const int hour : {0, 1, 2}) {
+    KeepTwoTasks(std::to_string(hour), kTwoPmUtcNs + hour * 3600 * kSecond);
+  }
+  EXPECT_EQ(Top("0 --base 1 2"), Top("0 --base 1 --base 2"));
+  EXPECT_EQ(Top("--base 1 0 2"), Top("0 2 --base 1"));
+}
+
+TEST_F(Queries, ASelectionHasTheRecordingsShareOfLostSamples) {
+  JitStacks stacks;
+  stacks.Process(1, "many").Process(2, "few").Add(2, {0}, 1);
+  for (int sample = 0; sample < 89; ++sample) stacks.Add(1, {1}, 1);
+  stacks.builder.Lost(10);
+  Keep("a", stacks);
+  Answer("convert a --comm few -o few");
+  for (const char* command : {"top a", "top a --comm few", "top few", "explain few"}) {
+    const CommandResult result = Ask(command);
+    EXPECT_THAT(result.out + result.err, testing::ContainsRegex("[ (]10(\\.0)?%")) << command;
+  }
+}
+
+TEST_F(Queries, AnAnswerThatIsMostlyNamelessSaysWhyAndWhatToDo) {
+  Keep("a", JitStacks().Process(1, "app").Add(1, {0}, 1).Add(1, {1}, 9), 1);
+  for (const char* command : {"top a", "convert a -o a.folded", "convert a -o a.pb.gz"}) {
+    EXPECT_THAT(Ask(command).err,
+                AllOf(HasSubstr("90% of the weight has no name"), HasSubstr("JIT")))
+        << command;
+  }
+  EXPECT_EQ(Ask("top a --focus f0").err, "");
 }
 
 TEST_F(Queries, AMountConvertsNothingThatEndedBeforeTheTime) {
@@ -245,12 +288,11 @@ TEST_F(Queries, AMountConvertsNothingThatEndedBeforeTheTime) {
 
 TEST_F(Queries, AFileThatCannotBeReadIsNamedAndSkippedOnlyInADirectory) {
   KeepTwoTasks("d/good.data");
-  KeepTwoTasks("d/foreign.data", kTwoPmUtcNs + kSecond);
-  RunOrDie("cp d/good.data.symbols.tar.zst d/foreign.data.symbols.tar.zst; echo text > d/bad.data");
+  RunOrDie("head -c 400 d/good.data > d/cut.data; echo text > d/bad.data");
   const CommandResult skipped = Ask("convert d -o out.folded");
   EXPECT_EQ(skipped.status, 1);
-  EXPECT_THAT(skipped.err, AllOf(HasSubstr("skipped: d/bad.data: "),
-                                 HasSubstr("skipped: d/foreign.data: bundle")));
+  EXPECT_THAT(skipped.err,
+              AllOf(HasSubstr("skipped: d/bad.data: "), HasSubstr("skipped: d/cut.data: ")));
   EXPECT_EQ(ReadFile(*this / "out.folded"), Answer("convert d/good.data --format folded -o -"));
   EXPECT_EQ(Ask("convert d/good.data d/bad.data -o none.folded").status, 1);
   EXPECT_NE(Run("test -e none.folded").status, 0);
@@ -272,14 +314,15 @@ TEST_F(Queries, AnEmptySelectionSaysWhatThereIs) {
 
 TEST_F(Queries, WrongUsageShowsWhatIsAccepted) {
   KeepTwoTasks("d/a");
+  KeepTwoTasks("d/b", kTwoPmUtcNs + 900 * kSecond);
   for (const auto& [arguments, hint] :
        {std::pair("top d --from 2pm", "+1.5s"),
         {"top d --to 2026-02-30", "14:00 (today)"},
         {"top d --focus 'a('", "regular expression"},
         {"top d --pid redis", "812,813"},
         {"top d --from 15:00 --to 14:00", "before --to"},
-        {"convert d/a d/a -o v", "several are for pprof"},
-        {"convert d -o v", "is a directory"},
+        {"convert d/a d/b -o v", "several are for pprof"},
+        {"convert d -o v", "hold several profiles"},
         {"convert d/a --base d/a --format script -o v", "--base is for"}}) {
     const CommandResult usage = Ask(arguments);
     EXPECT_EQ(usage.status, 2) << arguments;
@@ -340,7 +383,8 @@ TEST_F(Queries, ASelectedViewRevealsNothingOfTheOtherTasks) {
   Answer("convert raw --pid 42 -o view");
   Answer("convert raw --pid 42 --format pack -o pack.tar.zst");
   Answer("audit view");
-  const std::string all = RunOrDie("cat view; zstdcat pack.tar.zst");
+  const std::string all =
+      RunOrDie("cat view; zstdcat pack.tar.zst") + TrailerParts::Of(ReadFile(*this / "view")).body;
   for (const std::string& secret :
        {std::string("SECRET"), std::string("3141592"), Pack().U32(3'141'592).str()}) {
     EXPECT_EQ(all.find(secret), std::string::npos) << secret;

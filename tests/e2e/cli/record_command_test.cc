@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/support/perf_tools.h"
+#include "tests/support/trailer_parts.h"
 #include "tests/support/view_parser.h"
 
 namespace unwindfs {
@@ -61,12 +62,12 @@ class RecordCommand : public testing::Test {
 
 TEST_F(RecordCommand, WritesWholeStacksThatPerfReads) {
   box_.Compile("app", kDeepProgram);
-  EXPECT_THAT(box_.Run(Record("./app 200")).err,
-              HasSubstr("wrote perf.data and perf.data.symbols"));
+  EXPECT_THAT(box_.Run(Record("./app 200")).err, HasSubstr("wrote perf.data: "));
   EXPECT_GT(ShareUnderMain("cpu-clock"), 0.9);
   EXPECT_THAT(box_.RunOrDie("perf evlist"), Not(HasSubstr("anchor")));
   EXPECT_EQ(box_.Run(Quote(UnwindfsPath()) + " audit perf.data").status, 0);
-  EXPECT_THAT(box_.RunOrDie("tar tf perf.data.symbols.tar.zst"), HasSubstr("/app/"));
+  EXPECT_THAT(box_.RunOrDie("rm app; " + Quote(UnwindfsPath()) + " top perf.data"),
+              HasSubstr(" main\n"));
 }
 
 TEST_F(RecordCommand, WorksWithTheNewestPerf) {
@@ -98,7 +99,7 @@ TEST_F(RecordCommand, LeavesTheCommandItsStreamsLimitsAndStatus) {
   EXPECT_EQ(recorded.out, plain.out);
   EXPECT_EQ(recorded.err, "to-stderr\n");
   EXPECT_EQ(box_.Run(Record("sh -c 'kill -KILL $$'")).status, 128 + 9);
-  box_.RunOrDie("test -s perf.data.old && test -s perf.data.old.symbols.tar.zst");
+  box_.RunOrDie("test -s perf.data.old");
 }
 
 TEST_F(RecordCommand, DoesNotTakeACommandThatIsSlowToExitForOneThatRunsOn) {
@@ -143,7 +144,7 @@ TEST_F(RecordCommand, WritesNoStackToAnyFile) {
     exit 0)sh");
   const std::string find = fmt::format("grep -rlF {} . || true", kStackSecret);
   box_.RunOrDie("TMPDIR=$PWD " + Record("-m 1M sh search"));
-  box_.RunOrDie("zstd -d perf.data.symbols.tar.zst");
+  WriteFile(box_ / "names", TrailerParts::Of(ReadFile(box_ / "perf.data")).body);
   EXPECT_GT(box_.CountSamples(box_ / "perf.data"), 50U);
   EXPECT_EQ(box_.RunOrDie(find), "");
 
@@ -157,7 +158,6 @@ TEST_F(RecordCommand, RawKeepsTheAnchorsForLater) {
   const nlohmann::json report = Explain("perf.data");
   EXPECT_GT(report["root_share"], 0.9);
   EXPECT_GT(report["stitched"]["samples"], 300);
-  EXPECT_NE(access((box_ / "perf.data.symbols.tar.zst").c_str(), F_OK), 0);
 }
 
 TEST_F(RecordCommand, GivesTheOutputToWhoeverCalledSudo) {
@@ -165,8 +165,7 @@ TEST_F(RecordCommand, GivesTheOutputToWhoeverCalledSudo) {
   for (const char* arguments : {"true", "--raw -o raw.data true"}) {
     box_.RunOrDie("SUDO_UID=1234 SUDO_GID=4321 " + Record(arguments));
   }
-  EXPECT_EQ(box_.RunOrDie("stat -c %u:%g perf.data perf.data.symbols.tar.zst raw.data | uniq"),
-            "1234:4321\n");
+  EXPECT_EQ(box_.RunOrDie("stat -c %u:%g perf.data raw.data | uniq"), "1234:4321\n");
 }
 
 TEST_F(RecordCommand, SaysWhatToDoAndRunsNothingWhenItCannotRecord) {

@@ -103,13 +103,13 @@ class Flamegraph : public Exports {
   std::vector<std::string> BrowseProfile(profile::Profile& shown,
                                          std::optional<exports::ExportBase> base,
                                          std::string_view steps) {
-    const profile::Report report{.lost_samples = 12};
+    shown.report.lost_samples = 12;
     std::string svg;
     exports::TextOutput out([&svg](Bytes bytes) {
       svg += AsText(bytes);
       return Result<>();
     });
-    exports::PrintFlamegraph({.report = report, .profile = shown, .base = base}, out);
+    exports::PrintFlamegraph({.profile = shown, .base = base}, out);
     EXPECT_TRUE(out.Flush());
     return BrowsePage(svg, steps);
   }

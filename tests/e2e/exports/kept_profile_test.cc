@@ -1,8 +1,10 @@
-// A view with its bundle, or a pack, gives what its recording gave, with nothing else at hand.
+// A profile, or a pack, gives what its recording gave, with nothing else at hand.
 #include <nlohmann/json.hpp>
 
 #include "tests/e2e/exports/exports_fixture.h"
+#include "tests/support/built_profile.h"
 #include "tests/support/mount.h"
+#include "tests/support/trailer_parts.h"
 
 namespace unwindfs {
 namespace {
@@ -27,6 +29,10 @@ class KeptProfile : public Exports {
   }
   void Keep(const std::string& view, const std::string& options = "") {
     Export("perf", view, options);
+  }
+  // As release 1.0 stored it: a view with no trailer, and a bundle.
+  void KeepInTwoFiles(const std::string& view, const std::string& options = "") {
+    WriteFile(*this / view, TrailerParts::Of(ReadFile(*this / Export("perf", view, options))).view);
     Export("symbols", view + ".symbols.tar.zst", options);
   }
   nlohmann::json Findings(const std::string& arguments, int status) {
@@ -43,15 +49,14 @@ TEST_F(KeptProfile, GivesEveryExportFromAnArchiveAndAPackToAUserWithNothingElse)
   for (const std::string policy : {"standard", "anonymous"}) {
     const Mount mount(*this / "source",
                       fmt::format("policy={},eager,archive={}", policy, *this / policy));
-    ASSERT_TRUE(Eventually([&] {
-      return Run(fmt::format("ls {0}/raw.data {0}/raw.data.symbols.tar.zst", policy)).status == 0;
-    }));
+    ASSERT_TRUE(Eventually([&] { return Run(fmt::format("ls {}/raw.data", policy)).status == 0; }));
     RunOrDie(fmt::format("cp -r {0}/.views/raw.data {1}.before; cp {0}/raw.data {1}.before/view",
                          Quote(mount.path()), policy));
   }
   RunOrDie("rm -rf source spinner .debug; mkdir after; chmod -R a+rX .; chown nobody after");
   for (const std::string policy : {"standard", "anonymous"}) {
-    for (const std::string& input : {policy + "/raw.data", policy + ".before/pack.tar.zst"}) {
+    for (const std::string& input :
+         {policy + "/raw.data", policy + ".before/view", policy + ".before/pack.tar.zst"}) {
       const CommandResult same = Run(fmt::format(
           R"(set -e; as() {{ setpriv --reuid=nobody --regid=nogroup --clear-groups ./program "$@"; }}
              for pair in perf:view {2}; do
@@ -114,7 +119,8 @@ TEST_F(KeptProfile, InAnUnpackedPackHidesNoOtherProfileOfItsDirectory) {
   RunOrDie("tar xf " + Export("pack", "pack.tar.zst"));
   const std::string unwindfs = Quote(UnwindfsPath());
   EXPECT_EQ(Run(unwindfs + " audit profile").status, 0);
-  RunOrDie("mkdir profile/later; cp raw.data profile/later/other.data");
+  RunOrDie("mkdir profile/later");
+  WriteFile(*this / "profile/later/other.data", JitRecording(3).Build());
   EXPECT_THAT(RunOrDie(unwindfs + " top profile --by recording"),
               testing::AllOf(HasSubstr("perf.data"), HasSubstr("other.data")));
   EXPECT_NE(Run(unwindfs + " audit profile").status, 0);
@@ -124,19 +130,11 @@ TEST_F(KeptProfile, SaysThatItLooksForNoBinaries) {
   Keep("view");
   Export("pack", "pack");
   for (const std::string command : {"top", "explain", "convert -o out.folded"}) {
-    const std::string warning = "its names come from its bundle alone";
+    const std::string warning = "it has its own names";
     EXPECT_THAT(Unwindfs(command + " view --symfs .").err, HasSubstr("view: " + warning));
     EXPECT_THAT(Unwindfs(command + " pack --buildid-dir .").err, HasSubstr("pack: " + warning));
     EXPECT_THAT(Unwindfs(command + " view").err, Not(HasSubstr(warning)));
     EXPECT_THAT(Unwindfs(command + " raw.data --symfs .").err, Not(HasSubstr(warning)));
-  }
-}
-
-TEST_F(KeptProfile, IsNotMistakenForAViewOfItsName) {
-  EXPECT_THAT(Unwindfs("convert raw.data -o bug.tar.zst").err,
-              AllOf(HasSubstr("bug.tar.zst gets a perf.data"), HasSubstr("symbols or pack")));
-  for (const std::string output : {"view.data", "bug.tar.zst --format pack"}) {
-    EXPECT_THAT(Unwindfs("convert raw.data -o " + output).err, Not(HasSubstr("gets a perf.data")));
   }
 }
 
@@ -147,11 +145,9 @@ TEST_F(KeptProfile, OfASelectionSaysWhyItCannotExplainItsChains) {
 
 TEST_F(KeptProfile, GivesTheFunctionsOfABundleOfVersionOne) {
   for (const std::string policy : {"standard", "anonymous"}) {
-    Keep(policy, "--policy=" + policy);
-    RunOrDie(
-        fmt::format("rm -rf symbols; tar xf {0}.symbols.tar.zst; rm symbols/.manifest; "
-                    "tar caf {0}.1.tar.zst symbols",
-                    policy));
+    Keep(policy + ".new", "--policy=" + policy);
+    KeepInTwoFiles(policy, "--policy=" + policy);
+    RunOrDie(fmt::format("mv {0}.symbols.tar.zst {0}.1.tar.zst", policy));
   }
   RunOrDie("rm spinner");
   const auto physical_frames = [this](const std::string& input) {
@@ -161,7 +157,7 @@ TEST_F(KeptProfile, GivesTheFunctionsOfABundleOfVersionOne) {
   for (const std::string policy : {"standard", "anonymous"}) {
     const std::string old = physical_frames(fmt::format("{0} --symbols {0}.1.tar.zst", policy));
     EXPECT_THAT(old, HasSubstr("Spinner<int>::Outer"));
-    EXPECT_TRUE(old == physical_frames(policy));
+    EXPECT_TRUE(old == physical_frames(policy + ".new"));
   }
   ASSERT_EQ(
       Unwindfs("convert anonymous --symbols anonymous.1.tar.zst --format pack -o pack").status, 0);
@@ -171,7 +167,7 @@ TEST_F(KeptProfile, GivesTheFunctionsOfABundleOfVersionOne) {
 }
 
 TEST_F(KeptProfile, RefusesADamagedOrForeignBundleByName) {
-  Keep("view");
+  KeepInTwoFiles("view");
   Export("symbols", "other.tar.zst", "--policy=anonymous");
   RunOrDie("head -c 300 view.symbols.tar.zst > short.tar.zst; echo text > text.tar.zst");
   for (const auto& [name, cause] : {std::pair("other.tar.zst", "another view"),
@@ -200,11 +196,12 @@ TEST_F(KeptProfile, FailsTheAuditWhenAnAnonymousViewGoesWithAStandardBundle) {
   EXPECT_THAT(Unwindfs("audit send/anonymous.data").err,
               HasSubstr("send/symbols.tar.zst was not audited"));
   Findings("send/symbols.tar.zst", 0);
-  EXPECT_EQ(Findings("send/symbols.tar.zst --policy=anonymous", 1)["paths"]["forbidden"], true);
+  EXPECT_EQ(Findings("send/symbols.tar.zst --policy=anonymous", 1)["code_addresses"]["forbidden"],
+            true);
   for (const std::string mistake :
        {"send", "send.tar.zst", "send/anonymous.data --symbols send/symbols.tar.zst"}) {
     const nlohmann::json findings = Findings(mistake + " --policy=anonymous", 1);
-    for (const char* kind : {"foreign_bundle", "paths", "code_addresses", "clock"}) {
+    for (const char* kind : {"foreign_bundle", "code_addresses"}) {
       EXPECT_TRUE(findings.contains(kind)) << mistake << " " << kind;
     }
   }
@@ -227,7 +224,7 @@ TEST_F(KeptProfile, FailsTheAuditWhenAPackHoldsWhatItsViewDoesNotGive) {
   // A pack is not trusted to hold a view.
   RunOrDie("cp raw.data profile/perf.data; tar caf raw.tar.zst profile");
   EXPECT_EQ(Findings("raw.tar.zst", 1)["stack"]["forbidden"], true);
-  EXPECT_THAT(Unwindfs("convert raw.tar.zst -o out").err, HasSubstr("another view"));
+  EXPECT_THAT(Unwindfs("convert raw.tar.zst -o out").err, HasSubstr("is not a profile"));
 }
 
 TEST_F(KeptProfile, IsNeverUnpackedOntoADisk) {

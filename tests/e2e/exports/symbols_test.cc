@@ -55,8 +55,7 @@ TEST_P(Bundle, GivesAReaderWithoutBinariesOrRootTheSameReport) {
   for (const char* unsampled : {"never_sampled_function", "UNSAMPLED-DATA", "sys_reboot", "GCC:"}) {
     EXPECT_EQ(everything.find(unsampled), std::string::npos) << unsampled;
   }
-  // The source files of the frames that were hit are for exports alone.
-  EXPECT_EQ(RunOrDie("grep -rl spinner.c reader/symbols"), "reader/symbols/.manifest\n");
+  EXPECT_EQ(everything.find("spinner.c"), std::string::npos);
   EXPECT_EQ(RunOrDie("readelf -SW reader/symbols/.build-id/*/*/* 2>&1 | grep -c PROGBITS || true"),
             "0\n");
 }
@@ -165,7 +164,7 @@ TEST_F(Exports, ABundleNamesNeitherOfTwoBinariesThatShareAPathAndLackABuildId) {
       .Sample({.ip = 0x11000, .callchain = {perf::kContextUser, 0x11000, 0x21000, 0x31000}});
   WriteFile(*this / "raw.data", builder.Build());
   EXPECT_EQ(RunOrDie("tar tf " + Export("symbols", "s.tar.zst", "--symfs root")),
-            "symbols/\nsymbols/.manifest\nsymbols/symfs/\nsymbols/symfs/alone\n");
+            "symbols/\nsymbols/symfs/\nsymbols/symfs/alone\n");
 }
 
 TEST_F(Exports, ABundleLeavesOutNamesThatTheIndexHasFromAnotherView) {

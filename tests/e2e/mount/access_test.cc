@@ -162,12 +162,10 @@ TEST_F(Access, TheArchiveHasTheSameReaders) {
 
   for (const uid_t user : {kOwner, kMember}) {
     EXPECT_THAT(As(user, "perf report --stdio -i archive/web/run.data").out, HasSubstr("middle"));
-    EXPECT_EQ(As(user, "cat archive/web/run.data.symbols.tar.zst").status, 0);
     EXPECT_NE(As(user, "echo >> archive/web/run.data || rm -f archive/web/run.data").status, 0);
   }
-  EXPECT_EQ(As(kMember, "ls archive/web").out, "run.data\nrun.data.symbols.tar.zst\n");
-  for (const char* command :
-       {"cat archive/web/run.data", "ls archive/web", "cat archive/web/run.data.symbols.tar.zst"}) {
+  EXPECT_EQ(As(kMember, "ls archive/web").out, "run.data\n");
+  for (const char* command : {"cat archive/web/run.data", "ls archive/web"}) {
     EXPECT_THAT(As(kStranger, command).err, HasSubstr("Permission denied")) << command;
   }
 }

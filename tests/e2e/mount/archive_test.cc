@@ -39,10 +39,8 @@ TEST_F(Archive, TakesARecordingOnceWhateverItsNameAndMtime) {
   box_.RunOrDie("mv raw/perf.data raw/perf.data.old");
   Put("perf.data", 1);
   Warm(mount.path());
-  EXPECT_EQ(
-      box_.RunOrDie(
-          "cd archive; find . -type f ! -name '*.zst' | sort; readlink perf.data.old old/copy"),
-      "./perf.data\n./perf.data.~1~\nperf.data.~1~\n../perf.data.~1~\n");
+  EXPECT_EQ(box_.RunOrDie("cd archive; find . -type f | sort; readlink perf.data.old old/copy"),
+            "./perf.data\n./perf.data.~1~\nperf.data.~1~\n../perf.data.~1~\n");
   LoseBinary();
   EXPECT_THAT(Folded("archive/perf.data.~1~"), HasSubstr("leaf 1\n"));
   EXPECT_THAT(Folded("archive/perf.data"), HasSubstr("leaf 2\n"));
@@ -106,7 +104,7 @@ TEST_F(Archive, SharedByTwoSourcesGetsEachRecordingOnce) {
     if (round == 0) first_round = ArchiveContents();
     EXPECT_EQ(ArchiveContents(), first_round);
   }
-  EXPECT_THAT(NamesIn(box_ / "archive"), testing::SizeIs(5));  // One is a link.
+  EXPECT_THAT(NamesIn(box_ / "archive"), testing::SizeIs(3));  // One is a link.
   LoseBinary();
   EXPECT_THAT(Folded("archive/" + name) + Folded("archive/" + perf::NameWithSuffix(name, ".~1~")),
               AllOf(HasSubstr("leaf 1\n"), HasSubstr("leaf 2\n")));
@@ -124,22 +122,20 @@ TEST_F(Archive, TakesAViewWhoseNamesCannotBeLookedUpAndAddsThemLater) {
   }
   WriteJitMap();
   const Mount mount(source_, Archiving());
-  ASSERT_TRUE(
-      Eventually([&] { return OpenErrno(box_ / "archive/run.data.symbols.tar.zst") == 0; }));
-  LoseJitMap();
-  EXPECT_THAT(Folded("archive/run.data"), HasSubstr("compiled"));
+  EXPECT_TRUE(
+      Eventually([&] { return Folded("archive/run.data").find("compiled") != std::string::npos; }));
 }
 
-TEST_F(Archive, LeavesADamagedBundleAndSaysSo) {
+TEST_F(Archive, LeavesADamagedProfileAndSaysSo) {
   Put("run.data");
   const Mount mount(source_, Archiving());
   Warm(mount.path());
-  box_.RunOrDie("chmod u+w archive/*.zst; truncate -s -20 archive/*.zst");
+  box_.RunOrDie("chmod u+w archive/*; truncate -s -20 archive/*");
   const std::string before = ArchiveContents();
   WriteJitMap();
-  EXPECT_THAT(ErrorOfWarming(mount.path()), HasSubstr("run.data.symbols.tar.zst"));
+  EXPECT_THAT(ErrorOfWarming(mount.path()), HasSubstr("its trailer is cut short"));
   EXPECT_EQ(ArchiveContents(), before);
-  EXPECT_THAT(mount.StatusJson(), HasSubstr("run.data.symbols.tar.zst"));
+  EXPECT_THAT(mount.StatusJson(), HasSubstr("its trailer is cut short"));
 }
 
 TEST_F(Archive, ThatIsLockedKeepsNoRecordingFromBeingConverted) {
@@ -150,9 +146,7 @@ TEST_F(Archive, ThatIsLockedKeepsNoRecordingFromBeingConverted) {
   for (size_t number = 0; number < 2; ++number) {
     const std::string name = std::to_string(number);
     Put(name, number);
-    ASSERT_TRUE(Eventually([&] {
-      return AttributeOf(mount / (".views/" + name + "/symbols.tar.zst"), "state") == "ready";
-    }));
+    ASSERT_TRUE(Eventually([&] { return AttributeOf(mount / name, "state") == "ready"; }));
   }
   EXPECT_THAT(NamesIn(box_ / "archive"), testing::IsEmpty());
   flock(lock.get(), LOCK_UN);
@@ -160,35 +154,84 @@ TEST_F(Archive, ThatIsLockedKeepsNoRecordingFromBeingConverted) {
       [&] { return OpenErrno(box_ / "archive/0") == 0 && OpenErrno(box_ / "archive/1") == 0; }));
 }
 
-TEST_F(Archive, AFailureStaysInStatusWhenTheBundleIsMadeAgain) {
+TEST_F(Archive, AFailureStaysInStatusWhenTheViewIsMadeAgain) {
   Put("odd~");
   box_.RunOrDie("touch -d -1hour raw/odd~");
   const Mount mount(source_, Archiving());
   ASSERT_TRUE(Eventually([&] { return !StatusOf(mount)["failures"].empty(); }));
   box_.RunOrDie("rm cache/views/*");
-  ReadFile(mount / ".views/odd~/symbols.tar.zst");
+  ReadFile(mount / "odd~");
   EXPECT_THAT(mount.StatusJson(), HasSubstr("odd~: cannot archive"));
 }
 
-TEST_F(Archive, OfVersionOneOpensWholeAndIsNotArchivedAgain) {
-  const std::string view = ReadHexFile(SourcePath("tests/frozen/version_1/archived_view.hex"));
-  WriteFile(box_ / "archive/run.data", view);
-  WriteFile(box_ / "archive/run.data.symbols.tar.zst",
-            ReadHexFile(SourcePath("tests/frozen/version_1/archived_bundle.hex")));
-  const std::string folded = "app;root;middle 1\napp;root;outer;middle;leaf 3\n";
-  EXPECT_EQ(FoldedIn(Mount(box_ / "archive"), "run.data"), folded);
-  EXPECT_EQ(FoldedIn(Mount(source_, Archiving("show-archived")), "run.data"), folded);
-
-  // Its binary is gone, so the view that is made now has other bytes.
-  WriteFile(Raw("run.data"), ReadHexFile(SourcePath("tests/frozen/version_1/recording.hex")));
-  for (const char* policy : {"anonymous", "standard"}) {
-    const Mount mount(source_, Archiving(fmt::format("eager,policy={}", policy)));
-    Warm(mount.path());
-    EXPECT_THAT(StatusOf(mount)["failures"], testing::IsEmpty());
-    EXPECT_THAT(NamesIn(box_ / "archive"), ElementsAre("run.data", "run.data.symbols.tar.zst"));
-    EXPECT_TRUE(ReadFile(box_ / "archive/run.data") == view);
-    EXPECT_EQ(Folded("archive/run.data"), folded);
+class OldArchive : public Kept {
+ protected:
+  void Thaw(const std::string& version) {
+    const std::string frozen = SourcePath("tests/frozen/" + version);
+    view_ = ReadHexFile(frozen + "/archived_view.hex");
+    WriteFile(box_ / "archive/run.data", view_);
+    WriteFile(box_ / "archive/run.data.symbols.tar.zst",
+              ReadHexFile(frozen + "/archived_bundle.hex"));
+    WriteFile(box_ / "run.data", ReadHexFile(frozen + "/recording.hex"));
   }
+
+  void ExpectWholeAndLeftAlone(const std::string& folded) {
+    EXPECT_EQ(FoldedIn(Mount(box_ / "archive"), "run.data"), folded);
+    EXPECT_EQ(FoldedIn(Mount(source_, Archiving("show-archived")), "run.data"), folded);
+
+    // Its binary is gone, so the view that is made now is poorer.
+    box_.RunOrDie("mv run.data raw");
+    for (const char* policy : {"anonymous", "standard"}) {
+      const Mount mount(source_, Archiving(fmt::format("eager,policy={}", policy)));
+      Warm(mount.path());
+      EXPECT_THAT(StatusOf(mount)["failures"], testing::IsEmpty());
+      EXPECT_THAT(NamesIn(box_ / "archive"), ElementsAre("run.data", "run.data.symbols.tar.zst"));
+      EXPECT_TRUE(ReadFile(box_ / "archive/run.data") == view_);
+      EXPECT_EQ(Folded("archive/run.data"), folded);
+      EXPECT_EQ(FoldedIn(mount, "run.data"), folded) << policy;
+    }
+  }
+
+  std::string view_;
+};
+
+TEST_F(OldArchive, OfVersionOneOpensWholeAndIsNotArchivedAgain) {
+  Thaw("version_1");
+  ExpectWholeAndLeftAlone("app;root;middle 1\napp;root;outer;middle;leaf 3\n");
+}
+
+TEST_F(OldArchive, OfVersionTwoOpensWholeAndIsNotArchivedAgain) {
+  Thaw("version_2");
+  const std::string mark = "bd68829d763aa3615b9842ef0d22bc54 0 standard d523ee987336c494";
+  ASSERT_EQ(setxattr((box_ / "archive/run.data").c_str(), "user.unwindfs.recording", mark.data(),
+                     mark.size(), 0),
+            0);
+  ExpectWholeAndLeftAlone(
+      "app;_start;run;jit;compiled 52000000\napp;_start;run;middle;leaf;step 12000000\n");
+}
+
+TEST_F(Archive, GainsChainsFromWarmOnceTheBinaryIsThere) {
+  Put("run.data");
+  LoseBinary();
+  const Mount mount(source_, Archiving());
+  Warm(mount.path());
+  EXPECT_THAT(Folded("archive/run.data"), Not(HasSubstr(kWholeChain)));
+  RestoreBinary();
+  Warm(mount.path());
+  LoseBinary();
+  EXPECT_THAT(FoldedIn(mount, "run.data"), HasSubstr(kWholeChain));
+  EXPECT_THAT(Folded("archive/run.data"), HasSubstr(kWholeChain));
+  EXPECT_THAT(NamesIn(box_ / "archive"), ElementsAre("run.data"));
+}
+
+TEST_F(Archive, LendsItsChainsAndNamesToAMountThatHasLostItsCache) {
+  Put("run.data");
+  WriteJitMap();
+  Warm(Mount(source_, Archiving()).path());
+  LoseBinary();
+  box_.RunOrDie("rm -r cache symfs; mv raw/run.data raw/renamed.data");
+  EXPECT_THAT(FoldedIn(Mount(source_, Archiving("jobs=2")), "renamed.data"),
+              AllOf(HasSubstr("compiled"), HasSubstr(kWholeChain)));
 }
 
 TEST_F(Archive, WarmSucceedsOnlyForWhatIsArchived) {
@@ -200,16 +243,16 @@ TEST_F(Archive, WarmSucceedsOnlyForWhatIsArchived) {
               AllOf(HasSubstr("not archived"), HasSubstr("rename odd~")));
 }
 
-TEST_F(Archive, TheTimerKeepsARecordingWhoseBundleIsLacking) {
+TEST_F(Archive, TheTimerKeepsARecordingThatIsNotArchived) {
   Put("host/whole.data", 0);
-  Put("host/nameless.data", 1);
+  Put("host/lacking.data", 1);
   Warm(Mount(source_, Archiving()).path());
   box_.RunOrDie(
-      "rm archive/host/nameless.data.symbols.tar.zst; mkdir -p bin libexec/unwindfs; "
+      "rm archive/host/lacking.data; mkdir -p bin libexec/unwindfs; "
       "ln -s /bin/true bin/unwindfs; cp " +
       Quote(SourcePath("systemd/record-host")) + " libexec/unwindfs");
   box_.RunOrDie("SOURCE=$PWD/raw OPTIONS=archive=$PWD/archive bash libexec/unwindfs/record-host");
-  EXPECT_THAT(NamesIn(Raw("host")), ElementsAre("nameless.data"));
+  EXPECT_THAT(NamesIn(Raw("host")), ElementsAre("lacking.data"));
 }
 
 TEST_F(Archive, TakesWholeChainsWhateverTheMountShows) {
@@ -264,7 +307,7 @@ TEST_F(ShowArchived, APathHasTheRecordingThatWasThereLast) {
     box_.RunOrDie("rm raw/x.data");
     EXPECT_THAT(FoldedIn(mount, "x.data"), HasSubstr(fmt::format("leaf {}\n", number + 1)));
   }
-  EXPECT_EQ(box_.RunOrDie("find archive -type f | wc -l"), "6\n");
+  EXPECT_EQ(box_.RunOrDie("find archive -type f | wc -l"), "3\n");
 }
 
 TEST_F(ShowArchived, EachSourceKeepsItsOwnProfileAtASharedName) {

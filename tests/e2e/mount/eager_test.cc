@@ -124,9 +124,8 @@ TEST_F(Eager, ProfilesOutliveTheirBinariesAndArchivedOnesTheirRecordings) {
   EXPECT_THAT(ReadFile(mount / ".views/run.data/stacks.folded"),
               HasSubstr("main;outer;middle;leaf"));
   EXPECT_TRUE(ReadFile(box_ / "archive/run.data") == ReadFile(mount / "run.data"));
-  box_.RunOrDie("rm raw/run.data; mkdir out; tar -C out -xf archive/run.data.symbols.tar.zst");
-  EXPECT_THAT(box_.RunOrDie("perf --buildid-dir $(dirname $(find $PWD/out -name .build-id)) "
-                            "report --stdio -i archive/run.data"),
+  box_.RunOrDie("rm raw/run.data");
+  EXPECT_THAT(box_.RunOrDie(Unwindfs("perf report --stdio -i archive/run.data")),
               HasSubstr("middle"));
 }
 
@@ -138,7 +137,7 @@ TEST_F(Archiving, WithoutEagerTakesWhatHasBeenRead) {
   const Mount mount(source_, "cache-size=1,archive=" + box_ / "archive");
   ReadFile(mount / "read.data");
   ASSERT_TRUE(ComesToHold(box_ / "archive/read.data", view));
-  EXPECT_THAT(NamesIn(box_ / "archive"), ElementsAre("read.data", "read.data.symbols.tar.zst"));
+  EXPECT_THAT(NamesIn(box_ / "archive"), ElementsAre("read.data"));
   EXPECT_EQ(box_.RunOrDie("stat -c %a archive archive/read.data"), "700\n400\n");
   EXPECT_EQ(std::filesystem::last_write_time(box_ / "archive/read.data"),
             std::filesystem::last_write_time(Raw("read.data")));
@@ -158,10 +157,7 @@ TEST_F(Archiving, KeepsTheViewOfAnEarlierRecordingOfTheSameName) {
   ASSERT_TRUE(ComesToHold(box_ / "archive/witness.data", witness));
   ASSERT_TRUE(BecomesIdle(mount));
   EXPECT_EQ(ReadFile(box_ / "archive/perf.data.~1~"), first);
-  EXPECT_THAT(
-      NamesIn(box_ / "archive"),
-      ElementsAre("perf.data", "perf.data.symbols.tar.zst", "perf.data.~1~",
-                  "perf.data.~1~.symbols.tar.zst", "witness.data", "witness.data.symbols.tar.zst"));
+  EXPECT_THAT(NamesIn(box_ / "archive"), ElementsAre("perf.data", "perf.data.~1~", "witness.data"));
 }
 
 TEST_F(Archiving, AFailureShowsInStatusLeavesNoPartAndIsMadeGood) {

@@ -104,7 +104,7 @@ class KeepingModel : public Kept, public testing::WithParamInterface<unsigned> {
   void Settle() {
     for (const auto& [path, number] : files_) {
       const auto start = std::chrono::steady_clock::now();
-      ReadFile(*mount_ / (".views/" + path + "/.names"));
+      ReadFile(*mount_ / (".views/" + path + "/.warm"));
       work_time_ = std::max(work_time_ * 9 / 10, std::chrono::steady_clock::now() - start);
       const size_t frames = FramesIn(ReadFile(*mount_ / path));
       const NameSet names = KnownNamesIn(FoldedIn(*mount_, path));
@@ -124,19 +124,19 @@ class KeepingModel : public Kept, public testing::WithParamInterface<unsigned> {
   void CheckArchives() {
     for (auto& [archive, profiles] : archived_) {
       std::set<size_t> found;
-      std::istringstream paths(
-          box_.Run("find " + archive + " -type f ! -name '*.zst' ! -name '.*'").out);
+      std::istringstream paths(box_.Run("find " + archive + " -type f ! -name '.*'").out);
       for (std::string path; std::getline(paths, path);) {
         const std::string view = ReadFile(box_ / path);
-        const std::string bundle = ReadFile(box_ / (path + ".symbols.tar.zst"));
         const size_t number = ParseView(view).samples.size() - 2;
         EXPECT_TRUE(found.insert(number).second) << path << " is a second copy";
-        Archived& before = profiles.try_emplace(number, Archived{.view = view}).first->second;
-        EXPECT_TRUE(view == before.view) << path << " was made again";
-        if (bundle == before.bundle) continue;
+        Archived& before = profiles[number];
+        if (view == before.view) continue;
         const NameSet names = KnownNamesIn(Folded(path));
+        EXPECT_GE(FramesIn(view), before.frames) << path;
         EXPECT_THAT(names, IsSupersetOf(before.names)) << path;
-        before = {view, bundle, names};
+        EXPECT_TRUE(FramesIn(view) > before.frames || names != before.names)
+            << path << " was made again for nothing";
+        before = {view, FramesIn(view), names};
         if (archive == "standard") continue;
         EXPECT_EQ(box_.Run(Unwindfs("audit --policy=anonymous " + path)).status, 0) << path;
       }
@@ -151,7 +151,7 @@ class KeepingModel : public Kept, public testing::WithParamInterface<unsigned> {
   };
   struct Archived {
     std::string view;
-    std::string bundle;
+    size_t frames = 0;
     NameSet names;
   };
 

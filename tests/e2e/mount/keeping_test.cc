@@ -1,5 +1,6 @@
 // Callchains and names follow a recording's content, and names that come late are added.
 #include "tests/e2e/mount/kept.h"
+#include "tests/support/trailer_parts.h"
 
 namespace unwindfs {
 namespace {
@@ -44,14 +45,27 @@ TEST_F(Following, ToAnotherFilesystemEvenIfItIsPrunedBeforeItIsRead) {
               AllOf(HasSubstr("dropped 0 recordings"), HasSubstr(kWholeChain)));
 }
 
+TEST_F(Following, ACopysLaterMtimeVouchesForNoBinary) {
+  REQUIRE_PERF();
+  box_.Compile("app", kChainProgram, "-O2 -Wl,--build-id=none");
+  box_.Record("raw/run.data", "./app");
+  WriteFile(box_ / "other.c", std::string(kChainProgram));
+  box_.RunOrDie("gcc -O2 -Wl,--build-id=none -Dleaf=impostor other.c -o other; cat other > app");
+  const Mount mount(source_, Options("jobs=2"));
+  const std::string view = ReadFile(mount / "run.data");
+  box_.RunOrDie("cp raw/run.data raw/copy.data");
+  EXPECT_THAT(FoldedIn(mount, "copy.data"), Not(HasSubstr("impostor")));
+  EXPECT_TRUE(ReadFile(mount / "copy.data") == view);
+}
+
 using LateNames = Kept;
 
-TEST_F(LateNames, WarmThroughAMountRemakesExportsAndImprovesTheBundle) {
+TEST_F(LateNames, WarmThroughAMountRemakesExportsAndImprovesTheArchive) {
   Put("run.data");
   const Mount mount(source_, Archiving("jobs=2"));
   Warm(mount / "run.data");
   EXPECT_THAT(FoldedIn(mount, "run.data"), Not(HasSubstr("compiled")));
-  const std::string view = ReadFile(box_ / "archive/run.data");
+  const std::string view = TrailerParts::Of(ReadFile(box_ / "archive/run.data")).view;
 
   LoseBinary();
   WriteJitMap();
@@ -60,7 +74,7 @@ TEST_F(LateNames, WarmThroughAMountRemakesExportsAndImprovesTheBundle) {
   const auto has_all_names = AllOf(HasSubstr("compiled"), HasSubstr(kWholeChain));
   EXPECT_THAT(Folded("archive/run.data"), has_all_names);
   EXPECT_THAT(FoldedIn(mount, "run.data"), has_all_names);
-  EXPECT_TRUE(ReadFile(box_ / "archive/run.data") == view);
+  EXPECT_TRUE(ReadFile(box_ / "archive/run.data").starts_with(view));
 }
 
 TEST_F(LateNames, WarmOfTheRawFileReachesAMountOfTheSameCache) {

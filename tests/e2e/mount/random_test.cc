@@ -9,7 +9,7 @@
 
 #include "convert/base/file_io.h"
 #include "tests/e2e/mount/served.h"
-#include "tests/support/view_conversion.h"
+#include "tests/support/profile_files.h"
 
 namespace unwindfs {
 namespace {
@@ -99,7 +99,7 @@ class ModelTest : public Served, public testing::WithParamInterface<unsigned> {
 TEST_P(ModelTest, TheMountFollowsTheSource) {
   for (uint64_t number = 0; number < 6; ++number) {
     const std::string raw = NumberedRecording(number, number < 4 ? 200 : 50 * number).Build();
-    versions_.push_back({raw, ConvertOrDie(raw).bytes});
+    versions_.push_back({raw, ProfileOf(raw)});
   }
   versions_.push_back({.raw = versions_[0].raw.substr(0, 1000)});
   std::filesystem::create_directory(Raw("sub"));
@@ -143,7 +143,7 @@ TEST_F(Killing, AfterEachOfTwoHundredKillsEveryViewIsRightAndTheCacheIsClean) {
   REQUIRE_PERF();
   constexpr size_t kFiles = 3;
   box_.Compile("app");
-  box_.Record("raw/0", "./app 50");
+  box_.Record("raw/0", "./app 50", "-e cpu-clock -F 999 --call-graph dwarf -k mono");
   std::vector<Version> versions = {{ReadFile(Raw("0")), Converted("0")}};
   for (uint64_t number = 1; number < 6; ++number) {
     WriteFile(Raw("0"), NumberedRecording(number, 400 * number).Build());
@@ -190,7 +190,7 @@ TEST_F(Killing, AfterEachOfTwoHundredKillsEveryViewIsRightAndTheCacheIsClean) {
   EXPECT_EQ(mount.Stop(), 0);
   size_t archived = 0;
   for (const std::string& name : NamesIn(box_ / "archive")) {
-    if (name.starts_with('.') || name.ends_with(".zst")) continue;
+    if (name.starts_with('.')) continue;
     ++archived;
     const std::string view = ReadFile(box_ / "archive/" + name);
     EXPECT_TRUE(std::any_of(versions.begin(), versions.end(), [&](const Version& version) {

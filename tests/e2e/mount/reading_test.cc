@@ -8,7 +8,7 @@
 #include <future>
 
 #include "tests/e2e/mount/served.h"
-#include "tests/support/view_conversion.h"
+#include "tests/support/profile_files.h"
 
 namespace unwindfs {
 namespace {
@@ -174,7 +174,7 @@ TEST_P(EitherPath, EveryWayToReadGetsTheExactBytesOnFirstAccess) {
   // The first size is under the estimate and the second over a read request's limit.
   for (const size_t samples : {10, 5000}) {
     const std::string raw = NumberedRecording(0, samples).Build();
-    const std::string view = ConvertOrDie(raw).bytes;
+    const std::string view = ProfileOf(raw);
     const auto fresh = [&] {
       std::string name = fmt::format("{}.data", ++number);
       WriteFile(Raw(name), raw);

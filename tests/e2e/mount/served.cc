@@ -13,7 +13,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "tests/support/view_conversion.h"
+#include "tests/support/profile_files.h"
 
 namespace unwindfs {
 
@@ -26,7 +26,7 @@ void Served::SetUp() {
 std::string Served::Add(std::string_view name, uint64_t number, size_t samples) const {
   const std::string raw = NumberedRecording(number, samples).Build();
   WriteFile(Raw(name), raw);
-  return ConvertOrDie(raw).bytes;
+  return ProfileOf(raw);
 }
 
 std::string Served::Converted(std::string_view name, const std::string& options) const {
@@ -50,6 +50,7 @@ Gate::Gate() : listener_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
 
 std::string Gate::Recording() {
   return RecordingBuilder()
+      .Clock(1'780'000'000'000'000'000, 0)
       .Mmap("/nonexistent/held", 0x1000, 0x1000, {.build_id = std::string(40, 'a')})
       .Sample({.ip = 0x1100, .stack = {1, 2, 3}})
       .Build();

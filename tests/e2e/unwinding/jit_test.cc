@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "tests/e2e/unwinding/named_graph.h"
+#include "tests/support/trailer_parts.h"
 
 namespace unwindfs {
 namespace {
@@ -81,7 +82,8 @@ TEST_F(JitDumps, GiveAProfileOnlyTheNamesThatWereHitAndNoCode) {
   for (const char* output : {"view.data", "view.data.symbols.tar.zst --format symbols"}) {
     box_.RunOrDie(Quote(UnwindfsPath()) + " convert raw.data --cache cache -o " + output);
   }
-  const std::string profile = box_.RunOrDie("zstd -dc view.data.symbols.tar.zst");
+  const std::string profile = box_.RunOrDie("zstd -dc view.data.symbols.tar.zst") +
+                              TrailerParts::Of(ReadFile(box_ / "view.data")).body;
   EXPECT_THAT(profile, testing::AllOf(HasSubstr("second"), Not(HasSubstr("unused")),
                                       Not(HasSubstr("SECRET"))));
   EXPECT_EQ(box_.Run("grep -r SECRET-4be1a7 cache").out, "");
@@ -98,9 +100,7 @@ TEST_F(JitDumps, GiveAProfileOnlyTheNamesThatWereHitAndNoCode) {
     EXPECT_FALSE(start <= hit_as_both && hit_as_both < start + size) << name;
   }
 
-  box_.RunOrDie(
-      "rm jit-1.dump app; mv view.data raw.data; mv view.data.symbols.tar.zst "
-      "raw.data.symbols.tar.zst");
+  box_.RunOrDie("rm jit-1.dump app; mv view.data raw.data");
   ExpectBothNames(Named());
 }
 

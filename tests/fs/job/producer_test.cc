@@ -15,6 +15,7 @@
 #include "tests/support/known_binary.h"
 #include "tests/support/mount.h"
 #include "tests/support/or_die.h"
+#include "tests/support/profile_files.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/view_conversion.h"
 
@@ -41,7 +42,7 @@ class Produce : public testing::Test {
     perf::RecordingFiles files = OrDie(perf::RecordingFiles::FromPath(path_));
     files.name = "a.data";
     request.files = &files;
-    request.place = {path_, root_};
+    request.place = index::RecordingPlace{path_, root_};
     return job::Producer(config_, &cache).Produce(request);
   }
   static std::string BytesIn(const job::Product& product) { return ReadFd(product.file.fd.get()); }
@@ -71,7 +72,7 @@ TEST_F(Produce, UnwindsOnceThenServesTheCachedFile) {
   const job::Product first = OrDie(Try());
   EXPECT_TRUE(first.unwound);
   EXPECT_EQ(first.samples, 3);
-  EXPECT_EQ(BytesIn(first), ConvertPathOrDie(path_).bytes);
+  EXPECT_EQ(BytesIn(first), ProfileOfPath(path_));
   const UniqueFd copy = OrDie(CreateMemoryFile());
   const job::Product second = OrDie(Try({.copy_fd = copy.get()}));
   EXPECT_TRUE(second.from_cache);
@@ -90,7 +91,7 @@ TEST_F(Produce, RebuildsAnEvictedViewAndOtherViewsWithoutUnwinding) {
   const job::Product anonymous =
       OrDie(Try({.spec = {.view = {.policy = sanitize::Policy::kAnonymous}}}));
   EXPECT_FALSE(anonymous.from_cache || anonymous.unwound);
-  EXPECT_EQ(BytesIn(anonymous), ConvertPathOrDie(path_, AnonymousOptions()).bytes);
+  EXPECT_EQ(BytesIn(anonymous), ProfileOfPath(path_, AnonymousOptions()));
 }
 
 // The recording's descriptor serves only for stat: any read or mapping of it would fail.
@@ -98,42 +99,18 @@ TEST_F(Produce, AnExportOfACachedViewReadsNothingOfItsRecording) {
   for (const sanitize::Policy policy :
        {sanitize::Policy::kStandard, sanitize::Policy::kAnonymous}) {
     OrDie(Try({.spec = {.view = {.policy = policy}}}));
-    const perf::RecordingFiles whole = OrDie(perf::RecordingFiles::FromPath(path_));
+    const std::string view = ProfileOfPath(path_, {.view = {.policy = policy}});
     const perf::RecordingFiles unreadable{.main =
                                               UniqueFd(open(path_.c_str(), O_PATH | O_CLOEXEC))};
     for (const exports::Format& format : exports::AllFormats()) {
-      if (format.is_view()) continue;
-      const job::ArtifactSpec spec{.format = format.name, .view = {.policy = policy}};
       const job::Product exported =
           OrDie(job::Producer(config_, cache_.get())
-                    .Produce({.files = &unreadable, .place = {path_, root_}, .spec = spec}));
-      const job::Product fresh =
-          OrDie(job::Producer(config_, nullptr).Produce({.files = &whole, .spec = spec}));
-      EXPECT_EQ(BytesIn(exported), BytesIn(fresh)) << format.name;
+                    .Produce({.files = &unreadable,
+                              .place = index::RecordingPlace{path_, root_},
+                              .spec = {.format = format.name, .view = {.policy = policy}}}));
+      EXPECT_EQ(BytesIn(exported), ExportOf(view, format.name)) << format.name;
     }
   }
-}
-
-TEST_F(Produce, AnExportRebuildsAViewWhoseNotesAreLost) {
-  OrDie(Try());
-  index::Connection db(dir_ / "cache/index.db");
-  db.Run("DELETE FROM names");
-  OrDie(db.status());
-
-  const job::Product folded = OrDie(Try({.spec = {.format = "folded"}}));
-  EXPECT_FALSE(folded.unwound);
-  EXPECT_THAT(BytesIn(folded), HasSubstr("lib.so+0x100 "));
-}
-
-TEST_F(Produce, DropsTheNotesOfAnotherRelease) {
-  OrDie(Try());
-  index::Connection db(dir_ / "cache/index.db");
-  db.Run("INSERT INTO names SELECT recording, ?, checksum, data FROM names",
-         AsBytes("notes 0.9-1 perf"));
-  OrDie(db.status());
-  OrDie(Try({.spec = {.view = {.policy = sanitize::Policy::kAnonymous}}}));
-  EXPECT_EQ(db.Number("SELECT count(*) FROM names WHERE CAST(key AS TEXT) LIKE 'notes 0.9%'"), 0);
-  EXPECT_EQ(db.Number("SELECT count(*) FROM names"), 2);
 }
 
 TEST_F(Produce, ARenamedChmoddedOrRestoredRecordingKeepsItsCallchains) {
@@ -188,29 +165,37 @@ TEST_F(Produce, RefusesADirectoryWhoseKallsymsIsAnotherUsers) {
   EXPECT_THAT(refused.error().message, HasSubstr("different owners"));
 }
 
-// This fails if the schema, a checksum, the digest or an encoding changes without a migration.
-TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
-  WriteFile(path_, ReadHexFile(SourcePath("tests/frozen/version_1/recording.hex")));
-  WriteFile(dir_ / "old/index.db", "");
-  {
-    index::Connection old(dir_ / "old/index.db");
-    old.RunScript(ReadFile(SourcePath("tests/frozen/version_1/index.sql")));
-    old.Run("UPDATE recordings SET path = ?, owner = ?", path_, geteuid());
-    OrDie(old.status());
+class ProduceFromAnOldIndex : public Produce {
+ protected:
+  // Fails if the schema, a checksum, the digest or an encoding changes without a migration.
+  void OpenFrozen(const std::string& version) {
+    const std::string frozen = SourcePath("tests/frozen/" + version);
+    WriteFile(path_, ReadHexFile(frozen + "/recording.hex"));
+    WriteFile(dir_ / "old/index.db", "");
+    {
+      index::Connection old(dir_ / "old/index.db");
+      old.RunScript(ReadFile(frozen + "/index.sql"));
+      old.Run("UPDATE recordings SET path = ?, owner = ?", path_, geteuid());
+      OrDie(old.status());
+    }
+    const std::string fresh = Schema();
+    cache_ = OrDie(index::Cache::Open(dir_ / "old", UINT64_MAX));
+    EXPECT_EQ(Schema(), fresh);
+    EXPECT_EQ(OrDie(cache_->Verify()).problems, 0);
   }
-  const auto schema = [this] {
+
+  std::string Schema() {
     std::string text;
     OrDie(index::CacheInternals(*cache_).database.Read([&text](index::Connection& db) {
       index::Rows rows = db.Query("SELECT sql FROM sqlite_schema ORDER BY name");
       while (rows.Next()) text += rows.Text(0) + "\n";
     }));
     return text;
-  };
-  const std::string fresh = schema();
-  cache_ = OrDie(index::Cache::Open(dir_ / "old", UINT64_MAX));
-  EXPECT_EQ(schema(), fresh);
-  EXPECT_EQ(OrDie(cache_->Verify()).problems, 0);
+  }
+};
 
+TEST_F(ProduceFromAnOldIndex, OfVersionOne) {
+  OpenFrozen("version_1");
   const job::Product view = OrDie(Try());
   EXPECT_FALSE(view.unwound);
   constexpr uint64_t kAt = 0x7f3a'5c21'1000;
@@ -220,8 +205,15 @@ TEST_F(Produce, RebuildsViewsAndNamesFromAnIndexOfVersionOne) {
       {kAt + 0x110, kAt + 0x33f},
       {kAt + 0x10, kAt + 0x11f, kAt + 0x22f, kAt + 0x33f}};
   EXPECT_EQ(ParseView(BytesIn(view)).user_chains, chains);
-  EXPECT_EQ(BytesIn(OrDie(Try({.spec = {.format = "folded"}}))),
-            "app;root;middle 1\napp;root;outer;middle;leaf 3\n");
+  EXPECT_EQ(ExportOf(BytesIn(view), "folded"), "app;root;middle 1\napp;root;outer;middle;leaf 3\n");
+}
+
+TEST_F(ProduceFromAnOldIndex, OfVersionTwo) {
+  OpenFrozen("version_2");
+  const job::Product view = OrDie(Try());
+  EXPECT_FALSE(view.unwound);
+  EXPECT_EQ(ExportOf(BytesIn(view), "folded"),
+            "app;_start;run;jit;compiled 52000000\napp;_start;run;middle;leaf;step 12000000\n");
 }
 
 TEST_F(Produce, CallchainsOfAnEarlierUnwinderAreReplacedOnlyIfNothingIsLost) {
@@ -230,29 +222,44 @@ TEST_F(Produce, CallchainsOfAnEarlierUnwinderAreReplacedOnlyIfNothingIsLost) {
   binary.MapInto(builder);
   WriteFile(path_, builder.Sample(KnownBinary::Sample()).Build());
   const std::string view = BytesIn(OrDie(Try()));
-  OrDie(Try({.spec = {.format = exports::kNames}}));
   index::Connection db(dir_ / "cache/index.db");
   const int64_t names = db.Number("SELECT count(*) FROM names");
   db.Run("UPDATE recordings SET unwinder = 0");
-  const auto unwinds_again = [&] {
+  const auto is_the_same = [&] {
     db.Run("DELETE FROM artifacts");
-    const job::Product product = OrDie(Try());
-    EXPECT_EQ(BytesIn(product), view);
-    return product.unwound;
+    return BytesIn(OrDie(Try())) == view;
   };
 
   std::filesystem::rename(binary.path(), dir_ / "away");
-  EXPECT_FALSE(unwinds_again());
+  EXPECT_TRUE(is_the_same());
+  db.Run("UPDATE recordings SET unwinder = 0");
   // The same build without its tables would give only the leaf.
   ShellOrDie(
       fmt::format("objcopy -R .eh_frame -R .eh_frame_hdr {} {}", dir_ / "away", binary.path()));
-  EXPECT_FALSE(unwinds_again());
+  EXPECT_TRUE(is_the_same());
+  db.Run("UPDATE recordings SET unwinder = 0");
   std::filesystem::rename(dir_ / "away", binary.path());
   chmod(path_.c_str(), 0400);
-  EXPECT_TRUE(unwinds_again());
-  EXPECT_FALSE(unwinds_again());
+  EXPECT_TRUE(is_the_same());
   EXPECT_EQ(db.Number("SELECT min(unwinder) FROM recordings"), unwind::kUnwinderVersion);
   EXPECT_EQ(db.Number("SELECT count(*) FROM names"), names);
+}
+
+TEST_F(Produce, ARefreshImprovesChainsThatLackedABinary) {
+  const KnownBinary binary(dir_ / "known.so");
+  RecordingBuilder builder;
+  binary.MapInto(builder);
+  WriteFile(path_, builder.Sample(KnownBinary::Sample()).Build());
+  std::filesystem::rename(binary.path(), dir_ / "away");
+  EXPECT_EQ(ParseView(BytesIn(OrDie(Try()))).user_chains.at(0).size(), 1);
+  EXPECT_FALSE(OrDie(Try({.refresh = true})).has_gained);
+
+  std::filesystem::rename(dir_ / "away", binary.path());
+  EXPECT_TRUE(OrDie(Try({.refresh = true})).has_gained);
+  std::filesystem::remove(binary.path());
+  EXPECT_FALSE(OrDie(Try({.refresh = true})).has_gained);
+  EXPECT_THAT(BytesIn(OrDie(Try({.spec = {.format = "folded"}}))),
+              HasSubstr(";root;outer;middle;leaf "));
 }
 
 TEST_F(Produce, ManyCallersOnTwoHandlesUnwindOnce) {
@@ -302,7 +309,7 @@ TEST_F(Produce, RemembersBadInputUnderNoName) {
 
 TEST_F(Produce, StartsAgainWhenTheWorkerIsKilled) {
   BeforeEachWorker("[ $N = 1 ] && kill -KILL $$");
-  EXPECT_EQ(BytesIn(OrDie(Try())), ConvertPathOrDie(path_).bytes);
+  EXPECT_EQ(BytesIn(OrDie(Try())), ProfileOfPath(path_));
   EXPECT_EQ(Workers(), 2);
 }
 
@@ -425,8 +432,7 @@ TEST(ArtifactKey, DiffersExactlyWhenTheBytesMay) {
   EXPECT_EQ(key(sanitize::Policy::kAnonymous, {"a"}), key(sanitize::Policy::kAnonymous, {}));
   EXPECT_NE(job::ArtifactKey({.view = {.callchains = sanitize::CallchainFilter::kUser}}),
             job::ArtifactKey({}));
-  EXPECT_NE(job::ArtifactKey({.format = "folded", .event = "x"}),
-            job::ArtifactKey({.format = "folded"}));
+  EXPECT_NE(job::ArtifactKey({.view = {.names = sanitize::NamesMode::kOff}}), job::ArtifactKey({}));
   EXPECT_THAT(job::ArtifactKey({}), testing::StartsWith(UNWINDFS_VERSION));
 }
 

@@ -4,7 +4,7 @@
 
 #include "convert/base/file_io.h"
 #include "convert/export/export.h"
-#include "fs/job/packed_tree.h"
+#include "convert/export/packed_tree.h"
 #include "fs/job/work_order.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"
@@ -15,7 +15,7 @@ namespace {
 // Each entry is a path and a link target. A file holds its own path.
 UniqueFd Packed(const std::vector<std::pair<std::string, std::string>>& entries) {
   UniqueFd fd = OrDie(CreateMemoryFile());
-  OrDie(job::PackTree(fd.get(), [&](exports::TreeSink& sink) -> Result<> {
+  OrDie(exports::PackTree(fd.get(), [&](exports::TreeSink& sink) -> Result<> {
     for (const auto& [path, target] : entries) {
       TRY(target.empty() ? sink.BeginFile(path) : sink.AddSymlink(path, target));
       if (target.empty()) TRY(sink.Append(AsBytes(path)));
@@ -35,20 +35,20 @@ TEST(PackedTree, UnpacksFilesAndLinks) {
   const TempDir dir;
   const UniqueFd packed = Packed({{"z", ""}, {"a/b/c", ""}, {".id/00/link", "../../a/b"}});
   const UniqueFd directory(open(dir.path().c_str(), O_PATH | O_CLOEXEC));
-  OrDie(job::UnpackTree(packed.get(), directory.get()));
+  OrDie(exports::UnpackTree(packed.get(), directory.get()));
   EXPECT_EQ(ReadFile(dir / "z"), "z");
   EXPECT_EQ(ReadFile(dir / ".id/00/link/c"), "a/b/c");
 }
 
 TEST(PackedTree, RefusesWhatCouldLeadOutOfIt) {
   for (const char* path : {"", "/etc/x", "../x", "a/../../x", "a//b", "a/", "."}) {
-    EXPECT_FALSE(job::ListPackedTree(Packed({{path, ""}}).get())) << path;
+    EXPECT_FALSE(exports::ListPackedTree(Packed({{path, ""}}).get())) << path;
   }
   for (const char* target : {"/etc", "../../x", "..", "b/../../.."}) {
-    EXPECT_FALSE(job::ListPackedTree(Packed({{"a/link", target}}).get())) << target;
+    EXPECT_FALSE(exports::ListPackedTree(Packed({{"a/link", target}}).get())) << target;
   }
-  EXPECT_FALSE(job::ListPackedTree(Packed({{"a", ""}, {"a", ""}}).get()));
-  EXPECT_FALSE(job::ListPackedTree(Packed({{"a/b", ""}, {"a.b", ""}, {"a", "c"}}).get()));
+  EXPECT_FALSE(exports::ListPackedTree(Packed({{"a", ""}, {"a", ""}}).get()));
+  EXPECT_FALSE(exports::ListPackedTree(Packed({{"a/b", ""}, {"a.b", ""}, {"a", "c"}}).get()));
 }
 
 TEST(PackedTree, NoChangedByteGivesContentsOutsideTheFile) {
@@ -56,8 +56,8 @@ TEST(PackedTree, NoChangedByteGivesContentsOutsideTheFile) {
   for (size_t i = 0; i < sound.size(); ++i) {
     std::string bytes = sound;
     bytes[i] = '\xff';
-    const auto entries = job::ListPackedTree(MemoryFileWith(bytes).get());
-    for (const job::TreeEntry& entry : entries.value_or(std::vector<job::TreeEntry>())) {
+    const auto entries = exports::ListPackedTree(MemoryFileWith(bytes).get());
+    for (const exports::TreeEntry& entry : entries.value_or(std::vector<exports::TreeEntry>())) {
       EXPECT_TRUE(entry.offset <= 3 && entry.size <= 3 - entry.offset) << i;
     }
   }
@@ -69,11 +69,11 @@ TEST(WorkReply, ComesThroughWholeOrNotAtAll) {
       .chains = {3, 4, 5},
       .sample_chains = {{6}, {}, {7, 8}},
       .binaries = {{{.path = "/lib"}, {.status = BinaryStatus::kMissing}}}};
-  const std::string bytes = Encoded(
-      {.samples = 9, .new_names = {{"k", {1}}}, .unwound = index::UnwindingRef::To(unwinding)});
+  const std::string bytes =
+      Encoded({.outcome = "nine", .unwound = index::UnwindingRef::To(unwinding)});
   const job::WorkReply reply = OrDie(job::ReadReply(AsBytes(bytes)));
   EXPECT_TRUE(reply.unwound.value().Copy() == unwinding);
-  EXPECT_EQ(reply.new_names, (symbols::StoredNames{{"k", {1}}}));
+  EXPECT_EQ(reply.outcome, "nine");
   for (size_t size = 0; size < bytes.size(); ++size) {
     EXPECT_FALSE(job::ReadReply(AsBytes(bytes).first(size))) << size;
     std::string garbled = bytes;
@@ -84,10 +84,9 @@ TEST(WorkReply, ComesThroughWholeOrNotAtAll) {
 }
 
 TEST(WorkReply, CannotPutEscapesOnATerminalOrForgeALine) {
-  const std::string bytes = Encoded({.error = Error{.message = "a\x1b[2J\nb"}, .warning = "c\r"});
+  const std::string bytes = Encoded({.error = Error{.message = "a\x1b[2J\nb"}});
   const job::WorkReply reply = OrDie(job::ReadReply(AsBytes(bytes)));
   EXPECT_EQ(reply.error.value().message, "a?[2J?b");
-  EXPECT_EQ(reply.warning, "c?");
 }
 
 }  // namespace

@@ -17,7 +17,7 @@
 #include "tests/support/mount.h"
 #include "tests/support/mount_recordings.h"
 #include "tests/support/or_die.h"
-#include "tests/support/view_conversion.h"
+#include "tests/support/profile_files.h"
 
 namespace unwindfs {
 namespace {
@@ -80,7 +80,7 @@ TEST_F(ViewTreeTest, AProvisionalNodeGivesWayToOneWithTheTrueSize) {
   EXPECT_NE(settled.node, provisional.node);
   EXPECT_TRUE(settled.attributes.settled);
   EXPECT_EQ(settled.attributes.status.st_ino, provisional.attributes.status.st_ino);
-  EXPECT_EQ(settled.attributes.status.st_size, ConvertOrDie(raw).bytes.size());
+  EXPECT_EQ(settled.attributes.status.st_size, ProfileOf(raw).size());
   EXPECT_FALSE(Open(settled.node).value().keep_cache);
   EXPECT_TRUE(Open(settled.node).value().keep_cache);
 }
@@ -91,8 +91,8 @@ TEST_F(ViewTreeTest, TheRetryGetsItsViewThoughTheRecordingHasChangedAgain) {
   ASSERT_EQ(Open(Lookup("a").value().node).error(), ESTALE);
   const std::string later = NumberedRecording(2, 70).Build();
   WriteFile(Raw("a"), later);
-  EXPECT_EQ(Read("a", false), ConvertOrDie(raw).bytes);
-  EXPECT_EQ(Read("a"), ConvertOrDie(later).bytes);
+  EXPECT_EQ(Read("a", false), ProfileOf(raw));
+  EXPECT_EQ(Read("a"), ProfileOf(later));
 }
 
 TEST_F(ViewTreeTest, ARetryThatFoundNoFileLeavesNoOldViewForTheNextOpen) {
@@ -102,7 +102,7 @@ TEST_F(ViewTreeTest, ARetryThatFoundNoFileLeavesNoOldViewForTheNextOpen) {
   std::filesystem::rename(Raw("a"), Raw("a.old"));
   ASSERT_EQ(Read("a", false).error(), ENOENT);
   WriteFile(Raw("a"), later);
-  EXPECT_EQ(Read("a"), ConvertOrDie(later).bytes);
+  EXPECT_EQ(Read("a"), ProfileOf(later));
 }
 
 TEST_F(ViewTreeTest, ARememberedFailureNeverSaysThatTheRecordingIsGone) {
@@ -188,7 +188,7 @@ TEST_F(ViewTreeTest, ConcurrentReadersSeeOnlyWholeAndCurrentVersions) {
   std::map<std::string, size_t> version_of;
   for (size_t version = 0; version < kVersions; ++version) {
     raws.push_back(NumberedRecording(version, 50 + version % 3).Build());
-    version_of[ConvertOrDie(raws.back()).bytes] = version;
+    version_of[ProfileOf(raws.back())] = version;
   }
   std::array<std::atomic<size_t>, kFiles> published{};
   for (size_t file = 0; file < kFiles; ++file) WriteFile(Raw(std::to_string(file)), raws[0]);

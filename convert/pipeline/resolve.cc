@@ -1,0 +1,113 @@
+#include "convert/pipeline/resolve.h"
+
+#include <xxhash.h>
+
+#include <future>
+
+#include "convert/base/file_io.h"
+#include "convert/base/log.h"
+#include "convert/pipeline/kept_profile.h"
+#include "convert/pipeline/naming.h"
+#include "convert/pipeline/resolver.h"
+#include "convert/profile/selection.h"
+#include "convert/profile/trailer.h"
+
+namespace unwindfs::pipeline {
+namespace {
+
+NamingOptions NamingFor(const perf::RecordingFiles& files, const ResolveOptions& options) {
+  return {.search = options.convert.search,
+          .recorded_kallsyms_fd = files.kallsyms.get(),
+          .threads = options.convert.threads,
+          .lookups = !options.looks_up_names         ? symbols::Lookups::kNone
+                     : options.convert.unwinds_again ? symbols::Lookups::kLines
+                                                     : symbols::Lookups::kNames};
+}
+
+Result<> ResolveRecording(const perf::RecordingFiles& files, const ResolveOptions& options,
+                          int output_fd, Resolved& resolved) {
+  Conversion conversion = TRY(Convert(files, options.convert, output_fd));
+  profile::Profile& profile = resolved.profile = TRY(ProfileOfView(output_fd, conversion.report));
+  const sanitize::Policy policy = profile.report.policy;
+  std::future<Result<profile::ProfileId>> id =
+      std::async(std::launch::async | std::launch::deferred, profile::IdOfView, output_fd, policy);
+
+  profile.has_names = options.convert.view.names != sanitize::NamesMode::kOff;
+  if (profile.has_names) {
+    if (options.on_naming) options.on_naming();
+    resolved.new_names = options.names;
+    TRY(NameFromBinaries(profile, conversion, NamingFor(files, options), resolved.new_names));
+    std::erase_if(resolved.new_names, [&options](const auto& entry) {
+      const auto known = options.names.find(entry.first);
+      return known != options.names.end() && known->second == entry.second;
+    });
+  }
+  profile.id = TRY(id.get());
+  resolved.unwinding = std::move(conversion.unwinding);
+  return profile::AppendTrailer(profile, output_fd);
+}
+
+// The view is converted once more, for the verdicts on its binaries and the lives of its processes.
+Result<> AddLateNames(const perf::RecordingFiles& files, const ResolveOptions& options,
+                      profile::Profile& kept) {
+  ConvertOptions plain{.search = options.convert.search, .threads = options.convert.threads};
+  // The file's own times are those of its last copy, and would vouch for a binary built since.
+  if (kept.metadata.clock || kept.report.modified_ns != 0) {
+    plain.ended_ns =
+        profile::SampleTimes(kept.metadata, static_cast<int64_t>(kept.report.modified_ns))
+            .last_ns();
+  }
+  Conversion conversion = TRY(ConvertAgain(kept, plain, TRY(CreateMemoryFile()).get()));
+  conversion.origins = {};
+  const profile::Names before = std::exchange(kept.names, {});
+  symbols::StoredNames none;
+  TRY(NameFromBinaries(kept, conversion, NamingFor(files, options), none));
+  const profile::Names found = std::exchange(kept.names, {});
+  kept.table = {};
+  for (const profile::Names* names : {&before, &found}) {
+    for (const auto& [key, module] : *names) kept.names[key].Improve(module);
+  }
+  kept.has_names = true;
+  return {};
+}
+
+// An index must tell a profile from another one that has the same size and a few same pieces.
+Result<Digest> DigestOf(const profile::Profile& kept) {
+  Digest digest{TRY(profile::ChecksumOfView(kept)), 0};
+  for (const auto& [key, names] : profile::EncodeNames(kept.names)) {
+    digest[1] = XXH3_64bits_withSeed(names.data(), names.size(), digest[1]);
+  }
+  return digest;
+}
+
+}  // namespace
+
+Result<Resolved> Resolve(const perf::RecordingFiles& files, const ResolveOptions& options,
+                         int output_fd) {
+  profile::Input input = TRY(profile::Classify(files));
+  Resolved resolved{.form = input.form};
+  if (input.form == profile::Form::kRecording) {
+    TRY(ResolveRecording(files, options, output_fd, resolved));
+    return resolved;
+  }
+  profile::Profile kept = TRY(OpenKept(std::move(input), files));
+  if (!kept.damage.empty()) {
+    Log(LogLevel::kWarning, "{}; it is read as a perf.data without names", kept.damage);
+    resolved.form = profile::Form::kRecording;
+    resolved.is_damaged = true;
+    TRY(ResolveRecording(files, options, output_fd, resolved));
+    return resolved;
+  }
+
+  resolved.unwinding.digest = TRY(DigestOf(kept));
+  const Unwinding* stored = options.convert.stored;
+  if (stored != nullptr && stored->digest != resolved.unwinding.digest) return StaleChains();
+  if (options.convert.view.names == sanitize::NamesMode::kAdd && options.looks_up_names) {
+    TRY(AddLateNames(files, options, kept));
+  }
+  resolved.profile = TRY(PassOn(kept, options.convert.view, output_fd));
+  resolved.has_lost_data = resolved.profile.report.removed != kept.report.removed;
+  return resolved;
+}
+
+}  // namespace unwindfs::pipeline

@@ -1,0 +1,37 @@
+// Makes a profile of any input. This is the only step that sees a recording: it unwinds and names
+// in one job, while it holds the binaries.
+#pragma once
+
+#include <functional>
+
+#include "convert/base/result.h"
+#include "convert/pipeline/convert.h"
+#include "convert/profile/open.h"
+#include "convert/symbols/stored_names.h"
+
+namespace unwindfs::pipeline {
+
+struct ResolveOptions {
+  // With `unwinds_again`, names that are stored without their lines are looked up again too.
+  ConvertOptions convert;
+  symbols::StoredNames names;  // What earlier jobs found for this recording.
+  bool looks_up_names = true;  // If not, the profile has only those.
+  // Called once the perf.data is written and usable, before any name is looked up.
+  std::function<void()> on_naming;
+};
+
+struct Resolved {
+  profile::Form form = profile::Form::kRecording;  // Of the input.
+  bool is_damaged = false;     // It was read as a recording, since its names cannot be used.
+  bool has_lost_data = false;  // It was a profile with more than the options allow.
+  profile::Profile profile;    // What was written.
+  Unwinding unwinding;         // Unless it is the stored one. Of a profile, only a digest.
+  symbols::StoredNames new_names;
+};
+
+// `output_fd` is an empty file that can be read back. After an error it must be thrown away. Errors
+// do not name the input.
+Result<Resolved> Resolve(const perf::RecordingFiles& files, const ResolveOptions& options,
+                         int output_fd);
+
+}  // namespace unwindfs::pipeline

@@ -1,0 +1,31 @@
+// Says which recording a profile is of, and which part of it, so that its copies count once.
+#pragma once
+
+#include <cstdint>
+
+#include "convert/base/result.h"
+#include "convert/sanitize/policy.h"
+
+namespace unwindfs::profile {
+
+// It is made only of what a view shows, so a view from before there were ids has the same one as
+// a view of its recording that is made today. Ids are stored: the hashes must not change.
+struct ProfileId {
+  // Of what every policy and filter leaves of each sample: its time from the first, its period and
+  // its offset in its file.
+  uint64_t shape = 0;
+  // Of the host, its clock, and the samples' own times, tasks and addresses. 0 under the anonymous
+  // policy.
+  uint64_t origin = 0;
+  uint64_t selection = 0;  // 0 for the whole recording.
+
+  bool IsOfSameRecording(const ProfileId& other) const {
+    return shape == other.shape && (origin == other.origin || origin == 0 || other.origin == 0);
+  }
+  bool operator==(const ProfileId&) const = default;
+};
+
+// For a view of a whole recording. Any thread may call it.
+Result<ProfileId> IdOfView(int view_fd, sanitize::Policy policy);
+
+}  // namespace unwindfs::profile

@@ -1,0 +1,209 @@
+#include "convert/profile/trailer.h"
+
+#include <unistd.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "convert/base/byte_writer.h"
+#include "convert/base/cursor.h"
+#include "convert/base/file_io.h"
+#include "convert/base/proto.h"
+#include "convert/perfdata/file_header.h"
+#include "convert/perfdata/record_frame.h"
+
+namespace unwindfs::profile {
+namespace {
+
+constexpr std::string_view kTrailerMagic = "unwindfs trailer";
+constexpr size_t kHeadBytes = 72;
+constexpr size_t kFooterBytes = 16;
+constexpr size_t kBytesInARecord = 32 << 10;
+constexpr uint32_t kHasNames = 1;
+constexpr uint32_t kIsAnonymous = 2;
+
+struct TrailerBody {
+  Report report;
+  EncodedNames names;
+};
+UNWINDFS_FIELDS(TrailerBody, report, names)
+
+struct BodySizes {
+  uint64_t plain = 0;
+  uint64_t packed = 0;
+};
+
+Result<Blob> BytesAt(int fd, uint64_t offset, size_t size) {
+  Blob bytes(size);
+  bytes.resize(TRY(ReadFullAt(fd, bytes, offset)));
+  return bytes;
+}
+
+Result<uint64_t> ChecksumOf(int fd, uint64_t view_bytes, Bytes more) {
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
+                                                                       XXH3_freeState);
+  if (XXH3_64bits_reset(state.get()) != XXH_OK) return FailErrno("cannot read the view");
+  const auto add = [&state](Bytes bytes) -> Result<> {
+    XXH3_64bits_update(state.get(), bytes.data(), bytes.size());
+    return {};
+  };
+  TRY(ReadInPieces(fd, add, view_bytes));
+  TRY(add(more));
+  return XXH3_64bits_digest(state.get());
+}
+
+void PutInRecords(Bytes bytes, ByteWriter& out) {
+  for (size_t at = 0; at < bytes.size(); at += kBytesInARecord) {
+    const size_t start = perf::BeginRecord(perf::RecordType::kFinishedRound, 0, out);
+    out.Append(bytes.subspan(at, std::min(kBytesInARecord, bytes.size() - at)));
+    perf::EndRecord(start, out);
+  }
+}
+
+// The trailer's first `size` bytes, as they were before any records were put around them.
+Result<Blob> TrailerBytes(const Profile& profile, uint64_t size) {
+  const int fd = profile.view.get();
+  const bool is_in_records = TRY(IsInPipeMode(fd));
+  const uint64_t stored = size + (is_in_records ? (size / kBytesInARecord + 2) * 8 : 0);
+  const uint64_t left = TRY(SizeOfFile(fd)) - profile.view_bytes;
+  Blob bytes = TRY(BytesAt(fd, profile.view_bytes, std::min(stored, left)));
+  if (is_in_records) {
+    ByteWriter joined;
+    for (Cursor in(bytes); in.ok() && in.left() > perf::kRecordHeaderSize;) {
+      const size_t body = (in.U64() >> 48) - perf::kRecordHeaderSize;
+      joined.Append(in.Take(std::min(body, in.left())));
+    }
+    bytes = joined.ToBlob();
+  }
+  const std::string_view start = AsText(bytes).substr(0, kTrailerMagic.size());
+  if (!kTrailerMagic.starts_with(start)) return Fail("its trailer is damaged");
+  if (bytes.size() < size) return Fail("its trailer is cut short, as by a copy that did not end");
+  bytes.resize(size);
+  return bytes;
+}
+
+Result<BodySizes> TakeHead(Profile& profile) {
+  const Blob head = TRY(TrailerBytes(profile, kHeadBytes));
+  Cursor in(Bytes(head).subspan(kTrailerMagic.size()));
+  if (const uint32_t version = in.U32(); version != kTrailerVersion) {
+    return Fail("its trailer is damaged, or is of version {} and needs a newer unwindfs", version);
+  }
+  const uint32_t flags = in.U32();
+  profile.has_names = (flags & kHasNames) != 0;
+  profile.report.policy =
+      (flags & kIsAnonymous) != 0 ? sanitize::Policy::kAnonymous : sanitize::Policy::kStandard;
+  profile.id = {.shape = in.U64(), .origin = in.U64(), .selection = in.U64()};
+  profile.report.modified_ns = in.U64();
+  const BodySizes sizes{.plain = in.U64(), .packed = in.U64()};
+  if (std::max(sizes.plain, sizes.packed) <= kMaxTrailerBytes) return sizes;
+  return Fail("its trailer is damaged, or is over the limit of {} MiB", kMaxTrailerBytes >> 20);
+}
+
+template <typename Enum>
+bool IsUpTo(Enum value, Enum last) {
+  return static_cast<unsigned>(value) <= static_cast<unsigned>(last);
+}
+
+}  // namespace
+
+Result<bool> IsInPipeMode(int fd) {
+  const Blob header = TRY(BytesAt(fd, 8, 8));
+  return Cursor(header).U64() == perf::kPipeHeaderSize;
+}
+
+Result<> AppendTrailer(const Profile& profile, int fd) {
+  TrailerBody fields{profile.report, EncodeNames(profile.names)};
+  fields.report.modified_ns = fields.report.view_bytes = 0;
+  const std::string body = EncodeProto(fields);
+  Blob packed(ZSTD_compressBound(body.size()));
+  const size_t size = ZSTD_compress(packed.data(), packed.size(), body.data(), body.size(), 3);
+  if (ZSTD_isError(size) != 0) return Fail("cannot compress names: {}", ZSTD_getErrorName(size));
+  if (std::max(body.size(), size) > kMaxTrailerBytes) {
+    return Fail("its names are over the limit of {} MiB: use --names=off", kMaxTrailerBytes >> 20);
+  }
+
+  const uint64_t view_bytes = TRY(SizeOfFile(fd));
+  const bool is_anonymous = profile.report.policy == sanitize::Policy::kAnonymous;
+  ByteWriter out;
+  out.Append(AsBytes(kTrailerMagic));
+  out.U32(kTrailerVersion);
+  out.U32((profile.has_names ? kHasNames : 0) | (is_anonymous ? kIsAnonymous : 0));
+  for (const uint64_t word : {profile.id.shape, profile.id.origin, profile.id.selection,
+                              profile.report.modified_ns, body.size(), size}) {
+    out.U64(word);
+  }
+  out.Append(Bytes(packed).first(size));
+  out.Zeros(AlignUp(size, 8) - size);
+  out.U64(view_bytes);
+  out.U64(TRY(ChecksumOf(fd, view_bytes, out.bytes())));
+
+  if (TRY(IsInPipeMode(fd))) {
+    const Blob whole = out.ToBlob();
+    out.Clear();
+    PutInRecords(Bytes(whole).first(whole.size() - kFooterBytes), out);
+    PutInRecords(Bytes(whole).last(kFooterBytes), out);
+  }
+  const Result<> written = WriteAllAt(fd, out.bytes(), view_bytes);
+  return written ? written : InContext("its output", written.error());
+}
+
+Result<std::optional<uint64_t>> FindTrailer(int fd) {
+  const uint64_t size = TRY(SizeOfFile(fd));
+  if (TRY(IsInPipeMode(fd))) {
+    const Blob last = TRY(BytesAt(fd, size - std::min<uint64_t>(size, 24), 24));
+    Cursor in(last);
+    const bool is_footer = in.U32() == static_cast<uint32_t>(perf::RecordType::kFinishedRound) &&
+                           in.U32() >> 16 == last.size();
+    const uint64_t start = in.U64();
+    return is_footer && start < size ? std::optional(start) : std::nullopt;
+  }
+  // A program that trusts the mount's estimate of a size pads its copy with zeros.
+  const uint64_t end = TRY(perf::ReadFileHeader(fd, size)).end;
+  const Blob next = TRY(BytesAt(fd, end, kHeadBytes));
+  return std::ranges::count(next, 0) < std::ssize(next) ? std::optional(end) : std::nullopt;
+}
+
+Result<> ReadTrailerHead(Profile& profile) {
+  TRY(TakeHead(profile));
+  return {};
+}
+
+Result<> ReadTrailer(Profile& profile) {
+  const BodySizes sizes = TRY(TakeHead(profile));
+  const Blob all = TRY(TrailerBytes(profile, kHeadBytes + AlignUp(sizes.packed, 8) + kFooterBytes));
+  const Bytes covered = Bytes(all).first(all.size() - 8);
+  if (Load<uint64_t>(&all[covered.size()]) !=
+      TRY(ChecksumOf(profile.view.get(), profile.view_bytes, covered))) {
+    return Fail("its trailer fails its checksum: it, or the samples before it, are damaged");
+  }
+
+  Blob body(sizes.plain);
+  const size_t size = ZSTD_decompress(body.data(), body.size(), &all[kHeadBytes], sizes.packed);
+  Result<TrailerBody> fields = size == body.size() ? DecodeProto<TrailerBody>(body) : Fail("");
+  std::optional<Names> names = fields ? DecodeNames(fields->names) : std::nullopt;
+  if (!names || !HasKnownEnums(fields->report) || fields->report.policy != profile.report.policy) {
+    return Fail("its trailer is malformed");
+  }
+  fields->report.modified_ns = profile.report.modified_ns;
+  fields->report.view_bytes = profile.view_bytes + all.size();
+  profile.report = std::move(fields->report);
+  profile.names = *std::move(names);
+  return {};
+}
+
+Result<uint64_t> ChecksumOfView(const Profile& profile) {
+  return ChecksumOf(profile.view.get(), profile.view_bytes, {});
+}
+
+bool HasKnownEnums(const Report& report) {
+  return IsUpTo(report.policy, sanitize::Policy::kAnonymous) &&
+         IsUpTo(report.stitch, sanitize::StitchMode::kOff) &&
+         std::ranges::all_of(report.libraries, [](const LibraryReport& library) {
+           return IsUpTo(library.status, BinaryStatus::kChanged) &&
+                  IsUpTo(library.kind, process::FileKind::kKernelSymbol);
+         });
+}
+
+}  // namespace unwindfs::profile

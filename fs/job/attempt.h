@@ -1,0 +1,30 @@
+// One try at a request, on one state of its recording: the workers that it takes. It knows nothing
+// of the cache. Its errors do not name the recording.
+#pragma once
+
+#include <atomic>
+
+#include "fs/job/job_request.h"
+#include "fs/job/worker_runner.h"
+
+namespace unwindfs::job {
+
+struct Attempt {
+  WorkerRunner& runner;
+  const JobRequest& request;
+  index::RecordingId id;
+  bool is_pipe = false;
+  bool is_last = false;
+
+  // With the rights of the recording's owner. Its inputs are left for the caller to set.
+  Task TaskFor(int output_fd) const;
+
+  // `task` is from TaskFor. Fails with EAGAIN if the recording changed meanwhile. Logs what the
+  // user should know of it. If only looking up its names fails, the profile is made without those.
+  Result<Finished<Resolve>> MakeProfile(Resolve verb, Task task) const;
+};
+
+// Truncates and rewinds a file that is about to be written.
+Result<> EmptyOutput(int fd);
+
+}  // namespace unwindfs::job
