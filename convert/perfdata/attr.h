@@ -9,6 +9,10 @@
 
 namespace unwindfs::perf {
 
+// In a view, Attr::wakeup has this value if the event's user callers are return addresses, as the
+// kernel finds them by frame pointers. Callers that were unwound are already inside their calls.
+inline constexpr uint32_t kCallersAreReturnAddresses = UINT32_MAX;
+
 // Fields that a short attr lacks are zero. Fields newer than these are not read.
 struct Attr {
   uint32_t type = 0;

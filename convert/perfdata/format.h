@@ -184,6 +184,8 @@ enum MiscBit : uint16_t {
   kMiscMmapData = 1 << 13,
   kMiscCommExec = 1 << 13,
   kMiscForkExec = 1 << 13,  // Made up by perf for a task that was already running.
+  kMiscSwitchOut =
+      1 << 13,  // Also of a sample that unwindfs took of a thread that it found blocked.
   kMiscMmapBuildId = 1 << 14,
   kMiscBuildIdSize = 1 << 15,
 };
