@@ -46,6 +46,7 @@ Result<bool> Tracker::Next(Batch& batch) {
 Result<bool> Tracker::Read(HeldBatch& held) {
   Batch& batch = held.batch;
   if (!TRY(recording_.Next(batch.input))) return false;
+  TRY(held_command_.RemoveFrom(batch.input.records, metadata_));
   batch.progress = recording_.progress();
   const std::vector<perf::Record>& records = batch.input.records;
   for (uint32_t i = 0; i < records.size(); ++i) {

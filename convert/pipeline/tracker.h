@@ -10,6 +10,7 @@
 
 #include "convert/perfdata/recording.h"
 #include "convert/pipeline/batch.h"
+#include "convert/pipeline/held_command.h"
 #include "convert/process/data_maps.h"
 #include "convert/process/jit_lifetimes.h"
 #include "convert/process/moved_text.h"
@@ -46,6 +47,7 @@ class Tracker {
 
   perf::Recording& recording_;
   const perf::Metadata& metadata_;
+  HeldCommand held_command_;
   process::ProcessTable processes_;
   process::DataMaps data_maps_;
   process::MovedText moved_text_;

@@ -1,5 +1,6 @@
 #include "fs/record/child.h"
 
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,6 +9,8 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+
+#include "convert/pipeline/held_command.h"
 
 namespace unwindfs::record {
 
@@ -42,7 +45,12 @@ Result<Child> ForkHeldCommand(const std::vector<std::string>& command) {
   Child child;
   const UniqueFd parent = TRY(ConnectChild(child));
   const std::vector<char*> arguments = ArgumentVector(command);
+  // The child has its name from its first moment, whenever perf reads it.
+  std::array<char, 16> own_name{};
+  prctl(PR_GET_NAME, own_name.data());
+  prctl(PR_SET_NAME, std::string(pipeline::kHeldCommandName).c_str());
   child.pid = fork();
+  if (child.pid != 0) prctl(PR_SET_NAME, own_name.data());
   if (child.pid < 0) return FailErrno("cannot start {}", command[0]);
   if (child.pid > 0) return child;
 

@@ -1,0 +1,44 @@
+#include "convert/pipeline/held_command.h"
+
+#include "convert/perfdata/sample.h"
+#include "convert/perfdata/sideband.h"
+
+namespace unwindfs::pipeline {
+
+Result<> HeldCommand::RemoveFrom(std::vector<perf::Record>& records,
+                                 const perf::Metadata& metadata) {
+  if (pids_.empty() && first_time_ns_ != 0) return {};
+  size_t kept = 0;
+  for (const perf::Record& record : records) {
+    if (!TRY(IsHeld(record, metadata.events[record.event].attr))) records[kept++] = record;
+  }
+  records.resize(kept);
+  return {};
+}
+
+Result<bool> HeldCommand::IsHeld(const perf::Record& record, const perf::Attr& attr) {
+  using enum perf::RecordType;
+  // The record of the exec may be lost, and a program may take the name so as not to be seen.
+  constexpr uint64_t kLongestHoldNs = 3'000'000'000;
+  if (first_time_ns_ == 0) first_time_ns_ = record.time_ns;
+  if (record.type == kLost || record.time_ns > first_time_ns_ + kLongestHoldNs) pids_.clear();
+
+  if (record.type == kComm) {
+    const perf::Comm comm = TRY(perf::ParseComm(record, attr));
+    if (first_time_ns_ == 0 && comm.name == kHeldCommandName) return pids_.insert(comm.pid).second;
+    pids_.erase(comm.pid);
+  }
+  if (pids_.empty()) return false;
+  if (record.type == kSample) {
+    perf::Sample sample;
+    TRY(perf::ParseSample(record, attr, sample));
+    return pids_.contains(sample.pid);
+  }
+  if (record.type == kMmap || record.type == kMmap2) {
+    return pids_.contains(TRY(perf::ParseMmap(record, attr)).pid);
+  }
+  return (record.type == kSwitch || record.type == kSwitchCpuWide) &&
+         pids_.contains(TRY(perf::SplitSampleId(record, attr)).id.pid);
+}
+
+}  // namespace unwindfs::pipeline
