@@ -65,6 +65,7 @@ Result<> CompleteRecord(Invocation& invocation) {
     return Fail("record writes a perf.data: afterwards, run `unwindfs convert perf.data -o {}`",
                 output);
   }
+  TRY(invocation.record.Cgroup());
   if (invocation.record.raw && invocation.config.view != sanitize::ViewOptions()) {
     return Fail(
         "--raw writes the stacks themselves: policy, callchains, keep-payload and stitch are for "

@@ -1,6 +1,7 @@
 #include "fs/record/perf_options.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -22,6 +23,7 @@ struct KnownPerfOption {
 // Those of perf 6.1 to 7.3 that take a value, and the flags that matter here.
 constexpr auto kKnownPerfOptions = std::to_array<KnownPerfOption>({
     {"all-cpus", 'a', PerfValue::kNone},
+    {"branch-any", 'b', PerfValue::kNone},
     {"intr-regs", 'I', PerfValue::kAttached},
     {"snapshot", 'S', PerfValue::kAttached},
     {"compression-level", 'z', PerfValue::kAttached},
@@ -39,6 +41,15 @@ constexpr auto kKnownPerfOptions = std::to_array<KnownPerfOption>({
     {"realtime", 'r'},
     {"tid", 't'},
     {"uid", 'u'},
+    {"aio", 0, PerfValue::kAttached},
+    {"dry-run", 0, PerfValue::kNone},
+    {"kcore", 0, PerfValue::kNone},
+    {"off-cpu", 0, PerfValue::kNone},
+    {"overwrite", 0, PerfValue::kNone},
+    {"switch-output", 0, PerfValue::kAttached},
+    {"tail-synthesize", 0, PerfValue::kNone},
+    {"timestamp", 'T', PerfValue::kNone},
+    {"timestamp-filename", 0, PerfValue::kNone},
     {"affinity"},
     {"call-graph"},
     {"clang-opt"},
@@ -76,6 +87,17 @@ const KnownPerfOption* FindKnown(Key KnownPerfOption::*member, Key key) {
   return known == kKnownPerfOptions.end() ? nullptr : known;
 }
 
+// perf takes any beginning of a name that is no other option's.
+const KnownPerfOption* FindByName(std::string_view name) {
+  if (const auto* exact = FindKnown(&KnownPerfOption::name, name)) return exact;
+  const auto is_meant = [name](const KnownPerfOption& known) {
+    return known.name.starts_with(name);
+  };
+  return std::ranges::count_if(kKnownPerfOptions, is_meant) == 1
+             ? std::ranges::find_if(kKnownPerfOptions, is_meant)
+             : nullptr;
+}
+
 Result<> TakeValue(std::span<const std::string>& words, PerfOption& option) {
   if (words.empty() || words[0] == "--") return Fail("{} needs a value", option.words[0]);
   option.value = option.words.emplace_back(words[0]);
@@ -86,10 +108,11 @@ Result<> TakeValue(std::span<const std::string>& words, PerfOption& option) {
 Result<PerfOption> TakeLongOption(const std::string& word, std::span<const std::string>& rest) {
   const size_t equals = word.find('=');
   PerfOption option{.name = word.substr(0, equals).substr(2), .words = {word}};
+  const KnownPerfOption* known = FindByName(option.name);
+  if (known != nullptr) option.name = known->name;
   if (std::ranges::count(kRefusedPerfOptions, option.name) > 0) {
     return Fail("`record` writes one file as it goes, so it cannot take perf's --{}", option.name);
   }
-  const KnownPerfOption* known = FindKnown<std::string_view>(&KnownPerfOption::name, option.name);
   if (equals != std::string::npos) {
     option.value = word.substr(equals + 1);
   } else if (known != nullptr && known->value == PerfValue::kRequired) {
@@ -106,15 +129,58 @@ bool NamesEvent(const RecordOptions& options, std::string_view event) {
 
 // False when the user has asked for no stack copies, or for copies as large as an anchor's.
 bool WantsAnchors(const RecordOptions& options) {
+  const auto may_copy_stacks = [](const PerfOption& option) {
+    return option.name == "event" && (option.value.find("call-graph=") == std::string::npos ||
+                                      option.value.find("call-graph=dwarf") != std::string::npos);
+  };
+  if (options.Find("event") != nullptr && std::ranges::none_of(options.perf, may_copy_stacks)) {
+    return false;
+  }
   const PerfOption* graph = options.Find("call-graph");
   if (graph == nullptr) return !NamesEvent(options, perf::kAnchorEventName);
   return graph->value.starts_with("dwarf") &&
          !graph->value.ends_with(std::to_string(perf::kLargestStackCopy));
 }
 
-std::string AnchorEvent(std::string_view event, uint64_t period) {
-  return fmt::format("--event={}/name={},period={},call-graph=dwarf,stack-size={}/", event,
-                     perf::kAnchorEventName, period, perf::kLargestStackCopy);
+bool WantsLbrChains(const RecordOptions& options) {
+  const PerfOption* graph = options.Find("call-graph");
+  return graph != nullptr && graph->value.starts_with("lbr");
+}
+
+bool WantsBranches(const RecordOptions& options) {
+  return options.Find("branch-any") != nullptr || options.Find("branch-filter") != nullptr ||
+         WantsLbrChains(options);
+}
+
+// perf asks every event for the branches that the user wants, and a software event has none.
+std::string SoftwareEvent(const RecordOptions& options, std::string_view event, std::string terms) {
+  if (WantsLbrChains(options)) terms += ",call-graph=dwarf";
+  if (WantsBranches(options)) terms += ",branch_type=no";
+  // A switch happens in the kernel. Without the "k", a perf that may not sample there would carry
+  // on in user mode, and record none.
+  return fmt::format("--event={}/{}/{}", event, terms, event == "context-switches" ? "k" : "");
+}
+
+// These follow the user's, the first of which is the one that exports show.
+void AddOwnEvents(const RecordOptions& options, unsigned hertz, std::vector<std::string>& words) {
+  if (options.wall) {
+    words.emplace_back("--switch-events");
+    if (!NamesEvent(options, "context-switches") && !NamesEvent(options, "sched:sched_switch")) {
+      words.push_back(SoftwareEvent(options, "context-switches", "name=context-switches,period=1"));
+    }
+  }
+  if (!WantsAnchors(options)) return;
+  const auto add_anchor = [&](std::string_view event, uint64_t period) {
+    words.push_back(
+        SoftwareEvent(options, event,
+                      fmt::format("name={},period={},call-graph=dwarf,stack-size={}",
+                                  perf::kAnchorEventName, period, perf::kLargestStackCopy)));
+  };
+  const uint64_t every = options.raw ? kSamplesPerStoredAnchor : kSamplesPerAnchor;
+  add_anchor("cpu-clock", every * 1'000'000'000 / hertz);
+  // A thread that mostly waits is seldom sampled by the clock. An odd period does not fall in step
+  // with a loop of two or four waits.
+  if (options.wall) add_anchor("context-switches", every + 1);
 }
 
 }  // namespace
@@ -152,8 +218,26 @@ bool RecordOptions::HasTarget() const {
          Find("uid") != nullptr;
 }
 
-std::vector<std::string> PerfArguments(const RecordOptions& options, const PerfSettings& settings) {
-  std::vector<std::string> words = {"--call-graph=dwarf", "--buildid-mmap"};
+Result<std::optional<std::string>> RecordOptions::Cgroup() const {
+  std::optional<std::string> cgroup;
+  for (const PerfOption& option : perf) {
+    if (option.name != "cgroup") continue;
+    for (const absl::string_view name : absl::StrSplit(option.value, ',')) {
+      if (name.empty() || (cgroup && *cgroup != name)) {
+        return Fail(
+            "-G takes one cgroup here, which covers every event: give the parent of those that "
+            "you want, or record each of them by itself");
+      }
+      cgroup = std::string(name);
+    }
+  }
+  return cgroup;
+}
+
+Result<std::vector<std::string>> PerfArguments(const RecordOptions& options,
+                                               const PerfSettings& settings) {
+  std::vector<std::string> words = {"--call-graph=dwarf"};
+  if (settings.has_build_ids_in_mappings) words.emplace_back("--buildid-mmap");
   if (options.Find("clockid") == nullptr) words.emplace_back("--clockid=monotonic");
   if (options.Find("mmap-pages") == nullptr) {
     words.push_back(fmt::format("--mmap-pages={}K", settings.buffer_bytes >> 10));
@@ -164,8 +248,9 @@ std::vector<std::string> PerfArguments(const RecordOptions& options, const PerfS
   // The thread with which perf follows BPF programs takes a second to stop.
   if (!options.IsSystemWide()) words.emplace_back("--no-bpf-event");
   unsigned hertz = kPerfHertz;
-  if (options.Find("event") == nullptr) {
-    words.emplace_back("--event=cpu-clock");
+  const bool has_events = options.Find("event") != nullptr;
+  if (!has_events) {
+    words.emplace_back(WantsBranches(options) ? "--event=cycles" : "--event=cpu-clock");
     // A frequency applies to every event, so it would thin out the user's tracepoints.
     if (options.Find("freq") == nullptr && options.Find("count") == nullptr) {
       hertz = kOwnHertz;
@@ -174,28 +259,23 @@ std::vector<std::string> PerfArguments(const RecordOptions& options, const PerfS
     }
   } else if (options.wall && !NamesEvent(options, "cpu-clock") &&
              !NamesEvent(options, "task-clock")) {
-    words.emplace_back("--event=cpu-clock");
+    words.push_back(WantsBranches(options) ? SoftwareEvent(options, "cpu-clock", "name=cpu-clock")
+                                           : "--event=cpu-clock");
   }
   for (const PerfOption& option : options.perf) {
+    // These two only change how a file is written. With the first, perf never gets done with a
+    // pipe, and with the second, a pipe's samples come before what explains them.
+    const bool is_for_files = option.name == "aio" || option.name == "tail-synthesize";
+    if (option.name == "cgroup" || (is_for_files && settings.output == "-")) continue;
     words.insert(words.end(), option.words.begin(), option.words.end());
     unsigned given = 0;
     if (option.name == "freq" && absl::SimpleAtoi(option.value, &given) && given > 0) hertz = given;
   }
-
-  if (options.wall) {
-    words.emplace_back("--switch-events");
-    // A switch happens in the kernel. Without the "k", a perf that may not sample there would carry
-    // on in user mode, and record none.
-    if (!NamesEvent(options, "context-switches") && !NamesEvent(options, "sched:sched_switch")) {
-      words.emplace_back("--event=context-switches/name=context-switches,period=1/k");
-    }
-  }
-  if (WantsAnchors(options)) {
-    const uint64_t every = options.raw ? kSamplesPerStoredAnchor : kSamplesPerAnchor;
-    words.push_back(AnchorEvent("cpu-clock", every * 1'000'000'000 / hertz));
-    // A thread that mostly waits is seldom sampled by the clock. An odd period does not fall in
-    // step with a loop of two or four waits.
-    if (options.wall) words.push_back(AnchorEvent("context-switches", every + 1) + "k");
+  AddOwnEvents(options, hertz, words);
+  // perf confines only the events that come before a cgroup. Any other would copy the stacks of the
+  // whole machine.
+  if (const std::optional<std::string> cgroup = TRY(options.Cgroup())) {
+    words.push_back("--cgroup=" + *cgroup);
   }
   if (!options.HasTarget()) words.push_back(fmt::format("--pid={}", settings.command_pid.value()));
   words.push_back("--output=" + settings.output);

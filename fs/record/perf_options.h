@@ -32,6 +32,8 @@ struct RecordOptions {
   bool IsSystemWide() const;
   // Whether they say what to record. If not, it is the command.
   bool HasTarget() const;
+  // The one that -G names. Fails if it names several.
+  Result<std::optional<std::string>> Cgroup() const;
 };
 
 struct PerfSettings {
@@ -39,9 +41,12 @@ struct PerfSettings {
   std::optional<int> command_pid;
   uint64_t buffer_bytes = 0;  // For each CPU.
   bool may_sample_kernel = true;
+  bool has_build_ids_in_mappings = true;  // Linux and perf have them from 5.12.
+  bool takes_pings = true;                // So does perf.
 };
 
 // What follows `perf record`. The user's options override ours, but for the output.
-std::vector<std::string> PerfArguments(const RecordOptions& options, const PerfSettings& settings);
+Result<std::vector<std::string>> PerfArguments(const RecordOptions& options,
+                                               const PerfSettings& settings);
 
 }  // namespace unwindfs::record

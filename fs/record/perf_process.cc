@@ -5,8 +5,10 @@
 #include <fmt/format.h>
 #include <linux/capability.h>
 #include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -15,6 +17,8 @@
 #include <bit>
 #include <csignal>
 #include <fstream>
+#include <string>
+#include <vector>
 
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
@@ -27,7 +31,9 @@ namespace {
 constexpr uint64_t kLargestBufferBytes = 32 << 20;
 constexpr uint64_t kAllBuffersBytes = 512 << 20;
 constexpr uint64_t kPerfsBufferBytes = 512 << 10;
+constexpr uint64_t kSmallestBufferBytes = 256 << 10;  // It holds three anchors.
 constexpr size_t kMostPerfLines = 12;
+constexpr size_t kMostPerfLinesRead = 1000;
 
 int KernelSetting(std::string_view name) {
   int value = 0;
@@ -35,7 +41,15 @@ int KernelSetting(std::string_view name) {
   return value;
 }
 
+bool IsInUserNamespace() {
+  constexpr ino_t kFirstNamespace = 0xeffffffd;  // The kernel's PROC_USER_INIT_INO.
+  struct stat status {};
+  return stat("/proc/self/ns/user", &status) == 0 && status.st_ino != kFirstNamespace;
+}
+
+// perf_event_open counts only those that are held in the first user namespace.
 bool HasCapability(int number) {
+  if (IsInUserNamespace()) return false;
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
   syscall(SYS_capget, &header, sets.data());
@@ -46,7 +60,7 @@ bool HasCapability(int number) {
 std::vector<std::string> MessagesOf(const PerfProcess& perf) {
   std::vector<std::string> lines;
   std::ifstream file(fmt::format("/proc/self/fd/{}", perf.messages.get()));
-  for (std::string line; std::getline(file, line);) {
+  for (std::string line; lines.size() < kMostPerfLinesRead && std::getline(file, line);) {
     absl::StripAsciiWhitespace(&line);
     if (line.starts_with("Usage: perf")) break;
     if (!line.empty() && !line.starts_with("[ perf record:") &&
@@ -57,9 +71,21 @@ std::vector<std::string> MessagesOf(const PerfProcess& perf) {
   return lines;
 }
 
+bool Says(const std::vector<std::string>& lines, std::string_view text) {
+  return std::ranges::any_of(
+      lines, [text](const std::string& line) { return line.find(text) != std::string::npos; });
+}
+
 std::string RightsRemedy(const RecordOptions& options) {
   const int level = KernelSetting("perf_event_paranoid");
   const int needed = options.IsSystemWide() ? 0 : options.wall ? 1 : 2;
+  const char* what = std::array{"whole CPUs", "context switches", "anything"}[needed];
+  if (IsInUserNamespace() && level > needed) {
+    return fmt::format(
+        "in a user namespace, as in a rootless container, not even root may record {}, since "
+        "kernel.perf_event_paranoid is {}: record from the host, or set it to {} there",
+        what, level, needed);
+  }
   if (geteuid() == 0) {
     return "perf may not record here, even as root: a container needs CAP_PERFMON, and a seccomp "
            "profile that allows perf_event_open";
@@ -68,7 +94,7 @@ std::string RightsRemedy(const RecordOptions& options) {
   return fmt::format(
       "this user may not record {}, since kernel.perf_event_paranoid is {}: run this with sudo, or "
       "allow it with `sudo sysctl kernel.perf_event_paranoid={}`",
-      std::array{"whole CPUs", "context switches", "anything"}[needed], level, needed);
+      what, level, needed);
 }
 
 }  // namespace
@@ -91,7 +117,8 @@ uint64_t ChooseBufferBytes() {
   return std::bit_floor(std::max(bytes, kPerfsBufferBytes));
 }
 
-Result<PerfProcess> StartPerf(const std::vector<std::string>& arguments) {
+Result<PerfProcess> StartPerf(const RecordOptions& options, const PerfSettings& settings) {
+  const std::vector<std::string> arguments = TRY(PerfArguments(options, settings));
   PerfProcess perf;
   const UniqueFd socket = TRY(ConnectChild(perf));
   perf.messages = TRY(CreateMemoryFile());
@@ -104,6 +131,13 @@ Result<PerfProcess> StartPerf(const std::vector<std::string>& arguments) {
   setrlimit(RLIMIT_CORE, &no_core);
 
   std::vector<std::string> words = {"perf", "record"};
+  UniqueFd control;
+  if (settings.takes_pings) {
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return FailErrno("cannot start perf");
+    control.Reset(ends[0]);
+    perf.control.Reset(ends[1]);
+    words.push_back(fmt::format("--control=fd:{}", control.get()));
+  }
   words.insert(words.end(), arguments.begin(), arguments.end());
   words.insert(words.end(), {"--", "/bin/sh", "-c", "echo >&0; read -r _; exit 0"});
   Log(LogLevel::kDebug, "running {}", fmt::join(words, " "));
@@ -113,6 +147,8 @@ Result<PerfProcess> StartPerf(const std::vector<std::string>& arguments) {
   posix_spawn_file_actions_adddup2(&actions, socket.get(), STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, perf.messages.get(), STDERR_FILENO);
+  // Onto itself, which keeps it open.
+  if (control) posix_spawn_file_actions_adddup2(&actions, control.get(), control.get());
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals;
@@ -136,23 +172,56 @@ Result<PerfProcess> StartPerf(const std::vector<std::string>& arguments) {
   return perf;
 }
 
+bool AskForLess(const PerfProcess& perf, const RecordOptions& options, PerfSettings& settings) {
+  const std::vector<std::string> lines = MessagesOf(perf);
+  const bool is_old_perf = Says(lines, "buildid-mmap") || Says(lines, "option `control");
+  if (settings.has_build_ids_in_mappings && (is_old_perf || Says(lines, "build id in mmap"))) {
+    settings.has_build_ids_in_mappings = false;
+    settings.takes_pings &= !is_old_perf;
+    return true;
+  }
+  // What is left of perf_event_mlock_kb, which all of a user's recordings share, cannot be read.
+  if (Says(lines, "mapping pages") && options.Find("mmap-pages") == nullptr &&
+      settings.buffer_bytes > kSmallestBufferBytes) {
+    settings.buffer_bytes /= 2;
+    return true;
+  }
+  return false;
+}
+
+void PingPerf(const PerfProcess& perf) {
+  int unread = 0;
+  if (ioctl(perf.control.get(), FIONREAD, &unread) != 0 || unread > 0) return;
+  [[maybe_unused]] const Result<> fails_once_it_has_exited =
+      WriteAll(perf.control.get(), AsBytes("ping\n"));
+}
+
 void StopPerf(const PerfProcess& perf) { shutdown(perf.socket.get(), SHUT_WR); }
+
+void KillPerf(PerfProcess& perf) {
+  if (perf.HasExited()) return;
+  kill(-perf.pid, SIGKILL);
+  perf.was_killed = true;
+  perf.Wait();
+}
+
+bool EndedWell(PerfProcess& perf) {
+  const int status = perf.Wait();
+  // When its target is gone, perf ends its workload with SIGTERM, and then itself.
+  return WIFEXITED(status) ? WEXITSTATUS(status) == 0
+                           : WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGINT;
+}
 
 Result<> FinishPerf(PerfProcess& perf, const RecordOptions& options) {
   const int status = perf.Wait();
-  // When its target is gone, perf ends its workload with SIGTERM, and then itself.
-  const bool succeeded = WIFEXITED(status)
-                             ? WEXITSTATUS(status) == 0
-                             : WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGINT;
+  const bool succeeded = EndedWell(perf);
   std::vector<std::string> lines = MessagesOf(perf);
-  const auto says = [&lines](std::string_view text) {
-    return std::ranges::any_of(
-        lines, [text](const std::string& line) { return line.find(text) != std::string::npos; });
-  };
+  const auto says = [&lines](std::string_view text) { return Says(lines, text); };
   if (!succeeded && says("mapping pages")) {
     return Fail(
-        "perf may not lock its buffers in memory: raise `ulimit -l`, give a smaller -m such as "
-        "-m 512K, or run this with sudo");
+        "perf may not lock its buffers in memory, of which a user's recordings share one "
+        "allowance: {}raise `ulimit -l`, wait for the others to end, or run this with sudo",
+        options.Find("mmap-pages") != nullptr ? "give a smaller -m, " : "");
   }
   if (!succeeded && (says("perf_event_paranoid") || says("No permission"))) {
     return Fail("{}", RightsRemedy(options));
@@ -169,6 +238,7 @@ Result<> FinishPerf(PerfProcess& perf, const RecordOptions& options) {
     Log(is_routine ? LogLevel::kDebug : LogLevel::kWarning, "perf: {}", line);
   }
   if (succeeded) return {};
+  if (perf.was_killed) return Fail("perf would not end, and was killed");
   if (WIFEXITED(status)) return Fail("perf failed with status {}", WEXITSTATUS(status));
   return Fail("perf was killed by signal {}", WTERMSIG(status));
 }

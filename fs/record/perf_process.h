@@ -5,8 +5,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
-#include <vector>
 
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
@@ -18,6 +16,8 @@ namespace unwindfs::record {
 struct PerfProcess : Child {
   UniqueFd recording;  // Its stdout.
   UniqueFd messages;   // A file with its stderr.
+  UniqueFd control;    // For PingPerf. It may have none.
+  bool was_killed = false;
 };
 
 bool MaySampleKernel();
@@ -25,9 +25,18 @@ bool MaySampleKernel();
 uint64_t ChooseBufferBytes();
 
 // It runs in a process group of its own, out of reach of the terminal's signals.
-Result<PerfProcess> StartPerf(const std::vector<std::string>& arguments);
+Result<PerfProcess> StartPerf(const RecordOptions& options, const PerfSettings& settings);
+// For a perf that exited before it began. True if it refused something that can be done without,
+// which is then taken out of `settings`.
+bool AskForLess(const PerfProcess& perf, const RecordOptions& options, PerfSettings& settings);
+// Makes it pass on what its buffers hold. Left alone, it waits until one is half full.
+void PingPerf(const PerfProcess& perf);
 // Asks it to write what it has, and to exit. Any thread may call it.
 void StopPerf(const PerfProcess& perf);
+// Ends it and its workload at once.
+void KillPerf(PerfProcess& perf);
+// Waits for it. False if it failed, and so may have stopped in the middle of a record.
+bool EndedWell(PerfProcess& perf);
 // Waits for it, and logs what it said. If it failed, the error has the remedy.
 Result<> FinishPerf(PerfProcess& perf, const RecordOptions& options);
 

@@ -1,84 +1,220 @@
 #include "fs/record/session.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <utility>
 
+#include "convert/base/clock.h"
 #include "convert/base/log.h"
+#include "fs/record/blocked_threads.h"
 
 namespace unwindfs::record {
 namespace {
+
+// A binary can be opened only once its mapping has come through the pipe.
+constexpr int kPingIntervalMs = 5;
+constexpr int kSystemWidePingIntervalMs = 50;
 
 // Linux queues a blocked signal even if it is ignored. Workers unblock them, and so ignore them.
 Result<UniqueFd> TakeOverSignals() {
   sigset_t taken;
   sigemptyset(&taken);
   for (const int number : {SIGCHLD, SIGINT, SIGTERM}) sigaddset(&taken, number);
-  const bool is_under_nohup = signal(SIGHUP, SIG_IGN) == SIG_IGN;
+  struct sigaction hangup {};
+  sigaction(SIGHUP, nullptr, &hangup);
+  const bool is_under_nohup = hangup.sa_handler == SIG_IGN;
   if (!is_under_nohup) sigaddset(&taken, SIGHUP);
-  for (const int number : {SIGINT, SIGTERM}) signal(number, SIG_IGN);
-  pthread_sigmask(SIG_BLOCK, &taken, nullptr);
   UniqueFd signals(signalfd(-1, &taken, SFD_CLOEXEC));
   if (!signals) return FailErrno("cannot wait for signals");
+  pthread_sigmask(SIG_BLOCK, &taken, nullptr);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
+    // Ignoring a signal discards one that is pending.
+    sigset_t pending;
+    sigpending(&pending);
+    signal(number, SIG_IGN);
+    if (sigismember(&pending, number) == 1) kill(getpid(), number);
+  }
   return signals;
+}
+
+// False at its end.
+bool ReadMore(int fd, Blob& bytes) {
+  std::array<uint8_t, 64 << 10> buffer;
+  const ssize_t size = read(fd, buffer.data(), buffer.size());
+  if (size > 0) bytes.insert(bytes.end(), buffer.begin(), buffer.begin() + size);
+  return size > 0;
+}
+
+// As perf would create it.
+Result<UniqueFd> CreateRawFile(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::is_empty(path, error) && !error) {
+    rename(path.c_str(), (path + ".old").c_str());
+  } else {
+    unlink(path.c_str());
+  }
+  UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file) return FailErrno("{}: cannot create it", path);
+  return file;
 }
 
 }  // namespace
 
 Result<> RecordSession::Start(const std::string& output) {
+  output_ = output;
+  const bool is_relayed = output == "-" || (options_.wall && AttachesToTasks(options_));
+  PerfSettings settings{.output = is_relayed ? "-" : output,
+                        .may_sample_kernel = MaySampleKernel(),
+                        .takes_pings = output == "-" && options_.Find("control") == nullptr};
   // First, so that it inherits none of what follows.
-  PerfSettings settings{.output = output, .may_sample_kernel = MaySampleKernel()};
   if (!command_words_.empty()) {
     command_ = TRY(ForkHeldCommand(command_words_));
     settings.command_pid = command_->pid;
   }
   signals_ = TRY(TakeOverSignals());
   settings.buffer_bytes = ChooseBufferBytes();
-  perf_ = TRY(StartPerf(PerfArguments(options_, settings)));
-  // On a thread, since perf begins only once its description of the system has been read.
+  Blob head = TRY(StartPerfThatRecords(settings));
+  if (is_relayed) TRY(StartRelay(std::move(head)));
   watching_ = std::async(std::launch::async, [this] {
-    Result<> watched = Watch();
-    Stop();
-    return watched;
+    const Result<> watched = Watch();
+    const Result<> ended = End();
+    return watched ? ended : watched;
   });
   return {};
 }
 
-Result<> RecordSession::Watch() {
-  for (std::array<pollfd, 2> fds = {{{.fd = signals_.get(), .events = POLLIN},
-                                     {.fd = perf_.socket.get(), .events = POLLIN}}};
-       fds[1].revents == 0;) {
+Result<Blob> RecordSession::StartPerfThatRecords(PerfSettings settings) {
+  do {
+    perf_ = TRY(StartPerf(options_, settings));
+    if (Blob head; TRY(AwaitPerf(head))) return head;
+  } while (AskForLess(perf_, options_, settings));
+  TRY(FinishPerf(perf_, options_));
+  return Fail("perf exited before the recording began");
+}
+
+// perf begins only once its description of the system has been read.
+Result<bool> RecordSession::AwaitPerf(Blob& head) {
+  std::array<pollfd, 3> fds = {{{.fd = perf_.recording.get(), .events = POLLIN},
+                                {.fd = perf_.socket.get(), .events = POLLIN},
+                                {.fd = signals_.get(), .events = POLLIN}}};
+  auto& [output, workload, signals] = fds;
+  while (!perf_.HasExited()) {
     if (poll(fds.data(), fds.size(), -1) < 0) continue;
-    if (fds[0].revents != 0 && TakeSignal()) return Fail("stopped before the recording began");
-    if (perf_.HasExited()) break;
+    if (signals.revents != 0) TakeSignal(0);
+    if (is_asked_to_stop_) {
+      KillPerf(perf_);
+      return Fail("stopped before the recording began");
+    }
+    // The description was in the pipe before the workload started.
+    int unread = 0;
+    char ready = 0;
+    if (workload.revents != 0 && read(workload.fd, &ready, 1) == 1) {
+      ioctl(output.fd, FIONREAD, &unread);
+      for (const size_t end = head.size() + unread; head.size() < end;) ReadMore(output.fd, head);
+      return true;
+    }
+    if (workload.revents != 0) workload.fd = -1;
+    if (output.revents != 0 && !ReadMore(output.fd, head)) output.fd = -1;
   }
-  if (char ready = 0; perf_.HasExited() || read(perf_.socket.get(), &ready, 1) != 1) {
-    return Fail("perf exited before the recording began");
+  return false;
+}
+
+Result<> RecordSession::StartRelay(Blob head) {
+  UniqueFd to;
+  if (output_ == "-") {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return FailErrno("cannot start the recording");
+    recording_.Reset(ends[0]);
+    to.Reset(ends[1]);
+    fcntl(to.get(), F_SETPIPE_SZ, 1 << 20);
+  } else {
+    to = TRY(CreateRawFile(output_));
   }
+  // With whole CPUs there is always a record, and no telling which of the idle threads matter.
+  if (options_.wall && (AttachesToTasks(options_) || !options_.IsSystemWide())) {
+    hang_records_ = HangRecords::Begin(options_, head);
+  }
+  relay_.emplace(std::move(head), std::move(perf_.recording), std::move(to));
+  return {};
+}
+
+Result<> RecordSession::Watch() {
+  // The command's first binary may be gone in less time than its reader takes to start.
+  const auto reader_is_ready = [this] {
+    return !relay_ || (relay_->has_written_head() && !relay_->ReaderIsBehind());
+  };
+  for (int ms = 0; command_ && ms < 500 && !reader_is_ready() && !is_asked_to_stop_; ++ms) {
+    TakeSignal(1);
+  }
+  if (is_asked_to_stop_) return Fail("stopped before the recording began");
   if (command_) {
     TRY(ReleaseCommand(*command_, command_words_[0]));
   } else {
     Log(LogLevel::kInfo, "recording: Ctrl-C ends it");
   }
   has_begun_ = true;
-  while (!perf_.HasExited() && !(command_ && command_->HasExited()) && !TakeSignal()) {
+  const int interval_ms = options_.IsSystemWide() ? kSystemWidePingIntervalMs : kPingIntervalMs;
+  while (!perf_.HasExited() && !(command_ && command_->HasExited()) && !is_asked_to_stop_) {
+    PingPerf(perf_);
+    TakeSignal(perf_.control ? interval_ms : -1);
   }
   return {};
 }
 
-bool RecordSession::TakeSignal() {
+Result<> RecordSession::End() {
+  const uint64_t stopped_ns = MonotonicClockNs();
+  Stop();
+  AwaitPerfsExit();
+  if (!relay_) return {};
+  relay_->Drain();
+  if (!hang_records_ || !EndedWell(perf_)) return relay_->Finish({});
+  // perf records until it has noticed, and this record is to follow its last.
+  constexpr uint64_t kLongestNoticeNs = 20'000'000;
+  return relay_->Finish(hang_records_->End(
+      std::clamp(relay_->last_write_ns(), stopped_ns, stopped_ns + kLongestNoticeNs)));
+}
+
+// A perf that is emptying its buffers is given longer than one that does nothing.
+void RecordSession::AwaitPerfsExit() {
+  constexpr int kStepMs = 50;
+  int idle_ms_left = 3'000;
+  int ms_left = 30'000;
+  uintmax_t file_size = 0;
+  while (!perf_.HasExited()) {
+    TakeSignal(is_urged_to_stop_ ? kStepMs : -1);
+    if (!is_urged_to_stop_) continue;
+    std::error_code error;
+    const uintmax_t size = relay_ ? 0 : std::filesystem::file_size(output_, error);
+    const bool is_busy = relay_ ? relay_->ReaderIsBehind() : std::exchange(file_size, size) != size;
+    if (!is_busy) idle_ms_left -= kStepMs;
+    ms_left -= kStepMs;
+    if (idle_ms_left <= 0 || ms_left <= 0) KillPerf(perf_);
+  }
+}
+
+void RecordSession::TakeSignal(int timeout_ms) {
+  pollfd signals{.fd = signals_.get(), .events = POLLIN};
   signalfd_siginfo signal{};
-  if (read(signals_.get(), &signal, sizeof signal) <= 0 || signal.ssi_signo == SIGCHLD)
-    return false;
+  if (poll(&signals, 1, timeout_ms) <= 0 || read(signals.fd, &signal, sizeof signal) <= 0 ||
+      signal.ssi_signo == SIGCHLD) {
+    return;
+  }
   // The terminal's Ctrl-C reaches the command by itself. Otherwise it is ended as perf ends its
   // own.
   const bool is_ctrl_c = signal.ssi_signo == SIGINT && signal.ssi_code == SI_KERNEL;
   if (!is_ctrl_c && command_ && !command_->HasExited()) kill(command_->pid, SIGTERM);
-  return true;
+  is_urged_to_stop_ |= !is_ctrl_c || is_asked_to_stop_;
+  is_asked_to_stop_ = true;
 }
 
 Result<> RecordSession::Finish() {
@@ -91,14 +227,21 @@ Result<> RecordSession::Finish() {
 int RecordSession::WaitForCommand() {
   if (!command_) return 0;
   // perf can notice that the command has ended before the kernel has freed its memory.
-  const auto patience = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-  while (!command_->HasExited() && std::chrono::steady_clock::now() < patience) {
-    if (pollfd signals{signals_.get(), POLLIN}; poll(&signals, 1, 100) > 0) TakeSignal();
-  }
+  const auto wait_at_most = [this](std::chrono::seconds patience) {
+    const auto end = std::chrono::steady_clock::now() + patience;
+    while (!command_->HasExited() && std::chrono::steady_clock::now() < end) TakeSignal(100);
+  };
+  wait_at_most(std::chrono::seconds(1));
   if (has_begun_ && !command_->HasExited()) {
     Log(LogLevel::kInfo, "the recording has ended; waiting for {}", command_words_[0]);
   }
-  while (!command_->HasExited()) TakeSignal();
+  while (!command_->HasExited() && !is_urged_to_stop_) TakeSignal(-1);
+  wait_at_most(std::chrono::seconds(2));
+  if (!command_->HasExited()) {
+    Log(LogLevel::kWarning, "{} has not ended, and is left running as process {}",
+        command_words_[0], command_->pid);
+    return 128 + SIGTERM;
+  }
   const int status = command_->Wait();
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

@@ -1,0 +1,165 @@
+#include "fs/record/blocked_threads.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "convert/base/file_io.h"
+#include "convert/base/log.h"
+
+namespace unwindfs::record {
+namespace {
+
+Result<std::string> ReadTaskFile(uint32_t tid, std::string_view name) {
+  const std::string path = fmt::format("/proc/{0}/task/{0}/{1}", tid, name);
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return FailErrno("{}", path);
+  return ReadToEnd(file.get(), 1 << 20);
+}
+
+// What follows "KEY:\t" in a task's status.
+std::string StatusField(const std::string& status, std::string_view key) {
+  const size_t line = status.find(fmt::format("\n{}:\t", key));
+  if (line == std::string::npos) return "";
+  const size_t start = line + key.size() + 3;
+  return status.substr(start, status.find('\n', start) - start);
+}
+
+class ProcessMemory {
+ public:
+  // By way of one of its threads, since the first may have exited.
+  explicit ProcessMemory(uint32_t tid)
+      : memory_(open(fmt::format("/proc/{}/mem", tid).c_str(), O_RDONLY | O_CLOEXEC)) {
+    std::ifstream maps(fmt::format("/proc/{}/maps", tid));
+    for (std::string line; std::getline(maps, line);) {
+      ends_.insert(std::strtoull(line.c_str() + line.find('-') + 1, nullptr, 16));
+    }
+    std::array<char, EI_NIDENT> start{};
+    std::ifstream(fmt::format("/proc/{}/exe", tid)).read(start.data(), start.size());
+    word_size_ = start[EI_CLASS] == ELFCLASS32 ? 4 : 8;
+  }
+
+  unsigned word_size() const { return word_size_; }
+
+  // No further than its mapping, after which comes other memory.
+  Blob Stack(uint64_t sp, size_t most_bytes) const {
+    const auto end = ends_.upper_bound(sp);
+    Blob stack(end != ends_.end() ? std::min<uint64_t>(most_bytes, *end - sp) : 0);
+    stack.resize(ReadFullAt(memory_.get(), stack, sp).value_or(0));
+    return stack;
+  }
+
+ private:
+  UniqueFd memory_;
+  std::set<uint64_t> ends_;  // Of its mappings.
+  unsigned word_size_ = 8;
+};
+
+std::vector<uint32_t> ThreadsOf(uint32_t pid) {
+  std::vector<uint32_t> tids;
+  std::error_code error;
+  for (std::filesystem::directory_iterator at(fmt::format("/proc/{}/task", pid), error), end;
+       !error && at != end; at.increment(error)) {
+    tids.push_back(std::strtoul(at->path().filename().c_str(), nullptr, 10));
+  }
+  return tids;
+}
+
+class BlockedThreadReader {
+ public:
+  BlockedThreadReader(clockid_t clock, size_t stack_bytes)
+      : clock_(clock), stack_bytes_(stack_bytes) {}
+
+  // Nothing for a thread that runs, or that ran meanwhile: perf has records of those.
+  std::optional<BlockedThread> Read(uint32_t tid) {
+    const std::string before = ReadTaskFile(tid, "status").value_or("");
+    BlockedThread thread{.tid = tid, .time_ns = ReadClockNs(clock_)};
+    if (!IsAsleep(before) || !absl::SimpleAtoi(StatusField(before, "Tgid"), &thread.pid)) {
+      return std::nullopt;
+    }
+    if (const Result<std::string> call = ReadTaskFile(tid, "syscall")) {
+      ReadPlace(*call, thread);
+    } else if (call.error().errno_value == EPERM || call.error().errno_value == EACCES) {
+      ++refused_;
+    }
+    const std::string after = ReadTaskFile(tid, "status").value_or("");
+    for (const char* key : {"State", "voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"}) {
+      if (StatusField(before, key) != StatusField(after, key)) return std::nullopt;
+    }
+    return thread;
+  }
+
+  size_t refused() const { return refused_; }
+
+ private:
+  static bool IsAsleep(const std::string& status) {
+    return StatusField(status, "State").find_first_of("SDTtI") == 0;
+  }
+
+  // "NUMBER ARGUMENT... SP PC", or "running".
+  void ReadPlace(const std::string& call, BlockedThread& thread) {
+    const std::vector<std::string> words = absl::StrSplit(call, ' ');
+    if (words.size() < 3) return;
+    thread.sp = std::strtoull(words[words.size() - 2].c_str(), nullptr, 16);
+    thread.pc = std::strtoull(words.back().c_str(), nullptr, 16);
+    if (std::exchange(memory_pid_, thread.pid) != thread.pid) memory_.emplace(thread.tid);
+    thread.word_size = memory_->word_size();
+    thread.stack = memory_->Stack(thread.sp, stack_bytes_);
+  }
+
+  clockid_t clock_;
+  size_t stack_bytes_;
+  uint32_t memory_pid_ = 0;
+  std::optional<ProcessMemory> memory_;
+  size_t refused_ = 0;
+};
+
+}  // namespace
+
+uint64_t ReadClockNs(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
+}
+
+bool AttachesToTasks(const RecordOptions& options) {
+  return options.Find("pid") != nullptr || options.Find("tid") != nullptr;
+}
+
+void ForEachBlockedThread(const RecordOptions& options, clockid_t clock, size_t stack_bytes,
+                          const std::function<void(const BlockedThread&)>& visit) {
+  if (!AttachesToTasks(options)) return;
+  // As for perf, -p overrides -t.
+  const PerfOption* pids = options.Find("pid");
+  BlockedThreadReader reader(clock, stack_bytes);
+  for (const absl::string_view word :
+       absl::StrSplit((pids != nullptr ? pids : options.Find("tid"))->value, ',')) {
+    uint32_t id = 0;
+    if (!absl::SimpleAtoi(word, &id)) continue;
+    for (const uint32_t tid : pids != nullptr ? ThreadsOf(id) : std::vector{id}) {
+      if (const std::optional<BlockedThread> thread = reader.Read(tid)) visit(*thread);
+    }
+  }
+  if (reader.refused() == 0) return;
+  Log(LogLevel::kWarning,
+      "{} of the threads were already blocked, and have no stack: reading it takes the right to "
+      "trace their process, which is CAP_SYS_PTRACE, or being its user while "
+      "kernel.yama.ptrace_scope is 0",
+      reader.refused());
+}
+
+}  // namespace unwindfs::record

@@ -1,0 +1,34 @@
+// Reads from /proc where the threads of a running process are blocked. That neither stops nor wakes
+// them. Of a thread's registers the kernel gives only its stack pointer and program counter, and
+// the arguments of its system call, which are program data and are not kept.
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <functional>
+
+#include "convert/base/bytes.h"
+#include "fs/record/perf_options.h"
+
+namespace unwindfs::record {
+
+struct BlockedThread {
+  uint32_t pid = 0;
+  uint32_t tid = 0;
+  uint64_t time_ns = 0;  // A moment at which it was blocked there.
+  unsigned word_size = 8;
+  uint64_t sp = 0;
+  uint64_t pc = 0;  // 0 when its place could not be read.
+  Blob stack;       // From `sp` up.
+};
+
+uint64_t ReadClockNs(clockid_t clock);
+
+// Whether the options choose tasks that are already running, with -p or -t.
+bool AttachesToTasks(const RecordOptions& options);
+
+// Visits each of those that is blocked, and warns if there is no right to read where.
+void ForEachBlockedThread(const RecordOptions& options, clockid_t clock, size_t stack_bytes,
+                          const std::function<void(const BlockedThread&)>& visit);
+
+}  // namespace unwindfs::record

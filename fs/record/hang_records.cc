@@ -1,0 +1,147 @@
+#include "fs/record/hang_records.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <string>
+#include <vector>
+
+#include "convert/arch/machine.h"
+#include "convert/base/byte_writer.h"
+#include "convert/base/clock.h"
+#include "convert/base/cursor.h"
+#include "convert/base/file_io.h"
+#include "convert/binary/host.h"
+#include "convert/perfdata/anchors.h"
+#include "convert/perfdata/record_frame.h"
+#include "convert/perfdata/recording.h"
+#include "convert/perfdata/sample.h"
+#include "convert/profile/event_kind.h"
+#include "fs/record/blocked_threads.h"
+
+namespace unwindfs::record {
+namespace {
+
+// The rest of a sample fits in what this leaves of a record.
+constexpr size_t kBlockedStackBytes = 63 << 10;
+
+// Where perf's description of the system ends. From perf 6.0 a record says so.
+size_t DescriptionEnd(Bytes head) {
+  using enum perf::RecordType;
+  Cursor in(head);
+  in.Skip(perf::kPipeHeaderSize);
+  for (size_t end = in.position();; end = in.position()) {
+    const perf::RecordType type{in.U32()};
+    in.Skip(2);
+    Cursor body(in.Take(uint64_t{in.U16()} - perf::kRecordHeaderSize));
+    if (type == kTracingData) in.Skip(body.U32());
+    constexpr std::array kOfData = {kSample, kFinishedRound, kCompressed, kCompressed2, kAuxtrace};
+    if (!in.ok() || std::ranges::count(kOfData, type) > 0) return end;
+    if (type == kFinishedInit) return in.position();
+  }
+}
+
+Result<perf::Event> FindSwitchEvent(Bytes description) {
+  const perf::RecordingFiles files{.main = TRY(CreateMemoryFile())};
+  TRY(WriteAllAt(files.main.get(), description, 0));
+  const std::vector<perf::Event> events = TRY(perf::Recording::Open(files)).metadata().events;
+  const std::vector<bool> anchors = perf::AnchorEvents(events);
+  for (size_t index = 0; index < events.size(); ++index) {
+    const perf::Event& event = events[index];
+    if (profile::KindOf(event) == profile::EventKind::kSwitches && !anchors[index] &&
+        !event.attr.Samples(perf::kSampleRead) && !event.ids.empty()) {
+      return event;
+    }
+  }
+  return Fail("no event samples switches");
+}
+
+perf::SampleId IdOf(const perf::Event& event, uint32_t pid, uint32_t tid, uint64_t time_ns) {
+  return {pid, tid, time_ns, event.ids[0], event.ids[0], 0};
+}
+
+// The registers that are not known are 0.
+void WriteUserState(const BlockedThread& thread, const arch::Machine& machine,
+                    const perf::Attr& attr, ByteWriter& out) {
+  if (attr.Samples(perf::kSampleRegsUser)) {
+    out.U64(thread.word_size == 4 ? perf::kAbi32 : perf::kAbi64);
+    for (uint64_t left = attr.sample_regs_user; left != 0; left &= left - 1) {
+      const int number = std::countr_zero(left);
+      out.U64(number == machine.perf_pc                      ? thread.pc
+              : number == machine.perf_registers[machine.sp] ? thread.sp
+                                                             : 0);
+    }
+  }
+  if (!attr.Samples(perf::kSampleStackUser)) return;
+  // A copy that ends with its stack is no larger than that, so it does not pass for one cut short.
+  const Bytes stack = Bytes(thread.stack).first(thread.stack.size() / 8 * 8);
+  out.U64(stack.size());
+  out.Append(stack);
+  if (!stack.empty()) out.U64(stack.size());
+}
+
+void WriteBlockedSample(const BlockedThread& thread, const arch::Machine& machine,
+                        const perf::Event& event, ByteWriter& out) {
+  constexpr uint64_t kBeforeRegisters = (perf::kSampleRegsUser - 1) | perf::kSampleIdentifier;
+  constexpr uint64_t kUserState = perf::kSampleRegsUser | perf::kSampleStackUser;
+  const std::array<uint64_t, 2> leaf = {perf::kContextUser, thread.pc};
+  // Room for the fields of sched_switch, of which the first is the tracepoint's number.
+  const std::array<uint16_t, 64> payload = {static_cast<uint16_t>(event.attr.config)};
+  perf::Sample sample;
+  static_cast<perf::SampleId&>(sample) = IdOf(event, thread.pid, thread.tid, thread.time_ns);
+  sample.ip = thread.pc;
+  sample.period = 1;
+  if (!event.attr.Samples(perf::kSampleStackUser))
+    sample.callchain = Words(BytesOf<uint64_t>(leaf));
+  if (event.attr.type == perf::kTypeTracepoint) sample.raw = BytesOf<uint16_t>(payload);
+
+  const size_t start =
+      perf::BeginRecord(perf::RecordType::kSample,
+                        static_cast<uint16_t>(perf::CpuMode::kUser) | perf::kMiscSwitchOut, out);
+  perf::Attr front = event.attr;
+  front.sample_type &= kBeforeRegisters;
+  perf::WriteSampleBody(sample, front, out);
+  WriteUserState(thread, machine, event.attr, out);
+  // Each of the later fields is one word when it has nothing to say.
+  out.Zeros(8 * std::popcount(event.attr.sample_type & ~(kBeforeRegisters | kUserState)));
+  perf::EndRecord(start, out);
+}
+
+}  // namespace
+
+std::optional<HangRecords> HangRecords::Begin(const RecordOptions& options, Blob& head) {
+  const size_t end = DescriptionEnd(head);
+  const Result<perf::Event> event = FindSwitchEvent(Bytes(head).first(end));
+  if (!event) return std::nullopt;
+  const perf::Attr& attr = event->attr;
+  // The size that the user chose is a limit too.
+  const size_t stack_bytes = options.Find("call-graph") != nullptr
+                                 ? std::min<size_t>(attr.sample_stack_user, kBlockedStackBytes)
+                                 : kBlockedStackBytes;
+  const std::string uname = binary::Host::Current().arch;
+  ByteWriter out;
+  const auto write = [&](const BlockedThread& thread) {
+    const arch::Machine* machine = arch::MachineOfTask(uname, thread.word_size);
+    if (thread.pc != 0 && machine != nullptr) WriteBlockedSample(thread, *machine, *event, out);
+    const size_t start = perf::BeginRecord(perf::RecordType::kSwitch, perf::kMiscSwitchOut, out);
+    perf::WriteSampleId(IdOf(*event, thread.pid, thread.tid, thread.time_ns), attr, out);
+    perf::EndRecord(start, out);
+  };
+  ForEachBlockedThread(options, static_cast<clockid_t>(attr.clockid), stack_bytes, write);
+  head.insert(head.begin() + static_cast<ptrdiff_t>(end), out.bytes().begin(), out.bytes().end());
+  HangRecords records;
+  records.event_ = *event;
+  return records;
+}
+
+Blob HangRecords::End(uint64_t time_ns) const {
+  time_ns += ReadClockNs(static_cast<clockid_t>(event_.attr.clockid)) - MonotonicClockNs();
+  ByteWriter out;
+  const size_t start = perf::BeginRecord(perf::RecordType::kLostSamples, 0, out);
+  out.U64(0);
+  perf::WriteSampleId(IdOf(event_, perf::kNoPid, perf::kNoPid, time_ns), event_.attr, out);
+  perf::EndRecord(start, out);
+  return out.ToBlob();
+}
+
+}  // namespace unwindfs::record

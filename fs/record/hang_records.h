@@ -1,0 +1,32 @@
+// perf has no record of a thread that never runs, nor of when a recording in which nothing runs
+// ends. So that a hang shows, `record --wall` adds them, in the layout of the event for switches:
+//
+//   perf's header | for each blocked thread: SAMPLE, SWITCH out | perf's records | LOST_SAMPLES of
+//   0
+//
+// Such a sample has kMiscSwitchOut, which none of the kernel's has.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "convert/base/bytes.h"
+#include "convert/perfdata/metadata.h"
+#include "fs/record/perf_options.h"
+
+namespace unwindfs::record {
+
+class HangRecords {
+ public:
+  // `head` is what perf had written to its pipe when the recording began. The records of blocked
+  // threads are put into it. Nothing if perf does not sample switches.
+  static std::optional<HangRecords> Begin(const RecordOptions& options, Blob& head);
+
+  // Says that the recording lasted until that time of MonotonicClockNs.
+  Blob End(uint64_t time_ns) const;
+
+ private:
+  perf::Event event_;
+};
+
+}  // namespace unwindfs::record
