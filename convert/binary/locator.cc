@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "convert/binary/held_binaries.h"
 #include "convert/binary/provenance.h"
 #include "convert/binary/regular_file.h"
 #include "convert/binary/search_paths.h"
@@ -115,6 +116,9 @@ LocatedBinary BinaryLocator::Locate(const process::MappedFile& file) const {
   const BuildId& id = file.identity.build_id;
   switch (file.kind) {
     case process::FileKind::kFile:
+      if (search_.held) {
+        if (LocatedBinary held = search_.held->Take(file.identity); held.elf) return held;
+      }
       return TrustsRecordedId(file) ? LocateById(file, id) : LocateByInode(file);
     case process::FileKind::kVdso:
       return id.empty() ? LocateOwnVdso(file) : LocateById(file, id);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,8 @@ namespace unwindfs::binary {
 
 enum class Artifact { kExecutable, kDebugInfo };
 
+class HeldBinaries;
+
 struct BinarySearch {
   std::string owner_home;  // Its .debug is searched.
   std::vector<std::string> buildid_dirs;
@@ -33,6 +36,8 @@ struct BinarySearch {
   std::function<UniqueFd(uint32_t pid)> open_process_root;
   // Does what LiveMappings::Open does, for the same sandbox. Any thread may call it.
   std::function<std::vector<UniqueFd>(const process::FileIdentity&, uint32_t pid)> open_live_files;
+  // Those that were opened while the recording was being made. They come before any other.
+  std::shared_ptr<HeldBinaries> held;
 };
 
 // Evidence of when and where a recording was made.
