@@ -14,6 +14,8 @@
 
 namespace unwindfs::perf {
 
+struct Mmap;
+
 struct RecordBatch {
   std::vector<Record> records;
   std::vector<std::shared_ptr<const void>> storage;  // Keeps the records' bytes alive.
@@ -42,6 +44,9 @@ class Recording {
 
   // Does not change after Open.
   const Metadata& metadata() const;
+
+  // Has Next show each mapping as soon as it has been read, which is long before its turn comes.
+  void WatchMappings(std::function<void(const Mmap&)> visit);
 
   // Replaces the batch's contents with the next records. False at the end.
   Result<bool> Next(RecordBatch& batch);

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "convert/binary/held_binaries.h"
 #include "convert/cfi/binary_store.h"
 #include "convert/pipeline/emitter.h"
 #include "convert/pipeline/facts.h"
@@ -46,7 +47,8 @@ Result<Conversion> ConvertUnnamed(const perf::RecordingFiles& files, const Conve
     while (resolvers.size() < threads) resolvers.emplace_back(metadata, plan, stored);
     verdict_of = StoredVerdicts(*options.stored);
   } else {
-    cfi::BinaryStore& store = binaries.emplace(options.search, facts);
+    cfi::BinaryStore& store =
+        binaries.emplace(binary::HoldBinariesOf(recording, options.search, facts), facts);
     while (resolvers.size() < threads) resolvers.emplace_back(metadata, plan, store);
     verdict_of = [&store](const process::MappedFile& file) { return store.Verdict(file); };
     if (options.trusts_build_ids) verdict_of = StoredVerdicts({});
