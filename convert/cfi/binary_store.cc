@@ -30,9 +30,13 @@ class BinaryStore::State {
     return *slot.binary;
   }
 
-  const JitSources& Jit(const process::JitProcess& process) {
+  std::shared_ptr<const JitSources> Jit(const process::JitProcess& process, uint64_t time_ns) {
     const std::lock_guard lock(jit_mutex_);
-    return jit_sources_.try_emplace(&process, process, search_, facts_).first->second;
+    std::shared_ptr<const JitSources>& sources = jit_sources_[&process];
+    if (!sources || !sources->Covers(time_ns)) {
+      sources = std::make_shared<JitSources>(process, search_, facts_, time_ns, sources.get());
+    }
+    return sources;
   }
 
  private:
@@ -53,7 +57,7 @@ class BinaryStore::State {
   std::mutex mutex_;
   std::unordered_map<uint32_t, Slot> slots_;
   std::mutex jit_mutex_;
-  std::unordered_map<const process::JitProcess*, JitSources> jit_sources_;
+  std::unordered_map<const process::JitProcess*, std::shared_ptr<const JitSources>> jit_sources_;
 };
 
 BinaryStore::BinaryStore(binary::BinarySearch search, binary::RecordingFacts facts)
@@ -69,8 +73,9 @@ BinaryRules& BinaryStore::Get(const process::MappedFile& file) { return state_->
 
 BinaryRules& BinaryStore::CompatVdso() { return state_->CompatVdso(); }
 
-const JitSources& BinaryStore::Jit(const process::JitProcess& process) {
-  return state_->Jit(process);
+std::shared_ptr<const JitSources> BinaryStore::Jit(const process::JitProcess& process,
+                                                   uint64_t time_ns) {
+  return state_->Jit(process, time_ns);
 }
 
 }  // namespace unwindfs::cfi

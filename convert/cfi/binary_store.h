@@ -2,6 +2,7 @@
 // and its answers do not depend on the order of the calls.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 #include "convert/binary/search.h"
@@ -23,8 +24,8 @@ class BinaryStore {
   BinaryRules& Get(const process::MappedFile& file);
   // What "[vdso]" is in a 32-bit task of a 64-bit kernel.
   BinaryRules& CompatVdso();
-  // Processes are told apart by their addresses.
-  const JitSources& Jit(const process::JitProcess& process);
+  // Processes are told apart by their addresses. For a sample of that time: see JitSources::Covers.
+  std::shared_ptr<const JitSources> Jit(const process::JitProcess& process, uint64_t time_ns);
 
  private:
   class State;

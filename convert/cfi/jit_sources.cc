@@ -2,15 +2,30 @@
 
 #include <string>
 
+#include "convert/base/clock.h"
 #include "convert/binary/jit_map.h"
 
 namespace unwindfs::cfi {
 
 JitSources::JitSources(const process::JitProcess& process, const binary::BinarySearch& search,
-                       binary::RecordingFacts facts)
-    : history_(process.dumps, process.pid, search, facts) {
+                       binary::RecordingFacts facts, uint64_t sample_time_ns,
+                       const JitSources* earlier)
+    : covered_ns_(MonotonicClockNs()), history_(process.dumps, process.pid, search, facts) {
   facts.jit_processes[process.pid].started_ns = process.started_ns;
-  if (const std::optional<std::string> map = binary::ReadJitMap(process.pid, search, facts)) {
+  ReadMaps(process.pid, search, facts);
+  // Reading them again takes at most a twentieth of the time.
+  const uint64_t now_ns = MonotonicClockNs();
+  const bool may_grow = facts.is_pipe && sample_time_ns <= now_ns && !empty();
+  covered_ns_ = may_grow ? now_ns + 20 * (now_ns - covered_ns_) : UINT64_MAX;
+  if (earlier != nullptr && empty() && !earlier->empty()) {  // They have been deleted since.
+    *this = *earlier;
+    covered_ns_ = UINT64_MAX;
+  }
+}
+
+void JitSources::ReadMaps(uint32_t pid, const binary::BinarySearch& search,
+                          const binary::RecordingFacts& facts) {
+  if (const std::optional<std::string> map = binary::ReadJitMap(pid, search, facts)) {
     AddTrampolines(*map);
     return;
   }

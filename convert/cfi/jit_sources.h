@@ -21,15 +21,20 @@ class JitSources {
   };
 
   JitSources(const process::JitProcess& process, const binary::BinarySearch& search,
-             binary::RecordingFacts facts);
+             binary::RecordingFacts facts, uint64_t sample_time_ns, const JitSources* earlier);
 
+  // False if the process still ran as these were read, and may have added to them by that time.
+  bool Covers(uint64_t time_ns) const { return time_ns <= covered_ns_; }
   bool empty() const { return history_.empty() && trampolines_.empty(); }
   const binary::JitHistory& history() const { return history_; }
   std::optional<Trampoline> TrampolineAt(uint64_t address) const;
 
  private:
   void AddTrampolines(std::string_view map);
+  void ReadMaps(uint32_t pid, const binary::BinarySearch& search,
+                const binary::RecordingFacts& facts);
 
+  uint64_t covered_ns_;  // First, since it starts as the time at which reading began.
   binary::JitHistory history_;
   std::map<uint64_t, uint64_t> trampolines_;  // Sizes, by start.
 };

@@ -13,7 +13,9 @@ const arch::Rule* JitRules::At(const process::JitProcess& process, uint64_t time
   const process::JitProcess* owner = &process;
   for (int count = 0; owner != nullptr && count <= kMostAncestors; ++count) {
     ProcessRules& known = processes_[owner];
-    if (known.sources == nullptr) known.sources = &binaries_.Jit(*owner);
+    if (!known.sources || !known.sources->Covers(time_ns)) {
+      known = {.sources = binaries_.Jit(*owner, time_ns)};
+    }
     if (!known.sources->empty()) {
       const auto [entry, is_new] = known.by_address.try_emplace(address);
       std::vector<TimedRule>& rules = entry->second;

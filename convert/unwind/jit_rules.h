@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -31,7 +32,7 @@ class JitRules {
     const arch::Rule* rule = nullptr;
   };
   struct ProcessRules {
-    const cfi::JitSources* sources = nullptr;
+    std::shared_ptr<const cfi::JitSources> sources;
     absl::flat_hash_map<uint64_t, std::vector<TimedRule>> by_address;  // Oldest first.
   };
 
