@@ -1,8 +1,11 @@
 #include "convert/profile/event_kind.h"
 
+#include <absl/strings/str_split.h>
 #include <linux/perf_event.h>
 
+#include <algorithm>
 #include <string>
+#include <vector>
 
 #include "convert/perfdata/off_cpu.h"
 #include "convert/profile/view_reader.h"
@@ -15,8 +18,12 @@ bool CountsCycles(const perf::Event& event) {
   if (event.attr.type == perf::kTypeHardware) {
     return (event.attr.config & UINT32_MAX) == PERF_COUNT_HW_CPU_CYCLES;
   }
-  return event.name.find("/cycles/") != std::string::npos ||
-         event.name.find("/cpu-cycles/") != std::string::npos;
+  // "cpu/cycles/P", "armv8_pmuv3/cpu_cycles,period=9/", or without its PMU "cpu_cycles:u".
+  const std::vector<absl::string_view> words = absl::StrSplit(event.name, absl::ByAnyChar("/,:"));
+  return event.attr.type != perf::kTypeTracepoint &&
+         std::ranges::any_of(words, [](absl::string_view word) {
+           return word == "cycles" || word == "cpu-cycles" || word == "cpu_cycles";
+         });
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "convert/base/cursor.h"
+#include "convert/perfdata/off_cpu.h"
 #include "convert/perfdata/sideband.h"
 #include "convert/profile/event_kind.h"
 #include "convert/profile/view_reader.h"
@@ -40,6 +41,15 @@ struct SwitchSurvey {
   bool has_records = false;
   bool is_cpu_wide = false;
   std::vector<LossWindows::Window> losses;
+  uint64_t start_ns = UINT64_MAX;
+  uint64_t end_ns = 0;
+  absl::flat_hash_set<uint32_t> sampled_tids;
+
+  void Cover(uint64_t time_ns) {
+    if (time_ns == 0 || perf::IsDummyTime(time_ns)) return;
+    start_ns = std::min(start_ns, time_ns);
+    end_ns = std::max(end_ns, time_ns);
+  }
 };
 
 // A LOST record can come long after the loss, and after records of other CPUs that follow the loss,
@@ -50,11 +60,14 @@ Result<SwitchSurvey> SurveySwitches(int view_fd, const perf::Metadata& metadata)
   absl::flat_hash_map<uint32_t, uint64_t> last_ns;
   const auto on_sample = [&](size_t /*event*/, const perf::Sample& sample) -> Result<> {
     last_ns[rings.Of(sample)] = sample.time_ns;
+    survey.Cover(sample.time_ns);
+    survey.sampled_tids.insert(sample.tid);
     return {};
   };
   const auto on_other = [&](const perf::Record& record, const perf::Attr& attr) -> Result<> {
     // Without a time it is perf's own: what was there at the start, or a total at the end.
     if (record.time_ns == 0) return {};
+    survey.Cover(record.time_ns);
     const perf::SampleId id = TRY(perf::SplitSampleId(record, attr)).id;
     const uint64_t previous_ns = std::exchange(last_ns[rings.Of(id)], record.time_ns);
     if (record.type == perf::RecordType::kLost) {
@@ -112,6 +125,13 @@ Result<std::string_view> UseSwitches(int view_fd, const perf::Metadata& metadata
   for (const size_t index : usable) sources.roles[index] = MetricRole::kSwitchStack;
   sources.has_off_cpu = sources.uses_switch_records = true;
   sources.losses = LossWindows(std::move(survey.losses));
+  sources.start_ns = std::min(survey.start_ns, survey.end_ns);
+  sources.end_ns = survey.end_ns;
+  sources.is_cpu_wide = survey.is_cpu_wide;
+  const perf::Attr& attr = metadata.events[usable[0]].attr;
+  if (survey.is_cpu_wide && attr.sample_period == 1 && !attr.Has(perf::kAttrFreq)) {
+    sources.only_tids = std::move(survey.sampled_tids);
+  }
   return "";
 }
 

@@ -2,7 +2,10 @@
 // which times records may be missing.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -47,6 +50,12 @@ struct MetricSources {
   // Why a metric is missing. It follows "the recording".
   std::string_view lack = "lacks the data";
   LossWindows losses;
+  // With switch records: the times of the first and the last record of any kind.
+  uint64_t start_ns = 0;
+  uint64_t end_ns = 0;
+  bool is_cpu_wide = false;
+  // With -G, perf has the switch records of every thread, and samples only those of the cgroup.
+  std::optional<absl::flat_hash_set<uint32_t>> only_tids;
 };
 
 // Reads the view's records only if it has an event for context switches.

@@ -5,11 +5,13 @@
 //       '------- running ------'------- off-cpu -----------'- running '
 //
 // Time off the CPU goes to the stack that was taken at the switch. Running time goes to the
-// thread's next CPU sample. Only time between two records of a thread counts, and only as long as
-// no record can have been lost.
+// thread's next CPU sample. A thread that perf found running counts from the start of the
+// recording, and a wait that has not ended counts up to its end. Time counts only as long as no
+// record can have been lost.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <optional>
@@ -47,15 +49,23 @@ class TimeMetrics {
     TaskState state = TaskState::kNone;  // Since that record.
     uint64_t unsampled_ns = 0;           // Running time that no sample has taken yet.
     HeldStack at_switch;
+    // It is known only from perf's description, so its first record tells what it has been doing.
+    bool is_unseen = false;
+    bool has_exited = false;  // It still leaves its CPU once more.
   };
 
   static HeldStack Hold(const LocatedSample& located);
+  bool IsTimed(uint32_t tid) const;
+  Result<> AddDescription(const perf::Record& record, const perf::Attr& attr);
+  void AddFoundBlocked(const LocatedSample& located);
   // Moves the thread on to a record that shows it running. False if some of the time is unknown.
   bool RunUntil(ThreadTime& thread, const perf::SampleId& id, std::string_view comm) const;
   Result<> AddRunningSample(const LocatedSample& located);
   Result<> AddWithoutSwitchRecords(const LocatedSample& located, MetricRole role);
   Result<> SwitchIn(const perf::SampleId& id, std::string_view comm);
   void SwitchOut(const perf::SampleId& id, std::string_view comm, TaskState state);
+  // If the thread is off its CPU, counts the time since it left.
+  Result<> WaitUntil(ThreadTime& thread, uint64_t time_ns);
   Result<> EndThread(uint32_t tid);
   // With a state, that is the innermost frame.
   Result<> Emit(const perf::SampleId& id, std::string_view comm, const HeldStack& stack,
@@ -66,6 +76,9 @@ class TimeMetrics {
   LocationTable& table_;
   const SampleVisitor& emit_;
   absl::flat_hash_map<uint32_t, ThreadTime> threads_;  // By tid.
+  // Of the processes that perf described: those of which it gave a thread, and those with code.
+  absl::flat_hash_set<uint32_t> described_pids_;
+  absl::flat_hash_set<uint32_t> mapped_pids_;
   std::vector<LocationId> frames_;
 };
 
