@@ -25,14 +25,15 @@ std::vector<std::string> FrameLines(const profile::Profile& profile) {
   for (size_t id = 0; id < lines.size(); ++id) {
     const profile::Location& location = profile.table.locations[id];
     const profile::Module& module = profile.table.modules[location.module];
+    const uint64_t past_call = location.is_before_return ? 1 : 0;
     const uint64_t address = module.kind == process::FileKind::kKernel
                                  ? module.AddressOf(location.offset)
-                                 : location.offset;
+                                 : location.offset + past_call;
     for (const profile::FrameLabel& label : labels.frames[id]) {
-      const std::string name =
-          location.names == nullptr
-              ? "[unknown]"
-              : fmt::format("{}+{:#x}", labels.strings[label.function], location.offset_in_symbol);
+      const std::string name = location.names == nullptr
+                                   ? "[unknown]"
+                                   : fmt::format("{}+{:#x}", labels.strings[label.function],
+                                                 location.offset_in_symbol + past_call);
       lines[id] += fmt::format("\t{:16x} {} ({})\n", address, name,
                                label.kind == profile::FrameKind::kInlined
                                    ? "inlined"

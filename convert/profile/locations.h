@@ -3,6 +3,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <tuple>
@@ -46,6 +47,8 @@ struct Location {
   // Without names, from the start of the function if the unwind tables give that, and else 0.
   uint64_t offset_in_symbol = 0;
   uint64_t since_ns = 0;  // When the JIT code that was hit came to this address: see CodeChanges.
+  // It is the last byte of a call, and the view has the address after it, as perf shows it.
+  bool is_before_return = false;
 };
 
 // By module and offset: the times, ascending, at which other code came to be there.
@@ -62,6 +65,7 @@ class LocationTable {
   std::vector<Module> modules;
   std::vector<Location> locations;
   CodeChanges changes;  // Set before anything is interned.
+  absl::flat_hash_set<uint32_t> pids_with_jit_dump;
 
  private:
   uint32_t ModuleOf(const process::Mapping& mapping, uint32_t pid, uint32_t mapper_pid);

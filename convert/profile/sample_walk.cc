@@ -44,10 +44,15 @@ class SampleLocator {
     const perf::CpuMode own_mode = perf::CpuModeOf(sample.misc);
     perf::CpuMode mode = own_mode;
     std::optional<size_t> own_frames;
+    std::optional<size_t> user_leaf;
+    const perf::Attr& attr = metadata_.events[event].attr;
+    const bool has_return_addresses = attr.wakeup == perf::kCallersAreReturnAddresses;
     for (size_t index = 0; index < sample.callchain.size(); ++index) {
       const uint64_t entry = sample.callchain[index];
       if (!perf::IsContextMarker(entry)) {
-        frames_.push_back(Find(entry, mode));
+        const bool is_caller = mode == perf::CpuMode::kUser && user_leaf;
+        if (mode == perf::CpuMode::kUser && !user_leaf) user_leaf = frames_.size();
+        frames_.push_back(is_caller && has_return_addresses ? FindCall(entry) : Find(entry, mode));
         continue;
       }
       // A second marker among the user frames is where the inferred ones begin.
@@ -59,9 +64,20 @@ class SampleLocator {
              : entry == perf::kContextUser ? perf::CpuMode::kUser
                                            : perf::CpuMode::kGuestKernel;
     }
-    if (metadata_.events[event].attr.Samples(perf::kSampleIp)) {
+    if (attr.Samples(perf::kSampleIp)) {
       const LocationId ip = Find(sample.ip, own_mode);
+      if (frames_.empty() && own_mode == perf::CpuMode::kUser) user_leaf = 0;
       if (frames_.empty()) frames_.push_back(ip);
+    }
+    // With --call-graph lbr the processor keeps the calls that have not returned, innermost first.
+    // They take the place of what the kernel made of the frame pointer, but not of unwound frames.
+    if ((attr.branch_sample_type & perf::kBranchCallStack) != 0 && !sample.branches.empty()) {
+      const size_t callers_begin = user_leaf ? *user_leaf + 1 : frames_.size();
+      if (has_return_addresses || frames_.size() - callers_begin < sample.branches.size() / 3) {
+        frames_.resize(callers_begin);
+        own_frames.reset();
+        AddBranchCallers(sample.branches);
+      }
     }
     for (size_t index = 0; index < sample.branches.size(); ++index) {
       if (index % 3 != 2) Find(sample.branches[index], perf::CpuMode::kUnknown);
@@ -97,7 +113,24 @@ class SampleLocator {
   };
   static constexpr int kRecentBits = 14;
 
+  void AddBranchCallers(Words branches) {
+    for (size_t index = 0; index < branches.size() && branches[index] != 0; index += 3) {
+      frames_.push_back(Find(branches[index], perf::CpuMode::kUser));
+    }
+  }
+
+  // A return address is past its call: on the next line, or even in the next function.
+  LocationId FindCall(uint64_t return_address) {
+    const LocationId id = Find(return_address - 1, perf::CpuMode::kUser);
+    table_.locations[id].is_before_return = true;
+    return id;
+  }
+
   void NoteMapping(const perf::Mmap& mmap, const process::Mapping& mapping) {
+    if (const std::string_view name = BaseName(mmap.path);
+        name.starts_with("jit-") && name.find(".dump") != std::string_view::npos) {
+      table_.pids_with_jit_dump.insert(mmap.pid);
+    }
     if (mapping.file->kind == process::FileKind::kAnonymous) mappers_[mapping.serial] = mmap.pid;
     if (mapping.file->kind != process::FileKind::kKernel) return;
     kernel_ = {.build_id = mapping.file->identity.build_id,

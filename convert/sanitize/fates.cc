@@ -93,7 +93,7 @@ constexpr AttrRow kAttrFields[] = {
   AttrField<&Attr::type, &Attr::config>(kKeep,        kKeep),
   AttrField<&Attr::sample_period>      (kKeep,        kKeep),
   AttrField<&Attr::flags>              (DescribeFlags, DescribeFlags),
-  AttrField<&Attr::wakeup>             (kKeep,        kKeep),
+  AttrField<&Attr::wakeup>             (kKeep,        kKeep),  // But see MarkReturnAddresses.
   AttrField<&Attr::bp_type>            (kKeep,        kKeep),
   AttrField<&Attr::config1>            (kKeep,        kZero),  // The configs can hold addresses.
   AttrField<&Attr::config2>            (kKeep,        KeepBreakpointLength),

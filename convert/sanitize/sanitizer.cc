@@ -1,5 +1,8 @@
 #include "convert/sanitize/sanitizer.h"
 
+#include <string>
+#include <vector>
+
 #include "convert/perfdata/anchors.h"
 #include "convert/perfdata/off_cpu.h"
 #include "convert/perfdata/record_frame.h"
@@ -19,6 +22,15 @@ bool IsKnownRecord(perf::RecordType type) {
 bool IsAboutItsEvent(perf::RecordType type) {
   return type == perf::RecordType::kThrottle || type == perf::RecordType::kUnthrottle ||
          type == perf::RecordType::kLostSamples || type == perf::RecordType::kRead;
+}
+
+// A view that is converted again says so itself, or else has its names at the addresses as they
+// are. It is known by its command line, since perf's own starts with a path and has arguments.
+void MarkReturnAddresses(const perf::Metadata& recorded, const perf::Attr& attr, perf::Attr& view) {
+  const bool is_view = recorded.cmdline == std::vector<std::string>{"perf", "record"};
+  if (!is_view && attr.Samples(perf::kSampleCallchain) && !attr.Samples(perf::kSampleStackUser)) {
+    view.wakeup = perf::kCallersAreReturnAddresses;
+  }
 }
 
 }  // namespace
@@ -44,6 +56,7 @@ void Sanitizer::MakeViewMetadata(const perf::TracingData& tracing) {
         perf::HasOffCpuPayload(event) ? perf::LiftedOffCpuAttr(event.attr) : event.attr;
     perf::Event& copy =
         view_.events.emplace_back(perf::Event{.attr = fates_.ViewAttr(attr, options_)});
+    MarkReturnAddresses(recorded_, attr, copy.attr);
     for (const uint64_t id : event.ids) copy.ids.push_back(anonymizer_.EventId(id));
   }
   fates_.AddFeatures({recorded_, tracing, options_}, view_);
