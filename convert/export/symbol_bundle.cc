@@ -125,7 +125,8 @@ class BundleWriter {
       }
 
       const uint64_t start = std::max(start_of(last), free_from);
-      free_from = last.offset + 1;
+      free_from = std::min(last.offset + (last.is_before_return ? 2 : 1),
+                           next != hits.end() ? next->first : UINT64_MAX);
       // perf skips a line whose name is shorter than this.
       text += fmt::format("{:x} {:x} {:<3}\n", start, free_from - start,
                           EscapedText(last.names->symbol.name));

@@ -34,6 +34,21 @@ struct NamingJob {
   bool grew = false;
 };
 
+// Earlier releases stored the names of a frame-pointer chain's callers at their return addresses,
+// and the binary may be gone. These are not stored, so that it is asked again.
+void AddNamesOfReturnAddresses(const NameRequest& request, profile::ModuleNames& names) {
+  for (const uint64_t address : request.addresses) {
+    if (names.Find(address) != nullptr) continue;
+    for (const uint64_t since_ns : names.TimesOf(address + 1)) {
+      const profile::AddressNames& next = *names.Find(address + 1, since_ns);
+      if (next.symbol.start <= address) names.Add(address, next, since_ns);
+    }
+    if (const auto start = names.FunctionStart(address + 1); start && *start <= address) {
+      names.AddFunctionStart(address, *start);
+    }
+  }
+}
+
 class Namer {
  public:
   explicit Namer(const NameSources& sources)
@@ -129,6 +144,9 @@ std::map<std::string, profile::ModuleNames> Symbolize(const std::vector<NameRequ
 
   for (const auto& [key, index] : job_of_key) {
     if (jobs[index].grew) stored[key] = jobs[index].names->Encode();
+    for (const NameRequest* request : jobs[index].requests) {
+      AddNamesOfReturnAddresses(*request, *jobs[index].names);
+    }
   }
   return result;
 }
