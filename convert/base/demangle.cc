@@ -1,11 +1,15 @@
 #include "convert/base/demangle.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdint>
 #include <cstdlib>
 #include <memory>
 #include <utility>
+#include <vector>
 
 // libiberty.h would otherwise declare a basename that conflicts with glibc's.
 #define HAVE_DECL_BASENAME 1
@@ -62,28 +66,185 @@ std::string WithoutRustEscapes(std::string_view name) {
   return plain;
 }
 
-std::string DemangleWith(std::string_view symbol, int options) {
-  if (!symbol.starts_with("_Z") && !symbol.starts_with("_R")) return std::string(symbol);
+bool IsDigit(char c) { return c >= '0' && c <= '9'; }
+bool IsUpper(char c) { return c >= 'A' && c <= 'Z'; }
+
+// One run of libiberty's demanglers for Rust and C++, in the form that allocates only on the stack.
+class ItaniumRun {
+ public:
+  ItaniumRun(std::string symbol, int options) : symbol_(std::move(symbol)), options_(options) {}
+
+  // Empty if it is no such symbol.
+  std::string Name() && {
+    // libiberty refuses any longer symbol by itself, for fear of the stack.
+    constexpr size_t kShortSymbol = 1024;
+    constexpr size_t kLargestStack = 512 << 20;
+    if (symbol_.size() <= kShortSymbol) {
+      Run(this);
+    } else if (const size_t stack_bytes = StackBytes(); stack_bytes <= kLargestStack) {
+      options_ |= DMGL_NO_RECURSE_LIMIT;
+      pthread_attr_t attributes;
+      pthread_attr_init(&attributes);
+      pthread_attr_setstacksize(&attributes, stack_bytes);
+      if (pthread_t thread{}; pthread_create(&thread, &attributes, Run, this) == 0) {
+        pthread_join(thread, nullptr);
+      }
+      pthread_attr_destroy(&attributes);
+    }
+    return std::move(name_);
+  }
+
+ private:
+  struct TooLong {};
+
+  // It takes a frame and two components for each byte, and d_print_init takes 16 bytes for each
+  // pair of a template and a reference to a parameter, each of which it may count twice.
+  size_t StackBytes() const {
+    size_t references = 0;
+    for (size_t at = 1; at < symbol_.size(); ++at) {
+      const bool is_reference = symbol_[at - 1] == 'R' || symbol_[at - 1] == 'O';
+      if (is_reference && (symbol_[at] == 'T' || symbol_[at] == 'S')) ++references;
+    }
+    return (2 << 20) + 1024 * symbol_.size() + 64 * references * std::ranges::count(symbol_, 'I');
+  }
+
+  static void Append(const char* text, size_t size, void* run) {
+    std::string& name = static_cast<ItaniumRun*>(run)->name_;
+    if (name.size() + size > kLongestDemangledName) throw TooLong();
+    name.append(text, size);
+  }
+
+  // A legacy Rust symbol is a C++ one too. Rust's has no limit but that on its depth.
+  static void* Run(void* self) {
+    ItaniumRun& run = *static_cast<ItaniumRun*>(self);
+    const char* symbol = run.symbol_.c_str();
+    try {
+      if (rust_demangle_callback(symbol, run.options_ & ~DMGL_NO_RECURSE_LIMIT, Append, self) !=
+          0) {
+        return nullptr;
+      }
+      run.name_.clear();
+      if (cplus_demangle_v3_callback(symbol, run.options_, Append, self) == 0) run.name_.clear();
+    } catch (const TooLong&) {
+      run.name_ += "\u2026";
+    }
+    return nullptr;
+  }
+
+  std::string symbol_;
+  int options_;
+  std::string name_;
+};
+
+std::string DemangleItanium(std::string_view symbol, int options) {
   // ThinLTO's suffix can hold an E, which libiberty takes for the end of a legacy Rust name.
-  const std::string mangled(symbol.substr(0, symbol.find(".llvm.")));
-  const std::unique_ptr<char, decltype(&std::free)> name(cplus_demangle(mangled.c_str(), options),
-                                                         &std::free);
-  if (!name) return std::string(symbol);
-  const std::string_view text = name.get();
-  const bool is_legacy_rust = mangled.find("17h") != std::string::npos;
-  return is_legacy_rust && text.find("$u") != std::string_view::npos ? WithoutRustEscapes(text)
-                                                                     : std::string(text);
+  const std::string name =
+      ItaniumRun(std::string(symbol.substr(0, symbol.find(".llvm."))), options).Name();
+  const bool is_legacy_rust = symbol.find("17h") != std::string_view::npos;
+  return is_legacy_rust && name.find("$u") != std::string::npos ? WithoutRustEscapes(name) : name;
+}
+
+// libiberty cannot be stopped in a D symbol, so what that may expand to is worked out first. "Q"
+// and a distance in base 26 repeat a name, or a type that ends before the "Q".
+bool ExpandsWithinLimit(std::string_view symbol) {
+  constexpr size_t kLongestSymbol = 16 << 10;  // It may take a frame for each byte.
+  constexpr uint64_t kMostExpandedBytes = 16 << 20;
+  if (symbol.size() > kLongestSymbol) return false;
+  std::vector<uint64_t> before = {0};  // By position: the most that the bytes before it stand for.
+  for (size_t at = 0; at < symbol.size() && before.back() <= kMostExpandedBytes; ++at) {
+    uint64_t distance = 0;
+    for (size_t next = at + 1; symbol[at] == 'Q' && next < symbol.size() && distance <= at;
+         ++next) {
+      distance = distance * 26 + ((symbol[next] | 0x20) - 'a');
+      if (!IsUpper(symbol[next])) break;
+    }
+    uint64_t repeated = 0;
+    if (distance > 0 && distance <= at) {
+      repeated = IsDigit(symbol[at - distance]) ? distance : before[at] - before[at - distance];
+    }
+    before.push_back(before[at] + 1 + repeated);
+  }
+  return before.back() <= kMostExpandedBytes;
+}
+
+std::string DemangleD(std::string_view symbol, bool with_parameters) {
+  if (!ExpandsWithinLimit(symbol)) return "";
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      dlang_demangle(std::string(symbol).c_str(), DMGL_DLANG), &std::free);
+  std::string name = text ? text.get() : "";
+  if (name.size() > kLongestDemangledName) return name.substr(0, kLongestDemangledName) + "\u2026";
+  // "shop.sum!(long).sum(long) const": the last brackets, unless they are a template's.
+  size_t open = name.rfind(')');
+  if (with_parameters || open == std::string::npos || name.find('.', open) != std::string::npos) {
+    return name;
+  }
+  for (int depth = 1; depth > 0 && open > 0;) {
+    --open;
+    depth += name[open] == ')' ? 1 : name[open] == '(' ? -1 : 0;
+  }
+  return open == 0 || name[open - 1] == '!' ? name : name.substr(0, open);
+}
+
+// "camlShop__$2b_86" is Shop.+_86. Later versions part modules by "." or "$", and escape by "$$".
+// The number stays, since it is all that tells one anonymous function from another.
+std::string DemangleOcaml(std::string_view symbol) {
+  std::string name;
+  for (symbol.remove_prefix(4); !symbol.empty();) {
+    const size_t marks = symbol.starts_with("$$") ? 2 : 1;
+    const std::string_view digits = symbol.substr(std::min(marks, symbol.size()), 2);
+    uint8_t code = 0;
+    const bool is_escape =
+        symbol[0] == '$' && digits.size() == 2 && (marks == 2 || IsDigit(digits[0])) &&
+        std::from_chars(digits.data(), digits.data() + 2, code, 16).ptr == digits.data() + 2;
+    const bool is_dot = symbol[0] == '$' || symbol.starts_with("__");
+    name += is_escape ? static_cast<char>(code) : is_dot ? '.' : symbol[0];
+    symbol.remove_prefix(is_escape ? marks + 2 : symbol.starts_with("__") ? 2 : 1);
+  }
+  return name;
+}
+
+std::string DemangleWith(std::string_view symbol, bool with_parameters) {
+  if (symbol.size() > kLongestDemangledSymbol) return std::string(symbol);
+  std::string name;
+  if (symbol.starts_with("_Z") || symbol.starts_with("_R")) {
+    name = DemangleItanium(symbol, with_parameters ? DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP : 0);
+  } else if (symbol.starts_with("_D")) {
+    name = DemangleD(symbol, with_parameters);
+  } else if (symbol.size() > 4 && symbol.starts_with("caml") && IsUpper(symbol[4])) {
+    name = DemangleOcaml(symbol);
+  }
+  return name.empty() ? std::string(symbol) : name;
 }
 
 }  // namespace
 
-std::string Demangle(std::string_view symbol) { return DemangleWith(symbol, DMGL_AUTO); }
+std::string Demangle(std::string_view symbol) { return DemangleWith(symbol, false); }
 
 std::string DemangleSignature(std::string_view symbol) {
-  std::string signature = DemangleWith(symbol, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP);
+  std::string signature = DemangleWith(symbol, true);
   // A compiler's copy of a function, or its cold part, is still that function.
   signature.resize(std::min(signature.size(), signature.find(" [clone .")));
   return signature == symbol ? Demangle(symbol) : signature;
+}
+
+std::string_view WithoutCopySuffix(std::string_view symbol) {
+  constexpr auto kWords = std::to_array<std::string_view>({".llvm", ".constprop", ".isra", ".part",
+                                                           ".cold", ".lto_priv", ".localalias",
+                                                           ".specialized", ".__uniq", ".__part"});
+  while (true) {
+    std::string_view rest = symbol;
+    const size_t last_dot = rest.rfind('.');
+    if (last_dot == std::string_view::npos) return symbol;
+    const bool is_numbered = last_dot + 1 < rest.size() &&
+                             rest.find_first_not_of("0123456789ABCDEF", last_dot + 1) == rest.npos;
+    if (is_numbered) rest = rest.substr(0, last_dot);
+    const size_t dot = rest.rfind('.');
+    if (dot == 0 || dot == std::string_view::npos) return symbol;
+    const std::string_view word = rest.substr(dot);
+    const bool is_whole = is_numbered || word == ".cold" || word == ".localalias";
+    if (!is_whole || std::ranges::count(kWords, word) == 0) return symbol;
+    symbol = rest.substr(0, dot);
+  }
 }
 
 }  // namespace unwindfs

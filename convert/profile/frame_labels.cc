@@ -52,6 +52,8 @@ class Labeller {
   FrameLabel Named(std::string_view name, const SourceLine& source, FrameKind kind) {
     const auto [function, is_new] = functions_.try_emplace(name.data());
     if (is_new) {
+      // These have dots of their own, and a function may be called "cold".
+      if (kind != FrameKind::kJit && !source.file.ends_with(".go")) name = WithoutCopySuffix(name);
       function->second.function = strings_.Intern(EscapedText(Demangle(name)));
       if (detail_ == LabelDetail::kSources) {
         function->second.symbol = strings_.Intern(EscapedText(name));
