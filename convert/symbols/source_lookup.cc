@@ -17,6 +17,7 @@
 
 #include "convert/binary/regular_file.h"
 #include "convert/symbols/function_names.h"
+#include "convert/symbols/line_table.h"
 #include "convert/symbols/split_dwarf.h"
 
 namespace unwindfs::symbols {
@@ -44,13 +45,13 @@ uint32_t StartLine(Dwarf_Die* function) {
 
 // Calls visit(index, start, end) for each address that is in one of the entry's ranges.
 template <typename Visit>
-void ForEachCovered(Dwarf_Die* die, std::span<const ElfAddr> addresses, Visit visit) {
+void ForEachCovered(Dwarf_Die* die, const LineTables& tables, std::span<const ElfAddr> addresses,
+                    Visit visit) {
   Dwarf_Addr base = 0;
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
   for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
-    // Linkers leave the ranges of discarded functions at 0 or 1, where they overlap real code.
-    if (start <= 1) continue;
+    if (tables.IsDiscarded(start)) continue;
     auto at = std::lower_bound(addresses.begin(), addresses.end(), ElfAddr{start});
     for (; at != addresses.end() && Raw(*at) < end; ++at) visit(at - addresses.begin(), start, end);
   }
@@ -76,22 +77,22 @@ std::string LibdwLacks(std::string_view since) {
 class UnitLookup {
  public:
   // With split DWARF, `unit` is the skeleton that has the line table, and `scopes` is in the .dwo.
-  UnitLookup(Dwarf_Die unit, Dwarf_Die scopes, std::vector<ElfAddr> addresses)
-      : unit_(unit), addresses_(std::move(addresses)), found_(addresses_.size()) {
+  UnitLookup(Dwarf_Die unit, Dwarf_Die scopes, const LineTables& tables,
+             std::vector<ElfAddr> addresses)
+      : unit_(unit), tables_(tables), addresses_(std::move(addresses)), found_(addresses_.size()) {
+    rows_ = tables.Find(NumberAttribute(&unit_, DW_AT_stmt_list).value_or(UINT64_MAX), addresses_);
     Dwarf_Attribute attribute;
     const char* directory = dwarf_formstring(dwarf_attr(&unit_, DW_AT_comp_dir, &attribute));
     if (directory != nullptr) directory_ = directory;
     if (dwarf_getsrcfiles(&unit_, &files_, nullptr) != 0) files_ = nullptr;
-    WalkChildren(&scopes, 0);
+    WalkChildren(&scopes, nullptr, 0);
   }
 
   profile::AddressNames Names(size_t index) {
     const Found& found = found_[index];
     profile::AddressNames names{.symbol = found.function};
-    if (Dwarf_Line* row = dwarf_getsrc_die(&unit_, Raw(addresses_[index]))) {
-      int line = 0;
-      dwarf_lineno(row, &line);
-      names.source = {Path(dwarf_linesrc(row, nullptr, nullptr)), static_cast<uint32_t>(line)};
+    if (const std::optional<LineRow>& row = rows_[index]) {
+      names.source = {Path(dwarf_filesrc(files_, row->file, nullptr, nullptr)), row->line};
     }
     // The line table places the innermost function. Each call places the function around it.
     for (auto call = found.calls.rbegin(); call != found.calls.rend(); ++call) {
@@ -106,6 +107,7 @@ class UnitLookup {
  private:
   struct Found {
     profile::Symbol function;
+    const void* entry = nullptr;  // The function's Dwarf_Die::addr.
     uint32_t start_line = 0;
     // Outermost first, each with the place of its call and its own start line.
     std::vector<profile::InlinedFrame> calls;
@@ -128,22 +130,26 @@ class UnitLookup {
          static_cast<uint32_t>(NumberAttribute(die, DW_AT_call_line).value_or(0)), StartLine(die)}};
   }
 
-  // Whether the entry's children are worth a look.
-  bool Note(Dwarf_Die* die) {
+  // Whether the entry's children are worth a look. `function` is the one that it is part of.
+  bool Note(Dwarf_Die* die, const void* function) {
     switch (dwarf_tag(die)) {
       case DW_TAG_subprogram:
-        ForEachCovered(die, addresses_, [&](size_t index, uint64_t start, uint64_t end) {
+        ForEachCovered(die, tables_, addresses_, [&](size_t index, uint64_t start, uint64_t end) {
           found_[index] = {.function = {functions_.Of(die), start, end - start},
+                           .entry = die->addr,
                            .start_line = StartLine(die)};
         });
         // GCC puts a lambda's code inside the function that defines it, wherever that one is.
         return true;
       case DW_TAG_inlined_subroutine: {
         std::optional<profile::InlinedFrame> call;
-        ForEachCovered(die, addresses_, [&](size_t index, uint64_t /*start*/, uint64_t /*end*/) {
-          if (!call) call = Call(die);
-          found_[index].calls.push_back(*call);
-        });
+        ForEachCovered(die, tables_, addresses_,
+                       [&](size_t index, uint64_t /*start*/, uint64_t /*end*/) {
+                         // What was inlined into a discarded function can lie anywhere after 0.
+                         if (found_[index].entry != function) return;
+                         if (!call) call = Call(die);
+                         found_[index].calls.push_back(*call);
+                       });
         return call.has_value();
       }
       case DW_TAG_lexical_block:
@@ -161,18 +167,21 @@ class UnitLookup {
     }
   }
 
-  void WalkChildren(Dwarf_Die* parent, int depth) {
+  void WalkChildren(Dwarf_Die* parent, const void* function, int depth) {
     Dwarf_Die die;
     if (depth > kMaxScopeDepth || dwarf_child(parent, &die) != 0) return;
     do {
-      if (Note(&die)) WalkChildren(&die, depth + 1);
+      if (!Note(&die, function)) continue;
+      WalkChildren(&die, dwarf_tag(&die) == DW_TAG_subprogram ? die.addr : function, depth + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
   }
 
   Dwarf_Die unit_;
+  const LineTables& tables_;
   FunctionNames functions_;
   std::vector<ElfAddr> addresses_;
   std::vector<Found> found_;
+  std::vector<std::optional<LineRow>> rows_;
   Dwarf_Files* files_ = nullptr;
   std::string directory_;
   std::map<const char*, std::string> paths_;
@@ -182,6 +191,7 @@ class UnitLookup {
 bool LookUpInUnits(Dwarf* dwarf, const std::string& packaged_path,
                    std::span<const ElfAddr> addresses, const SourceVisitor& visit) {
   bool is_whole = true;
+  const LineTables tables(dwarf_getelf(dwarf));
   std::vector<bool> done(addresses.size());
   Dwarf_CU* unit = nullptr;
   Dwarf_Die die;
@@ -190,10 +200,11 @@ bool LookUpInUnits(Dwarf* dwarf, const std::string& packaged_path,
   while (dwarf_get_units(dwarf, unit, &unit, nullptr, &type, &die, nullptr) == 0) {
     if (type != DW_UT_compile && type != DW_UT_skeleton) continue;
     std::vector<size_t> indexes;
-    ForEachCovered(&die, addresses, [&](size_t index, uint64_t /*start*/, uint64_t /*end*/) {
-      if (!done[index]) indexes.push_back(index);
-      done[index] = true;
-    });
+    ForEachCovered(&die, tables, addresses,
+                   [&](size_t index, uint64_t /*start*/, uint64_t /*end*/) {
+                     if (!done[index]) indexes.push_back(index);
+                     done[index] = true;
+                   });
     if (indexes.empty()) continue;
     std::sort(indexes.begin(), indexes.end());
     std::vector<ElfAddr> in_unit;
@@ -203,7 +214,7 @@ bool LookUpInUnits(Dwarf* dwarf, const std::string& packaged_path,
     const std::optional<Dwarf_Die> scopes =
         type == DW_UT_skeleton ? FindSplitUnit(&die, packaged_path) : die;
     is_whole &= scopes.has_value();
-    UnitLookup lookup(die, scopes.value_or(die), std::move(in_unit));
+    UnitLookup lookup(die, scopes.value_or(die), tables, std::move(in_unit));
     for (size_t at = 0; at < indexes.size(); ++at) visit(indexes[at], lookup.Names(at));
   }
   return is_whole;

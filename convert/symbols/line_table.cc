@@ -1,0 +1,134 @@
+// The format is that of DWARF 5, section 6.2, and of the versions from 2.
+#include "convert/symbols/line_table.h"
+
+#include <dwarf.h>
+#include <gelf.h>
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+#include "convert/base/cursor.h"
+
+namespace unwindfs::symbols {
+namespace {
+
+struct LineHeader {
+  uint8_t instruction_size = 1;
+  int8_t line_base = 0;
+  uint8_t line_range = 0;
+  Bytes operand_counts;  // Of the standard opcodes, from 1.
+  Bytes program;
+};
+
+std::optional<LineHeader> ParseLineHeader(Cursor section) {
+  const uint32_t short_length = section.U32();
+  const bool is_64_bit = short_length == UINT32_MAX;
+  Cursor unit(section.Take(is_64_bit ? section.U64() : short_length));
+  const uint16_t version = unit.U16();
+  if (version >= 5) unit.Skip(2);
+  Cursor in(unit.Take(is_64_bit ? unit.U64() : unit.U32()));
+  LineHeader header{.instruction_size = in.U8(), .program = unit.Rest()};
+  in.Skip(version >= 4 ? 2 : 1);
+  header.line_base = static_cast<int8_t>(in.U8());
+  header.line_range = in.U8();
+  header.operand_counts = in.Take(uint64_t{in.U8()} - 1);
+  if (!in.ok() || version < 2 || version > 5 || header.line_range == 0) return std::nullopt;
+  return header;
+}
+
+uint64_t SignedVarint(Cursor& in) {
+  const size_t start = in.position();
+  const uint64_t value = in.Varint();
+  const size_t bits = 7 * (in.position() - start);
+  return bits > 0 && bits < 64 && (value >> (bits - 1) & 1) != 0 ? value | UINT64_MAX << bits
+                                                                 : value;
+}
+
+// Calls add(address, row) for each row, and add(address, nullptr) at the end of each sequence.
+template <typename Add>
+void RunLineProgram(const LineHeader& header, Add add) {
+  const unsigned first_special = header.operand_counts.size() + 1;
+  uint64_t address = 0;
+  LineRow row{.file = 1, .line = 1};
+  for (Cursor in(header.program); in.left() > 0 && in.ok();) {
+    const unsigned opcode = in.U8();
+    if (opcode >= first_special) {
+      address += (opcode - first_special) / header.line_range * header.instruction_size;
+      row.line += header.line_base + (opcode - first_special) % header.line_range;
+      add(address, &row);
+    } else if (opcode == 0) {
+      Cursor extended(in.Take(in.Varint()));
+      const uint8_t kind = extended.U8();
+      if (kind == DW_LNE_set_address) {
+        address = extended.left() == 4 ? extended.U32() : extended.U64();
+      } else if (kind == DW_LNE_end_sequence) {
+        add(std::exchange(address, 0), nullptr);
+        row = {.file = 1, .line = 1};
+      }
+    } else if (opcode == DW_LNS_copy) {
+      add(address, &row);
+    } else if (opcode == DW_LNS_advance_pc) {
+      address += in.Varint() * header.instruction_size;
+    } else if (opcode == DW_LNS_advance_line) {
+      row.line += SignedVarint(in);
+    } else if (opcode == DW_LNS_set_file) {
+      row.file = in.Varint();
+    } else if (opcode == DW_LNS_const_add_pc) {
+      address += (255 - first_special) / header.line_range * header.instruction_size;
+    } else if (opcode == DW_LNS_fixed_advance_pc) {
+      address += in.U16();
+    } else {
+      for (uint8_t left = header.operand_counts[opcode - 1]; left > 0; --left) in.Varint();
+    }
+  }
+}
+
+}  // namespace
+
+LineTables::LineTables(Elf* elf) {
+  size_t names = 0;
+  if (elf_getshdrstrndx(elf, &names) != 0) return;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) == nullptr) continue;
+    if ((header.sh_flags & SHF_EXECINSTR) != 0) {
+      code_start_ = std::min(code_start_, header.sh_addr);
+      code_end_ = std::max(code_end_, header.sh_addr + header.sh_size);
+    }
+    const char* text = elf_strptr(elf, names, header.sh_name);
+    const std::string_view name = text != nullptr ? text : "";
+    if (name != ".debug_line" && name != ".zdebug_line") continue;
+    const Elf_Data* data = elf_getdata(section, nullptr);
+    if (data != nullptr && data->d_buf != nullptr) {
+      section_ = {static_cast<const uint8_t*>(data->d_buf), data->d_size};
+    }
+  }
+}
+
+std::vector<std::optional<LineRow>> LineTables::Find(uint64_t offset,
+                                                     std::span<const ElfAddr> addresses) const {
+  std::vector<std::optional<LineRow>> found(addresses.size());
+  const std::optional<LineHeader> header =
+      ParseLineHeader(Cursor(section_.subspan(std::min<uint64_t>(offset, section_.size()))));
+  if (!header) return found;
+  bool is_in_sequence = false;
+  size_t next = 0;  // The first address that the rows of this sequence have not passed.
+  LineRow last;
+  RunLineProgram(*header, [&](uint64_t address, const LineRow* row) {
+    if (!is_in_sequence) {
+      next = IsDiscarded(address)
+                 ? addresses.size()
+                 : std::ranges::lower_bound(addresses, ElfAddr{address}) - addresses.begin();
+    }
+    // A second sequence for the same code is passed over, so that each address costs one step.
+    for (; next < addresses.size() && Raw(addresses[next]) < address && !found[next]; ++next) {
+      found[next] = last;
+    }
+    is_in_sequence = row != nullptr;
+    if (row != nullptr) last = *row;
+  });
+  return found;
+}
+
+}  // namespace unwindfs::symbols
