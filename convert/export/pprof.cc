@@ -7,6 +7,7 @@
 #include <set>
 
 #include "convert/export/export.h"
+#include "convert/export/go_wrappers.h"
 #include "convert/export/gzip_output.h"
 #include "convert/profile/frame_labels.h"
 #include "convert/profile/merger.h"
@@ -72,10 +73,12 @@ struct PprofColumn {
 class PprofEncoder {
  public:
   // The last column is the default one, since speedscope opens the last whatever the default is.
-  PprofEncoder(const profile::Profile& profile, std::vector<PprofColumn> columns)
+  // A location without labels is left out of the stacks.
+  PprofEncoder(const profile::Profile& profile, std::vector<PprofColumn> columns,
+               profile::FrameLabels labels)
       : profile_(profile),
         columns_(std::move(columns)),
-        labels_(profile::LabelFrames(profile, profile::LabelDetail::kSources)),
+        labels_(std::move(labels)),
         location_ids_(profile.table.locations.size()),
         mapping_ids_(profile.table.modules.size()),
         thread_labels_(profile.threads.size()) {}
@@ -131,6 +134,7 @@ class PprofEncoder {
     proto::Builder<proto::Sample> sample(out_, proto::Profile::kSample);
     numbers_.clear();
     for (const profile::LocationId frame : profile_.FramesOf(stack)) {
+      if (labels_.frames[frame].empty()) continue;
       if (location_ids_[frame] == 0) {
         locations_.push_back(frame);
         location_ids_[frame] = locations_.size();
@@ -270,7 +274,8 @@ class PprofEncoder {
 };
 
 Result<> WriteColumns(const profile::Profile& profile, std::vector<PprofColumn> columns, int fd) {
-  return WriteGzipped(fd, PprofEncoder(profile, std::move(columns)).Encode());
+  profile::FrameLabels labels = profile::LabelFrames(profile, profile::LabelDetail::kSources);
+  return WriteGzipped(fd, PprofEncoder(profile, std::move(columns), std::move(labels)).Encode());
 }
 
 // As `pprof -diff_base` has it: the samples of both, and those of the base marked and negative. The
@@ -328,8 +333,10 @@ Result<> WriteCpuPprof(const ExportInput& input, int fd) {
     time.factor = static_cast<double>(event.samples) * static_cast<double>(event.interval_ns) /
                   static_cast<double>(std::max<uint64_t>(event.weight, 1));
   }
-  return WriteColumns(input.profile,
-                      {{.name = "samples", .event = index, .counts_samples = true}, time}, fd);
+  const PprofColumn samples{.name = "samples", .event = index, .counts_samples = true};
+  profile::FrameLabels labels = profile::LabelFrames(input.profile, profile::LabelDetail::kSources);
+  RemoveGoWrappers(input.profile, labels);
+  return WriteGzipped(fd, PprofEncoder(input.profile, {samples, time}, std::move(labels)).Encode());
 }
 
 }  // namespace unwindfs::exports
