@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "convert/profile/sampling_noise.h"
 #include "convert/profile/short_name.h"
 #include "fs/cli/terminal.h"
 
@@ -20,32 +21,22 @@ class Changes {
  public:
   Changes(const query::Query& query, const query::Outcome& outcome)
       : factor_(query.as_shares ? query::ShareFactor(outcome) : 1),
-        // A normal deviate passes this in under 1 of 100 tables of so many rows.
-        deviations_(std::sqrt(
-            2 * std::log(200 * std::max(1.0, static_cast<double>(outcome.rows.size()))))) {}
+        noise_(outcome.rows, query.as_shares) {}
 
   double OfSelf(const profile::TopRow& row) const { return Between(row.now.self, row.base.self); }
   double OfTotal(const profile::TopRow& row) const {
     return Between(row.now.total, row.base.total);
   }
-  bool SelfIsNoise(const profile::TopRow& row) const {
-    return IsNoise(OfSelf(row), row.now.self_squares, row.base.self_squares);
-  }
-  bool TotalIsNoise(const profile::TopRow& row) const {
-    return IsNoise(OfTotal(row), row.now.total_squares, row.base.total_squares);
-  }
+  bool SelfIsNoise(const profile::TopRow& row) const { return noise_.ExplainsSelf(row); }
+  bool TotalIsNoise(const profile::TopRow& row) const { return noise_.ExplainsTotal(row); }
 
  private:
   double Between(uint64_t now, uint64_t base) const {
     return static_cast<double>(now) - factor_ * static_cast<double>(base);
   }
-  bool IsNoise(double change, double variance, double base_variance) const {
-    return std::abs(change) <=
-           deviations_ * std::sqrt(variance + factor_ * factor_ * base_variance);
-  }
 
   double factor_;
-  double deviations_;
+  profile::SamplingNoise noise_;
 };
 
 // Without a base, a row's change is its weight.
