@@ -8,11 +8,17 @@
 //     unwinding: u64 size, size of the header, mapped size | .eh_frame | .eh_frame_hdr
 //
 // Lines and unwinding come before the load that they describe.
+//
+// Runtimes write it through a buffer, which fills in the middle of a record. So the log of a
+// running process ends there, and a forked child that empties its copy of the buffer repeats a
+// block which begins there.
 #include "convert/binary/jit_dump.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "convert/base/cursor.h"
@@ -23,24 +29,74 @@ namespace {
 constexpr uint32_t kJitDumpMagic = 0x4a695444;
 constexpr uint32_t kJitDumpHeaderSize = 40;
 constexpr uint32_t kJitRecordHeaderSize = 16;
+constexpr uint32_t kJitRecordAlignment = 16;  // At most.
 constexpr uint64_t kJitDumpTicksFlag = 1;
 constexpr uint32_t kV8HeaderPadding = 0xdeadbeef;
 
 enum class JitRecordKind : uint32_t { kLoad = 0, kMove = 1, kLines = 2, kUnwinding = 4 };
 
+struct JitRecord {
+  JitRecordKind kind{};
+  uint64_t time_ns = 0;
+  uint64_t body_size = 0;
+  Bytes body;  // Shorter than that, if the log ends in it.
+
+  size_t size() const { return kJitRecordHeaderSize + body.size(); }
+};
+
+// Nothing if the bytes start with what no version of the format would write.
+std::optional<JitRecord> JitRecordAt(Bytes rest) {
+  constexpr uint32_t kMostKinds = 256;
+  Cursor in(rest);
+  const uint32_t kind = in.U32();
+  const uint32_t size = in.U32();
+  const uint64_t time_ns = in.U64();
+  if (!in.ok() || kind >= kMostKinds || size < kJitRecordHeaderSize) return std::nullopt;
+  const uint64_t body_size = size - kJitRecordHeaderSize;
+  return JitRecord{JitRecordKind{kind}, time_ns, body_size,
+                   in.Take(std::min<uint64_t>(body_size, in.left()))};
+}
+
+// Whether a function's records start here. These bytes may be code, so every field must agree.
+bool StartsJitFunction(Bytes rest) {
+  constexpr size_t kLongestName = 4096;
+  for (int described = 0; described <= 2; ++described) {
+    const std::optional<JitRecord> record = JitRecordAt(rest);
+    if (!record) return false;
+    rest = rest.subspan(record->size());
+    if (record->kind == JitRecordKind::kLines || record->kind == JitRecordKind::kUnwinding)
+      continue;
+    Cursor in(record->body);
+    in.Skip(8);
+    const uint64_t address = in.U64();
+    const uint64_t start = in.U64();
+    const uint64_t code_size = in.U64();
+    in.Skip(8);
+    const uint64_t name_size = record->body_size - in.position() - code_size;
+    if (record->kind != JitRecordKind::kLoad || !in.ok() || start == 0 || address != start ||
+        code_size > record->body_size || name_size > kLongestName) {
+      return false;
+    }
+    Cursor name(in.Take(name_size));
+    return !name.CString().empty() && name.ok() && name.left() < kJitRecordAlignment;
+  }
+  return false;
+}
+
 // Puts together the records that describe each function.
 class JitCodeCollector {
  public:
   // False if the record is damaged.
-  bool Add(JitRecordKind kind, uint64_t time_ns, Bytes body) {
-    Cursor in(body);
-    switch (kind) {
+  bool Add(const JitRecord& record) {
+    Cursor in(record.body);
+    if (record.kind != JitRecordKind::kLoad && record.body.size() < record.body_size) return false;
+    switch (record.kind) {
       case JitRecordKind::kLoad:
-        return AddLoad(time_ns, in);
+        return AddLoad(record, in);
       case JitRecordKind::kMove:
-        return AddMove(time_ns, in);
+        return AddMove(record.time_ns, in);
       case JitRecordKind::kLines:
-        lines_[in.U64()] = body;
+        lines_[in.U64()] = record.body;
         return in.ok();
       case JitRecordKind::kUnwinding: {
         const uint64_t size = in.U64();
@@ -53,22 +109,28 @@ class JitCodeCollector {
     return true;
   }
 
+  // The function that it was for has been skipped.
+  void ForgetUnwinding() { eh_frame_ = {}; }
   std::vector<JitDump::Code> TakeCodes() { return std::move(codes_); }
 
  private:
-  bool AddLoad(uint64_t time_ns, Cursor& in) {
+  // Its code is not needed, so the log may end in that.
+  bool AddLoad(const JitRecord& record, Cursor& in) {
     in.Skip(16);
-    JitDump::Code code{.time_ns = time_ns,
+    JitDump::Code code{.time_ns = record.time_ns,
                        .start = in.U64(),
                        .size = in.U64(),
                        .eh_frame = std::exchange(eh_frame_, {})};
     const uint64_t index = in.U64();
     // A name that lacks its NUL must not run on into the code.
-    if (!in.ok() || code.size > in.left() || code.size > UINT64_MAX - code.start) return false;
-    Cursor name(in.Take(in.left() - code.size));
+    const uint64_t left = record.body_size - in.position();
+    if (!in.ok() || code.size > left || code.size > UINT64_MAX - code.start) return false;
+    Cursor name(in.Take(std::min<uint64_t>(left - code.size, in.left())));
     code.name = name.CString();
-    if (!name.ok()) return false;
+    // Nor may one that another process's block has cut.
+    if (!name.ok() || name.left() >= kJitRecordAlignment) return false;
     if (const auto lines = lines_.extract(code.start)) code.lines = lines.mapped();
+    if (!loads_.insert({code.time_ns, code.start, index}).second) return true;
     by_index_[index] = codes_.size();
     codes_.push_back(code);
     return true;
@@ -92,10 +154,32 @@ class JitCodeCollector {
 
   std::vector<JitDump::Code> codes_;
   absl::flat_hash_map<uint64_t, size_t> by_index_;
+  absl::flat_hash_set<std::tuple<uint64_t, uint64_t, uint64_t>> loads_;  // Time, start and index.
   // These two wait for their load.
   absl::flat_hash_map<uint64_t, Bytes> lines_;  // By start.
   Bytes eh_frame_;
 };
+
+std::vector<JitDump::Code> CollectJitCode(Bytes records) {
+  JitCodeCollector collector;
+  size_t search_from = 0;  // Just after the start of the last load.
+  // Damage sends it back over records, which a log can be made to do again and again.
+  size_t steps_left = records.size() / 4;
+  for (size_t at = 0; at < records.size() && steps_left-- > 0;) {
+    const std::optional<JitRecord> record = JitRecordAt(records.subspan(at));
+    if (record && collector.Add(*record)) {
+      if (record->kind == JitRecordKind::kLoad) search_from = at + 1;
+      at += record->size();
+      if (record->body.size() == record->body_size) continue;
+    }
+    // The last load may have been cut by another process's block, and so may hide its start.
+    at = search_from;
+    while (at < records.size() && !StartsJitFunction(records.subspan(at))) ++at;
+    search_from = at + 1;
+    collector.ForgetUnwinding();
+  }
+  return collector.TakeCodes();
+}
 
 struct JitLineRow {
   uint64_t offset = 0;  // In the function.
@@ -167,15 +251,7 @@ std::optional<JitDump> JitDump::Parse(Bytes log) {
     return std::nullopt;
   dump.is_monotonic_ = flags != kJitDumpTicksFlag;
 
-  JitCodeCollector collector;
-  while (in.left() > 0) {
-    const JitRecordKind kind{in.U32()};
-    const uint32_t size = in.U32();
-    const uint64_t time_ns = in.U64();
-    const Bytes body = in.Take(uint64_t{size} - kJitRecordHeaderSize);
-    if (!in.ok() || !collector.Add(kind, time_ns, body)) break;
-  }
-  dump.codes_ = collector.TakeCodes();
+  dump.codes_ = CollectJitCode(in.Rest());
   std::ranges::stable_sort(dump.codes_, {}, &Code::start);
   uint64_t highest_end = 0;
   for (const Code& code : dump.codes_) {

@@ -28,7 +28,7 @@ class JitDump {
     uint32_t line = 0;
   };
 
-  // Nothing without a jitdump's header. Reading ends at a record that is damaged or unfinished.
+  // Nothing without a jitdump's header. What is damaged or repeated is skipped.
   static std::optional<JitDump> Parse(Bytes log);
 
   // False when times are a processor's ticks.
