@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 #include <string_view>
+#include <utility>
 
 #include "convert/arch/machine.h"
+#include "convert/base/text.h"
 #include "convert/explain/name_advice.h"
 #include "convert/explain/stitching.h"
 #include "convert/perfdata/anchors.h"
@@ -19,7 +22,15 @@ struct Finding {
   bool always_matters = false;
 };
 
+constexpr size_t kMostFindings = 5;
+
 std::string StackCopyFinding(uint32_t bytes, bool has_anchors) {
+  if (bytes == 0) {
+    return "have a copy that ends at a page of the stack which was never touched or is swapped "
+           "out, as under a large local array, so a larger copy would not help: build with "
+           "-fstack-clash-protection, which touches each page, or with -fno-omit-frame-pointer and "
+           "record with --call-graph fp";
+  }
   const std::string size =
       bytes % 1024 == 0 ? fmt::format("{} KiB", bytes / 1024) : fmt::format("{}-byte", bytes);
   if (bytes >= perf::kLargestStackCopy) {
@@ -38,8 +49,19 @@ std::string StackCopyFinding(uint32_t bytes, bool has_anchors) {
                      std::clamp(bytes * 4, 8192U, perf::kLargestStackCopy), otherwise);
 }
 
-std::string NoBinaryFinding(const profile::LibraryReport& library) {
+std::string_view BuildIdAdvice(const NameCoverage& coverage) {
+  return coverage.has_build_ids_in_mappings ? "link it with --build-id"
+                                            : "record with --buildid-mmap";
+}
+
+std::string NoBinaryFinding(const profile::LibraryReport& library, const NameCoverage& coverage) {
   const std::string path = Printable(library.path);
+  if (library.path.starts_with("/memfd:")) {
+    return fmt::format(
+        "stop in {}, which was only ever in its process's memory: convert while that still runs, "
+        "as `unwindfs record` does",
+        path);
+  }
   if (library.kind == process::FileKind::kVdso) {
     return "stop in a vdso of which there is no copy: record without -N and -z, and keep the "
            "recorder's ~/.debug or pass it as --buildid-dir";
@@ -53,14 +75,12 @@ std::string NoBinaryFinding(const profile::LibraryReport& library) {
   if (library.build_id.empty() && library.status == BinaryStatus::kChanged) {
     return fmt::format(
         "stop in {}, {}: supply the original with --symfs (--symfs / if it has only been renamed, "
-        "linked or had its mode changed), and next time record with --buildid-mmap",
-        path, state);
+        "linked or had its mode changed), and next time {}",
+        path, state, BuildIdAdvice(coverage));
   }
   if (library.build_id.empty()) {
-    return fmt::format(
-        "stop in {}, {}: supply the original with --symfs, and next time record with "
-        "--buildid-mmap",
-        path, state);
+    return fmt::format("stop in {}, {}: supply the original with --symfs, and next time {}", path,
+                       state, BuildIdAdvice(coverage));
   }
   return fmt::format(
       "stop in {}, {}: supply build id {} with --buildid-dir, --symfs or --debuginfod", path, state,
@@ -71,7 +91,8 @@ std::string JitFinding(const NameCoverage& coverage) {
   std::string text;
   for (const auto& [name, seen] : coverage.runtimes) {
     if (seen.cut_in_jit == 0) continue;
-    text += fmt::format("{}for {}, {}", text.empty() ? "" : "; ", name, seen.runtime->for_callers);
+    text += fmt::format("{}for {}, {}", text.empty() ? "" : "; ", name,
+                        AdviceForCallers(*seen.runtime, seen.signs));
   }
   return "stop in JIT code that keeps no frame pointer: " +
          (text.empty() ? std::string(UnknownRuntime().for_callers) : text);
@@ -86,7 +107,6 @@ bool LacksDebugFile(const profile::LibraryReport& library, const NameCoverage& c
 
 std::string NoUnwindInfoFinding(const profile::LibraryReport& library,
                                 const NameCoverage& coverage) {
-  if (library.kind == process::FileKind::kAnonymous) return JitFinding(coverage);
   if (library.kind != process::FileKind::kFile) {
     return fmt::format("stop in {}, code of the kernel's that has no unwind information",
                        Printable(library.path));
@@ -123,8 +143,13 @@ std::vector<Finding> Findings(const profile::Report& report, const NameCoverage&
   for (const auto& [bytes, stacks] : report.outgrown_by_copy_bytes) {
     findings.push_back({stacks, StackCopyFinding(bytes, report.anchors > 0)});
   }
+  Finding in_jit{.text = JitFinding(coverage)};
   for (const profile::LibraryReport& library : report.libraries) {
-    findings.push_back({library.stops[Stop::kNoBinary], NoBinaryFinding(library), true});
+    if (library.kind == process::FileKind::kAnonymous) {
+      in_jit.stacks += library.stops[Stop::kNoUnwindInfo] + library.stops[Stop::kBadUnwindInfo];
+      continue;
+    }
+    findings.push_back({library.stops[Stop::kNoBinary], NoBinaryFinding(library, coverage), true});
     findings.push_back(
         {library.stops[Stop::kNoUnwindInfo], NoUnwindInfoFinding(library, coverage)});
     findings.push_back(
@@ -134,6 +159,7 @@ std::vector<Finding> Findings(const profile::Report& report, const NameCoverage&
              "stacks, as Go's runtime and some signal handlers do, or have wrong .cfi directives",
              Printable(library.path))});
   }
+  findings.push_back(std::move(in_jit));
   // Nearly every program has a few stacks that stop in its start-up code, and nothing is to be
   // done.
   const uint64_t too_few = StackCount(report) / 1000;
@@ -142,6 +168,19 @@ std::vector<Finding> Findings(const profile::Report& report, const NameCoverage&
   });
   std::stable_sort(findings.begin(), findings.end(),
                    [](const Finding& a, const Finding& b) { return a.stacks > b.stacks; });
+  // The first two are always given.
+  size_t given = std::min<size_t>(findings.size(), 2);
+  while (given < std::min(findings.size(), kMostFindings) &&
+         Matters(findings[given].stacks, report)) {
+    ++given;
+  }
+  if (findings.size() <= given + 1) return findings;
+  Finding rest{.text = fmt::format("stop for {} lesser causes, which `explain --json` counts",
+                                   findings.size() - given)};
+  for (size_t index = given; index < findings.size(); ++index)
+    rest.stacks += findings[index].stacks;
+  findings.resize(given);
+  findings.push_back(std::move(rest));
   return findings;
 }
 
@@ -153,6 +192,10 @@ uint64_t StackCount(const profile::Report& report) {
   return count - report.stops[Stop::kNoUserStack];
 }
 
+bool Matters(uint64_t stacks, const profile::Report& report) {
+  return stacks * 100 >= StackCount(report);
+}
+
 std::string ShareText(uint64_t count, uint64_t total) {
   if (count == 0) return "0%";
   if (count >= total) return "100%";
@@ -162,13 +205,7 @@ std::string ShareText(uint64_t count, uint64_t total) {
   return fmt::format("{:.1f}%", std::min(percent, 99.9));
 }
 
-std::string Printable(std::string_view text) {
-  std::string printable(text);
-  for (char& c : printable) {
-    if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) c = '?';
-  }
-  return printable;
-}
+std::string Printable(std::string_view text) { return EscapedText(text); }
 
 bool IsMissed(const profile::LibraryReport& library) {
   return library.stops[Stop::kNoBinary] > 0 &&
@@ -183,12 +220,14 @@ std::vector<std::string> Advice(const profile::Report& report, const NameCoverag
         fmt::format("{} of stacks {}", ShareText(finding.stacks, total), finding.text));
   }
   for (std::string& line : StitchingAdvice(report)) advice.push_back(std::move(line));
-  for (const profile::LibraryReport& library : report.libraries) {
-    if (library.status != BinaryStatus::kUnverified) continue;
-    advice.push_back(
-        fmt::format("{} is unverified: the recording has no build id to check it against, and it "
-                    "came from symfs or has been hard-linked since; record with --buildid-mmap",
-                    Printable(library.path)));
+  const std::span libraries(report.libraries);
+  constexpr auto kStatus = &profile::LibraryReport::status;
+  if (const auto count = std::ranges::count(libraries, BinaryStatus::kUnverified, kStatus)) {
+    advice.push_back(fmt::format(
+        "{} is unverified{}: the recording has no build id to check it against, and it came from "
+        "symfs or has been hard-linked since; {}",
+        Printable(std::ranges::find(libraries, BinaryStatus::kUnverified, kStatus)->path),
+        count > 1 ? fmt::format(", like {} more", count - 1) : "", BuildIdAdvice(coverage)));
   }
   if (std::any_of(report.libraries.begin(), report.libraries.end(), IsMissed)) {
     advice.emplace_back(

@@ -13,16 +13,19 @@ namespace unwindfs::explain {
 // The samples that had a user stack to unwind. Shares are of these.
 uint64_t StackCount(const profile::Report& report);
 
+// Whether so many are enough to have a line of their own.
+bool Matters(uint64_t stacks, const profile::Report& report);
+
 // "41%", "0.3%" or "<0.1%". Only all of them is "100%".
 std::string ShareText(uint64_t count, uint64_t total);
 
-// The text with each control character as '?'. Paths come from the recording, and go to terminals.
+// The text with its control characters escaped. Paths come from the recording, and go to terminals.
 std::string Printable(std::string_view text);
 
 // Whether chains were cut short for want of this library's binary.
 bool IsMissed(const profile::LibraryReport& library);
 
-// One sentence each, the one that concerns the most stacks first, and then those on names.
+// One sentence each: the few causes that concern the most stacks, and then those on names.
 std::vector<std::string> Advice(const profile::Report& report, const NameCoverage& coverage = {});
 
 }  // namespace unwindfs::explain

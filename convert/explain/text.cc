@@ -45,13 +45,15 @@ std::string StopLines(const profile::Report& report, Stop stop) {
                                  StopPhrase(stop));
   if (stop == Stop::kReachedRoot) return text;
   const auto libraries = LibrariesBy(report, stop);
-  for (size_t index = 0; index < std::min(libraries.size(), kListedLibraries); ++index) {
+  size_t index = 0;
+  for (; index < std::min(libraries.size(), kListedLibraries); ++index) {
+    if (index > 0 && !Matters(libraries[index]->stops[stop], report)) break;
     text += fmt::format("{:>27}  {}{}\n", libraries[index]->stops[stop],
                         Printable(libraries[index]->path),
                         stop == Stop::kNoBinary ? WhyUnused(*libraries[index]) : "");
   }
-  if (libraries.size() > kListedLibraries) {
-    text += fmt::format("{:>27}  and {} more\n", "", libraries.size() - kListedLibraries);
+  if (libraries.size() > index) {
+    text += fmt::format("{:>27}  and {} more\n", "", libraries.size() - index);
   }
   return text;
 }

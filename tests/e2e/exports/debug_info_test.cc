@@ -168,7 +168,8 @@ TEST_F(DebugInfo, AdviceOnJitCodeNamesItsRuntime) {
   EXPECT_THAT(nlohmann::json::parse(Explain("--json"))["advice"].dump(),
               HasSubstr("PreserveFramePointer"));
   EXPECT_THAT(advice_for("python3.12"),
-              testing::AllOf(HasSubstr("for Python, run it with -X perf"), Not(HasSubstr("java"))));
+              testing::AllOf(HasSubstr("for Python, its /tmp/perf-PID.map is gone"),
+                             Not(HasSubstr("java"))));
   EXPECT_THAT(advice_for("node"), HasSubstr("no name in JIT code of node: run node with --perf-"));
   EXPECT_THAT(advice_for("nodeinfo"),
               testing::AllOf(HasSubstr("an unknown runtime"), Not(HasSubstr("java"))));
