@@ -31,6 +31,7 @@ std::string ModuleFinding(const profile::Report& report, const std::string& path
         module.kind == process::FileKind::kKernel ? "the kernel" : Printable(path));
   }
   if (module.kind != process::FileKind::kFile) return "";
+  if (path.starts_with("/memfd:")) return "";  // Its chains stop too, and that has the advice.
   if (WasNotAtHand(report, path)) {
     return fmt::format("in {}: supply that binary with --symfs, --buildid-dir or --debuginfod",
                        Printable(path));
@@ -65,7 +66,7 @@ std::vector<std::string> NameAdvice(const profile::Report& report, const NameCov
   }
   for (const auto& [name, seen] : coverage.runtimes) {
     add(seen.unnamed_jit_frames,
-        fmt::format("in JIT code of {}: {}", name, seen.runtime->for_names));
+        fmt::format("in JIT code of {}: {}", name, AdviceForNames(*seen.runtime, seen.signs)));
   }
   std::ranges::sort(findings, std::greater());
   findings.resize(std::min(findings.size(), kMostNameFindings));

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <ctime>
 #include <vector>
 
 #include "convert/profile/profile.h"
@@ -24,9 +25,28 @@ void AddToRuntime(const ProcessCoverage& process, NameCoverage& coverage) {
   if (runtime == nullptr) runtime = &UnknownRuntime();
   RuntimeCoverage& sum = coverage.runtimes[runtime->name];
   sum.runtime = runtime;
-  if (!process.has_jit) sum.samples_without_jit += process.samples;
+  if (!process.has_jit && !process.counts.signs.has_jit_dump) {
+    sum.samples_without_jit += process.samples;
+  }
   sum.cut_in_jit += process.counts.cut_in_jit;
   sum.unnamed_jit_frames += process.counts.unnamed_jit_frames;
+  sum.samples_with_jit += process.counts.samples_with_jit;
+  sum.signs.has_names |= process.counts.signs.has_names;
+  sum.signs.has_jit_dump |= process.counts.signs.has_jit_dump;
+  sum.signs.has_precompiled_code |= process.counts.signs.has_precompiled_code;
+  sum.signs.is_mostly_whole = sum.cut_in_jit * 10 < sum.samples_with_jit;
+}
+
+void AddHowItWasRecorded(const perf::Metadata& metadata, NameCoverage& coverage) {
+  constexpr uint64_t kUsesClockId = uint64_t{1} << 25;
+  constexpr uint64_t kHasBuildIds = uint64_t{1} << 34;
+  for (const perf::Event& event : metadata.events) {
+    coverage.has_build_ids_in_mappings |= event.attr.Has(kHasBuildIds);
+    for (auto& [name, seen] : coverage.runtimes) {
+      seen.signs.has_monotonic_clock |=
+          event.attr.Has(kUsesClockId) && event.attr.clockid == CLOCK_MONOTONIC;
+    }
+  }
 }
 
 }  // namespace
@@ -60,11 +80,16 @@ NameCoverage CoverageOf(const profile::Profile& profile) {
     if (stack.event >= profile.metadata.events.size()) continue;
     ProcessCoverage& process = processes[profile.threads[stack.thread].pid];
     bool is_in_jit = false;
+    bool has_jit = false;
     for (const profile::LocationId id : profile.FramesOf(stack)) {
       const profile::Location& location = table.locations[id];
       ModuleCoverage* counts = counts_of[location.module];
       is_in_jit = counts == nullptr;
-      process.has_jit |= is_in_jit;
+      has_jit |= is_in_jit;
+      process.counts.signs.has_names |= is_in_jit && location.names != nullptr;
+      process.counts.signs.has_precompiled_code |=
+          location.names == nullptr &&
+          table.modules[location.module].identity.path.ends_with(".dll");
       if (process.by_file == nullptr) process.by_file = runtime_of[location.module];
       if (!has_names) continue;
       if (location.names == nullptr) {
@@ -75,11 +100,17 @@ NameCoverage CoverageOf(const profile::Profile& profile) {
       }
     }
     if (is_in_jit && stack.is_cut) process.counts.cut_in_jit += stack.samples;
+    if (has_jit) process.counts.samples_with_jit += stack.samples;
+    process.has_jit |= has_jit;
     process.samples += stack.samples;
     coverage.samples += stack.samples;
     if (has_names) coverage.frames += stack.samples * stack.depth;
   }
-  for (const auto& [pid, process] : processes) AddToRuntime(process, coverage);
+  for (auto& [pid, process] : processes) {
+    process.counts.signs.has_jit_dump = table.pids_with_jit_dump.contains(pid);
+    AddToRuntime(process, coverage);
+  }
+  AddHowItWasRecorded(profile.metadata, coverage);
   return coverage;
 }
 

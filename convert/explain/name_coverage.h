@@ -31,12 +31,15 @@ struct RuntimeCoverage {
   uint64_t samples_without_jit = 0;  // Of processes in which no JIT code was seen at all.
   uint64_t cut_in_jit = 0;           // Samples whose chain stops in JIT code.
   uint64_t unnamed_jit_frames = 0;
+  uint64_t samples_with_jit = 0;
+  RuntimeSigns signs;
 };
 
 struct NameCoverage {
   uint64_t samples = 0;
   uint64_t frames = 0;
   uint64_t unnamed_frames = 0;
+  bool has_build_ids_in_mappings = false;                // It was recorded with --buildid-mmap.
   std::map<std::string, ModuleCoverage> modules;         // By path. JIT code is not among them.
   std::map<std::string_view, RuntimeCoverage> runtimes;  // By name.
 };

@@ -74,7 +74,8 @@ void ChainFinisher::AddChain(const perf::Record& record, const Batch& batch, con
   if (plan_.changes_view()) {
     stitcher_.Advance(record.size - work.sample.stack_area.size() + frames.size_bytes());
   }
-  const ChainEnd end{report_.samples, record.event, work.stop, work.last_file};
+  const ChainEnd end{report_.samples, record.event, work.stop, work.last_file,
+                     work.sample.stack.size() < work.sample.stack_area.size()};
   if (waits && !plan_.is_forecast()) {
     held_ends_.push_back(end);
     held_.Push();
@@ -138,7 +139,8 @@ void ChainFinisher::Count(const ChainEnd& end) {
   ++report_.stops[end.stop];
   if (end.last_file != nullptr) libraries_.CountStop(*end.last_file, end.stop);
   if (end.stop == Stop::kStackCopyExhausted) {
-    ++report_.outgrown_by_copy_bytes[recorded_.events[end.event].attr.sample_stack_user];
+    const uint32_t asked_bytes = recorded_.events[end.event].attr.sample_stack_user;
+    ++report_.outgrown_by_copy_bytes[end.has_short_copy ? 0 : asked_bytes];
   }
   if (has_user_frames_ && end.stop != Stop::kReachedRoot && end.stop != Stop::kNoUserStack) {
     report_.cut_samples.Add(end.ordinal);

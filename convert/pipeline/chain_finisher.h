@@ -43,6 +43,7 @@ class ChainFinisher {
     uint16_t event = 0;
     Stop stop = Stop::kReachedRoot;
     const process::MappedFile* last_file = nullptr;
+    bool has_short_copy = false;  // The kernel met a page that it could not read.
   };
 
   Result<> TakeTheRest(unsigned threads);

@@ -71,6 +71,7 @@ struct Report {
   std::map<std::string, uint64_t> removed;  // Such as "stack_bytes" or "unknown_records".
   SampleSet cut_samples;  // Those whose user chain ends short of a root, for whatever reason.
   // The chains that outgrew their copy and are still cut, by the size that their event asked for.
+  // Under 0 are those whose copy ended before that size.
   std::map<uint32_t, uint64_t> outgrown_by_copy_bytes;
   sanitize::StitchMode stitch = sanitize::StitchMode::kAuto;
   uint64_t anchors = 0;
