@@ -44,9 +44,10 @@ class Labeller {
     const bool is_by_function = !is_jit && nameless_ == NamelessCode::kByFunction;
     const auto [prefix, is_new] = prefixes_.try_emplace(location.module);
     if (is_new) prefix->second = is_jit ? "[jit]" : EscapedText(BaseName(module.identity.path));
-    return strings_.Intern(absl::StrCat(
-        prefix->second, "+0x",
-        absl::Hex(location.offset - (is_by_function ? location.offset_in_symbol : 0))));
+    const uint64_t offset = is_by_function && location.offset_in_symbol != 0
+                                ? location.offset - location.offset_in_symbol
+                                : location.offset + (location.is_before_return ? 1 : 0);
+    return strings_.Intern(absl::StrCat(prefix->second, "+0x", absl::Hex(offset)));
   }
 
   FrameLabel Named(std::string_view name, const SourceLine& source, FrameKind kind) {

@@ -4,17 +4,12 @@
 #include <array>
 #include <bit>
 #include <string>
-#include <vector>
 
 #include "convert/arch/machine.h"
 #include "convert/base/byte_writer.h"
 #include "convert/base/clock.h"
-#include "convert/base/cursor.h"
-#include "convert/base/file_io.h"
 #include "convert/binary/host.h"
-#include "convert/perfdata/anchors.h"
 #include "convert/perfdata/record_frame.h"
-#include "convert/perfdata/recording.h"
 #include "convert/perfdata/sample.h"
 #include "convert/profile/event_kind.h"
 #include "fs/record/blocked_threads.h"
@@ -25,35 +20,9 @@ namespace {
 // The rest of a sample fits in what this leaves of a record.
 constexpr size_t kBlockedStackBytes = 63 << 10;
 
-// Where perf's description of the system ends. From perf 6.0 a record says so.
-size_t DescriptionEnd(Bytes head) {
-  using enum perf::RecordType;
-  Cursor in(head);
-  in.Skip(perf::kPipeHeaderSize);
-  for (size_t end = in.position();; end = in.position()) {
-    const perf::RecordType type{in.U32()};
-    in.Skip(2);
-    Cursor body(in.Take(uint64_t{in.U16()} - perf::kRecordHeaderSize));
-    if (type == kTracingData) in.Skip(body.U32());
-    constexpr std::array kOfData = {kSample, kFinishedRound, kCompressed, kCompressed2, kAuxtrace};
-    if (!in.ok() || std::ranges::count(kOfData, type) > 0) return end;
-    if (type == kFinishedInit) return in.position();
-  }
-}
-
-Result<perf::Event> FindSwitchEvent(Bytes description) {
-  const perf::RecordingFiles files{.main = TRY(CreateMemoryFile())};
-  TRY(WriteAllAt(files.main.get(), description, 0));
-  const std::vector<perf::Event> events = TRY(perf::Recording::Open(files)).metadata().events;
-  const std::vector<bool> anchors = perf::AnchorEvents(events);
-  for (size_t index = 0; index < events.size(); ++index) {
-    const perf::Event& event = events[index];
-    if (profile::KindOf(event) == profile::EventKind::kSwitches && !anchors[index] &&
-        !event.attr.Samples(perf::kSampleRead) && !event.ids.empty()) {
-      return event;
-    }
-  }
-  return Fail("no event samples switches");
+bool SamplesSwitches(const perf::Event& event) {
+  return profile::KindOf(event) == profile::EventKind::kSwitches &&
+         !event.attr.Samples(perf::kSampleRead) && !event.ids.empty();
 }
 
 perf::SampleId IdOf(const perf::Event& event, uint32_t pid, uint32_t tid, uint64_t time_ns) {
@@ -109,10 +78,9 @@ void WriteBlockedSample(const BlockedThread& thread, const arch::Machine& machin
 
 }  // namespace
 
-std::optional<HangRecords> HangRecords::Begin(const RecordOptions& options, Blob& head) {
-  const size_t end = DescriptionEnd(head);
-  const Result<perf::Event> event = FindSwitchEvent(Bytes(head).first(end));
-  if (!event) return std::nullopt;
+std::optional<HangRecords> HangRecords::Begin(const RecordOptions& options, PipeHead& head) {
+  const auto event = std::ranges::find_if(head.events, SamplesSwitches);
+  if (event == head.events.end()) return std::nullopt;
   const perf::Attr& attr = event->attr;
   // The size that the user chose is a limit too.
   const size_t stack_bytes = options.Find("call-graph") != nullptr
@@ -128,7 +96,8 @@ std::optional<HangRecords> HangRecords::Begin(const RecordOptions& options, Blob
     perf::EndRecord(start, out);
   };
   ForEachBlockedThread(options, static_cast<clockid_t>(attr.clockid), stack_bytes, write);
-  head.insert(head.begin() + static_cast<ptrdiff_t>(end), out.bytes().begin(), out.bytes().end());
+  head.bytes.insert(head.bytes.begin() + static_cast<ptrdiff_t>(head.description_end),
+                    out.bytes().begin(), out.bytes().end());
   HangRecords records;
   records.event_ = *event;
   return records;

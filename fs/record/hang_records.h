@@ -13,14 +13,14 @@
 #include "convert/base/bytes.h"
 #include "convert/perfdata/metadata.h"
 #include "fs/record/perf_options.h"
+#include "fs/record/pipe_head.h"
 
 namespace unwindfs::record {
 
 class HangRecords {
  public:
-  // `head` is what perf had written to its pipe when the recording began. The records of blocked
-  // threads are put into it. Nothing if perf does not sample switches.
-  static std::optional<HangRecords> Begin(const RecordOptions& options, Blob& head);
+  // Puts the records of blocked threads into `head`. Nothing if perf does not sample switches.
+  static std::optional<HangRecords> Begin(const RecordOptions& options, PipeHead& head);
 
   // Says that the recording lasted until that time of MonotonicClockNs.
   Blob End(uint64_t time_ns) const;

@@ -212,10 +212,16 @@ bool EndedWell(PerfProcess& perf) {
                            : WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGINT;
 }
 
+void LogMessages(const PerfProcess& perf, LogLevel level) {
+  std::vector<std::string> lines = MessagesOf(perf);
+  lines.resize(std::min(lines.size(), kMostPerfLines));
+  for (const std::string& line : lines) Log(level, "perf: {}", line);
+}
+
 Result<> FinishPerf(PerfProcess& perf, const RecordOptions& options) {
   const int status = perf.Wait();
   const bool succeeded = EndedWell(perf);
-  std::vector<std::string> lines = MessagesOf(perf);
+  const std::vector<std::string> lines = MessagesOf(perf);
   const auto says = [&lines](std::string_view text) { return Says(lines, text); };
   if (!succeeded && says("mapping pages")) {
     return Fail(
@@ -233,10 +239,7 @@ Result<> FinishPerf(PerfProcess& perf, const RecordOptions& options) {
   }
   // Every user without rights gets a page about the kernel's addresses, which are not sampled then.
   const bool is_routine = succeeded && says("kptr_restrict");
-  lines.resize(std::min(lines.size(), kMostPerfLines));
-  for (const std::string& line : lines) {
-    Log(is_routine ? LogLevel::kDebug : LogLevel::kWarning, "perf: {}", line);
-  }
+  LogMessages(perf, is_routine ? LogLevel::kDebug : LogLevel::kWarning);
   if (succeeded) return {};
   if (perf.was_killed) return Fail("perf would not end, and was killed");
   if (WIFEXITED(status)) return Fail("perf failed with status {}", WEXITSTATUS(status));

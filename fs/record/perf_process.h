@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "convert/base/log.h"
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 #include "fs/record/child.h"
@@ -37,6 +38,7 @@ void StopPerf(const PerfProcess& perf);
 void KillPerf(PerfProcess& perf);
 // Waits for it. False if it failed, and so may have stopped in the middle of a record.
 bool EndedWell(PerfProcess& perf);
+void LogMessages(const PerfProcess& perf, LogLevel level = LogLevel::kWarning);
 // Waits for it, and logs what it said. If it failed, the error has the remedy.
 Result<> FinishPerf(PerfProcess& perf, const RecordOptions& options);
 

@@ -129,7 +129,14 @@ Result<bool> RecordSession::AwaitPerf(Blob& head) {
   return false;
 }
 
-Result<> RecordSession::StartRelay(Blob head) {
+Result<> RecordSession::StartRelay(Blob written) {
+  PipeHead head = TRY(ParsePipeHead(std::move(written)));
+  // perf 7 goes on without the events that it cannot open, even if that leaves only the anchors.
+  if (head.events.empty()) {
+    KillPerf(perf_);
+    LogMessages(perf_);
+    return Fail("perf cannot record that event here");
+  }
   UniqueFd to;
   if (output_ == "-") {
     std::array<int, 2> ends{};
@@ -144,7 +151,7 @@ Result<> RecordSession::StartRelay(Blob head) {
   if (options_.wall && (AttachesToTasks(options_) || !options_.IsSystemWide())) {
     hang_records_ = HangRecords::Begin(options_, head);
   }
-  relay_.emplace(std::move(head), std::move(perf_.recording), std::move(to));
+  relay_.emplace(std::move(head.bytes), std::move(perf_.recording), std::move(to));
   return {};
 }
 

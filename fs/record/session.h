@@ -42,7 +42,7 @@ class RecordSession {
   Result<Blob> StartPerfThatRecords(PerfSettings settings);
   // False if perf has exited instead.
   Result<bool> AwaitPerf(Blob& head);
-  Result<> StartRelay(Blob head);
+  Result<> StartRelay(Blob written);
   Result<> Watch();
   Result<> End();
   void AwaitPerfsExit();

@@ -1,5 +1,6 @@
 #include "convert/binary/jit_dump.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "tests/support/jit_dump_builder.h"
@@ -74,14 +75,36 @@ TEST(JitDump, NeverTakesCodeForAName) {
               testing::IsEmpty());
 }
 
-TEST(JitDump, ThatIsStillBeingWrittenGivesItsWholeRecords) {
+TEST(JitDump, ThatIsStillBeingWrittenGivesEachFunctionWhoseNameIsWhole) {
   JitDumpBuilder dump;
   const size_t first_end = dump.Load(0x100, "first", "code").Build().size();
   const std::string log = dump.Load(0x100, "second", "code").Build();
   for (size_t size = first_end; size < log.size(); ++size) {
-    EXPECT_THAT(JitCodeAt(log.substr(0, size), 0x100), testing::ElementsAre("first@1")) << size;
+    std::vector<std::string> expected = {"first@1"};
+    if (size >= log.size() - 4) expected.emplace_back("second@1");
+    EXPECT_EQ(JitCodeAt(log.substr(0, size), 0x100), expected) << size;
   }
   EXPECT_THAT(JitCodeAt(log.substr(0, 39), 0x100), testing::ElementsAre("no dump"));
+}
+
+TEST(JitDump, GivesEachFunctionOnceWhereverAForkRepeatsABlock) {
+  JitDumpBuilder dump;
+  const auto add = [&dump](uint64_t start) {
+    dump.At(start).Lines(start, {{start, 7, "a.py"}}).Frame(40, 16);
+    return dump.Load(start, "f", std::string(40, '\0')).Build();
+  };
+  add(100);
+  const std::string at_fork = add(200);
+  add(300);
+  const std::string whole = add(400);
+  for (size_t written = 0; written < at_fork.size(); ++written) {
+    const std::string log = at_fork + whole.substr(written);
+    for (const uint64_t start : {100, 200, 300, 400}) {
+      ASSERT_THAT(JitCodeAt(log, start), testing::ElementsAre(fmt::format("f@{} a.py:7", start)))
+          << written;
+    }
+    EXPECT_FALSE(binary::JitDump::Parse(AsBytes(log))->CodeAt(300)[0]->eh_frame.empty());
+  }
 }
 
 }  // namespace

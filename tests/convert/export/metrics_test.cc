@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "convert/export/export.h"
@@ -93,7 +94,7 @@ TEST_F(Metrics, WeighWaitsByTheirLengthAndTellPreemptedFromBlocked) {
   EXPECT_EQ(Folded("wall"), "app;[running] 7\napp;f+0x1 20\n" + waits);
 }
 
-TEST_F(Metrics, AddNothingBeforeAThreadsFirstRecordOrAfterItsLast) {
+TEST_F(Metrics, CountAWaitUpToTheEndButNothingOutsideAThreadsLife) {
   Begin();
   builder_.At(kStart + 1).Fork(kTestPid, 7).At(kStart + 2).Fork(kTestPid, 8).Task(kTestPid, 7);
   Wakes(500);
@@ -107,8 +108,63 @@ TEST_F(Metrics, AddNothingBeforeAThreadsFirstRecordOrAfterItsLast) {
   builder_.Task(0);
   Blocks(9200, 3);  // The idle task.
   Wakes(9900);
-  EXPECT_EQ(Folded("off-cpu"), "");
-  EXPECT_EQ(Folded("wall"), "app;[running] 15\n");
+  EXPECT_EQ(Folded("off-cpu"), "app;f+0x1;[blocked] 9390\n");
+  EXPECT_EQ(Folded("wall"), "app;[running] 15\napp;f+0x1;[blocked] 9390\n");
+}
+
+// As perf describes what it attaches to, and its own workload.
+class AttachedMetrics : public Metrics {
+ protected:
+  void Attach(const std::vector<std::pair<uint32_t, const char*>>& threads) {
+    builder_.Event(Clock()).Event(Switches());
+    last_event_ = 1;
+    for (const auto& [tid, name] : threads) builder_.Task(kTestPid, tid).At(0).Comm(name);
+    builder_.At(0).Mmap("/gone/f", kCode, 0x1000).Task(99).At(0).Comm("perf-exec");
+  }
+  void As(uint32_t tid) { builder_.Task(kTestPid, tid); }
+  void IsFoundBlocked(uint64_t time_ns, uint64_t frame) {
+    const uint64_t ip = kCode + frame;
+    Pack sample;
+    sample.Words({RecordingBuilder::IdOf(1), ip}).U32(kTestPid).U32(kTestPid);
+    sample.Words({kStart + time_ns, 0, 1, 2, perf::kContextUser, ip});
+    At(time_ns).On(1).Record(perf::RecordType::kSample, sample.str(),
+                             static_cast<uint16_t>(perf::CpuMode::kUser) | perf::kMiscSwitchOut);
+    At(time_ns).Switch(true);
+  }
+  void Ends(uint64_t time_ns) {
+    At(time_ns).Record(perf::RecordType::kLostSamples, Pack().U64(0).str());
+  }
+};
+
+TEST_F(AttachedMetrics, CountAWaitThatBeganBeforeTheRecording) {
+  Attach({{kTestPid, "busy"}, {7, "late"}, {8, "stuck"}});
+  As(kTestPid);
+  Blocks(0, 1);
+  As(7);
+  Wakes(300);
+  Ends(1000);
+  EXPECT_EQ(Folded("off-cpu"),
+            "busy;f+0x1;[blocked] 1000\nlate;[blocked] 300\nstuck;[blocked] 1000\n");
+}
+
+TEST_F(AttachedMetrics, LeaveOutTheFirstThreadWhenOnlyAnotherIsFollowed) {
+  Attach({{7, "chosen"}, {kTestPid, "first"}});
+  As(7);
+  Blocks(0, 1);
+  Wakes(50);
+  EXPECT_EQ(Folded("off-cpu"), "chosen;f+0x1;[blocked] 50\n");
+}
+
+TEST_F(AttachedMetrics, GiveAWaitTheStackAtWhichItWasFound) {
+  Attach({{kTestPid, "app"}});
+  Ends(0);
+  As(kTestPid);
+  IsFoundBlocked(20, 1);
+  Wakes(100);
+  Blocks(110, 2);
+  IsFoundBlocked(150, 3);  // perf saw this one begin.
+  Ends(500);
+  EXPECT_EQ(Folded("off-cpu"), "app;f+0x1;[blocked] 100\napp;f+0x2;[blocked] 390\n");
 }
 
 TEST_F(Metrics, CountNoTimeInWhichARecordMayHaveBeenLost) {

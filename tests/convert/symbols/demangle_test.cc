@@ -1,6 +1,9 @@
 #include "convert/base/demangle.h"
 
-#include <gtest/gtest.h>
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <string>
 
 namespace unwindfs {
 namespace {
@@ -19,6 +22,60 @@ TEST(Demangle, GivesRustV0NamesWhole) {
   EXPECT_EQ(Demangle("_RINvCs1234_3app3runAhj4_EB2_"), "app::run::<[u8; 4]>");
   EXPECT_EQ(Demangle("_RNCNvCs1234_3app4main0B3_"), "app::main::{closure#0}");
   EXPECT_EQ(Demangle("_RNvCs1234_3appu9gre_6ka8i"), "app::gr\u00f6\u00dfe");
+}
+
+TEST(Demangle, KnowsEachVersionOfOcaml) {
+  for (const char* symbol : {"camlShop__leaf_82", "camlShop.leaf_82", "camlShop$leaf_82"}) {
+    EXPECT_EQ(Demangle(symbol), "Shop.leaf_82");
+  }
+  EXPECT_EQ(Demangle("camlStdlib__List__$2b$21_86"), "Stdlib.List.+!_86");
+  EXPECT_EQ(Demangle("camlShop$$$2b_86"), "Shop.+_86");
+  EXPECT_EQ(Demangle("camlShop$add_7"), "Shop.add_7");
+  EXPECT_EQ(Demangle("caml_call_gc"), "caml_call_gc");
+}
+
+TEST(Demangle, KnowsD) {
+  EXPECT_EQ(Demangle("_D4shop4Cart5totalMxFlZv"), "shop.Cart.total");
+  EXPECT_EQ(DemangleSignature("_D4shop4Cart5totalMxFlZv"), "shop.Cart.total(long) const");
+  EXPECT_EQ(Demangle("_D4shop__T8checkoutTlZQmFlZv"), "shop.checkout!(long).checkout");
+  EXPECT_EQ(Demangle("_Dmain"), "D main");
+  EXPECT_EQ(Demangle("_DYNAMIC"), "_DYNAMIC");
+}
+
+TEST(Demangle, GivesALongCppNameWhole) {
+  std::string symbol = "_ZN5ChainIJ";
+  for (int stage = 100; stage < 600; ++stage)
+    symbol += fmt::format("24ProcessingStageNumber{}", stage);
+  EXPECT_THAT(Demangle(symbol + "EE3runEl"),
+              testing::AllOf(testing::StartsWith("Chain<ProcessingStageNumber100, "),
+                             testing::EndsWith("Number599>::run")));
+}
+
+TEST(Demangle, DoesBoundedWorkOnASymbolThatDoublesItself) {
+  // Each argument is a pair of the one before.
+  std::string cpp = "_Z1fI1PIiiE";
+  for (const char last : std::string_view("123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
+    cpp += fmt::format("S0_IS{0}_S{0}_E", last);
+  }
+  const std::string name = Demangle(cpp + "Evv");
+  EXPECT_THAT(name, testing::StartsWith("f<P<int, int>, P<P<int, int>, P<int, int> >"));
+  EXPECT_LE(name.size(), kLongestDemangledName + 3);
+
+  std::string d = "_D1fFHAiAi";
+  for (int level = 0; level < 60; ++level) d += "HQgQi";
+  EXPECT_EQ(Demangle(d + "Zv"), d + "Zv");
+  const std::string deep = "_Z1fI" + std::string(200'000, 'P') + "iEvv";
+  EXPECT_EQ(Demangle(deep), deep);
+}
+
+TEST(Demangle, TakesOffOnlyTheSuffixesOfCompilers) {
+  for (const char* symbol : {"f.llvm.12E4", "f.constprop.0.isra.0", "f.part.3.cold", "f.cold.1",
+                             "f.lto_priv.0", "f.__uniq.123.llvm.45"}) {
+    EXPECT_EQ(WithoutCopySuffix(symbol), "f");
+  }
+  for (const char* symbol : {"shop.part", "nested.0", ".cold", "main.func1.2", "f.", "f.colder"}) {
+    EXPECT_EQ(WithoutCopySuffix(symbol), symbol);
+  }
 }
 
 }  // namespace

@@ -1,9 +1,14 @@
-// Selections and comparisons of real recordings, judged by perf and pprof.
+// Selections and comparisons of real programs in built recordings, judged by perf and pprof.
 #include <fmt/core.h>
 #include <gmock/gmock.h>
+#include <linux/perf_event.h>
 
 #include <nlohmann/json.hpp>
+#include <string>
+#include <tuple>
+#include <vector>
 
+#include "tests/support/built_program.h"
 #include "tests/support/perf_tools.h"
 
 namespace unwindfs {
@@ -12,19 +17,25 @@ namespace {
 using testing::ContainsRegex;
 using testing::HasSubstr;
 
-// Each function runs for its milliseconds of CPU time, however busy the machine is.
-constexpr std::string_view kTwoBuildsProgram = R"(#include <ctime>
-volatile long sink;
+constexpr std::string_view kTwoBuildsProgram = R"(volatile long sink;
 #ifdef MOVED
 __attribute__((noinline)) void Added() { for (int i = 0; i < 99; ++i) sink = sink * 3; }
 #endif
-#define WORK(ms) for (clock_t end = clock() + ms * 1000; clock() < end;) \
-  for (int i = 0; i < 100000; ++i) sink = sink + i
 namespace shop {
-__attribute__((noinline)) void Steady() { WORK(150); }
-__attribute__((noinline)) void Render() { WORK(RENDER); sink = 1; }
+__attribute__((noinline)) void Steady() { sink = sink + 2; }
+__attribute__((noinline)) void Render() { sink = sink + 3; }
 }
 int main() { shop::Steady(); shop::Render(); return 0; })";
+
+constexpr uint64_t kMillisecondNs = 1'000'000;
+
+// One for each millisecond from `from_ms` on, which counts from 1 s.
+void AddSamples(RecordingBuilder& builder, const BuiltProgram& program,
+                const std::vector<std::string>& functions, uint64_t from_ms, uint64_t count) {
+  for (uint64_t ms = from_ms; ms < from_ms + count; ++ms) {
+    builder.At((1000 + ms) * kMillisecondNs).Sample(program.SampleIn(functions, kMillisecondNs));
+  }
+}
 
 class RealQueries : public testing::Test, protected PerfSandbox {
  protected:
@@ -45,39 +56,46 @@ class RealQueries : public testing::Test, protected PerfSandbox {
 };
 
 TEST_F(RealQueries, TotalsAreThoseOfPerfReport) {
-  Compile("first");
-  RunOrDie("cp first second");
-  Record("raw.data", "sh -c './first 80; ./second 120'");
-  // Half a microsecond after a sample, where no other is.
-  const auto time_of = [this](int sample) {
-    return std::stod(RunOrDie(
-        fmt::format("perf script -i raw.data -G --ns -F time | sed -n '{}s/://p'", sample)));
-  };
-  const double first = time_of(1);
-  const double from = time_of(40) + 5e-7;
-  const double to = time_of(150) + 5e-7;
-  const std::string range = fmt::format(" --from +{:.9f}s --to +{:.9f}s", from - first, to - first);
-  const std::string perfs_range = fmt::format("-i raw.data --time {:.9f},{:.9f}", from, to);
+  const BuiltProgram first(Compile("first"));
+  const BuiltProgram second(Compile("second", kChainProgram, "-O1"));
+  RecordingBuilder builder;
+  first.Exec(builder.Event({.sample_type = kFramePointerLayout}), "first");
+  AddSamples(builder, first, {"leaf", "middle", "main"}, 1, 80);
+  second.Exec(builder.Task(kTestPid + 1), "second");
+  AddSamples(builder, second, {"leaf", "middle", "main"}, 81, 120);
+  WriteFile(*this / "raw.data", builder.Build());
+  const std::string range = " --from +39.5ms --to +149.5ms";
+  const std::string perfs_range = "-i raw.data --time 1.0405,1.1505";
   EXPECT_EQ(Top("raw.data" + range)["samples"], 110);
   EXPECT_EQ(Top("raw.data" + range)["total"], PerfsTotal(perfs_range));
   EXPECT_EQ(Top("raw.data --comm '^second$'")["total"], PerfsTotal("-i raw.data --comms second"));
 
   Answer("convert raw.data --comm second -o view.data" + range);
-  EXPECT_EQ(PerfsTotal("-i view.data"), PerfsTotal(perfs_range + " --comms second"));
+  EXPECT_EQ(PerfsTotal("-i view.data"), 70 * kMillisecondNs);
+  EXPECT_EQ(PerfsTotal(perfs_range + " --comms second"), 70 * kMillisecondNs);
   EXPECT_THAT(RunOrDie("perf report -i view.data --stdio -q"), HasSubstr("middle"));
   EXPECT_EQ(ReadFile(*this / "view.data").find("first"), std::string::npos);
   Answer("audit view.data");
 }
 
 TEST_F(RealQueries, ASelectionAddsNoTimeThatItsThreadsDidNotSpend) {
-  Compile("app");
-  Record("raw.data", "sh -c './app 100; sleep 0.2'",
-         "-e cpu-clock/period=1000000/ -e context-switches/period=1/ --switch-events --call-graph "
-         "dwarf");
+  const BuiltProgram app(Compile("app"));
+  RecordingBuilder builder;
+  builder.Event({.sample_type = kFramePointerLayout});
+  builder.Event({.name = "context-switches",
+                 .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+                 .sample_type = kFramePointerLayout});
+  app.Exec(builder.On(0), "app");
+  AddSamples(builder, app, {"leaf", "main"}, 1, 30);
+  builder.On(1).At(1030 * kMillisecondNs).Sample(app.SampleIn({"outer", "main"}, 1));
+  builder.On(0).At(1030 * kMillisecondNs).Switch(true).At(1230 * kMillisecondNs).Switch(false);
+  WriteFile(*this / "raw.data", builder.Build());
   const auto wall = [this](const std::string& arguments) -> uint64_t {
     return Top(arguments + " --event wall")["total"];
   };
-  EXPECT_EQ(wall("raw.data --to +50ms") + wall("raw.data --from +50ms"), wall("raw.data"));
+  EXPECT_EQ(wall("raw.data --to +50ms"), 51 * kMillisecondNs);
+  EXPECT_EQ(wall("raw.data --from +50ms"), 179 * kMillisecondNs);
+  EXPECT_EQ(wall("raw.data"), 230 * kMillisecondNs);
   Answer("convert raw.data --to +50ms -o early.data");
   EXPECT_LE(wall("early.data"), wall("raw.data --to +50ms"));
   Answer("convert raw.data --focus leaf -o leaf.data");
@@ -87,12 +105,18 @@ TEST_F(RealQueries, ASelectionAddsNoTimeThatItsThreadsDidNotSpend) {
 
 TEST_F(RealQueries, AFunctionThatDoesTwiceTheWorkLeadsTheComparison) {
   REQUIRE_TOOL("go");
-  Compile("old", kTwoBuildsProgram, "-O2 -g -DRENDER=150", "g++ -x c++");
-  Compile("new", kTwoBuildsProgram, "-O2 -g -DRENDER=300 -DMOVED", "g++ -x c++");
-  for (const auto& [name, build] :
-       {std::pair("before", "old"), {"again", "old"}, {"after", "new"}}) {
-    RunOrDie(fmt::format("mkdir {0}.d; cp {1} {0}.d/app", name, build));
-    Record(name, fmt::format("{}.d/app", name), "-e cpu-clock -c 1000000 --call-graph dwarf");
+  RunOrDie("mkdir old new");
+  const BuiltProgram old_build(Compile("old/app", kTwoBuildsProgram, "-O2 -g", "g++ -x c++"));
+  const BuiltProgram new_build(
+      Compile("new/app", kTwoBuildsProgram, "-O2 -g -DMOVED", "g++ -x c++"));
+  for (const auto& [name, build, renders] : {std::tuple("before", &old_build, 150),
+                                             {"again", &old_build, 160},
+                                             {"after", &new_build, 300}}) {
+    RecordingBuilder builder;
+    build->Exec(builder.Event({.sample_type = kFramePointerLayout}), "app");
+    AddSamples(builder, *build, {"shop::Steady", "main"}, 1, 150);
+    AddSamples(builder, *build, {"shop::Render", "main"}, 151, renders);
+    WriteFile(*this / name, builder.Build());
     Answer(fmt::format("convert {0} -o {0}.pb.gz", name));
   }
   const nlohmann::json top = Top("after --base before");

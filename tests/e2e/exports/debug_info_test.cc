@@ -144,6 +144,28 @@ TEST_F(DebugInfo, IsAdvisedOnlyWhenItIsNotInstalled) {
               ContainsRegex("% of frames have no name in [^\n]*app: install its debug file"));
 }
 
+TEST_F(DebugInfo, OfDiscardedCodeIsNeverUsed) {
+  // The linker leaves the rows and the inlined calls of `unused` at 0, from where they reach
+  // `leaf`.
+  constexpr std::string_view kProgram = R"(volatile unsigned long sink;
+#define FOUR(x) x x x x
+static inline __attribute__((always_inline)) void never(void) { FOUR(FOUR(FOUR(sink += 3;))) }
+void unused(void) { FOUR(FOUR(never();)) }
+__attribute__((noinline)) void leaf(void) { for (long i = 0; i < 40000000; i++) sink += i; }
+int main(void) { leaf(); return sink == 1; })";
+  REQUIRE_TOOL("go");
+  for (const char* flags : {"-gdwarf-5", "-gdwarf-4 -fuse-ld=gold"}) {
+    box_.Compile("app", kProgram,
+                 std::string("-O2 -ffunction-sections -Wl,--gc-sections ") + flags);
+    Record();
+    const std::string raw = box_.RunOrDie(
+        Quote(UnwindfsPath()) + " convert raw.data -o app.pb.gz && go tool pprof -raw app.pb.gz");
+    EXPECT_THAT(raw,
+                testing::AllOf(ContainsRegex(" leaf [^ ]*c:5"), ContainsRegex(" main [^ ]*c:6"),
+                               Not(ContainsRegex("never|c:[34]"))));
+  }
+}
+
 TEST_F(DebugInfo, AdviceOnJitCodeNamesItsRuntime) {
   // Its copied loop has no frame pointer to follow.
   box_.Compile("model", R"(#include <string.h>
