@@ -76,6 +76,26 @@ LocationId LocationTable::InternUnknown(RuntimeAddr address, bool in_kernel) {
   return Intern(entry->second, Raw(address));
 }
 
+void LocationTable::NameKernelCallsAtFunctionEnds() {
+  // Where x86 and arm64 enter the kernel's handlers.
+  const auto is_exception_entry = [](const AddressNames* names) {
+    return names == nullptr || names->symbol.name.starts_with("asm_") ||
+           names->symbol.name.starts_with("el1");
+  };
+  for (LocationId id = 0; id < kernel_uses.size(); ++id) {
+    const KernelUse& use = kernel_uses[id];
+    Location& caller = locations[id];
+    if (!use.call || use.is_leaf || caller.offset_in_symbol != 0) continue;
+    const Location& call = locations[*use.call];
+    if (*use.call == id || call.names == nullptr || call.module != caller.module ||
+        is_exception_entry(locations[use.callee].names)) {
+      continue;
+    }
+    caller.names = call.names;
+    caller.offset_in_symbol = call.offset_in_symbol + 1;
+  }
+}
+
 LocationId LocationTable::InternTaskState(TaskState state) {
   // InternUnknown has the keys 0 and 1.
   const uint64_t key = 1 + static_cast<uint64_t>(state);

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
+#include <optional>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -62,9 +63,21 @@ class LocationTable {
   LocationId InternUnknown(RuntimeAddr address, bool in_kernel);
   LocationId InternTaskState(TaskState state);
 
+  // Once names are attached: a kernel caller that is at the very start of a function is in fact
+  // the function before it, which ends in a call, unless an exception interrupted it there.
+  void NameKernelCallsAtFunctionEnds();
+
+  // How a kernel location was met.
+  struct KernelUse {
+    std::optional<LocationId> call;  // Of a caller: the byte before it.
+    LocationId callee = 0;
+    bool is_leaf = false;
+  };
+
   std::vector<Module> modules;
   std::vector<Location> locations;
-  CodeChanges changes;  // Set before anything is interned.
+  std::vector<KernelUse> kernel_uses;  // By location, as far as any is the kernel's.
+  CodeChanges changes;                 // Set before anything is interned.
   absl::flat_hash_set<uint32_t> pids_with_jit_dump;
 
  private:

@@ -60,6 +60,7 @@ void AttachNames(Names& names, LocationTable& table) {
                                : own.FunctionStart(location.offset).value_or(location.offset);
     location.offset_in_symbol = location.offset - start;
   }
+  table.NameKernelCallsAtFunctionEnds();
 }
 
 }  // namespace unwindfs::profile

@@ -53,6 +53,7 @@ class SampleLocator {
         const bool is_caller = mode == perf::CpuMode::kUser && user_leaf;
         if (mode == perf::CpuMode::kUser && !user_leaf) user_leaf = frames_.size();
         frames_.push_back(is_caller && has_return_addresses ? FindCall(entry) : Find(entry, mode));
+        if (mode == perf::CpuMode::kKernel) NoteKernelFrame(entry);
         continue;
       }
       // A second marker among the user frames is where the inferred ones begin.
@@ -116,6 +117,20 @@ class SampleLocator {
   void AddBranchCallers(Words branches) {
     for (size_t index = 0; index < branches.size() && branches[index] != 0; index += 3) {
       frames_.push_back(Find(branches[index], perf::CpuMode::kUser));
+    }
+  }
+
+  // The kernel's chain does not say which callers are return addresses, so both readings are named.
+  void NoteKernelFrame(uint64_t address) {
+    const LocationId id = frames_.back();
+    if (id >= table_.kernel_uses.size()) table_.kernel_uses.resize(id + 1);
+    LocationTable::KernelUse& use = table_.kernel_uses[id];
+    if (frames_.size() == 1) {
+      use.is_leaf = true;
+    } else if (!use.call) {
+      const bool has_byte_before = layout_->kernel->Find(RuntimeAddr{address - 1}) != nullptr;
+      use.call = has_byte_before ? Find(address - 1, perf::CpuMode::kKernel) : id;
+      use.callee = frames_[frames_.size() - 2];
     }
   }
 

@@ -256,6 +256,22 @@ TEST_F(Export, NamesStoredUnderOnePolicyServeTheOther) {
   EXPECT_EQ(File("folded"), "app;schedule;ext4_read;bpf_prog_1 1\n");
 }
 
+TEST_F(Export, AKernelCallerAtAFunctionsStartIsTheOneBeforeUnlessItWasInterrupted) {
+  kallsyms_ = MemoryFileWith(
+      "ffffffff9a400000 T _text\nffffffff9a400100 T do_exit\nffffffff9a400200 T sys_exit\n"
+      "ffffffff9a400300 T never_ran\nffffffff9a400400 T copy\n"
+      "ffffffff9a400500 T asm_exc_page_fault\nffffffff9a400600 T _etext\n");
+  builder_.KernelMmap().Comm("app");
+  for (const auto& [leaf, caller] : {std::pair(0x110, 0x300), {0x510, 0x400}}) {
+    builder_.Sample(
+        {.ip = kTestKernelBase + leaf,
+         .mode = perf::CpuMode::kKernel,
+         .callchain = {perf::kContextKernel, kTestKernelBase + leaf, kTestKernelBase + caller}});
+  }
+  EXPECT_EQ(File("folded"), "app;copy;asm_exc_page_fault 1\napp;sys_exit;do_exit 1\n");
+  EXPECT_THAT(File("script"), HasSubstr("ffffffff9a400300 sys_exit+0x100 "));
+}
+
 TEST_F(Export, AKernelWithoutABuildIdIsBundledAsAPlainKallsyms) {
   kallsyms_ = MemoryFileWith(
       "ffffffff9a400000 T _text\nffffffff9a400100 T schedule\nffffffff9a400200 T idle\n");
