@@ -52,7 +52,7 @@ Result<> TimeMetrics::AddSample(const LocatedSample& located) {
 void TimeMetrics::AddFoundBlocked(const LocatedSample& located) {
   ThreadTime& thread = threads_[located.sample.tid];
   if (IsOffCpu(thread.state) && !thread.at_switch.frames.empty()) return;
-  if (!IsOffCpu(thread.state)) {
+  if (std::exchange(thread.is_new, false) || !IsOffCpu(thread.state)) {
     const bool is_first = std::exchange(thread.is_unseen, false) || thread.id.time_ns == 0;
     thread.id = located.sample;
     if (is_first) thread.id.time_ns = sources_.start_ns;
@@ -89,6 +89,12 @@ Result<> TimeMetrics::AddRecord(const perf::Record& record, const perf::Attr& at
     }
     TRY(EndThread(task.tid));  // For a FORK, an earlier thread that had the tid.
     if (record.type == kExit) threads_[task.tid].has_exited = true;
+    if (record.type == kFork && IsTimed(task.tid)) {
+      threads_[task.tid] = {.id = {task.pid, task.tid, record.time_ns},
+                            .comm = std::string(comm_of(task.ptid)),
+                            .state = TaskState::kPreempted,
+                            .is_new = true};
+    }
     return {};
   }
   // A command is recorded from its exec, at which it is already running.
@@ -118,7 +124,8 @@ Result<> TimeMetrics::Finish() {
     // where it records whole CPUs, a thread that never ran may be outside the cgroup.
     const bool is_followed =
         !thread.is_unseen || (mapped_pids_.contains(thread.id.pid) && !sources_.is_cpu_wide);
-    if (is_followed && !thread.has_exited) TRY(WaitUntil(thread, sources_.end_ns));
+    if (is_followed && !thread.is_new && !thread.has_exited)
+      TRY(WaitUntil(thread, sources_.end_ns));
     TRY(EndThread(tid));
   }
   return {};
@@ -136,6 +143,7 @@ bool TimeMetrics::RunUntil(ThreadTime& thread, const perf::SampleId& id,
   thread.id.time_ns = now_ns;
   thread.comm = comm;
   thread.state = TaskState::kRunning;
+  thread.is_new = false;
   const bool is_whole = was_running && known_ns == now_ns;
   if (!is_whole) thread.at_switch = {};
   return is_whole;
@@ -173,7 +181,7 @@ Result<> TimeMetrics::AddWithoutSwitchRecords(const LocatedSample& located, Metr
 void TimeMetrics::SwitchOut(const perf::SampleId& id, std::string_view comm, TaskState state) {
   ThreadTime& thread = threads_[id.tid];
   // It was found blocked, in a wait that is already known.
-  if (IsOffCpu(thread.state) &&
+  if (IsOffCpu(thread.state) && !thread.is_new &&
       sources_.losses.WholeUntil(thread.id.time_ns, id.time_ns) == id.time_ns) {
     return;
   }

@@ -51,6 +51,7 @@ class TimeMetrics {
     HeldStack at_switch;
     // It is known only from perf's description, so its first record tells what it has been doing.
     bool is_unseen = false;
+    bool is_new = false;      // It has yet to run, and perf may not be following it.
     bool has_exited = false;  // It still leaves its CPU once more.
   };
 

@@ -108,8 +108,9 @@ TEST_F(Metrics, CountAWaitUpToTheEndButNothingOutsideAThreadsLife) {
   builder_.Task(0);
   Blocks(9200, 3);  // The idle task.
   Wakes(9900);
-  EXPECT_EQ(Folded("off-cpu"), "app;f+0x1;[blocked] 9390\n");
-  EXPECT_EQ(Folded("wall"), "app;[running] 15\napp;f+0x1;[blocked] 9390\n");
+  // Each new thread first waits for a CPU: 499, 598 and 100.
+  EXPECT_EQ(Folded("off-cpu"), "app;[preempted] 1197\napp;f+0x1;[blocked] 9390\n");
+  EXPECT_EQ(Folded("wall"), "app;[preempted] 1197\napp;[running] 15\napp;f+0x1;[blocked] 9390\n");
 }
 
 // As perf describes what it attaches to, and its own workload.
@@ -153,6 +154,17 @@ TEST_F(AttachedMetrics, LeaveOutTheFirstThreadWhenOnlyAnotherIsFollowed) {
   Blocks(0, 1);
   Wakes(50);
   EXPECT_EQ(Folded("off-cpu"), "chosen;f+0x1;[blocked] 50\n");
+}
+
+TEST_F(AttachedMetrics, LeaveOutThreadsThatAreOutsideTheCgroup) {
+  Attach({{kTestPid, "inside"}, {7, "outside"}, {8, "unknown"}});
+  As(kTestPid);
+  SampleOf(1, 0, 1, 1);
+  At(0).Switch(true, 7);
+  As(7);
+  At(0).Switch(false, kTestPid).At(kStart + 40).Switch(true, 0);
+  Ends(100);
+  EXPECT_EQ(Folded("off-cpu"), "inside;f+0x1;[blocked] 100\n");
 }
 
 TEST_F(AttachedMetrics, GiveAWaitTheStackAtWhichItWasFound) {
