@@ -87,10 +87,13 @@ std::optional<HangRecords> HangRecords::Begin(const RecordOptions& options, Pipe
                                  ? std::min<size_t>(attr.sample_stack_user, kBlockedStackBytes)
                                  : kBlockedStackBytes;
   const std::string uname = binary::Host::Current().arch;
+  const bool has_user_chains =
+      attr.Samples(perf::kSampleStackUser) || !attr.Has(perf::kAttrExcludeCallchainUser);
   ByteWriter out;
   const auto write = [&](const BlockedThread& thread) {
     const arch::Machine* machine = arch::MachineOfTask(uname, thread.word_size);
-    if (thread.pc != 0 && machine != nullptr) WriteBlockedSample(thread, *machine, *event, out);
+    if (thread.pc != 0 && machine != nullptr && has_user_chains)
+      WriteBlockedSample(thread, *machine, *event, out);
     const size_t start = perf::BeginRecord(perf::RecordType::kSwitch, perf::kMiscSwitchOut, out);
     perf::WriteSampleId(IdOf(*event, thread.pid, thread.tid, thread.time_ns), attr, out);
     perf::EndRecord(start, out);

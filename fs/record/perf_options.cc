@@ -44,6 +44,7 @@ constexpr auto kKnownPerfOptions = std::to_array<KnownPerfOption>({
     {"aio", 0, PerfValue::kAttached},
     {"dry-run", 0, PerfValue::kNone},
     {"kcore", 0, PerfValue::kNone},
+    {"kernel-callchains", 0, PerfValue::kNone},
     {"off-cpu", 0, PerfValue::kNone},
     {"overwrite", 0, PerfValue::kNone},
     {"switch-output", 0, PerfValue::kAttached},
@@ -127,6 +128,11 @@ bool NamesEvent(const RecordOptions& options, std::string_view event) {
   });
 }
 
+// With --call-graph dwarf, perf copies the user's stacks all the same.
+bool WantsOnlyKernelChains(const RecordOptions& options) {
+  return options.Find("kernel-callchains") != nullptr;
+}
+
 // False when the user has asked for no stack copies, or for copies as large as an anchor's.
 bool WantsAnchors(const RecordOptions& options) {
   const auto may_copy_stacks = [](const PerfOption& option) {
@@ -136,6 +142,7 @@ bool WantsAnchors(const RecordOptions& options) {
   if (options.Find("event") != nullptr && std::ranges::none_of(options.perf, may_copy_stacks)) {
     return false;
   }
+  if (WantsOnlyKernelChains(options)) return false;
   const PerfOption* graph = options.Find("call-graph");
   if (graph == nullptr) return !NamesEvent(options, perf::kAnchorEventName);
   return graph->value.starts_with("dwarf") &&
@@ -271,6 +278,7 @@ Result<std::vector<std::string>> PerfArguments(const RecordOptions& options,
     unsigned given = 0;
     if (option.name == "freq" && absl::SimpleAtoi(option.value, &given) && given > 0) hertz = given;
   }
+  if (WantsOnlyKernelChains(options)) words[0] = "--call-graph=fp";
   AddOwnEvents(options, hertz, words);
   // perf confines only the events that come before a cgroup. Any other would copy the stacks of the
   // whole machine.

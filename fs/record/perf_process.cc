@@ -1,6 +1,7 @@
 #include "fs/record/perf_process.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/capability.h>
@@ -11,11 +12,13 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <csignal>
+#include <cstdlib>
 #include <fstream>
 #include <string>
 #include <vector>
@@ -54,6 +57,20 @@ bool HasCapability(int number) {
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
   syscall(SYS_capget, &header, sets.data());
   return (sets[number / 32].effective >> number % 32 & 1) != 0;
+}
+
+// As the kernel's guide to perf's security sets it up, with setcap.
+bool PerfHasOwnRights() {
+  const char* path = std::getenv("PATH");
+  for (const absl::string_view directory : absl::StrSplit(path != nullptr ? path : "", ':')) {
+    const std::string program = std::string(directory) + "/perf";
+    if (access(program.c_str(), X_OK) != 0) continue;
+    vfs_ns_cap_data rights{};
+    getxattr(program.c_str(), "security.capability", &rights, sizeof rights);
+    const uint64_t permitted = uint64_t{rights.data[1].permitted} << 32 | rights.data[0].permitted;
+    return ((permitted >> CAP_PERFMON | permitted >> CAP_SYS_ADMIN) & 1) != 0;
+  }
+  return false;
 }
 
 // Without its usage, its tally of bytes, and what perf 7 says on any kernel that has no schedstat.
@@ -101,7 +118,7 @@ std::string RightsRemedy(const RecordOptions& options) {
 
 bool MaySampleKernel() {
   return KernelSetting("perf_event_paranoid") < 2 || HasCapability(CAP_PERFMON) ||
-         HasCapability(CAP_SYS_ADMIN);
+         HasCapability(CAP_SYS_ADMIN) || (!IsInUserNamespace() && PerfHasOwnRights());
 }
 
 // The kernel's perf_mmap charges a buffer to perf_event_mlock_kb, and the rest to RLIMIT_MEMLOCK.

@@ -60,6 +60,7 @@ TEST(PerfOptions, CopyNoStacksWhenTheUserWantsNone) {
   const auto anchor = Contains(HasSubstr("unwindfs_anchor"));
   EXPECT_THAT(OrDie(WordsForPerf({"-e", "page-faults"})), anchor);
   EXPECT_THAT(OrDie(WordsForPerf({"--call-g=fp"})), Not(anchor));
+  EXPECT_THAT(OrDie(WordsForPerf({"--kernel-callchains"})), Not(Contains(HasSubstr("dwarf"))));
   EXPECT_THAT(OrDie(WordsForPerf({"-e", "page-faults/call-graph=no/"})), Not(anchor));
 }
 
