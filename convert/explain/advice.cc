@@ -145,11 +145,13 @@ std::vector<Finding> Findings(const profile::Report& report, const NameCoverage&
   }
   Finding in_jit{.text = JitFinding(coverage)};
   for (const profile::LibraryReport& library : report.libraries) {
-    if (library.kind == process::FileKind::kAnonymous) {
+    findings.push_back({library.stops[Stop::kNoBinary], NoBinaryFinding(library, coverage), true});
+    const bool is_not_elf =
+        library.kind == process::FileKind::kFile && library.status == BinaryStatus::kNotNeeded;
+    if (library.kind == process::FileKind::kAnonymous || is_not_elf) {
       in_jit.stacks += library.stops[Stop::kNoUnwindInfo] + library.stops[Stop::kBadUnwindInfo];
       continue;
     }
-    findings.push_back({library.stops[Stop::kNoBinary], NoBinaryFinding(library, coverage), true});
     findings.push_back(
         {library.stops[Stop::kNoUnwindInfo], NoUnwindInfoFinding(library, coverage)});
     findings.push_back(

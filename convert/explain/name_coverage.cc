@@ -6,6 +6,7 @@
 #include <ctime>
 #include <vector>
 
+#include "convert/base/text.h"
 #include "convert/profile/profile.h"
 
 namespace unwindfs::explain {
@@ -18,6 +19,12 @@ struct ProcessCoverage {
   uint64_t samples = 0;
   RuntimeCoverage counts;
 };
+
+// .NET maps the code of its libraries from PE files. The anonymous policy may add "~2".
+bool IsPrecompiled(const profile::Module& module) {
+  const std::string_view name = BaseName(module.identity.path);
+  return name.substr(0, name.find('~')).ends_with(".dll");
+}
 
 void AddToRuntime(const ProcessCoverage& process, NameCoverage& coverage) {
   const Runtime* runtime = process.by_file != nullptr ? process.by_file : process.by_comm;
@@ -64,7 +71,7 @@ NameCoverage CoverageOf(const profile::Profile& profile) {
   std::vector<const Runtime*> runtime_of;
   std::vector<ModuleCoverage*> counts_of;  // Null for JIT code.
   for (const profile::Module& module : table.modules) {
-    const bool is_jit = module.kind == process::FileKind::kAnonymous;
+    const bool is_jit = module.kind == process::FileKind::kAnonymous || IsPrecompiled(module);
     runtime_of.push_back(module.in_kernel ? nullptr : RuntimeOfFile(module.identity.path));
     counts_of.push_back(is_jit ? nullptr : &coverage.modules[module.identity.path]);
     if (!is_jit) *counts_of.back() = {.kind = module.kind, .build_id = module.identity.build_id};
@@ -88,8 +95,7 @@ NameCoverage CoverageOf(const profile::Profile& profile) {
       has_jit |= is_in_jit;
       process.counts.signs.has_names |= is_in_jit && location.names != nullptr;
       process.counts.signs.has_precompiled_code |=
-          location.names == nullptr &&
-          table.modules[location.module].identity.path.ends_with(".dll");
+          is_in_jit && location.names == nullptr && IsPrecompiled(table.modules[location.module]);
       if (process.by_file == nullptr) process.by_file = runtime_of[location.module];
       if (!has_names) continue;
       if (location.names == nullptr) {
