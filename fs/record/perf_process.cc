@@ -206,6 +206,10 @@ bool AskForLess(const PerfProcess& perf, const RecordOptions& options, PerfSetti
   return false;
 }
 
+bool LacksBranches(const PerfProcess& perf) {
+  return Says(MessagesOf(perf), "support branch stack");
+}
+
 void PingPerf(const PerfProcess& perf) {
   int unread = 0;
   if (ioctl(perf.control.get(), FIONREAD, &unread) != 0 || unread > 0) return;

@@ -12,6 +12,7 @@
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
+#include <string_view>
 #include <utility>
 
 #include "convert/base/clock.h"
@@ -55,6 +56,12 @@ bool ReadMore(int fd, Blob& bytes) {
   return size > 0;
 }
 
+Failure Refuse(PerfProcess& perf, std::string_view what) {
+  KillPerf(perf);
+  LogMessages(perf);
+  return Fail("perf cannot record {} here", what);
+}
+
 // As perf would create it.
 Result<UniqueFd> CreateRawFile(const std::string& path) {
   std::error_code error;
@@ -70,6 +77,17 @@ Result<UniqueFd> CreateRawFile(const std::string& path) {
 
 }  // namespace
 
+RecordSession::~RecordSession() {
+  if (watching_.valid()) {
+    Stop();
+    recording_.Reset();
+    watching_.wait();
+  }
+  if (!command_ || has_begun_ || command_->HasExited()) return;
+  kill(command_->pid, SIGKILL);  // It is still held.
+  command_->Wait();
+}
+
 Result<> RecordSession::Start(const std::string& output) {
   output_ = output;
   const bool is_relayed = output == "-" || (options_.wall && AttachesToTasks(options_));
@@ -84,6 +102,7 @@ Result<> RecordSession::Start(const std::string& output) {
   signals_ = TRY(TakeOverSignals());
   settings.buffer_bytes = ChooseBufferBytes();
   Blob head = TRY(StartPerfThatRecords(settings));
+  if (LacksBranches(perf_)) return Refuse(perf_, "branches with that event");
   if (is_relayed) TRY(StartRelay(std::move(head)));
   watching_ = std::async(std::launch::async, [this] {
     const Result<> watched = Watch();
@@ -132,11 +151,7 @@ Result<bool> RecordSession::AwaitPerf(Blob& head) {
 Result<> RecordSession::StartRelay(Blob written) {
   PipeHead head = TRY(ParsePipeHead(std::move(written)));
   // perf 7 goes on without the events that it cannot open, even if that leaves only the anchors.
-  if (head.events.empty()) {
-    KillPerf(perf_);
-    LogMessages(perf_);
-    return Fail("perf cannot record that event here");
-  }
+  if (head.events.empty()) return Refuse(perf_, "that event");
   UniqueFd to;
   if (output_ == "-") {
     std::array<int, 2> ends{};

@@ -23,6 +23,9 @@ class RecordSession {
  public:
   RecordSession(const RecordOptions& options, const std::vector<std::string>& command)
       : options_(options), command_words_(command) {}
+  RecordSession(const RecordSession&) = delete;
+  RecordSession& operator=(const RecordSession&) = delete;
+  ~RecordSession();
 
   // The process must have one thread. `output` is a path, or "-" for TakeRecording. It returns once
   // perf is recording.

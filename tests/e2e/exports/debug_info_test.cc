@@ -162,7 +162,7 @@ int main(void) { leaf(); return sink == 1; })";
         Quote(UnwindfsPath()) + " convert raw.data -o app.pb.gz && go tool pprof -raw app.pb.gz");
     EXPECT_THAT(raw,
                 testing::AllOf(ContainsRegex(" leaf [^ ]*c:5"), ContainsRegex(" main [^ ]*c:6"),
-                               Not(ContainsRegex("never|c:[34]"))));
+                               Not(ContainsRegex("never|app.c:[34]"))));
   }
 }
 

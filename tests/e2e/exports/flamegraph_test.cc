@@ -86,14 +86,15 @@ class Flamegraph : public Exports {
   void Stack(const std::vector<std::string>& names, uint64_t weight) {
     std::vector<uint64_t> chain = {perf::kContextUser};
     for (auto name = names.rbegin(); name != names.rend(); ++name) {
-      chain.push_back(addresses_.try_emplace(*name, kCode + addresses_.size()).first->second);
+      chain.push_back(addresses_.try_emplace(*name, kCode + 2 * addresses_.size()).first->second +
+                      1);
     }
     builder_.Sample({.ip = chain[1], .period = weight, .callchain = chain});
   }
 
   std::vector<std::string> Browse(std::string_view steps) {
     std::string map;
-    for (const auto& [name, address] : addresses_) map += fmt::format("{:x} 1 {}\n", address, name);
+    for (const auto& [name, address] : addresses_) map += fmt::format("{:x} 2 {}\n", address, name);
     WriteFile(*this / "root/tmp/perf-7654321.map", map);
     WriteFile(*this / "raw.data", builder_.Build());
     return BrowsePage(ExportedText("flamegraph", "--symfs root"), steps);
