@@ -206,8 +206,14 @@ bool AskForLess(const PerfProcess& perf, const RecordOptions& options, PerfSetti
   return false;
 }
 
-bool LacksBranches(const PerfProcess& perf) {
-  return Says(MessagesOf(perf), "support branch stack");
+Result<> RefuseLeftOutEvents(PerfProcess& perf, const RecordOptions& options) {
+  const std::vector<std::string> lines = MessagesOf(perf);
+  const bool lacks_rights = Says(lines, "perf_event_paranoid");
+  if (!Says(lines, "will be removed") || (!lacks_rights && !Says(lines, "branch stack"))) return {};
+  KillPerf(perf);
+  if (lacks_rights) return Fail("{}", RightsRemedy(options));
+  LogMessages(perf);
+  return Fail("perf cannot record branches with that event here");
 }
 
 void PingPerf(const PerfProcess& perf) {
@@ -252,11 +258,6 @@ Result<> FinishPerf(PerfProcess& perf, const RecordOptions& options) {
   }
   if (!succeeded && (says("perf_event_paranoid") || says("No permission"))) {
     return Fail("{}", RightsRemedy(options));
-  }
-  // perf 7 goes on without an event that it may not open.
-  if (says("will be removed") && says("perf_event_paranoid")) {
-    Log(LogLevel::kWarning, "perf left out an event: {}", RightsRemedy(options));
-    if (succeeded) return {};
   }
   // Every user without rights gets a page about the kernel's addresses, which are not sampled then.
   const bool is_routine = succeeded && says("kptr_restrict");

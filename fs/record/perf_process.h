@@ -30,8 +30,9 @@ Result<PerfProcess> StartPerf(const RecordOptions& options, const PerfSettings& 
 // For a perf that exited before it began. True if it refused something that can be done without,
 // which is then taken out of `settings`.
 bool AskForLess(const PerfProcess& perf, const RecordOptions& options, PerfSettings& settings);
-// Whether it has gone on without an event that cannot give the branches which were asked for.
-bool LacksBranches(const PerfProcess& perf);
+// perf 7 goes on without an event for which it lacks the right or the branches, where 6.1 fails.
+// This then kills it, and gives the reason.
+Result<> RefuseLeftOutEvents(PerfProcess& perf, const RecordOptions& options);
 // Makes it pass on what its buffers hold. Left alone, it waits until one is half full.
 void PingPerf(const PerfProcess& perf);
 // Asks it to write what it has, and to exit. Any thread may call it.

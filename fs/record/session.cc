@@ -12,7 +12,6 @@
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
-#include <string_view>
 #include <utility>
 
 #include "convert/base/clock.h"
@@ -56,12 +55,6 @@ bool ReadMore(int fd, Blob& bytes) {
   return size > 0;
 }
 
-Failure Refuse(PerfProcess& perf, std::string_view what) {
-  KillPerf(perf);
-  LogMessages(perf);
-  return Fail("perf cannot record {} here", what);
-}
-
 // As perf would create it.
 Result<UniqueFd> CreateRawFile(const std::string& path) {
   std::error_code error;
@@ -102,7 +95,7 @@ Result<> RecordSession::Start(const std::string& output) {
   signals_ = TRY(TakeOverSignals());
   settings.buffer_bytes = ChooseBufferBytes();
   Blob head = TRY(StartPerfThatRecords(settings));
-  if (LacksBranches(perf_)) return Refuse(perf_, "branches with that event");
+  TRY(RefuseLeftOutEvents(perf_, options_));
   if (is_relayed) TRY(StartRelay(std::move(head)));
   watching_ = std::async(std::launch::async, [this] {
     const Result<> watched = Watch();
@@ -151,7 +144,11 @@ Result<bool> RecordSession::AwaitPerf(Blob& head) {
 Result<> RecordSession::StartRelay(Blob written) {
   PipeHead head = TRY(ParsePipeHead(std::move(written)));
   // perf 7 goes on without the events that it cannot open, even if that leaves only the anchors.
-  if (head.events.empty()) return Refuse(perf_, "that event");
+  if (head.events.empty()) {
+    KillPerf(perf_);
+    LogMessages(perf_);
+    return Fail("perf cannot record that event here");
+  }
   UniqueFd to;
   if (output_ == "-") {
     std::array<int, 2> ends{};
