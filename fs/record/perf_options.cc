@@ -235,7 +235,7 @@ Result<std::optional<std::string>> RecordOptions::Cgroup() const {
             "-G takes one cgroup here, which covers every event: give the parent of those that "
             "you want, or record each of them by itself");
       }
-      cgroup = std::string(name);
+      cgroup.emplace(name);
     }
   }
   return cgroup;

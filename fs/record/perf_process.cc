@@ -1,6 +1,7 @@
 #include "fs/record/perf_process.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -63,7 +64,7 @@ bool HasCapability(int number) {
 bool PerfHasOwnRights() {
   const char* path = std::getenv("PATH");
   for (const absl::string_view directory : absl::StrSplit(path != nullptr ? path : "", ':')) {
-    const std::string program = std::string(directory) + "/perf";
+    const std::string program = absl::StrCat(directory, "/perf");
     if (access(program.c_str(), X_OK) != 0) continue;
     vfs_ns_cap_data rights{};
     getxattr(program.c_str(), "security.capability", &rights, sizeof rights);
