@@ -3,8 +3,10 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <ctime>
 #include <vector>
 
+#include "convert/base/text.h"
 #include "convert/profile/profile.h"
 
 namespace unwindfs::explain {
@@ -18,15 +20,40 @@ struct ProcessCoverage {
   RuntimeCoverage counts;
 };
 
+// .NET maps the code of its libraries from PE files. The anonymous policy may add "~2".
+bool IsPrecompiled(const profile::Module& module) {
+  const std::string_view name = BaseName(module.identity.path);
+  return name.substr(0, name.find('~')).ends_with(".dll");
+}
+
 void AddToRuntime(const ProcessCoverage& process, NameCoverage& coverage) {
   const Runtime* runtime = process.by_file != nullptr ? process.by_file : process.by_comm;
   if (runtime == nullptr && !process.has_jit) return;
   if (runtime == nullptr) runtime = &UnknownRuntime();
   RuntimeCoverage& sum = coverage.runtimes[runtime->name];
   sum.runtime = runtime;
-  if (!process.has_jit) sum.samples_without_jit += process.samples;
+  if (!process.has_jit && !process.counts.signs.has_jit_dump) {
+    sum.samples_without_jit += process.samples;
+  }
   sum.cut_in_jit += process.counts.cut_in_jit;
   sum.unnamed_jit_frames += process.counts.unnamed_jit_frames;
+  sum.samples_with_jit += process.counts.samples_with_jit;
+  sum.signs.has_names |= process.counts.signs.has_names;
+  sum.signs.has_jit_dump |= process.counts.signs.has_jit_dump;
+  sum.signs.has_precompiled_code |= process.counts.signs.has_precompiled_code;
+  sum.signs.is_mostly_whole = sum.cut_in_jit * 10 < sum.samples_with_jit;
+}
+
+void AddHowItWasRecorded(const perf::Metadata& metadata, NameCoverage& coverage) {
+  constexpr uint64_t kUsesClockId = uint64_t{1} << 25;
+  constexpr uint64_t kHasBuildIds = uint64_t{1} << 34;
+  for (const perf::Event& event : metadata.events) {
+    coverage.has_build_ids_in_mappings |= event.attr.Has(kHasBuildIds);
+    for (auto& [name, seen] : coverage.runtimes) {
+      seen.signs.has_monotonic_clock |=
+          event.attr.Has(kUsesClockId) && event.attr.clockid == CLOCK_MONOTONIC;
+    }
+  }
 }
 
 }  // namespace
@@ -37,7 +64,7 @@ NameCoverage CoverageOf(const profile::Profile& profile) {
   std::vector<const Runtime*> runtime_of;
   std::vector<ModuleCoverage*> counts_of;  // Null for JIT code.
   for (const profile::Module& module : table.modules) {
-    const bool is_jit = module.kind == process::FileKind::kAnonymous;
+    const bool is_jit = module.kind == process::FileKind::kAnonymous || IsPrecompiled(module);
     runtime_of.push_back(module.in_kernel ? nullptr : RuntimeOfFile(module.identity.path));
     counts_of.push_back(is_jit ? nullptr : &coverage.modules[module.identity.path]);
     if (!is_jit) *counts_of.back() = {.kind = module.kind, .build_id = module.identity.build_id};
@@ -53,11 +80,15 @@ NameCoverage CoverageOf(const profile::Profile& profile) {
     if (stack.event >= profile.metadata.events.size()) continue;
     ProcessCoverage& process = processes[profile.threads[stack.thread].pid];
     bool is_in_jit = false;
+    bool has_jit = false;
     for (const profile::LocationId id : profile.FramesOf(stack)) {
       const profile::Location& location = table.locations[id];
       ModuleCoverage* counts = counts_of[location.module];
       is_in_jit = counts == nullptr;
-      process.has_jit |= is_in_jit;
+      has_jit |= is_in_jit;
+      process.counts.signs.has_names |= is_in_jit && location.names != nullptr;
+      process.counts.signs.has_precompiled_code |=
+          is_in_jit && location.names == nullptr && IsPrecompiled(table.modules[location.module]);
       if (process.by_file == nullptr) process.by_file = runtime_of[location.module];
       if (location.names == nullptr) {
         coverage.unnamed_frames += stack.samples;
@@ -67,11 +98,17 @@ NameCoverage CoverageOf(const profile::Profile& profile) {
       }
     }
     if (is_in_jit && stack.is_cut) process.counts.cut_in_jit += stack.samples;
+    if (has_jit) process.counts.samples_with_jit += stack.samples;
+    process.has_jit |= has_jit;
     process.samples += stack.samples;
     coverage.samples += stack.samples;
     coverage.frames += stack.samples * stack.depth;
   }
-  for (const auto& [pid, process] : processes) AddToRuntime(process, coverage);
+  for (auto& [pid, process] : processes) {
+    process.counts.signs.has_jit_dump = table.pids_with_jit_dump.contains(pid);
+    AddToRuntime(process, coverage);
+  }
+  AddHowItWasRecorded(profile.metadata, coverage);
   return coverage;
 }
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "convert/binary/held_binaries.h"
 #include "convert/cfi/binary_rules.h"
 #include "convert/cfi/binary_store.h"
 #include "convert/pipeline/emitter.h"
@@ -41,8 +42,10 @@ Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptio
   StoredChains stored{.unwinding = options.stored};
   if (options.stored != nullptr) stored.chains = TRY(SplitChains(options.stored->chains));
   const bool unwinds = options.stored == nullptr || options.unwinds_again;
-  const auto binaries =
-      unwinds ? std::make_shared<cfi::BinaryStore>(options.search, facts) : nullptr;
+  const auto binaries = unwinds
+                            ? std::make_shared<cfi::BinaryStore>(
+                                  binary::HoldBinariesOf(recording, options.search, facts), facts)
+                            : nullptr;
   const StitchPlan plan(metadata, options.view);
   std::deque<Resolver> resolvers;
   while (resolvers.size() < threads) {

@@ -44,14 +44,17 @@ class Labeller {
     const bool is_by_function = !is_jit && nameless_ == NamelessCode::kByFunction;
     const auto [prefix, is_new] = prefixes_.try_emplace(location.module);
     if (is_new) prefix->second = is_jit ? "[jit]" : EscapedText(BaseName(module.identity.path));
-    return strings_.Intern(absl::StrCat(
-        prefix->second, "+0x",
-        absl::Hex(location.offset - (is_by_function ? location.offset_in_symbol : 0))));
+    const uint64_t offset = is_by_function && location.offset_in_symbol != 0
+                                ? location.offset - location.offset_in_symbol
+                                : location.offset + (location.is_before_return ? 1 : 0);
+    return strings_.Intern(absl::StrCat(prefix->second, "+0x", absl::Hex(offset)));
   }
 
   FrameLabel Named(std::string_view name, const SourceLine& source, FrameKind kind) {
     const auto [function, is_new] = functions_.try_emplace(name.data());
     if (is_new) {
+      // These have dots of their own, and a function may be called "cold".
+      if (kind != FrameKind::kJit && !source.file.ends_with(".go")) name = WithoutCopySuffix(name);
       function->second.function = strings_.Intern(EscapedText(Demangle(name)));
       if (detail_ == LabelDetail::kSources) {
         function->second.symbol = strings_.Intern(EscapedText(name));

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
+#include <optional>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -46,6 +48,8 @@ struct Location {
   // Without names, from the start of the function if the unwind tables give that, and else 0.
   uint64_t offset_in_symbol = 0;
   uint64_t since_ns = 0;  // When the JIT code that was hit came to this address: see CodeChanges.
+  // It is the last byte of a call, and the view has the address after it, as perf shows it.
+  bool is_before_return = false;
 };
 
 // By module and offset: the times, ascending, at which other code came to be there.
@@ -59,9 +63,22 @@ class LocationTable {
   LocationId InternUnknown(RuntimeAddr address, bool in_kernel);
   LocationId InternTaskState(TaskState state);
 
+  // Once names are attached: a kernel caller that is at the very start of a function is in fact
+  // the function before it, which ends in a call, unless an exception interrupted it there.
+  void NameKernelCallsAtFunctionEnds();
+
+  // How a kernel location was met.
+  struct KernelUse {
+    std::optional<LocationId> call;  // Of a caller: the byte before it.
+    LocationId callee = 0;
+    bool is_leaf = false;
+  };
+
   std::vector<Module> modules;
   std::vector<Location> locations;
-  CodeChanges changes;  // Set before anything is interned.
+  std::vector<KernelUse> kernel_uses;  // By location, as far as any is the kernel's.
+  CodeChanges changes;                 // Set before anything is interned.
+  absl::flat_hash_set<uint32_t> pids_with_jit_dump;
 
  private:
   uint32_t ModuleOf(const process::Mapping& mapping, uint32_t pid, uint32_t mapper_pid);

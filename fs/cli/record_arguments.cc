@@ -67,6 +67,7 @@ Result<> CompleteRecord(Invocation& invocation) {
     return Fail("record writes a perf.data: afterwards, run `unwindfs convert perf.data -o {}`",
                 output);
   }
+  TRY(invocation.record.Cgroup());
   if (invocation.record.raw && invocation.config.view != sanitize::ViewOptions()) {
     return Fail(
         "--raw writes the stacks themselves: policy, callchains, names, keep-payload and stitch "
