@@ -86,16 +86,16 @@ void NeededRecords::WriteFor(const perf::Sample& sample, const perf::Attr& attr)
   }
 }
 
-void NeededRecords::WriteName(const perf::Sample& sample, const perf::Attr& attr) {
-  TaskName& name = names_[sample.tid];
-  const bool is_exec = std::exchange(written_[sample.pid].is_stale, false);
+void NeededRecords::WriteName(const perf::SampleId& id, const perf::Attr& attr) {
+  TaskName& name = names_[id.tid];
+  const bool is_exec = std::exchange(written_[id.pid].is_stale, false);
   const bool was_written = std::exchange(name.is_written, true);
   if (!is_exec && (was_written || name.comm.empty())) return;
   perf::WriteRecord(perf::Comm{.misc = static_cast<uint16_t>(is_exec ? perf::kMiscCommExec : 0),
-                               .pid = sample.pid,
-                               .tid = sample.tid,
+                               .pid = id.pid,
+                               .tid = id.tid,
                                .name = name.comm,
-                               .id = sample},
+                               .id = id},
                     attr, writer_.records());
 }
 

@@ -25,6 +25,7 @@ class NeededRecords {
   // Takes each record that is not a sample. The kernel's own mappings are written at once.
   Result<> Follow(const perf::Record& record, const perf::Attr& attr);
   void WriteFor(const perf::Sample& sample, const perf::Attr& attr);
+  void WriteName(const perf::SampleId& id, const perf::Attr& attr);
 
   // Whether the thread has had a sample since it got its present name.
   bool IsShown(uint32_t tid) const;
@@ -45,7 +46,6 @@ class NeededRecords {
   };
 
   void FollowTask(const perf::Task& task, const perf::Attr& attr);
-  void WriteName(const perf::Sample& sample, const perf::Attr& attr);
   void WriteMappingOf(uint64_t address, const perf::Sample& sample, const perf::Attr& attr);
   void WriteMmap(perf::Mmap mmap, const perf::Sample& sample, const perf::Attr& attr);
   void ListBuildId(const std::string& path);

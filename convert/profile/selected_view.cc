@@ -6,6 +6,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -18,6 +20,7 @@
 #include "convert/profile/event_kind.h"
 #include "convert/profile/needed_records.h"
 #include "convert/profile/sample_walk.h"
+#include "convert/profile/switch_writer.h"
 #include "convert/profile/trailer.h"
 #include "convert/profile/view_reader.h"
 
@@ -25,8 +28,10 @@ namespace unwindfs::profile {
 namespace {
 
 struct KeptSamples {
-  SampleSet samples;
+  SampleSet samples;                         // Those that stay where they are.
   absl::flat_hash_set<uint32_t> tids = {0};  // With the idle task, which is nobody's.
+  bool has_metrics = false;                  // They come from switch records.
+  std::vector<TimeSpan> spans;
 };
 
 bool NamesTaskBeyond(const absl::flat_hash_set<uint32_t>& tids, const perf::TraceFormat& format,
@@ -38,10 +43,8 @@ bool NamesTaskBeyond(const absl::flat_hash_set<uint32_t>& tids, const perf::Trac
   });
 }
 
-// Time between switches goes to a thread's samples, so it would be false with some of them gone.
-bool KeepsSwitches(const perf::Metadata& metadata, const ViewSelection& wanted) {
-  return wanted.selection.focus.empty() &&
-         std::ranges::count(wanted.events, true) == std::ssize(metadata.events);
+bool KeepsEveryEvent(const perf::Metadata& metadata, const ViewSelection& wanted) {
+  return std::ranges::count(wanted.events, true) == std::ssize(metadata.events);
 }
 
 // Zeroes the fields of a payload that name a task, but for those that are the sample's own.
@@ -65,40 +68,96 @@ void HideOtherTasks(const perf::TraceFormat& format, Blob& payload) {
 
 class SelectedViewWriter {
  public:
-  SelectedViewWriter(const perf::Metadata& metadata, perf::TracingData tracing,
-                     const ViewSelection& wanted, const KeptSamples& kept, perf::ViewWriter& writer)
-      : metadata_(metadata),
+  // Counts the samples in `report`.
+  SelectedViewWriter(const Profile& profile, perf::TracingData tracing, const ViewSelection& wanted,
+                     const KeptSamples& kept, perf::ViewWriter& writer, Report& report)
+      : profile_(profile),
+        metadata_(profile.metadata),
         tracing_(std::move(tracing)),
         wanted_(wanted),
         kept_(kept),
         writer_(writer),
-        needed_(metadata, writer),
-        keeps_switches_(KeepsSwitches(metadata, wanted)) {
-    const auto past_recorded = wanted.events.begin() + std::ssize(metadata.events);
+        report_(report),
+        needed_(metadata_, writer) {
+    if (kept.has_metrics) {
+      switches_.emplace(profile, kept.spans, writer,
+                        std::bind_front(&SelectedViewWriter::ShowThread, this));
+    }
+    const auto past_recorded = wanted.events.begin() + std::ssize(metadata_.events);
     if (std::find(wanted.events.begin(), past_recorded, true) == past_recorded) return;
-    for (size_t event = 0; event < metadata.events.size(); ++event) {
-      const std::vector<uint64_t>& ids = metadata.events[event].ids;
+    for (size_t event = 0; event < metadata_.events.size(); ++event) {
+      const std::vector<uint64_t>& ids = metadata_.events[event].ids;
       if (!wanted.events[event]) left_out_ids_.insert(ids.begin(), ids.end());
     }
   }
 
-  Result<> Add(const perf::Record& record) {
-    if (!perf::IsKernelRecord(record.type)) return {};
-    const perf::Attr& attr = metadata_.events[record.event].attr;
-    TRY(record.type == perf::RecordType::kSample ? AddSample(record, attr)
-                                                 : AddOther(record, attr));
-    return writer_.Commit();
+  Result<> WriteAll() {
+    TRY(FetchMovedSamples());
+    TRY(ReadViewRecords(profile_.view.get(), [this](const perf::Record& record) -> Result<> {
+      if (!perf::IsKernelRecord(record.type)) return {};
+      const perf::Attr& attr = metadata_.events[record.event].attr;
+      TRY(record.type == perf::RecordType::kSample ? AddSample(record, attr)
+                                                   : AddOther(record, attr));
+      return writer_.Commit();
+    }));
+    return switches_ ? switches_->AdvanceTo({.time_ns = UINT64_MAX}) : Result<>();
   }
 
   const std::set<std::string>& paths() const { return needed_.paths(); }
 
  private:
+  struct MovedSample {
+    perf::Record record;
+    Blob bytes;
+  };
+
+  Result<> FetchMovedSamples() {
+    for (const TimeSpan& span : kept_.spans) {
+      if (span.moved_sample) moved_[*span.moved_sample];
+    }
+    if (moved_.empty()) return {};
+    return ReadViewRecords(profile_.view.get(), [this](const perf::Record& record) -> Result<> {
+      if (record.type != perf::RecordType::kSample) return {};
+      perf::Sample sample;
+      TRY(perf::ParseSample(record, metadata_.events[record.event].attr, sample));
+      if (const auto moved = moved_.find(sample.ordinal); moved != moved_.end()) {
+        moved->second = {record, {record.bytes().begin(), record.bytes().end()}};
+      }
+      return {};
+    });
+  }
+
+  Result<> ShowThread(const TimeSpan& span, const perf::SampleId& id,
+                      const perf::Attr& switch_attr) {
+    needed_.WriteName(id, switch_attr);
+    if (!span.moved_sample) return {};
+    auto& [record, bytes] = moved_[*span.moved_sample];
+    record.data = bytes.data();
+    const perf::Attr& attr = metadata_.events[record.event].attr;
+    perf::Sample sample;
+    TRY(perf::ParseSample(record, attr, sample));
+    sample.time_ns = id.time_ns;
+    if (attr.Samples(perf::kSampleRead)) RecountValues(attr, true, sample);
+    WriteSample(record, attr, sample);
+    return {};
+  }
+
   Result<> AddSample(const perf::Record& record, const perf::Attr& attr) {
     perf::Sample sample;
     TRY(perf::ParseSample(record, attr, sample));
-    const bool is_kept = kept_.samples.Has(sample.ordinal);
+    if (switches_) TRY(switches_->AdvanceTo(sample));
+    const bool is_kept = kept_.samples.Has(sample.ordinal) && !moved_.contains(sample.ordinal);
     if (attr.Samples(perf::kSampleRead)) RecountValues(attr, is_kept, sample);
     if (!is_kept) return {};
+    if (switches_ && profile_.metrics.roles[record.event] != MetricRole::kNone)
+      switches_->Precede(sample);
+    WriteSample(record, attr, sample);
+    return {};
+  }
+
+  void WriteSample(const perf::Record& record, const perf::Attr& attr, perf::Sample& sample) {
+    if (profile_.report.cut_samples.Has(sample.ordinal)) report_.cut_samples.Add(report_.samples);
+    ++report_.samples;
     const perf::TraceFormat* format =
         attr.type == perf::kTypeTracepoint ? tracing_.Find(attr.config) : nullptr;
     if (format != nullptr &&
@@ -112,7 +171,6 @@ class SelectedViewWriter {
     perf::WriteSampleBody(sample, attr, writer_.records());
     perf::EndRecord(start, writer_.records());
     writer_.NoteSampleTime(sample.time_ns);
-    return {};
   }
 
   // A sample weighs what its counters have gained, so they must not gain in those left out.
@@ -134,22 +192,30 @@ class SelectedViewWriter {
 
   Result<> AddOther(const perf::Record& record, const perf::Attr& attr) {
     const bool is_in_range = wanted_.range.Contains(record.time_ns);
-    if (is_in_range || record.type != perf::RecordType::kExit) TRY(needed_.Follow(record, attr));
-    if (!is_in_range) return {};
     auto [fields, id] = TRY(perf::SplitSampleId(record, attr));
+    if (switches_) TRY(switches_->AdvanceTo(id));
+    if (record.type == perf::RecordType::kExit) {
+      if (!is_in_range) return {};
+      if (switches_ && needed_.IsShown(id.tid)) switches_->Precede(id);
+    }
+    TRY(needed_.Follow(record, attr));
+    if (!is_in_range) return {};
     ByteWriter body;
     switch (record.type) {
       case perf::RecordType::kLost:
+        // The spans leave out the time that it made unknown, and it would now cover more.
+        if (switches_) return {};
+        [[fallthrough]];
       case perf::RecordType::kLostSamples:
         if (!needed_.IsShown(id.tid)) id.pid = id.tid = perf::kNoPid;
         body.Append(fields.Rest());
         break;
       case perf::RecordType::kSwitchCpuWide:
-        if (!keeps_switches_ || !needed_.IsShown(id.tid)) return {};
+        if (!keeps_own_switches_ || !needed_.IsShown(id.tid)) return {};
         body.U64(UINT64_MAX);  // The pid and tid of the other task.
         break;
       case perf::RecordType::kSwitch:
-        if (!keeps_switches_ || !needed_.IsShown(id.tid)) return {};
+        if (!keeps_own_switches_ || !needed_.IsShown(id.tid)) return {};
         break;
       default:
         return {};
@@ -161,30 +227,37 @@ class SelectedViewWriter {
     return {};
   }
 
+  const Profile& profile_;
   const perf::Metadata& metadata_;
   const perf::TracingData tracing_;
   const ViewSelection& wanted_;
   const KeptSamples& kept_;
   perf::ViewWriter& writer_;
+  Report& report_;
   NeededRecords needed_;
-  const bool keeps_switches_;
-  absl::flat_hash_set<uint64_t> left_out_ids_;  // Of the other events of a sampled group.
+  std::optional<SwitchWriter> switches_;
+  // Those of a recording that has no metrics, for perf alone.
+  const bool keeps_own_switches_ =
+      !profile_.metrics.uses_switch_records && KeepsEveryEvent(metadata_, wanted_);
+  absl::flat_hash_map<uint32_t, MovedSample> moved_;  // By ordinal.
+  absl::flat_hash_set<uint64_t> left_out_ids_;        // Of the other events of a sampled group.
   // By id and thread: the count as recorded, and as the kept samples have it.
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, std::pair<uint64_t, uint64_t>> counters_;
   std::vector<uint64_t> values_;
   Blob payload_;
 };
 
-// Also counts them in `selected`.
+// Also counts their inferred frames in `selected`.
 KeptSamples ChooseSamples(const Profile& profile, const ViewSelection& wanted, Report& selected) {
-  KeptSamples kept;
+  KeptSamples kept{.has_metrics = profile.metrics.uses_switch_records &&
+                                  KeepsEveryEvent(profile.metadata, wanted)};
+  if (kept.has_metrics) kept.spans = SelectedSpans(profile);
+  for (const TimeSpan& span : kept.spans) kept.tids.insert(span.tid);
   for (const SampleEntry& sample : profile.samples) {
     const StackTotals& stack = profile.stacks[sample.stack];
     if (!wanted.events[stack.event] || kept.samples.Has(sample.ordinal)) continue;
     kept.samples.Add(sample.ordinal);
     kept.tids.insert(profile.threads[stack.thread].tid);
-    if (stack.is_cut) selected.cut_samples.Add(selected.samples);
-    ++selected.samples;
     if (stack.inferred == 0) continue;
     ++selected.stitched.samples;
     selected.stitched.frames += stack.inferred;
@@ -193,12 +266,29 @@ KeptSamples ChooseSamples(const Profile& profile, const ViewSelection& wanted, R
   return kept;
 }
 
+// Two parts of one wait have the same sample.
+uint64_t IdOfSelection(const Profile& profile, const KeptSamples& kept, uint64_t samples) {
+  const size_t off_cpu = profile.metadata.events.size();
+  const bool has_every_wait = !kept.has_metrics || SelectedTotals(profile)[off_cpu].weight ==
+                                                       profile.events[off_cpu].weight;
+  if (samples >= profile.report.samples && has_every_wait) return profile.id.selection;
+  const Blob& bits = kept.samples.bits;
+  uint64_t id = XXH3_64bits_withSeed(bits.data(), bits.size(), profile.id.selection);
+  // What an anonymous view shows too.
+  const uint64_t first_ns = profile.metadata.first_sample_ns.value_or(0);
+  for (const TimeSpan& span : kept.spans) {
+    const std::array<uint64_t, 2> times = {span.start_ns - first_ns, span.end_ns - first_ns};
+    id += XXH3_64bits(times.data(), sizeof times);
+  }
+  return id | 1;
+}
+
 // Gives the paths of the files that its samples are in.
 Result<std::set<std::string>> WriteSelectedView(const Profile& profile, const ViewSelection& wanted,
-                                                const KeptSamples& kept, int fd) {
+                                                const KeptSamples& kept, Report& report, int fd) {
   perf::Metadata header = profile.metadata;
   header.build_ids.clear();
-  if (!KeepsSwitches(header, wanted)) {
+  if (!KeepsEveryEvent(header, wanted)) {
     for (perf::Event& event : header.events) event.attr.flags &= ~kAttrContextSwitch;
   }
   perf::TracingData tracing;
@@ -209,9 +299,8 @@ Result<std::set<std::string>> WriteSelectedView(const Profile& profile, const Vi
   }
   perf::ViewWriter writer(fd, perf::OutputMode::kFile, std::move(header));
   TRY(writer.Begin());
-  SelectedViewWriter records(profile.metadata, std::move(tracing), wanted, kept, writer);
-  TRY(ReadViewRecords(profile.view.get(),
-                      [&records](const perf::Record& record) { return records.Add(record); }));
+  SelectedViewWriter records(profile, std::move(tracing), wanted, kept, writer, report);
+  TRY(records.WriteAll());
   TRY(writer.Finish());
   return records.paths();
 }
@@ -248,18 +337,14 @@ Result<uint64_t> WriteSelection(const Profile& profile, const ViewSelection& wan
   report.lost_records = whole.lost_records;
 
   const KeptSamples kept = ChooseSamples(profile, wanted, report);
+  const std::set<std::string> paths = TRY(WriteSelectedView(profile, wanted, kept, report, fd));
   report.unselected_samples =
       whole.unselected_samples + (whole.samples - std::min(whole.samples, report.samples));
-  const std::set<std::string> paths = TRY(WriteSelectedView(profile, wanted, kept, fd));
   for (LibraryReport library : whole.libraries) {
     library.stops = {};
     if (paths.contains(library.path)) report.libraries.push_back(std::move(library));
   }
-  if (report.samples < whole.samples) {
-    const Blob& bits = kept.samples.bits;
-    selected.id.selection =
-        XXH3_64bits_withSeed(bits.data(), bits.size(), profile.id.selection) | 1;
-  }
+  selected.id.selection = IdOfSelection(profile, kept, report.samples);
 
   selected.metadata = TRY(ReadViewMetadata(fd));
   // The date is that of the last sample.
@@ -270,7 +355,7 @@ Result<uint64_t> WriteSelection(const Profile& profile, const ViewSelection& wan
   TRY(ReadSamples(selected, ProfileDetail::kLocations));
   selected.names = SelectedNames(profile, selected);
   TRY(AppendTrailer(selected, fd));
-  return report.samples;
+  return std::max<uint64_t>(report.samples, kept.spans.empty() ? 0 : 1);
 }
 
 }  // namespace unwindfs::profile

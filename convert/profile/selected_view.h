@@ -20,7 +20,7 @@ struct ViewSelection {
 };
 
 // Writes the samples that ReadSelection has left as another profile, into the empty file `fd`.
-// Gives their number.
+// Gives their number, or 1 if there are only waits without a stack.
 Result<uint64_t> WriteSelection(const Profile& profile, const ViewSelection& wanted, int fd);
 
 }  // namespace unwindfs::profile

@@ -8,6 +8,7 @@
 
 #include "convert/explain/explain.h"
 #include "convert/explain/runtimes.h"
+#include "convert/pipeline/kept_profile.h"
 #include "convert/profile/profile.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"
@@ -31,8 +32,9 @@ std::string JitAdvice(const std::string& comm, bool has_names,
   for (const uint64_t ip : {0x10010, 0x10020}) builder.Sample({.ip = ip, .stack = {1, 2}});
   const ConvertedView view = ConvertOrDie(builder.Build());
   const UniqueFd file = MemoryFileWith(view.bytes);
-  profile::Profile profile =
-      OrDie(profile::ReadProfile(file.get(), view.report, profile::ProfileDetail::kStacks));
+  profile::Profile profile = OrDie(pipeline::ProfileOfView(file.get(), view.report));
+  profile.has_names = true;
+  OrDie(profile::ReadSamples(profile, profile::ProfileDetail::kStacks));
   if (has_names) {
     profile.names[profile::ModuleKey(profile.table.modules[0])].Add(0x10010, {.symbol = {"f"}});
   }

@@ -97,10 +97,13 @@ TEST_F(RealQueries, ASelectionAddsNoTimeThatItsThreadsDidNotSpend) {
   EXPECT_EQ(wall("raw.data --from +50ms"), 179 * kMillisecondNs);
   EXPECT_EQ(wall("raw.data"), 230 * kMillisecondNs);
   Answer("convert raw.data --to +50ms -o early.data");
-  EXPECT_LE(wall("early.data"), wall("raw.data --to +50ms"));
+  EXPECT_EQ(wall("early.data"), 51 * kMillisecondNs);
+  Answer("convert raw.data --from +50ms --to +100ms -o a.data");
+  Answer("convert raw.data --from +100ms -o b.data");
+  EXPECT_EQ(wall("a.data"), 50 * kMillisecondNs);
+  EXPECT_EQ(wall("a.data b.data early.data"), 230 * kMillisecondNs);
   Answer("convert raw.data --focus leaf -o leaf.data");
-  EXPECT_THAT(Run(Quote(UnwindfsPath()) + " top leaf.data --event wall").err,
-              HasSubstr("no switch records"));
+  EXPECT_EQ(wall("leaf.data"), 30 * kMillisecondNs);
 }
 
 TEST_F(RealQueries, AFunctionThatDoesTwiceTheWorkLeadsTheComparison) {
