@@ -11,7 +11,8 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/unwindfs.1.gz DESTINATION share/man/ma
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME unwindfs)
 install(FILES completion.zsh DESTINATION share/zsh/vendor-completions RENAME _unwindfs)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${doc} PATTERN unwindfs.1 EXCLUDE)
-install(FILES copyright ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${doc})
+install(FILES copyright ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/CHANGELOG.md
+  DESTINATION ${doc})
 
 # The notices of the libraries whose code ends up inside the program.
 foreach(package libabsl-dev libcli11-dev libexpected-dev libfmt-dev libiberty-dev libprotozero-dev

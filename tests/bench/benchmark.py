@@ -52,12 +52,12 @@ class Bench:
     def workloads(self):
         return map(self.workload, self._options.workloads)
 
-    def prepare_convert(self, workload, *options, keep_cache=False, program=None):
+    def prepare_convert(self, workload, *options, keep_cache=False):
         """Clears what the last conversion left, and returns the command."""
         if not keep_cache:
             shutil.rmtree(self._cache, ignore_errors=True)
         self.output.unlink(missing_ok=True)
-        return (program or self.program, "convert", workload.path, "-o", self.output,
+        return (self.program, "convert", workload.path, "-o", self.output,
                 f"--cache={self._cache}", *options)
 
     def convert(self, *arguments, **settings):
@@ -101,7 +101,7 @@ def parse_options():
     parser.add_argument("--samply", default=shutil.which("samply"), metavar="PROGRAM",
                         help="default: the one on PATH, if any")
     parser.add_argument("--earlier", type=path, metavar="PROGRAM",
-                        help="an earlier build of unwindfs, for the section of that name")
+                        help="a build of release 1, for the section first")
     parser.add_argument("--no-slow-peers", action="store_true",
                         help="do not run perf inject, script or report on the raw recordings")
     parser.add_argument("--peer-limit", type=float, metavar="SECONDS",

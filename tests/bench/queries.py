@@ -1,8 +1,9 @@
 """The section on questions across an archive."""
 
+import ctypes
 import json
-import os
 import shutil
+import struct
 import subprocess
 import time
 
@@ -27,10 +28,20 @@ def record_host(bench, name, seconds):
         output_of("perf", "record", "-q", "-N", "-a", "-e", "cpu-clock", "-F", "499", "-o", raw,
                   "--call-graph", "dwarf", "--", "sh", "-c", LOAD, "sh", str(seconds))
     made = {}
-    for form in "perf", "symbols", "pprof":
+    for form in "perf", "pprof":
         made[form] = bench.scratch / f"{name}.{form}"
         output_of(bench.program, "convert", raw, "--format", form, "-o", made[form])
     return made
+
+
+def as_another_recording(profile, date_s):
+    """Copies count once, so this gives its trailer a new id and date, and then a new checksum."""
+    (start,) = struct.unpack_from("<Q", profile, len(profile) - 16)
+    changed = bytearray(profile[:-8])
+    struct.pack_into("<QQQ", changed, start + 32, date_s, 0, date_s * 10**9)
+    checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    checksum.argtypes, checksum.restype = (ctypes.c_char_p, ctypes.c_size_t), ctypes.c_uint64
+    return changed + struct.pack("<Q", checksum(bytes(changed), len(changed)))
 
 
 def top(bench):
@@ -42,9 +53,8 @@ def top(bench):
     now = int(time.time())
     for index in range(count):
         made = hosts[index % kinds]
-        view = shutil.copy(made["perf"], archive / f"{index:04}.data")
-        os.utime(view, (now - index * INTERVAL_S,) * 2)
-        shutil.copy(made["symbols"], archive / f"{index:04}.data.symbols.tar.zst")
+        (archive / f"{index:04}.data").write_bytes(
+            as_another_recording(made["perf"].read_bytes(), now - index * INTERVAL_S))
         shutil.copy(made["pprof"], pprofs / f"{index:04}.pb.gz")
 
     whole = bench.program, "top", archive
@@ -63,7 +73,7 @@ def top(bench):
     subprocess.run("sync")
     ours, part, other = medians(bench.runs, lambda: seconds_of(*whole), lambda: seconds_of(*ten), pprof)
     heading("Questions across an archive",
-            f"{count:,} views with their bundles, which are copies of {kinds} recordings of a busy "
+            f"{count:,} profiles, which have the samples of {kinds} recordings of a busy "
             f"host, with {answer['samples'] // count:,} samples each and 15 minutes between them. "
             "`go tool pprof -top` reads their pprof files, and must find the same total.")
     columns("Command", "Time", "Over that of top", "Peak memory")

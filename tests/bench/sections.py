@@ -7,7 +7,7 @@ import statistics
 import subprocess
 from typing import Any
 
-from earlier import earlier
+from first_read import first
 from growth import growth
 from measure import (NEWEST_PERF, BenchmarkError, columns, duration, evict, heading, medians,
                      megabytes, output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
@@ -74,7 +74,7 @@ def mount(bench):
             with bench.mounted() as views:
                 return seconds_of("cat", views / workload.path.name)
 
-        converting, first = medians(bench.runs, lambda: bench.convert(workload), first_read)
+        converting, reading = medians(bench.runs, lambda: bench.convert(workload), first_read)
         with bench.mounted() as views:
             view = views / workload.path.name
             if view.read_bytes() != bench.output.read_bytes():
@@ -84,7 +84,7 @@ def mount(bench):
             open_plain, open_view = medians(
                 10 * bench.runs, lambda: read_seconds(bench.output, count_opening=False),
                 lambda: read_seconds(view, count_opening=False))
-        row(workload.name, duration(converting), duration(first), ratio(first, converting),
+        row(workload.name, duration(converting), duration(reading), ratio(reading, converting),
             duration(plain), duration(repeat), f"{plain / repeat:.0%}",
             f"{open_plain / open_view:.0%}")
 
@@ -231,5 +231,5 @@ def describe_machine(bench):
 
 
 SECTIONS = {section.__name__: section for section in (
-    convert, mount, rebuild, threads, memory, cold, folded, report, service, earlier, scale, growth,
+    convert, mount, rebuild, threads, memory, cold, folded, report, service, first, scale, growth,
     completeness, runtimes, stitching, daemon, top, upstream)}

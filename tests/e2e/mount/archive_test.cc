@@ -119,6 +119,8 @@ TEST_F(Archive, TakesAViewWhoseNamesCannotBeLookedUpAndAddsThemLater) {
     EXPECT_THAT(NamesIn(box_ / "archive"), ElementsAre("run.data"));
     EXPECT_TRUE(ReadFile(box_ / "archive/run.data") == ReadFile(mount / "run.data"));
     EXPECT_THAT(mount.StatusJson(), HasSubstr("job-timeout"));
+    EXPECT_NE(std::filesystem::last_write_time(box_ / "archive/run.data"),
+              std::filesystem::last_write_time(Raw("run.data")));
   }
   WriteJitMap();
   const Mount mount(source_, Archiving());

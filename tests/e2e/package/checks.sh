@@ -138,7 +138,7 @@ eventually shows_caller owner /home/owner/sanitized/home.data
 owner_runs systemctl --user stop unwindfs
 [[ $(mounts_on /home/owner/sanitized) == 0 ]]
 
-claim "the example recorder deletes a recording only once its view and bundle are archived"
+claim "the example recorder deletes a recording only once its profile is archived"
 mkdir /etc/systemd/system/unwindfs-record.service.d
 printf '[Service]\nExecStart=\nExecStart=%s -a -e cpu-clock -F 99 -- sleep 1\n' \
   /usr/libexec/unwindfs/record-host >/etc/systemd/system/unwindfs-record.service.d/short.conf
@@ -151,7 +151,7 @@ systemctl start unwindfs-record
 first=$(ls $raw/host)
 eventually test -e "$state/archive/host/$first"
 head -c 3000 $raw/run.data >$raw/host/broken.data
-cp -p $raw/host/broken.data "$state/archive/host" # Passes for its view, and has no bundle.
+cp $raw/host/broken.data "$state/archive/host" # Has its name, and not its mtime.
 systemctl start unwindfs-record
 [[ ! -e $raw/host/$first && -e $raw/host/broken.data ]]
 prints cpu-clock as member perf evlist -i "$state/archive/host/$first"

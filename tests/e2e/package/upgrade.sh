@@ -70,10 +70,11 @@ shows_caller member $views/whole.data
 prints ': ok' unwindfs cache verify --cache $state/cache
 prints deleted.data unwindfs cache list --cache $state/cache
 
-claim "the archive has the same files, its views are as they were, and its bundles lose no name"
+claim "the archive has the same chains and loses no name, and what gains nothing is not rewritten"
 prints '' unwindfs warm $views
-[[ $(archive_sums | grep '[.]data$') == "$(grep '[.]data$' <<<"$archived")" ]]
-[[ $(archive_sums | wc -l) == "$(wc -l <<<"$archived")" ]]
+[[ $(archive_sums | grep /deleted) == "$(grep /deleted <<<"$archived")" ]]
+[[ $(archive_sums | grep -c '[.]data$') == 3 ]]
+addresses $archive/no-binary.data | cmp - /root/no-binary.addresses
 unwindfs convert $archive/no-binary.data --format folded -o - | cmp - /root/no-binary.folded
 archived=$(archive_sums)
 
