@@ -7,7 +7,8 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
-foreach(module fuse3 libacl libarchive libdeflate libdw libelf liblzma libpcre2-8 libseccomp
+find_package(zydis REQUIRED)
+foreach(module capstone fuse3 libacl libarchive libdeflate libdw libelf liblzma libpcre2-8 libseccomp
                libsystemd libxxhash libzstd sqlite3 zlib)
   pkg_check_modules(${module} REQUIRED IMPORTED_TARGET ${module})
 endforeach()

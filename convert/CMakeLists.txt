@@ -12,4 +12,6 @@ target_link_libraries(unwindfs_convert
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog ${IBERTY_LIBRARY} ${CMAKE_DL_LIBS}
           PkgConfig::libarchive PkgConfig::libdeflate PkgConfig::libdw PkgConfig::libelf
           PkgConfig::liblzma PkgConfig::libpcre2-8 PkgConfig::libxxhash PkgConfig::libzstd
-          PkgConfig::zlib)
+          PkgConfig::zlib Zydis::Zydis)
+# Capstone is loaded on demand, so only its headers are needed.
+target_include_directories(unwindfs_convert SYSTEM PRIVATE ${capstone_INCLUDE_DIRS})

@@ -49,19 +49,6 @@ bool IsFcontextFinish(const Code& code, uint64_t return_address) {
   return false;
 }
 
-// glibc's clone and clone3 have no CFI from their system call to the parent's return:
-//   -5 mov $SYS_clone, %eax | 0 syscall | 2 test %rax, %rax | 5 jl | 7 je child | 9 ret
-std::optional<Rule> CloneRule(const Code& code, uint64_t address) {
-  for (const uint64_t offset : {0, 2, 5, 7, 9}) {
-    const uint64_t call = address - offset;
-    if (code.Has(call, "\x0f\x05\x48\x85\xc0\x7c") && code.Has(call + 7, "\x74\x01\xc3") &&
-        (code.Has(call - 5, "\xb8\x38\0\0\0"sv) || code.Has(call - 5, "\xb8\xb3\x01\0\0"sv))) {
-      return kAmd64.CloneRule(kAmd64.EntryRule(), kRax);
-    }
-  }
-  return std::nullopt;
-}
-
 // The trampoline that a signal handler returns to. The stack holds a ucontext_t.
 std::optional<Rule> SignalReturnRule(const Code& code, uint64_t address) {
   constexpr uint8_t kSlots[] = {
@@ -71,31 +58,11 @@ std::optional<Rule> SignalReturnRule(const Code& code, uint64_t address) {
   return kAmd64.SignalContextRule(40, kSlots);
 }
 
-// The four functions of GCC's crtbeginS.o, which run as each library is loaded and unloaded.
-// Offsets are from the `cmpb` that begins __do_global_dtors_aux, the only one with a frame:
-//   -116 deregister_tm_clones | -68 register_tm_clones | -4 endbr64 | 9 push %rbp | 47 pop %rbp
-//   | 60 frame_dummy
-std::optional<Rule> CrtBeginRule(const Code& code, uint64_t address) {
-  for (int64_t offset = -116; offset <= 64; ++offset) {
-    const uint64_t start = address - offset;
-    if (!code.Has(start + 7, "\x75\x2b\x55\x48\x83\x3d") || !code.Has(start, "\x80\x3d") ||
-        !code.Has(start + 18, "\x48\x89\xe5\x74\x0c") || !code.Has(start + 47, "\x5d\xc3") ||
-        !code.Has(start - 116, "\x48\x8d\x3d") || !code.Has(start - 68, "\x48\x8d\x3d") ||
-        !code.Has(start + 64, "\xe9\x77\xff\xff\xff")) {
-      continue;
-    }
-    return offset > 9 && offset <= 47 ? kAmd64.RuleAfterPushes({{kRbp}}) : kAmd64.EntryRule();
-  }
-  return std::nullopt;
-}
-
 std::optional<Rule> RuleWithoutCfi(const Code& code, ElfAddr address) {
   if (IsStartContext(code, Raw(address) + 1) || IsFcontextFinish(code, Raw(address) + 1)) {
     return Rule{.kind = RuleKind::kRoot};
   }
-  if (auto rule = CloneRule(code, Raw(address))) return rule;
-  if (auto rule = SignalReturnRule(code, Raw(address))) return rule;
-  return CrtBeginRule(code, Raw(address));
+  return SignalReturnRule(code, Raw(address));
 }
 
 // Either form may start with endbr64. Offset 5 is the end of the call.
@@ -116,6 +83,17 @@ std::optional<Rule> PythonTrampolineRule(uint64_t size, uint64_t offset) {
   rule.cfa_offset += 8;
   return rule;
 }
+
+constexpr JitPrologue kJitPrologues[] = {
+    // After `push %rbp`, which may follow endbr64 or HotSpot's probe of the stack.
+    {1, 1, true},
+    {5, 1, true},
+    {8, 1, true},
+    // A small method of HotSpot's:
+    //   0 sub $24, %rsp | 7 mov %rbp, 16(%rsp) | 12 mov %rsp, %rbp | 15 add $16, %rbp
+    {7, 3, false},
+    {12, 3, true},
+    {15, 3, true, true}};
 
 // OpenSSL's AVX2 code for SHA-2 moves the stack pointer in its loop, and its CFI reads the old one
 // from the red zone, which a sample lacks. This makes `rule` read the copy that is in the frame.
@@ -164,12 +142,20 @@ constinit const Machine kAmd64{
     .perf_registers = {0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23},
     .frame_record_ends_frame = true,
     .follows_call = x86::FollowsCall,
-    .plt = {.has_no_frame = x86::PltHasNoFrame,
-            .slot_of = amd64::PltSlot,
-            .irelative_relocation = R_X86_64_IRELATIVE},
+    .new_decoder = x86::NewDecoder,
+    .some_cases_of = x86::SomeCasesOf,
+    .instruction_alignment = 1,
+    .direct_call_size = 5,
+    .preserved_registers = 0xf0c8,  // rbx, rbp, rsp and r12 to r15.
+    .system_calls = {.opcode = "\x0f\x05",
+                     .number = amd64::kRax,
+                     .result = amd64::kRax,
+                     .clones = {56, 435}},
+    .plt = {.slot_of = amd64::PltSlot, .irelative_relocation = R_X86_64_IRELATIVE},
     .known_code = {.rule_without_cfi = amd64::RuleWithoutCfi,
                    .correct_cfi = amd64::AvoidRedZone,
-                   .python_trampoline_rule = amd64::PythonTrampolineRule},
+                   .python_trampoline_rule = amd64::PythonTrampolineRule,
+                   .jit_prologues = amd64::kJitPrologues},
 };
 
 }  // namespace unwindfs::arch

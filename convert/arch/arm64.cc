@@ -1,10 +1,13 @@
 // aarch64.
-#include <dwarf.h>
+#include "convert/arch/arm64.h"
+
 #include <elf.h>
 
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
+#include <vector>
 
 #include "convert/arch/machine.h"
 
@@ -17,147 +20,30 @@ namespace {
 
 using std::string_view_literals::operator""sv;
 
-constexpr uint8_t kFp = 29;
-constexpr uint8_t kLr = 30;
-constexpr uint8_t kSp = 31;
 constexpr uint8_t kVg = 46;             // The size of an SVE vector, in 8-byte granules.
 constexpr int kLongestFrameSetup = 24;  // Instructions.
 
-class Instruction {
- public:
-  // Outside the code, this is a branch, which ends any search.
-  Instruction(const Code& code, uint64_t address) {
-    const Bytes bytes = code.At(address);
-    bits_ = bytes.size() >= 4 ? Load<uint32_t>(bytes.data()) : 0x14000000;
-  }
-
-  bool is(uint32_t bits, uint32_t mask = UINT32_MAX) const { return (bits_ & mask) == bits; }
-  // Also true of system instructions, and of the zeros that pad a function.
-  bool may_branch() const { return (bits_ & 0x1c000000) == 0x14000000 || bits_ >> 16 == 0; }
-  // bl, or blr with or without authentication.
-  bool is_call() const {
-    return (bits_ & 0xfc000000) == 0x94000000 || (bits_ & 0xfefff000) == 0xd63f0000;
-  }
-  bool is_return() const { return bits_ == 0xd65f03c0 || (bits_ & ~0x400U) == 0xd65f0bff; }
-  bool is_authentication() const { return (bits_ & ~0x40U) == 0xd50323bf; }
-  bool sets_frame_pointer() const { return (bits_ & 0xff8003ff) == 0x910003fd; }  // add x29, sp, #N
-
-  // ldp or ldr of 64-bit registers, from the stack pointer.
-  bool loads_pair() const { return (bits_ & 0xfe4003e0) == 0xa84003e0; }
-  bool pops_one() const { return (bits_ & 0xffe00fe0) == 0xf84007e0; }
-  bool loads_vector_pair() const { return (bits_ & 0xfe4003e0) == 0x6c4003e0; }
-  bool adjusts_sp() const { return (bits_ & 0xbf8003ff) == 0x910003ff; }  // add or sub sp, sp, #N
-  bool loads_sve_register() const { return is(0x85800000, 0xffc0a000); }
-  // addvl sp, sp, #N: by how many SVE vectors it moves the stack pointer.
-  int64_t sp_change_in_vectors() const {
-    return is(0x043f501f, 0xfffff81f) ? SignedField(5, 6) : 0;
-  }
-  int64_t branch_distance() const { return SignedField(5, 19) * 4; }  // For b.cond.
-  uint8_t first_register() const { return Field(0, 5); }
-  uint8_t second_register() const { return Field(10, 5); }
-  // From the stack pointer as it was, for the pair.
-  int64_t load_offset() const { return Field(23, 2) == 1 ? 0 : SignedField(15, 7) * 8; }
-
-  int64_t sp_change() const {
-    if (adjusts_sp()) {
-      const int64_t size = int64_t{Field(10, 12)} << (12 * Field(22, 1));
-      return Field(30, 1) != 0 ? -size : size;
-    }
-    if (Field(5, 5) != kSp) return 0;
-    const uint32_t pair = bits_ & 0xfe800000;  // The forms that write the address back.
-    if (pair == 0xa8800000 || pair == 0x6c800000) return SignedField(15, 7) * 8;
-    const uint32_t single = bits_ & 0xffa00400;
-    return single == 0xf8000400 || single == 0xfc000400 ? SignedField(12, 9) : 0;
-  }
-
- private:
-  uint32_t Field(int low, int size) const { return bits_ >> low & ((1U << size) - 1); }
-  int64_t SignedField(int low, int size) const {
-    return int64_t{Field(low, size)} - (int64_t{Field(low + size - 1, 1)} << size);
-  }
-
-  uint32_t bits_;
-};
-
-// An offset from the stack pointer.
-struct StackOffset {
-  int64_t bytes = 0;
-  int64_t vectors = 0;
-
-  // sp + bytes + more + 8 * vectors * VG
-  Expression Plus(int64_t more) const {
-    Expression sum = {{DW_OP_bregx, kSp, static_cast<uint64_t>(bytes + more)}};
-    if (vectors == 0) return sum;
-    sum.insert(sum.end(), {{DW_OP_bregx, kVg},
-                           {DW_OP_constu, static_cast<uint64_t>(8 * vectors)},
-                           {DW_OP_mul},
-                           {DW_OP_plus}});
-    return sum;
-  }
-};
-
-void LoadFromStack(Rule& rule, uint8_t number, const Expression& slot) {
-  if (number == kSp) return;  // Here it names the zero register.
-  if (number == kLr) {
-    rule.recoveries.front() = {.target = Recovery::kReturnAddress, .expression = slot};
-  } else {
-    rule.recoveries.push_back({.target = number, .expression = slot});
-  }
-}
-
-// If nothing but restoring registers is left to do before a return.
-std::optional<Rule> EpilogueRule(const Code& code, ElfAddr address) {
-  Rule rule = kArm64.EntryRule();
-  StackOffset popped;
-  for (int count = 0; count < kLongestFrameSetup; ++count) {
-    const Instruction next(code, Raw(address) + 4 * count);
-    if (next.is_return()) {
-      rule.cfa = popped.Plus(0);
-      return rule;
-    }
-    if (next.pops_one()) {
-      LoadFromStack(rule, next.first_register(), popped.Plus(0));
-    } else if (next.loads_pair()) {
-      LoadFromStack(rule, next.first_register(), popped.Plus(next.load_offset()));
-      LoadFromStack(rule, next.second_register(), popped.Plus(next.load_offset() + 8));
-    } else if (!next.loads_vector_pair() && !next.adjusts_sp() && !next.is_authentication() &&
-               !next.loads_sve_register() && next.sp_change_in_vectors() == 0) {
-      break;
-    }
-    popped.bytes += next.sp_change();
-    popped.vectors += next.sp_change_in_vectors();
-  }
-  return std::nullopt;
-}
-
-// If the CFI says that there is no frame yet, and the instructions before have begun one.
-std::optional<Rule> PrologueRule(const Code& code, ElfAddr address, const Rule& stated) {
-  Rule rule = kArm64.EntryRule();
-  if (stated != rule) return std::nullopt;
-  StackOffset pushed;
-  for (int count = 1; count <= kLongestFrameSetup; ++count) {
-    const Instruction earlier(code, Raw(address) - 4 * count);
-    if (earlier.may_branch()) break;
-    // An epilogue, which the CFI does describe.
-    if (earlier.sp_change() > 0 || earlier.sp_change_in_vectors() > 0) return std::nullopt;
-    pushed.bytes -= earlier.sp_change();
-    pushed.vectors -= earlier.sp_change_in_vectors();
-    if (earlier.sets_frame_pointer()) {
-      rule.recoveries.push_back({.target = kFp, .expression = {{DW_OP_bregx, kFp}}});
-    }
-  }
-  rule.cfa = pushed.Plus(0);
-  return pushed.bytes > 0 || pushed.vectors > 0 ? std::optional(rule) : std::nullopt;
-}
-
 // Before version 15, clang's CFI is right only at calls: it describes a prologue after its last
-// instruction, and an epilogue not at all. A sample in either would get a wrong caller, so the
-// instructions around it are read instead. Only straight-line code is followed, which makes the
-// result hold for any compiler.
-std::optional<Rule> RuleBetweenCalls(const Code& code, ElfAddr address, const Rule& stated) {
-  if (Raw(address) % 4 != 0) return std::nullopt;  // Only an exact address is a multiple of 4.
-  if (auto rule = EpilogueRule(code, address)) return rule;
-  return PrologueRule(code, address, stated);
+// instruction, and an epilogue not at all. Other CFI is seldom doubted: it has moved on from the
+// entry's rule as soon as the stack pointer has, and is back at it by a function's last
+// instruction.
+bool CfiMayLag(const Code& code, ElfAddr address, const Rule& stated) {
+  if (Raw(address) % 4 != 0) return false;  // Only an exact address is a multiple of 4.
+  // The first instruction in that direction that may branch, and whether one before it moves sp.
+  const auto scan = [&](uint64_t at, int64_t step) {
+    bool moves_sp = false;
+    for (int count = 0; count < kLongestFrameSetup && !Word(code, at).may_branch(); ++count) {
+      moves_sp |= Word(code, at).moves_sp();
+      at += step;
+    }
+    return std::pair(Word(code, at), moves_sp);
+  };
+  const bool has_moved = scan(Raw(address) - 4, -4).second;
+  const auto [end, will_move] = scan(Raw(address), 4);
+  const bool is_leaving = end.is_return() || (end.is_jump() && (has_moved || will_move));
+  const bool states_no_frame =
+      stated.kind == RuleKind::kExpressions && stated == kArm64.EntryRule();
+  return states_no_frame ? has_moved : is_leaving;
 }
 
 // The trampoline that a signal handler returns to. The stack holds a siginfo_t and a ucontext_t.
@@ -171,7 +57,7 @@ std::optional<Rule> SignalReturnRule(const Code& code, ElfAddr address) {
 
 // Where a coroutine returns to. No call comes before: its address is planted in the link register.
 bool IsCoroutineRoot(const Code& code, uint64_t return_address) {
-  const auto at = [&](int index) { return Instruction(code, return_address + 4 * int64_t{index}); };
+  const auto at = [&](int index) { return Word(code, return_address + 4 * int64_t{index}); };
   if (return_address % 4 != 0) return false;
   // glibc's __startcontext: nop | mov x0, x19; cbnz x0, setcontext; b exit
   const bool is_start_context = at(-1).is(0xd503201f) && at(0).is(0xaa1303e0) &&
@@ -188,12 +74,12 @@ bool IsCoroutineRoot(const Code& code, uint64_t return_address) {
 //   -8 mov x8, #SYS_clone | -4 svc #0 | 0 cmp x0, #0 | 4 b.eq child ... child: mov x29, #0
 bool IsAfterClone(const Code& code, uint64_t address) {
   return std::ranges::any_of(std::array{address, address - 4}, [&code](uint64_t compare) {
-    const Instruction number(code, compare - 8);
-    const Instruction branch(code, compare + 4);
+    const Word number(code, compare - 8);
+    const Word branch(code, compare + 4);
     return (number.is(0xd2801b88) || number.is(0xd2803668)) &&
-           Instruction(code, compare - 4).is(0xd4000001) &&
-           Instruction(code, compare).is(0xf100001f) && branch.is(0x54000000, 0xff00001f) &&
-           Instruction(code, compare + 4 + branch.branch_distance()).is(0xd280001d);
+           Word(code, compare - 4).is(0xd4000001) && Word(code, compare).is(0xf100001f) &&
+           branch.is(0x54000000, 0xff00001f) &&
+           Word(code, compare + 4 + branch.SignedField(5, 19) * 4).is(0xd280001d);
   });
 }
 
@@ -209,7 +95,7 @@ void CorrectCfi(const Code& code, ElfAddr address, bool is_vdso, Rule& rule) {
   } else if (IsCoroutineRoot(code, Raw(address) + 1)) {
     rule = {.kind = RuleKind::kRoot};
   } else if (rule == kArm64.EntryRule() && IsAfterClone(code, Raw(address))) {
-    rule = kArm64.CloneRule(rule, 0);
+    rule = kArm64.CloneRule(rule);
   }
 }
 
@@ -223,13 +109,19 @@ uint64_t ReturnAddressMask(uint64_t highest_code, uint64_t sp) {
 }
 
 bool FollowsCall(const Code& code, ElfAddr return_address) {
-  return Raw(return_address) % 4 == 0 && Instruction(code, Raw(return_address) - 4).is_call();
+  return Raw(return_address) % 4 == 0 && Word(code, Raw(return_address) - 4).is_call();
 }
 
-// Only the header of .plt pushes anything.
-bool PltHasNoFrame(const Code& /*code*/, std::string_view section, ElfAddr section_start,
-                   ElfAddr address) {
-  return section != ".plt" || Raw(address) - Raw(section_start) >= 32;
+// A table holds distances from a label among the cases: adr xB, label ... add xN, xB, ...; br xN
+std::vector<uint64_t> SomeCasesOf(const Machine& /*machine*/, const Code& code, uint64_t jump) {
+  const Word sum(code, jump - 4);
+  if (!sum.is(0x8b000000 | Word(code, jump).Field(5, 5), 0xff00001f)) return {};
+  for (uint64_t back = 8; back <= 20; back += 4) {
+    const Word label(code, jump - back);
+    if (!label.is(0x10000000 | sum.Field(5, 5), 0xff00001f)) continue;
+    return {jump - back + int64_t{label.SignedField(5, 19)} * 4};
+  }
+  return {};
 }
 
 // [bti c] adrp x16, page; ldr x17, [x16, offset]
@@ -265,12 +157,16 @@ constinit const Machine kArm64{
     .frame_record_ends_frame = false,
     .return_address_mask = arm64::ReturnAddressMask,
     .follows_call = arm64::FollowsCall,
-    .plt = {.has_no_frame = arm64::PltHasNoFrame,
-            .slot_of = arm64::PltSlot,
-            .irelative_relocation = R_AARCH64_IRELATIVE},
+    .new_decoder = arm64::NewDecoder,
+    .some_cases_of = arm64::SomeCasesOf,
+    .instruction_alignment = 4,
+    .direct_call_size = 4,
+    .preserved_registers = 0xbff80000,  // x19 to x29, and sp.
+    .system_calls = {.opcode = {"\x01\0\0\xd4", 4}, .number = 8, .result = 0, .clones = {220, 435}},
+    .plt = {.slot_of = arm64::PltSlot, .irelative_relocation = R_AARCH64_IRELATIVE},
     .known_code = {.rule_without_cfi = arm64::RuleWithoutCfi,
                    .correct_cfi = arm64::CorrectCfi,
-                   .rule_between_calls = arm64::RuleBetweenCalls},
+                   .cfi_may_lag = arm64::CfiMayLag},
 };
 
 }  // namespace unwindfs::arch

@@ -16,11 +16,8 @@ using std::string_view_literals::operator""sv;
 constexpr uint8_t kEax = 0;
 constexpr uint8_t kEcx = 1;
 constexpr uint8_t kEdx = 2;
-constexpr uint8_t kEbx = 3;
 constexpr uint8_t kEsp = 4;
 constexpr uint8_t kEbp = 5;
-constexpr uint8_t kEsi = 6;
-constexpr uint8_t kEdi = 7;
 
 std::optional<uint64_t> PltSlot(Bytes stub, uint64_t /*stub_address*/, uint64_t got_address) {
   const std::optional<x86::PltJump> jump = x86::DecodePltJump(stub);
@@ -29,34 +26,11 @@ std::optional<uint64_t> PltSlot(Bytes stub, uint64_t /*stub_address*/, uint64_t 
   return std::nullopt;
 }
 
-// glibc's clone and clone3 have no CFI from their system call to the parent's return. Each string
-// has, at the offset of an instruction from the `int $0x80`, how many registers are still pushed.
-std::optional<Rule> CloneRule(const Code& code, uint64_t address) {
-  // int; pop %edi; pop %esi; pop %ebx; test %eax, %eax; jl; je child; ret
-  constexpr std::string_view kClone = "3 3210 0     0 0";
-  // int; test %eax, %eax; je child; pop %esi; pop %ebx; jl; ret
-  constexpr std::string_view kClone3 = "2 2 2 210     0";
-  constexpr uint8_t kPushed[] = {kEbx, kEsi, kEdi};
-  for (uint64_t offset = 0; offset < kClone.size(); ++offset) {
-    const uint64_t call = address - offset;
-    std::string_view pushed;
-    if (code.Has(call - 7, "\xb8\x78\0\0\0\x89\x19\xcd\x80\x5f\x5e\x5b\x85\xc0\x0f\x8c"sv)) {
-      pushed = kClone;
-    } else if (code.Has(call - 5, "\xb8\xb3\x01\0\0\xcd\x80\x85\xc0\x74\x09\x5e\x5b\x0f\x8c"sv)) {
-      pushed = kClone3;
-    }
-    if (offset >= pushed.size() || pushed[offset] == ' ') continue;
-    return kI386.CloneRule(kI386.RuleAfterPushes(std::span(kPushed).first(pushed[offset] - '0')),
-                           kEax);
-  }
-  return std::nullopt;
-}
-
 std::optional<Rule> RuleWithoutCfi(const Code& code, ElfAddr address) {
   // Where makecontext has a coroutine return to: lea (%esp,%ebx,4), %esp; cmpl $0, (%esp); je
   if (code.Has(Raw(address) + 1, "\x8d\x24\x9c\x83\x3c\x24\0\x74"sv))
     return Rule{.kind = RuleKind::kRoot};
-  return CloneRule(code, Raw(address));
+  return std::nullopt;
 }
 
 // __kernel_vsyscall pushes ecx, edx and ebp, and the kernel preserves the first two.
@@ -93,6 +67,8 @@ const Rule* SignalReturnRule(FrameReader& frame) {
   return is_rt ? &kRtSignal : &kPlainSignal;
 }
 
+constexpr JitPrologue kJitPrologues[] = {{1, 1, true}};  // After `push %ebp`.
+
 const Rule* CompatVdsoRule(FrameReader& frame) {
   const Rule* rule = SystemCallRule(frame);
   return rule != nullptr ? rule : SignalReturnRule(frame);
@@ -115,11 +91,19 @@ constinit const Machine kI386{
     .perf_registers = {0, 2, 3, 1, 7, 6, 4, 5},
     .frame_record_ends_frame = true,
     .follows_call = x86::FollowsCall,
-    .plt = {.has_no_frame = x86::PltHasNoFrame,
-            .slot_of = ia32::PltSlot,
-            .irelative_relocation = R_386_IRELATIVE},
+    .new_decoder = x86::NewDecoder,
+    .some_cases_of = x86::SomeCasesOf,
+    .instruction_alignment = 1,
+    .direct_call_size = 5,
+    .preserved_registers = 0xf8,  // ebx, esp, ebp, esi and edi.
+    .system_calls = {.opcode = "\xcd\x80",
+                     .number = ia32::kEax,
+                     .result = ia32::kEax,
+                     .clones = {120, 435}},
+    .plt = {.slot_of = ia32::PltSlot, .irelative_relocation = R_386_IRELATIVE},
     .known_code = {.rule_without_cfi = ia32::RuleWithoutCfi,
-                   .compat_vdso_rule = ia32::CompatVdsoRule},
+                   .compat_vdso_rule = ia32::CompatVdsoRule,
+                   .jit_prologues = ia32::kJitPrologues},
 };
 
 }  // namespace unwindfs::arch

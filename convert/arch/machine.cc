@@ -63,26 +63,29 @@ Rule Machine::RuleAfterPushes(std::span<const uint8_t> pushed) const {
   return rule;
 }
 
-Rule Machine::CloneRule(const Rule& parent, uint8_t result_register) const {
+Rule Machine::CloneRule(const Rule& parent) const {
   const auto slot = [&parent](int64_t offset) {
     return Operation{DW_OP_bregx, parent.cfa_register,
                      static_cast<uint64_t>(parent.cfa_offset + offset)};
   };
   Rule rule = parent;
-  Expression parents_caller = {{DW_OP_bregx, return_column}};
   if (parent.kind == RuleKind::kOffsets) {
-    rule = {.kind = RuleKind::kExpressions, .cfa = {slot(0)}, .recoveries = {{}}};
-    parents_caller = {slot(parent.return_offset), {DW_OP_deref}};
+    rule = {.kind = RuleKind::kExpressions,
+            .cfa = {slot(0)},
+            .recoveries = {
+                {.target = Recovery::kReturnAddress, .expression = {slot(parent.return_offset)}}}};
     for (uint8_t number = 0; number < register_count; ++number) {
       if ((parent.saved_mask >> number & 1) == 0) continue;
       rule.recoveries.push_back(
           {.target = number, .expression = {slot(parent.saved_offsets[number])}});
     }
   }
-  // result != 0 ? parents_caller : 0, and a null return address marks a root.
-  Expression caller = {{DW_OP_bregx, result_register},
+  Expression parents_caller = rule.recoveries.front().expression;
+  if (!rule.recoveries.front().is_value) parents_caller.push_back({DW_OP_deref});
+  // result != 0 ? parents_caller : kRootMarker
+  Expression caller = {{DW_OP_bregx, system_calls.result},
                        {DW_OP_bra, 4},
-                       {DW_OP_constu, 0},
+                       {DW_OP_constu, kRootMarker},
                        {DW_OP_skip, 4 + parents_caller.size()}};
   caller.insert(caller.end(), parents_caller.begin(), parents_caller.end());
   rule.recoveries.front() = {

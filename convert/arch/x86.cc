@@ -1,5 +1,7 @@
 #include "convert/arch/x86.h"
 
+#include <string_view>
+
 namespace unwindfs::arch::x86 {
 namespace {
 
@@ -17,7 +19,65 @@ size_t IndirectCallLength(Bytes code) {
   return (has_sib ? 3 : 2) + displacement;
 }
 
+struct JumpTable {
+  uint64_t address = 0;
+  bool is_relative = false;  // Its entries are 32-bit distances from its start.
+};
+
+// The nearest `lea table(%rip), %reg` before the address. A loop may have been entered since.
+std::optional<JumpTable> TableInRegister(const Code& code, uint64_t address, unsigned reg) {
+  constexpr uint64_t kFarthest = 4096;
+  const char lea[] = {reg < 8 ? '\x48' : '\x4c', '\x8d', static_cast<char>(reg % 8 * 8 + 5)};
+  for (uint64_t reach = kFarthest; reach >= 16; reach /= 2) {
+    const Bytes before = code.Before(address, reach);
+    if (before.empty()) continue;
+    const size_t at = AsText(before).rfind(std::string_view(lea, sizeof lea), reach - 7);
+    if (at == std::string_view::npos) break;
+    return JumpTable{address - reach + at + 7 + Load<int32_t>(&before[at + 3]), true};
+  }
+  return std::nullopt;
+}
+
+std::optional<JumpTable> TableOf(const Machine& machine, const Code& code, uint64_t jump) {
+  Bytes bytes = code.At(jump);
+  // The prefixes: notrack, and REX.
+  while (!bytes.empty() && bytes[0] != 0xff) bytes = bytes.subspan(1);
+  // jmp *table(, %index, word size)
+  const uint8_t scaled = machine.word_size == 8 ? 0xc5 : 0x85;
+  if (bytes.size() >= 7 && bytes[1] == 0x24 && (bytes[2] & 0xc7) == scaled) {
+    return JumpTable{Load<uint32_t>(&bytes[3])};
+  }
+  if (machine.word_size != 8 || bytes.size() < 2 || bytes[1] >> 6 != 3) return std::nullopt;
+  // add %table, %reg ... jmp *%reg
+  for (uint64_t back = 3; back <= 24; ++back) {
+    const Bytes sum = code.Before(jump, back);
+    if (sum.empty() || (sum[0] & 0xfa) != 0x48 || sum[1] != 0x01 ||
+        (sum[2] & 0xc7) != (bytes[1] & 0xc7)) {
+      continue;
+    }
+    return TableInRegister(code, jump - back, (sum[0] & 4) * 2 + (sum[2] >> 3 & 7));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+// Nothing need say where a table ends, but no compiler makes one for fewer than four cases.
+std::vector<uint64_t> SomeCasesOf(const Machine& machine, const Code& code, uint64_t jump) {
+  constexpr size_t kFewestCases = 4;
+  constexpr uint64_t kFarthestCase = 256 << 10;
+  const std::optional<JumpTable> table = TableOf(machine, code, jump);
+  if (!table) return {};
+  const size_t size = table->is_relative ? 4 : machine.word_size;
+  const Bytes entries = code.At(table->address);
+  std::vector<uint64_t> cases;
+  for (size_t at = 0; at < kFewestCases * size && at + size <= entries.size(); at += size) {
+    const uint64_t target = table->is_relative ? table->address + Load<int32_t>(&entries[at])
+                                               : Load<uint32_t>(&entries[at]);
+    if (target - jump + kFarthestCase < 2 * kFarthestCase) cases.push_back(target);
+  }
+  return cases;
+}
 
 uint64_t AfterEndBranch(const Code& code, uint64_t address) {
   return code.Has(address, kEndBranch) ? address + 4 : address;
@@ -29,22 +89,6 @@ bool FollowsCall(const Code& code, ElfAddr return_address) {
     if (IndirectCallLength(code.Before(Raw(return_address), size)) == size) return true;
   }
   return false;
-}
-
-// The header pushes a word, and so does the end of each entry.
-bool PltHasNoFrame(const Code& code, std::string_view /*section*/, ElfAddr section_start,
-                   ElfAddr address) {
-  constexpr std::string_view kMoldIndex = "\x41\xbb";  // mov $index, %r11d
-  // Entries are 8 or 16 bytes long.
-  const uint64_t into = Raw(address) - Raw(section_start);
-  uint64_t first = Raw(section_start) + into / 16 * 16;
-  if (into % 16 == 8 && code.Has(first + 6, "\x66\x90")) first += 8;
-  const uint64_t at = AfterEndBranch(code, first);
-  const bool starts_entry = code.Has(at, "\xff\x25") || code.Has(at, "\xff\xa3") ||  // jmp *slot
-                            code.Has(at, "\xf2\xff\x25") ||  // bnd jmp *slot
-                            code.Has(at, kMoldIndex);
-  return starts_entry && (Raw(address) == first || Raw(address) == at ||
-                          (Raw(address) == at + 6 && code.Has(at, kMoldIndex)));
 }
 
 // [endbr] [mov $index, %r11d | %ecx] [bnd] jmp *slot

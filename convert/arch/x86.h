@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
-#include <string_view>
+#include <vector>
 
 #include "convert/arch/code.h"
+#include "convert/arch/instruction.h"
+#include "convert/arch/machine.h"
 #include "convert/base/address.h"
 #include "convert/base/bytes.h"
 
@@ -15,8 +18,8 @@ namespace unwindfs::arch::x86 {
 uint64_t AfterEndBranch(const Code& code, uint64_t address);
 
 bool FollowsCall(const Code& code, ElfAddr return_address);
-bool PltHasNoFrame(const Code& code, std::string_view section, ElfAddr section_start,
-                   ElfAddr address);
+std::unique_ptr<Decoder> NewDecoder(const Machine& machine);
+std::vector<uint64_t> SomeCasesOf(const Machine& machine, const Code& code, uint64_t jump);
 
 // The `jmp *slot` of a PLT stub.
 struct PltJump {

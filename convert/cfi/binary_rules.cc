@@ -4,15 +4,6 @@
 #include "convert/cfi/go_rules.h"
 
 namespace unwindfs::cfi {
-namespace {
-
-// Whether the address is in the first instructions that a new process runs.
-bool IsNearEntryPoint(const binary::ElfFile& file, ElfAddr address) {
-  constexpr uint64_t kLongestStartRoutine = 96;
-  return file.entry() != ElfAddr{0} && Raw(address) - Raw(file.entry()) < kLongestStartRoutine;
-}
-
-}  // namespace
 
 BinaryRules::BinaryRules(const binary::BinaryLocator& locator, const process::MappedFile& file)
     : locator_(locator),
@@ -50,7 +41,8 @@ bool BinaryRules::HasV8() {
 BinaryRules::Reader::Reader(BinaryRules& binary)
     : binary_(binary),
       machine_(*arch::MachineOf(binary.elf()->machine())),
-      code_([elf = binary.elf()](uint64_t address) { return elf->BytesAt(ElfAddr{address}); }) {}
+      code_([elf = binary.elf()](uint64_t address) { return elf->BytesAt(ElfAddr{address}); }),
+      analyser_(machine_, code_, binary.elf()->entry()) {}
 
 bool BinaryRules::Reader::MayBeReturnedTo(FileOffset offset) {
   const std::optional<ElfAddr> last_byte = binary_.elf()->AddressOf(offset);
@@ -67,19 +59,40 @@ const arch::Rule& BinaryRules::Reader::RuleAt(FileOffset offset) {
   const std::optional<ElfAddr> address = binary_.elf()->AddressOf(offset);
   if (!address) return arch::PlainRule<arch::RuleKind::kNoUnwindInfo>();
   const arch::Rule& stated = StatedRule(*address);
-  const auto between_calls = machine_.known_code.rule_between_calls;
+  const auto may_lag = machine_.known_code.cfi_may_lag;
   const bool is_cfi =
       stated.kind == arch::RuleKind::kOffsets || stated.kind == arch::RuleKind::kExpressions;
-  if (between_calls == nullptr || !is_cfi || stated.is_signal_frame) return stated;
-  std::optional<arch::Rule> better = between_calls(code_, *address, stated);
-  return better ? *distinct_rules_.insert(std::move(*better)).first : stated;
+  if (may_lag == nullptr || !is_cfi || stated.is_signal_frame ||
+      !may_lag(code_, *address, stated)) {
+    return stated;
+  }
+  std::optional<arch::Rule> better = analyser_.RuleByReturn(*address);
+  return better ? Keep(std::move(*better)) : stated;
+}
+
+const arch::Rule& BinaryRules::Reader::AnalysedRuleAt(FileOffset offset, bool is_exact) {
+  const arch::Rule& none = arch::PlainRule<arch::RuleKind::kNoUnwindInfo>();
+  const std::optional<ElfAddr> address = binary_.elf()->AddressOf(offset);
+  if (!address) return none;
+  const ElfAddr key{2 * Raw(*address) + (is_exact ? 1 : 0)};
+  if (const arch::Rule* known = binary_.analysed_rows_.Find(key)) return *known;
+  const arch::Rule& rule = Keep(analyser_.RuleAt(*address, is_exact).value_or(none));
+  binary_.analysed_rows_.Add(key, 1, rule);
+  return rule;
+}
+
+bool BinaryRules::Reader::MayHaveCalled(FileOffset offset, std::optional<FileOffset> callee) {
+  const binary::ElfFile& elf = *binary_.elf();
+  const std::optional<ElfAddr> last_byte = elf.AddressOf(offset);
+  return last_byte && analyser_.MayLeadTo(ElfAddr{Raw(*last_byte) + 1},
+                                          callee ? elf.AddressOf(*callee) : std::nullopt);
 }
 
 const arch::Rule& BinaryRules::Reader::StatedRule(ElfAddr address) {
   if (const arch::Rule* known = binary_.rows_.Find(address)) return *known;
   // Two threads may both get here, and derive equal rules.
   Row row = Derive(address);
-  const arch::Rule& rule = *distinct_rules_.insert(std::move(row.rule)).first;
+  const arch::Rule& rule = Keep(std::move(row.rule));
   binary_.rows_.Add(address, row.size, rule);
   return rule;
 }
@@ -95,7 +108,6 @@ Row BinaryRules::Reader::Derive(ElfAddr address) {
 }
 
 arch::Rule BinaryRules::Reader::DeriveWithoutEhFrame(ElfAddr address) {
-  const binary::ElfFile& elf = *binary_.elf();
   // A handler returns to a trampoline's first byte. Not every trampoline's CFI starts a byte early.
   if (auto next = FromEhFrame(ElfAddr{Raw(address) + 1}); next && next->rule.is_signal_frame) {
     return std::move(next->rule);
@@ -104,31 +116,13 @@ arch::Rule BinaryRules::Reader::DeriveWithoutEhFrame(ElfAddr address) {
   if (const auto known = machine_.known_code.rule_without_cfi) {
     if (auto rule = known(code_, address)) return std::move(*rule);
   }
-  if (IsInFramelessStub(address)) return machine_.EntryRule();
   if (binary_.go_table_) {
     if (auto rule = GoRule(*binary_.go_table_, machine_, address)) return std::move(*rule);
   }
   if (auto row = FromDebugFrame(address)) return std::move(row->rule);
   if (binary::IsJitDumpFile(binary_.file_.identity) || IsV8Builtin(address))
     return {.kind = arch::RuleKind::kFramePointer};
-  // The dynamic linker's _start has no CFI to say that it is the root.
-  if (IsNearEntryPoint(elf, address) && !FromEhFrame(elf.entry()) && !FromDebugFrame(elf.entry())) {
-    return {.kind = arch::RuleKind::kRoot};
-  }
   return {.kind = arch::RuleKind::kNoUnwindInfo};
-}
-
-// A PLT entry, or the first instruction of .init or .fini.
-bool BinaryRules::Reader::IsInFramelessStub(ElfAddr address) const {
-  for (const binary::CodeSection& section : binary_.elf()->code_sections()) {
-    if (Raw(address) - Raw(section.address) >= section.size) continue;
-    if (section.name == ".init" || section.name == ".fini") {
-      if (address == section.address) return true;
-    } else if (section.name.starts_with(".plt") || section.name == ".iplt") {
-      if (machine_.plt.has_no_frame(code_, section.name, section.address, address)) return true;
-    }
-  }
-  return false;
 }
 
 // V8's compiler makes its interpreter and builtins at build time, and they are linked into node as

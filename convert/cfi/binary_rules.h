@@ -6,8 +6,10 @@
 #include <mutex>
 #include <optional>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
+#include "convert/analysis/analyser.h"
 #include "convert/arch/machine.h"
 #include "convert/arch/rule.h"
 #include "convert/binary/go_table.h"
@@ -26,6 +28,12 @@ class BinaryRules {
 
     // `offset` is of an exact address, or of a return address minus 1.
     const arch::Rule& RuleAt(FileOffset offset);
+    // From the instructions, for an address of which RuleAt knows nothing. Equal offsets can differ
+    // in `is_exact`, which on x86 says where the instructions begin.
+    const arch::Rule& AnalysedRuleAt(FileOffset offset, bool is_exact);
+    // Whether the byte at `offset` ends a call that can have led to the frame at `callee`. Without
+    // one, that frame is in another file.
+    bool MayHaveCalled(FileOffset offset, std::optional<FileOffset> callee);
     // Whether the byte at `offset` ends a call, or comes just before a signal trampoline.
     bool MayBeReturnedTo(FileOffset offset);
 
@@ -35,9 +43,11 @@ class BinaryRules {
     };
 
     const arch::Rule& StatedRule(ElfAddr address);
+    const arch::Rule& Keep(arch::Rule rule) {
+      return *distinct_rules_.insert(std::move(rule)).first;
+    }
     Row Derive(ElfAddr address);
     arch::Rule DeriveWithoutEhFrame(ElfAddr address);
-    bool IsInFramelessStub(ElfAddr address) const;
     bool IsV8Builtin(ElfAddr address);
     std::optional<Row> FromEhFrame(ElfAddr address);
     std::optional<Row> FromDebugFrame(ElfAddr address);
@@ -45,6 +55,7 @@ class BinaryRules {
     BinaryRules& binary_;
     const arch::Machine& machine_;
     const arch::Code code_;
+    analysis::Analyser analyser_;
     std::optional<CfiReader> eh_frame_;
     std::optional<CfiReader> debug_frame_;
     std::unordered_set<arch::Rule, RuleHash> distinct_rules_;
@@ -64,6 +75,7 @@ class BinaryRules {
   bool HasV8();
 
   RowCache rows_;
+  RowCache analysed_rows_;  // By twice the address, plus 1 if it is exact.
   const binary::BinaryLocator& locator_;
   const process::MappedFile file_;
   const binary::LocatedBinary located_;

@@ -72,6 +72,8 @@ std::string ReportJson(const profile::Report& report, const NameCoverage& covera
        {"stops", StopsNode(report.stops, true)},
        {"frames", report.frames},
        {"jit_frames", report.jit_frames},
+       {"analysed_frames", report.analysed_frames},
+       {"inferred_jit_steps", report.inferred_jit_steps},
        {"stitched", StitchedNode(report.stitched)},
        {"stack_copy_bytes", report.stack_copy_bytes},
        {"advice", Advice(report, coverage)},

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -32,8 +33,10 @@ struct SampleWork {
   uint32_t slots_end = 0;
   uint32_t new_files_end = 0;
   // For a sample with a stack.
-  uint32_t unwound_frames = 0;  // They end the chain.
+  uint32_t unwound_frames = 0;  // They end the chain, with a marker before any inferred ones.
   uint32_t jit_frames = 0;
+  uint32_t analysed_frames = 0;
+  uint32_t inferred_frames = 0;
   Stop stop = Stop::kReachedRoot;
   Digest chain_hash{};
   uint64_t stack_pointer = 0;  // If it has slots.
@@ -41,6 +44,15 @@ struct SampleWork {
   // For a sample that LeafCallers has just looked at: the frame that it found, or none.
   bool sought_leaf_caller = false;
   std::optional<RuntimeAddr> leaf_caller;
+
+  // Those of the sample's chain, less the marker. `room` may be used to hold them.
+  std::span<const RuntimeAddr> UnwoundFrames(std::span<const RuntimeAddr> chain,
+                                             std::vector<RuntimeAddr>& room) const {
+    if (inferred_frames == 0) return chain.last(unwound_frames);
+    room.assign(chain.end() - unwound_frames - 1, chain.end());
+    room.erase(room.end() - inferred_frames - 1);
+    return room;
+  }
 };
 
 // A record that the view gains, to say that anonymous pages hold a binary's code.

@@ -1,6 +1,7 @@
 #include "convert/pipeline/chain_codec.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "convert/base/cursor.h"
 
@@ -9,12 +10,26 @@ namespace {
 
 // More than a record can have frames, or a stack words.
 constexpr uint64_t kLongestList = 1 << 20;
+constexpr uint64_t kHasMoreCounts = 64;
 
 uint64_t FoldSign(uint64_t difference) { return difference << 1 ^ (0 - (difference >> 63)); }
 uint64_t UnfoldSign(uint64_t folded) { return folded >> 1 ^ (0 - (folded & 1)); }
 
 Failure DamagedChains() {
   return Failure(Error{.kind = ErrorKind::kStale, .message = "its stored callchains are damaged"});
+}
+
+// What comes before the list of addresses. Nothing if it is damaged.
+std::optional<unwind::Unwound> TakeChainHead(Cursor& in) {
+  const uint64_t first = in.Varint();
+  const uint64_t stop = first & ~kHasMoreCounts;
+  unwind::Unwound head{.stop = static_cast<Stop>(stop),
+                       .jit_frames = static_cast<uint32_t>(in.Varint())};
+  if (first != stop) {
+    head.analysed_frames = static_cast<uint32_t>(in.Varint());
+    head.inferred_frames = static_cast<uint32_t>(in.Varint());
+  }
+  return stop < kStopCount ? std::optional(head) : std::nullopt;
 }
 
 }  // namespace
@@ -41,8 +56,13 @@ void ChainEncoder::AddList(size_t size, ValueAt value_at, History& history) {
 void ChainEncoder::Add(const unwind::Unwound& chain, uint32_t tid) {
   Thread& thread = threads_[tid % threads_.size()];
   lists_.Clear();
-  lists_.Varint(static_cast<uint64_t>(chain.stop));
+  const bool has_more = chain.analysed_frames > 0 || chain.inferred_frames > 0;
+  lists_.Varint(static_cast<uint64_t>(chain.stop) + (has_more ? kHasMoreCounts : 0));
   lists_.Varint(chain.jit_frames);
+  if (has_more) {
+    lists_.Varint(chain.analysed_frames);
+    lists_.Varint(chain.inferred_frames);
+  }
   const auto frame_at = [frames = chain.frames](size_t depth) {
     return Raw(frames[frames.size() - 1 - depth]);
   };
@@ -79,10 +99,7 @@ bool ChainDecoder::DecodeList(std::span<const EncodedChain> chains, uint32_t num
   uint64_t wanted = UINT64_MAX;
   do {
     Cursor in(chains[number].*list);
-    if (list == &EncodedChain::frames) {
-      in.Varint();
-      in.Varint();
-    }
+    if (list == &EncodedChain::frames) TakeChainHead(in);
     const uint64_t borrowed = in.Varint();
     const uint64_t distance = borrowed > 0 ? in.Varint() : 0;
     if (borrowed >= std::min(wanted, kLongestList) || distance > number) return false;
@@ -104,9 +121,9 @@ Result<unwind::Unwound> ChainDecoder::Decode(std::span<const EncodedChain> chain
                                              uint32_t number) {
   if (number >= chains.size()) return DamagedChains();
   Cursor head(chains[number].frames);
-  const uint64_t stop = head.Varint();
-  const auto jit_frames = static_cast<uint32_t>(head.Varint());
-  if (stop >= kStopCount || !DecodeList(chains, number, &EncodedChain::frames)) {
+  std::optional<unwind::Unwound> chain = TakeChainHead(head);
+  if (!chain || !DecodeList(chains, number, &EncodedChain::frames) ||
+      (chain->inferred_frames > 0 && chain->inferred_frames >= values_.size())) {
     return DamagedChains();
   }
   frames_.resize(values_.size());
@@ -119,10 +136,9 @@ Result<unwind::Unwound> ChainDecoder::Decode(std::span<const EncodedChain> chain
   for (size_t i = 0; i < reads_.size(); ++i) {
     reads_[i] = static_cast<uint16_t>(offset += values_[values_.size() - 1 - i]);
   }
-  return unwind::Unwound{.frames = frames_,
-                         .reads = reads_,
-                         .stop = static_cast<Stop>(stop),
-                         .jit_frames = jit_frames};
+  chain->frames = frames_;
+  chain->reads = reads_;
+  return *chain;
 }
 
 }  // namespace unwindfs::pipeline

@@ -5,10 +5,11 @@
 // unsigned LEB128:
 //
 //   chain:  size | size | frames | reads       (the sizes are those of the two lists, in bytes)
-//   frames: stop | JIT frames | list of addresses
+//   frames: stop | JIT frames | [analysed frames | inferred frames] | list of addresses
 //   reads:  list of the distances from each word read to the one read before it, or to offset 0
 //   list:   count borrowed | if any, how many chains back the lender is | values...
 //
+// The two counts in brackets are there if 64 has been added to the stop.
 // A value is its difference from the one before it in the same list's bytes, or from 0, with the
 // sign in the lowest bit. A lender holds the last borrowed value itself, and may borrow the others.
 #pragma once

@@ -61,13 +61,16 @@ Result<> Resolver::ResolveSample(const perf::Record& record, SampleWork& work, B
     prefetcher_.Learn(sample, unwound.reads);
     work.unwound_frames = static_cast<uint32_t>(unwound.frames.size());
     work.jit_frames = unwound.jit_frames;
+    work.analysed_frames = unwound.analysed_frames;
+    work.inferred_frames = unwound.inferred_frames;
     work.stop = unwound.stop;
     if (plan_.Weight(record) > 0)
       work.stack_pointer = slot_finder_.Append(sample, unwound, batch.slots);
     if (unwinder_) {
       const uint64_t seed =
           Hash(BytesOf(unwound.reads), 0)[0] +
-          (uint64_t{unwound.jit_frames} << 8 | static_cast<uint8_t>(unwound.stop));
+          (uint64_t{unwound.inferred_frames} << 40 | uint64_t{unwound.analysed_frames} << 24 |
+           uint64_t{unwound.jit_frames} << 8 | static_cast<uint8_t>(unwound.stop));
       work.chain_hash = Hash(BytesOf(unwound.frames), 0);
       work.chain_hash[0] += seed;
       batch.reads.insert(batch.reads.end(), unwound.reads.begin(), unwound.reads.end());
@@ -83,6 +86,10 @@ Result<> Resolver::ResolveSample(const perf::Record& record, SampleWork& work, B
                                                .unwound = unwound.frames,
                                                .mode = perf::CpuModeOf(sample.misc)},
                                               *work.spaces.user, batch.chains);
+  if (unwound.inferred_frames > 0) {
+    batch.chains.insert(batch.chains.end() - unwound.inferred_frames,
+                        RuntimeAddr{perf::kContextUser});
+  }
   if (leaf_callers_.Concerns(record.event)) TRY(AddLeafCaller(record, chain_begin, work, batch));
   if (!plan_.IsAnchor(record.event))
     NoteFiles(std::span(batch.chains).subspan(chain_begin), work, batch);

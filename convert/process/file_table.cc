@@ -1,5 +1,7 @@
 #include "convert/process/file_table.h"
 
+#include <sys/mman.h>
+
 #include "convert/perfdata/limits.h"
 
 namespace unwindfs::process {
@@ -7,9 +9,11 @@ namespace {
 
 bool IsAnonymousMemory(const perf::Mmap& mmap) {
   const std::string_view path = mmap.path;
-  // A memfd may as well hold a library, in which frame pointers cannot be followed.
+  // A JIT maps a memfd twice, and writes through the other mapping, so both are shared. One that
+  // holds a library is mapped privately. An MMAP record has no flags, and only the name to go by.
   if (path.starts_with("/memfd:")) {
-    return path.find("jit") != std::string_view::npos || path.starts_with("/memfd:doublemapper");
+    return (mmap.flags & MAP_SHARED) != 0 || path.find("jit") != std::string_view::npos ||
+           path.starts_with("/memfd:doublemapper");
   }
   return path.empty() || path == "//anon" || path == "[heap]" || path.starts_with("[stack") ||
          path.starts_with("[anon") || path.starts_with("/dev/zero") ||

@@ -80,10 +80,12 @@ struct Report {
   uint64_t lost_records = 0;  // Of any kind, the samples among them.
   // The recording's mtime when it was resolved. 0 for a pipe, and under the anonymous policy.
   uint64_t modified_ns = 0;
+  uint64_t analysed_frames = 0;
+  uint64_t inferred_jit_steps = 0;  // Samples whose JIT code may or may not have had a frame.
 };
 UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_copy_bytes,
                 salvaged, late_records, recording_bytes, view_bytes, libraries, removed,
                 cut_samples, outgrown_by_copy_bytes, stitch, anchors, stitched, stitch_forecast,
-                lost_samples, lost_records, modified_ns)
+                lost_samples, lost_records, modified_ns, analysed_frames, inferred_jit_steps)
 
 }  // namespace unwindfs::profile

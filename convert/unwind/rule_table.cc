@@ -7,7 +7,11 @@ namespace {
 
 const arch::Rule& RuleWithoutBinary(const process::MappedFile& file, BinaryStatus status,
                                     const arch::Machine& machine) {
-  if (file.kind == process::FileKind::kAnonymous || binary::IsJitDumpFile(file.identity)) {
+  // A file that is not ELF holds a runtime's own code, as .NET's precompiled libraries do.
+  const bool is_other_format =
+      file.kind == process::FileKind::kFile && status == BinaryStatus::kNotNeeded;
+  if (file.kind == process::FileKind::kAnonymous || is_other_format ||
+      binary::IsJitDumpFile(file.identity)) {
     return arch::PlainRule<arch::RuleKind::kFramePointer>();
   }
   if (file.kind == process::FileKind::kVdso && machine.known_code.compat_vdso_rule != nullptr)
@@ -40,6 +44,13 @@ const arch::Rule& RuleTable::Add(FileOffset offset) {
   const arch::Rule& rule = reader_->RuleAt(offset);
   Insert({offset, &rule});
   return rule;
+}
+
+const arch::Rule& RuleTable::AnalysedAt(FileOffset offset, bool is_exact) {
+  if (reader_ == nullptr) return *only_rule_;
+  const arch::Rule*& rule = analysed_[{offset, is_exact}];
+  if (rule == nullptr) rule = &reader_->AnalysedRuleAt(offset, is_exact);
+  return *rule;
 }
 
 void RuleTable::Insert(const Slot& slot) {

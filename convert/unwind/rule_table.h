@@ -1,7 +1,11 @@
 // One thread's flat table of the rules of one mapped file, in front of the binary's shared ones.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <cstdint>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "convert/arch/rule.h"
@@ -18,6 +22,15 @@ class RuleTable {
   bool MayBeReturnedTo(FileOffset offset) {
     return reader_ == nullptr || reader_->MayBeReturnedTo(offset);
   }
+
+  // Whether the call that ends at `offset` can have led to the frame at `callee`, or without one to
+  // a frame in another file. False without a binary to check in.
+  bool MayHaveCalled(FileOffset offset, std::optional<FileOffset> callee) {
+    return reader_ != nullptr && reader_->MayHaveCalled(offset, callee);
+  }
+
+  // For an offset of which At knows nothing.
+  const arch::Rule& AnalysedAt(FileOffset offset, bool is_exact);
 
   const arch::Rule& At(FileOffset offset) {
     for (size_t index = Home(offset);; index = (index + 1) & mask_) {
@@ -44,6 +57,7 @@ class RuleTable {
   std::vector<Slot> slots_;  // A power of two of them, at most half in use.
   size_t mask_;
   size_t used_ = 0;
+  absl::flat_hash_map<std::pair<FileOffset, bool>, const arch::Rule*> analysed_;
   cfi::BinaryRules::Reader* reader_ = nullptr;
   const arch::Rule* only_rule_ = nullptr;  // For every address, when there is no reader.
 };

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "convert/binary/host.h"
 #include "convert/unwind/frame_state.h"
+#include "convert/unwind/frameless_jit.h"
 #include "convert/unwind/jit_rules.h"
 #include "convert/unwind/register_layout.h"
 #include "convert/unwind/rule_table.h"
@@ -39,14 +41,24 @@ class Unwinder::State {
     }
     frame_.Reset(layout_, registers.values, stack);
     jit_ = jit;
-    jit_frames_ = 0;
-    Stop stop = Walk(code, max_frames);
+    jit_frames_ = analysed_frames_ = 0;
+    proven_frames_ = SIZE_MAX;
+    max_frames_ = max_frames;
+    code_ = &code;
+    address_mask_ = AddressMask();
+    Stop stop = Walk();
     // The kernel copies nothing in the middle of an exec or an exit, or before the page at the
     // stack pointer is there. A larger copy would not help.
     if (stack.empty() && (stop == Stop::kStackCopyExhausted || stop == Stop::kLeftCode)) {
       stop = Stop::kNoUserStack;
     }
-    return {.frames = frames_, .reads = frame_.reads(), .stop = stop, .jit_frames = jit_frames_};
+    return {.frames = frames_,
+            .reads = frame_.reads(),
+            .stop = stop,
+            .jit_frames = jit_frames_,
+            .analysed_frames = analysed_frames_,
+            .inferred_frames =
+                static_cast<uint32_t>(frames_.size() - std::min(frames_.size(), proven_frames_))};
   }
 
  private:
@@ -58,6 +70,9 @@ class Unwinder::State {
     RuleTable* rules = nullptr;
     bool is_anonymous = false;
     bool is_moved = false;
+
+    bool Contains(uint64_t address) const { return address - start < size; }
+    FileOffset OffsetOf(uint64_t address) const { return FileOffset{address + to_offset}; }
   };
 
   void UseLayoutOf(const perf::Registers& registers) {
@@ -86,8 +101,8 @@ class Unwinder::State {
   }
 
   // The result has no rules when the address is outside every mapping.
-  CurrentMapping MappingAt(uint64_t address, const process::AddressSpace& code) {
-    const process::Mapping* found = code.Find(RuntimeAddr{address});
+  CurrentMapping MappingAt(uint64_t address) {
+    const process::Mapping* found = code_->Find(RuntimeAddr{address});
     if (found == nullptr) return {};
     // Old kernels record the vdso's address as its offset.
     const uint64_t offset = found->file->kind == process::FileKind::kVdso ? 0 : Raw(found->offset);
@@ -99,21 +114,45 @@ class Unwinder::State {
             .is_moved = found->is_moved};
   }
 
-  uint64_t AddressMask(const process::AddressSpace& code) const {
+  uint64_t AddressMask() const {
     const auto mask = layout_.machine->return_address_mask;
-    if (mask == nullptr || code.empty()) return UINT64_MAX;
-    return mask(Raw(code.Last()->end) - 1, frame_.sp);
+    if (mask == nullptr || code_->empty()) return UINT64_MAX;
+    return mask(Raw(code_->Last()->end) - 1, frame_.sp);
   }
 
-  // Threads and coroutines without CFI for their root mark it with a null return address, and
-  // minicoro with one of its own.
-  bool IsAtRootMarker(uint64_t address_mask) const {
-    constexpr uint64_t kMinicoroMarker = 0xdead'dead'dead'dead;
-    return !frame_.pc_is_exact && (frame_.pc == 0 || frame_.pc == (kMinicoroMarker & address_mask));
+  // Whether a word is in JIT code, or follows a call. A stack that is executable holds no code.
+  bool MayBeReturnAddress(uint64_t word) {
+    const uint64_t address = (word & address_mask_) - 1;
+    const CurrentMapping mapping = MappingAt(address);
+    return mapping.rules != nullptr && !mapping.Contains(frame_.sp) &&
+           mapping.rules->MayBeReturnedTo(mapping.OffsetOf(address));
   }
 
-  bool StepByOtherRule(const arch::Rule& rule) {
+  // Threads and coroutines without CFI for their root mark it with a null return address. But a
+  // wrong rule often finds a 0 too, and then the stack goes on above it.
+  bool IsAtTopOfStack() {
+    constexpr int kWordsLookedAt = 64;
+    for (int index = 0; index < kWordsLookedAt; ++index) {
+      const std::optional<uint64_t> word =
+          frame_.ReadWord(frame_.sp + index * layout_.machine->word_size);
+      if (!word) break;
+      if (MayBeReturnAddress(*word)) return false;
+    }
+    return true;
+  }
+
+  // Why the chain ends, when a step has led outside all code.
+  Stop StopOutsideCode() {
+    if (frame_.pc_is_exact) return Stop::kLeftCode;
+    if (frame_.pc == 0) return IsAtTopOfStack() ? Stop::kReachedRoot : Stop::kBadUnwindInfo;
+    const uint64_t marker = arch::kRootMarker & address_mask_ & layout_.machine->word_mask();
+    return frame_.pc == marker ? Stop::kReachedRoot : Stop::kLeftCode;
+  }
+
+  bool StepBy(const arch::Rule& rule) {
     switch (rule.kind) {
+      case arch::RuleKind::kOffsets:
+        return StepByOffsets(rule, frame_);
       case arch::RuleKind::kExpressions:
         return StepByExpressions(rule, frame_);
       case arch::RuleKind::kFramePointer:
@@ -132,56 +171,105 @@ class Unwinder::State {
   }
 
   // Whether the frame that a step has led to can be a caller. In a binary there must be a call.
-  bool MayBeCaller(uint64_t address, const CurrentMapping& mapping) const {
-    return mapping.rules != nullptr &&
-           (frame_.pc_is_exact ||
-            mapping.rules->MayBeReturnedTo(FileOffset{address + mapping.to_offset}));
+  bool MayBeCaller() const {
+    return mapping_.rules != nullptr &&
+           (frame_.pc_is_exact || mapping_.rules->MayBeReturnedTo(mapping_.OffsetOf(address_)));
   }
 
   // No call comes before the entry of a coroutine.
-  bool IsRoot(uint64_t address, const CurrentMapping& mapping, uint64_t address_mask) const {
-    if (mapping.rules == nullptr) return IsAtRootMarker(address_mask);
-    return mapping.rules->At(FileOffset{address + mapping.to_offset}).kind == arch::RuleKind::kRoot;
+  bool IsRoot() {
+    if (mapping_.rules == nullptr) return StopOutsideCode() == Stop::kReachedRoot;
+    return mapping_.rules->At(mapping_.OffsetOf(address_)).kind == arch::RuleKind::kRoot;
   }
 
-  Stop Walk(const process::AddressSpace& code, size_t max_frames) {
-    const uint64_t address_mask = AddressMask(code);
-    uint64_t address = frame_.pc;
-    frames_.push_back(RuntimeAddr{address});
-    CurrentMapping mapping = MappingAt(address, code);
-    if (mapping.rules == nullptr) return Stop::kLeftCode;
+  // Whether the frame that a step has led to is just after a call that can have led to the callee,
+  // or is one of those that no call comes before.
+  bool MayHaveCalled(const CurrentMapping& callees, uint64_t callee) {
+    if (mapping_.rules == nullptr) return IsRoot();
+    RuleTable& rules = *mapping_.rules;
+    const FileOffset offset = mapping_.OffsetOf(address_);
+    const bool is_same_file = callees.rules == &rules && callees.to_offset == mapping_.to_offset;
+    return rules.MayHaveCalled(
+               offset, is_same_file ? std::optional(callees.OffsetOf(callee)) : std::nullopt) ||
+           rules.At(offset).is_signal_frame || (IsRoot() && !rules.MayBeReturnedTo(offset));
+  }
+
+  bool HasRoom() const { return frames_.size() < max_frames_; }
+
+  // Takes up the frame that a step has led to.
+  [[gnu::always_inline]] void Land() {
+    frame_.pc &= address_mask_;
+    address_ = frame_.pc - (frame_.pc_is_exact ? 0 : 1);
+    if (!mapping_.Contains(address_)) mapping_ = MappingAt(address_);
+  }
+
+  bool StepByInstructions() {
+    const CurrentMapping callees = mapping_;
+    const uint64_t callee = address_;
+    if (!StepBy(callees.rules->AnalysedAt(callees.OffsetOf(callee), frame_.pc_is_exact))) {
+      return frame_.failure() == Stop::kBadUnwindInfo && frame_.StopWith(Stop::kNoUnwindInfo);
+    }
+    Land();
+    if (!MayHaveCalled(callees, callee)) return frame_.StopWith(Stop::kNoUnwindInfo);
+    if (HasRoom() && mapping_.rules != nullptr) ++analysed_frames_;
+    return true;
+  }
+
+  // A frame pointer may hold anything, and a runtime's word is not checked against a build id.
+  bool StepOutOfJitCode(const arch::Rule* rule) {
+    if (mapping_.is_anonymous && jit_.process != nullptr) {
+      const arch::Rule* own =
+          jit_rules_.At(*jit_.process, jit_.time_ns, address_, *layout_.machine);
+      if (own != nullptr) rule = own;
+    }
+    const bool by_pointer = rule->kind == arch::RuleKind::kFramePointer;
+    JitStep step;
+    if (by_pointer && frame_.pc_is_exact) {
+      step = StepIfFrameless(frame_, [this](uint64_t word) { return MayBeReturnAddress(word); });
+    }
+    if (step.is_inferred && proven_frames_ == SIZE_MAX) {
+      proven_frames_ = frames_.size();
+      --max_frames_;  // The marker before inferred frames takes the room of one.
+    }
+    if (!step.is_taken && !StepBy(*rule)) return false;
+    Land();
+    if (!MayBeCaller()) return frame_.StopWith(Stop::kNoUnwindInfo);
+    if (by_pointer && HasRoom()) ++jit_frames_;
+    return true;
+  }
+
+  // Any step but the usual one, and the check of where it leads.
+  [[gnu::noinline]] bool StepWithCare(const arch::Rule& rule) {
+    if (rule.kind == arch::RuleKind::kNoUnwindInfo) return StepByInstructions();
+    if (rule.kind == arch::RuleKind::kFramePointer) return StepOutOfJitCode(&rule);
+    if (!StepBy(rule)) return false;
+    Land();
+    return rule.kind != arch::RuleKind::kCompatVdso || MayBeCaller() ||
+           frame_.StopWith(Stop::kNoBinary);
+  }
+
+  Stop Walk() {
+    address_ = frame_.pc;
+    frames_.push_back(RuntimeAddr{address_});
+    mapping_ = MappingAt(address_);
+    if (mapping_.rules == nullptr) return Stop::kLeftCode;
 
     while (true) {
-      const arch::Rule* rule = &mapping.rules->At(FileOffset{address + mapping.to_offset});
-      const bool is_in_jit = mapping.is_anonymous;
-      const bool was_moved = mapping.is_moved;
-      if (is_in_jit && jit_.process != nullptr) {
-        const arch::Rule* own =
-            jit_rules_.At(*jit_.process, jit_.time_ns, address, *layout_.machine);
-        if (own != nullptr) rule = own;
-      }
-      const bool is_common = rule->kind == arch::RuleKind::kOffsets;
-      if (!(is_common ? StepByOffsets(*rule, frame_) : StepByOtherRule(*rule)))
+      const arch::Rule& rule = mapping_.rules->At(mapping_.OffsetOf(address_));
+      const bool was_moved = mapping_.is_moved;
+      if (rule.kind == arch::RuleKind::kOffsets) [[likely]] {
+        if (!StepByOffsets(rule, frame_)) return frame_.failure();
+        Land();
+      } else if (!StepWithCare(rule)) {
         return frame_.failure();
-      frame_.pc &= address_mask;
-      address = frame_.pc - (frame_.pc_is_exact ? 0 : 1);
-      if (address - mapping.start >= mapping.size) mapping = MappingAt(address, code);
-
-      // A frame pointer may hold anything, a runtime's word is not checked against a build id, and
-      // moved text may have been changed.
-      const bool by_pointer = rule->kind == arch::RuleKind::kFramePointer;
-      if (is_in_jit || by_pointer || rule->kind == arch::RuleKind::kCompatVdso) {
-        if (!MayBeCaller(address, mapping))
-          return rule->kind == arch::RuleKind::kCompatVdso ? Stop::kNoBinary : Stop::kNoUnwindInfo;
-        if (by_pointer && frames_.size() < max_frames) ++jit_frames_;
-      } else if ((was_moved || mapping.is_moved) && !MayBeCaller(address, mapping) &&
-                 !IsRoot(address, mapping, address_mask)) {
+      }
+      // Moved text may have been changed.
+      if ((was_moved || mapping_.is_moved) && !MayBeCaller() && !IsRoot()) {
         return Stop::kBadUnwindInfo;
       }
-      if (mapping.rules == nullptr)
-        return IsAtRootMarker(address_mask) ? Stop::kReachedRoot : Stop::kLeftCode;
-      if (frames_.size() == max_frames) return Stop::kRecordFull;
-      frames_.push_back(RuntimeAddr{address});
+      if (mapping_.rules == nullptr) return StopOutsideCode();
+      if (!HasRoom()) return Stop::kRecordFull;
+      frames_.push_back(RuntimeAddr{address_});
     }
   }
 
@@ -201,6 +289,14 @@ class Unwinder::State {
   FrameState frame_;
   std::vector<RuntimeAddr> frames_;
   uint32_t jit_frames_ = 0;
+  uint32_t analysed_frames_ = 0;
+  size_t max_frames_ = 0;
+  size_t proven_frames_ = SIZE_MAX;
+  const process::AddressSpace* code_ = nullptr;
+  uint64_t address_mask_ = 0;
+  // Of its current frame.
+  uint64_t address_ = 0;
+  CurrentMapping mapping_;
 };
 
 Unwinder::Unwinder(std::string_view arch, cfi::BinaryStore& binaries)

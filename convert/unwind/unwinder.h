@@ -25,7 +25,10 @@ struct Unwound {
   // The offset of each word that was read from the stack copy. No other byte of it was used.
   std::span<const uint16_t> reads;
   Stop stop = Stop::kReachedRoot;
-  uint32_t jit_frames = 0;  // Found by following the frame pointer out of JIT code.
+  uint32_t jit_frames = 0;       // Found by following the frame pointer out of JIT code.
+  uint32_t analysed_frames = 0;  // Found by a rule that was read from instructions.
+  // How many of the outermost frames rest on a step that the sample does not prove.
+  uint32_t inferred_frames = 0;
 };
 
 // For a sample of a process that has JIT code, which changes over time.

@@ -5,6 +5,6 @@
 namespace unwindfs::unwind {
 
 // Raise it when a release can extend or correct chains that the last one made.
-inline constexpr int kUnwinderVersion = 2;
+inline constexpr int kUnwinderVersion = 3;
 
 }  // namespace unwindfs::unwind

@@ -1,0 +1,107 @@
+#include "convert/analysis/callees.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+namespace unwindfs::analysis {
+
+Callee Callees::Of(const arch::Instruction& call) {
+  if (call.flow != arch::Flow::kCall) return {};
+  const auto [entry, is_new] = callees_.try_emplace(call.target);
+  if (is_new) entry->second = Examine(call.target);
+  return entry->second;
+}
+
+Callee Callees::Before(uint64_t return_address) {
+  const std::optional<uint64_t> target = TargetBefore(return_address);
+  return target ? Of({.flow = arch::Flow::kCall, .target = *target}) : Callee();
+}
+
+std::optional<uint64_t> Callees::TargetBefore(uint64_t return_address) {
+  const size_t size = instructions_.machine().direct_call_size;
+  const arch::Instruction call = instructions_.At(return_address - size);
+  const bool is_direct = call.flow == arch::Flow::kCall && call.size == size &&
+                         !instructions_.code().At(call.target).empty();
+  return is_direct ? std::optional(call.target) : std::nullopt;
+}
+
+// Its own calls are taken to return. A path that runs on from one that does not comes to the end of
+// some other function, with this one's frame still on the stack.
+Callee Callees::Examine(uint64_t function) {
+  constexpr int kBudget = 1024;
+  const uint8_t sp = instructions_.machine().sp;
+  bool may_return = false;
+  Walk walk(instructions_, function, kBudget);
+  while (walk.Next()) {
+    const arch::Flow flow = walk.instruction().flow;
+    const State& state = walk.state();
+    const std::optional<int64_t> depth = Value::Initial(sp).Above(state.registers[sp]);
+    if (flow == arch::Flow::kReturn && depth == 0) {
+      return {Callee::Returns::kYes, walk.instruction().popped_bytes};
+    }
+    if (flow == arch::Flow::kReturn || flow == arch::Flow::kTailJump) {
+      may_return |= depth.value_or(0) == 0 || state.calls == 0;
+    }
+    may_return |= flow == arch::Flow::kIndirectJump;
+    if (walk.instruction().is_call()) {
+      // Calls of its own need not be aligned, since the depth at the end is the better test.
+      const bool is_aligned = MayBeAlignedAlike(state.registers[sp], state.sp_at_call);
+      walk.Pass({is_aligned ? Callee::Returns::kPerhaps : Callee::Returns::kYes});
+    }
+  }
+  return {may_return || walk.budget_left() == 0 ? Callee::Returns::kPerhaps
+                                                : Callee::Returns::kNever};
+}
+
+Callees::Reach Callees::ReachOf(uint64_t function) {
+  constexpr size_t kMostInstructions = 1 << 15;
+  std::vector<std::pair<uint64_t, uint64_t>> runs;
+  absl::flat_hash_set<uint64_t> visited;
+  for (std::vector<uint64_t> waiting = {function}; !waiting.empty();) {
+    const uint64_t start = waiting.back();
+    waiting.pop_back();
+    uint64_t at = start;
+    while (visited.insert(at).second) {
+      const arch::Instruction instruction = instructions_.At(at);
+      const arch::Flow flow = instruction.flow;
+      if (flow == arch::Flow::kIndirectJump || flow == arch::Flow::kTailJump ||
+          visited.size() > kMostInstructions) {
+        return {.is_anywhere = true};
+      }
+      at += instruction.size;
+      if (flow == arch::Flow::kJump || flow == arch::Flow::kBranch) {
+        waiting.push_back(instruction.target);
+      }
+      if (flow == arch::Flow::kJump || flow == arch::Flow::kReturn || flow == arch::Flow::kStop) {
+        break;
+      }
+    }
+    if (at > start) runs.emplace_back(start, at);
+  }
+  std::ranges::sort(runs);
+  Reach reach;
+  for (const auto& run : runs) {
+    if (reach.ranges.empty() || reach.ranges.back().second < run.first) reach.ranges.push_back(run);
+    reach.ranges.back().second = std::max(reach.ranges.back().second, run.second);
+  }
+  return reach;
+}
+
+bool Callees::MayLeadTo(uint64_t return_address, std::optional<uint64_t> address) {
+  constexpr size_t kLongestIndirectCall = 7;  // Less its prefixes.
+  const std::optional<uint64_t> target = TargetBefore(return_address);
+  if (!target) {
+    return instructions_.AnyEndsAt(return_address, kLongestIndirectCall, [](const auto& call) {
+      return call.flow == arch::Flow::kIndirectCall;
+    });
+  }
+  const auto [entry, is_new] = reaches_.try_emplace(*target);
+  if (is_new) entry->second = ReachOf(*target);
+  const Reach& reach = entry->second;
+  if (reach.is_anywhere || !address) return reach.is_anywhere;
+  const auto after = std::ranges::upper_bound(reach.ranges, std::pair(*address, UINT64_MAX));
+  return after != reach.ranges.begin() && *address < std::prev(after)->second;
+}
+
+}  // namespace unwindfs::analysis

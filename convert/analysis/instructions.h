@@ -1,0 +1,57 @@
+// The instructions of one binary, decoded as they are asked for. For one thread at a time.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "convert/arch/instruction.h"
+#include "convert/arch/machine.h"
+
+namespace unwindfs::analysis {
+
+class Instructions {
+ public:
+  // Borrows both.
+  Instructions(const arch::Machine& machine, const arch::Code& code)
+      : machine_(machine), code_(code) {}
+
+  const arch::Machine& machine() const { return machine_; }
+  const arch::Code& code() const { return code_; }
+
+  arch::Instruction At(uint64_t address) {
+    constexpr size_t kMostKept = 1 << 15;
+    if (!decoder_) decoder_ = machine_.new_decoder(machine_);
+    if (decoded_.size() == kMostKept) decoded_.erase(decoded_.begin(), decoded_.end());
+    const auto [entry, is_new] = decoded_.try_emplace(address);
+    if (is_new) entry->second = decoder_->Decode(code_, address);
+    return entry->second;
+  }
+
+  // Where the jump of a switch can lead. Empty for any other indirect jump.
+  std::vector<uint64_t> SomeCasesOf(uint64_t jump) const {
+    return machine_.some_cases_of(machine_, code_, jump);
+  }
+
+  // Whether `test` is true of an instruction that ends at `address`. Where instructions differ in
+  // size, the bytes before an address can be read in several ways.
+  template <typename Test>
+  bool AnyEndsAt(uint64_t address, size_t longest, Test test) {
+    const size_t step = machine_.instruction_alignment;
+    for (size_t size = step; size <= longest; size += step) {
+      const arch::Instruction instruction = At(address - size);
+      if (instruction.size == size && test(instruction)) return true;
+    }
+    return false;
+  }
+
+ private:
+  const arch::Machine& machine_;
+  const arch::Code& code_;
+  std::unique_ptr<arch::Decoder> decoder_;
+  absl::flat_hash_map<uint64_t, arch::Instruction> decoded_;
+};
+
+}  // namespace unwindfs::analysis
