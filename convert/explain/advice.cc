@@ -86,7 +86,9 @@ bool LacksDebugFile(const profile::LibraryReport& library, const NameCoverage& c
 
 std::string NoUnwindInfoFinding(const profile::LibraryReport& library,
                                 const NameCoverage& coverage) {
-  if (library.kind == process::FileKind::kAnonymous) return JitFinding(coverage);
+  const bool is_not_elf =
+      library.kind == process::FileKind::kFile && library.status == BinaryStatus::kNotNeeded;
+  if (library.kind == process::FileKind::kAnonymous || is_not_elf) return JitFinding(coverage);
   if (library.kind != process::FileKind::kFile) {
     return fmt::format("stop in {}, code of the kernel's that has no unwind information",
                        Printable(library.path));

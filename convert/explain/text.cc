@@ -88,6 +88,17 @@ std::string ExplainText(const profile::Report& report, const NameCoverage& cover
         "caller.\n",
         report.jit_frames, report.frames);
   }
+  if (report.inferred_jit_steps > 0) {
+    text += fmt::format(
+        "In {} stacks, JIT code seemed to have no frame of its own, so its callers are marked as "
+        "inferred.\n",
+        report.inferred_jit_steps);
+  }
+  if (report.analysed_frames > 0) {
+    text += fmt::format(
+        "{} of {} frames were found by analysing the instructions of code without unwind tables.\n",
+        report.analysed_frames, report.frames);
+  }
   text += fmt::format("\n{:>10} {:>6}  {}\n", "Stacks", "Share", "How the chain ends, and where");
   for (size_t index = 0; index < kStopCount; ++index) {
     const auto stop = static_cast<Stop>(index);

@@ -90,7 +90,7 @@ Result<> Emitter::EmitSample(const perf::Record& record, const Batch& batch, siz
 void Emitter::TakeChain(const perf::Record& record, const Batch& batch, size_t index) {
   const SampleWork& work = batch.samples[index];
   const auto frames =
-      PartOf(batch.chains, batch, index, &SampleWork::chain_end).last(work.unwound_frames);
+      work.UnwoundFrames(PartOf(batch.chains, batch, index, &SampleWork::chain_end), unmarked_);
   finisher_.AddChain(record, batch, work, frames,
                      PartOf(batch.slots, batch, index, &SampleWork::slots_end));
   if (plan_.IsAnchor(record.event)) {
@@ -98,11 +98,13 @@ void Emitter::TakeChain(const perf::Record& record, const Batch& batch, size_t i
   } else {
     report_.frames += work.unwound_frames;
     report_.jit_frames += work.jit_frames;
+    report_.analysed_frames += work.analysed_frames;
+    report_.inferred_jit_steps += work.inferred_frames > 0 ? 1 : 0;
   }
   if (options_.stored != nullptr) return;
   chains_.Add(record, work.sample.tid, work.chain_hash,
               {frames, PartOf(batch.reads, batch, index, &SampleWork::reads_end), work.stop,
-               work.jit_frames});
+               work.jit_frames, work.analysed_frames, work.inferred_frames});
 }
 
 void Emitter::TakeAnchor(const SampleWork& work, std::span<const RuntimeAddr> frames) {

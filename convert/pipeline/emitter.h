@@ -37,6 +37,7 @@ class Emitter {
   perf::ViewWriter writer_;
   Libraries libraries_;
   ChainTable chains_;
+  std::vector<RuntimeAddr> unmarked_;
   Digest digest_;
   perf::LossCounter losses_;
   profile::Report report_;

@@ -120,6 +120,8 @@ profile::Report CarriedReport(const profile::Report& kept, const Conversion& con
   report.stops = kept.stops;
   report.frames = kept.frames;
   report.jit_frames = kept.jit_frames;
+  report.analysed_frames = kept.analysed_frames;
+  report.inferred_jit_steps = kept.inferred_jit_steps;
   report.stack_copy_bytes = kept.stack_copy_bytes;
   report.salvaged = kept.salvaged;
   report.late_records = kept.late_records;

@@ -107,8 +107,13 @@ Result<> Sanitizer::WriteWithInferredFrames(Bytes written, uint16_t event,
   const size_t chain_begin = chain.data() - written.data();
   const size_t start = out.size();
   out.Append(written.first(chain_begin + chain.size()));
-  out.Patch<uint64_t>(start + chain_begin - 8, sample.callchain.size() + 1 + frames.size());
-  out.U64(perf::kContextUser);
+  size_t markers = 0;  // The chain has a second one if some of its frames are inferred already.
+  for (size_t i = 0; i < sample.callchain.size(); ++i) {
+    markers += sample.callchain[i] == perf::kContextUser ? 1 : 0;
+  }
+  if (markers < 2) out.U64(perf::kContextUser);
+  out.Patch<uint64_t>(start + chain_begin - 8,
+                      (out.size() - start - chain_begin) / 8 + frames.size());
   if (anonymizer_.active()) {
     for (const RuntimeAddr frame : frames) {
       out.U64(anonymizer_.CodeAddress(Raw(frame), {&code, &code}));
