@@ -23,10 +23,11 @@ bool HasRestoredRegister(const Interpreter& interpreter, const State& state) {
 }  // namespace
 
 // What is left of a function undoes its frame, so the state at its return is the caller's.
-std::optional<arch::Rule> Analyser::WalkToReturn(uint64_t pc, bool is_exact) {
-  same_frame_.clear();
+std::optional<arch::Rule> Analyser::WalkToReturn(uint64_t pc, bool is_exact, AtJump at_jump) {
   constexpr int kBudget = 32 << 10;
   const uint8_t sp = instructions_.machine().sp;
+  same_frame_.clear();
+  has_met_jump_ = false;
   Walk walk(instructions_, pc, kBudget);
   if (!is_exact) {
     const Callee callee = callees_.Before(pc);
@@ -36,19 +37,37 @@ std::optional<arch::Rule> Analyser::WalkToReturn(uint64_t pc, bool is_exact) {
   while (walk.Next()) {
     const State& state = walk.state();
     const arch::Flow flow = walk.instruction().flow;
-    if (state.registers[sp] == Value::Initial(sp)) same_frame_.push_back(walk.address());
+    const std::optional<int64_t> popped = state.registers[sp].Above(Value::Initial(sp));
+    if (popped == 0) same_frame_.push_back(walk.address());
+    const bool is_jump =
+        flow == arch::Flow::kIndirectJump && instructions_.SomeCasesOf(walk.address()).empty();
     if (flow == arch::Flow::kReturn || flow == arch::Flow::kTailJump ||
-        (flow == arch::Flow::kIndirectJump && HasRestoredRegister(walk.interpreter(), state) &&
-         instructions_.SomeCasesOf(walk.address()).empty())) {
-      if (auto rule = RuleFromExit(walk.interpreter(), state)) return rule;
+        (is_jump && (HasRestoredRegister(walk.interpreter(), state) ||
+                     (at_jump == AtJump::kFallThrough && popped > 0)))) {
+      State last = state;
+      walk.interpreter().Execute(walk.instruction(), last);
+      if (auto rule = RuleFromExit(walk.interpreter(), last)) return rule;
     }
+    has_met_jump_ |= is_jump;
+    if (is_jump && at_jump == AtJump::kFallThrough) walk.FallThrough();
     walk.Pass(callees_.Of(walk.instruction()));
   }
   return std::nullopt;
 }
 
 std::optional<arch::Rule> Analyser::RuleByReturn(ElfAddr address) {
-  return WalkToReturn(Raw(address), true);
+  return WalkToReturn(Raw(address), true, AtJump::kEnd);
+}
+
+// What follows a computed goto is another of its targets, with the same frame, and what follows a
+// thunk is another function. Only after an epilogue does the next instruction have another frame.
+std::optional<arch::Rule> Analyser::RuleWithoutReturn(uint64_t pc, bool is_exact) {
+  EntrySearch search(instructions_, callees_, pc, is_exact, same_frame_);
+  if (has_met_jump_) {
+    if (auto rule = is_exact ? search.FromNearbyWholeFunction() : std::nullopt) return rule;
+    if (auto rule = WalkToReturn(pc, is_exact, AtJump::kFallThrough)) return rule;
+  }
+  return search.FromLikeliestStart();
 }
 
 std::optional<arch::Rule> Analyser::RuleAt(ElfAddr address, bool is_exact) {
@@ -63,12 +82,11 @@ std::optional<arch::Rule> Analyser::RuleAt(ElfAddr address, bool is_exact) {
       RunsFromEntryPoint(instructions_, callees_, entry_, Raw(address))) {
     return arch::Rule{.kind = arch::RuleKind::kRoot};
   }
-  if (std::optional<arch::Rule> rule = WalkToReturn(pc, is_exact)) {
+  if (std::optional<arch::Rule> rule = WalkToReturn(pc, is_exact, AtJump::kEnd)) {
     if (place == AfterClone::kNo) return rule;
     return machine.CloneRule(*rule);
   }
-  return RuleFromFunctionStart(instructions_, callees_, pc, is_exact,
-                               {same_frame_.begin(), same_frame_.end()});
+  return RuleWithoutReturn(pc, is_exact);
 }
 
 bool Analyser::MayLeadTo(ElfAddr return_address, std::optional<ElfAddr> address) {

@@ -33,13 +33,18 @@ class Analyser {
   bool MayLeadTo(ElfAddr return_address, std::optional<ElfAddr> address);
 
  private:
-  std::optional<arch::Rule> WalkToReturn(uint64_t pc, bool is_exact);
+  // What becomes of a path at an indirect jump that follows no epilogue and has no table in sight.
+  enum class AtJump : uint8_t { kEnd, kFallThrough };
+
+  std::optional<arch::Rule> WalkToReturn(uint64_t pc, bool is_exact, AtJump at_jump);
+  std::optional<arch::Rule> RuleWithoutReturn(uint64_t pc, bool is_exact);
 
   Instructions instructions_;
   Callees callees_{instructions_};
   const uint64_t entry_;
   std::vector<uint64_t>
-      same_frame_;  // Where the last walk had the stack pointer that it began with.
+      same_frame_;             // Where the last walk had the stack pointer that it began with.
+  bool has_met_jump_ = false;  // Whether it came to such a jump.
 };
 
 }  // namespace unwindfs::analysis

@@ -6,17 +6,52 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "convert/analysis/callees.h"
 #include "convert/analysis/instructions.h"
+#include "convert/analysis/walk.h"
 #include "convert/arch/rule.h"
 
 namespace unwindfs::analysis {
 
-// `same_frame` has the addresses that `pc` leads to with the stack pointer as it was. One of those
-// stands in for a case of a switch, to which only a table leads.
-std::optional<arch::Rule> RuleFromFunctionStart(Instructions& instructions, Callees& callees,
-                                                uint64_t pc, bool is_exact,
-                                                const absl::flat_hash_set<uint64_t>& same_frame);
+class EntrySearch {
+ public:
+  // `same_frame` has the addresses that `pc` leads to with the stack pointer as it was. One of
+  // those stands in for a case of a switch, to which only a table leads.
+  EntrySearch(Instructions& instructions, Callees& callees, uint64_t pc, bool is_exact,
+              std::span<const uint64_t> same_frame);
+
+  // Only from a start that is shown to be one, by a path that makes a frame and undoes it.
+  std::optional<arch::Rule> FromNearbyWholeFunction();
+  std::optional<arch::Rule> FromLikeliestStart();
+
+ private:
+  // What comes of taking one address for the start of the function.
+  struct Reading {
+    std::optional<arch::Rule> rule;
+    bool has_frame = false;  // Or has had one.
+    bool is_aligned = true;  // At each of its calls.
+    bool is_whole = false;
+    bool passes_best = false;
+
+    bool is_convincing() const { return rule && (is_whole || (has_frame && is_aligned)); }
+  };
+
+  Reading Best(uint64_t farthest);
+  bool MayStartFunction(uint64_t address);
+  Reading ReadFrom(uint64_t start);
+  bool IsPossible(Walk& walk, const Callee& callee, Reading& reading) const;
+  std::optional<arch::Rule> RuleAt(Walk& walk) const;
+
+  Instructions& instructions_;
+  const arch::Machine& machine_;
+  Callees& callees_;
+  const uint64_t pc_;
+  const bool is_exact_;
+  const absl::flat_hash_set<uint64_t> same_frame_;
+  uint64_t best_start_ = 0;
+  int budget_ = 0;
+};
 
 }  // namespace unwindfs::analysis

@@ -47,6 +47,7 @@ bool Interpreter::IsOnStack(const State& state, Value address) const {
 
 // What is pushed can be popped again, wherever the stack pointer has gone.
 void Interpreter::Set(State& state, unsigned reg, Value value) {
+  if (reg == machine_.sp) state.has_moved_sp = true;
   state.registers[reg] = reg == machine_.sp && !value.is_known() ? NewTerm({}) : value;
 }
 

@@ -38,6 +38,7 @@ struct State {
   std::array<Value, arch::kRegisterCount> registers;
   uint32_t last_store = 0;
   uint32_t saved = 0;  // The registers whose first values have been stored.
+  bool has_moved_sp = false;
   uint32_t calls = 0;  // Those that the path has passed and that are not known to return.
   Value sp_at_call;    // At the first of them.
 };

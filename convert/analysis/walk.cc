@@ -28,7 +28,7 @@ bool Walk::Return(const Callee& callee) {
     if (!MayBeAlignedAlike(sp, state.sp_at_call)) return false;
   }
   interpreter_.Call(state);
-  interpreter_.Set(state, machine.sp, sp.Plus(callee.popped_bytes));
+  if (callee.popped_bytes > 0) interpreter_.Set(state, machine.sp, sp.Plus(callee.popped_bytes));
   return true;
 }
 

@@ -90,7 +90,8 @@ bool DescribeFlow(const cs_insn& raw, std::span<const cs_arm64_op> operands, Ins
       out.flow = Flow::kCall;
       break;
     case ARM64_INS_RET:  // Through a register other than the link register.
-      out.flow = Flow::kIndirectJump;
+      out.flow = Flow::kReturn;
+      if (!operands.empty()) out.Add({.reg = kLr, .base = WholeRegister(operands[0])});
       return true;
     case ARM64_INS_SVC:
       out.flow = Flow::kSystemCall;

@@ -110,7 +110,9 @@ arch::Rule Flatten(Dwarf_Frame* frame, const arch::Machine& machine) {
   const int return_column = dwarf_frame_info(frame, nullptr, nullptr, &is_signal_frame);
   const Column return_address(frame, return_column);
   if (!return_address.ok()) return {.kind = arch::RuleKind::kBadUnwindInfo};
-  if (return_address.is_undefined()) return {.kind = arch::RuleKind::kRoot};
+  // Assembly may keep its return address in another register, of which its CFI says nothing more.
+  if (return_address.is_undefined() && return_column == machine.return_column)
+    return {.kind = arch::RuleKind::kRoot};
 
   Dwarf_Op* ops = nullptr;
   size_t count = 0;
