@@ -11,6 +11,7 @@ from earlier import earlier
 from growth import growth
 from measure import (NEWEST_PERF, BenchmarkError, columns, duration, evict, heading, medians,
                      megabytes, output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
+from no_tables import no_tables
 from queries import top
 from runtimes import runtimes
 from stitching import stitching
@@ -232,4 +233,4 @@ def describe_machine(bench):
 
 SECTIONS = {section.__name__: section for section in (
     convert, mount, rebuild, threads, memory, cold, folded, report, service, earlier, scale, growth,
-    completeness, runtimes, stitching, daemon, top, upstream)}
+    completeness, runtimes, stitching, no_tables, daemon, top, upstream)}

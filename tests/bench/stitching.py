@@ -104,7 +104,7 @@ def _shrink(sample: bytearray, attr: bytearray) -> None:
         struct.pack_into("<H", sample, 6, len(sample))
 
 
-def _chains(view: Path) -> Iterator[tuple[bytes, Chain, Chain]]:
+def chains_of(view: Path) -> Iterator[tuple[bytes, Chain, Chain]]:
     """Each sample's task and time, its own user frames, and its inferred ones."""
     data = view.read_bytes()
     header = perf_file.Header(data)
@@ -123,9 +123,9 @@ def _chains(view: Path) -> Iterator[tuple[bytes, Chain, Chain]]:
 
 def _judge(view: Path, truth: Path) -> tuple[int, int]:
     """How many chains were extended, and how many of those have a frame that the truth has not."""
-    known = {key: own for key, own, _ in _chains(truth)}
+    known = {key: own for key, own, _ in chains_of(truth)}
     extended = wrong = 0
-    for key, own, inferred in _chains(view):
+    for key, own, inferred in chains_of(view):
         if known[key][:len(own)] != own:
             raise BenchmarkError("a cut sample's own frames differ from the uncut one's")
         extended += bool(inferred)
