@@ -36,8 +36,9 @@ a perf.data with ordinary callchains and no copy of any stack, and as pprof,
 CTF and flame graphs. Colleagues can read a profile without being able to
 read the memory of the programs in it.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# libarchive and libdebuginfod are loaded on demand, where dpkg-shlibdeps cannot see them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "fuse3, libarchive13, \
+# libarchive, Capstone and libdebuginfod are loaded on demand, where dpkg-shlibdeps cannot see them.
+string(REGEX MATCH "^[0-9]+" capstone_major ${capstone_VERSION})
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "fuse3, libarchive13, libcapstone${capstone_major}, \
 systemd | systemd-standalone-sysusers | systemd-sysusers, \
 systemd | systemd-standalone-tmpfiles | systemd-tmpfiles")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdebuginfod1, linux-perf")
