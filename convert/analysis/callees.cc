@@ -54,6 +54,13 @@ Callee Callees::Examine(uint64_t function) {
                                                 : Callee::Returns::kNever};
 }
 
+// Calls that never return are mostly before padding, or far away among other unlikely code.
+bool Callees::MayEndFunction(uint64_t return_address, uint64_t function) {
+  constexpr uint64_t kLargeFunction = 16 << 10;
+  return return_address - function > kLargeFunction ||
+         instructions_.At(return_address).flow == arch::Flow::kPadding;
+}
+
 Callees::Reach Callees::ReachOf(uint64_t function) {
   constexpr size_t kMostInstructions = 1 << 15;
   std::vector<std::pair<uint64_t, uint64_t>> runs;
@@ -73,7 +80,9 @@ Callees::Reach Callees::ReachOf(uint64_t function) {
       if (flow == arch::Flow::kJump || flow == arch::Flow::kBranch) {
         waiting.push_back(instruction.target);
       }
-      if (flow == arch::Flow::kJump || flow == arch::Flow::kReturn || flow == arch::Flow::kStop) {
+      if (flow == arch::Flow::kJump || flow == arch::Flow::kReturn || flow == arch::Flow::kStop ||
+          (instruction.is_call() && MayEndFunction(at, function) &&
+           Of(instruction).returns == Callee::Returns::kNever)) {
         break;
       }
     }

@@ -34,6 +34,7 @@ class Callees {
   };
 
   Callee Examine(uint64_t function);
+  bool MayEndFunction(uint64_t return_address, uint64_t function);
   Reach ReachOf(uint64_t function);
   // The target of a direct call that ends at the address, if that is code.
   std::optional<uint64_t> TargetBefore(uint64_t return_address);

@@ -45,11 +45,11 @@ EntrySearch::Reading EntrySearch::Best(uint64_t farthest) {
   const uint64_t step = machine_.instruction_alignment;
   for (uint64_t start = pc_; pc_ - start <= farthest && budget_ > 0; start -= step) {
     if (start != pc_ && instructions_.code().At(start).empty()) break;
-    if (best.is_convincing() && best_start_ - start > kLongestPrologue) break;
+    if (best.strength() == Reading::kStrong && best_start_ - start > kLongestPrologue) break;
     if (!MayStartFunction(start)) continue;
     Reading reading = ReadFrom(start);
-    const bool is_better = !best.rule || (reading.has_frame && reading.passes_best) ||
-                           (reading.is_convincing() && !best.is_convincing());
+    const bool is_better =
+        reading.strength() > best.strength() || (reading.has_frame && reading.passes_best);
     if (!reading.rule || !is_better) continue;
     best = std::move(reading);
     best_start_ = start;
@@ -119,6 +119,9 @@ EntrySearch::Reading EntrySearch::ReadFrom(uint64_t start) {
     walk.Pass(callee);
     reading.passes_best |= walk.address() == best_start_ && state.calls == 0;
     if (reading.rule) continue;
+    reading.is_typical |= start % 16 == 0 ||
+                          std::popcount(state.saved & machine_.preserved_registers) > 1 ||
+                          (state.saved >> machine_.return_column & 1) != 0;
     if (is_exact_ ? walk.address() == pc_
                   : instruction.is_call() && walk.address() + instruction.size == pc_) {
       reading.rule = RuleAt(walk);

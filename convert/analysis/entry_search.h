@@ -33,9 +33,17 @@ class EntrySearch {
     bool has_frame = false;  // Or has had one.
     bool is_aligned = true;  // At each of its calls.
     bool is_whole = false;
+    bool is_typical = false;  // It starts on a boundary, or saves several registers.
     bool passes_best = false;
 
-    bool is_convincing() const { return rule && (is_whole || (has_frame && is_aligned)); }
+    // How unlikely it is to come from a chance reading of the middle of a function.
+    enum Strength : uint8_t { kNone, kWeak, kFair, kStrong };
+    Strength strength() const {
+      if (!rule) return kNone;
+      if (is_whole) return kStrong;
+      if (!has_frame || !is_aligned) return kWeak;
+      return is_typical ? kStrong : kFair;
+    }
   };
 
   Reading Best(uint64_t farthest);

@@ -22,7 +22,7 @@ class Instructions {
   const arch::Code& code() const { return code_; }
 
   arch::Instruction At(uint64_t address) {
-    constexpr size_t kMostKept = 1 << 15;
+    constexpr size_t kMostKept = 1 << 17;
     if (!decoder_) decoder_ = machine_.new_decoder(machine_);
     if (decoded_.size() == kMostKept) decoded_.erase(decoded_.begin(), decoded_.end());
     const auto [entry, is_new] = decoded_.try_emplace(address);

@@ -44,6 +44,8 @@ void Walk::Run() {
       break;
     case Flow::kIndirectJump:
       for (const uint64_t target : instructions_.SomeCasesOf(path_.address - instruction_.size)) {
+        // A case that cannot happen may lead to the end of the function.
+        if (instructions_.At(target).flow == Flow::kPadding) continue;
         branches_.push_back({target, path_.state});
       }
       goes_on_ = false;

@@ -28,6 +28,7 @@ class RuleTable {
   bool MayHaveCalled(FileOffset offset, std::optional<FileOffset> callee) {
     return reader_ != nullptr && reader_->MayHaveCalled(offset, callee);
   }
+  bool has_binary() const { return reader_ != nullptr; }
 
   // For an offset of which At knows nothing.
   const arch::Rule& AnalysedAt(FileOffset offset, bool is_exact);

@@ -42,7 +42,8 @@ class Unwinder::State {
     frame_.Reset(layout_, registers.values, stack);
     jit_ = jit;
     jit_frames_ = analysed_frames_ = 0;
-    proven_frames_ = SIZE_MAX;
+    first_frameless_caller_ = SIZE_MAX;
+    is_inferred_ = false;
     max_frames_ = max_frames;
     code_ = &code;
     address_mask_ = AddressMask();
@@ -57,8 +58,7 @@ class Unwinder::State {
             .stop = stop,
             .jit_frames = jit_frames_,
             .analysed_frames = analysed_frames_,
-            .inferred_frames =
-                static_cast<uint32_t>(frames_.size() - std::min(frames_.size(), proven_frames_))};
+            .inferred_frames = InferredFrames()};
   }
 
  private:
@@ -188,7 +188,7 @@ class Unwinder::State {
     if (mapping_.rules == nullptr) return IsRoot();
     RuleTable& rules = *mapping_.rules;
     const FileOffset offset = mapping_.OffsetOf(address_);
-    const bool is_same_file = callees.rules == &rules && callees.to_offset == mapping_.to_offset;
+    const bool is_same_file = callees.rules == &rules;
     return rules.MayHaveCalled(
                offset, is_same_file ? std::optional(callees.OffsetOf(callee)) : std::nullopt) ||
            rules.At(offset).is_signal_frame || (IsRoot() && !rules.MayBeReturnedTo(offset));
@@ -215,6 +215,25 @@ class Unwinder::State {
     return true;
   }
 
+  // V8's builtins are in a binary, whose instructions say whether the code has a frame.
+  JitStep StepIfJitCodeIsFrameless() {
+    const auto may_be_return_address = [this](uint64_t word) {
+      if (!MayBeReturnAddress(word)) return false;
+      if (!mapping_.rules->has_binary()) return true;
+      const arch::Rule& rule = mapping_.rules->AnalysedAt(mapping_.OffsetOf(address_), true);
+      return rule == layout_.machine->EntryRule() ||
+             rule == layout_.machine->RuleAfterPushes({{layout_.machine->fp}});
+    };
+    const JitStep step = StepIfFrameless(frame_, may_be_return_address);
+    if (mapping_.rules->has_binary() || (!step.is_taken && !step.is_inferred)) return step;
+    if (first_frameless_caller_ == SIZE_MAX) {
+      first_frameless_caller_ = frames_.size();
+      --max_frames_;  // The marker before inferred frames takes the room of one.
+    }
+    is_inferred_ |= step.is_inferred;
+    return step;
+  }
+
   // A frame pointer may hold anything, and a runtime's word is not checked against a build id.
   bool StepOutOfJitCode(const arch::Rule* rule) {
     if (mapping_.is_anonymous && jit_.process != nullptr) {
@@ -223,19 +242,19 @@ class Unwinder::State {
       if (own != nullptr) rule = own;
     }
     const bool by_pointer = rule->kind == arch::RuleKind::kFramePointer;
-    JitStep step;
-    if (by_pointer && frame_.pc_is_exact) {
-      step = StepIfFrameless(frame_, [this](uint64_t word) { return MayBeReturnAddress(word); });
-    }
-    if (step.is_inferred && proven_frames_ == SIZE_MAX) {
-      proven_frames_ = frames_.size();
-      --max_frames_;  // The marker before inferred frames takes the room of one.
-    }
-    if (!step.is_taken && !StepBy(*rule)) return false;
+    // V8 does not align its stack, so the top of one of its frames may hold an old return address.
+    if (by_pointer && mapping_.rules->has_binary()) is_inferred_ = true;
+    const bool has_stepped =
+        by_pointer && frame_.pc_is_exact && StepIfJitCodeIsFrameless().is_taken;
+    if (!has_stepped && !StepBy(*rule)) return false;
     Land();
     if (!MayBeCaller()) return frame_.StopWith(Stop::kNoUnwindInfo);
     if (by_pointer && HasRoom()) ++jit_frames_;
     return true;
+  }
+
+  uint32_t InferredFrames() const {
+    return is_inferred_ ? frames_.size() - std::min(frames_.size(), first_frameless_caller_) : 0;
   }
 
   // Any step but the usual one, and the check of where it leads.
@@ -291,7 +310,9 @@ class Unwinder::State {
   uint32_t jit_frames_ = 0;
   uint32_t analysed_frames_ = 0;
   size_t max_frames_ = 0;
-  size_t proven_frames_ = SIZE_MAX;
+  // The first frame that rests on whether JIT code had a frame, and whether that is in doubt.
+  size_t first_frameless_caller_ = SIZE_MAX;
+  bool is_inferred_ = false;
   const process::AddressSpace* code_ = nullptr;
   uint64_t address_mask_ = 0;
   // Of its current frame.
