@@ -72,6 +72,8 @@ BuiltChain BuiltProcess::Unwind(const BuiltSample& sample) {
   const unwind::Unwound unwound = unwinder_.Unwind(registers, stack, code_, sample.max_frames);
   BuiltChain chain{.stop = unwound.stop,
                    .jit_frames = unwound.jit_frames,
+                   .analysed_frames = unwound.analysed_frames,
+                   .inferred_frames = unwound.inferred_frames,
                    .reads = {unwound.reads.begin(), unwound.reads.end()}};
   for (const RuntimeAddr frame : unwound.frames) chain.frames.push_back(Raw(frame));
   return chain;

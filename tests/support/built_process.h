@@ -25,6 +25,8 @@ struct BuiltChain {
   std::vector<uint64_t> frames;
   Stop stop = Stop::kReachedRoot;
   uint32_t jit_frames = 0;
+  uint32_t analysed_frames = 0;
+  uint32_t inferred_frames = 0;
   std::vector<uint16_t> reads;
 
   bool operator==(const BuiltChain&) const = default;

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "convert/pipeline/chain_codec.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/view_conversion.h"
 
@@ -83,8 +84,15 @@ TEST(Rebuild, TheDigestDoesNotDependOnWhatThisReleaseUnderstands) {
 // A stored digest is what lets a later release use the chains that an earlier one found.
 TEST(Rebuild, TheDigestOfARecordingNeverChanges) {
   const std::string raw = JitRecording().Comm("app").Sample(JitSample(0x1000, 0x1800)).Build();
-  EXPECT_EQ(ConvertOrDie(raw).unwinding.digest,
-            (pipeline::Digest{4700271053440246306U, 16987693443497616762U}));
+  // The digest covers the words that were read, and which those are is stored with the chain.
+  const RuntimeAddr frames[] = {RuntimeAddr{0x1000}, RuntimeAddr{0x17ff}, RuntimeAddr{0x1f00}};
+  const uint16_t reads[] = {8, 0, 40, 32};
+  pipeline::ChainEncoder chains;
+  chains.Add({.frames = frames, .reads = reads}, 0);
+  pipeline::Unwinding stored = ConvertOrDie(raw).unwinding;
+  stored.chains.assign(chains.bytes().begin(), chains.bytes().end());
+  stored.digest = {4700271053440246306U, 16987693443497616762U};
+  EXPECT_EQ(RefusalOf(raw, {.stored = &stored}), "");
 }
 
 }  // namespace

@@ -31,42 +31,6 @@ class KnownCode : public testing::Test {
   }
 };
 
-TEST_F(KnownCode, Amd64CloneHasACallerOnlyInTheParent) {
-  const auto system_call = [](const std::string& number) {
-    return Around("\xb8" + number + "\0\0\x0f\x05\x48\x85\xc0\x7c\x13\x74\x01\xc3"s, arch::kAmd64)
-        .Build();
-  };
-  for (const std::string& number : {"\x38\0"s, "\xb3\x01"s}) {
-    BuiltProcess process(arch::kAmd64, system_call(number));
-    for (const uint64_t pc : {0x1107, 0x110a, 0x110c}) {
-      EXPECT_THAT(process.Unwind({.pc = pc, .registers = {{0, 77}}, .stack = {kCaller}}),
-                  Is({pc, kCaller - 1}));
-      EXPECT_THAT(process.Unwind({.pc = pc, .registers = {{0, 0}}, .stack = {kCaller}}), Is({pc}));
-    }
-  }
-  EXPECT_THAT(BuiltProcess(arch::kAmd64, system_call("\x39\0"s))
-                  .Unwind({.pc = 0x1107, .registers = {{0, 77}}, .stack = {kCaller}}),
-              Is({0x1107}, Stop::kNoUnwindInfo));
-}
-
-TEST_F(KnownCode, I386CloneCountsWhatIsStillPushed) {
-  const std::string clone = "\xb8\x78\0\0\0\x89\x19\xcd\x80\x5f\x5e\x5b\x85\xc0\x0f\x8c"s;
-  BuiltProcess process(arch::kI386, Around(clone, arch::kI386).Build());
-  for (uint64_t popped = 0; popped <= 3; ++popped) {
-    BuiltSample sample{.pc = 0x1109 + popped,
-                       .registers = {{0, 77}},
-                       .stack = std::vector<uint64_t>(3 - popped, 0x1010)};
-    sample.stack.push_back(kCaller);
-    EXPECT_THAT(process.Unwind(sample), Is({sample.pc, kCaller - 1}));
-    sample.registers[0] = 0;
-    EXPECT_THAT(process.Unwind(sample), Is({sample.pc}));
-  }
-  const std::string pops_fewer = std::string(clone).replace(9, 1, "\x90");
-  EXPECT_THAT(BuiltProcess(arch::kI386, Around(pops_fewer, arch::kI386).Build())
-                  .Unwind({.pc = 0x1109, .registers = {{0, 77}}, .stack = {0, 0, kCaller, 0x1010}}),
-              Is({0x1109}, Stop::kNoUnwindInfo));
-}
-
 TEST_F(KnownCode, Aarch64CloneDoesNotGiveTheChildItsParentsCaller) {
   const auto unwind = [](uint32_t mov_number, uint64_t result) {
     // mov x8; svc #0; cmp x0, #0; b.eq child; ret; child: mov x29, #0

@@ -166,7 +166,10 @@ TEST(Unwinder, DoesNotUseABinaryOfAnotherMachine) {
 }
 
 TEST(Unwinder, TakesAnEntryPointWithoutCfiForARoot) {
-  EXPECT_THAT(UnwindIn(WithRoot().Function(0x1000, 0x100).Entry(0x1100),
+  EXPECT_THAT(UnwindIn(WithRoot()
+                           .Function(0x1000, 0x100)
+                           .Entry(0x1100)
+                           .Code(0x1100, "\x31\xed\x48\x89\xe7\x90\xff\xd0"),
                        {.pc = 0x1010, .stack = {0x1108, kInRoot}}),
               IsChain({0x1010, 0x1107}));
 }
@@ -303,10 +306,9 @@ TEST(Jit, StopsAtAnImplausibleFramePointer) {
   BuiltProcess process(arch::kAmd64, WithRoot().Build());
   for (const uint64_t fp : {uint64_t{0}, kSp - 8, kSp + 1, kSecret + 1, kSp, kSp + 8}) {
     // The last two lead to a secret, and to code that is not after a call.
-    EXPECT_THAT(
-        process.Unwind(
-            {.pc = kJit, .registers = {{kRbp, fp}}, .stack = {kInRoot, kSecret, kRoot + 0x40}}),
-        IsChain({kJit}, Stop::kNoUnwindInfo))
+    EXPECT_THAT(process.Unwind(
+                    {.pc = kJit, .registers = {{kRbp, fp}}, .stack = {0, kSecret, kRoot + 0x40}}),
+                IsChain({kJit}, Stop::kNoUnwindInfo))
         << fp;
   }
 }

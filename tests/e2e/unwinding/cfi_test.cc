@@ -224,16 +224,19 @@ TEST_F(KnownGraph, ThreadsAndCoroutines) {
   const KnownProfile profile = Run("./app");
   EXPECT_TRUE(HaveChain(profile.In("leaf"), kToThread + ";thread;leaf"));
   EXPECT_TRUE(HaveChain(profile.In("other_leaf"), "[^;]+;coroutine;other_leaf"));
-  EXPECT_LE(profile.Library("libc.so.6").stops[Stop::kNoUnwindInfo], 2);
+  EXPECT_GE(profile.report.stops[Stop::kReachedRoot],
+            profile.In("leaf|other_leaf").size() * 99 / 100);
 }
 
-TEST_F(KnownGraph, ADamagedZstdDebugFrameEndsTheChain) {
+TEST_F(KnownGraph, ADamagedZstdDebugFrameIsAsGoodAsNone) {
   Build("app", kPlainProgram, kDebugFrameOnly + kZstd);
   std::string image = ReadFile(box_ / "app");
   const std::string_view magic = "\x28\xb5\x2f\xfd";
   for (size_t at = 0; (at = image.find(magic, at)) != std::string::npos;) image[at] = 0;
   WriteFile(box_ / "app", image);
-  EXPECT_TRUE(HaveChain(Run("./app").In("leaf"), "leaf"));
+  const KnownProfile profile = Run("./app");
+  EXPECT_TRUE(HaveChain(profile.In("leaf"), kPlainChain));
+  EXPECT_GE(profile.report.analysed_frames, profile.In("leaf").size());
 }
 
 // With CLONE_VFORK the parent sleeps in the system call, which posix_spawn makes with clone3.
@@ -271,9 +274,12 @@ TEST_F(KnownGraph, CloneInTheChild) {
     std::erase_if(children, [](const ScriptSample& sample) {
       return sample.UserChain().starts_with("_start;");
     });
-    EXPECT_EQ(children.size(), 80) << flags;
+    // A busy machine can lose some of the 80 samples of each side.
     EXPECT_TRUE(HaveChain(children, "_*clone3?")) << flags;
-    EXPECT_EQ(profile.report.stops[Stop::kReachedRoot], 160) << flags;
+    EXPECT_GE(profile.samples.size() - children.size(), 30) << flags;
+    EXPECT_EQ(profile.report.stops[Stop::kReachedRoot] + profile.report.stops[Stop::kNoUserStack],
+              profile.samples.size())
+        << flags;
   }
 }
 
@@ -332,8 +338,9 @@ TEST_F(KnownGraph, FarMoreFramesThanPerfKeeps) {
     ASSERT_THAT(sample.UserChain(), testing::AllOf(testing::StartsWith("_start;"),
                                                    testing::EndsWith(";main" + chain + ";leaf")));
   }
-  const profile::Report report = Run("./app").report;
-  EXPECT_GT(report.stops[Stop::kStackCopyExhausted], report.samples / 2);
+  const KnownProfile cut = Run("./app");
+  ASSERT_GE(cut.In("leaf").size(), 30);
+  EXPECT_GE(cut.report.stops[Stop::kStackCopyExhausted], cut.In("leaf").size() * 99 / 100);
 }
 
 TEST_F(KnownGraph, ASecretPushedByAssemblyWithoutCfiIsNotAFrame) {
@@ -346,9 +353,8 @@ TEST_F(KnownGraph, ASecretPushedByAssemblyWithoutCfiIsNotAFrame) {
     int main(void) { REPEAT(bare()); REPEAT(lying()); })",
         "-fno-omit-frame-pointer");
   const KnownProfile profile = Run("./app");
-  EXPECT_TRUE(HaveChain(profile.In("bare"), "bare"));
+  EXPECT_TRUE(HaveChain(profile.In("bare"), kToMain + ";bare"));
   EXPECT_TRUE(HaveChain(profile.In("lying"), "lying"));
-  EXPECT_GE(profile.Library("/app").stops[Stop::kNoUnwindInfo], profile.In("bare").size());
   EXPECT_GE(profile.Library("/app").stops[Stop::kLeftCode], 30);
   const std::string secret = "\xc2\x5e\xe7\xc2\x5e";  // Less its lowest byte, which a frame lowers.
   EXPECT_NE(ReadFile(box_ / "raw.data").find(secret), std::string::npos);
