@@ -128,9 +128,11 @@ TEST_F(DebugInfo, InAPackageIsReadOrExplained) {
 }
 
 TEST_F(DebugInfo, IsAdvisedOnlyWhenItIsNotInstalled) {
+  // A return that never runs keeps the leaf's instructions from telling its caller.
   box_.Compile("app", R"(#include <time.h>
-    static volatile int sink;
-    __attribute__((noinline)) void leaf(void) { for (int i = 0; i < 500000; i++) sink += i; }
+    __attribute__((noinline)) void leaf(void) {
+      asm volatile("push $1; mov $500000, %%ecx; 1: dec %%ecx; jnz 1b; jz 2f; ret; 2: pop %%rcx" ::: "rcx");
+    }
     int main(void) { while (clock() < CLOCKS_PER_SEC / 16) leaf(); })",
                "-O1 -g -Wl,--build-id");
   box_.RunOrDie(
