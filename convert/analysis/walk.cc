@@ -32,6 +32,18 @@ bool Walk::Return(const Callee& callee) {
   return true;
 }
 
+// Some linkers fill the gaps between functions with traps.
+void Walk::FallThrough() {
+  constexpr int kLongestGap = 64;
+  instruction_.flow = arch::Flow::kJump;
+  instruction_.target = path_.address + instruction_.size;
+  for (int count = 0; count < kLongestGap; ++count) {
+    const arch::Instruction next = instructions_.At(instruction_.target);
+    if (next.flow != arch::Flow::kStop) break;
+    instruction_.target += next.size;
+  }
+}
+
 void Walk::Run() {
   using arch::Flow;
   interpreter_.Execute(instruction_, path_.state);

@@ -34,8 +34,8 @@ class Walk {
   // Says how the current instruction, a call, comes back. A call that is not known to return ends
   // its path unless the stack is as the ABI wants it at the other such calls.
   void Pass(const Callee& callee) { callee_ = callee; }
-  // Takes the current instruction, an indirect jump, to lead to the one after it.
-  void FallThrough() { instruction_.flow = arch::Flow::kNext; }
+  // Takes the current instruction, an indirect jump, to lead to the code after it.
+  void FallThrough();
   // For a walk that starts at a return address, before the first Next.
   void StartAfter(const Callee& callee) { Return(callee); }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -24,10 +25,10 @@ constexpr uint8_t kVg = 46;             // The size of an SVE vector, in 8-byte 
 constexpr int kLongestFrameSetup = 24;  // Instructions.
 
 // Before version 15, clang's CFI is right only at calls: it describes a prologue after its last
-// instruction, and an epilogue not at all. Other CFI is seldom doubted: it has moved on from the
-// entry's rule as soon as the stack pointer has, and is back at it by a function's last
-// instruction.
-bool CfiMayLag(const Code& code, ElfAddr address, const Rule& stated) {
+// instruction, and an epilogue not at all. Other CFI has moved on from the entry's rule as soon as
+// the stack pointer has, and is back at it by a function's last instruction.
+bool CfiMayLag(const Code& code, ElfAddr address,
+               const std::function<bool(ElfAddr)>& states_no_frame) {
   if (Raw(address) % 4 != 0) return false;  // Only an exact address is a multiple of 4.
   // The first instruction in that direction that may branch, and whether one before it moves sp.
   const auto scan = [&](uint64_t at, int64_t step) {
@@ -36,14 +37,14 @@ bool CfiMayLag(const Code& code, ElfAddr address, const Rule& stated) {
       moves_sp |= Word(code, at).moves_sp();
       at += step;
     }
-    return std::pair(Word(code, at), moves_sp);
+    return std::pair(at, moves_sp);
   };
   const bool has_moved = scan(Raw(address) - 4, -4).second;
   const auto [end, will_move] = scan(Raw(address), 4);
-  const bool is_leaving = end.is_return() || (end.is_jump() && (has_moved || will_move));
-  const bool states_no_frame =
-      stated.kind == RuleKind::kExpressions && stated == kArm64.EntryRule();
-  return states_no_frame ? has_moved : is_leaving;
+  if (Word(code, end).is_return() || (Word(code, end).is_jump() && (has_moved || will_move))) {
+    return !states_no_frame(ElfAddr{end});
+  }
+  return has_moved && states_no_frame(address);
 }
 
 // The trampoline that a signal handler returns to. The stack holds a siginfo_t and a ucontext_t.

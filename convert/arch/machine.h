@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -53,8 +54,9 @@ struct KnownCode {
   // Corrects a rule of .eh_frame that is in the vdso or is not of kind kOffsets.
   void (*correct_cfi)(const Code& code, ElfAddr address, bool is_vdso, Rule& rule) = nullptr;
   // For CFI that is right only at calls: whether the address is exact, and in a prologue or an
-  // epilogue that `stated` may not describe.
-  bool (*cfi_may_lag)(const Code& code, ElfAddr address, const Rule& stated) = nullptr;
+  // epilogue that the CFI does not describe. `states_no_frame` says if that has EntryRule there.
+  bool (*cfi_may_lag)(const Code& code, ElfAddr address,
+                      const std::function<bool(ElfAddr)>& states_no_frame) = nullptr;
   // For a machine whose tasks have a vdso other than the kernel's own, of which perf may have saved
   // no image. Null when the frame is not one that the kernel's ABI describes.
   const Rule* (*compat_vdso_rule)(FrameReader& frame) = nullptr;

@@ -62,10 +62,11 @@ const arch::Rule& BinaryRules::Reader::RuleAt(FileOffset offset) {
   const auto may_lag = machine_.known_code.cfi_may_lag;
   const bool is_cfi =
       stated.kind == arch::RuleKind::kOffsets || stated.kind == arch::RuleKind::kExpressions;
-  if (may_lag == nullptr || !is_cfi || stated.is_signal_frame ||
-      !may_lag(code_, *address, stated)) {
-    return stated;
-  }
+  if (may_lag == nullptr || !is_cfi || stated.is_signal_frame) return stated;
+  const auto states_no_frame = [this](ElfAddr at) {
+    return StatedRule(at) == machine_.EntryRule();
+  };
+  if (!may_lag(code_, *address, states_no_frame)) return stated;
   std::optional<arch::Rule> better = analyser_.RuleByReturn(*address);
   return better ? Keep(std::move(*better)) : stated;
 }
@@ -76,7 +77,11 @@ const arch::Rule& BinaryRules::Reader::AnalysedRuleAt(FileOffset offset, bool is
   if (!address) return none;
   const ElfAddr key{2 * Raw(*address) + (is_exact ? 1 : 0)};
   if (const arch::Rule* known = binary_.analysed_rows_.Find(key)) return *known;
-  const arch::Rule& rule = Keep(analyser_.RuleAt(*address, is_exact).value_or(none));
+  // V8's builtins are entered and left in ways of their own, so only a return says anything.
+  const bool is_jit = StatedRule(*address).kind == arch::RuleKind::kFramePointer;
+  const arch::Rule& rule =
+      Keep((is_jit ? analyser_.RuleByReturn(*address) : analyser_.RuleAt(*address, is_exact))
+               .value_or(none));
   binary_.analysed_rows_.Add(key, 1, rule);
   return rule;
 }

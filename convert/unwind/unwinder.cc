@@ -185,7 +185,10 @@ class Unwinder::State {
   // Whether the frame that a step has led to is just after a call that can have led to the callee,
   // or is one of those that no call comes before.
   bool MayHaveCalled(const CurrentMapping& callees, uint64_t callee) {
-    if (mapping_.rules == nullptr) return IsRoot();
+    if (mapping_.rules == nullptr) {
+      // A 0 is too common a word, unless the frame pointer marks the outermost frame as well.
+      return (frame_.pc != 0 || frame_.Register(layout_.machine->fp) == 0U) && IsRoot();
+    }
     RuleTable& rules = *mapping_.rules;
     const FileOffset offset = mapping_.OffsetOf(address_);
     const bool is_same_file = callees.rules == &rules;
@@ -267,6 +270,28 @@ class Unwinder::State {
            frame_.StopWith(Stop::kNoBinary);
   }
 
+  // Nearly all steps are by offsets and stay in their mapping. Takes those that come next, and
+  // stops either at a rule of another kind, which it puts in `other`, or after a step that has yet
+  // to land.
+  [[gnu::always_inline]] bool TakeUsualSteps(const arch::Rule*& other) {
+    const CurrentMapping mapping = mapping_;
+    const uint64_t mask = address_mask_;
+    const size_t max_frames = mapping.is_moved ? 0 : max_frames_;
+    for (uint64_t address = address_;;) {
+      const arch::Rule& rule = mapping.rules->At(mapping.OffsetOf(address));
+      if (rule.kind != arch::RuleKind::kOffsets) [[unlikely]] {
+        address_ = address;
+        other = &rule;
+        return true;
+      }
+      if (!StepByOffsets(rule, frame_)) return false;
+      address = (frame_.pc & mask) - 1;
+      if (!mapping.Contains(address) || frames_.size() >= max_frames) return true;
+      frame_.pc = address + 1;
+      frames_.push_back(RuntimeAddr{address});
+    }
+  }
+
   Stop Walk() {
     address_ = frame_.pc;
     frames_.push_back(RuntimeAddr{address_});
@@ -274,12 +299,12 @@ class Unwinder::State {
     if (mapping_.rules == nullptr) return Stop::kLeftCode;
 
     while (true) {
-      const arch::Rule& rule = mapping_.rules->At(mapping_.OffsetOf(address_));
       const bool was_moved = mapping_.is_moved;
-      if (rule.kind == arch::RuleKind::kOffsets) [[likely]] {
-        if (!StepByOffsets(rule, frame_)) return frame_.failure();
+      const arch::Rule* other = nullptr;
+      if (!TakeUsualSteps(other)) return frame_.failure();
+      if (other == nullptr) {
         Land();
-      } else if (!StepWithCare(rule)) {
+      } else if (!StepWithCare(*other)) {
         return frame_.failure();
       }
       // Moved text may have been changed.
