@@ -101,9 +101,9 @@ def record_aarch64(program: Path, arguments: list[str], samples: int, output: Pa
             registers = bytes.fromhex(stub.ask("g"))[:8 * _REGISTERS]
             sp, pc = struct.unpack_from("<2Q", registers, 8 * 31)
             stack = stub.stack(sp)
-            records.append(_record(9, 2, struct.pack("<QIIQQQ", pc, guest.pid, guest.pid, number, 0, 2)
-                                   + registers
-                                   + struct.pack(f"<Q{_COPY_BYTES}sQ", _COPY_BYTES, stack, len(stack))))
+            head = struct.pack("<QIIQQQ", pc, guest.pid, guest.pid, number, 0, 2)
+            copy = struct.pack(f"<Q{_COPY_BYTES}sQ", _COPY_BYTES, stack, len(stack))
+            records.append(_record(9, 2, head + registers + copy))
         output.write_bytes(_file(_mappings(guest.pid, program) + b"".join(records)))
     finally:
         guest.kill()

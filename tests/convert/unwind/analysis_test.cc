@@ -184,6 +184,8 @@ TEST_F(Analysis, OnlyTheEntryPointsOwnCodeIsARoot) {
   Assembled code(arch::kAmd64, "start: call f; in_start: hlt; f: ret");
   EXPECT_THAT(code.Unwind({.pc = code["f"], .stack = {kData}}),
               code.Is({"f"}, Stop::kNoUnwindInfo));
+  EXPECT_THAT(code.Unwind({.pc = code["f"], .registers = {{6, kTop}}, .stack = {0}}),
+              code.Is({"f"}, Stop::kNoUnwindInfo));
   Assembled library(arch::kAmd64, "start: ret");
   EXPECT_THAT(library.Unwind({.pc = library["start"], .stack = {kData}}),
               library.Is({"start"}, Stop::kNoUnwindInfo));

@@ -68,11 +68,13 @@ TEST_F(StrippedGo, ThatIsOnlyDataInAnotherProgramIsNotUsed) {
     asm(".section .gopclntab, \"a\"; .balign 32; .incbin \"table\"; .section .go.buildinfo, \"aw\"; .incbin \"info\"; .text");
   )" + std::string(kPlainProgram),
         "-no-pie -fno-asynchronous-unwind-tables -s");
-  std::vector<ScriptSample> samples = RunAndName("./app").samples;
+  const KnownProfile profile = RunAndName("./app");
+  std::vector<ScriptSample> samples = profile.samples;
   std::erase_if(samples, [](const ScriptSample& sample) {
     return sample.frames.empty() || !sample.frames[0].dso.ends_with("/app)");
   });
-  EXPECT_TRUE(HaveChain(samples, "\\[unknown\\]"));
+  EXPECT_TRUE(HaveChain(samples, "[^;]+;[^;]+;[^;]+(;\\[unknown\\]){1,4}"));
+  EXPECT_GE(profile.report.analysed_frames, samples.size() * 99 / 100);
 }
 
 // Each "app+0x..." in the text.
