@@ -1,7 +1,6 @@
 // The report as JSON. Its keys are a promise: docs/unwinding.md lists them.
-#include <nlohmann/json.hpp>
-
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "convert/explain/advice.h"
 #include "convert/explain/explain.h"
@@ -72,6 +71,8 @@ std::string ReportJson(const profile::Report& report, const NameCoverage& covera
        {"stops", StopsNode(report.stops, true)},
        {"frames", report.frames},
        {"jit_frames", report.jit_frames},
+       {"analysed_frames", report.analysed_frames},
+       {"inferred_jit_steps", report.inferred_jit_steps},
        {"stitched", StitchedNode(report.stitched)},
        {"stack_copy_bytes", report.stack_copy_bytes},
        {"advice", Advice(report, coverage)},

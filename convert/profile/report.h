@@ -83,10 +83,13 @@ struct Report {
   // mtime. 0 for a pipe, and under the anonymous policy.
   uint64_t modified_ns = 0;
   uint64_t unselected_samples = 0;  // Of the recording, which a selection has left out.
+  uint64_t analysed_frames = 0;
+  uint64_t inferred_jit_steps = 0;  // Samples whose JIT code may or may not have had a frame.
 };
 UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_copy_bytes,
                 salvaged, late_records, recording_bytes, view_bytes, libraries, removed,
                 cut_samples, outgrown_by_copy_bytes, stitch, anchors, stitched, stitch_forecast,
-                lost_samples, lost_records, modified_ns, unselected_samples)
+                lost_samples, lost_records, modified_ns, unselected_samples, analysed_frames,
+                inferred_jit_steps)
 
 }  // namespace unwindfs::profile
