@@ -89,6 +89,11 @@ std::optional<arch::Rule> Analyser::RuleAt(ElfAddr address, bool is_exact) {
   return RuleWithoutReturn(pc, is_exact);
 }
 
+std::optional<int64_t> Analyser::FramePointerHeight(ElfAddr address, bool is_exact) {
+  return EntrySearch(instructions_, callees_, Raw(address) + (is_exact ? 0 : 1), is_exact, {})
+      .FramePointerHeight();
+}
+
 bool Analyser::MayLeadTo(ElfAddr return_address, std::optional<ElfAddr> address) {
   return callees_.MayLeadTo(Raw(return_address),
                             address ? std::optional(Raw(*address)) : std::nullopt);

@@ -27,6 +27,8 @@ class Analyser {
   std::optional<arch::Rule> RuleAt(ElfAddr address, bool is_exact);
   // Only by the way from an exact address to a return.
   std::optional<arch::Rule> RuleByReturn(ElfAddr address);
+  // By how many bytes the frame pointer is above the stack pointer, if that is a constant.
+  std::optional<int64_t> FramePointerHeight(ElfAddr address, bool is_exact);
 
   // Whether a call ends just before `return_address` that can have led to the frame at `address`.
   // Without an address, that frame is in another file.

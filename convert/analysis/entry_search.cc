@@ -34,6 +34,10 @@ std::optional<arch::Rule> EntrySearch::FromNearbyWholeFunction() {
   return best.is_whole ? std::move(best.rule) : std::nullopt;
 }
 
+std::optional<int64_t> EntrySearch::FramePointerHeight() {
+  return Best(kFarthestEntry).frame_pointer_height;
+}
+
 std::optional<arch::Rule> EntrySearch::FromLikeliestStart() { return Best(kFarthestEntry).rule; }
 
 // The middle of a function can pass for the start of one without a frame, and the middle of a
@@ -125,6 +129,8 @@ EntrySearch::Reading EntrySearch::ReadFrom(uint64_t start) {
     if (is_exact_ ? walk.address() == pc_
                   : instruction.is_call() && walk.address() + instruction.size == pc_) {
       reading.rule = RuleAt(walk);
+      reading.frame_pointer_height =
+          state.registers[machine_.fp].Above(state.registers[machine_.sp]);
       reading.has_frame = state.has_moved_sp;
       left = kCheckedBeyond;
     } else if (!joined && state.registers[machine_.sp] != Value::Initial(machine_.sp) &&

@@ -25,11 +25,14 @@ class EntrySearch {
   // Only from a start that is shown to be one, by a path that makes a frame and undoes it.
   std::optional<arch::Rule> FromNearbyWholeFunction();
   std::optional<arch::Rule> FromLikeliestStart();
+  // By how many bytes the frame pointer is above the stack pointer, if that is a constant.
+  std::optional<int64_t> FramePointerHeight();
 
  private:
   // What comes of taking one address for the start of the function.
   struct Reading {
     std::optional<arch::Rule> rule;
+    std::optional<int64_t> frame_pointer_height;
     bool has_frame = false;  // Or has had one.
     bool is_aligned = true;  // At each of its calls.
     bool is_whole = false;

@@ -86,6 +86,11 @@ const arch::Rule& BinaryRules::Reader::AnalysedRuleAt(FileOffset offset, bool is
   return rule;
 }
 
+std::optional<int64_t> BinaryRules::Reader::FramePointerHeight(FileOffset offset, bool is_exact) {
+  const std::optional<ElfAddr> address = binary_.elf()->AddressOf(offset);
+  return address ? analyser_.FramePointerHeight(*address, is_exact) : std::nullopt;
+}
+
 bool BinaryRules::Reader::MayHaveCalled(FileOffset offset, std::optional<FileOffset> callee) {
   const binary::ElfFile& elf = *binary_.elf();
   const std::optional<ElfAddr> last_byte = elf.AddressOf(offset);

@@ -31,6 +31,7 @@ class BinaryRules {
     // From the instructions, for an address of which RuleAt knows nothing. Equal offsets can differ
     // in `is_exact`, which on x86 says where the instructions begin.
     const arch::Rule& AnalysedRuleAt(FileOffset offset, bool is_exact);
+    std::optional<int64_t> FramePointerHeight(FileOffset offset, bool is_exact);
     // Whether the byte at `offset` ends a call that can have led to the frame at `callee`. Without
     // one, that frame is in another file.
     bool MayHaveCalled(FileOffset offset, std::optional<FileOffset> callee);

@@ -53,6 +53,13 @@ const arch::Rule& RuleTable::AnalysedAt(FileOffset offset, bool is_exact) {
   return *rule;
 }
 
+std::optional<int64_t> RuleTable::FramePointerHeight(FileOffset offset, bool is_exact) {
+  if (reader_ == nullptr) return std::nullopt;
+  const auto [entry, is_new] = heights_.try_emplace({offset, is_exact});
+  if (is_new) entry->second = reader_->FramePointerHeight(offset, is_exact);
+  return entry->second;
+}
+
 void RuleTable::Insert(const Slot& slot) {
   size_t index = Home(slot.offset);
   while (slots_[index].rule != nullptr) index = (index + 1) & mask_;

@@ -32,6 +32,8 @@ class RuleTable {
 
   // For an offset of which At knows nothing.
   const arch::Rule& AnalysedAt(FileOffset offset, bool is_exact);
+  // By how many bytes the frame pointer is above the stack pointer there, by the instructions.
+  std::optional<int64_t> FramePointerHeight(FileOffset offset, bool is_exact);
 
   const arch::Rule& At(FileOffset offset) {
     for (size_t index = Home(offset);; index = (index + 1) & mask_) {
@@ -59,6 +61,7 @@ class RuleTable {
   size_t mask_;
   size_t used_ = 0;
   absl::flat_hash_map<std::pair<FileOffset, bool>, const arch::Rule*> analysed_;
+  absl::flat_hash_map<std::pair<FileOffset, bool>, std::optional<int64_t>> heights_;
   cfi::BinaryRules::Reader* reader_ = nullptr;
   const arch::Rule* only_rule_ = nullptr;  // For every address, when there is no reader.
 };

@@ -218,6 +218,27 @@ class Unwinder::State {
     return true;
   }
 
+  // For a rule that has failed. Of a thread that was found blocked only the stack pointer and the
+  // program counter are known, and the other registers are 0.
+  [[gnu::noinline]] bool StepWithoutFramePointer(const arch::Rule& rule) {
+    const uint8_t fp = layout_.machine->fp;
+    if (frame_.failure() != Stop::kBadUnwindInfo || rule.cfa_register != fp ||
+        !frame_.sp_is_exact || frame_.Register(fp) != 0) {
+      return false;
+    }
+    const CurrentMapping callees = mapping_;
+    const uint64_t callee = address_;
+    const auto height =
+        callees.rules->FramePointerHeight(callees.OffsetOf(callee), frame_.pc_is_exact);
+    if (!height) return false;
+    frame_.SetValue(fp, frame_.sp + *height);
+    if (!StepByOffsets(rule, frame_)) return false;
+    Land();
+    if (!MayHaveCalled(callees, callee)) return frame_.StopWith(Stop::kBadUnwindInfo);
+    if (HasRoom() && mapping_.rules != nullptr) ++analysed_frames_;
+    return true;
+  }
+
   // V8's builtins are in a binary, whose instructions say whether the code has a frame.
   JitStep StepIfJitCodeIsFrameless() {
     const auto may_be_return_address = [this](uint64_t word) {
@@ -271,20 +292,19 @@ class Unwinder::State {
   }
 
   // Nearly all steps are by offsets and stay in their mapping. Takes those that come next, and
-  // stops either at a rule of another kind, which it puts in `other`, or after a step that has yet
-  // to land.
+  // stops after a step that has yet to land, or else puts in `other` a rule that is of another kind
+  // or has failed.
   [[gnu::always_inline]] bool TakeUsualSteps(const arch::Rule*& other) {
     const CurrentMapping mapping = mapping_;
     const uint64_t mask = address_mask_;
     const size_t max_frames = mapping.is_moved ? 0 : max_frames_;
     for (uint64_t address = address_;;) {
       const arch::Rule& rule = mapping.rules->At(mapping.OffsetOf(address));
-      if (rule.kind != arch::RuleKind::kOffsets) [[unlikely]] {
+      if (rule.kind != arch::RuleKind::kOffsets || !StepByOffsets(rule, frame_)) [[unlikely]] {
         address_ = address;
         other = &rule;
-        return true;
+        return rule.kind != arch::RuleKind::kOffsets;
       }
-      if (!StepByOffsets(rule, frame_)) return false;
       address = (frame_.pc & mask) - 1;
       if (!mapping.Contains(address) || frames_.size() >= max_frames) return true;
       frame_.pc = address + 1;
@@ -301,8 +321,9 @@ class Unwinder::State {
     while (true) {
       const bool was_moved = mapping_.is_moved;
       const arch::Rule* other = nullptr;
-      if (!TakeUsualSteps(other)) return frame_.failure();
-      if (other == nullptr) {
+      if (!TakeUsualSteps(other)) {
+        if (!StepWithoutFramePointer(*other)) return frame_.failure();
+      } else if (other == nullptr) {
         Land();
       } else if (!StepWithCare(*other)) {
         return frame_.failure();

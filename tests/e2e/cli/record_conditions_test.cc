@@ -98,6 +98,15 @@ TEST_F(RecordConditions, ThreadsThatWereAlreadyBlockedHaveTheirStacksAndAreNotWo
   RunOrDie(Unwindfs("audit perf.data"));
 }
 
+TEST_F(RecordConditions, ABlockedThreadsChainGoesOnThroughFunctionsThatKeepAFramePointer) {
+  REQUIRE(geteuid() == 0, "root");
+  for (const char* flags : {"-O0", "-O2 -fno-omit-frame-pointer"}) {
+    RunBesideDeadlock(Unwindfs("record --wall -p $hung sleep 0.1"), flags);
+    EXPECT_GE(WallOf(";main;reconcile;"), 100) << flags;
+    EXPECT_EQ(Report()["root_share"], 1) << flags;
+  }
+}
+
 TEST_F(RecordConditions, OneThreadThatWasAskedForComesWithoutTheOthers) {
   REQUIRE(geteuid() == 0, "root");
   RunBesideDeadlock(Unwindfs("record --wall -t $(ls /proc/$hung/task | grep -vx $hung) sleep 0.1"));
