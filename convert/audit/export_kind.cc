@@ -41,6 +41,7 @@ std::string_view KindOfExport(int fd) {
     return "a flame graph";
   }
   if (text.starts_with("{\n  \"version\"")) return "a profile's report";
+  if (text.starts_with("{\n  \"event\"")) return "a table of `top`";
   if (text.find("\n\t") != std::string_view::npos) return "the text of `perf script`";
   const std::string_view line = text.substr(0, text.find('\n'));
   const size_t weight = line.find_last_not_of("0123456789");

@@ -36,6 +36,19 @@ bool HasDebugInfo(const binary::ElfFile& file) {
   return HasSymbols(file) && file.FindSection(".debug_info") != nullptr;
 }
 
+// perf prints names as they are. False if the record is of another type, or needs no change.
+template <typename Record>
+bool EscapeName(const Record* record, std::string_view Record::*name, const perf::Attr& attr,
+                ByteWriter& out) {
+  if (record == nullptr) return false;
+  const std::string escaped = EscapedText(record->*name);
+  if (escaped == record->*name) return false;
+  Record changed = *record;
+  changed.*name = escaped;
+  perf::WriteRecord(changed, attr, out);
+  return true;
+}
+
 class Handover {
  public:
   Handover(profile::Profile& profile, const binary::BinarySearch& search)
@@ -82,7 +95,8 @@ class Handover {
   // perf would merge the functions of two such files that have one name.
   bool IsAtItsPathWithoutId(const profile::Module& module) {
     if (module.kind != FileKind::kFile || !module.identity.build_id.empty() || !IsDated() ||
-        namesakes_[NameOf(module)] > 1) {
+        namesakes_[NameOf(module)] > 1 ||
+        EscapedText(module.identity.path) != module.identity.path) {
       return false;
     }
     const binary::LocatedBinary found =
@@ -108,7 +122,7 @@ class Handover {
         recorded.path,
         perf::BuildIdEntry{.mode = module.in_kernel ? perf::CpuMode::kKernel : perf::CpuMode::kUser,
                            .id = module.identity.build_id,
-                           .path = recorded.path});
+                           .path = EscapedText(recorded.path)});
   }
 
   // Puts the binary in the place of its stand-in, if it is at hand. perf takes the symbols of one
@@ -152,7 +166,8 @@ class Handover {
     mmap.type = perf::RecordType::kMmap2;
     mmap.misc |= perf::kMiscMmapBuildId;
     mmap.build_id = file.build_id;
-    mmap.path = file.path;
+    const std::string path = EscapedText(file.path);
+    mmap.path = path;
     mmap.prot = PROT_READ | PROT_EXEC;
     mmap.flags = MAP_PRIVATE;
     perf::WriteRecord(mmap, attr, out);
@@ -178,6 +193,7 @@ class Handover {
     std::erase_if(header.build_ids,
                   [this](const perf::BuildIdEntry& entry) { return listed_.contains(entry.path); });
     for (const auto& [path, entry] : listed_) header.build_ids.push_back(entry);
+    for (perf::Event& event : header.events) event.name = EscapedText(event.name);
     perf::ViewWriter writer(fd, perf::OutputMode::kFile, std::move(header));
     TRY(writer.Begin());
 
@@ -205,6 +221,10 @@ class Handover {
         const std::optional<process::Mapping> mapping = TRY(processes.Apply(sideband));
         const auto* mmap = std::get_if<perf::Mmap>(&sideband);
         if (mmap && mapping && RewriteMapping(*mmap, *mapping->file, attr, out)) {
+          return writer.Commit();
+        }
+        if (EscapeName(mmap, &perf::Mmap::path, attr, out) ||
+            EscapeName(std::get_if<perf::Comm>(&sideband), &perf::Comm::name, attr, out)) {
           return writer.Commit();
         }
       }

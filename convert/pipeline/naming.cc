@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <deque>
+#include <future>
 #include <optional>
 
+#include "convert/base/file_io.h"
 #include "convert/base/text.h"
 #include "convert/profile/code_changes.h"
 #include "convert/sanitize/anonymous_names.h"
@@ -129,10 +132,28 @@ Result<> TakeNames(const profile::Names& found, const std::vector<std::string>& 
   return profile::ReadSamples(profile, profile::ProfileDetail::kLocations);
 }
 
+// Opened with the owner's rights, which decide whether it shows addresses. Otherwise a forged
+// recording could have the kernel's layout named.
+UniqueFd RunningKallsyms(bool reads_now) {
+  UniqueFd file(open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
+  if (!reads_now) return file;
+  Result<UniqueFd> copy = CreateMemoryFile();
+  const auto append = [&copy](Bytes bytes) { return WriteAll(copy->get(), bytes); };
+  return copy && ReadInPieces(file.get(), append) ? *std::move(copy) : std::move(file);
+}
+
 }  // namespace
 
 Result<> NameFromBinaries(profile::Profile& profile, const Conversion& conversion,
                           const NamingOptions& options, symbols::StoredNames& stored) {
+  // The kernel takes as long to print its symbols as the samples take to read.
+  const bool is_recorded = options.recorded_kallsyms_fd >= 0;
+  const bool reads_now = !is_recorded && stored.empty() && options.threads > 1 &&
+                         std::ranges::count(profile.report.libraries, process::FileKind::kKernel,
+                                            &profile::LibraryReport::kind) > 0;
+  std::future<UniqueFd> kallsyms =
+      std::async(reads_now ? std::launch::async | std::launch::deferred : std::launch::deferred,
+                 RunningKallsyms, reads_now);
   TRY(profile::ReadSamples(profile, profile::ProfileDetail::kLocations));
   const sanitize::Origins& origins = conversion.origins;
   const std::vector<profile::Module>& modules = profile.table.modules;
@@ -161,10 +182,7 @@ Result<> NameFromBinaries(profile::Profile& profile, const Conversion& conversio
     }
   }
 
-  // Opened with the owner's rights, which decide whether it shows addresses. Otherwise a forged
-  // recording could have the kernel's layout named.
-  const bool is_recorded = options.recorded_kallsyms_fd >= 0;
-  const UniqueFd running(is_recorded ? -1 : open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
+  const UniqueFd running = kallsyms.get();
   const symbols::NameSources sources{
       .search = options.search,
       .facts = conversion.facts,
@@ -172,7 +190,17 @@ Result<> NameFromBinaries(profile::Profile& profile, const Conversion& conversio
       .kallsyms = {is_recorded ? options.recorded_kallsyms_fd : running.get(), is_recorded},
       .threads = options.threads,
       .lookups = options.lookups};
-  return TakeNames(symbols::Symbolize(requests, sources, stored), keys, origins, profile);
+  const bool has_only_these =
+      stored.empty() && profile.report.policy == sanitize::Policy::kStandard;
+  profile::Names found = symbols::Symbolize(requests, sources, stored);
+  // A binary's names then need neither a choice nor a change, and are most of them.
+  for (size_t index = 0; has_only_these && index < modules.size(); ++index) {
+    if (modules[index].kind == process::FileKind::kFile &&
+        keys[index] == profile::ModuleKey(modules[index])) {
+      profile.names.insert(found.extract(keys[index]));
+    }
+  }
+  return TakeNames(found, keys, origins, profile);
 }
 
 Result<> NameFromProfile(profile::Profile& profile, const profile::Names& names,

@@ -9,6 +9,7 @@
 #include "convert/pipeline/kept_profile.h"
 #include "convert/pipeline/naming.h"
 #include "convert/pipeline/resolver.h"
+#include "convert/profile/selected_view.h"
 #include "convert/profile/selection.h"
 #include "convert/profile/trailer.h"
 
@@ -86,6 +87,15 @@ Result<Resolved> Resolve(const perf::RecordingFiles& files, const ResolveOptions
                          int output_fd) {
   profile::Input input = TRY(profile::Classify(files));
   Resolved resolved{.form = input.form};
+  if (input.form == profile::Form::kRecording && options.drops_unsampled_tasks) {
+    TRY(ResolveRecording(files, options, TRY(CreateMemoryFile()).get(), resolved));
+    profile::Profile& whole = resolved.profile;
+    TRY(profile::ReadSamples(whole, profile::ProfileDetail::kSamples));
+    std::vector<bool> recorded(whole.metadata.events.size(), true);
+    recorded.resize(whole.events.size());
+    TRY(profile::WriteSelection(whole, {{}, {}, std::move(recorded)}, output_fd));
+    return resolved;
+  }
   if (input.form == profile::Form::kRecording) {
     TRY(ResolveRecording(files, options, output_fd, resolved));
     return resolved;

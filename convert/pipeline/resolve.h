@@ -14,8 +14,9 @@ namespace unwindfs::pipeline {
 struct ResolveOptions {
   // With `unwinds_again`, names that are stored without their lines are looked up again too.
   ConvertOptions convert;
-  symbols::StoredNames names;  // What earlier jobs found for this recording.
-  bool looks_up_names = true;  // If not, the profile has only those.
+  symbols::StoredNames names;          // What earlier jobs found for this recording.
+  bool looks_up_names = true;          // If not, the profile has only those.
+  bool drops_unsampled_tasks = false;  // Their names and mappings, which perf lists all the same.
   // Called once the perf.data is written and usable, before any name is looked up.
   std::function<void()> on_naming;
 };

@@ -21,6 +21,8 @@ using LocationId = uint32_t;
 // What a thread was doing. The metrics show it as the innermost frame, in a module of its own.
 enum class TaskState : uint8_t { kNone, kRunning, kBlocked, kPreempted };
 
+constexpr bool IsOffCpu(TaskState state) { return state >= TaskState::kBlocked; }
+
 // All of it is as the view has it.
 struct Module {
   process::FileKind kind = process::FileKind::kSpecial;

@@ -104,6 +104,10 @@ struct Profile {
   std::span<const LocationId> FramesOf(const StackTotals& stack) const {
     return std::span(frames).subspan(stack.first_frame, stack.depth);
   }
+  TaskState StateOf(const StackTotals& stack) const {
+    if (stack.depth == 0) return TaskState::kNone;
+    return table.modules[table.locations[frames[stack.first_frame]].module].task_state;
+  }
 };
 
 // For a profile that has its stacks.

@@ -13,12 +13,6 @@ struct ThreadEntries {
   std::map<uint64_t, uint64_t> runs;  // The running time that was counted at each time.
 };
 
-TaskState StateOf(const Profile& profile, const StackTotals& stack) {
-  if (stack.depth == 0) return TaskState::kNone;
-  const Location& leaf = profile.table.locations[profile.FramesOf(stack)[0]];
-  return profile.table.modules[leaf.module].task_state;
-}
-
 // Each run goes as late as it can: before its sample, and between the waits.
 std::vector<TimeSpan> LaidOut(TimeSpan run, ThreadEntries entries) {
   std::ranges::sort(entries.waits, {}, &TimeSpan::start_ns);
@@ -56,12 +50,12 @@ std::vector<TimeSpan> SelectedSpans(const Profile& profile) {
     if (profile.events[stack.event].kind != EventKind::kMetric) continue;
     const Thread& thread = profile.threads[stack.thread];
     ThreadEntries& entries = threads[{thread.pid, thread.tid}];
-    const TaskState state = StateOf(profile, stack);
+    const TaskState state = profile.StateOf(stack);
     if (stack.event == off_cpu) {
       entries.waits.push_back(
           {thread.pid, thread.tid, sample.time_ns, sample.time_ns + sample.weight, state});
       if (stack.depth > 1) entries.waits.back().moved_sample = sample.ordinal;
-    } else if (state != TaskState::kBlocked && state != TaskState::kPreempted) {
+    } else if (!IsOffCpu(state)) {
       entries.runs[sample.time_ns] += sample.weight;
     }
   }

@@ -340,8 +340,16 @@ Result<uint64_t> WriteSelection(const Profile& profile, const ViewSelection& wan
   const std::set<std::string> paths = TRY(WriteSelectedView(profile, wanted, kept, report, fd));
   report.unselected_samples =
       whole.unselected_samples + (whole.samples - std::min(whole.samples, report.samples));
+  // Why chains stop is known only of all samples together.
+  const bool has_all = report.samples == whole.samples;
+  if (has_all) {
+    SampleSet cut = std::move(report.cut_samples);
+    report = whole;
+    report.cut_samples = std::move(cut);
+    report.libraries.clear();
+  }
   for (LibraryReport library : whole.libraries) {
-    library.stops = {};
+    if (!has_all) library.stops = {};
     if (paths.contains(library.path)) report.libraries.push_back(std::move(library));
   }
   selected.id.selection = IdOfSelection(profile, kept, report.samples);

@@ -48,6 +48,9 @@ SampleTimes::SampleTimes(const perf::Metadata& metadata, int64_t modified_ns)
   const std::optional<perf::ClockData>& clock = metadata.clock;
   const uint64_t last_sample_ns = metadata.last_sample_ns.value_or(0);
   offset_ns_ = clock ? clock->wall_ns - clock->clock_ns : modified_ns - last_sample_ns;
+  has_waits_ = std::ranges::any_of(metadata.events, [](const perf::Event& event) {
+    return KindOf(event) == EventKind::kSwitches;
+  });
   if (last_sample_ns != 0) {
     first_ns_ = TimeOfDay(first_sample_ns_);
     last_ns_ = TimeOfDay(last_sample_ns);
@@ -59,6 +62,7 @@ SampleTimes::SampleTimes(const perf::Metadata& metadata, int64_t modified_ns)
 }
 
 bool SampleTimes::MayOverlap(const Selection& selection) const {
+  if (has_waits_) return true;
   const auto& [from, to] = std::tie(selection.from, selection.to);
   return (!from || from->is_relative || from->ns <= last_ns_) &&
          (!to || to->is_relative || !first_ns_ || *first_ns_ < to->ns);

@@ -58,6 +58,7 @@ class SampleTimes {
   uint64_t offset_ns_ = 0;  // From the samples' clock to the time of day, modulo 2^64.
   std::optional<int64_t> first_ns_;
   int64_t last_ns_ = 0;
+  bool has_waits_ = false;  // They may begin before its first sample, and outlast its last.
 };
 
 // Reads the profile's samples, and keeps the stacks and samples that are selected. `detail` is at

@@ -13,13 +13,6 @@
 #include "convert/profile/view_reader.h"
 
 namespace unwindfs::profile {
-namespace {
-
-bool IsOffCpu(TaskState state) {
-  return state == TaskState::kBlocked || state == TaskState::kPreempted;
-}
-
-}  // namespace
 
 TimeMetrics::HeldStack TimeMetrics::Hold(const LocatedSample& located) {
   return {.frames = {located.frames.begin(), located.frames.end()},

@@ -81,8 +81,10 @@ std::vector<TopRow> TopRowsOf(const Profile& profile, size_t event, Grouping gro
   for (const StackTotals& stack : profile.stacks) {
     if (stack.event != event) continue;
     const auto weight = static_cast<double>(stack.weight);
-    const double squares =
-        weight * weight / static_cast<double>(std::max<uint64_t>(stack.samples, 1));
+    double each = weight / static_cast<double>(std::max<uint64_t>(stack.samples, 1));
+    // A wait is measured and not sampled, so it is no less sure than a sample in each millisecond.
+    if (IsOffCpu(profile.StateOf(stack))) each = std::min(each, 1e6);
+    const double squares = weight * each;
     bool is_innermost = true;
     const auto count = [&](uint32_t row) {
       if (std::exchange(counted_for[row], &stack) == &stack) return;

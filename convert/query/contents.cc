@@ -45,6 +45,9 @@ Contents DescribeContents(const Query& query, const QueryFiles& files, bool of_b
     std::optional<profile::Profile>& read = opened->profile;
     if (!profile::ReadSamples(*read, profile::ProfileDetail::kStacks)) continue;
     Widen(opened->times, contents);
+    if (read->last_time_ns != 0) {
+      contents.last_ns = std::max(*contents.last_ns, opened->times.TimeOfDay(read->last_time_ns));
+    }
     for (const profile::StackTotals& stack : read->stacks) {
       const profile::Thread& thread = read->threads[stack.thread];
       samples[{thread.comm, thread.pid}] += stack.samples;

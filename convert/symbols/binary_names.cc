@@ -27,6 +27,12 @@ bool HasDwarf(const binary::ElfFile& file) {
   return file.FindSection(".debug_info") != nullptr || file.FindSection(".zdebug_info") != nullptr;
 }
 
+// A caller is looked up one byte before its return address, which is these functions' first.
+bool IsReturnedToWithoutACall(std::string_view name) {
+  return name == "__restore_rt" || name == "__restore" || name == "__start_context" ||
+         name == "__startcontext" || name.ends_with("kernel_rt_sigreturn");
+}
+
 // An xz-compressed ELF file with the symbols that .dynsym lacks, as Fedora and Android ship.
 std::unique_ptr<binary::ElfFile> OpenMiniDebugInfo(const binary::ElfFile& binary) {
   const Bytes packed = binary.SectionBytes(".gnu_debugdata");
@@ -141,6 +147,9 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
     } else if (const SymbolTable::Entry* entry = symbols.Find(address)) {
       found.symbol = {entry->name, entry->start,
                       entry->size != 0 ? entry->size : entry->limit - entry->start};
+    } else if (const SymbolTable::Entry* next = symbols.Find(ElfAddr{Raw(address) + 1});
+               next != nullptr && IsReturnedToWithoutACall(next->name)) {
+      found.symbol = {next->name, Raw(address), 1};
     }
     if (found.symbol.name.empty()) return;
     found.symbol.elf_bias = Raw(address) - offset;

@@ -1,9 +1,11 @@
 #include "fs/cli/output_name.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "convert/base/text.h"
 #include "convert/export/formats.h"
@@ -11,15 +13,28 @@
 namespace unwindfs::cli {
 namespace {
 
-// Of what unwindfs never writes.
-constexpr auto kForeignEndings = std::to_array<std::string_view>(
-    {".zip", ".7z",   ".rar", ".tar",  ".tar.gz", ".tgz",     ".tar.xz",   ".tar.bz2",
-     ".xz",  ".bz2",  ".lz4", ".png",  ".jpg",    ".jpeg",    ".gif",      ".webp",
-     ".pdf", ".html", ".htm", ".xlsx", ".docx",   ".parquet", ".ndjson.gz"});
-// Of what may be one of its exports, but is no perf.data.
-constexpr auto kVagueEndings = std::to_array<std::string_view>(
-    {".gz", ".zst", ".json", ".ndjson", ".jsonl", ".txt", ".csv", ".tsv", ".xml", ".md", ".pb",
-     ".pprof", ".svgz", ".collapsed", ".speedscope", ".ctf"});
+struct Ending {
+  std::string_view endings;
+  std::string_view formats;  // Those that --format may put in such a file.
+};
+
+// The first row that matches counts. Words have a space on both sides.
+constexpr auto kEndings = std::to_array<Ending>({
+    {" .zip .7z .rar .tar .tar.gz .tgz .txz .xz .bz2 .lz4 .png .jpg .jpeg .gif .webp .bmp .pdf "
+     ".html "
+     ".htm .xlsx .docx .parquet .json .ndjson .ndjson.gz .jsonl .xml .yaml .yml .sqlite .db .jfr "
+     ".cpuprofile .svgz .csv .tsv .md ",
+     ""},
+    {" .data ", " perf "},
+    {" .svg .flamegraph ", " flamegraph "},
+    {" .folded .collapsed ", " folded "},
+    {" .txt .speedscope ", " folded script "},
+    {" .json.gz ", " firefox "},
+    {" .pb.gz .pb .pprof .pgo ", " pprof cpu-pprof "},
+    {" .gz ", " pprof cpu-pprof firefox "},
+    {" .zst .tzst ", " pack symbols "},
+    {" .ctf ", " ctf "},
+});
 
 std::string Endings() {
   std::string text = ".data (perf)";
@@ -51,11 +66,15 @@ Result<std::string_view> FormatForOutput(const std::string& output, std::string_
   const std::string_view format = !named.empty()                 ? named
                                   : own != nullptr && has_ending ? own->name
                                                                  : exports::kView;
-  const bool is_disguise =
-      has_ending && (std::ranges::any_of(kForeignEndings, ends_name) ||
-                     (format == exports::kView &&
-                      (own != nullptr || std::ranges::any_of(kVagueEndings, ends_name))));
-  if (!is_disguise) return format;
+  const auto row = std::ranges::find_if(kEndings, [&](const Ending& ending) {
+    const std::vector<std::string> words =
+        absl::StrSplit(std::string(ending.endings), ' ', absl::SkipEmpty());
+    return std::ranges::any_of(words, ends_name);
+  });
+  if (!has_ending || row == kEndings.end() ||
+      row->formats.find(fmt::format(" {} ", format)) != std::string_view::npos) {
+    return format;
+  }
   return Fail("{} is no name for the format {}: {}", output, format, Endings());
 }
 

@@ -139,10 +139,13 @@ std::vector<std::string> WithEachBaseMarked(Command command,
   for (size_t at = 0; at < arguments.size(); ++at) {
     const std::string& word = arguments[at];
     const bool is_option = word.size() > 1 && word[0] == '-';
-    if (takes_bases && !is_option) marked.emplace_back("--base");
-    if (is_option) {
-      takes_bases = (word == "--base" || word.starts_with("--base=")) &&
-                    std::ranges::count(marked, "--") == 0 &&
+    // An option that still lacks its value makes the words so far an error.
+    const bool is_value =
+        takes_bases && marked.back().starts_with('-') && !Tokenize(command, marked);
+    if (takes_bases && !is_option && !is_value) marked.emplace_back("--base");
+    if (word == "--") takes_bases = false;
+    if (!takes_bases && (word == "--base" || word.starts_with("--base="))) {
+      takes_bases = std::ranges::count(marked, "--") == 0 &&
                     !Tokenize(command, marked).value_or(Tokens()).operands.empty();
     }
     marked.push_back(word);

@@ -68,7 +68,10 @@ Result<std::string> RecordRaw(const Invocation& invocation, record::RecordSessio
     GiveToSudoCaller(path);
     MoveBundleToOld(path);
   }
-  TRY(recorded);
+  if (!recorded && std::filesystem::space(path, error).available == 0) {
+    return Failure(job::NameFullDisk({.errno_value = ENOSPC}, path));
+  }
+  if (!recorded) return Failure(job::NameFullDisk(recorded.error(), path));
   return fmt::format("{}: {}, with stack copies", path,
                      FormatSize(std::filesystem::file_size(path, error)));
 }
@@ -76,14 +79,20 @@ Result<std::string> RecordRaw(const Invocation& invocation, record::RecordSessio
 Result<std::string> RecordProfile(const Invocation& invocation, record::RecordSession& session) {
   const std::string& view_path = invocation.output;
   Output view_output = TRY(PrepareRecordOutput(view_path));
-  TRY(session.Start("-"));
+  std::optional<job::WorkerProcess> worker;
+  TRY(session.Start("-", [&worker]() -> Result<> {
+    worker.emplace(TRY(job::WorkerProcess::Fork()));
+    return {};
+  }));
 
   perf::RecordingFiles files{.name = view_path, .main = session.TakeRecording()};
-  job::Producer producer(invocation.config.job, nullptr);
-  const job::JobRequest request{.files = &files,
-                                .spec = {.view = invocation.config.view},
-                                .copy_fd = view_output.unnamed_fd(),
-                                .copy_name = view_path};
+  job::Producer producer(invocation.config.job, nullptr, std::move(worker));
+  const job::JobRequest request{
+      .files = &files,
+      .spec = {.view = invocation.config.view},
+      .drops_unsampled_tasks = invocation.record.Find("cgroup") != nullptr,
+      .copy_fd = view_output.unnamed_fd(),
+      .copy_name = view_path};
   const Result<job::Product> view = producer.Produce(request);
   files.main.Reset();
   session.Stop();

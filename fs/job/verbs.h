@@ -48,8 +48,10 @@ struct Resolve {
   bool tries_again = false;  // To improve on those callchains and names.
   bool looks_up_names = true;
   bool returns_chains = false;
+  bool drops_unsampled_tasks = false;
 };
-UNWINDFS_FIELDS(Resolve, view, names, date_ns, tries_again, looks_up_names, returns_chains)
+UNWINDFS_FIELDS(Resolve, view, names, date_ns, tries_again, looks_up_names, returns_chains,
+                drops_unsampled_tasks)
 
 // Every export and table: query::Answer.
 struct Answer {

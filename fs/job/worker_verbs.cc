@@ -41,6 +41,7 @@ struct Verbs {
                                            .on_progress = services.on_progress},
                                .names = verb.names,
                                .looks_up_names = verb.looks_up_names,
+                               .drops_unsampled_tasks = verb.drops_unsampled_tasks,
                                .on_naming = services.on_naming},
                               services.output_fd));
     if (verb.returns_chains) unwinding = std::move(resolved.unwinding);

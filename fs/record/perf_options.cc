@@ -172,6 +172,7 @@ std::string SoftwareEvent(const RecordOptions& options, std::string_view event, 
 void AddOwnEvents(const RecordOptions& options, unsigned hertz, std::vector<std::string>& words) {
   if (options.wall) {
     words.emplace_back("--switch-events");
+    words.emplace_back("--timestamp");  // --per-thread leaves times out.
     if (!NamesEvent(options, "context-switches") && !NamesEvent(options, "sched:sched_switch")) {
       words.push_back(SoftwareEvent(options, "context-switches", "name=context-switches,period=1"));
     }

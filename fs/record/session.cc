@@ -81,7 +81,7 @@ RecordSession::~RecordSession() {
   command_->Wait();
 }
 
-Result<> RecordSession::Start(const std::string& output) {
+Result<> RecordSession::Start(const std::string& output, const std::function<Result<>()>& prepare) {
   output_ = output;
   const bool is_relayed = output == "-" || (options_.wall && AttachesToTasks(options_));
   PerfSettings settings{.output = is_relayed ? "-" : output,
@@ -93,6 +93,7 @@ Result<> RecordSession::Start(const std::string& output) {
     settings.command_pid = command_->pid;
   }
   signals_ = TRY(TakeOverSignals());
+  if (prepare) TRY(prepare());
   settings.buffer_bytes = ChooseBufferBytes();
   Blob head = TRY(StartPerfThatRecords(settings));
   TRY(RefuseLeftOutEvents(perf_, options_));

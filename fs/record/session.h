@@ -3,6 +3,7 @@
 // process or its workers, so what was recorded is kept. A perf that will not end is killed.
 #pragma once
 
+#include <functional>
 #include <future>
 #include <optional>
 #include <string>
@@ -28,8 +29,8 @@ class RecordSession {
   ~RecordSession();
 
   // The process must have one thread. `output` is a path, or "-" for TakeRecording. It returns once
-  // perf is recording.
-  Result<> Start(const std::string& output);
+  // perf is recording. What `prepare` starts is not recorded as it starts, and ignores Ctrl-C.
+  Result<> Start(const std::string& output, const std::function<Result<>()>& prepare = {});
   UniqueFd TakeRecording() { return std::move(recording_); }
   // Ends it early. The recording's pipe must be closed, or still be read.
   void Stop() const { StopPerf(perf_); }

@@ -80,6 +80,15 @@ TEST_F(PerfCommand, AnnotatesWhereTheBinaryIsAtHand) {
   EXPECT_EQ(RunOrDie("ls -A tmp; test ! -e .debug"), "");
 }
 
+TEST_F(PerfCommand, GivesPerfNoControlCharacterToPrint) {
+  RecordingBuilder builder;
+  builder.Event({.sample_type = kFramePointerLayout}).Comm("a\x1b[31m");
+  builder.Mmap("/gone/b\x1b[2J", 0x1000, 0x1000);
+  builder.Sample({.ip = 0x1008, .callchain = {perf::kContextUser, 0x1008}});
+  WriteFile(*this / "perf.data", BuiltProfile(builder).File());
+  EXPECT_THAT(Do("perf script"), AllOf(HasSubstr("native"), Not(HasSubstr("\x1b"))));
+}
+
 TEST_F(PerfCommand, PassesOnPerfsStatus) {
   WriteFile(*this / "perf.data", BuiltProfile(JitRecording(2)).File());
   EXPECT_EQ(Try("perf report --no-such-option").status, 129);

@@ -250,7 +250,24 @@ TEST_F(Queries, FilesThatFollowABaseAreTheBases) {
     KeepTwoTasks(std::to_string(hour), kTwoPmUtcNs + hour * 3600 * kSecond);
   }
   EXPECT_EQ(Top("0 --base 1 2"), Top("0 --base 1 --base 2"));
+  EXPECT_EQ(Top("0 --base 1 --comm redis --shares 2"),
+            Top("0 --base 1 --base 2 --comm redis --shares"));
   EXPECT_EQ(Top("--base 1 0 2"), Top("0 2 --base 1"));
+}
+
+// Its only sample is at 14:00, and it then waits for that long.
+RecordingBuilder OneWait(uint64_t length_ns) {
+  JitStacks stacks(kTwoPmUtcNs, {.name = "context-switches", .config = 3});
+  stacks.builder.At(kBootNs);
+  stacks.Process(1, "app").Add(1, {0}, 1);
+  return stacks.builder.At(kBootNs).Switch(true).At(kBootNs + length_ns).Switch(false);
+}
+
+TEST_F(Queries, AWaitIsSelectedAfterItsSampleAndIsNoNoise) {
+  WriteFile(*this / "d/hang", BuiltProfile(OneWait(60 * kSecond)).File());
+  WriteFile(*this / "quick", BuiltProfile(OneWait(kSecond)).File());
+  EXPECT_EQ(Top("d --event off-cpu --from 2026-12-25T14:00:20")["total"], 40 * kSecond);
+  EXPECT_EQ(Top("d --event off-cpu --base quick")["rows"][0]["within_noise"], false);
 }
 
 TEST_F(Queries, ASelectionHasTheRecordingsShareOfLostSamples) {

@@ -106,7 +106,9 @@ TEST_F(WholeProfile, AnOutputsNameChoosesItsFormatOrIsRefused) {
     Do(fmt::format("u convert raw.data -o {0}; u convert raw.data --format {1} -o {1}; cmp {0} {1}",
                    name, format));
   }
-  for (const char* name : {"b.zip", "b.tar.gz", "b.json", "b.png", "b.txt", "b.PDF"}) {
+  for (const char* name :
+       {"b.zip", "b.tar.gz", "b.json", "b.png", "b.txt", "b.PDF", "b.pgo", "b.svg --format folded",
+        "b.json --format firefox", "b.data --format pack"}) {
     const CommandResult result = Try(fmt::format("u convert raw.data -o {}", name));
     EXPECT_EQ(result.status, 2) << name;
     EXPECT_THAT(result.err, HasSubstr("flamegraph")) << name;
