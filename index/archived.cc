@@ -1,6 +1,7 @@
 // What the index remembers of archives. It only spares a daemon from comparing each recording
 // again: an archive itself says what it holds.
 #include "index/cache.h"
+#include "index/cache_files.h"
 #include "index/database.h"
 #include "index/recording_rows.h"
 
@@ -29,6 +30,29 @@ Result<> Cache::NoteArchived(const RecordingId& id, const std::string& archive,
     db.Run("INSERT OR REPLACE INTO archived VALUES (?, ?, ?, ?, ?)", Raw(*row), archive, note.path,
            note.view, note.named_ns);
   });
+}
+
+Result<> Cache::NoteArchivedCtime(const RecordingId& id, int64_t ctime_ns, bool may_have_more) {
+  const auto outdated_row = [&](Connection& db) {
+    const std::optional<RowId> row = FindRecording(db, id);
+    const bool is_outdated =
+        row &&
+        db.Number("SELECT archive_ctime_ns FROM recordings WHERE id = ?", Raw(*row)) != ctime_ns;
+    return is_outdated ? row : std::nullopt;
+  };
+  bool is_outdated = false;
+  TRY(database_->Read([&](Connection& db) { is_outdated = outdated_row(db).has_value(); }));
+  if (!is_outdated) return {};
+  std::vector<std::string> dead_files;
+  TRY(database_->Write([&](Connection& db) {
+    dead_files.clear();
+    const std::optional<RowId> row = outdated_row(db);
+    if (!row) return;
+    db.Run("UPDATE recordings SET archive_ctime_ns = ? WHERE id = ?", ctime_ns, Raw(*row));
+    if (may_have_more) DeleteArtifacts(db, *row, dead_files);
+  }));
+  files_->Remove(dead_files);
+  return {};
 }
 
 Result<std::vector<std::string>> Cache::WithNamesToArchive(const std::string& archive,

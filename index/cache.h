@@ -140,6 +140,9 @@ class Cache {
   Result<ArchivedState> LookupArchived(const RecordingId& id, const std::string& archive);
   Result<> NoteArchived(const RecordingId& id, const std::string& archive,
                         const ArchivedNote& note);
+  // Notes the ctime of the recording's archived profile. If that is another than before, and
+  // `may_have_more`, the files that were made without it are dropped.
+  Result<> NoteArchivedCtime(const RecordingId& id, int64_t ctime_ns, bool may_have_more);
   // The paths in the notes of recordings that gained names after both `since_ns` and their note.
   Result<std::vector<std::string>> WithNamesToArchive(const std::string& archive, int64_t since_ns);
 

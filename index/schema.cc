@@ -66,6 +66,7 @@ CREATE TABLE archived (
 )",
                                                      R"(
 ALTER TABLE recordings ADD COLUMN date_ns INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE recordings ADD COLUMN archive_ctime_ns INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE recordings ADD COLUMN lacks_jit_names INTEGER NOT NULL DEFAULT 0;
 DELETE FROM names WHERE substr(key, 1, 6) = CAST('notes ' AS BLOB);
 DELETE FROM artifacts;

@@ -47,6 +47,13 @@ bool HoldsOnlyCounts(std::string_view message, int depth = 1) {
   return holds;
 }
 
+// The plainest cases are judged here too, so that a fault in the policy's rule cannot hide them.
+bool HoldsProgramData(std::string_view name) {
+  return name.find_first_of("?#", name.find('/')) != std::string_view::npos ||
+         (name.starts_with("JS:") && name.find('?') != std::string_view::npos) ||
+         name.starts_with("RegExp:") || sanitize::WithoutProgramData(name) != name;
+}
+
 // Such as "x86_64" or "stack_bytes".
 bool IsKeyword(std::string_view text) {
   return text.size() <= 32 &&
@@ -203,7 +210,8 @@ void NamesInspector::InspectModule(std::string_view key, Bytes bytes) {
     if ((uses[index] & kAsFunction) != 0) Function(texts[index], is_jit);
     if ((uses[index] & kAsFile) == 0) continue;
     Path(texts[index]);
-    if (is_jit && sanitize::WithoutProgramData(texts[index]) != texts[index]) {
+    if (is_jit && (texts[index].find_first_of("?#") != std::string_view::npos ||
+                   HoldsProgramData(texts[index]))) {
       tally_.Add(Leak::kJitData);
     }
   }
@@ -236,7 +244,7 @@ void NamesInspector::Bias(uint64_t elf_bias) {
 void NamesInspector::Function(std::string_view name, bool is_jit) {
   if (name.empty()) return;
   tally_.Add(Leak::kSymbols);
-  if (is_jit && sanitize::WithoutProgramData(name) != name) tally_.Add(Leak::kJitData);
+  if (is_jit && HoldsProgramData(name)) tally_.Add(Leak::kJitData);
   const std::string allowed =
       is_jit ? sanitize::AnonymousJitName(name) : sanitize::AnonymousFunctionName(name);
   tally_.Add(Leak::kPaths, allowed != name ? 1 : 0);

@@ -109,18 +109,21 @@ void ModuleNames::CopyAddress(const ModuleNames& other, uint64_t address) {
 }
 
 void ModuleNames::RemoveProgramData() {
-  absl::flat_hash_map<const char*, std::string_view> cleaned;
-  const auto clean = [&](std::string_view& text) {
-    const auto [entry, is_new] = cleaned.try_emplace(text.data());
-    if (is_new) entry->second = Keep(sanitize::WithoutProgramData(text));
+  absl::flat_hash_map<std::pair<const char*, bool>, std::string_view> cleaned;
+  const auto clean = [&](std::string_view& text, bool is_file = false) {
+    const auto [entry, is_new] = cleaned.try_emplace({text.data(), is_file});
+    if (is_new) {
+      entry->second = Keep(is_file ? sanitize::FileWithoutProgramData(text)
+                                   : sanitize::WithoutProgramData(text));
+    }
     text = entry->second;
   };
   const auto clean_all = [&clean](AddressNames& names) {
     clean(names.symbol.name);
-    clean(names.source.file);
+    clean(names.source.file, true);
     for (InlinedFrame& frame : names.inlined) {
       clean(frame.function);
-      clean(frame.source.file);
+      clean(frame.source.file, true);
     }
   };
   for (auto& entry : first_) clean_all(entry.second);

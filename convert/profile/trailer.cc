@@ -101,6 +101,27 @@ Result<BodySizes> TakeHead(Profile& profile) {
   return Fail("its trailer is damaged, or is over the limit of {} MiB", kMaxTrailerBytes >> 20);
 }
 
+Result<std::optional<uint64_t>> FindFirstFilledRound(int fd, uint64_t size) {
+  for (uint64_t at = perf::kPipeHeaderSize; at + perf::kRecordHeaderSize <= size;) {
+    const Blob piece = TRY(BytesAt(fd, at, 1 << 20));
+    size_t next = 0;
+    while (next + perf::kRecordHeaderSize <= piece.size()) {
+      const auto type = static_cast<perf::RecordType>(Load<uint32_t>(&piece[next]));
+      const size_t length = Load<uint16_t>(&piece[next + 6]);
+      if (length < perf::kRecordHeaderSize) return std::nullopt;
+      if (type == perf::RecordType::kFinishedRound && length > perf::kRecordHeaderSize)
+        return at + next;
+      // The tracing data follows its record.
+      const bool has_more = type == perf::RecordType::kHeaderTracingData;
+      if (has_more && next + 12 > piece.size()) break;
+      next += length + (has_more ? AlignUp(size_t{Load<uint32_t>(&piece[next + 8])}, 8) : 0);
+    }
+    if (next == 0) break;
+    at += next;
+  }
+  return std::nullopt;
+}
+
 template <typename Enum>
 bool IsUpTo(Enum value, Enum last) {
   return static_cast<unsigned>(value) <= static_cast<unsigned>(last);
@@ -151,14 +172,7 @@ Result<> AppendTrailer(const Profile& profile, int fd) {
 
 Result<std::optional<uint64_t>> FindTrailer(int fd) {
   const uint64_t size = TRY(SizeOfFile(fd));
-  if (TRY(IsInPipeMode(fd))) {
-    const Blob last = TRY(BytesAt(fd, size - std::min<uint64_t>(size, 24), 24));
-    Cursor in(last);
-    const bool is_footer = in.U32() == static_cast<uint32_t>(perf::RecordType::kFinishedRound) &&
-                           in.U32() >> 16 == last.size();
-    const uint64_t start = in.U64();
-    return is_footer && start < size ? std::optional(start) : std::nullopt;
-  }
+  if (TRY(IsInPipeMode(fd))) return FindFirstFilledRound(fd, size);
   // A program that trusts the mount's estimate of a size pads its copy with zeros.
   const uint64_t end = TRY(perf::ReadFileHeader(fd, size)).end;
   const Blob next = TRY(BytesAt(fd, end, kHeadBytes));

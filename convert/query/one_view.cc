@@ -5,6 +5,7 @@
 #include "convert/base/file_io.h"
 #include "convert/explain/explain.h"
 #include "convert/export/export.h"
+#include "convert/pipeline/kept_profile.h"
 #include "convert/profile/open.h"
 #include "convert/profile/selected_view.h"
 #include "convert/query/input_reader.h"
@@ -50,6 +51,14 @@ Result<> WriteOne(const Query& query, const QueryFiles& files, uint32_t input, O
     outcome.now.samples = TRY(profile::WriteSelection(profile, wanted, selected.main.get()));
     if (outcome.now.samples == 0) return {};
     profile = TRY(profile::Open(TRY(profile::Classify(selected)), selected));
+    // The times of an anonymous part must start afresh too.
+    sanitize::ViewOptions view = query.saved_as.value_or(sanitize::ViewOptions());
+    view.policy = std::max(view.policy, profile.report.policy);
+    if (view.policy == sanitize::Policy::kAnonymous || view.names == sanitize::NamesMode::kOff) {
+      const perf::RecordingFiles hidden{.main = TRY(CreateMemoryFile())};
+      TRY(pipeline::PassOn(profile, view, hidden.main.get()));
+      profile = TRY(profile::Open(TRY(profile::Classify(hidden)), hidden));
+    }
   }
   outcome.nameless = TRY(exports::Export(format, profile, query.event, files.output_fd));
   return {};

@@ -15,6 +15,7 @@
 #include "convert/profile/amount.h"
 #include "convert/profile/selection.h"
 #include "convert/profile/top_table.h"
+#include "convert/sanitize/policy.h"
 
 namespace unwindfs::query {
 
@@ -37,9 +38,11 @@ struct Query {
   bool has_base = false;
   bool as_shares = false;
   bool resolves_all = false;  // Even a profile must be resolved, to meet a policy or a filter.
+  // A selection that is saved is made first, by the real pids and names, and then comes to this.
+  std::optional<sanitize::ViewOptions> saved_as;
 };
 UNWINDFS_FIELDS(Query, inputs, selection, event, format, grouping, has_base, as_shares,
-                resolves_all)
+                resolves_all, saved_as)
 
 // What there is in the inputs of which a selection left nothing.
 struct Contents {

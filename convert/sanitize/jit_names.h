@@ -7,8 +7,9 @@
 namespace unwindfs::sanitize {
 
 // Without the text of a regular expression or of a data: URL, and without the user, query and
-// fragment of a URL or a path. For a function's name or its source file.
+// fragment of a URL or a path.
 std::string WithoutProgramData(std::string_view name);
+std::string FileWithoutProgramData(std::string_view file);
 
 // V8 ends a name with ":line:column", or with ":line".
 std::string_view LineAndColumnOf(std::string_view name);

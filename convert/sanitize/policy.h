@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "convert/base/fields.h"
+
 namespace unwindfs::sanitize {
 
 enum class Policy { kStandard, kAnonymous };
@@ -22,5 +24,6 @@ struct ViewOptions {
 
   bool operator==(const ViewOptions&) const = default;
 };
+UNWINDFS_FIELDS(ViewOptions, policy, callchains, keep_payload, stitch, names)
 
 }  // namespace unwindfs::sanitize

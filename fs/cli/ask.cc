@@ -67,7 +67,7 @@ void LogEmptySelection(const query::Contents& contents, std::string_view inputs)
 
 void LogWhatIsLacking(const Invocation& invocation, const query::Query& query,
                       const query::Outcome& outcome) {
-  if (outcome.first_profile) {
+  if (outcome.first_profile && invocation.command != Command::kPerf) {
     WarnOfUnusedSearch(invocation.config, query.inputs[*outcome.first_profile].name);
   }
   if (outcome.now.unselected) LogEmptySelection(*outcome.now.unselected, "the inputs");
@@ -99,6 +99,7 @@ Result<Asked> ListQuery(const Invocation& invocation, std::string_view format) {
   // What shows a view's own records must have met the policy.
   const bool passes_on_a_view = !format.empty() && invocation.command != Command::kExplain &&
                                 !exports::FormatNamed(format).sums_profiles;
+  const bool saves_a_part = passes_on_a_view && !invocation.selection.keeps_all();
   const sanitize::ViewOptions& view = invocation.config.view;
   return Asked{
       .query = {.inputs = std::move(list.inputs),
@@ -110,7 +111,8 @@ Result<Asked> ListQuery(const Invocation& invocation, std::string_view format) {
                 .as_shares = invocation.as_shares,
                 .resolves_all = passes_on_a_view || view.policy != sanitize::Policy::kStandard ||
                                 view.callchains != sanitize::CallchainFilter::kAll ||
-                                view.names != sanitize::NamesMode::kOn},
+                                view.names != sanitize::NamesMode::kOn,
+                .saved_as = saves_a_part ? std::optional(view) : std::nullopt},
       .status = list.skipped.empty() ? ExitStatus::kSuccess : ExitStatus::kFailure};
 }
 

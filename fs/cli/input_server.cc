@@ -34,7 +34,11 @@ Result<perf::RecordingFiles> InputServer::OpenFiles(uint32_t input, bool resolve
       TRY(OpenInput(listed.name, listed.is_base ? "" : invocation_.symbols));
   if (!resolved) return files;
 
-  const sanitize::ViewOptions& view = invocation_.config.view;
+  sanitize::ViewOptions view = invocation_.config.view;
+  if (query_.saved_as) {
+    view.policy = sanitize::Policy::kStandard;
+    if (view.names == sanitize::NamesMode::kOff) view.names = sanitize::NamesMode::kOn;
+  }
   const auto on_progress = [&](uint64_t done, uint64_t total) {
     ShowProgress(input, total == 0 ? 0 : static_cast<double>(done) / static_cast<double>(total));
   };

@@ -1,6 +1,9 @@
 #include "fs/cli/perf_arguments.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <array>
 
 #include "fs/cli/options.h"
 
@@ -30,6 +33,16 @@ Result<std::vector<std::string>> TakePerfCommandLine(std::span<const std::string
     if (arguments[0] != recorder) continue;
     return Fail("`perf {0}` reads no profile: use `unwindfs {1}`, or perf itself", recorder,
                 recorder == "top" ? "top INPUT" : "record");
+  }
+  if (arguments[0] == "diff") {
+    return Fail("`perf diff` reads several files: use `unwindfs top NEW --base OLD`");
+  }
+  constexpr std::array kWithoutInput = {"archive", "kallsyms",      "list", "probe",
+                                        "config",  "buildid-cache", "help", "version"};
+  if (std::ranges::count(kWithoutInput, arguments[0]) + std::ranges::count(arguments, "--help") >
+      0) {
+    return Fail("this reads no profile: run `perf {}` itself",
+                fmt::format("{}", fmt::join(arguments, " ")));
   }
 
   PerfCommandLine& line = invocation.perf;

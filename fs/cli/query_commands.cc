@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
 #include "convert/explain/explain.h"
 #include "convert/export/formats.h"
@@ -37,7 +36,8 @@ Result<Asked> Explain(const Invocation& invocation) {
       TRY(ListQuery(invocation, invocation.json ? exports::kReport : exports::kExplanation));
   const UniqueFd text = TRY(CreateMemoryFile());
   TRY(Ask(invocation, asked, text.get()));
-  if (asked.outcome) TRY(CopyRange(text.get(), 0, TRY(SizeOfFile(text.get())), STDOUT_FILENO));
+  if (asked.outcome)
+    TRY(ReadInPieces(text.get(), [](Bytes bytes) { return Print(AsText(bytes)); }));
   return asked;
 }
 

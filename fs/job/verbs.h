@@ -17,10 +17,6 @@
 #include "convert/sanitize/policy.h"
 #include "convert/symbols/stored_names.h"
 
-namespace unwindfs::sanitize {
-UNWINDFS_FIELDS(ViewOptions, policy, callchains, keep_payload, stitch, names)
-}  // namespace unwindfs::sanitize
-
 namespace unwindfs::job {
 
 struct ResolveReply {

@@ -9,6 +9,7 @@
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/explain/explain.h"
+#include "fs/tree/paths.h"
 
 namespace unwindfs::tree {
 namespace {
@@ -76,6 +77,7 @@ index::ArtifactState Views::Peek(const ViewRequest& request) {
 }
 
 void Views::Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done done) {
+  FollowArchive(request, true);
   std::string key = KeyOf(request);
   if (request.file == &WarmFile()) {
     // A job that is running already may have looked before the names came.
@@ -103,9 +105,21 @@ void Views::RunInBackground(const ViewRequest& request, Scheduler::Work work,
 
 void Views::OnConverted(Listener listener) { on_converted_ = std::move(listener); }
 
+void Views::FollowArchive(const ViewRequest& request, bool may_have_more) {
+  struct stat status {};
+  if (config_.archive_dir.empty() ||
+      stat(ChildPath(config_.archive_dir, request.path).c_str(), &status) != 0)
+    return;
+  const int64_t ctime_ns = status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
+  // When the index cannot be read, the job that follows says why.
+  (void)cache_.NoteArchivedCtime(request.id, ctime_ns, may_have_more);
+}
+
 Outcome Views::Make(const ViewRequest& request, const JobContext& context) {
+  FollowArchive(request, true);
   Outcome outcome = Produce(request, context);
   if (outcome) {
+    FollowArchive(request, false);
     NoteSuccess(request);
     ++products_;
     if (on_converted_ && context.urgency == Urgency::kReader) on_converted_(request, context);

@@ -75,6 +75,9 @@ class Views {
   void NoteSuccess(const ViewRequest& request);
   std::vector<index::ShownFailure> RecentFailures() const { return cache_.failures().Shown(); }
 
+  // Drops the recording's cached files if its archived profile has changed and `may_have_more`.
+  void FollowArchive(const ViewRequest& request, bool may_have_more);
+
  private:
   std::string KeyOf(const ViewRequest& request) const;
   Outcome Produce(const ViewRequest& request, const JobContext& context);

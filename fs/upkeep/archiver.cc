@@ -158,6 +158,8 @@ Result<> Archiver::TryToKeep(const tree::SourceEntry& entry, const tree::JobCont
   return archive_.Exclusively(may_wait, [&]() -> Result<> {
     if (!TRY(TakesThisPolicy())) return {};
     const std::string archived = TRY(PutIn(work));
+    // The path may only now lead to a profile that the view was made without.
+    views_.FollowArchive(whole, archived != entry.path);
     return views_.cache().NoteArchived(
         id, config_.archive_dir,
         {entry.path, archived, work.has_names ? state.named_ns : kNotYetNamed});

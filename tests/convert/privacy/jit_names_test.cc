@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <array>
+
 #include "tests/support/seeded_property.h"
 
 namespace unwindfs {
@@ -16,6 +18,12 @@ TEST(JitNames, LoseWhatCanBeAProgramsData) {
       {"JS:*g x.js?a=/b c:7", "JS:*g x.js:7"},
       {"JS:*g https://user:secret@a.test/x.js:7:1", "JS:*g https://a.test/x.js:7:1"},
       {"JS:*h data:text/javascript,let key=1:1:20", "JS:*h data:1:20"},
+      {"JS:*f app?token=1:1:2", "JS:*f app:1:2"},
+      {"JS:*f ?secret:1:2", "JS:*f :1:2"},
+      {"JS:~get #size about:blank#secret:1:2", "JS:~get #size about:blank:1:2"},
+      {"Script:~ #secret:1:2", "Script:~ :1:2"},
+      {"JS:*f https://a.test/x.js;session=1:1:2", "JS:*f https://a.test/x.js:1:2"},
+      {"run main.JS?key=1", "run main.JS"},
       {"RegExp:^secret-\\d+$", "RegExp"},
       {"RegExp.> src: 'secret' flags: 'g'", "RegExp"},
   };
@@ -41,7 +49,8 @@ TEST(JitNames, DoNotChangeWithAQuery) {
     return letters;
   };
   CheckSeededProperty(500, [&] {
-    const std::string start = PickBelow(2) == 0 ? "JS:*f /a/b.js?" : "JS:*f http://h/b#";
+    const std::string start =
+        std::array{"JS:*f /a/b.js?", "JS:*f http://h/b#", "JS:*f b?", "JS:~ b#"}[PickBelow(4)];
     RC_ASSERT(WithoutProgramData(start + text() + ":1:2") ==
               start.substr(0, start.size() - 1) + ":1:2");
     const std::string cleaned = WithoutProgramData(text() + text());

@@ -59,6 +59,10 @@ TEST_F(Trailer, ThatIsCutSaysSoAndLeavesTheSamples) {
     ASSERT_THAT(DamageOf(cut), HasSubstr("its trailer is cut short")) << size;
     ASSERT_FALSE(Audited(cut, sanitize::Policy::kStandard)) << size;
   }
+  const std::string piped = ExportOf(file_, exports::kPipeView);
+  for (size_t size = piped.find("unwindfs trailer"); size < piped.size(); ++size) {
+    ASSERT_THAT(DamageOf(piped.substr(0, size)), HasSubstr("its trailer is cut short")) << size;
+  }
   EXPECT_EQ(ParseView(ProfileOf(file_.substr(0, start_ + 80))).samples.size(), 3);
 }
 

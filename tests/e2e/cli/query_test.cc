@@ -245,6 +245,18 @@ TEST_F(Queries, APartIsNotAddedToItsWhole) {
   }
 }
 
+TEST_F(Queries, APartIsSelectedBeforeItIsHidden) {
+  KeepTwoTasks("a");
+  Answer("convert a --policy anonymous -o anonymous");
+  for (const char* part : {"a --from +2s", "a --from 2026-12-25T14:00:02", "a --pid 11 --focus f3",
+                           "a --focus f3 --names off", "anonymous --from +2s"}) {
+    Answer(fmt::format("share {} -o part.tar.zst", part));
+    Answer("audit --policy anonymous part.tar.zst");
+    EXPECT_EQ(Top("part.tar.zst")["total"], 40) << part;
+    EXPECT_EQ(Top("part.tar.zst a")["total"], 70) << part;
+  }
+}
+
 TEST_F(Queries, FilesThatFollowABaseAreTheBases) {
   for (const int hour : {0, 1, 2}) {
     KeepTwoTasks(std::to_string(hour), kTwoPmUtcNs + hour * 3600 * kSecond);

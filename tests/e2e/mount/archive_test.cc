@@ -236,6 +236,19 @@ TEST_F(Archive, LendsItsChainsAndNamesToAMountThatHasLostItsCache) {
               AllOf(HasSubstr("compiled"), HasSubstr(kWholeChain)));
 }
 
+TEST_F(Archive, OutdatesACachedViewThatHasLess) {
+  Put("run.data");
+  Warm(Mount(source_, "eager,archive=" + box_ / "archive").path());
+  LoseBinary();
+  EXPECT_THAT(FoldedIn(Mount(source_, Options("jobs=2")), "run.data"), Not(HasSubstr(kWholeChain)));
+  const Mount mount(source_, Archiving("jobs=2"));
+  EXPECT_THAT(FoldedIn(mount, "run.data"), HasSubstr(kWholeChain));
+  WriteJitMap();
+  box_.RunOrDie(Unwindfs("convert archive/run.data -o archive/run.data --names=add --symfs symfs"));
+  LoseJitMap();
+  EXPECT_THAT(Folded(mount / "run.data"), HasSubstr("compiled"));
+}
+
 TEST_F(Archive, WarmSucceedsOnlyForWhatIsArchived) {
   Put("run.data");
   Put("odd~", 1);
