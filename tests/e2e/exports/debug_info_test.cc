@@ -147,7 +147,7 @@ TEST_F(DebugInfo, IsAdvisedOnlyWhenItIsNotInstalled) {
 }
 
 TEST_F(DebugInfo, AdviceOnJitCodeNamesItsRuntime) {
-  // Its copied loop has no frame pointer to follow.
+  // Its copied loop has a frame, and no frame pointer to follow.
   box_.Compile("model", R"(#include <string.h>
     #include <sys/mman.h>
     #include <time.h>
@@ -159,7 +159,7 @@ TEST_F(DebugInfo, AdviceOnJitCodeNamesItsRuntime) {
       __builtin___clear_cache(code, code + 4096);
       while (clock() < CLOCKS_PER_SEC / 16) ((void (*)(void))code)();
     })",
-               "-O1 -fomit-frame-pointer -fno-stack-protector");
+               "-O1 -fomit-frame-pointer -fno-stack-protector -mno-red-zone");
   const auto advice_for = [this](const std::string& name) {
     box_.RunOrDie("cp model " + name);
     Record("./" + name);
