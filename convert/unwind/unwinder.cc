@@ -4,6 +4,7 @@
 #include <bit>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "convert/binary/host.h"
@@ -203,6 +204,9 @@ class Unwinder::State {
   [[gnu::always_inline]] void Land() {
     frame_.pc &= address_mask_;
     address_ = frame_.pc - (frame_.pc_is_exact ? 0 : 1);
+    if (mapping_.Contains(address_)) return;
+    // A chain often goes back to the mapping that it has just left.
+    std::swap(mapping_, last_mapping_);
     if (!mapping_.Contains(address_)) mapping_ = MappingAt(address_);
   }
 
@@ -296,6 +300,7 @@ class Unwinder::State {
     address_ = frame_.pc;
     frames_.push_back(RuntimeAddr{address_});
     mapping_ = MappingAt(address_);
+    last_mapping_ = {};
     if (mapping_.rules == nullptr) return Stop::kLeftCode;
 
     while (true) {
@@ -343,6 +348,7 @@ class Unwinder::State {
   // Of its current frame.
   uint64_t address_ = 0;
   CurrentMapping mapping_;
+  CurrentMapping last_mapping_;
 };
 
 Unwinder::Unwinder(std::string_view arch, cfi::BinaryStore& binaries)
