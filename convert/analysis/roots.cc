@@ -35,6 +35,17 @@ bool IsClone(Instructions& instructions, uint64_t system_call) {
   return false;
 }
 
+// Whether the plain run from `start` ends in a system call. On i386 that may be a call into the
+// vdso, with a number where the kernel wants it.
+bool EndsInSystemCall(Instructions& instructions, uint64_t start) {
+  Walk walk(instructions, start, kLongestCloneHalf);
+  while (walk.Next() && walk.instruction().is_plain()) {
+  }
+  const Value number = walk.state().registers[instructions.machine().system_calls.number];
+  return walk.instruction().flow == arch::Flow::kSystemCall ||
+         (walk.instruction().flow == arch::Flow::kIndirectCall && number.term == Value::kZero);
+}
+
 // The child calls its function through a pointer, and then exits by a system call. A clone that
 // goes on in any other way is a fork, whose child has its parent's callers.
 AfterClone PlaceAfter(Instructions& instructions, uint64_t system_call, uint64_t address) {
@@ -48,7 +59,7 @@ AfterClone PlaceAfter(Instructions& instructions, uint64_t system_call, uint64_t
     walk.EndPath();
     const uint64_t end = EndOfPlainRun(instructions, walk.address() + instruction.size);
     if (instruction.flow == arch::Flow::kIndirectCall &&
-        instructions.At(end).flow == arch::Flow::kSystemCall) {
+        EndsInSystemCall(instructions, walk.address() + instruction.size)) {
       childs_call = walk.address();
       childs_end = end + instructions.At(end).size;
     }

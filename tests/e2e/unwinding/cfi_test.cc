@@ -277,9 +277,7 @@ TEST_F(KnownGraph, CloneInTheChild) {
     // A busy machine can lose some of the 80 samples of each side.
     EXPECT_TRUE(HaveChain(children, "_*clone3?")) << flags;
     EXPECT_GE(profile.samples.size() - children.size(), 30) << flags;
-    EXPECT_EQ(profile.report.stops[Stop::kReachedRoot] + profile.report.stops[Stop::kNoUserStack],
-              profile.samples.size())
-        << flags;
+    EXPECT_EQ(profile.report.stops[Stop::kReachedRoot], profile.samples.size()) << flags;
   }
 }
 
