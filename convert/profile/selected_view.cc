@@ -258,7 +258,7 @@ KeptSamples ChooseSamples(const Profile& profile, const ViewSelection& wanted, R
     if (!wanted.events[stack.event] || kept.samples.Has(sample.ordinal)) continue;
     kept.samples.Add(sample.ordinal);
     kept.tids.insert(profile.threads[stack.thread].tid);
-    if (stack.inferred == 0) continue;
+    if (stack.inferred == 0 || profile.report.stitched.samples == 0) continue;
     ++selected.stitched.samples;
     selected.stitched.frames += stack.inferred;
     selected.stitched.estimated_error = profile.report.stitched.estimated_error;

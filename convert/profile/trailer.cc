@@ -112,7 +112,7 @@ Result<std::optional<uint64_t>> FindFirstFilledRound(int fd, uint64_t size) {
       if (type == perf::RecordType::kFinishedRound && length > perf::kRecordHeaderSize)
         return at + next;
       // The tracing data follows its record.
-      const bool has_more = type == perf::RecordType::kHeaderTracingData;
+      const bool has_more = type == perf::RecordType::kTracingData;
       if (has_more && next + 12 > piece.size()) break;
       next += length + (has_more ? AlignUp(size_t{Load<uint32_t>(&piece[next + 8])}, 8) : 0);
     }
