@@ -222,7 +222,7 @@ class FlameWriter {
     if (std::ranges::any_of(stacks_.named.stacks,
                             [](const profile::NamedStack& stack) { return stack.inferred > 0; })) {
       print_swatch(MixedColour(kFlameColours[0].darkest, kFlameColours[0].lightest, 0));
-      add("inferred from other samples", "url(#inferred)");
+      add("inferred", "url(#inferred)");
     }
     if (!input_.base) return;
     add("more", ColourOfChange(1, 0, 0));

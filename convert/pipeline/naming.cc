@@ -197,7 +197,8 @@ Result<> NameFromBinaries(profile::Profile& profile, const Conversion& conversio
   for (size_t index = 0; has_only_these && index < modules.size(); ++index) {
     if (modules[index].kind == process::FileKind::kFile &&
         keys[index] == profile::ModuleKey(modules[index])) {
-      profile.names.insert(found.extract(keys[index]));
+      if (auto node = found.extract(keys[index]))
+        profile.names[keys[index]] = std::move(node.mapped());
     }
   }
   return TakeNames(found, keys, origins, profile);

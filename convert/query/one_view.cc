@@ -61,6 +61,10 @@ Result<> WriteOne(const Query& query, const QueryFiles& files, uint32_t input, O
     }
   }
   outcome.nameless = TRY(exports::Export(format, profile, query.event, files.output_fd));
+  // A wait needs no sample.
+  for (const profile::EventTotals& event : profile.events) {
+    outcome.now.samples = std::max<uint64_t>(outcome.now.samples, event.samples > 0 ? 1 : 0);
+  }
   return {};
 }
 

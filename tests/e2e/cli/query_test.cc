@@ -325,7 +325,8 @@ TEST_F(Queries, AFileThatCannotBeReadIsNamedAndSkippedOnlyInADirectory) {
   EXPECT_EQ(ReadFile(*this / "out.folded"), Answer("convert d/good.data --format folded -o -"));
   EXPECT_EQ(Ask("convert d/good.data d/bad.data -o none.folded").status, 1);
   EXPECT_NE(Run("test -e none.folded").status, 0);
-  EXPECT_THAT(Ask("convert d --format folded -o d/good.data").err, HasSubstr("never overwritten"));
+  EXPECT_THAT(Ask("convert d/good.data --comm redis -o d/good.data").err,
+              HasSubstr("never overwritten"));
 }
 
 TEST_F(Queries, AnEmptySelectionSaysWhatThereIs) {

@@ -205,5 +205,18 @@ TEST_F(DebugInfo, APlainPythonIsToldOfItsFlag) {
   EXPECT_THAT(Explain(), ContainsRegex("samples are in Python, .* with -X perf"));
 }
 
+TEST(FramePointerChain, NamesTheTrampolineThatASignalHandlerReturnsTo) {
+  REQUIRE_PERF();
+  const PerfSandbox box;
+  box.Compile("app", R"(
+      #include <signal.h>
+      void handler(int number) { for (volatile long i = 0; i < 100000000; i++) {} }
+      int main(void) { signal(SIGUSR1, handler); return raise(SIGUSR1); })",
+              "-O0 -static");
+  box.Record("raw.data", "./app", "-e cpu-clock:u -F 999 -g");
+  EXPECT_THAT(box.RunOrDie(Quote(UnwindfsPath()) + " convert raw.data --format folded -o -"),
+              HasSubstr("__restore_rt;handler "));
+}
+
 }  // namespace
 }  // namespace unwindfs

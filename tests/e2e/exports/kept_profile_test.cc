@@ -138,8 +138,10 @@ TEST_F(KeptProfile, SaysThatItLooksForNoBinaries) {
   }
 }
 
-TEST_F(KeptProfile, OfASelectionSaysWhyItCannotExplainItsChains) {
-  Export("pack", "pack", "--comm spinner");
+TEST_F(KeptProfile, OfASelectionExplainsItsChainsOnlyIfItHasThemAll) {
+  Export("pack", "all", "--comm spinner");
+  EXPECT_THAT(Unwindfs("explain all").out, HasSubstr("reached a root"));
+  Export("pack", "pack", "--from +10ms");
   EXPECT_THAT(Unwindfs("explain pack").out, HasSubstr("They have callchains already"));
 }
 
