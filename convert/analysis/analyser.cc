@@ -63,11 +63,12 @@ std::optional<arch::Rule> Analyser::RuleByReturn(ElfAddr address) {
 // thunk is another function. Only after an epilogue does the next instruction have another frame.
 std::optional<arch::Rule> Analyser::RuleWithoutReturn(uint64_t pc, bool is_exact) {
   EntrySearch search(instructions_, callees_, pc, is_exact, same_frame_);
+  const bool may_be_thunk = has_met_jump_ && is_exact;
   if (has_met_jump_) {
     if (auto rule = is_exact ? search.FromNearbyWholeFunction() : std::nullopt) return rule;
     if (auto rule = WalkToReturn(pc, is_exact, AtJump::kFallThrough)) return rule;
   }
-  return search.FromLikeliestStart();
+  return search.FromLikeliestStart(may_be_thunk);
 }
 
 std::optional<arch::Rule> Analyser::RuleAt(ElfAddr address, bool is_exact) {

@@ -32,14 +32,21 @@ Callee Callees::Examine(uint64_t function) {
   constexpr int kBudget = 1024;
   const uint8_t sp = instructions_.machine().sp;
   bool may_return = false;
+  bool is_straight = !instructions_.machine().has_link_register();
   Walk walk(instructions_, function, kBudget);
   while (walk.Next()) {
     const arch::Flow flow = walk.instruction().flow;
     const State& state = walk.state();
     const std::optional<int64_t> depth = Value::Initial(sp).Above(state.registers[sp]);
     if (flow == arch::Flow::kReturn && depth == 0) {
-      return {Callee::Returns::kYes, walk.instruction().popped_bytes};
+      Callee callee{Callee::Returns::kYes, walk.instruction().popped_bytes};
+      for (unsigned reg = 0; is_straight && reg < instructions_.machine().register_count; ++reg) {
+        if (state.registers[reg] == Value::Initial(reg))
+          callee.kept_registers |= uint64_t{1} << reg;
+      }
+      return callee;
     }
+    is_straight &= flow == arch::Flow::kNext;
     if (flow == arch::Flow::kReturn || flow == arch::Flow::kTailJump) {
       may_return |= depth.value_or(0) == 0 || state.calls == 0;
     }

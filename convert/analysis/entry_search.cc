@@ -31,14 +31,26 @@ EntrySearch::EntrySearch(Instructions& instructions, Callees& callees, uint64_t 
 
 std::optional<arch::Rule> EntrySearch::FromNearbyWholeFunction() {
   Reading best = Best(kNearbyEntry);
-  return best.is_whole ? std::move(best.rule) : std::nullopt;
+  return best.is_whole ? Undisputed(std::move(best)) : std::nullopt;
 }
 
 std::optional<int64_t> EntrySearch::FramePointerHeight() {
   return Best(kFarthestEntry).frame_pointer_height;
 }
 
-std::optional<arch::Rule> EntrySearch::FromLikeliestStart() { return Best(kFarthestEntry).rule; }
+std::optional<arch::Rule> EntrySearch::FromLikeliestStart(bool may_be_thunk) {
+  Reading best = Best(kFarthestEntry);
+  return may_be_thunk ? Undisputed(std::move(best)) : std::move(best.rule);
+}
+
+// A function often ends with a call such as that of __stack_chk_fail, and a walk runs on from there
+// into the next one, with the wrong frame.
+std::optional<arch::Rule> EntrySearch::Undisputed(Reading reading) {
+  if (!reading.rule || reading.after_doubt == 0) return std::move(reading.rule);
+  budget_ = kEntryBudget;
+  const std::optional<arch::Rule> other = ReadFrom(reading.after_doubt).rule;
+  return other && other != reading.rule ? std::nullopt : std::move(reading.rule);
+}
 
 // The middle of a function can pass for the start of one without a frame, and the middle of a
 // prologue for one with a smaller frame. So an earlier start that leads through it is better.
@@ -123,6 +135,11 @@ EntrySearch::Reading EntrySearch::ReadFrom(uint64_t start) {
     walk.Pass(callee);
     reading.passes_best |= walk.address() == best_start_ && state.calls == 0;
     if (reading.rule) continue;
+    if (const uint64_t next = walk.address() + instruction.size;
+        instruction.is_call() && callee.returns != Callee::Returns::kYes &&
+        next < pc_ + (is_exact_ ? 1 : 0)) {
+      reading.after_doubt = std::max(reading.after_doubt, next);
+    }
     reading.is_typical |= start % 16 == 0 ||
                           std::popcount(state.saved & machine_.preserved_registers) > 1 ||
                           (state.saved >> machine_.return_column & 1) != 0;
@@ -132,6 +149,7 @@ EntrySearch::Reading EntrySearch::ReadFrom(uint64_t start) {
       reading.frame_pointer_height =
           state.registers[machine_.fp].Above(state.registers[machine_.sp]);
       reading.has_frame = state.has_moved_sp;
+      if (state.calls == 0) reading.after_doubt = 0;
       left = kCheckedBeyond;
     } else if (!joined && state.registers[machine_.sp] != Value::Initial(machine_.sp) &&
                same_frame_.contains(walk.address())) {

@@ -24,7 +24,8 @@ class EntrySearch {
 
   // Only from a start that is shown to be one, by a path that makes a frame and undoes it.
   std::optional<arch::Rule> FromNearbyWholeFunction();
-  std::optional<arch::Rule> FromLikeliestStart();
+  // `may_be_thunk` if the code leads to a jump through a pointer, and so may have no frame at all.
+  std::optional<arch::Rule> FromLikeliestStart(bool may_be_thunk);
   // By how many bytes the frame pointer is above the stack pointer, if that is a constant.
   std::optional<int64_t> FramePointerHeight();
 
@@ -38,6 +39,7 @@ class EntrySearch {
     bool is_whole = false;
     bool is_typical = false;  // It starts on a boundary, or saves several registers.
     bool passes_best = false;
+    uint64_t after_doubt = 0;  // What follows the last call on the way that may never return.
 
     // How unlikely it is to come from a chance reading of the middle of a function.
     enum Strength : uint8_t { kNone, kWeak, kFair, kStrong };
@@ -50,6 +52,7 @@ class EntrySearch {
   };
 
   Reading Best(uint64_t farthest);
+  std::optional<arch::Rule> Undisputed(Reading reading);
   bool MayStartFunction(uint64_t address);
   Reading ReadFrom(uint64_t start);
   bool IsPossible(Walk& walk, const Callee& callee, Reading& reading) const;

@@ -51,9 +51,9 @@ void Interpreter::Set(State& state, unsigned reg, Value value) {
   state.registers[reg] = reg == machine_.sp && !value.is_known() ? NewTerm({}) : value;
 }
 
-void Interpreter::Call(State& state) const {
+void Interpreter::Call(State& state, uint64_t kept_registers) const {
   for (unsigned reg = 0; reg < machine_.register_count; ++reg) {
-    if (!machine_.Preserves(reg)) state.registers[reg] = {};
+    if (!machine_.Preserves(reg) && (kept_registers >> reg & 1) == 0) state.registers[reg] = {};
   }
 }
 

@@ -60,7 +60,7 @@ class Interpreter {
   void Execute(const arch::Instruction& instruction, State& state);
   void Set(State& state, unsigned reg, Value value);
   // Forgets the registers that a callee may change.
-  void Call(State& state) const;
+  void Call(State& state, uint64_t kept_registers = 0) const;
   Value Load(const State& state, Value address);
 
   // The address from which the value was loaded, if it is a word that was in memory at the start.

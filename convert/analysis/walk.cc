@@ -27,7 +27,7 @@ bool Walk::Return(const Callee& callee) {
     if (state.calls++ == 0) state.sp_at_call = sp;
     if (!MayBeAlignedAlike(sp, state.sp_at_call)) return false;
   }
-  interpreter_.Call(state);
+  interpreter_.Call(state, callee.kept_registers);
   if (callee.popped_bytes > 0) interpreter_.Set(state, machine.sp, sp.Plus(callee.popped_bytes));
   return true;
 }

@@ -21,6 +21,7 @@ struct Callee {
 
   Returns returns = Returns::kPerhaps;
   uint16_t popped_bytes = 0;
+  uint64_t kept_registers = 0;  // Beyond those of the ABI. Compilers rely on it for i386's thunks.
 };
 
 class Walk {

@@ -53,7 +53,8 @@ bool StepOutOfPrologue(FrameState& frame, uint64_t fp, const arch::JitPrologue& 
 
 }  // namespace
 
-JitStep StepIfFrameless(FrameState& frame, const ReturnAddressTest& may_be_return_address) {
+JitStep StepIfFrameless(FrameState& frame, bool leaves_old_words,
+                        const ReturnAddressTest& may_be_return_address) {
   const arch::Machine& machine = frame.machine();
   const std::optional<uint64_t> fp = frame.Register(machine.fp);
   if (!fp) return {};
@@ -62,6 +63,7 @@ JitStep StepIfFrameless(FrameState& frame, const ReturnAddressTest& may_be_retur
   const std::optional<uint64_t> top = frame.ReadWord(frame.sp);
   const uint64_t next = frame.sp + machine.word_size;
   if (top && *fp != frame.sp && may_be_return_address(*top)) {
+    if (leaves_old_words && frame.pc % 32 != 0) return {.is_inferred = true};
     // Where calls align the stack, a whole frame ends on a boundary and a return address does not,
     // so an old one cannot be on top.
     const bool is_aligned = next % arch::kStackAlignment == 0;
@@ -69,6 +71,7 @@ JitStep StepIfFrameless(FrameState& frame, const ReturnAddressTest& may_be_retur
     return {.is_taken = true, .is_inferred = !is_aligned};
   }
   for (const arch::JitPrologue& prologue : machine.known_code.jit_prologues) {
+    if (leaves_old_words && prologue.return_word > 1) continue;
     if (StepOutOfPrologue(frame, *fp, prologue, may_be_return_address)) {
       return {.is_taken = true, .is_inferred = true};
     }

@@ -15,8 +15,9 @@ struct JitStep {
   bool is_inferred = false;  // The sample may as well be read the other way.
 };
 
-// The frame's address must be exact.
-JitStep StepIfFrameless(FrameState& frame,
+// The frame's address must be exact. `leaves_old_words` is for V8, whose frames often have an old
+// return address on top, and whose code starts on a boundary.
+JitStep StepIfFrameless(FrameState& frame, bool leaves_old_words,
                         const std::function<bool(uint64_t)>& may_be_return_address);
 
 }  // namespace unwindfs::unwind

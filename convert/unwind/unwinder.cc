@@ -131,9 +131,8 @@ class Unwinder::State {
 
   // Threads and coroutines without CFI for their root mark it with a null return address. But a
   // wrong rule often finds a 0 too, and then the stack goes on above it.
-  bool IsAtTopOfStack() {
-    constexpr int kWordsLookedAt = 64;
-    for (int index = 0; index < kWordsLookedAt; ++index) {
+  bool IsAtTopOfStack(int words_looked_at = 64) {
+    for (int index = 0; index < words_looked_at; ++index) {
       const std::optional<uint64_t> word =
           frame_.ReadWord(frame_.sp + index * layout_.machine->word_size);
       if (!word) break;
@@ -187,8 +186,10 @@ class Unwinder::State {
   // or is one of those that no call comes before.
   bool MayHaveCalled(const CurrentMapping& callees, uint64_t callee) {
     if (mapping_.rules == nullptr) {
-      // A 0 is too common a word, unless the frame pointer marks the outermost frame as well.
-      return (frame_.pc != 0 || frame_.Register(layout_.machine->fp) == 0U) && IsRoot();
+      // A 0 is too common a word, unless the frame pointer marks the outermost frame as well, and
+      // the rest of the copy has no caller.
+      if (frame_.pc != 0) return IsRoot();
+      return frame_.Register(layout_.machine->fp) == 0U && IsRoot() && IsAtTopOfStack(16 << 10);
     }
     RuleTable& rules = *mapping_.rules;
     const FileOffset offset = mapping_.OffsetOf(address_);
@@ -243,6 +244,23 @@ class Unwinder::State {
     return true;
   }
 
+  // Whether the frame pointers lead out of JIT code into a binary's code that is unwound by them.
+  bool IsCalledByV8() {
+    constexpr int kFramesLookedAt = 32;
+    uint64_t fp = frame_.Register(layout_.machine->fp).value_or(0);
+    for (int count = 0; count < kFramesLookedAt; ++count) {
+      const uint64_t caller = frame_.ReadWord(fp + layout_.machine->word_size).value_or(0);
+      const uint64_t address = (caller & address_mask_) - 1;
+      const CurrentMapping mapping = MappingAt(address);
+      if (mapping.rules == nullptr) break;
+      if (mapping.rules->has_binary()) {
+        return mapping.rules->At(mapping.OffsetOf(address)).kind == arch::RuleKind::kFramePointer;
+      }
+      fp = frame_.ReadWord(fp).value_or(0);
+    }
+    return false;
+  }
+
   // V8's builtins are in a binary, whose instructions say whether the code has a frame.
   JitStep StepIfJitCodeIsFrameless() {
     const auto may_be_return_address = [this](uint64_t word) {
@@ -252,13 +270,16 @@ class Unwinder::State {
       return rule == layout_.machine->EntryRule() ||
              rule == layout_.machine->RuleAfterPushes({{layout_.machine->fp}});
     };
-    const JitStep step = StepIfFrameless(frame_, may_be_return_address);
+    const JitStep step = StepIfFrameless(frame_, !mapping_.rules->has_binary() && IsCalledByV8(),
+                                         may_be_return_address);
     if (mapping_.rules->has_binary() || (!step.is_taken && !step.is_inferred)) return step;
     if (first_frameless_caller_ == SIZE_MAX) {
       first_frameless_caller_ = frames_.size();
       --max_frames_;  // The marker before inferred frames takes the room of one.
     }
-    is_inferred_ |= step.is_inferred;
+    // No call can be seen before an address in JIT code, so it may as well be a pointer to data.
+    is_inferred_ |=
+        step.is_inferred || !MappingAt((frame_.pc & address_mask_) - 1).rules->has_binary();
     return step;
   }
 

@@ -40,8 +40,8 @@ class Frameless : public testing::Test {
 };
 
 TEST_F(Frameless, AStubHasItsReturnAddressOnTop) {
-  EXPECT_THAT(Unwind(kLeaf + 3, {kInInner}), IsUnderInner(kLeaf + 3, 0));
-  // On a stack that is not aligned, the same word could be an old one at the top of a frame.
+  // No call can be seen before it, so it could be a pointer to data.
+  EXPECT_THAT(Unwind(kLeaf + 3, {kInInner}), IsUnderInner(kLeaf + 3, 3));
   EXPECT_THAT(Unwind(kLeaf + 3, {kInInner, 3}), IsUnderInner(kLeaf + 3, 3));
 }
 

@@ -54,6 +54,7 @@ TEST_F(Eager, ConvertsWhatIsThereAndWhatArrivesInAnyWay) {
   mount.Start();
   Add("after.data", ++number);
   EXPECT_TRUE(BecomesReady(mount / "after.data"));
+  ASSERT_TRUE(BecomesIdle(mount));
   EXPECT_EQ(mount.Unwinds(), 1);
 }
 

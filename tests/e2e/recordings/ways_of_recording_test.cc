@@ -277,7 +277,7 @@ TEST_F(KernelAndUser, FiltersKeepOnePartOfEachChain) {
   EXPECT_EQ(FramesOf("kernel.data").with_main, 0);
   EXPECT_EQ(ExcludedIn("kernel.data"), perf::kAttrExcludeCallchainUser);
 
-  box_.RunOrDie("mkdir source; cp raw.data source");
+  box_.RunOrDie("mkdir source; cp -p raw.data source");
   const Mount mount(box_ / "source", "buildid-dir=" + box_ / ".debug");
   for (const std::string name : {"user.data", "kernel.data"}) {
     EXPECT_TRUE(ReadFile(mount / (".views/raw.data/" + name)) == ReadFile(box_ / name)) << name;

@@ -23,6 +23,40 @@ TEST_F(NoTables, EachCompilersCode) {
   }
 }
 
+// `thunk` follows a call of __stack_chk_fail, and its caller's frame is full of another's return
+// address, or of zeros.
+TEST_F(NoTables, AFunctionDoesNotGetTheFrameOfOneThatEndsInACall) {
+  for (const std::string word : {"saved", "0"}) {
+    Build(
+        "app", R"(
+      static void* saved;
+      FRAME void note(void) { saved = __builtin_return_address(0); }
+      void (*volatile pointer)(void) = note;
+      FRAME void guarded(void) { char text[16]; sink += read(-1, text, sizeof text); }
+      FRAME void thunk(void) { Spin(); pointer(); }
+      FRAME void innocent(void) { pointer(); sink++; }
+      FRAME void idle(void) {}
+      __attribute__((no_stack_protector)) FRAME void caller(void) {
+        void* volatile words[200];
+        for (int i = 0; i < 200; i++) words[i] = WORD;
+        REPEAT(thunk());
+      }
+      int main(void) { guarded(); innocent(); pointer = idle; caller(); sink++; })",
+        "-include unistd.h -fno-toplevel-reorder -fstack-protector-strong -foptimize-sibling-calls "
+        "-fno-asynchronous-unwind-tables -DWORD=" +
+            word);
+    EXPECT_TRUE(HaveChain(Run("./app").In("thunk"), kToMain + ";caller;thunk")) << word;
+  }
+}
+
+TEST_F(NoTables, AnI386MainThatNeverReturns) {
+  Build("app", R"(
+    FRAME void leaf(void) { Spin(); }
+    int main(void) { puts(""); REPEAT(leaf()); exit(0); })",
+        "-include stdio.h -include stdlib.h -m32 -fno-asynchronous-unwind-tables");
+  EXPECT_TRUE(HaveChain(Run("./app").In("leaf"), kToMain + ";leaf"));
+}
+
 TEST_F(NoTables, MuslsThreadsSignalsAndMemcpy) {
   REQUIRE_TOOL("musl-gcc");
   for (const std::string flags : {"-static", ""}) {
