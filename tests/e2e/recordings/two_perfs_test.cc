@@ -39,7 +39,7 @@ class TwoPerfs : public testing::TestWithParam<TwoPerfsCase> {
         "{} {} -- ./app 40",
         recorder, GetParam().options, GetParam().output));
     box_.RunOrDie(fmt::format(
-        "{0} convert raw.data -o view.data && {0} convert raw.data -o - >piped.data && "
+        "{0} convert raw.data -o view.data && {0} convert raw.data -o - | cat >piped.data && "
         "{0} convert raw.data -o anonymous.data --policy=anonymous && rm -rf symbols && "
         "{0} convert raw.data -o - --policy=anonymous --format=symbols | tar x --zstd",
         UnwindfsPath()));
