@@ -116,7 +116,12 @@ class BlockedThreadReader {
     if (words.size() < 3) return;
     thread.sp = std::strtoull(words[words.size() - 2].c_str(), nullptr, 16);
     thread.pc = std::strtoull(words.back().c_str(), nullptr, 16);
-    if (std::exchange(memory_pid_, thread.pid) != thread.pid) memory_.emplace(thread.tid);
+    if (std::exchange(memory_pid_, thread.pid) != thread.pid) {
+      memory_.emplace(thread.tid);
+      if (ReadTaskFile(thread.pid, "maps") == "") {
+        thread.undescribed_maps = ReadTaskFile(thread.tid, "maps").value_or("");
+      }
+    }
     thread.word_size = memory_->word_size();
     thread.stack = memory_->Stack(thread.sp, stack_bytes_);
   }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <ctime>
 #include <functional>
+#include <string>
 
 #include "convert/base/bytes.h"
 #include "fs/record/perf_options.h"
@@ -20,6 +21,9 @@ struct BlockedThread {
   uint64_t sp = 0;
   uint64_t pc = 0;  // 0 when its place could not be read.
   Blob stack;       // From `sp` up.
+  // Its /proc/PID/maps, once for a process whose first thread has exited. perf reads only that
+  // one's.
+  std::string undescribed_maps;
 };
 
 uint64_t ReadClockNs(clockid_t clock);

@@ -1,8 +1,11 @@
 #include "fs/record/hang_records.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <sstream>
 #include <string>
 
 #include "convert/arch/machine.h"
@@ -11,6 +14,7 @@
 #include "convert/binary/host.h"
 #include "convert/perfdata/record_frame.h"
 #include "convert/perfdata/sample.h"
+#include "convert/perfdata/sideband.h"
 #include "convert/profile/event_kind.h"
 #include "fs/record/blocked_threads.h"
 
@@ -76,6 +80,31 @@ void WriteBlockedSample(const BlockedThread& thread, const arch::Machine& machin
   perf::EndRecord(start, out);
 }
 
+// Lines are "START-END MODE OFFSET MAJOR:MINOR INODE PATH".
+void WriteUndescribedCode(const BlockedThread& thread, const perf::Event& event, ByteWriter& out) {
+  std::istringstream lines(thread.undescribed_maps);
+  for (std::string line; std::getline(lines, line);) {
+    perf::Mmap mmap{.misc = static_cast<uint16_t>(perf::CpuMode::kUser),
+                    .pid = thread.pid,
+                    .tid = thread.tid,
+                    .prot = PROT_READ | PROT_EXEC,
+                    .flags = MAP_PRIVATE,
+                    .id = IdOf(event, thread.pid, thread.tid, 0)};
+    uint64_t end = 0;
+    char separator = 0;
+    std::string mode;
+    std::string path = "//anon";
+    std::istringstream in(line);
+    in >> std::hex >> mmap.start >> separator >> end >> mode >> mmap.pgoff >> mmap.major >>
+        separator >> mmap.minor >> std::dec >> mmap.inode;
+    if (!in || mode.find('x') == std::string::npos) continue;
+    if (!(in >> std::ws).eof()) std::getline(in, path);
+    mmap.length = end - mmap.start;
+    mmap.path = path;
+    perf::WriteRecord(mmap, event.attr, out);
+  }
+}
+
 }  // namespace
 
 std::optional<HangRecords> HangRecords::Begin(const RecordOptions& options, PipeHead& head) {
@@ -91,6 +120,7 @@ std::optional<HangRecords> HangRecords::Begin(const RecordOptions& options, Pipe
       attr.Samples(perf::kSampleStackUser) || !attr.Has(perf::kAttrExcludeCallchainUser);
   ByteWriter out;
   const auto write = [&](const BlockedThread& thread) {
+    WriteUndescribedCode(thread, *event, out);
     const arch::Machine* machine = arch::MachineOfTask(uname, thread.word_size);
     if (thread.pc != 0 && machine != nullptr && has_user_chains)
       WriteBlockedSample(thread, *machine, *event, out);

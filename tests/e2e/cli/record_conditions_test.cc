@@ -107,6 +107,20 @@ TEST_F(RecordConditions, ABlockedThreadsChainGoesOnThroughFunctionsThatKeepAFram
   }
 }
 
+TEST_F(RecordConditions, ABlockedThreadHasItsStackAfterTheFirstOneHasExited) {
+  REQUIRE(geteuid() == 0, "root");
+  Compile("hung", R"(
+      __attribute__((noipa)) void* linger(void* p) { pause(); return p; }
+      int main(void) { pthread_t id; pthread_create(&id, 0, linger, 0); pthread_exit(0); })",
+          "-O2 -pthread -include pthread.h -include unistd.h");
+  RunOrDie(R"(./hung & hung=$!; trap 'kill $hung' EXIT
+      until [[ $(cut -d' ' -f3 /proc/$hung/task/*/stat | sort | xargs) = 'S Z' ]]
+      do sleep 0.01; done; )" +
+           Unwindfs("record -q --wall -p $hung -- sleep 0.2"));
+  EXPECT_GE(WallOf(";linger;"), 200);
+  EXPECT_EQ(WallOf(";linger;"), WallOf("hung;"));
+}
+
 TEST_F(RecordConditions, OneThreadThatWasAskedForComesWithoutTheOthers) {
   REQUIRE(geteuid() == 0, "root");
   RunBesideDeadlock(Unwindfs("record --wall -t $(ls /proc/$hung/task | grep -vx $hung) sleep 0.1"));
