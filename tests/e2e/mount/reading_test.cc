@@ -9,6 +9,7 @@
 
 #include "tests/e2e/mount/served.h"
 #include "tests/support/profile_files.h"
+#include "tests/support/view_parser.h"
 
 namespace unwindfs {
 namespace {
