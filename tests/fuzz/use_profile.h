@@ -1,7 +1,9 @@
-// Does all that can be done with bytes that may be a profile.
+// Opens, exports and passes on bytes that may be a profile.
 #pragma once
 
 #include <cstdio>
+#include <functional>
+#include <span>
 #include <string_view>
 
 #include "convert/audit/audit.h"
@@ -18,9 +20,10 @@ namespace unwindfs {
 inline void UseProfile(std::string_view bytes) {
   Result<profile::Profile> opened = OpenProfile(bytes);
   if (!opened) return;
-  for (const exports::Format& format : exports::AllFormats()) {
-    (void)exports::Export(format, *opened, "", OrDie(CreateMemoryFile()).get());
-  }
+  // One format for each input, since some take long to set up their compression.
+  const std::span<const exports::Format> formats = exports::AllFormats();
+  (void)exports::Export(formats[std::hash<std::string_view>()(bytes) % formats.size()], *opened, "",
+                        OrDie(CreateMemoryFile()).get());
   for (const sanitize::Policy policy :
        {sanitize::Policy::kStandard, sanitize::Policy::kAnonymous}) {
     const Result<std::string> passed = TryProfileOf(bytes, {.view = {.policy = policy}});
