@@ -16,6 +16,6 @@ struct OpenedInput {
 
 // An error with an empty message is one that QueryFiles::open met.
 Result<OpenedInput> OpenInput(const Query& query, const profile::Selection& selection,
-                              const QueryFiles& files, uint32_t input);
+                              const QueryFiles& files, uint32_t index);
 
 }  // namespace unwindfs::query

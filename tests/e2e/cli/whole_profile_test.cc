@@ -143,7 +143,7 @@ TEST_F(WholeProfile, ControlCharactersInANameReachNoTerminal) {
   for (const std::string& command : std::vector<std::string>{
            "top d --by recording", "explain " + name, "audit " + name, "warm d --cache c",
            "cache list --cache c", "cache forget --cache c " + name,
-           "share " + name + " -o " + name + ".tar.zst", "convert " + name + " -o " + name,
+           fmt::format("share {0} -o {0}.tar.zst", name), fmt::format("convert {0} -o {0}", name),
            "status " + name, "top --by " + name}) {
     const CommandResult result = Try("u " + command);
     EXPECT_THAT(result.out + result.err, AllOf(Not(HasSubstr("\x1b")), Not(HasSubstr("\xc2\x9b"))))
