@@ -13,14 +13,21 @@ bool IsPartOf(Bytes part, Bytes whole) {
          (part.data() >= whole.data() && part.data() + part.size() <= whole.data() + whole.size());
 }
 
+// The record has room for the code after the name, so no code is in the name. The log may end in
+// that code.
+bool IsNameOfItsRecord(const binary::JitDump::Code& code, Bytes log) {
+  constexpr size_t kBytesBeforeName = 56;
+  const Bytes head(AsBytes(code.name).data() - kBytesBeforeName,
+                   kBytesBeforeName + code.name.size() + 1);
+  return IsPartOf(head, log) && head.size() + code.size <= Load<uint32_t>(&head[4]);
+}
+
 void CheckCodeAt(const binary::JitDump& dump, uint64_t address, Bytes log) {
   for (const binary::JitDump::Code* code : dump.CodeAt(address)) {
     CHECK(code->start <= address && address - code->start < code->size);
     CHECK(code->time_ns >= dump.first_time_ns());
     CHECK(IsPartOf(code->eh_frame, log) && IsPartOf(code->lines, log));
-    // The code has room after its name, so none of it is in the name.
-    CHECK(code->name.empty() ||
-          IsPartOf({AsBytes(code->name).data(), code->name.size() + 1 + code->size}, log));
+    CHECK(code->name.empty() || IsNameOfItsRecord(*code, log));
     if (const auto line = dump.LineAt(*code, address)) {
       const Bytes file = AsBytes(line->file);
       CHECK(!file.empty() && (IsPartOf(file, code->lines) || IsPartOf(file, AsBytes(code->name))));
