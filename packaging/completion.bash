@@ -6,7 +6,7 @@ _unwindfs_options() {
   local view='policy= keep-payload=' cache='cache= cache-size='
   local search="$cache symfs= buildid-dir= debuginfod"
   local job="$view $search callchains= names= stitch= jobs= threads= job-memory= job-timeout="
-  local query="$job quiet symbols= event= from= to= comm= pid= tid= focus="
+  local query="$job quiet symbols= event= from= to= comm= pid= tid= host= cgroup= focus="
   case $1 in
     convert) echo "$query base= shares output= format=" ;;
     top) echo "$query base= shares by= json" ;;

@@ -43,6 +43,8 @@ query=(
   '*--comm=[only threads whose name matches]:regular expression: '
   '*--pid=[only these processes]:pids: '
   '*--tid=[only these threads]:tids: '
+  '*--host=[only hosts whose name matches]:regular expression: '
+  '*--cgroup=[only cgroups whose path matches]:regular expression: '
   '*--focus=[only stacks with a function that matches]:regular expression: '
 )
 base=(

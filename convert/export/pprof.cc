@@ -164,6 +164,8 @@ class PprofEncoder {
     };
     if (thread.is_base) add_label("pprof::base", proto::Label::kStr, Text("true"));
     add_label("comm", proto::Label::kStr, Text(thread.comm));
+    if (!thread.host.empty()) add_label("host", proto::Label::kStr, Text(thread.host));
+    if (!thread.cgroup.empty()) add_label("cgroup", proto::Label::kStr, Text(thread.cgroup));
     add_label("pid", proto::Label::kNum, static_cast<int32_t>(thread.pid));
     add_label("tid", proto::Label::kNum, static_cast<int32_t>(thread.tid));
     return labels;

@@ -42,7 +42,8 @@ void ProfileMerger::Add(const Profile& profile, const std::vector<std::optional<
       Thread thread = profile.threads[stack.thread];
       thread.is_base = is_base;
       const auto [entry, is_new] = threads_.try_emplace(
-          {thread.pid, thread.tid, thread.comm, is_base}, merged_.threads.size());
+          {thread.pid, thread.tid, thread.comm, thread.host, thread.cgroup, is_base},
+          merged_.threads.size());
       if (is_new) merged_.threads.push_back(std::move(thread));
       threads[stack.thread] = entry->second;
     }

@@ -43,7 +43,9 @@ class ProfileMerger {
   size_t added_ = 0;
   StackSummer summer_{merged_};
   absl::flat_hash_map<std::string, uint32_t> modules_;
-  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, std::string, bool>, uint32_t> threads_;
+  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, std::string, std::string, std::string, bool>,
+                      uint32_t>
+      threads_;
   // By module and offset.
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, std::vector<LocationId>> locations_;
 };

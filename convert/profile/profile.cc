@@ -20,22 +20,34 @@ namespace {
 
 class ThreadNumbers {
  public:
-  explicit ThreadNumbers(Profile& profile) : profile_(profile) {}
+  ThreadNumbers(Profile& profile, std::string host) : profile_(profile), host_(std::move(host)) {}
 
   uint32_t Of(const LocatedSample& located) {
-    std::vector<uint32_t>& known = threads_[{located.sample.pid, located.sample.tid}];
+    Known& known = threads_[{located.sample.pid, located.sample.tid}];
+    // What has no cgroup of its own, such as a wait, is where the thread was last seen.
+    if (!located.cgroup.empty() && located.cgroup != known.cgroup) known.cgroup = located.cgroup;
     // Only among its latest names, since a worker may take a new one for every request.
-    for (size_t back = 1; back <= std::min<size_t>(known.size(), 16); ++back) {
-      const uint32_t thread = known[known.size() - back];
-      if (profile_.threads[thread].comm == located.comm) return thread;
+    for (size_t back = 1; back <= std::min<size_t>(known.numbers.size(), 16); ++back) {
+      const uint32_t number = known.numbers[known.numbers.size() - back];
+      Thread& thread = profile_.threads[number];
+      if (thread.cgroup.empty())
+        thread.cgroup = known.cgroup;  // It waited before its first sample.
+      if (thread.comm == located.comm && thread.cgroup == known.cgroup) return number;
     }
-    profile_.threads.push_back({located.sample.pid, located.sample.tid, std::string(located.comm)});
-    return known.emplace_back(profile_.threads.size() - 1);
+    profile_.threads.push_back(
+        {located.sample.pid, located.sample.tid, std::string(located.comm), host_, known.cgroup});
+    return known.numbers.emplace_back(profile_.threads.size() - 1);
   }
 
  private:
+  struct Known {
+    std::string cgroup;
+    std::vector<uint32_t> numbers;
+  };
+
   Profile& profile_;
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, std::vector<uint32_t>> threads_;
+  const std::string host_;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Known> threads_;
 };
 
 // A span counts for as much of it as is in the range.
@@ -108,6 +120,11 @@ bool IsStemOf(std::string_view name, const std::string& full, const Profile& pro
 
 }  // namespace
 
+std::string HostOf(const Profile& profile) {
+  if (profile.report.policy == sanitize::Policy::kAnonymous) return "";
+  return EscapedText(profile.metadata.Text(perf::Feature::kHostname));
+}
+
 Result<> WalkEvents(int view_fd, Profile& profile, const SampleVisitor& visit) {
   const auto visit_recorded = [&](const LocatedSample& located) -> Result<> {
     TRY(visit(located));
@@ -153,7 +170,9 @@ Result<> ReadSamplesOnce(Profile& profile, ProfileDetail detail, TimeRange range
     profile.stacks.reserve(std::min<uint64_t>(report.samples, 1 << 18));
   }
   StackSummer summer(profile);
-  ThreadNumbers threads(profile);
+  const std::string host = HostOf(profile);
+  if (!host.empty()) profile.hosts.insert(host);
+  ThreadNumbers threads(profile, host);
   const auto add = [&](const LocatedSample& located) -> Result<> {
     profile.events[located.event].samples += 1;
     profile.events[located.event].weight += located.sample.period;
@@ -187,10 +206,6 @@ Result<> ReadSamplesOnce(Profile& profile, ProfileDetail detail, TimeRange range
   };
   TRY(WalkEvents(view_fd, profile, add));
   profile.start_wall_ns = StartWallTime(profile);
-  const std::string_view host = profile.metadata.Text(perf::Feature::kHostname);
-  if (!host.empty() && report.policy != sanitize::Policy::kAnonymous) {
-    profile.hosts.insert(EscapedText(host));
-  }
   return {};
 }
 

@@ -27,10 +27,14 @@
 
 namespace unwindfs::profile {
 
+// A thread that takes a new name, or moves to another cgroup, counts as another. The texts are
+// printable.
 struct Thread {
   uint32_t pid = 0;
   uint32_t tid = 0;
-  std::string comm;      // Printable. A thread that takes a new name counts as another.
+  std::string comm;
+  std::string host;      // Empty if it was not recorded or is hidden, as is the cgroup.
+  std::string cgroup;    // Its path, such as "/system.slice/shopd.service".
   bool is_base = false;  // In a profile that was merged with the one that it is compared with.
 };
 
@@ -109,6 +113,9 @@ struct Profile {
     return table.modules[table.locations[frames[stack.first_frame]].module].task_state;
   }
 };
+
+// By its header. Printable, and empty if it was not recorded or is hidden.
+std::string HostOf(const Profile& profile);
 
 // For a profile that has its stacks.
 Worth WorthOf(const Profile& profile, const StackTotals& stack);

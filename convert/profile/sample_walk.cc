@@ -18,6 +18,12 @@ class SampleLocator {
       : metadata_(metadata), table_(table), processes_(metadata) {}
 
   Result<> Apply(const perf::Record& record, const perf::Attr& attr) {
+    if (record.type == perf::RecordType::kCgroup) {
+      Cursor in = record.Body();
+      const uint64_t id = in.U64();
+      cgroups_[id] = EscapedText(in.CString());
+      return {};
+    }
     const perf::Sideband sideband = TRY(perf::ParseSideband(record, attr));
     if (std::holds_alternative<std::monostate>(sideband)) return {};
     const std::optional<process::Mapping> mapping = TRY(processes_.Apply(sideband));
@@ -85,7 +91,11 @@ class SampleLocator {
     }
     const auto inferred =
         static_cast<uint32_t>(frames_.size() - own_frames.value_or(frames_.size()));
-    return {event, sample, CommOf(sample.tid), frames_, inferred};
+    LocatedSample located{event, sample, CommOf(sample.tid), frames_, inferred};
+    if (const auto cgroup = cgroups_.find(sample.cgroup); cgroup != cgroups_.end()) {
+      located.cgroup = cgroup->second;
+    }
+    return located;
   }
 
   std::string_view CommOf(uint32_t tid) {
@@ -192,8 +202,9 @@ class SampleLocator {
   const perf::Metadata& metadata_;
   LocationTable& table_;
   process::ProcessTable processes_;
-  absl::flat_hash_map<uint32_t, std::string> comms_;  // By tid.
-  absl::flat_hash_map<uint32_t, uint32_t> mappers_;   // By Mapping::serial, for JIT code.
+  absl::flat_hash_map<uint32_t, std::string> comms_;    // By tid.
+  absl::flat_hash_map<uint32_t, uint32_t> mappers_;     // By Mapping::serial, for JIT code.
+  absl::flat_hash_map<uint64_t, std::string> cgroups_;  // Paths, by id.
   RecordedKernel kernel_;
 
   std::array<Layout, 64> layouts_;  // By pid, modulo their number.

@@ -21,8 +21,9 @@ struct LocatedSample {
   const perf::Sample& sample;
   std::string_view comm;               // Printable.
   std::span<const LocationId> frames;  // Leaf first. Only the sample's ip, if it has no callchain.
-  uint32_t inferred = 0;  // How many of the outermost frames were stitched on from other samples.
-  bool is_span = false;   // It stands for the time from the sample's on, which its period gives.
+  uint32_t inferred = 0;    // How many of the outermost frames were stitched on from other samples.
+  bool is_span = false;     // It stands for the time from the sample's on, which its period gives.
+  std::string_view cgroup;  // Its path, printable. Empty if unknown, and for a metric.
 };
 
 using SampleVisitor = std::function<Result<>(const LocatedSample&)>;

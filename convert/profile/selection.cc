@@ -14,12 +14,16 @@ bool IsListedOrAny(const std::vector<uint32_t>& ids, uint32_t id) {
 
 Result<std::vector<bool>> SelectedThreads(const Selection& selection, const Profile& profile) {
   const Pattern comm = TRY(Pattern::Compile(selection.comm));
+  const Pattern host = TRY(Pattern::Compile(selection.host));
+  const Pattern cgroup = TRY(Pattern::Compile(selection.cgroup));
   std::vector<bool> is_kept;
   is_kept.reserve(profile.threads.size());
   for (const Thread& thread : profile.threads) {
     is_kept.push_back(IsListedOrAny(selection.pids, thread.pid) &&
                       IsListedOrAny(selection.tids, thread.tid) &&
-                      (selection.comm.empty() || TRY(comm.IsFoundIn(thread.comm))));
+                      (selection.comm.empty() || TRY(comm.IsFoundIn(thread.comm))) &&
+                      (selection.host.empty() || TRY(host.IsFoundIn(thread.host))) &&
+                      (selection.cgroup.empty() || TRY(cgroup.IsFoundIn(thread.cgroup))));
   }
   return is_kept;
 }

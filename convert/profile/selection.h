@@ -23,17 +23,20 @@ UNWINDFS_FIELDS(TimeBound, ns, is_relative)
 struct Selection {
   std::optional<TimeBound> from;
   std::optional<TimeBound> to;  // A sample at this very time is left out.
-  std::string comm;             // A Pattern, as is `focus`.
+  std::string comm;             // A Pattern, as are the other texts.
   std::vector<uint32_t> pids;
   std::vector<uint32_t> tids;
   std::string focus;
+  std::string host;
+  std::string cgroup;
 
   bool keeps_every_stack() const {
-    return comm.empty() && pids.empty() && tids.empty() && focus.empty();
+    return comm.empty() && pids.empty() && tids.empty() && focus.empty() && host.empty() &&
+           cgroup.empty();
   }
   bool keeps_all() const { return !from && !to && keeps_every_stack(); }
 };
-UNWINDFS_FIELDS(Selection, from, to, comm, pids, tids, focus)
+UNWINDFS_FIELDS(Selection, from, to, comm, pids, tids, focus, host, cgroup)
 
 // When a recording or a view was made: by its header's clock, or else by the time of its last
 // sample.
