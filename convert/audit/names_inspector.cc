@@ -127,14 +127,17 @@ Result<> NamesInspector::InspectMessage(Bytes bytes, uint32_t report_field) {
 }
 
 void NamesInspector::InspectReport(std::string_view bytes) {
-  enum : uint32_t { kArch = 2, kLibrary = 12, kRemoved = 13, kCutSamples = 14, kDate = 22 };
+  enum : uint32_t { kArch = 2, kLibrary = 12, kRemoved = 13, kCutSamples = 14 };
+  enum : uint32_t { kDate = 22, kWindowFrom = 26, kBoot = 28 };
   const auto keyword = [this](uint32_t /*field*/, std::string_view text) {
     tally_.Add(Leak::kUnknownFeatures, IsKeyword(text) ? 0 : 1);
   };
   ForEachField(
       bytes,
       [this](uint32_t field, uint64_t value) {
-        if (field == kDate) tally_.AddIfSet(Leak::kClock, value);
+        if (field == kDate || (field >= kWindowFrom && field <= kBoot)) {
+          tally_.AddIfSet(Leak::kClock, value);
+        }
       },
       [&](uint32_t field, std::string_view inner) {
         if (field == kArch) return keyword(field, inner);

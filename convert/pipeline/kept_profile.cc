@@ -178,7 +178,10 @@ Result<profile::Profile> PassOn(const profile::Profile& kept, const sanitize::Vi
   report.policy = is_anonymous ? Policy::kAnonymous : options.policy;
   profile::Profile passed = TRY(ProfileOfView(output_fd, std::move(report)));
   passed.id = kept.id;
-  if (passed.report.policy == Policy::kAnonymous) passed.report.modified_ns = passed.id.origin = 0;
+  if (passed.report.policy == Policy::kAnonymous) {
+    passed.report.ForgetDates();
+    passed.id.origin = 0;
+  }
   passed.has_names = kept.has_names && options.names != sanitize::NamesMode::kOff;
   if (passed.has_names) TRY(NameFromProfile(passed, kept.names, origins));
   TRY(profile::AppendTrailer(passed, output_fd));

@@ -85,11 +85,18 @@ struct Report {
   uint64_t unselected_samples = 0;  // Of the recording, which a selection has left out.
   uint64_t analysed_frames = 0;
   uint64_t inferred_jit_steps = 0;  // Samples whose JIT code may or may not have had a frame.
+  // Of a window: the times of day that it covers, and a hash that tells its host's boots apart. All
+  // are 0 for any other profile, and under the anonymous policy.
+  uint64_t window_from_ns = 0;
+  uint64_t window_to_ns = 0;
+  uint64_t boot = 0;
+
+  void ForgetDates() { modified_ns = window_from_ns = window_to_ns = boot = 0; }
 };
 UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_copy_bytes,
                 salvaged, late_records, recording_bytes, view_bytes, libraries, removed,
                 cut_samples, outgrown_by_copy_bytes, stitch, anchors, stitched, stitch_forecast,
                 lost_samples, lost_records, modified_ns, unselected_samples, analysed_frames,
-                inferred_jit_steps)
+                inferred_jit_steps, window_from_ns, window_to_ns, boot)
 
 }  // namespace unwindfs::profile
