@@ -14,7 +14,7 @@ _unwindfs_options() {
     share) echo "$query output=" ;;
     explain) echo "$job quiet symbols= json" ;;
     audit) echo "$view symbols= json" ;;
-    record) echo "${job/"$cache"/} quiet output= wall raw" ;;
+    record) echo "${job/"$cache"/} quiet output= wall raw every= keep= keep-size=" ;;
     status) echo json ;;
     warm) echo "$job quiet" ;;
     'cache list') echo "$cache json" ;;

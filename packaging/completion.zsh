@@ -112,6 +112,8 @@ case $command in
     _arguments -S $common ${job:#--cache*} {-q,--quiet}$quiet \
       {-o+,--output=}'[file to write]:output:_files' \
       '--wall[also record where threads wait]' '--raw[write the recording itself]' \
+      '--every=[write a window of that length after another]:duration: ' \
+      '--keep=[delete older windows]:duration: ' '--keep-size=[cap on all windows]:size: ' \
       '*::command:_normal'
     ;;
   status) _arguments -S $common $json ':mountpoint:_directories' ;;

@@ -10,6 +10,7 @@
 
 #include "convert/base/log.h"
 #include "convert/base/text.h"
+#include "convert/binary/held_files.h"
 #include "convert/binary/host.h"
 #include "convert/binary/provenance.h"
 #include "convert/binary/regular_file.h"
@@ -45,10 +46,16 @@ void JitHistory::Open(const process::JitDumpMapping& mapping, uint32_t pid,
   const Host host = Host::Current();
   const Provenance provenance(file, facts, host);
   const SearchPaths paths(search, mapping.identity.path, pid);
-  for (const std::string& path : paths.Originals()) {
-    const UniqueFd fd = OpenRegularFile(path);
+  const std::string key = fmt::format("dump {} {}", pid, mapping.identity.path);
+  const auto take = [&](const UniqueFd& fd) {
     const std::optional<FileStamp> stamp = fd ? StampOf(fd.get()) : std::nullopt;
-    if (stamp && provenance.IsSameInode(*stamp) && Add(fd.get(), mapping)) return;
+    if (!stamp || !provenance.IsSameInode(*stamp) || !Add(fd.get(), mapping)) return false;
+    if (search.held) search.held->Keep(key, fd.get());
+    return true;
+  };
+  if (search.held && take(search.held->Reopen(key))) return;
+  for (const std::string& path : paths.Originals()) {
+    if (take(OpenRegularFile(path))) return;
   }
   // The images of several containers may each have one. Their code is at different addresses.
   const size_t before = dumps_.size();

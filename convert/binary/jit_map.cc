@@ -10,6 +10,7 @@
 
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
+#include "convert/binary/held_files.h"
 #include "convert/binary/record_clock.h"
 #include "convert/binary/regular_file.h"
 #include "convert/binary/running_process.h"
@@ -70,10 +71,12 @@ std::vector<std::string> SuppliedTmpDirectories(const BinarySearch& search) {
 //           <------------ its map was last written ------------->
 class MapWriter {
  public:
-  MapWriter(uint32_t pid, const RecordingFacts& facts, const Host& host) {
+  MapWriter(uint32_t pid, const RecordingFacts& facts, const Host& host, HeldFiles* held)
+      : held_(held) {
     const auto found = facts.jit_processes.find(pid);
     const process::Lifetime life =
         found != facts.jit_processes.end() ? found->second : process::Lifetime();
+    key_ = fmt::format("map {} {}", pid, life.started_ns);
     const RecordClock clock(facts, host);
     earliest_ns_ = clock.Earliest(life.started_ns);
     const int64_t last_seen_ns =
@@ -113,7 +116,15 @@ class MapWriter {
     }
     if (stamp->modified_ns > latest_ns_) return refuse("it was written after the process ended");
     if (!IsTrusted(stamp->owner)) return refuse("its owner is not known to be the process's");
+    if (held_ != nullptr && running_) held_->Keep(key_, fd.get());
     return TextOfJitMap(fd);
+  }
+
+  // The map that was found while the process ran, whatever has become of its path since.
+  std::optional<std::string> ReadHeld() const {
+    const UniqueFd fd = held_ != nullptr ? held_->Reopen(key_) : UniqueFd();
+    const std::optional<FileStamp> stamp = fd ? StampOf(fd.get()) : std::nullopt;
+    return stamp && stamp->modified_ns <= latest_ns_ ? TextOfJitMap(fd) : std::nullopt;
   }
 
  private:
@@ -124,6 +135,8 @@ class MapWriter {
            (running_ && std::ranges::count(running_->uids, owner) > 0);
   }
 
+  HeldFiles* const held_;
+  std::string key_;
   int64_t earliest_ns_ = 0;
   int64_t latest_ns_ = INT64_MAX;
   std::optional<RunningProcess> running_;
@@ -140,12 +153,13 @@ std::optional<std::string> ReadJitMap(uint32_t pid, const BinarySearch& search,
   for (const std::string& directory : SuppliedTmpDirectories(search)) {
     if (auto map = ReadSuppliedJitMap(fmt::format("{}/perf-{}.map", directory, pid))) return map;
   }
-  const MapWriter writer(pid, facts, host);
+  const MapWriter writer(pid, facts, host, search.held.get());
   if (const std::optional<RunningProcess>& running = writer.running()) {
     const ProcessRoot root(search, pid);
     const std::string path = fmt::format("{}/tmp/perf-{}.map", root.path(), running->own_pid);
     if (OpenUnlessLink(path)) return writer.Read(path);
   }
+  if (std::optional<std::string> held = writer.ReadHeld()) return held;
   return writer.Read(fmt::format("/tmp/perf-{}.map", pid));
 }
 

@@ -5,11 +5,10 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <set>
-#include <sstream>
 #include <tuple>
 
+#include "convert/binary/listed_mappings.h"
 #include "convert/binary/running_process.h"
 #include "convert/binary/search_paths.h"
 
@@ -53,24 +52,12 @@ std::vector<UniqueFd> OpenThroughProcess(int process_fd, const std::string& rang
 
 }  // namespace
 
-// 55d0c1a4b000-55d0c1a4c000 r-xp 00001000 fe:00 1835 /opt/app (deleted)
 void LiveMappings::AddMappingsOf(uint32_t pid, std::vector<Entry>& entries) const {
   const UniqueFd process = OpenOwnersProcess(pid, owner_);
   if (!process) return;
-  std::ifstream maps(fmt::format("/proc/self/fd/{}/maps", process.get()));
-  for (std::string line; std::getline(maps, line);) {
-    if (line[line.find(' ') + 3] != 'x') continue;
-    std::istringstream fields(line);
-    Entry entry{.pid = pid};
-    uint64_t start = 0;
-    uint64_t end = 0;
-    char separator = 0;
-    std::string skipped;
-    fields >> std::hex >> start >> separator >> end >> skipped >> skipped >> entry.file.major >>
-        separator >> entry.file.minor >> std::dec >> entry.file.inode >> std::ws;
-    if (!std::getline(fields, entry.file.path) || entry.file.inode == 0) continue;
-    entry.range = fmt::format("{:x}-{:x}", start, end);
-    entries.push_back(std::move(entry));
+  for (ListedMapping& code : ListMappings(fmt::format("/proc/self/fd/{}/maps", process.get()))) {
+    if (!code.is_executable || code.file.inode == 0) continue;
+    entries.push_back({pid, fmt::format("{:x}-{:x}", code.start, code.end), std::move(code.file)});
   }
 }
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "convert/binary/held_binaries.h"
+#include "convert/binary/held_files.h"
 #include "convert/binary/provenance.h"
 #include "convert/binary/regular_file.h"
 #include "convert/binary/search_paths.h"
@@ -118,6 +118,7 @@ LocatedBinary BinaryLocator::Locate(const process::MappedFile& file) const {
     case process::FileKind::kFile:
       if (search_.held) {
         if (LocatedBinary held = search_.held->Take(file.identity); held.elf) return held;
+        if (search_.held->IsHung(file.identity)) return {{BinaryStatus::kMissing, id}};
       }
       return TrustsRecordedId(file) ? LocateById(file, id) : LocateByInode(file);
     case process::FileKind::kVdso:
@@ -135,7 +136,10 @@ LocatedBinary BinaryLocator::Locate(const process::MappedFile& file) const {
 
 LocatedBinary BinaryLocator::LocateAgain(const process::FileIdentity& identity,
                                          const BinaryVerdict& verdict, uint32_t pid) const {
-  if (verdict.status == BinaryStatus::kNotNeeded) return {.verdict = verdict};
+  if (verdict.status == BinaryStatus::kNotNeeded ||
+      (search_.held && search_.held->IsHung(identity))) {
+    return {.verdict = verdict};
+  }
   const process::MappedFile file{
       .kind = identity.path == kVdsoPath ? process::FileKind::kVdso : process::FileKind::kFile,
       .identity = identity,

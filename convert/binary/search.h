@@ -22,7 +22,7 @@ namespace unwindfs::binary {
 
 enum class Artifact { kExecutable, kDebugInfo };
 
-class HeldBinaries;
+class HeldFiles;
 
 struct BinarySearch {
   std::string owner_home;  // Its .debug is searched.
@@ -37,7 +37,7 @@ struct BinarySearch {
   // Does what LiveMappings::Open does, for the same sandbox. Any thread may call it.
   std::function<std::vector<UniqueFd>(const process::FileIdentity&, uint32_t pid)> open_live_files;
   // Those that were opened while the recording was being made. They come before any other.
-  std::shared_ptr<HeldBinaries> held;
+  std::shared_ptr<HeldFiles> held;
 };
 
 // Evidence of when and where a recording was made.

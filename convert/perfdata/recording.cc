@@ -34,6 +34,7 @@ class Recording::Reader {
     while (batch.records.empty() && !(at_end_ && sorter_.empty())) {
       for (size_t i = 0; i < kTurnsPerBatch && !at_end_ && sorter_.WantsInput(); ++i) {
         TRY(ReadOneTurn());
+        if (std::exchange(may_block_, false)) break;
       }
       sorter_.Pop(batch, kBatchSize);
     }
@@ -88,7 +89,7 @@ class Recording::Reader {
   Result<> ReadRecords(uint16_t index) {
     RecordStream& stream = container_.streams[index];
     Record record;
-    for (size_t i = 0; i < kRecordsPerTurn; ++i) {
+    for (size_t i = 0; i < kRecordsPerTurn && !may_block_; ++i) {
       parts_[index].at_end = !TRY(stream.Next(record));
       if (parts_[index].at_end) break;
       record.part = index;
@@ -106,6 +107,7 @@ class Recording::Reader {
   Result<bool> Classify(Record& record) {
     if (record.type == RecordType::kFinishedRound) {
       if (parts_.size() == 1) sorter_.EndRound();
+      may_block_ = sizes_.empty();
       return false;
     }
     if (container_.header_is_at_tail && IsPipeHeaderRecord(record.type)) return false;
@@ -162,6 +164,7 @@ class Recording::Reader {
   bool has_samples_ = false;
   bool is_described_ = false;
   bool has_fetched_tail_ = false;
+  bool may_block_ = false;  // A pipe's next round may be long in coming.
   bool at_end_ = false;
 };
 

@@ -17,6 +17,8 @@ void WriteSection(uint64_t offset, uint64_t size, ByteWriter& out) {
   out.U64(size);
 }
 
+}  // namespace
+
 void WriteFeatureRecord(Feature feature, Bytes bytes, ByteWriter& out) {
   if (feature == Feature::kTracingData) {
     const size_t size = AlignUp(bytes.size(), 8);
@@ -33,15 +35,15 @@ void WriteFeatureRecord(Feature feature, Bytes bytes, ByteWriter& out) {
   }
 }
 
-}  // namespace
-
 ViewWriter::ViewWriter(int fd, OutputMode mode, Metadata metadata)
     : fd_(fd), mode_(mode), metadata_(std::move(metadata)) {}
 
 Result<> ViewWriter::Begin() {
   if (mode_ == OutputMode::kPipe) return BeginPipe();
   BeginFile();
-  return {};
+  if (mode_ == OutputMode::kFile) return {};
+  compressor_.emplace();
+  return Flush();
 }
 
 // The header stays zero until the end, so an unfinished output is no recording at all.
@@ -105,6 +107,10 @@ void ViewWriter::NoteSampleTime(uint64_t time_ns) {
 
 // Rounds let a reader sort in bounded memory.
 Result<> ViewWriter::EndRound() {
+  if (compressor_) {
+    const ByteWriter records = std::exchange(buffer_, {});
+    TRY(compressor_->Pack(records.bytes(), buffer_));
+  }
   EndRecord(BeginRecord(RecordType::kFinishedRound, 0, buffer_), buffer_);
   return Flush();
 }
@@ -120,7 +126,7 @@ Result<> ViewWriter::Flush() {
 
 Result<uint64_t> ViewWriter::Finish() {
   TRY(EndRound());
-  if (mode_ == OutputMode::kFile) TRY(FinishFile());
+  if (mode_ != OutputMode::kPipe) TRY(FinishFile());
   return flushed_;
 }
 
@@ -132,6 +138,7 @@ Result<> ViewWriter::FinishFile() {
     times.U64(last_sample_ns_);
     features[Feature::kSampleTime] = times.ToBlob();
   }
+  if (compressor_) features[Feature::kCompressed] = compressor_->Feature();
   const uint64_t data_end = flushed_;
   uint64_t feature_bits = 0;
   uint64_t offset = data_end + features.size() * 16;

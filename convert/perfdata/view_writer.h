@@ -3,14 +3,17 @@
 
 #include <cstdint>
 
+#include <optional>
 #include "convert/base/byte_writer.h"
 #include "convert/base/result.h"
+#include "convert/perfdata/compressor.h"
 #include "convert/perfdata/metadata.h"
 
 namespace unwindfs::perf {
 
 enum class OutputMode {
   kFile,  // The output is an empty file that can seek.
+  kCompressedFile,
   kPipe,
 };
 
@@ -41,11 +44,15 @@ class ViewWriter {
   OutputMode mode_;
   Metadata metadata_;
   ByteWriter buffer_;
+  std::optional<Compressor> compressor_;
   uint64_t flushed_ = 0;
   uint64_t attrs_offset_ = 0;
   uint64_t data_offset_ = 0;
   uint64_t first_sample_ns_ = UINT64_MAX;
   uint64_t last_sample_ns_ = 0;
 };
+
+// A header feature as pipe mode has it.
+void WriteFeatureRecord(Feature feature, Bytes bytes, ByteWriter& out);
 
 }  // namespace unwindfs::perf

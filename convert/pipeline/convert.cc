@@ -4,7 +4,7 @@
 #include <deque>
 #include <map>
 
-#include "convert/binary/held_binaries.h"
+#include "convert/binary/held_files.h"
 #include "convert/cfi/binary_rules.h"
 #include "convert/cfi/binary_store.h"
 #include "convert/pipeline/emitter.h"
@@ -42,23 +42,22 @@ Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptio
   StoredChains stored{.unwinding = options.stored};
   if (options.stored != nullptr) stored.chains = TRY(SplitChains(options.stored->chains));
   const bool unwinds = options.stored == nullptr || options.unwinds_again;
-  const auto binaries = unwinds
-                            ? std::make_shared<cfi::BinaryStore>(
-                                  binary::HoldBinariesOf(recording, options.search, facts), facts)
-                            : nullptr;
+  binary::BinarySearch search =
+      unwinds ? binary::HoldFilesOf(recording, options.search, facts) : options.search;
+  const auto binaries = unwinds ? std::make_shared<cfi::BinaryStore>(search, facts) : nullptr;
   const StitchPlan plan(metadata, options.view);
   std::deque<Resolver> resolvers;
   while (resolvers.size() < threads) {
     resolvers.emplace_back(metadata, plan, binaries.get(), options.stored ? &stored : nullptr);
   }
 
-  HeldBinaries held{.owner = binaries};
+  OpenedBinaries opened{.owner = binaries};
   const Verdicts earlier = VerdictsIn(options.stored);
   const auto verdict_of = [&](const process::MappedFile& file) {
     binary::BinaryVerdict verdict{.build_id = file.identity.build_id};
     if (unwinds && !options.trusts_build_ids) {
       verdict = binaries->Verdict(file);
-      held.files.emplace(file.identity, binaries->Get(file).elf());
+      opened.files.emplace(file.identity, binaries->Get(file).elf());
     }
     const auto known = earlier.find(file.identity);
     const bool stays = known != earlier.end() && (known->second.was_used() || !verdict.was_used());
@@ -76,7 +75,8 @@ Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptio
   if (options.view.policy == sanitize::Policy::kStandard && !facts.is_pipe && !metadata.clock) {
     conversion.report.modified_ns = std::max<int64_t>(facts.modified_ns, 0);
   }
-  conversion.held = std::move(held);
+  conversion.opened = std::move(opened);
+  conversion.search = std::move(search);
   conversion.facts = std::move(facts);
   conversion.facts.jit_processes = tracker.jit_lifetimes().by_pid();
   conversion.facts.jit_dumps = tracker.jit_lifetimes().dumps();

@@ -36,7 +36,7 @@ struct ConvertOptions {
 };
 
 // The binaries that a conversion opened, which stay mapped whatever becomes of their paths.
-struct HeldBinaries {
+struct OpenedBinaries {
   std::shared_ptr<const void> owner;
   std::map<process::FileIdentity, const binary::ElfFile*> files;
 };
@@ -46,7 +46,9 @@ struct Conversion {
   Unwinding unwinding;  // If nothing was unwound, only its binaries are filled in.
   sanitize::Origins origins;
   binary::RecordingFacts facts;
-  HeldBinaries held;
+  OpenedBinaries opened;
+  binary::BinarySearch search;  // The options', and what was held while a pipe was read.
+  uint64_t last_record_ns = 0;
 };
 
 // After an error the output must be thrown away. Errors do not name the recording. Regular

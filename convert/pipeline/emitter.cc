@@ -52,6 +52,7 @@ Result<> Emitter::Emit(const Batch& batch) {
       }
     }
     TRY(finisher_.EndRecord(record));
+    last_record_ns_ = std::max(last_record_ns_, record.time_ns);
   }
   digest_[0] += batch.digest[0];
   digest_[1] += batch.digest[1];
@@ -149,7 +150,8 @@ Result<Conversion> Emitter::Finish(const perf::ReadSummary& summary) {
 
   Conversion conversion{.report = std::move(report_),
                         .unwinding = {.digest = digest_, .binaries = libraries_.Uses()},
-                        .origins = sanitizer_.anonymizer().TakeOrigins()};
+                        .origins = sanitizer_.anonymizer().TakeOrigins(),
+                        .last_record_ns = last_record_ns_};
   chains_.MoveInto(conversion.unwinding);
   return conversion;
 }

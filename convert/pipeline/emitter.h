@@ -39,6 +39,7 @@ class Emitter {
   ChainTable chains_;
   std::vector<RuntimeAddr> unmarked_;
   Digest digest_;
+  uint64_t last_record_ns_ = 0;
   perf::LossCounter losses_;
   profile::Report report_;
   ChainFinisher finisher_{recorded_, options_.view, plan_,  sanitizer_,

@@ -167,8 +167,8 @@ Result<> NameFromBinaries(profile::Profile& profile, const Conversion& conversio
     std::optional<symbols::NameRequest> request = RequestFor(modules[index], origins, uses);
     if (!request) continue;
     if (auto* binary = std::get_if<symbols::BinaryToName>(&request->module)) {
-      const auto held = conversion.held.files.find(binary->identity);
-      if (held != conversion.held.files.end()) binary->held = held->second;
+      const auto held = conversion.opened.files.find(binary->identity);
+      if (held != conversion.opened.files.end()) binary->held = held->second;
     }
     request->is_named_by_a_runtime =
         profile::IsNamedByARuntime(modules[index].kind, modules[index].identity.path);
@@ -184,7 +184,7 @@ Result<> NameFromBinaries(profile::Profile& profile, const Conversion& conversio
 
   const UniqueFd running = kallsyms.get();
   const symbols::NameSources sources{
-      .search = options.search,
+      .search = conversion.search,
       .facts = conversion.facts,
       .kernel = OriginalKernel(profile.kernel, origins),
       .kallsyms = {is_recorded ? options.recorded_kallsyms_fd : running.get(), is_recorded},

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "convert/base/result.h"
-#include "convert/binary/search.h"
 #include "convert/pipeline/convert.h"
 #include "convert/profile/profile.h"
 #include "convert/symbols/stored_names.h"
@@ -12,7 +11,6 @@
 namespace unwindfs::pipeline {
 
 struct NamingOptions {
-  binary::BinarySearch search;
   int recorded_kallsyms_fd = -1;  // If there is none, the running kernel's is tried.
   unsigned threads = 1;
   symbols::Lookups lookups = symbols::Lookups::kNames;

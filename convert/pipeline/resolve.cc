@@ -4,6 +4,9 @@
 
 #include <future>
 
+#include <unistd.h>
+#include <random>
+#include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/pipeline/kept_profile.h"
@@ -17,12 +20,35 @@ namespace unwindfs::pipeline {
 namespace {
 
 NamingOptions NamingFor(const perf::RecordingFiles& files, const ResolveOptions& options) {
-  return {.search = options.convert.search,
-          .recorded_kallsyms_fd = files.kallsyms.get(),
+  return {.recorded_kallsyms_fd = files.kallsyms.get(),
           .threads = options.convert.threads,
           .lookups = !options.looks_up_names         ? symbols::Lookups::kNone
                      : options.convert.unwinds_again ? symbols::Lookups::kLines
                                                      : symbols::Lookups::kNames};
+}
+
+// A window's clock is read at its start, and its last record is at its end.
+void MarkAsWindow(uint64_t boot, const Conversion& conversion, profile::Profile& window) {
+  // No recording is kept to give the same id again, and windows of few samples can be alike.
+  window.id.shape += std::random_device()();
+  const std::optional<perf::ClockData>& clock = window.metadata.clock;
+  if (!clock) return;
+  window.report.window_from_ns = clock->wall_ns;
+  window.report.window_to_ns = clock->wall_ns + (conversion.last_record_ns - clock->clock_ns);
+  window.report.boot = boot;
+}
+
+// The output holds the whole view until then, so that a crash while naming loses only the names.
+Result<> DropUnsampledTasks(profile::Profile& whole, perf::OutputMode mode, int output_fd) {
+  TRY(profile::ReadSamples(whole, profile::ProfileDetail::kSamples));
+  std::vector<bool> recorded(whole.metadata.events.size(), true);
+  recorded.resize(whole.events.size());
+  const UniqueFd smaller = TRY(CreateMemoryFile());
+  TRY(profile::WriteSelection(whole, {{}, {}, std::move(recorded), mode}, smaller.get()));
+  if (ftruncate(output_fd, 0) != 0 || lseek(output_fd, 0, SEEK_SET) != 0) {
+    return FailErrno("its output");
+  }
+  return CopyRange(smaller.get(), 0, TRY(SizeOfFile(smaller.get())), output_fd);
 }
 
 Result<> ResolveRecording(const perf::RecordingFiles& files, const ResolveOptions& options,
@@ -44,7 +70,14 @@ Result<> ResolveRecording(const perf::RecordingFiles& files, const ResolveOption
     });
   }
   profile.id = TRY(id.get());
+  if (options.window_boot) MarkAsWindow(*options.window_boot, conversion, profile);
   resolved.unwinding = std::move(conversion.unwinding);
+  if (options.window_boot) {
+    return DropUnsampledTasks(profile, perf::OutputMode::kCompressedFile, output_fd);
+  }
+  if (options.drops_unsampled_tasks) {
+    return DropUnsampledTasks(profile, perf::OutputMode::kFile, output_fd);
+  }
   return profile::AppendTrailer(profile, output_fd);
 }
 
@@ -87,15 +120,6 @@ Result<Resolved> Resolve(const perf::RecordingFiles& files, const ResolveOptions
                          int output_fd) {
   profile::Input input = TRY(profile::Classify(files));
   Resolved resolved{.form = input.form};
-  if (input.form == profile::Form::kRecording && options.drops_unsampled_tasks) {
-    TRY(ResolveRecording(files, options, TRY(CreateMemoryFile()).get(), resolved));
-    profile::Profile& whole = resolved.profile;
-    TRY(profile::ReadSamples(whole, profile::ProfileDetail::kSamples));
-    std::vector<bool> recorded(whole.metadata.events.size(), true);
-    recorded.resize(whole.events.size());
-    TRY(profile::WriteSelection(whole, {{}, {}, std::move(recorded)}, output_fd));
-    return resolved;
-  }
   if (input.form == profile::Form::kRecording) {
     TRY(ResolveRecording(files, options, output_fd, resolved));
     return resolved;

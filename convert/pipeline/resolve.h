@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include <optional>
 #include "convert/base/result.h"
 #include "convert/pipeline/convert.h"
 #include "convert/profile/open.h"
@@ -17,6 +18,8 @@ struct ResolveOptions {
   symbols::StoredNames names;          // What earlier jobs found for this recording.
   bool looks_up_names = true;          // If not, the profile has only those.
   bool drops_unsampled_tasks = false;  // Their names and mappings, which perf lists all the same.
+  // Set for a window, which drops them too and is compressed: Report::boot.
+  std::optional<uint64_t> window_boot;
   // Called once the perf.data is written and usable, before any name is looked up.
   std::function<void()> on_naming;
 };

@@ -297,7 +297,7 @@ Result<std::set<std::string>> WriteSelectedView(const Profile& profile, const Vi
     tracing.process_names.clear();
     header.tracing_data = perf::WriteTracingData(tracing);
   }
-  perf::ViewWriter writer(fd, perf::OutputMode::kFile, std::move(header));
+  perf::ViewWriter writer(fd, wanted.mode, std::move(header));
   TRY(writer.Begin());
   SelectedViewWriter records(profile, std::move(tracing), wanted, kept, writer, report);
   TRY(records.WriteAll());

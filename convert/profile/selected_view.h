@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "convert/base/result.h"
+#include "convert/perfdata/view_writer.h"
 #include "convert/profile/names.h"
 #include "convert/profile/profile.h"
 #include "convert/profile/report.h"
@@ -17,6 +18,7 @@ struct ViewSelection {
   const Selection& selection;
   TimeRange range;
   std::vector<bool> events;  // Which of the profile's to keep the samples of. No metric.
+  perf::OutputMode mode = perf::OutputMode::kFile;
 };
 
 // Writes the samples that ReadSelection has left as another profile, into the empty file `fd`.

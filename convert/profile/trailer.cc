@@ -17,9 +17,7 @@
 namespace unwindfs::profile {
 namespace {
 
-constexpr std::string_view kTrailerMagic = "unwindfs trailer";
 constexpr size_t kHeadBytes = 72;
-constexpr size_t kFooterBytes = 16;
 constexpr size_t kBytesInARecord = 32 << 10;
 constexpr uint32_t kHasNames = 1;
 constexpr uint32_t kIsAnonymous = 2;

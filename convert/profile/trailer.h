@@ -15,11 +15,14 @@
 #include <cstdint>
 #include <optional>
 
+#include <string_view>
 #include "convert/base/result.h"
 #include "convert/profile/profile.h"
 
 namespace unwindfs::profile {
 
+inline constexpr std::string_view kTrailerMagic = "unwindfs trailer";
+inline constexpr size_t kFooterBytes = 16;
 inline constexpr uint32_t kTrailerVersion = 3;           // Versions 1 and 2 were bundles.
 inline constexpr uint64_t kMaxTrailerBytes = 256 << 20;  // Of its body, compressed or not.
 

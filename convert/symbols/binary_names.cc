@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "convert/base/log.h"
-#include "convert/binary/held_file.h"
+#include "convert/binary/held_files.h"
 #include "convert/binary/regular_file.h"
 #include "convert/cfi/function_bounds.h"
 #include "convert/symbols/go_names.h"

@@ -58,12 +58,25 @@ Result<std::vector<std::string>> TakePerfArguments(std::span<const std::string> 
 
 Result<> CompleteRecord(Invocation& invocation) {
   std::string& output = invocation.output;
+  const record::RecordOptions& record = invocation.record;
+  if (record.every) {
+    if (*record.every < std::chrono::seconds(1) || *record.every > std::chrono::days(1)) {
+      return Fail("--every takes a length from 1s to 1d, such as 5m");
+    }
+    if (record.raw) return Fail("--every keeps no stacks, so it cannot be --raw");
+    if (output.empty() || output == "-") return Fail("--every needs a directory: -o DIR");
+    if (record.keep == std::chrono::seconds(0) || record.keep_bytes == 0) {
+      return Fail("a limit of 0 would keep no window: leave it out to keep them all");
+    }
+  } else if (record.keep || record.keep_bytes) {
+    return Fail("--keep and --keep-size are for windows: add --every=DURATION");
+  }
   if (output.empty()) output = "perf.data";
   if (invocation.operands.empty() && !invocation.record.HasTarget()) {
     return Fail("record needs something to record: -- COMMAND, -p PID, or -a for every CPU");
   }
   if (output == "-") return Fail("record writes to a file: stdout belongs to the command");
-  if (!FormatForOutput(output, exports::kView)) {
+  if (!record.every && !FormatForOutput(output, exports::kView)) {
     return Fail("record writes a perf.data: afterwards, run `unwindfs convert perf.data -o {}`",
                 output);
   }
@@ -71,8 +84,7 @@ Result<> CompleteRecord(Invocation& invocation) {
   if (invocation.record.raw && invocation.config.view != sanitize::ViewOptions()) {
     return Fail(
         "--raw writes the stacks themselves: policy, callchains, names, keep-payload and stitch "
-        "are for "
-        "whatever converts the recording");
+        "are for whatever converts the recording");
   }
   return {};
 }

@@ -8,12 +8,14 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include <sys/prctl.h>
 #include "convert/perfdata/bundle_name.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/output.h"
 #include "fs/cli/terminal.h"
 #include "fs/job/producer.h"
 #include "fs/record/session.h"
+#include "fs/record/windows.h"
 
 namespace unwindfs::cli {
 namespace {
@@ -57,7 +59,7 @@ void GiveToSudoCaller(const std::string& path) {
   }
 }
 
-// Each of these two returns what it wrote, in words.
+// Each of these returns what it wrote, in words.
 Result<std::string> RecordRaw(const Invocation& invocation, record::RecordSession& session) {
   const std::string& path = invocation.output;
   TRY(PrepareRecordOutput(path));
@@ -109,12 +111,39 @@ Result<std::string> RecordProfile(const Invocation& invocation, record::RecordSe
                      FormatSize(view->file.size));
 }
 
+Result<std::string> RecordWindows(const Invocation& invocation, record::RecordSession& session) {
+  const record::RecordOptions& options = invocation.record;
+  record::WindowDirectory directory(invocation.output, {options.keep, options.keep_bytes},
+                                    GiveToSudoCaller);
+  TRY(directory.Prepare());
+  TRY(session.Start("-"));
+  prctl(PR_SET_DUMPABLE, 0L);  // Stacks pass through this process.
+
+  JobConfig config = invocation.config.job;
+  config.threads = 1;  // It keeps up with hundreds of CPUs, and more would only cost memory.
+  job::Producer producer(config, nullptr);
+  UniqueFd recording = session.TakeRecording();
+  const Result<record::WindowCounts> counts = record::WriteWindows(
+      recording.get(), *options.every,
+      {producer, directory, invocation.config.view, record::HashOfThisBoot(), invocation.quiet},
+      [&session] { return session.TakeCutRequest(); });
+  recording.Reset();
+  session.Stop();
+  const Result<> recorded = session.Finish();
+  if (!counts) return Failure(counts.error());
+  TRY(recorded);
+  if (counts->written == 0) return Fail("no window could be written");
+  return fmt::format("{} in {}{}", Counted(counts->written, "window"), invocation.output,
+                     counts->lost > 0 ? fmt::format(", and lost {}", counts->lost) : "");
+}
+
 }  // namespace
 
 Result<ExitStatus> RunRecord(const Invocation& invocation) {
   record::RecordSession session(invocation.record, invocation.operands);
-  const Result<std::string> written =
-      invocation.record.raw ? RecordRaw(invocation, session) : RecordProfile(invocation, session);
+  const Result<std::string> written = invocation.record.every ? RecordWindows(invocation, session)
+                                      : invocation.record.raw ? RecordRaw(invocation, session)
+                                                              : RecordProfile(invocation, session);
   if (!written) {
     Log(LogLevel::kError, "{}", written.error().message);
   } else if (!invocation.quiet) {

@@ -70,6 +70,8 @@ Result<Finished<Resolve>> Attempt::MakeProfile(Resolve verb, Task task) const {
       view.main = TRY(CreateMemoryFile());
       TRY(ReadInPieces(output_fd, [&](Bytes bytes) { return WriteAll(view.main.get(), bytes); }));
       task.assignment.open_input = InputsOf({&view});
+      task.assignment.stop = {};  // It may have been stopped for hanging while it named.
+      task.may_take_for_ever = false;
     }
     verb.looks_up_names = false;
     TRY(EmptyOutput(output_fd));

@@ -25,8 +25,9 @@ struct JobRequest {
   // Without it nothing is taken from the cache or put there, and the format must be the view.
   std::optional<index::RecordingPlace> place;
   ArtifactSpec spec;
-  bool drops_unsampled_tasks = false;  // Only without a place.
-  bool retry_failed = false;           // Try even if the cache remembers a failure.
+  bool drops_unsampled_tasks = false;   // Only without a place, as is the next.
+  std::optional<uint64_t> window_boot;  // Set for a window: see pipeline::ResolveOptions.
+  bool retry_failed = false;            // Try even if the cache remembers a failure.
   bool refresh = false;   // Make a view even if it is cached, to find better chains and late names.
   bool is_quiet = false;  // Log nothing of missed binaries and lost samples.
   bool background = false;  // Nobody is waiting: the worker gets a low priority.

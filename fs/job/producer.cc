@@ -33,7 +33,8 @@ Result<Product> MakeWithoutCache(const Attempt& attempt) {
   UniqueFd output = request.copy_fd >= 0 ? UniqueFd(fcntl(request.copy_fd, F_DUPFD_CLOEXEC, 0))
                                          : TRY(CreateTemporaryFile(request));
   const Result<Finished<Resolve>> made = attempt.MakeProfile(
-      {.drops_unsampled_tasks = request.drops_unsampled_tasks}, attempt.TaskFor(output.get()));
+      {.drops_unsampled_tasks = request.drops_unsampled_tasks, .window_boot = request.window_boot},
+      attempt.TaskFor(output.get()));
   if (!made) {
     return Failure(NameFullDisk(
         made.error(), request.copy_fd >= 0 ? request.copy_name : "its temporary file in $TMPDIR"));

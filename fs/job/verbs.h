@@ -45,9 +45,10 @@ struct Resolve {
   bool looks_up_names = true;
   bool returns_chains = false;
   bool drops_unsampled_tasks = false;
+  std::optional<uint64_t> window_boot;
 };
 UNWINDFS_FIELDS(Resolve, view, names, date_ns, tries_again, looks_up_names, returns_chains,
-                drops_unsampled_tasks)
+                drops_unsampled_tasks, window_boot)
 
 // Every export and table: query::Answer.
 struct Answer {

@@ -30,20 +30,22 @@ bool LacksJitNames(const profile::Profile& profile) {
 struct Verbs {
   Result<ResolveReply> operator()(const Resolve& verb) {
     const pipeline::Unwinding stored = order.stored ? order.stored->Copy() : pipeline::Unwinding();
-    pipeline::Resolved resolved =
-        TRY(pipeline::Resolve(services.open(0, false),
-                              {.convert = {.view = verb.view,
-                                           .search = services.search,
-                                           .threads = order.threads,
-                                           .stored = order.stored ? &stored : nullptr,
-                                           .unwinds_again = verb.tries_again,
-                                           .ended_ns = static_cast<int64_t>(verb.date_ns),
-                                           .on_progress = services.on_progress},
-                               .names = verb.names,
-                               .looks_up_names = verb.looks_up_names,
-                               .drops_unsampled_tasks = verb.drops_unsampled_tasks,
-                               .on_naming = services.on_naming},
-                              services.output_fd));
+    pipeline::Resolved resolved = TRY(
+        pipeline::Resolve(services.open(0, false),
+                          {.convert = {.view = verb.view,
+                                       .search = services.search,
+                                       .threads = order.threads,
+                                       .stored = order.stored ? &stored : nullptr,
+                                       .unwinds_again = verb.tries_again,
+                                       .trusts_build_ids = verb.window_boot && !verb.looks_up_names,
+                                       .ended_ns = static_cast<int64_t>(verb.date_ns),
+                                       .on_progress = services.on_progress},
+                           .names = verb.names,
+                           .looks_up_names = verb.looks_up_names,
+                           .drops_unsampled_tasks = verb.drops_unsampled_tasks,
+                           .window_boot = verb.window_boot,
+                           .on_naming = services.on_naming},
+                          services.output_fd));
     if (verb.returns_chains) unwinding = std::move(resolved.unwinding);
     const profile::Report& report = resolved.profile.report;
     ResolveReply reply{

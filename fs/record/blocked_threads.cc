@@ -13,7 +13,6 @@
 #include <filesystem>
 #include <fstream>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -43,41 +42,29 @@ class ProcessMemory {
  public:
   // By way of one of its threads, since the first may have exited.
   explicit ProcessMemory(uint32_t tid)
-      : memory_(open(fmt::format("/proc/{}/mem", tid).c_str(), O_RDONLY | O_CLOEXEC)) {
-    std::ifstream maps(fmt::format("/proc/{}/maps", tid));
-    for (std::string line; std::getline(maps, line);) {
-      ends_.insert(std::strtoull(line.c_str() + line.find('-') + 1, nullptr, 16));
-    }
+      : memory_(open(fmt::format("/proc/{}/mem", tid).c_str(), O_RDONLY | O_CLOEXEC)),
+        mappings_(binary::ListMappings(fmt::format("/proc/{}/maps", tid))) {
     std::array<char, EI_NIDENT> start{};
     std::ifstream(fmt::format("/proc/{}/exe", tid)).read(start.data(), start.size());
     word_size_ = start[EI_CLASS] == ELFCLASS32 ? 4 : 8;
   }
 
   unsigned word_size() const { return word_size_; }
+  const std::vector<binary::ListedMapping>& mappings() const { return mappings_; }
 
   // No further than its mapping, after which comes other memory.
   Blob Stack(uint64_t sp, size_t most_bytes) const {
-    const auto end = ends_.upper_bound(sp);
-    Blob stack(end != ends_.end() ? std::min<uint64_t>(most_bytes, *end - sp) : 0);
+    const auto holder = std::ranges::upper_bound(mappings_, sp, {}, &binary::ListedMapping::end);
+    Blob stack(holder != mappings_.end() ? std::min<uint64_t>(most_bytes, holder->end - sp) : 0);
     stack.resize(ReadFullAt(memory_.get(), stack, sp).value_or(0));
     return stack;
   }
 
  private:
   UniqueFd memory_;
-  std::set<uint64_t> ends_;  // Of its mappings.
+  std::vector<binary::ListedMapping> mappings_;
   unsigned word_size_ = 8;
 };
-
-std::vector<uint32_t> ThreadsOf(uint32_t pid) {
-  std::vector<uint32_t> tids;
-  std::error_code error;
-  for (std::filesystem::directory_iterator at(fmt::format("/proc/{}/task", pid), error), end;
-       !error && at != end; at.increment(error)) {
-    tids.push_back(std::strtoul(at->path().filename().c_str(), nullptr, 10));
-  }
-  return tids;
-}
 
 class BlockedThreadReader {
  public:
@@ -118,9 +105,7 @@ class BlockedThreadReader {
     thread.pc = std::strtoull(words.back().c_str(), nullptr, 16);
     if (std::exchange(memory_pid_, thread.pid) != thread.pid) {
       memory_.emplace(thread.tid);
-      if (ReadTaskFile(thread.pid, "maps") == "") {
-        thread.undescribed_maps = ReadTaskFile(thread.tid, "maps").value_or("");
-      }
+      if (ReadTaskFile(thread.pid, "maps") == "") thread.undescribed_mappings = memory_->mappings();
     }
     thread.word_size = memory_->word_size();
     thread.stack = memory_->Stack(thread.sp, stack_bytes_);
@@ -139,6 +124,16 @@ uint64_t ReadClockNs(clockid_t clock) {
   timespec now{};
   clock_gettime(clock, &now);
   return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
+}
+
+std::vector<uint32_t> ThreadsOf(uint32_t pid) {
+  std::vector<uint32_t> tids;
+  std::error_code error;
+  for (std::filesystem::directory_iterator at(fmt::format("/proc/{}/task", pid), error), end;
+       !error && at != end; at.increment(error)) {
+    tids.push_back(std::strtoul(at->path().filename().c_str(), nullptr, 10));
+  }
+  return tids;
 }
 
 bool AttachesToTasks(const RecordOptions& options) {

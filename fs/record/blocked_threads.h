@@ -6,9 +6,10 @@
 #include <cstdint>
 #include <ctime>
 #include <functional>
-#include <string>
 
+#include <vector>
 #include "convert/base/bytes.h"
+#include "convert/binary/listed_mappings.h"
 #include "fs/record/perf_options.h"
 
 namespace unwindfs::record {
@@ -21,12 +22,12 @@ struct BlockedThread {
   uint64_t sp = 0;
   uint64_t pc = 0;  // 0 when its place could not be read.
   Blob stack;       // From `sp` up.
-  // Its /proc/PID/maps, once for a process whose first thread has exited. perf reads only that
-  // one's.
-  std::string undescribed_maps;
+  // Given once for a process whose first thread has exited. perf reads only that one's.
+  std::vector<binary::ListedMapping> undescribed_mappings;
 };
 
 uint64_t ReadClockNs(clockid_t clock);
+std::vector<uint32_t> ThreadsOf(uint32_t pid);
 
 // Whether the options choose tasks that are already running, with -p or -t.
 bool AttachesToTasks(const RecordOptions& options);

@@ -1,11 +1,8 @@
 #include "fs/record/hang_records.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <sstream>
 #include <string>
 
 #include "convert/arch/machine.h"
@@ -80,28 +77,11 @@ void WriteBlockedSample(const BlockedThread& thread, const arch::Machine& machin
   perf::EndRecord(start, out);
 }
 
-// Lines are "START-END MODE OFFSET MAJOR:MINOR INODE PATH".
 void WriteUndescribedCode(const BlockedThread& thread, const perf::Event& event, ByteWriter& out) {
-  std::istringstream lines(thread.undescribed_maps);
-  for (std::string line; std::getline(lines, line);) {
-    perf::Mmap mmap{.misc = static_cast<uint16_t>(perf::CpuMode::kUser),
-                    .pid = thread.pid,
-                    .tid = thread.tid,
-                    .prot = PROT_READ | PROT_EXEC,
-                    .flags = MAP_PRIVATE,
-                    .id = IdOf(event, thread.pid, thread.tid, 0)};
-    uint64_t end = 0;
-    char separator = 0;
-    std::string mode;
-    std::string path = "//anon";
-    std::istringstream in(line);
-    in >> std::hex >> mmap.start >> separator >> end >> mode >> mmap.pgoff >> mmap.major >>
-        separator >> mmap.minor >> std::dec >> mmap.inode;
-    if (!in || mode.find('x') == std::string::npos) continue;
-    if (!(in >> std::ws).eof()) std::getline(in, path);
-    mmap.length = end - mmap.start;
-    mmap.path = path;
-    perf::WriteRecord(mmap, event.attr, out);
+  for (const binary::ListedMapping& mapping : thread.undescribed_mappings) {
+    perf::Mmap mmap = mapping.AsRecord(thread.pid, thread.tid);
+    mmap.id = IdOf(event, thread.pid, thread.tid, 0);
+    if (mapping.is_executable) perf::WriteRecord(mmap, event.attr, out);
   }
 }
 

@@ -74,7 +74,8 @@ constexpr auto kRefusedPerfOptions =
     std::to_array<std::string_view>({"switch-output", "switch-output-event", "timestamp-filename",
                                      "kcore", "dry-run", "overwrite"});
 
-constexpr unsigned kOwnHertz = 1999;   // Out of step with timers, like the customary 99.
+constexpr unsigned kOwnHertz = 1999;  // Out of step with timers, like the customary 99.
+constexpr unsigned kWindowHertz = 19;
 constexpr unsigned kPerfHertz = 4000;  // perf's default.
 // At half of perf's rate, twice its copy makes no more traffic, and leaves less to be inferred.
 constexpr unsigned kOwnCopyBytes = 16384;
@@ -149,6 +150,16 @@ bool WantsAnchors(const RecordOptions& options) {
          !graph->value.ends_with(std::to_string(perf::kLargestStackCopy));
 }
 
+// At the rate of windows, that is cheap.
+bool CopiesWholeStacks(const RecordOptions& options) {
+  constexpr unsigned kMostHertz = 200;
+  const PerfOption* rate = options.Find("freq");
+  unsigned hertz = kWindowHertz;
+  return options.every && options.Find("call-graph") == nullptr &&
+         options.Find("count") == nullptr &&
+         (rate == nullptr || absl::SimpleAtoi(rate->value, &hertz)) && hertz <= kMostHertz;
+}
+
 bool WantsLbrChains(const RecordOptions& options) {
   const PerfOption* graph = options.Find("call-graph");
   return graph != nullptr && graph->value.starts_with("lbr");
@@ -174,7 +185,10 @@ void AddOwnEvents(const RecordOptions& options, unsigned hertz, std::vector<std:
     words.emplace_back("--switch-events");
     words.emplace_back("--timestamp");  // --per-thread leaves times out.
     if (!NamesEvent(options, "context-switches") && !NamesEvent(options, "sched:sched_switch")) {
-      words.push_back(SoftwareEvent(options, "context-switches", "name=context-switches,period=1"));
+      // Switches are too many for the largest copy.
+      const char* copy = CopiesWholeStacks(options) ? ",call-graph=dwarf,stack-size=8192" : "";
+      words.push_back(SoftwareEvent(options, "context-switches",
+                                    fmt::format("name=context-switches,period=1{}", copy)));
     }
   }
   if (!WantsAnchors(options)) return;
@@ -185,7 +199,7 @@ void AddOwnEvents(const RecordOptions& options, unsigned hertz, std::vector<std:
                                   perf::kAnchorEventName, period, perf::kLargestStackCopy)));
   };
   const uint64_t every = options.raw ? kSamplesPerStoredAnchor : kSamplesPerAnchor;
-  add_anchor("cpu-clock", every * 1'000'000'000 / hertz);
+  if (!CopiesWholeStacks(options)) add_anchor("cpu-clock", every * 1'000'000'000 / hertz);
   // A thread that mostly waits is seldom sampled by the clock. An odd period does not fall in step
   // with a loop of two or four waits.
   if (options.wall) add_anchor("context-switches", every + 1);
@@ -257,10 +271,21 @@ Result<std::vector<std::string>> PerfArguments(const RecordOptions& options,
   if (!options.IsSystemWide()) words.emplace_back("--no-bpf-event");
   unsigned hertz = kPerfHertz;
   const bool has_events = options.Find("event") != nullptr;
+  const bool has_rate = options.Find("freq") != nullptr || options.Find("count") != nullptr;
+  if (options.every) {
+    words.insert(words.end(), {"--timestamp", "--period"});
+    if (options.IsSystemWide() && settings.has_cgroups) words.emplace_back("--all-cgroups");
+    if (!settings.takes_pings) words.emplace_back("--no-buffering");
+    if (!has_rate) words.push_back(fmt::format("--freq={}", hertz = kWindowHertz));
+    if (CopiesWholeStacks(options)) words[0] += fmt::format(",{}", perf::kLargestStackCopy);
+  }
   if (!has_events) {
-    words.emplace_back(WantsBranches(options) ? "--event=cycles" : "--event=cpu-clock");
+    const bool skips_idle_cpus = options.every && options.IsSystemWide();
+    const std::string_view event = WantsBranches(options) ? "cycles" : "cpu-clock";
+    words.push_back(skips_idle_cpus ? fmt::format("--event={0}/name={0}/I", event)
+                                    : fmt::format("--event={}", event));
     // A frequency applies to every event, so it would thin out the user's tracepoints.
-    if (options.Find("freq") == nullptr && options.Find("count") == nullptr) {
+    if (!has_rate && !options.every) {
       hertz = kOwnHertz;
       words.push_back(fmt::format("--freq={}", hertz));
       if (!options.raw && !options.wall) words[0] += fmt::format(",{}", kOwnCopyBytes);

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <chrono>
 #include "convert/base/result.h"
 
 namespace unwindfs::record {
@@ -25,6 +26,9 @@ Result<std::vector<PerfOption>> TakePerfOptions(std::span<const std::string>& wo
 struct RecordOptions {
   bool wall = false;
   bool raw = false;
+  std::optional<std::chrono::seconds> every;  // The length of a window.
+  std::optional<std::chrono::seconds> keep;
+  std::optional<uint64_t> keep_bytes;
   std::vector<PerfOption> perf;
 
   // The last one of that name.
@@ -42,7 +46,8 @@ struct PerfSettings {
   uint64_t buffer_bytes = 0;  // For each CPU.
   bool may_sample_kernel = true;
   bool has_build_ids_in_mappings = true;  // Linux and perf have them from 5.12.
-  bool takes_pings = true;                // So does perf.
+  bool has_cgroups = true;                // From 5.7, if the kernel was built with them.
+  bool takes_pings = true;                // perf does from 5.12.
 };
 
 // What follows `perf record`. The user's options override ours, but for the output.

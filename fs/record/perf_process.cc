@@ -33,6 +33,7 @@ namespace {
 
 // perf is woken when a buffer is half full. The other half then lasts for half a second at 4 kHz.
 constexpr uint64_t kLargestBufferBytes = 32 << 20;
+constexpr uint64_t kWindowBufferBytes = 8 << 20;  // Over 6 s at 19 Hz.
 constexpr uint64_t kAllBuffersBytes = 512 << 20;
 constexpr uint64_t kPerfsBufferBytes = 512 << 10;
 constexpr uint64_t kSmallestBufferBytes = 256 << 10;  // It holds three anchors.
@@ -123,9 +124,12 @@ bool MaySampleKernel() {
 }
 
 // The kernel's perf_mmap charges a buffer to perf_event_mlock_kb, and the rest to RLIMIT_MEMLOCK.
-uint64_t ChooseBufferBytes() {
+uint64_t ChooseBufferBytes(const RecordOptions& options) {
   const uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
-  uint64_t bytes = std::min(kLargestBufferBytes, kAllBuffersBytes / cpus);
+  const bool is_slow = options.every && !options.wall && options.Find("freq") == nullptr &&
+                       options.Find("count") == nullptr;
+  uint64_t bytes =
+      std::min(is_slow ? kWindowBufferBytes : kLargestBufferBytes, kAllBuffersBytes / cpus);
   const bool is_unlimited = HasCapability(CAP_IPC_LOCK) || KernelSetting("perf_event_paranoid") < 0;
   if (rlimit locked{}; !is_unlimited && getrlimit(RLIMIT_MEMLOCK, &locked) == 0) {
     locked.rlim_cur = locked.rlim_max;
@@ -157,7 +161,7 @@ Result<PerfProcess> StartPerf(const RecordOptions& options, const PerfSettings& 
     words.push_back(fmt::format("--control=fd:{}", control.get()));
   }
   words.insert(words.end(), arguments.begin(), arguments.end());
-  words.insert(words.end(), {"--", "/bin/sh", "-c", "echo >&0; read -r _; exit 0"});
+  words.insert(words.end(), {"--", "/bin/sh", "-c", "trap '' USR2; echo >&0; read -r _; exit 0"});
   Log(LogLevel::kDebug, "running {}", fmt::join(words, " "));
 
   posix_spawn_file_actions_t actions;
@@ -196,6 +200,11 @@ bool AskForLess(const PerfProcess& perf, const RecordOptions& options, PerfSetti
   if (settings.has_build_ids_in_mappings && (is_old_perf || Says(lines, "build id in mmap"))) {
     settings.has_build_ids_in_mappings = false;
     settings.takes_pings &= !is_old_perf;
+    return true;
+  }
+  if (options.every && settings.has_cgroups && options.Find("cgroup") == nullptr &&
+      Says(lines, "cgroup")) {
+    settings.has_cgroups = false;
     return true;
   }
   // What is left of perf_event_mlock_kb, which all of a user's recordings share, cannot be read.

@@ -23,7 +23,7 @@ struct PerfProcess : Child {
 
 bool MaySampleKernel();
 // The largest buffer for each CPU that is of use, and that this process may lock.
-uint64_t ChooseBufferBytes();
+uint64_t ChooseBufferBytes(const RecordOptions& options);
 
 // It runs in a process group of its own, out of reach of the terminal's signals.
 Result<PerfProcess> StartPerf(const RecordOptions& options, const PerfSettings& settings);

@@ -26,7 +26,7 @@ constexpr int kPingIntervalMs = 5;
 constexpr int kSystemWidePingIntervalMs = 50;
 
 // Linux queues a blocked signal even if it is ignored. Workers unblock them, and so ignore them.
-Result<UniqueFd> TakeOverSignals() {
+Result<UniqueFd> TakeOverSignals(bool takes_cuts) {
   sigset_t taken;
   sigemptyset(&taken);
   for (const int number : {SIGCHLD, SIGINT, SIGTERM}) sigaddset(&taken, number);
@@ -34,10 +34,12 @@ Result<UniqueFd> TakeOverSignals() {
   sigaction(SIGHUP, nullptr, &hangup);
   const bool is_under_nohup = hangup.sa_handler == SIG_IGN;
   if (!is_under_nohup) sigaddset(&taken, SIGHUP);
+  if (takes_cuts) sigaddset(&taken, SIGUSR2);
   UniqueFd signals(signalfd(-1, &taken, SFD_CLOEXEC));
   if (!signals) return FailErrno("cannot wait for signals");
   pthread_sigmask(SIG_BLOCK, &taken, nullptr);
-  for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
+  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGUSR2}) {
+    if (number == SIGUSR2 && !takes_cuts) continue;
     // Ignoring a signal discards one that is pending.
     sigset_t pending;
     sigpending(&pending);
@@ -92,9 +94,9 @@ Result<> RecordSession::Start(const std::string& output, const std::function<Res
     command_ = TRY(ForkHeldCommand(command_words_));
     settings.command_pid = command_->pid;
   }
-  signals_ = TRY(TakeOverSignals());
+  signals_ = TRY(TakeOverSignals(options_.every.has_value()));
   if (prepare) TRY(prepare());
-  settings.buffer_bytes = ChooseBufferBytes();
+  settings.buffer_bytes = ChooseBufferBytes(options_);
   Blob head = TRY(StartPerfThatRecords(settings));
   TRY(RefuseLeftOutEvents(perf_, options_));
   if (is_relayed) TRY(StartRelay(std::move(head)));
@@ -183,11 +185,19 @@ Result<> RecordSession::Watch() {
     Log(LogLevel::kInfo, "recording: Ctrl-C ends it");
   }
   has_begun_ = true;
-  const int interval_ms = options_.IsSystemWide() ? kSystemWidePingIntervalMs : kPingIntervalMs;
+  const int interval_ms =
+      options_.IsSystemWide() || options_.every ? kSystemWidePingIntervalMs : kPingIntervalMs;
   while (!perf_.HasExited() && !(command_ && command_->HasExited()) && !is_asked_to_stop_) {
     PingPerf(perf_);
     TakeSignal(perf_.control ? interval_ms : -1);
   }
+  if (!options_.every) return {};
+  // A signal to all of a service's processes can reach perf first, as can the end of the command.
+  const auto has_reason_to_end = [this] {
+    return is_asked_to_stop_ || (command_ ? command_->HasExited() : !options_.IsSystemWide());
+  };
+  for (int step = 0; step < 20 && !has_reason_to_end(); ++step) TakeSignal(50);
+  if (!has_reason_to_end()) return Fail("perf has ended");
   return {};
 }
 
@@ -227,6 +237,10 @@ void RecordSession::TakeSignal(int timeout_ms) {
   signalfd_siginfo signal{};
   if (poll(&signals, 1, timeout_ms) <= 0 || read(signals.fd, &signal, sizeof signal) <= 0 ||
       signal.ssi_signo == SIGCHLD) {
+    return;
+  }
+  if (signal.ssi_signo == SIGUSR2) {
+    is_asked_to_cut_ = true;
     return;
   }
   // The terminal's Ctrl-C reaches the command by itself. Otherwise it is ended as perf ends its

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <atomic>
 #include "convert/base/bytes.h"
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
@@ -34,6 +35,8 @@ class RecordSession {
   UniqueFd TakeRecording() { return std::move(recording_); }
   // Ends it early. The recording's pipe must be closed, or still be read.
   void Stop() const { StopPerf(perf_); }
+  // True once for SIGUSR2, under --every.
+  bool TakeCutRequest() { return is_asked_to_cut_.exchange(false); }
   // Waits for the recording to end. The error is perf's, or says why nothing was recorded.
   Result<> Finish();
 
@@ -65,6 +68,7 @@ class RecordSession {
   bool is_asked_to_stop_ = false;
   bool is_urged_to_stop_ = false;  // By anything but one Ctrl-C.
   bool has_begun_ = false;
+  std::atomic<bool> is_asked_to_cut_ = false;
   std::future<Result<>> watching_;  // Last, since it uses the others.
 };
 
