@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <future>
 #include <optional>
-#include <stop_token>
 #include <thread>
 
 #include "convert/base/log.h"
@@ -21,9 +20,6 @@ struct DebuginfodLibrary {
 
   void* (*begin)() = nullptr;
   void (*end)(void* client) = nullptr;
-  void (*set_progress)(void* client, int (*)(void* client, long, long)) = nullptr;
-  void (*set_user_data)(void* client, void* data) = nullptr;
-  void* (*get_user_data)(void* client) = nullptr;
   Find find_executable = nullptr;
   Find find_debuginfo = nullptr;
 };
@@ -44,9 +40,6 @@ std::optional<DebuginfodLibrary> LoadDebuginfod() {
   void* handle = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_LOCAL);
   if (handle != nullptr && BindSymbol(handle, "debuginfod_begin", library.begin) &&
       BindSymbol(handle, "debuginfod_end", library.end) &&
-      BindSymbol(handle, "debuginfod_set_progressfn", library.set_progress) &&
-      BindSymbol(handle, "debuginfod_set_user_data", library.set_user_data) &&
-      BindSymbol(handle, "debuginfod_get_user_data", library.get_user_data) &&
       BindSymbol(handle, "debuginfod_find_executable", library.find_executable) &&
       BindSymbol(handle, "debuginfod_find_debuginfo", library.find_debuginfo)) {
     return library;
@@ -61,15 +54,10 @@ const std::optional<DebuginfodLibrary>& LoadedDebuginfod() {
 }
 
 // Gives no descriptor when no server has the file.
-Result<UniqueFd> AskServers(const BuildId& build_id, Artifact artifact, std::stop_token stop) {
+Result<UniqueFd> AskServers(const BuildId& build_id, Artifact artifact) {
   const DebuginfodLibrary& library = *LoadedDebuginfod();
   void* client = library.begin();
   if (client == nullptr) return UniqueFd();
-  library.set_user_data(client, &stop);
-  library.set_progress(client, [](void* asking, long, long) -> int {
-    return static_cast<std::stop_token*>(LoadedDebuginfod()->get_user_data(asking))
-        ->stop_requested();
-  });
   const auto find =
       artifact == Artifact::kExecutable ? library.find_executable : library.find_debuginfo;
   const Bytes id = build_id.bytes();
@@ -87,19 +75,15 @@ UniqueFd DownloadFromDebuginfod(const BuildId& build_id, Artifact artifact,
                                 const std::function<bool()>& give_up) {
   // To libdebuginfod a size of 0 means that the id is text.
   if (!LoadedDebuginfod() || build_id.empty()) return {};
-  // libdebuginfod 0.192 reports no progress until a server has begun to answer, and waits minutes
-  // for one that is silent. So the download has a thread, which can be left behind.
-  std::stop_source abandon;
-  std::packaged_task<Result<UniqueFd>()> task([build_id, artifact, stop = abandon.get_token()] {
-    return AskServers(build_id, artifact, stop);
-  });
+  // The download has a thread, which is left to end by itself. libdebuginfod 0.188 stores one that
+  // is cancelled as "no server has it" for ten minutes, and 0.192 cannot cancel one before its
+  // server has begun to answer.
+  std::packaged_task<Result<UniqueFd>()> task(
+      [build_id, artifact] { return AskServers(build_id, artifact); });
   std::future<Result<UniqueFd>> answer = task.get_future();
   std::thread(std::move(task)).detach();
   while (answer.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
-    if (give_up && give_up()) {
-      abandon.request_stop();
-      return {};
-    }
+    if (give_up && give_up()) return {};
   }
   Result<UniqueFd> file = answer.get();
   if (file) return *std::move(file);

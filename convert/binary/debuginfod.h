@@ -10,7 +10,7 @@
 namespace unwindfs::binary {
 
 // Fits BinarySearch::download. Gives no descriptor when no server has the file, and logs any other
-// cause. `give_up` is asked ten times a second, and ends the download by returning true. Any
+// cause. `give_up` is asked ten times a second, and ends the wait by returning true. Any
 // thread may call it.
 UniqueFd DownloadFromDebuginfod(const BuildId& build_id, Artifact artifact,
                                 const std::function<bool()>& give_up = {});

@@ -119,6 +119,8 @@ TEST_F(Archive, TakesAViewWhoseNamesCannotBeLookedUpAndAddsThemLater) {
     EXPECT_THAT(NamesIn(box_ / "archive"), ElementsAre("run.data"));
     EXPECT_TRUE(ReadFile(box_ / "archive/run.data") == ReadFile(mount / "run.data"));
     EXPECT_THAT(mount.StatusJson(), HasSubstr("job-timeout"));
+    // The downloads that were given up by now must not pass for the server's answer.
+    EXPECT_THAT(ErrorOfWarming(mount.path()), HasSubstr("cannot be converted"));
     EXPECT_NE(std::filesystem::last_write_time(box_ / "archive/run.data"),
               std::filesystem::last_write_time(Raw("run.data")));
   }
