@@ -37,8 +37,8 @@ Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key)
   TRY(database_->Read([&](Connection& db) {
     state = {};
     Rows made = db.Query(
-        "SELECT samples, names_resolved, a.size, file IS NOT NULL, lost_samples,"
-        " lacks_jit_names FROM recordings r"
+        "SELECT samples, names_resolved, a.size, file IS NOT NULL OR is_input, lost_samples,"
+        " lacks_jit_names, is_input FROM recordings r"
         " LEFT JOIN artifacts a ON recording = id AND key = ?"
         " WHERE device = ? AND inode = ? AND owner = ? AND r.size = ? AND ctime_ns = ?",
         key, id.device, id.inode, id.owner, id.size, id.ctime_ns);
@@ -49,10 +49,27 @@ Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key)
       state.cached = made.Int(3) != 0;
       state.lost_samples = made.Uint(4);
       state.lacks_jit_names = made.Int(5) != 0;
+      state.is_input = made.Int(6) != 0;
     }
     if (!state.cached) state.failure = failures_->Find(db, id, std::string(key));
   }));
   return state;
+}
+
+Result<std::vector<std::optional<uint64_t>>> Cache::SizesOf(std::span<const RecordingId> ids,
+                                                            std::string_view key) {
+  std::vector<std::optional<uint64_t>> sizes;
+  TRY(database_->Read([&](Connection& db) {
+    sizes.clear();
+    for (const RecordingId& id : ids) {
+      Rows made = db.Query(
+          "SELECT a.size FROM recordings r JOIN artifacts a ON recording = id AND key = ?"
+          " WHERE device = ? AND inode = ? AND owner = ? AND r.size = ? AND ctime_ns = ?",
+          key, id.device, id.inode, id.owner, id.size, id.ctime_ns);
+      sizes.push_back(made.Next() ? std::optional(made.Uint(0)) : std::nullopt);
+    }
+  }));
+  return sizes;
 }
 
 Result<std::optional<CachedFile>> Cache::OpenFile(const RecordingId& id, std::string_view key) {

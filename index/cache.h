@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include <span>
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 #include "index/recording_id.h"
@@ -40,6 +41,8 @@ struct ArtifactState {
   uint64_t lost_samples = 0;        // Once the artifact has been made.
   bool names_resolved = false;      // Each of its frames has been looked up.
   bool lacks_jit_names = false;
+  bool is_input =
+      false;  // It is the recording itself. That counts as cached, but has no file here.
   std::optional<Error> failure;  // Remembered, and not due to be tried again. Names no file.
 };
 
@@ -104,6 +107,9 @@ class Cache {
 
   // Two indexed queries. Never waits for a conversion or a writer.
   Result<ArtifactState> Lookup(const RecordingId& id, std::string_view key);
+  // The sizes that Lookup would give, at a fraction of its cost.
+  Result<std::vector<std::optional<uint64_t>>> SizesOf(std::span<const RecordingId> ids,
+                                                       std::string_view key);
   // Nothing if it was never made, was evicted, or is damaged. Counts as a use. The first call after
   // a reboot reads the whole file to check it.
   Result<std::optional<CachedFile>> OpenFile(const RecordingId& id, std::string_view key);

@@ -107,9 +107,9 @@ void StoreArtifact(Connection& db, RowId row, const Publication& publication, co
       earlier.Next() && !earlier.IsNull(0)) {
     dead_files.push_back(earlier.Text(0));
   }
-  db.Run("INSERT OR REPLACE INTO artifacts VALUES (?, ?, ?, ?, ?, ?, ?, ?)", Raw(row),
-         publication.key, file.size, file.checksum, file.name, file.stamp, WallClockNs(),
-         publication.lost_samples);
+  db.Run("INSERT OR REPLACE INTO artifacts VALUES (?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?)",
+         Raw(row), publication.key, file.size, file.checksum, file.name, file.stamp, WallClockNs(),
+         publication.lost_samples, publication.is_input);
 }
 
 }  // namespace
@@ -170,7 +170,9 @@ Result<std::vector<StoredRecording>> Cache::LoadCandidates(const RecordingId& id
 }
 
 Result<> Cache::Publish(const Publication& publication, StagedFile& file) {
-  const FileRow file_row = TRY(files_->Describe(file, publication.file_checksum));
+  const FileRow file_row = publication.is_input
+                               ? FileRow{.size = publication.id.size}
+                               : TRY(files_->Describe(file, publication.file_checksum));
   NewRecording recording{.id = publication.id,
                          .path = publication.place.path,
                          .root = RecordingRoot::Of(publication.place),
@@ -195,7 +197,7 @@ Result<> Cache::Publish(const Publication& publication, StagedFile& file) {
     }
     failures_->Clear(db, publication.id, publication.key);
   }));
-  if (row) file.Keep();
+  if (row && !publication.is_input) file.Keep();
   files_->Remove(dead_files);
   if (const auto freed = files_->EvictDownTo(files_->max_bytes()); !freed) {
     Log(LogLevel::kWarning, "cannot evict: {}", freed.error().message);

@@ -23,6 +23,7 @@ struct Publication {
   uint64_t samples = 0;
   uint64_t lost_samples = 0;
   uint64_t file_checksum = 0;  // A wrong one costs only a rebuild, so a worker may supply it.
+  bool is_input = false;       // The view is the recording itself, so the staged file is not kept.
 
   // What a view was made from: new callchains, or else stored ones that the digest confirmed. With
   // both, the new ones replace the recording's current ones, and its names stay. An export has

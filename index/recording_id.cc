@@ -7,6 +7,9 @@
 #include <algorithm>
 #include <array>
 
+#include <chrono>
+#include <ctime>
+#include <thread>
 #include "convert/perfdata/bundle_name.h"
 #include "index/checksum.h"
 
@@ -76,6 +79,18 @@ std::optional<RecordingId> RecordingId::At(const std::string& path) {
     AddPart(status, id);
   }
   return id;
+}
+
+void WaitForClockToPass(int64_t ctime_ns) {
+  constexpr int64_t kSecondNs = 1'000'000'000;
+  const int64_t until_ns = ctime_ns % kSecondNs == 0 ? ctime_ns + kSecondNs : ctime_ns;
+  while (true) {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    const int64_t left_ns = until_ns - (now.tv_sec * kSecondNs + now.tv_nsec);
+    if (left_ns < 0 || left_ns > 2 * kSecondNs) return;  // Further off, it is another's clock.
+    std::this_thread::sleep_for(std::chrono::nanoseconds(left_ns) + std::chrono::microseconds(500));
+  }
 }
 
 bool IsUnder(std::string_view path, std::string_view directory) {

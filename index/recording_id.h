@@ -32,6 +32,10 @@ struct RecordingId {
   auto operator<=>(const RecordingId&) const = default;
 };
 
+// Timestamps come from a clock that ticks every few milliseconds, or every second on some
+// filesystems. Once that clock has passed the ctime, any further write is sure to change it.
+void WaitForClockToPass(int64_t ctime_ns);
+
 // Where a recording was last seen, for listing it and for noticing that it has been deleted.
 struct RecordingPlace {
   std::string path;  // Absolute.

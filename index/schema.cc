@@ -71,6 +71,7 @@ ALTER TABLE recordings ADD COLUMN lacks_jit_names INTEGER NOT NULL DEFAULT 0;
 DELETE FROM names WHERE substr(key, 1, 6) = CAST('notes ' AS BLOB);
 DELETE FROM artifacts;
 ALTER TABLE artifacts DROP COLUMN has_names;
+ALTER TABLE artifacts ADD COLUMN is_input INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE archived DROP COLUMN content;
 )"};
 

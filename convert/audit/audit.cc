@@ -2,7 +2,6 @@
 #include "convert/audit/audit.h"
 
 #include <sys/stat.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <functional>
@@ -11,6 +10,7 @@
 #include "convert/audit/inspector.h"
 #include "convert/audit/names_inspector.h"
 #include "convert/audit/record_walker.h"
+#include "convert/base/file_hash.h"
 #include "convert/base/file_io.h"
 #include "convert/perfdata/compressed_file.h"
 
@@ -95,15 +95,8 @@ class AuditedFile {
     const size_t size = TRY(NamesInspector(tally).InspectTrailer(bytes));
     seen_.push_back({start, size});
 
-    const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(),
-                                                                        XXH3_freeState);
-    if (XXH3_64bits_reset(hash.get()) != XXH_OK) return FailErrno("cannot check its trailer");
-    const auto add = [&hash](Bytes piece) -> Result<> {
-      XXH3_64bits_update(hash.get(), piece.data(), piece.size());
-      return {};
-    };
-    TRY(ReadInPieces(fd_, add, start + size - 8));
-    if (XXH3_64bits_digest(hash.get()) == Load<uint64_t>(&bytes[size - 8])) return {};
+    const FileHash hash = TRY(HashFile(fd_, start + size - 8));
+    if (hash.of_64_bits == Load<uint64_t>(&bytes[size - 8])) return {};
     return Fail("its trailer fails its checksum: it, or the samples before it, are damaged");
   }
 

@@ -77,6 +77,20 @@ bool HasDirectories(const profile::Report& report) {
   });
 }
 
+// A profile's word that it is anonymous counts only if the audit agrees.
+Result<bool> IsTrulyAnonymous(const profile::Profile& kept) {
+  if (kept.report.policy != Policy::kAnonymous || HasDirectories(kept.report)) return false;
+  return Meets(kept, {}, Policy::kAnonymous);
+}
+
+Result<bool> HasViewAsAsked(const profile::Profile& kept, const sanitize::ViewOptions& options,
+                            bool is_anonymous) {
+  return !TRY(profile::IsInPipeMode(kept.view.get())) &&
+         options.callchains == sanitize::CallchainFilter::kAll &&
+         (is_anonymous ||
+          (options.policy == Policy::kStandard && TRY(Meets(kept, options, Policy::kStandard))));
+}
+
 Result<std::vector<profile::Worth>> WorthOfSamples(profile::Profile& profile) {
   TRY(profile::ReadSamples(profile, profile::ProfileDetail::kSamples));
   std::vector<profile::Worth> of_stacks;
@@ -154,20 +168,24 @@ Result<profile::Profile> OpenKept(profile::Input input, const perf::RecordingFil
   return kept;
 }
 
+Result<bool> NeedsNoChange(const profile::Profile& kept, const sanitize::ViewOptions& options) {
+  const int fd = kept.view.get();
+  if (options.names == sanitize::NamesMode::kAdd ||
+      (options.names == sanitize::NamesMode::kOff && (kept.has_names || !kept.names.empty())) ||
+      kept.report.view_bytes != TRY(SizeOfFile(fd))) {
+    return false;
+  }
+  const bool is_anonymous = TRY(IsTrulyAnonymous(kept));
+  if (!is_anonymous && kept.report.policy == Policy::kAnonymous) return false;
+  return HasViewAsAsked(kept, options, is_anonymous);
+}
+
 Result<profile::Profile> PassOn(const profile::Profile& kept, const sanitize::ViewOptions& options,
                                 int output_fd) {
-  // A profile's word that it is anonymous counts only if the audit agrees.
-  const bool is_anonymous = kept.report.policy == Policy::kAnonymous &&
-                            !HasDirectories(kept.report) &&
-                            TRY(Meets(kept, {}, Policy::kAnonymous));
-  const bool is_as_asked = !TRY(profile::IsInPipeMode(kept.view.get())) &&
-                           options.callchains == sanitize::CallchainFilter::kAll &&
-                           (is_anonymous || (options.policy == Policy::kStandard &&
-                                             TRY(Meets(kept, options, Policy::kStandard))));
-
+  const bool is_anonymous = TRY(IsTrulyAnonymous(kept));
   profile::Report report = kept.report;
   sanitize::Origins origins;
-  if (is_as_asked) {
+  if (TRY(HasViewAsAsked(kept, options, is_anonymous))) {
     TRY(CopyRange(kept.view.get(), 0, kept.view_bytes, output_fd));
   } else {
     Conversion conversion =

@@ -19,6 +19,9 @@ Result<profile::Profile> ProfileOfView(int fd, profile::Report report);
 Result<Conversion> ConvertAgain(const profile::Profile& kept, const ConvertOptions& options,
                                 int output_fd);
 
+// Whether an audit finds that its file, trailer and all, meets the options as it is.
+Result<bool> NeedsNoChange(const profile::Profile& kept, const sanitize::ViewOptions& options);
+
 // Writes it to an empty file: its perf.data as it is if an audit finds that it meets the options,
 // and otherwise converted again. An anonymous profile stays so. Gives what was written.
 Result<profile::Profile> PassOn(const profile::Profile& kept, const sanitize::ViewOptions& options,

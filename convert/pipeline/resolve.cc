@@ -136,6 +136,12 @@ Result<Resolved> Resolve(const perf::RecordingFiles& files, const ResolveOptions
   resolved.unwinding.digest = TRY(DigestOf(kept));
   const Unwinding* stored = options.convert.stored;
   if (stored != nullptr && stored->digest != resolved.unwinding.digest) return StaleChains();
+  if (options.may_leave_as_is && resolved.form == profile::Form::kProfile && !files.bundle &&
+      TRY(NeedsNoChange(kept, options.convert.view))) {
+    resolved.is_left_as_is = true;
+    resolved.profile = std::move(kept);
+    return resolved;
+  }
   if (options.convert.view.names == sanitize::NamesMode::kAdd && options.looks_up_names) {
     TRY(AddLateNames(files, options, kept));
   }

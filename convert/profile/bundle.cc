@@ -2,31 +2,13 @@
 
 #include <xxhash.h>
 
-#include <memory>
-
 #include "convert/base/cursor.h"
-#include "convert/base/file_io.h"
+#include "convert/base/file_hash.h"
 #include "convert/base/proto.h"
 #include "convert/profile/perf_symbols.h"
 #include "convert/profile/trailer.h"
 
 namespace unwindfs::profile {
-namespace {
-
-Result<bool> IsManifestOf(const Manifest& manifest, const Profile& profile) {
-  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
-                                                                       XXH3_freeState);
-  if (XXH3_128bits_reset(state.get()) != XXH_OK) return FailErrno("cannot read the view");
-  const auto add = [&state](Bytes bytes) -> Result<> {
-    XXH3_128bits_update(state.get(), bytes.data(), bytes.size());
-    return {};
-  };
-  TRY(ReadInPieces(profile.view.get(), add, profile.view_bytes));
-  const XXH128_hash_t hash = XXH3_128bits_digest(state.get());
-  return manifest.view == std::array<uint64_t, 2>{hash.low64, hash.high64};
-}
-
-}  // namespace
 
 Result<std::optional<Manifest>> ReadManifest(const BundleFiles& files) {
   constexpr std::string_view kMagic = "unwindfs profile";
@@ -49,7 +31,8 @@ Result<std::optional<Manifest>> ReadManifest(const BundleFiles& files) {
 Result<bool> TakeBundle(const BundleFiles& files, Profile& profile) {
   std::optional<Names> names;
   if (std::optional<Manifest> manifest = TRY(ReadManifest(files))) {
-    if (!TRY(IsManifestOf(*manifest, profile))) return false;
+    const FileHash view = TRY(HashFile(profile.view.get(), profile.view_bytes));
+    if (view.of_128_bits != manifest->view) return false;
     names = DecodeNames(manifest->names);
     if (!names) return Fail("it is damaged: its manifest is malformed");
     if (!profile.has_report()) profile.report = std::move(manifest->report);

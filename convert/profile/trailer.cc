@@ -1,14 +1,14 @@
 #include "convert/profile/trailer.h"
 
 #include <unistd.h>
-#include <xxhash.h>
 #include <zstd.h>
 
 #include <algorithm>
-#include <memory>
 
+#include <array>
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
+#include "convert/base/file_hash.h"
 #include "convert/base/file_io.h"
 #include "convert/base/proto.h"
 #include "convert/perfdata/file_header.h"
@@ -37,19 +37,6 @@ Result<Blob> BytesAt(int fd, uint64_t offset, size_t size) {
   Blob bytes(size);
   bytes.resize(TRY(ReadFullAt(fd, bytes, offset)));
   return bytes;
-}
-
-Result<uint64_t> ChecksumOf(int fd, uint64_t view_bytes, Bytes more) {
-  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
-                                                                       XXH3_freeState);
-  if (XXH3_64bits_reset(state.get()) != XXH_OK) return FailErrno("cannot read the view");
-  const auto add = [&state](Bytes bytes) -> Result<> {
-    XXH3_64bits_update(state.get(), bytes.data(), bytes.size());
-    return {};
-  };
-  TRY(ReadInPieces(fd, add, view_bytes));
-  TRY(add(more));
-  return XXH3_64bits_digest(state.get());
 }
 
 void PutInRecords(Bytes bytes, ByteWriter& out) {
@@ -156,7 +143,7 @@ Result<> AppendTrailer(const Profile& profile, int fd) {
   out.Append(Bytes(packed).first(size));
   out.Zeros(AlignUp(size, 8) - size);
   out.U64(view_bytes);
-  out.U64(TRY(ChecksumOf(fd, view_bytes, out.bytes())));
+  out.U64(TRY(HashFile(fd, view_bytes, out.bytes())).of_64_bits);
 
   if (TRY(IsInPipeMode(fd))) {
     const Blob whole = out.ToBlob();
@@ -177,6 +164,16 @@ Result<std::optional<uint64_t>> FindTrailer(int fd) {
   return std::ranges::count(next, 0) < std::ssize(next) ? std::optional(end) : std::nullopt;
 }
 
+std::optional<uint64_t> ChecksumInFooter(int fd, uint64_t size) {
+  std::array<uint8_t, kFooterBytes> footer{};
+  std::array<uint8_t, kTrailerMagic.size()> magic{};
+  if (size < kFooterBytes || ReadFullAt(fd, footer, size - kFooterBytes) != footer.size() ||
+      !ReadFullAt(fd, magic, Load<uint64_t>(footer.data())) || AsText(magic) != kTrailerMagic) {
+    return std::nullopt;
+  }
+  return Load<uint64_t>(&footer[8]);
+}
+
 Result<> ReadTrailerHead(Profile& profile) {
   TRY(TakeHead(profile));
   return {};
@@ -187,7 +184,7 @@ Result<> ReadTrailer(Profile& profile) {
   const Blob all = TRY(TrailerBytes(profile, kHeadBytes + AlignUp(sizes.packed, 8) + kFooterBytes));
   const Bytes covered = Bytes(all).first(all.size() - 8);
   if (Load<uint64_t>(&all[covered.size()]) !=
-      TRY(ChecksumOf(profile.view.get(), profile.view_bytes, covered))) {
+      TRY(HashFile(profile.view.get(), profile.view_bytes, covered)).of_64_bits) {
     return Fail("its trailer fails its checksum: it, or the samples before it, are damaged");
   }
 
@@ -206,7 +203,7 @@ Result<> ReadTrailer(Profile& profile) {
 }
 
 Result<uint64_t> ChecksumOfView(const Profile& profile) {
-  return ChecksumOf(profile.view.get(), profile.view_bytes, {});
+  return TRY(HashFile(profile.view.get(), profile.view_bytes)).of_64_bits;
 }
 
 bool HasKnownEnums(const Report& report) {

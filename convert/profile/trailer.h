@@ -34,6 +34,10 @@ Result<bool> IsInPipeMode(int fd);
 // Where a trailer starts, if anything but zeros follows the perf.data.
 Result<std::optional<uint64_t>> FindTrailer(int fd);
 
+// Nothing unless the file, which has that size, ends as a profile in file mode does. This looks
+// for a magic and parses nothing, so it may be called outside the sandbox.
+std::optional<uint64_t> ChecksumInFooter(int fd, uint64_t size);
+
 // These fill in the profile from the trailer at its `view_bytes`. The head has the id, the policy
 // and the date. It is quick to read, but only ReadTrailer checks it. Errors start with "its
 // trailer".

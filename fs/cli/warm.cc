@@ -146,10 +146,12 @@ class Warmer {
                             .spec = {.view = invocation_.config.view},
                             .retry_failed = true,
                             .refresh = true,
-                            .on_progress = [&](uint64_t done, uint64_t total) {
-                              const std::lock_guard lock(mutex_);
-                              Advance(item, total > 0 ? done : 0);
-                            }};
+                            .on_progress =
+                                [&](uint64_t done, uint64_t total) {
+                                  const std::lock_guard lock(mutex_);
+                                  Advance(item, total > 0 ? done : 0);
+                                },
+                            .may_be_input = true};
     // The whole view has every frame to name.
     request.spec.view.callchains = sanitize::CallchainFilter::kAll;
     const bool has_gained = TRY(producer_.Produce(request)).has_gained;

@@ -157,9 +157,17 @@ void OnRead(const Call& call, tree::NodeId /*node*/, size_t size, off_t offset,
             fuse_file_info* info) {
   const tree::OpenView& view = reinterpret_cast<FileHandle*>(info->fh)->view;
   const uint64_t start = std::min<uint64_t>(offset, view.size);
+  size = std::min<uint64_t>(size, view.size - start);
+  if (view.content->in_place) {
+    const Result<Blob> bytes = view.content->in_place->Read(start, size);
+    if (!bytes) return call.Refuse(EIO);
+    call.Answer(
+        [&](fuse_req_t request) { return fuse_reply_buf(request, AsText(*bytes).data(), size); });
+    return;
+  }
   fuse_bufvec data{.count = 1};
   data.buf[0] = {
-      .size = std::min<uint64_t>(size, view.size - start),
+      .size = size,
       .flags = static_cast<fuse_buf_flags>(FUSE_BUF_IS_FD | FUSE_BUF_FD_SEEK | FUSE_BUF_FD_RETRY),
       .fd = view.content->file.fd.get(),
       .pos = static_cast<off_t>(view.offset + start)};

@@ -29,8 +29,8 @@ BackingId Passthrough::Acquire(fuse_req_t request, const tree::OpenView& view,
   BackingId backing = slot.lock();
   if (!backing) {
     int id = 0;
-    // A file in a tree is only a part of its cached file.
-    if (enabled_ && view.content->entries.empty()) {
+    // A file in a tree is only a part of its cached file, and a profile in place must be checked.
+    if (enabled_ && view.content->entries.empty() && !view.content->in_place) {
       id = fuse_passthrough_open(request, view.content->file.fd.get());
       enabled_ = id > 0;  // libfuse logs each refusal, as for a cache on an overlay.
     }

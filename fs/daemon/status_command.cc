@@ -65,6 +65,10 @@ std::string StatusText(const Document& status) {
     }
   }
   add("views", views);
+  if (const Document window = status.value("newest_window", Document()); !window.is_null()) {
+    add("window", fmt::format("{} is the newest, and {} s old", ForTerminal(window.at("path")),
+                              ForTerminal(window.at("age_seconds"))));
+  }
   if (status.contains("cache")) {
     const Document& cache = status.at("cache");
     add("cache",

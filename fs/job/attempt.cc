@@ -12,10 +12,9 @@ Result<> CheckSnapshot(const Attempt& attempt, const ResolveReply& reply) {
   if (attempt.is_pipe) return {};
   const index::RecordingId now = TRY(index::RecordingId::Of(*attempt.request.files));
   // A saved pipe can look finished between any two records, but it is growing every time.
-  const bool is_being_recorded = reply.salvaged || attempt.is_last;
+  const bool is_being_recorded = !reply.is_left_as_is && (reply.salvaged || attempt.is_last);
   if (now == attempt.id || (is_being_recorded && now.size > attempt.id.size)) return {};
-  errno = EAGAIN;
-  return FailErrno("it keeps changing while it is converted");
+  return KeepsChanging();
 }
 
 void LogWarnings(const std::string& name, const ResolveReply& reply) {
@@ -28,6 +27,11 @@ void LogWarnings(const std::string& name, const ResolveReply& reply) {
 }
 
 }  // namespace
+
+Failure KeepsChanging() {
+  errno = EAGAIN;
+  return FailErrno("it keeps changing while it is converted");
+}
 
 // An empty file is left alone: ext4 writes out a file at its close once it has been truncated.
 Result<> EmptyOutput(int fd) {

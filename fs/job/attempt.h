@@ -24,6 +24,8 @@ struct Attempt {
   Result<Finished<Resolve>> MakeProfile(Resolve verb, Task task) const;
 };
 
+Failure KeepsChanging();  // With EAGAIN.
+
 // Truncates and rewinds a file that is about to be written.
 Result<> EmptyOutput(int fd);
 

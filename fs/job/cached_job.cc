@@ -2,10 +2,7 @@
 
 #include <sys/stat.h>
 
-#include <chrono>
-#include <ctime>
 #include <future>
-#include <thread>
 #include <vector>
 
 #include "convert/base/file_copy.h"
@@ -17,20 +14,6 @@
 
 namespace unwindfs::job {
 namespace {
-
-// Timestamps come from a clock that ticks every few milliseconds, or every second on some
-// filesystems. Once that clock has passed the ctime, any further write is sure to change it.
-void WaitForClockToPass(int64_t ctime_ns) {
-  constexpr int64_t kSecondNs = 1'000'000'000;
-  const int64_t until_ns = ctime_ns % kSecondNs == 0 ? ctime_ns + kSecondNs : ctime_ns;
-  while (true) {
-    timespec now{};
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    const int64_t left_ns = until_ns - (now.tv_sec * kSecondNs + now.tv_nsec);
-    if (left_ns < 0 || left_ns > 2 * kSecondNs) return;  // Further off, it is another's clock.
-    std::this_thread::sleep_for(std::chrono::nanoseconds(left_ns) + std::chrono::microseconds(500));
-  }
-}
 
 Result<uint64_t> MtimeOf(const perf::RecordingFiles& files) {
   struct stat status {};
@@ -53,7 +36,7 @@ Result<Product> CachedJob::Make() {
 }
 
 Result<Product> CachedJob::MakeView() {
-  WaitForClockToPass(attempt_.id.ctime_ns);
+  index::WaitForClockToPass(attempt_.id.ctime_ns);
   likeness_ = TRY(cache_.Examine(attempt_.id, *request_.files));
   const std::vector<index::StoredRecording> candidates =
       TRY(cache_.LoadCandidates(attempt_.id, request_.place->path, likeness_.fingerprint));
@@ -81,7 +64,9 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
   Task task = attempt_.TaskFor(file->fd());
   task.wants_checksum = true;
   uint64_t date_ns = TRY(MtimeOf(*request_.files));
-  Resolve verb{.tries_again = tries_again, .returns_chains = stored == nullptr || tries_again};
+  Resolve verb{.tries_again = tries_again,
+               .returns_chains = stored == nullptr || tries_again,
+               .may_leave_as_is = request_.may_be_input};
   if (stored != nullptr) {
     task.stored = &stored->unwinding;
     verb.names = stored->names;
@@ -95,6 +80,7 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
   const bool has_new_chains =
       unwound && (stored == nullptr || unwound->Checksum() != stored->checksum);
   const bool is_recording = reply.form == profile::Form::kRecording;
+  const bool is_input = request_.may_be_input && reply.is_left_as_is;
   if (is_recording) TakeFromArchive(reply.outline, file, made.raw.checksum);
 
   std::optional<index::Naming> naming;
@@ -105,6 +91,7 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
   index::CachedFile published = TRY(Publish({.samples = reply.samples,
                                              .lost_samples = reply.lost_samples,
                                              .file_checksum = made.raw.checksum,
+                                             .is_input = is_input,
                                              .unwound = has_new_chains ? &*unwound : nullptr,
                                              .stored = stored,
                                              .is_renewed = tries_again,
@@ -117,6 +104,7 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
                  .id = attempt_.id,
                  .samples = reply.samples,
                  .lost_samples = reply.lost_samples,
+                 .is_input = is_input,
                  .form = reply.form,
                  .is_damaged = reply.is_damaged,
                  .unwound = has_new_chains && is_recording,
@@ -145,6 +133,7 @@ Result<Product> CachedJob::MakeExport() {
   JobRequest view_request = request_;
   view_request.spec = {.view = request_.spec.view};
   view_request.copy_fd = -1;
+  view_request.may_be_input = true;
   const Attempt view_attempt{attempt_.runner, view_request, attempt_.id, false, attempt_.is_last};
   CachedJob view_job(cache_, view_attempt);
   Result<Product> product = view_job.Make();
@@ -161,6 +150,10 @@ Result<Product> CachedJob::MakeExport() {
       TRY(attempt_.runner.Run(Answer{{.inputs = {{}}, .format = request_.spec.format}}, task));
   if (!made.reply.failures.empty())
     return Fail("{}", PrintableLine(made.reply.failures[0].message));
+  if (std::exchange(product->is_input, false) &&
+      TRY(index::RecordingId::Of(*request_.files)) != attempt_.id) {
+    return KeepsChanging();
+  }
   if (request_.spec.Format().is_tree()) TRY(exports::ListPackedTree(file.fd()));
   product->file = TRY(
       Publish({.lost_samples = product->lost_samples, .file_checksum = made.raw.checksum}, file));
@@ -179,7 +172,12 @@ Result<index::CachedFile> CachedJob::Publish(index::Publication publication,
   publication.key = key_;
   TRY(cache_.Publish(publication, file));
   TRY(copied.get());
+  if (publication.is_input) return InputFile();
   return index::CachedFile{.fd = file.TakeFd(), .size = size};
+}
+
+index::CachedFile CachedJob::InputFile() const {
+  return {.fd = AsInput(request_.files->main.get()).main, .size = attempt_.id.size};
 }
 
 Result<std::optional<Product>> CachedJob::TakeFromCache() {
@@ -189,13 +187,16 @@ Result<std::optional<Product>> CachedJob::TakeFromCache() {
     return Failure(*state.failure);
   }
   if (!state.cached || request_.refresh) return std::nullopt;
-  std::optional<index::CachedFile> file = TRY(cache_.OpenFile(attempt_.id, key_));
+  std::optional<index::CachedFile> file = state.is_input && request_.may_be_input
+                                              ? InputFile()
+                                              : TRY(cache_.OpenFile(attempt_.id, key_));
   if (!file) return std::nullopt;
   TRY(CopyOut(file->fd.get(), file->size));
   return Product{.file = *std::move(file),
                  .id = attempt_.id,
                  .samples = state.samples.value_or(0),
                  .lost_samples = state.lost_samples,
+                 .is_input = state.is_input,
                  .from_cache = true};
 }
 

@@ -37,6 +37,7 @@ class CachedJob {
   void TakeFromArchive(const profile::Outline& outline, std::optional<index::StagedFile>& view,
                        uint64_t& checksum);
   Result<index::CachedFile> Publish(index::Publication publication, index::StagedFile& file);
+  index::CachedFile InputFile() const;
   Result<> CopyOut(int fd, uint64_t size);
 
   index::Cache& cache_;

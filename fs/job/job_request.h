@@ -41,6 +41,9 @@ struct JobRequest {
   int copy_fd = -1;
   std::string copy_name = "the output";
   ArchiveSearch for_each_archived;  // If set, a view has all that the archive has.
+  // The view of a profile that meets the options is then that profile, and no copy is cached.
+  // Not with `copy_fd`.
+  bool may_be_input = false;
 };
 
 struct Product {
@@ -50,7 +53,8 @@ struct Product {
   index::RecordingId id;
   uint64_t samples = 0;
   uint64_t lost_samples = 0;
-  bool from_cache = false;                         // No worker ran, and what follows is not known.
+  bool is_input = false;    // The file is the input, which its owner can still change.
+  bool from_cache = false;  // No worker ran, and what follows is not known.
   profile::Form form = profile::Form::kRecording;  // Of the input.
   bool is_damaged = false;     // It was read as a recording, since its names cannot be used.
   bool has_lost_data = false;  // It was a profile with more than the options allow.

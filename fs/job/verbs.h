@@ -31,9 +31,10 @@ struct ResolveReply {
   std::string warning;
   symbols::StoredNames new_names;
   profile::Outline outline;
+  bool is_left_as_is = false;
 };
 UNWINDFS_FIELDS(ResolveReply, form, samples, lost_samples, salvaged, is_damaged, has_lost_data,
-                has_looked_up_names, lacks_jit_names, warning, new_names, outline)
+                has_looked_up_names, lacks_jit_names, warning, new_names, outline, is_left_as_is)
 
 // Writes the profile of input 0, from the order's callchains if it has some: pipeline::Resolve.
 struct Resolve {
@@ -46,9 +47,10 @@ struct Resolve {
   bool returns_chains = false;
   bool drops_unsampled_tasks = false;
   std::optional<uint64_t> window_boot;
+  bool may_leave_as_is = false;
 };
 UNWINDFS_FIELDS(Resolve, view, names, date_ns, tries_again, looks_up_names, returns_chains,
-                drops_unsampled_tasks, window_boot)
+                drops_unsampled_tasks, window_boot, may_leave_as_is)
 
 // Every export and table: query::Answer.
 struct Answer {

@@ -44,6 +44,7 @@ struct Verbs {
                            .looks_up_names = verb.looks_up_names,
                            .drops_unsampled_tasks = verb.drops_unsampled_tasks,
                            .window_boot = verb.window_boot,
+                           .may_leave_as_is = verb.may_leave_as_is,
                            .on_naming = services.on_naming},
                           services.output_fd));
     if (verb.returns_chains) unwinding = std::move(resolved.unwinding);
@@ -58,9 +59,10 @@ struct Verbs {
         .has_looked_up_names = verb.looks_up_names && verb.view.names != sanitize::NamesMode::kOff,
         .lacks_jit_names =
             resolved.form == profile::Form::kRecording && LacksJitNames(resolved.profile),
-        .warning = WarningAbout(report),
+        .warning = resolved.is_left_as_is ? "" : WarningAbout(report),
         .new_names = std::move(resolved.new_names),
-        .outline = profile::OutlineOf(resolved.profile)};
+        .outline = profile::OutlineOf(resolved.profile),
+        .is_left_as_is = resolved.is_left_as_is};
     return reply;
   }
 

@@ -5,17 +5,15 @@
 #include <algorithm>
 
 namespace unwindfs::tree {
-namespace {
 
 // It errs on the large side: a program that trusts it pads its copy, which perf can still read,
 // rather than cutting it short. Only under size=estimate is it shown to such programs, and there it
 // allows for a compressed recording and for the text exports.
 uint64_t EstimatedSize(const Node& node, SizeMode mode) {
+  if (node.is_profile && mode != SizeMode::kEstimate) return node.id.size;
   constexpr uint64_t kFloor = 1 << 20;
   return std::max(node.id.size * (mode == SizeMode::kEstimate ? 16 : 1), kFloor);
 }
-
-}  // namespace
 
 mode_t FileTypeOf(Role role) {
   if (role == Role::kFile) return S_IFREG;

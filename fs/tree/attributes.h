@@ -16,6 +16,8 @@ struct Attributes {
 // A provisional node shows an estimate of its size.
 Attributes AttributesOf(const Node& node, const Config& config);
 
+uint64_t EstimatedSize(const Node& node, SizeMode mode);
+
 mode_t FileTypeOf(Role role);
 
 }  // namespace unwindfs::tree

@@ -72,17 +72,18 @@ std::vector<gid_t> GroupsOf(const Caller& caller) {
   return groups;
 }
 
-bool IsLister(const Caller& caller) {
-  constexpr auto kListers = std::to_array<std::string_view>(
-      {"ls", "dir", "vdir", "find", "du", "tree", "ncdu", "exa", "eza", "lsd", "getfattr", "attr",
-       "sh", "bash", "dash", "zsh", "fish", "rsync", "sftp-server"});
-  // This runs for each file of an `ls -l`, so it is one small read.
+Program ProgramOf(const Caller& caller) {
+  constexpr auto kListers =
+      std::to_array<std::string_view>({"ls", "dir", "vdir", "find", "du", "tree", "ncdu", "exa",
+                                       "eza", "lsd", "getfattr", "attr", "rsync", "sftp-server"});
+  constexpr auto kShells = std::to_array<std::string_view>({"sh", "bash", "dash", "zsh", "fish"});
   std::array<char, 64> buffer{};
   const UniqueFd fd = OpenProcFile(caller.pid, "comm");
   const ssize_t size = fd ? read(fd.get(), buffer.data(), buffer.size()) : 0;
   std::string_view name(buffer.data(), std::max<ssize_t>(size, 0));
   if (name.ends_with('\n')) name.remove_suffix(1);
-  return std::find(kListers.begin(), kListers.end(), name) != kListers.end();
+  if (std::ranges::count(kListers, name) > 0) return Program::kLister;
+  return std::ranges::count(kShells, name) > 0 ? Program::kShell : Program::kOther;
 }
 
 bool IsOwnWorker(const Caller& caller) {

@@ -16,9 +16,10 @@ struct Caller {
 // The primary group and the others. They come from the user database when /proc hides the caller.
 std::vector<gid_t> GroupsOf(const Caller& caller);
 
-// Whether it is a program that is known to rely on no size that it got before opening the file.
-// `ls -l` and tar send the same requests, so only the name tells them apart.
-bool IsLister(const Caller& caller);
+// Listers and shells are known to rely on no size that they got before opening the file. `ls -l`
+// and tar send the same requests, so only the name tells them apart.
+enum class Program { kLister, kShell, kOther };
+Program ProgramOf(const Caller& caller);
 
 // Whether it is a process that this one started: a conversion.
 bool IsOwnWorker(const Caller& caller);

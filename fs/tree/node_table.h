@@ -30,6 +30,7 @@ struct Node {
   std::optional<uint64_t> size;  // Unset for a directory, and for a provisional node.
   timespec mtime{};
   std::string link_target;
+  bool is_profile = false;  // It is the view of a profile, and so likely to have that one's size.
 
   bool IsProvisional() const { return place.role == Role::kFile && !size; }
   ViewRequest AsRequest() const { return {place.path, id, place.file}; }

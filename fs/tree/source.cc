@@ -13,7 +13,9 @@
 
 #include "convert/base/log.h"
 #include "convert/base/text.h"
+#include "convert/perfdata/bundle_name.h"
 #include "convert/perfdata/compressed_file.h"
+#include "convert/profile/trailer.h"
 #include "fs/tree/paths.h"
 
 namespace unwindfs::tree {
@@ -69,6 +71,7 @@ struct Source::Shared {
   StallGuard guard;
   std::mutex mutex;
   std::set<std::string> warned;
+  std::set<index::RecordingId> profiles;  // Those that have been opened.
 };
 
 Source::Source(std::string root, std::string hidden)
@@ -137,7 +140,26 @@ Result<UniqueFd> Source::OpenChild(int directory_fd, std::string_view path,
   return fd;
 }
 
+// Opening a file is most of the cost of a listing, and profiles come by the thousand.
+std::optional<SourceEntry> Source::RecallProfile(int directory_fd, std::string_view path) const {
+  SourceEntry entry{.path = std::string(path), .is_profile = true};
+  const std::string name(LastName(path));
+  if (path == kViewsName || !(*step_)(path) ||
+      fstatat(directory_fd, name.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW) != 0) {
+    return std::nullopt;
+  }
+  entry.recording = index::RecordingId::FromStat(entry.status);
+  if (const std::lock_guard lock(shared_->mutex); !shared_->profiles.contains(*entry.recording)) {
+    return std::nullopt;
+  }
+  // A bundle is part of its state.
+  if (faccessat(directory_fd, perf::BundleName(name).c_str(), F_OK, 0) == 0) return std::nullopt;
+  return entry;
+}
+
 Result<SourceEntry> Source::InspectChild(int directory_fd, std::string_view path) const {
+  if (std::optional<SourceEntry> known = RecallProfile(directory_fd, path))
+    return *std::move(known);
   SourceEntry entry{.path = std::string(path)};
   UniqueFd fd = TRY(OpenChild(directory_fd, path, entry.status));
   const bool is_directory = S_ISDIR(entry.status.st_mode);
@@ -150,6 +172,14 @@ Result<SourceEntry> Source::InspectChild(int directory_fd, std::string_view path
   if (!is_directory) files.AttachBundleAt(directory_fd, LastName(path));
   if (fstat(files.main.get(), &entry.status) != 0) return FailErrno("cannot examine {}", path);
   entry.recording = TRY(index::RecordingId::Of(files));
+  entry.is_profile = !is_directory && !files.bundle &&
+                     profile::ChecksumInFooter(files.main.get(), entry.recording->size);
+  if (entry.is_profile) {
+    constexpr size_t kMaxRemembered = 200'000;
+    const std::lock_guard lock(shared_->mutex);
+    if (shared_->profiles.size() == kMaxRemembered) shared_->profiles.clear();
+    shared_->profiles.insert(*entry.recording);
+  }
   return entry;
 }
 

@@ -28,6 +28,7 @@ struct SourceEntry {
   std::string path;
   struct stat status {};                        // Of `data`, for a recording that is a directory.
   std::optional<index::RecordingId> recording;  // Unset for a plain directory.
+  bool is_profile = false;                      // By its magic, and so perhaps not a sound one.
 };
 
 struct SourceListing {
@@ -66,6 +67,7 @@ class Source {
                     std::string_view path) const;
   void WarnIfCompressed(int fd, std::string_view path) const;
   Result<UniqueFd> OpenChild(int directory_fd, std::string_view path, struct stat& status) const;
+  std::optional<SourceEntry> RecallProfile(int directory_fd, std::string_view path) const;
   Result<SourceEntry> InspectChild(int directory_fd, std::string_view path) const;
 
   const std::string root_;

@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <fnmatch.h>
+#include <ctime>
 #include "fs/tree/archive_mark.h"
 #include "fs/tree/paths.h"
 
@@ -18,6 +20,20 @@ std::string_view StateAtRest(const index::ArtifactState& state) {
   if (state.cached) return "ready";
   if (state.failure) return "failed";
   return state.size ? "evicted" : "unconverted";
+}
+
+// As `record --every` names one: 2026-12-30/140000.data.
+bool IsWindow(const SourceEntry& entry) {
+  constexpr const char* kName =
+      "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]/[0-2][0-9][0-5][0-9][0-6][0-9]*.data";
+  const std::string name = ChildPath(LastName(ParentPath(entry.path)), LastName(entry.path));
+  return entry.is_profile && fnmatch(kName, name.c_str(), 0) == 0;
+}
+
+StatusJson DescribeWindow(const std::optional<SourceEntry>& window) {
+  if (!window) return nullptr;
+  return {{"path", window->path},
+          {"age_seconds", std::max<int64_t>(0, time(nullptr) - window->status.st_mtim.tv_sec)}};
 }
 
 StatusJson DescribeJob(const JobStatus& job) {
@@ -123,6 +139,7 @@ std::string StatusBoard::Json(const Caller& caller) const {
   for (auto [at, end] = recent.equal_range(""); at != end; ++at) {
     errors[std::string(LastName(at->second.label))] = at->second.message;
   }
+  std::optional<SourceEntry> newest;
   const auto count = [&](const SourceListing& listing) {
     if (rights.MayReadAll()) counts["unreadable"] += listing.unreadable.size();
     for (const std::string& path : listing.stalled) {
@@ -130,6 +147,10 @@ std::string StatusBoard::Json(const Caller& caller) const {
     }
     for (const SourceEntry& entry : listing.entries) {
       if (!entry.recording || !rights.MayRead(entry.recording->owner)) continue;
+      if (IsWindow(entry) &&
+          (!newest || newest->status.st_mtim.tv_sec <= entry.status.st_mtim.tv_sec)) {
+        newest = entry;
+      }
       const index::ArtifactState state = views_.Peek({entry.path, *entry.recording, &MainView()});
       if (!state.cached && state.failure) errors[entry.path] = state.failure->message;
       for (auto [at, end] = recent.equal_range(entry.path); at != end; ++at) {
@@ -143,6 +164,7 @@ std::string StatusBoard::Json(const Caller& caller) const {
   source_.Walk(
       "", [](const std::string&) { return true; }, count);
   for (const auto& [state, number] : counts) document["views"][std::string(state)] = number;
+  document["newest_window"] = DescribeWindow(newest);
 
   StatusJson failures = StatusJson::array();
   if (const Result<SourceEntry> root = source_.Inspect(""); !root)

@@ -29,6 +29,13 @@ Node DirectoryNode(Place place, const SourceEntry& entry) {
           .mtime = entry.status.st_mtim};
 }
 
+Node ProvisionalNode(const SourceEntry& entry, const ViewFile& file) {
+  return {.place = {.role = Role::kFile, .path = entry.path, .file = &file},
+          .id = *entry.recording,
+          .mtime = entry.status.st_mtim,
+          .is_profile = entry.is_profile && &file == &MainView()};
+}
+
 Answer<Node> NodeInTree(Place place, const SourceEntry& recording, const Content& content) {
   const exports::TreeEntry* entry = FindTreeEntry(content.entries, place.inner);
   if (entry == nullptr) {
@@ -80,6 +87,11 @@ Answer<Node> ViewTree::Admit(const Caller& caller, NodeId id) const {
                                                     : config_.allow_other || rights.MayReadAll();
   if (!allowed) return Refuse(EACCES);
   return *std::move(node);
+}
+
+void ViewTree::Tick() {
+  retries_.DropOld();
+  listed_.DropOld();
 }
 
 void ViewTree::DropDeletedNodes(std::chrono::steady_clock::duration idle) {
@@ -155,6 +167,9 @@ Answer<Node> ViewTree::Resolve(const Caller& caller, const Place& parent, std::s
   }
   const bool is_views = parent == Place{} && name == kViewsName;
   const std::string path = is_views ? "" : ChildPath(parent.path, name);
+  if (parent.role == Role::kMirror) {
+    if (std::optional<Node> listed = listed_.Take(caller, path)) return *std::move(listed);
+  }
   return Inspect(caller, path).map([&](const SourceEntry& entry) {
     const Role role = is_views ? Role::kViews : parent.role;
     if (!entry.recording) return DirectoryNode({.role = role, .path = path}, entry);
@@ -167,9 +182,7 @@ Node ViewTree::FileNode(const Caller& caller, const SourceEntry& entry, const Vi
   if (file.IsTree()) {
     return DirectoryNode({.role = Role::kTree, .path = entry.path, .file = &file}, entry);
   }
-  Node node{.place = {.role = Role::kFile, .path = entry.path, .file = &file},
-            .id = *entry.recording,
-            .mtime = entry.status.st_mtim};
+  Node node = ProvisionalNode(entry, file);
   const std::shared_ptr<const Content> promised = retries_.Peek(caller.pid, node.place);
   if (promised && promised->id.owner == node.id.owner) {
     node.id = promised->id;
@@ -215,8 +228,9 @@ void ViewTree::GetAttributes(const Caller& caller, NodeId id, Reply<Attributes> 
     reply(Attributes{.status = AttributesOf(node, config_).status});
   };
   if (std::shared_ptr<const Content> open = nodes_.Attached(id)) return done(open);
-  const bool wants_exact = config_.size_mode == SizeMode::kExact ||
-                           (config_.size_mode == SizeMode::kAuto && !IsLister(caller));
+  const bool wants_exact =
+      config_.size_mode == SizeMode::kExact ||
+      (config_.size_mode == SizeMode::kAuto && ProgramOf(caller) == Program::kOther);
   // The kernel asks for attributes before it checks any permission.
   if (!wants_exact || !Rights(config_, caller).MayRead(node->id.owner)) return done(nullptr);
   Obtain(caller, node->AsRequest(), std::move(done));
@@ -291,7 +305,7 @@ void ViewTree::List(const Caller& caller, NodeId id, Reply<std::vector<Directory
 }
 
 Answer<std::vector<DirectoryEntry>> ViewTree::ListSource(const Caller& caller, const Place& place) {
-  const Result<SourceListing> found = inputs_.List(place.path);
+  Result<SourceListing> found = inputs_.List(place.path);
   if (!found) {
     if (found.error().errno_value != ENOENT) WarnOnce(place.path, found.error().message);
     return Refuse(found.error());
@@ -299,14 +313,42 @@ Answer<std::vector<DirectoryEntry>> ViewTree::ListSource(const Caller& caller, c
   for (const std::string& path : found->unreadable) WarnOnce(path, UnreadableWarning(path));
   const Rights rights(config_, caller);
   const Role recording_role = place.role == Role::kMirror ? Role::kFile : Role::kRecording;
+  std::erase_if(found->entries, [&](const SourceEntry& entry) {
+    return entry.recording ? !rights.MayRead(entry.recording->owner)
+                           : !rights.MaySee(found->status, entry.status.st_uid);
+  });
   Listing listing(place);
   for (const SourceEntry& entry : found->entries) {
-    if (entry.recording ? rights.MayRead(entry.recording->owner)
-                        : rights.MaySee(found->status, entry.status.st_uid)) {
-      listing.Add(LastName(entry.path), entry.recording ? recording_role : place.role);
-    }
+    listing.Add(LastName(entry.path), entry.recording ? recording_role : place.role);
+  }
+  // A shell may change SOURCE between a glob and a test.
+  if (place.role == Role::kMirror && ProgramOf(caller) == Program::kLister) {
+    RememberFor(caller, place.path, *found);
   }
   return listing.Take();
+}
+
+// An estimate becomes the size of a node, which spares the lister a second request. Other callers
+// never get that node, unless the size is true, and an open of it is refused with ESTALE.
+void ViewTree::RememberFor(const Caller& caller, const std::string& directory,
+                           const SourceListing& shown) {
+  std::vector<index::RecordingId> ids;
+  for (const SourceEntry& entry : shown.entries) {
+    if (entry.recording) ids.push_back(*entry.recording);
+  }
+  const std::vector<std::optional<uint64_t>> sizes = views_.PeekSizes(ids);
+  auto size = sizes.begin();
+  ListedNodes::ByPath nodes(ids.size());
+  for (const SourceEntry& entry : shown.entries) {
+    if (!entry.recording) continue;
+    Node node = ProvisionalNode(entry, MainView());
+    node.size = *size++;
+    if (!node.size && config_.size_mode != SizeMode::kExact) {
+      node.size = EstimatedSize(node, config_.size_mode);
+    }
+    nodes.emplace(entry.path, std::move(node));
+  }
+  listed_.Put(caller, directory, std::move(nodes));
 }
 
 }  // namespace unwindfs::tree

@@ -16,6 +16,7 @@
 #include "fs/config.h"
 #include "fs/tree/attributes.h"
 #include "fs/tree/caller.h"
+#include "fs/tree/listed_nodes.h"
 #include "fs/tree/node_table.h"
 #include "fs/tree/retries.h"
 #include "fs/tree/source.h"
@@ -61,7 +62,7 @@ class ViewTree {
   // The node, if the caller may read it.
   Answer<Node> Admit(const Caller& caller, NodeId id) const;
 
-  void Tick() { retries_.DropOld(); }  // Call it every few seconds.
+  void Tick();  // Call it every few seconds.
   // The kernel forgets a deleted name only when it is used again, or when memory runs short. This
   // drops the nodes of those not used for `idle`, which then give ESTALE. It looks at SOURCE.
   void DropDeletedNodes(std::chrono::steady_clock::duration idle);
@@ -78,6 +79,7 @@ class ViewTree {
   Answer<OpenView> OpenContent(const Caller& caller, NodeId id, const Node& node,
                                std::shared_ptr<const Content> content, bool is_retry);
   Answer<std::vector<DirectoryEntry>> ListSource(const Caller& caller, const Place& place);
+  void RememberFor(const Caller& caller, const std::string& directory, const SourceListing& shown);
   void WarnOnce(const std::string& path, const std::string& warning);
 
   const Config& config_;
@@ -85,6 +87,7 @@ class ViewTree {
   Views& views_;
   NodeTable nodes_;
   Retries retries_;
+  ListedNodes listed_;
   std::mutex warned_mutex_;
   std::set<std::string> warned_;
 };

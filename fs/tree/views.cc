@@ -76,6 +76,19 @@ index::ArtifactState Views::Peek(const ViewRequest& request) {
   return state;
 }
 
+std::vector<std::optional<uint64_t>> Views::PeekSizes(std::span<const index::RecordingId> ids) {
+  return cache_.SizesOf(ids, KeyOf({.file = &MainView()}))
+      .value_or(std::vector<std::optional<uint64_t>>(ids.size()));
+}
+
+Outcome Views::InPlace(OpenInput input, const index::RecordingId& id) {
+  return std::make_shared<Content>(
+      Content{.file = {.size = id.size},
+              .id = id,
+              .in_place = TRY(ProfileInPlace::Open(std::move(input.files.main), id,
+                                                   std::move(input.place.path), in_place_guard_))});
+}
+
 void Views::Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done done) {
   FollowArchive(request, true);
   std::string key = KeyOf(request);
@@ -85,8 +98,13 @@ void Views::Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done 
   } else if (Result<std::optional<index::CachedFile>> file = cache_.OpenFile(request.id, key);
              file && *file) {
     return done(MakeContent(std::move(**file), request.id, *request.file));
-  } else if (const std::optional<Error> failure = Peek(request).failure) {
-    return done(AfterFailure(request, *failure));
+  } else if (const index::ArtifactState state = Peek(request); state.failure) {
+    return done(AfterFailure(request, *state.failure));
+  } else if (state.is_input) {
+    Result<OpenInput> input = inputs_.Open(request.path);
+    if (input && index::RecordingId::Of(input->files) == request.id) {
+      return done(InPlace(*std::move(input), request.id));
+    }
   }
   scheduler_.Submit(
       {.path = request.path, .id = request.id, .key = std::move(key), .label = request.Label()},
@@ -131,7 +149,7 @@ Outcome Views::Make(const ViewRequest& request, const JobContext& context) {
 }
 
 Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
-  const OpenInput input = TRY(inputs_.Open(request.path));
+  OpenInput input = TRY(inputs_.Open(request.path));
   const perf::RecordingFiles& files = input.files;
   // Readers were admitted for one owner's file, and another may have been put in its place since.
   const auto check_owner = [&](const index::RecordingId& id) -> Result<> {
@@ -160,12 +178,14 @@ Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
                          .stop = context.stop,
                          .awaited = context.awaited,
                          .on_progress = context.on_progress,
-                         .for_each_archived = search});
+                         .for_each_archived = search,
+                         .may_be_input = true});
   if (!product) return Failure(WithoutEnoent(product.error()));
   TRY(check_owner(product->id));
   if (product->unwound) {
     Log(LogLevel::kInfo, "{}: unwound {} samples", request.path, product->samples);
   }
+  if (product->is_input) return InPlace(std::move(input), product->id);
   return MakeContent(std::move(product->file), product->id, *request.file);
 }
 

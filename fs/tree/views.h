@@ -9,12 +9,14 @@
 #include <string>
 #include <vector>
 
+#include <span>
 #include "convert/export/packed_tree.h"
 #include "fs/config.h"
 #include "fs/job/producer.h"
 #include "fs/tree/catalog.h"
 #include "fs/tree/inputs.h"
 #include "fs/tree/layout.h"
+#include "fs/tree/profile_in_place.h"
 #include "fs/tree/scheduler.h"
 #include "fs/tree/source.h"
 #include "index/cache.h"
@@ -25,9 +27,10 @@ namespace unwindfs::tree {
 // A finished artifact. Its bytes never change, and it is not evicted while this lives.
 struct Content {
   index::CachedFile file;
-  index::RecordingId id;                    // The state of the recording that it shows.
-  uint64_t stamp = 0;                       // Differs when the artifact has been made again.
-  std::vector<exports::TreeEntry> entries;  // Of a tree.
+  index::RecordingId id;                           // The state of the recording that it shows.
+  uint64_t stamp = 0;                              // Differs when the artifact has been made again.
+  std::vector<exports::TreeEntry> entries;         // Of a tree.
+  std::shared_ptr<const ProfileInPlace> in_place;  // If set, `file` has no descriptor.
 };
 
 struct ViewRequest {
@@ -45,6 +48,8 @@ class Views {
 
   // Starts nothing.
   index::ArtifactState Peek(const ViewRequest& request);
+  // The sizes that Peek would give for their main views.
+  std::vector<std::optional<uint64_t>> PeekSizes(std::span<const index::RecordingId> ids);
 
   // Calls `done` exactly once, perhaps before it returns. A recording's report.json says why it
   // could not be converted, where anything else is an error.
@@ -81,11 +86,13 @@ class Views {
  private:
   std::string KeyOf(const ViewRequest& request) const;
   Outcome Produce(const ViewRequest& request, const JobContext& context);
+  Outcome InPlace(OpenInput input, const index::RecordingId& id);
   void ShowFailure(const std::string& key, const ViewRequest& request, const Error& error);
   Error ForReaders(const ViewRequest& request, Error error) const;
 
   const Config& config_;
   const Inputs inputs_;
+  StallGuard in_place_guard_{""};
   index::Cache& cache_;
   job::Producer producer_;
   Catalog catalog_{config_, producer_.runner()};

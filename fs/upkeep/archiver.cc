@@ -138,6 +138,9 @@ Result<> Archiver::TryToKeep(const tree::SourceEntry& entry, const tree::JobCont
   const index::ArchivedState state = TRY(views_.cache().LookupArchived(id, config_.archive_dir));
   work.view = TRY(views_.Make(whole, context));
   TRY(CheckUnchanged(entry, work.view->id));
+  if (const auto in_place = work.view->in_place) {
+    work.view = std::make_shared<tree::Content>(tree::Content{TRY(in_place->CopyToMemory()), id});
+  }
   work.has_names =
       config_.view.names == sanitize::NamesMode::kOff || views_.Peek(whole).names_resolved;
   if (!work.has_names) work.entry.status.st_mtim = {.tv_nsec = UTIME_NOW};
