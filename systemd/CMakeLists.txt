@@ -1,12 +1,10 @@
-# The units, their settings and their helpers.
+# The units, their settings and their helper.
 add_executable(service-mount service_mount.cc)
 target_link_libraries(service-mount PRIVATE unwindfs_convert PkgConfig::libsystemd)
 install(TARGETS service-mount DESTINATION libexec/unwindfs)
-install(PROGRAMS record-host DESTINATION libexec/unwindfs)
 
 install(FILES unwindfs.sysusers DESTINATION lib/sysusers.d RENAME unwindfs.conf)
 install(FILES unwindfs.tmpfiles DESTINATION lib/tmpfiles.d RENAME unwindfs.conf)
-install(FILES unwindfs-record.timer DESTINATION lib/systemd/system)
 
 # The units name the prefix, which `cmake --install --prefix` and cpack choose only then.
 install(CODE "set(sources [[${CMAKE_CURRENT_SOURCE_DIR}]])

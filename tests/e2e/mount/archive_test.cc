@@ -260,18 +260,6 @@ TEST_F(Archive, WarmSucceedsOnlyForWhatIsArchived) {
               AllOf(HasSubstr("not archived"), HasSubstr("rename odd~")));
 }
 
-TEST_F(Archive, TheTimerKeepsARecordingThatIsNotArchived) {
-  Put("host/whole.data", 0);
-  Put("host/lacking.data", 1);
-  Warm(Mount(source_, Archiving()).path());
-  box_.RunOrDie(
-      "rm archive/host/lacking.data; mkdir -p bin libexec/unwindfs; "
-      "ln -s /bin/true bin/unwindfs; cp " +
-      Quote(SourcePath("systemd/record-host")) + " libexec/unwindfs");
-  box_.RunOrDie("SOURCE=$PWD/raw OPTIONS=archive=$PWD/archive bash libexec/unwindfs/record-host");
-  EXPECT_THAT(NamesIn(Raw("host")), ElementsAre("lacking.data"));
-}
-
 TEST_F(Archive, TakesWholeChainsWhateverTheMountShows) {
   Put("run.data");
   const Mount mount(source_, Archiving("show-archived,callchains=kernel"));

@@ -7,7 +7,7 @@ claim "the package installs on a bare system, and brings every library that it n
 apt_get install /test/unwindfs.deb
 prints "$(dpkg-query -W -f '${Version}' unwindfs)" unwindfs --version
 not systemctl --quiet is-active unwindfs
-not systemctl --quiet is-enabled unwindfs-record.timer
+not systemctl --quiet is-enabled unwindfs-record
 [[ -d $views && -s /usr/share/doc/unwindfs/third-party/libiberty-dev ]]
 apt_get install linux-perf libpam-systemd man-db
 prints 'unwindfs convert' man unwindfs
@@ -19,9 +19,10 @@ install -o owner /test/spin /home/owner/spin
 install -D /test/spin /opt/app/spin
 
 claim "systemd-analyze verify is clean, and the exposure is 4.0 or lower"
-complaints=$(systemd-analyze verify unwindfs{,@second,-record}.service unwindfs-record.timer 2>&1)
+complaints=$(systemd-analyze verify unwindfs{,@second,-record}.service 2>&1)
 [[ -z $complaints ]] || { echo "$complaints" && false; }
 systemd-analyze security --threshold=40 unwindfs.service | tail -n 1
+systemd-analyze security --threshold=40 unwindfs-record.service | tail -n 1
 
 claim "the unit is ready only once the mount answers"
 systemctl enable --quiet --now unwindfs
@@ -138,36 +139,67 @@ eventually shows_caller owner /home/owner/sanitized/home.data
 owner_runs systemctl --user stop unwindfs
 [[ $(mounts_on /home/owner/sanitized) == 0 ]]
 
-claim "the example recorder deletes a recording only once its profile is archived"
-mkdir /etc/systemd/system/unwindfs-record.service.d
-printf '[Service]\nExecStart=\nExecStart=%s -a -e cpu-clock -F 99 -- sleep 1\n' \
-  /usr/libexec/unwindfs/record-host >/etc/systemd/system/unwindfs-record.service.d/short.conf
-systemctl daemon-reload
-not systemctl start unwindfs-record 2>/dev/null
-eventually prints archive= journalctl --unit=unwindfs-record
+claim "an archive can be added to the settings"
 sed -i "s|^OPTIONS=.*|&,archive=$state/archive,show-archived|" $settings
 systemctl restart unwindfs
-systemctl start unwindfs-record
-first=$(ls $raw/host)
-eventually test -e "$state/archive/host/$first"
-head -c 3000 $raw/run.data >$raw/host/broken.data
-cp $raw/host/broken.data "$state/archive/host" # Has its name, and not its mtime.
-systemctl start unwindfs-record
-[[ ! -e $raw/host/$first && -e $raw/host/broken.data ]]
-prints cpu-clock as member perf evlist -i "$state/archive/host/$first"
-refused as stranger cat "$state/archive/host/$first"
-prints cpu-clock as member perf evlist -i "$views/host/$first"
-refused as stranger cat "$views/host/$first"
-systemctl enable --quiet --now unwindfs-record.timer
+prints 'and archived' unwindfs warm $views/run.data
+shows_caller member $state/archive/run.data
+refused as stranger cat $state/archive/run.data
 
-claim "installing it again keeps the settings and restarts the daemon"
+claim "one command records the host, and brings up the mount"
+recordings_begun() { journalctl --unit=unwindfs-record | grep -c 'recording: ' || true; }
+has_begun() { (($(recordings_begun) >= $1)); }
+newest_window() { unwindfs status $views --json | grep -o 'host/[-0-9]*/[0-9_]*[.]data'; }
+windows() { find $raw/host -name '*.data' | wc -l; }
+systemctl stop unwindfs
+# It is running before perf is, in a mount namespace where its path has another file than here.
+install -D /bin/true /opt/app/boxed
+systemd-run --quiet --unit=boxed --uid=owner --property=BindReadOnlyPaths=/test/spin:/opt/app/boxed \
+  /opt/app/boxed for-ever
+systemctl enable --quiet --now unwindfs-record
+[[ $(mounts_on $views) == 1 ]]
+prints '-a --every=5m --keep=30d --keep-size=10G' \
+  tr '\0' ' ' <"/proc/$(property unwindfs-record MainPID)/cmdline"
+eventually has_begun 1
+
+claim "windows have the names of a container, a private home and the kernel, for the group alone"
+has_in_windows() {
+  as owner /home/owner/spin
+  dd if=/dev/zero of=/dev/null bs=1M count=5000 status=none
+  systemctl kill --kill-whom=main --signal=USR2 unwindfs-record
+  as member unwindfs convert $views/host --comm "$1" --format folded -o - 2>&1 | grep "$2"
+}
+eventually has_in_windows boxed 'main;caller;leaf'
+systemctl stop boxed
+eventually has_in_windows spin 'main;caller;leaf'
+eventually has_in_windows dd vfs_read
+window=$(newest_window)
+prints cpu-clock as member perf evlist -i "$views/$window"
+cmp "$views/$window" "$raw/$window"
+refused as stranger cat "$views/$window"
+prints '' unwindfs audit "$raw/$window"
+prints age_seconds as member unwindfs status $views --json
+
+claim "the recorder can write nowhere else, and comes back when perf dies"
+pid=$(property unwindfs-record MainPID)
+prints 'Read-only file system' not nsenter --mount --target "$pid" touch $raw/run.data
+while read -r process; do
+  [[ $(cat "/proc/$process/comm" || true) != perf ]] || kill -KILL "$process"
+done <"/sys/fs/cgroup$(property unwindfs-record ControlGroup)/cgroup.procs"
+eventually has_begun 2
+
+claim "installing it again keeps the settings, restarts both services and loses no window"
 pid=$(property unwindfs MainPID)
+as owner /home/owner/spin
+before=$(windows)
 dpkg --install /test/unwindfs.deb >/dev/null
 has_restarted "$pid"
+eventually has_begun 3
+(($(windows) > before))
 grep -q "^OPTIONS=.*archive=" $settings
 
-claim "a purge unmounts and removes the cache, and leaves the recordings and the archive alone"
-before=$(find $raw "$state/archive/host/$first" -type f -exec sha256sum {} +)
+claim "a purge unmounts and removes the cache, and leaves recordings, windows and the archive alone"
+before=$(find $raw $state/archive/run.data -type f -exec sha256sum {} +)
 apt_get purge unwindfs
 not grep fuse.unwindfs /proc/mounts
 sha256sum --quiet --check <<<"$before"

@@ -49,6 +49,7 @@ cp -a $state/cache $state/cache-1.0.0
 systemctl start unwindfs unwindfs@second
 archived=$(archive_sums)
 edited=$(<$settings)
+systemctl enable --quiet unwindfs-record.timer
 
 claim "the upgrade asks nothing, and brings both services back at the new version"
 exec 7<$views/no-binary.data
@@ -60,6 +61,10 @@ prints "$version" running_version unwindfs
 prints "$version" running_version unwindfs@second
 [[ $(<$settings) == "$edited" && $(mounts_on $views) == 1 && $(mounts_on /mnt/second) == 1 ]]
 systemctl --quiet is-enabled unwindfs
+
+claim "the timer is gone, and the recorder in its place waits to be enabled"
+[[ -z $(find /etc/systemd /usr/lib -name unwindfs-record.timer) ]]
+not systemctl --quiet is-active unwindfs-record
 
 claim "the index still has the callchains and names of the binary that is gone"
 prints 0 not grep -c caller <(unwindfs convert $raw/no-binary.data --format folded -o - 2>&1)

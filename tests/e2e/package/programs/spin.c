@@ -1,4 +1,5 @@
-// Spends a third of a second in leaf(), called by caller(), with a secret on its stack.
+// Spends a third of a second in leaf(), called by caller(), with a secret on its stack. With an
+// argument it never ends.
 #include <stdio.h>
 #include <time.h>
 
@@ -14,6 +15,7 @@ __attribute__((noipa)) unsigned caller(void) {
   return leaf(secret) + 1;
 }
 
-int main(void) {
-  while (clock() < CLOCKS_PER_SEC / 3) caller();
+int main(int argc, char** argv) {
+  (void)argv;
+  while (argc > 1 || clock() < CLOCKS_PER_SEC / 3) caller();
 }
