@@ -64,12 +64,12 @@ class Bench:
         return seconds_of(*self.prepare_convert(*arguments, **settings))
 
     @contextlib.contextmanager
-    def mounted(self, *options, program=None):
+    def mounted(self, *options, program=None, source=None):
         """The recordings, with an empty cache. The daemon has exited by the end."""
         views = self.scratch / "views"
         views.mkdir(exist_ok=True)
         shutil.rmtree(self._cache, ignore_errors=True)
-        daemon = subprocess.Popen([program or self.program, self.recordings, views, "-f",
+        daemon = subprocess.Popen([program or self.program, source or self.recordings, views, "-f",
                                    f"--cache={self._cache}", "--log-level=error", *options])
         try:
             while not views.is_mount():
@@ -101,7 +101,7 @@ def parse_options():
     parser.add_argument("--samply", default=shutil.which("samply"), metavar="PROGRAM",
                         help="default: the one on PATH, if any")
     parser.add_argument("--earlier", type=path, metavar="PROGRAM",
-                        help="a build of release 1, for the section first")
+                        help="an earlier build, for the sections first and listing")
     parser.add_argument("--no-slow-peers", action="store_true",
                         help="do not run perf inject, script or report on the raw recordings")
     parser.add_argument("--peer-limit", type=float, metavar="SECONDS",

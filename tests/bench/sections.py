@@ -9,6 +9,7 @@ from typing import Any
 
 from first_read import first
 from growth import growth
+from listing import listing
 from measure import (NEWEST_PERF, BenchmarkError, columns, duration, evict, heading, medians,
                      megabytes, output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
 from no_tables import no_tables
@@ -233,4 +234,4 @@ def describe_machine(bench):
 
 SECTIONS = {section.__name__: section for section in (
     convert, mount, rebuild, threads, memory, cold, folded, report, service, first, scale, growth,
-    completeness, runtimes, stitching, no_tables, daemon, top, upstream)}
+    completeness, runtimes, stitching, no_tables, daemon, listing, top, upstream)}
