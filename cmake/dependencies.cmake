@@ -9,7 +9,7 @@ find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
 find_package(zydis REQUIRED)
 foreach(module capstone fuse3 libacl libarchive libdeflate libdw libelf liblzma libpcre2-8 libseccomp
-               libsystemd libxxhash libzstd sqlite3 zlib)
+               libxxhash libzstd sqlite3 zlib)
   pkg_check_modules(${module} REQUIRED IMPORTED_TARGET ${module})
 endforeach()
 find_library(IBERTY_LIBRARY iberty REQUIRED)

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "convert/base/text.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/help.h"
 #include "fs/cli/logging.h"
@@ -12,6 +13,7 @@
 #include "fs/cli/terminal.h"
 #include "fs/daemon/commands.h"
 #include "fs/job/worker_process.h"
+#include "fs/service/service_mount.h"
 
 namespace unwindfs {
 namespace {
@@ -89,5 +91,7 @@ cli::ExitStatus Main(const std::vector<std::string>& arguments) {
 int main(int argc, char** argv) {
   if (argc == 1 && std::string_view(argv[0]) == unwindfs::job::kWorkerName)
     unwindfs::job::WorkerMain();
+  if (argc > 0 && unwindfs::BaseName(argv[0]) == unwindfs::service::kMountHelperName)
+    return unwindfs::service::MountHelperMain({argv + 1, argv + argc});
   return static_cast<int>(unwindfs::Main({argv + std::min(argc, 1), argv + argc}));
 }

@@ -4,7 +4,7 @@ set(doc share/doc/unwindfs)
 add_custom_command(OUTPUT unwindfs.1.gz DEPENDS ${PROJECT_SOURCE_DIR}/docs/unwindfs.1 VERBATIM
   COMMAND gzip -9nc ${PROJECT_SOURCE_DIR}/docs/unwindfs.1 > unwindfs.1.gz)
 add_custom_target(installed_files ALL DEPENDS unwindfs.1.gz)
-add_dependencies(installed_files unwindfs service-mount)
+add_dependencies(installed_files unwindfs)
 
 install(TARGETS unwindfs DESTINATION bin)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/unwindfs.1.gz DESTINATION share/man/man1)

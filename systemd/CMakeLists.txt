@@ -1,7 +1,6 @@
-# The units, their settings and their helper.
-add_executable(service-mount service_mount.cc)
-target_link_libraries(service-mount PRIVATE unwindfs_convert PkgConfig::libsystemd)
-install(TARGETS service-mount DESTINATION libexec/unwindfs)
+# The units, their settings and their helpers.
+file(CREATE_LINK ../../bin/unwindfs ${CMAKE_CURRENT_BINARY_DIR}/service-mount SYMBOLIC)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/service-mount DESTINATION libexec/unwindfs)
 
 install(FILES unwindfs.sysusers DESTINATION lib/sysusers.d RENAME unwindfs.conf)
 install(FILES unwindfs.tmpfiles DESTINATION lib/tmpfiles.d RENAME unwindfs.conf)

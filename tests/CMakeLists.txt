@@ -44,3 +44,8 @@ endforeach()
 
 add_subdirectory(bench)
 add_subdirectory(fuzz)
+
+if(TARGET unwindfs-static)
+  add_dependencies(e2e_dist_test unwindfs-static installed_files)
+  add_dependencies(benchmarks unwindfs-static)
+endif()

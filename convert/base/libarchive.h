@@ -8,6 +8,17 @@
 
 #include "convert/base/result.h"
 
+// Those that are used, less their prefix.
+// clang-format off
+#define UNWINDFS_ARCHIVE_FUNCTIONS(X) \
+  X(error_string) X(entry_new) X(entry_free) X(entry_filetype) X(entry_pathname) \
+  X(entry_symlink) X(entry_uname) X(entry_set_mode) X(entry_set_pathname) X(entry_set_size) \
+  X(entry_set_symlink) X(read_new) X(read_free) X(read_support_filter_zstd) \
+  X(read_support_format_tar) X(read_open) X(read_next_header) X(read_data) X(write_new) \
+  X(write_free) X(write_set_format_gnutar) X(write_add_filter_zstd) \
+  X(write_set_bytes_in_last_block) X(write_open) X(write_header) X(write_data) X(write_close)
+// clang-format on
+
 namespace unwindfs {
 
 class Libarchive {
@@ -31,35 +42,9 @@ class Libarchive {
 // NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.
 #define ARCHIVE_FUNCTION(name)     \
   decltype(&archive_##name) name = \
-      reinterpret_cast<decltype(&archive_##name)>(Find("archive_" #name))
+      reinterpret_cast<decltype(&archive_##name)>(Find("archive_" #name));
   // NOLINTEND(bugprone-macro-parentheses)
-  ARCHIVE_FUNCTION(error_string);
-  ARCHIVE_FUNCTION(entry_new);
-  ARCHIVE_FUNCTION(entry_free);
-  ARCHIVE_FUNCTION(entry_filetype);
-  ARCHIVE_FUNCTION(entry_pathname);
-  ARCHIVE_FUNCTION(entry_symlink);
-  ARCHIVE_FUNCTION(entry_uname);
-  ARCHIVE_FUNCTION(entry_set_mode);
-  ARCHIVE_FUNCTION(entry_set_pathname);
-  ARCHIVE_FUNCTION(entry_set_size);
-  ARCHIVE_FUNCTION(entry_set_symlink);
-  ARCHIVE_FUNCTION(read_new);
-  ARCHIVE_FUNCTION(read_free);
-  ARCHIVE_FUNCTION(read_support_filter_zstd);
-  ARCHIVE_FUNCTION(read_support_format_tar);
-  ARCHIVE_FUNCTION(read_open);
-  ARCHIVE_FUNCTION(read_next_header);
-  ARCHIVE_FUNCTION(read_data);
-  ARCHIVE_FUNCTION(write_new);
-  ARCHIVE_FUNCTION(write_free);
-  ARCHIVE_FUNCTION(write_set_format_gnutar);
-  ARCHIVE_FUNCTION(write_add_filter_zstd);
-  ARCHIVE_FUNCTION(write_set_bytes_in_last_block);
-  ARCHIVE_FUNCTION(write_open);
-  ARCHIVE_FUNCTION(write_header);
-  ARCHIVE_FUNCTION(write_data);
-  ARCHIVE_FUNCTION(write_close);
+  UNWINDFS_ARCHIVE_FUNCTIONS(ARCHIVE_FUNCTION)
 #undef ARCHIVE_FUNCTION
 };
 

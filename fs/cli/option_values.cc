@@ -1,7 +1,5 @@
 #include "fs/cli/option_values.h"
 
-#include <grp.h>
-
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -14,6 +12,7 @@
 #include <vector>
 
 #include "fs/cli/time_span.h"
+#include "fs/job/user_database.h"
 
 namespace unwindfs::cli {
 namespace {
@@ -80,7 +79,7 @@ Result<size_t> ParseChoice(std::string_view text, std::string_view choices) {
 }
 
 Result<gid_t> ParseGroup(std::string_view text) {
-  if (const group* entry = getgrnam(std::string(text).c_str())) return entry->gr_gid;
+  if (const std::optional<gid_t> gid = job::FindGroup(std::string(text))) return *gid;
   if (const Result<uint64_t> number = ParseCount(text, 0, UINT32_MAX - 1)) return *number;
   return Fail("there is no such group");
 }

@@ -14,6 +14,7 @@
 #include "fs/cli/query_usage.h"
 #include "fs/cli/record_arguments.h"
 #include "fs/cli/tokenizer.h"
+#include "fs/job/linkage.h"
 #include "fs/job/sandbox.h"
 
 namespace unwindfs::cli {
@@ -191,6 +192,11 @@ Result<> Complete(Invocation& invocation) {
                 info.name, info.name.empty() ? "" : " ", info.synopsis);
   }
   Config& config = invocation.config;
+  if (config.job.debuginfod && job::IsStaticProgram()) {
+    return Fail(
+        "this static build of unwindfs cannot use debuginfod: install the Debian package, or "
+        "supply the binaries with --symfs or --buildid-dir");
+  }
   if (command == Command::kMount) {
     config.source = operands[0];
     config.mountpoint = operands[1];

@@ -1,7 +1,6 @@
 // Puts the daemon together, runs it, and takes it apart in the right order.
 #include <malloc.h>
 #include <sys/resource.h>
-#include <systemd/sd-daemon.h>
 
 #include <optional>
 
@@ -12,6 +11,7 @@
 #include "fs/daemon/preflight.h"
 #include "fs/daemon/session.h"
 #include "fs/daemon/stop_deadline.h"
+#include "fs/service/notify.h"
 #include "fs/upkeep/finisher.h"
 #include "fs/upkeep/janitor.h"
 #include "fs/upkeep/periodic.h"
@@ -51,11 +51,10 @@ void WarnOfUnreadableFiles(const tree::Source& source) {
 // Making the summary takes the daemon's main locks, so a deadlock silences the watchdog.
 upkeep::Duration ReportToSystemd(const tree::StatusBoard& status, tree::ViewTree& tree) {
   tree.Tick();
-  sd_notify(0, fmt::format("WATCHDOG=1\nSTATUS={}", status.Summary()).c_str());
+  service::Notify(fmt::format("WATCHDOG=1\nSTATUS={}", status.Summary()));
   constexpr upkeep::Duration kUsual = std::chrono::seconds(2);
-  uint64_t watchdog_us = 0;
-  if (sd_watchdog_enabled(0, &watchdog_us) <= 0) return kUsual;
-  return std::min<upkeep::Duration>(kUsual, std::chrono::microseconds(watchdog_us / 3));
+  const std::optional<std::chrono::microseconds> timeout = service::WatchdogTimeout();
+  return timeout ? std::min<upkeep::Duration>(kUsual, *timeout / 3) : kUsual;
 }
 
 Result<> ServeMount(const Config& config, const std::string& where, const OnReady& on_ready) {
@@ -95,9 +94,9 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
   const upkeep::Periodic shedding([&] { return ShedMemory(tree); });
   const upkeep::Periodic reporting([&] { return ReportToSystemd(status, tree); });
 
-  sd_notify(0, "READY=1");
+  service::Notify("READY=1");
   Result<> served = session.Serve();
-  sd_notify(0, "STOPPING=1");
+  service::Notify("STOPPING=1");
   deadline.Start(session.Unmounter());
   views.Stop();  // Answers the readers who wait, while there is a session to do it with.
   return served;

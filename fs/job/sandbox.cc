@@ -3,7 +3,6 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <linux/landlock.h>
-#include <pwd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -15,6 +14,7 @@
 
 #include "convert/base/unique_fd.h"
 #include "fs/job/syscall_filter.h"
+#include "fs/job/user_database.h"
 
 namespace unwindfs::job {
 namespace {
@@ -101,21 +101,9 @@ Owner LookUpOwner(uid_t uid) {
     owner.home = home;
     return owner;
   }
-  passwd entry{};
-  passwd* found = nullptr;
-  std::vector<char> buffer(size_t{64} << 10);
-  getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
-  if (found == nullptr) return owner;
-  owner.gid = entry.pw_gid;
-  owner.home = entry.pw_dir;
-  if (is_self) return owner;
-  int count = 64;
-  do {
-    owner.groups.resize(count);
-  } while (getgrouplist(entry.pw_name, entry.pw_gid, owner.groups.data(), &count) < 0 &&
-           count > std::ssize(owner.groups));
-  owner.groups.resize(std::clamp<int>(count, 0, std::ssize(owner.groups)));
-  return owner;
+  std::optional<User> user = FindUser(uid);
+  if (!user) return owner;
+  return {uid, user->gid, std::move(user->groups), std::move(user->home)};
 }
 
 int LandlockAbi() {

@@ -1,8 +1,6 @@
 #include "fs/tree/caller.h"
 
 #include <fcntl.h>
-#include <grp.h>
-#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +11,7 @@
 #include <string_view>
 
 #include "convert/base/file_io.h"
+#include "fs/job/user_database.h"
 
 namespace unwindfs::tree {
 namespace {
@@ -46,15 +45,8 @@ std::vector<uint64_t> StatusNumbers(std::string_view status, std::string_view fi
 }
 
 std::vector<gid_t> GroupsInUserDatabase(const Caller& caller) {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::vector<char> strings(16384);
-  getpwuid_r(caller.uid, &entry, strings.data(), strings.size(), &found);
-  if (found == nullptr) return {caller.gid};
-  int count = 0;
-  getgrouplist(entry.pw_name, caller.gid, nullptr, &count);
-  std::vector<gid_t> groups(count, caller.gid);
-  getgrouplist(entry.pw_name, caller.gid, groups.data(), &count);
+  std::vector<gid_t> groups = job::FindUser(caller.uid).value_or(job::User()).groups;
+  groups.push_back(caller.gid);
   return groups;
 }
 

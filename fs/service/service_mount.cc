@@ -1,18 +1,13 @@
-// Mounts and unmounts for the system service, which is too confined to do either.
-//
-// The service has a mount namespace of its own, where a new mount would be hidden from the host.
-// So systemd runs this program unconfined before the daemon. It mounts in the namespace of PID 1
-// and leaves the /dev/fuse descriptor in the service's store, from which the daemon gets it as
-// descriptor 3. After the daemon, systemd runs it again to unmount.
+#include "fs/service/service_mount.h"
 
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
@@ -20,25 +15,15 @@
 
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
+#include "fs/service/notify.h"
 
-namespace unwindfs {
+namespace unwindfs::service {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint64_t kNotifyTimeoutUs = 30'000'000;
-
-// Returns once systemd has acted on the message.
-Result<> Notify(const char* message, const std::vector<int>& fds = {}) {
-  int result = sd_pid_notify_with_fds(0, 0, message, fds.data(), fds.size());
-  if (result > 0) result = sd_notify_barrier(0, kNotifyTimeoutUs);
-  if (result > 0) return {};
-  errno = result == 0 ? ENOTCONN : -result;
-  return FailErrno("cannot reach systemd");
-}
-
 // Closing the stored descriptor ends a connection that no daemon holds.
-Result<> EmptyStore() { return Notify("FDSTOREREMOVE=1\nFDNAME=fuse"); }
+Result<> EmptyStore() { return NotifyAndWait("FDSTOREREMOVE=1\nFDNAME=fuse"); }
 
 Result<> EnterHostNamespace() {
   const UniqueFd host(open("/proc/1/ns/mnt", O_RDONLY | O_CLOEXEC));
@@ -120,7 +105,7 @@ Result<> Mount(const fs::path& source, const fs::path& given, const fs::path& re
             MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, options.c_str()) != 0) {
     return FailErrno("cannot mount {}", mountpoint.native());
   }
-  return Notify("FDSTORE=1\nFDNAME=fuse", {device.get()});
+  return NotifyAndWait("FDSTORE=1\nFDNAME=fuse", device.get());
 }
 
 Result<> Unmount(const fs::path& record) {
@@ -144,13 +129,12 @@ Result<> Run(const std::vector<std::string>& args) {
 }
 
 }  // namespace
-}  // namespace unwindfs
 
-int main(int argc, char** argv) try {
-  const unwindfs::Result<> result = unwindfs::Run({argv + 1, argv + argc});
-  if (!result) fprintf(stderr, SD_ERR "%s\n", result.error().message.c_str());
+int MountHelperMain(const std::vector<std::string>& arguments) {
+  const Result<> result = Run(arguments);
+  // The journal reads the prefix as the priority of an error.
+  if (!result) fprintf(stderr, "<3>%s\n", result.error().message.c_str());
   return result ? 0 : 1;
-} catch (const std::exception& error) {
-  fprintf(stderr, SD_ERR "%s\n", error.what());
-  return 1;
 }
+
+}  // namespace unwindfs::service
