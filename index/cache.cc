@@ -5,6 +5,7 @@
 #include "index/database.h"
 #include "index/failures.h"
 #include "index/recording_rows.h"
+#include "index/sums.h"
 
 namespace unwindfs::index {
 namespace {
@@ -18,7 +19,8 @@ constexpr std::chrono::nanoseconds kSweepInterval = std::chrono::minutes(10);
 Cache::Cache(std::unique_ptr<Database> database, uint64_t max_file_bytes)
     : database_(std::move(database)),
       files_(std::make_unique<CacheFiles>(*database_, max_file_bytes)),
-      failures_(std::make_unique<Failures>(*database_)) {}
+      failures_(std::make_unique<Failures>(*database_)),
+      sums_(std::make_unique<Sums>(*database_, *files_)) {}
 
 Cache::~Cache() { (void)files_->SaveUses(); }
 
@@ -38,7 +40,7 @@ Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key)
     state = {};
     Rows made = db.Query(
         "SELECT samples, names_resolved, a.size, file IS NOT NULL OR is_input, lost_samples,"
-        " lacks_jit_names, is_input FROM recordings r"
+        " lacks_jit_names, is_input, a.checksum FROM recordings r"
         " LEFT JOIN artifacts a ON recording = id AND key = ?"
         " WHERE device = ? AND inode = ? AND owner = ? AND r.size = ? AND ctime_ns = ?",
         key, id.device, id.inode, id.owner, id.size, id.ctime_ns);
@@ -50,6 +52,7 @@ Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key)
       state.lost_samples = made.Uint(4);
       state.lacks_jit_names = made.Int(5) != 0;
       state.is_input = made.Int(6) != 0;
+      state.checksum = made.Uint(7);
     }
     if (!state.cached) state.failure = failures_->Find(db, id, std::string(key));
   }));
@@ -94,7 +97,7 @@ Result<CacheUsage> Cache::Usage() {
   CacheUsage usage{.max_file_bytes = files_->max_bytes(), .index_bytes = database_->total_bytes()};
   TRY(database_->Read([&](Connection& db) {
     usage.recordings = db.Number("SELECT count(*) FROM recordings");
-    Rows rows = db.Query("SELECT count(*), sum(size) FROM artifacts WHERE file IS NOT NULL");
+    Rows rows = db.Query("SELECT count(*), sum(size) FROM files");
     if (!rows.Next()) return;
     usage.files = rows.Uint(0);
     usage.file_bytes = rows.Uint(1);

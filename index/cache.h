@@ -39,6 +39,7 @@ struct ArtifactState {
   bool cached = false;              // Its file has not been evicted.
   std::optional<uint64_t> samples;  // Once the recording has been unwound.
   uint64_t lost_samples = 0;        // Once the artifact has been made.
+  uint64_t checksum = 0;            // Likewise.
   bool names_resolved = false;      // Each of its frames has been looked up.
   bool lacks_jit_names = false;
   bool is_input =
@@ -92,6 +93,7 @@ struct ArchivedState {
 class CacheFiles;
 class Database;
 class Failures;
+class Sums;
 class StagedFile;        // cache_files.h
 struct CacheEntry;       // inspect.h
 struct VerifySummary;    // inspect.h
@@ -115,6 +117,7 @@ class Cache {
   Result<std::optional<CachedFile>> OpenFile(const RecordingId& id, std::string_view key);
   Result<CacheUsage> Usage();
   Failures& failures() { return *failures_; }
+  Sums& sums() { return *sums_; }
 
   // Waits until no other job, in any process, holds the lock on the recording. It is held until
   // the descriptor is closed. Fails with ECANCELED when stopped.
@@ -167,6 +170,7 @@ class Cache {
   std::unique_ptr<Database> database_;
   std::unique_ptr<CacheFiles> files_;
   std::unique_ptr<Failures> failures_;
+  std::unique_ptr<Sums> sums_;
   std::atomic<int64_t> next_sweep_ns_ = 0;
   std::atomic<uint64_t> recoveries_swept_ = 0;
 };

@@ -132,6 +132,7 @@ Result<> CacheFiles::ForgetFiles(const std::vector<std::string>& names) {
   return database_.Write([&](Connection& db) {
     for (const std::string& name : names) {
       db.Run("UPDATE artifacts SET file = NULL WHERE file = ?", name);
+      db.Run("DELETE FROM sums WHERE file = ?", name);
     }
   });
 }
@@ -148,11 +149,12 @@ Result<> CacheFiles::SaveUses() {
   lock.unlock();
   if (uses_ns.empty() && stamps.empty()) return {};
   return database_.Write([&](Connection& db) {
-    for (const auto& [name, used_ns] : uses_ns) {
-      db.Run("UPDATE artifacts SET used_ns = max(used_ns, ?) WHERE file = ?", used_ns, name);
-    }
-    for (const auto& [name, stamp] : stamps) {
-      db.Run("UPDATE artifacts SET stamp = ? WHERE file = ?", stamp, name);
+    for (const char* table : {"artifacts", "sums"}) {
+      const std::string use =
+          fmt::format("UPDATE {} SET used_ns = max(used_ns, ?) WHERE file = ?", table);
+      for (const auto& [name, used_ns] : uses_ns) db.Run(use, used_ns, name);
+      const std::string check = fmt::format("UPDATE {} SET stamp = ? WHERE file = ?", table);
+      for (const auto& [name, stamp] : stamps) db.Run(check, stamp, name);
     }
   });
 }
@@ -161,20 +163,19 @@ void CacheFiles::Remove(const std::vector<std::string>& names) {
   for (const std::string& name : names) unlink(PathOf(name).c_str());
 }
 
-Result<uint64_t> CacheFiles::EvictDownTo(uint64_t bytes) {
+Result<uint64_t> CacheFiles::EvictDownTo(uint64_t bytes, Evict which) {
   const std::lock_guard lock(eviction_mutex_);
   uint64_t total = 0;
-  TRY(database_.Read([&](Connection& db) {
-    total = db.Number("SELECT sum(size) FROM artifacts WHERE file IS NOT NULL");
-  }));
+  TRY(database_.Read([&](Connection& db) { total = db.Number("SELECT sum(size) FROM files"); }));
   if (total <= bytes) return 0;
   (void)SaveUses();  // On a full disk this fails, and eviction is what helps.
 
   std::vector<std::string> evicted;
   uint64_t freed = 0;
   TRY(database_.Read([&](Connection& db) {
-    Rows rows = db.Query(
-        "SELECT file, size FROM artifacts WHERE file IS NOT NULL AND size > 0 ORDER BY used_ns");
+    Rows rows =
+        db.Query("SELECT file, size FROM files WHERE size > 0 AND is_sum >= ? ORDER BY used_ns",
+                 which == Evict::kOnlySums);
     while (total > bytes + freed && rows.Next()) {
       const std::string path = PathOf(rows.Text(0));
       const UniqueFd fd(open(path.c_str(), kOpenCached));
@@ -194,7 +195,7 @@ Result<> CacheFiles::Sweep() {
   if (!directory) return {};
   std::set<std::string> known;
   TRY(database_.Read([&](Connection& db) {
-    Rows rows = db.Query("SELECT file FROM artifacts WHERE file IS NOT NULL");
+    Rows rows = db.Query("SELECT file FROM files");
     while (rows.Next()) known.insert(rows.Text(0));
   }));
   while (const dirent* entry = readdir(directory.get())) {
@@ -204,7 +205,7 @@ Result<> CacheFiles::Sweep() {
     if (!fd || flock(fd.get(), LOCK_EX | LOCK_NB) != 0) continue;
     bool published = false;  // Since the list was read.
     TRY(database_.Read([&](Connection& db) {
-      published = db.Number("SELECT count(*) FROM artifacts WHERE file = ?", name) > 0;
+      published = db.Number("SELECT count(*) FROM files WHERE file = ?", name) > 0;
     }));
     if (!published) unlink(PathOf(name).c_str());
   }

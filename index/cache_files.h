@@ -33,6 +33,11 @@ class StagedFile {
   StagedFile(UniqueFd fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
   StagedFile(StagedFile&& other) noexcept
       : fd_(std::move(other.fd_)), path_(std::exchange(other.path_, {})) {}
+  StagedFile& operator=(StagedFile&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    std::swap(path_, other.path_);
+    return *this;
+  }
   ~StagedFile() { Unlink(); }
 
   int fd() const { return fd_.get(); }
@@ -60,9 +65,11 @@ class CacheFiles {
   void NoteUse(const std::string& name);
   // At once, since the recording has changed or gone. A reader keeps its descriptor.
   void Remove(const std::vector<std::string>& names);
+  Result<> ForgetFiles(const std::vector<std::string>& names);  // In the index.
 
+  enum class Evict { kAny, kOnlySums };
   // Evicts the least recently used of the files that nobody has open. Returns the bytes freed.
-  Result<uint64_t> EvictDownTo(uint64_t bytes);
+  Result<uint64_t> EvictDownTo(uint64_t bytes, Evict which = Evict::kAny);
   Result<> SaveUses();
   // Removes the files that have neither a row nor a writer.
   Result<> Sweep();
@@ -73,7 +80,6 @@ class CacheFiles {
  private:
   std::string PathOf(const std::string& name) const;
   uint64_t StampOf(const struct stat& status) const;
-  Result<> ForgetFiles(const std::vector<std::string>& names);
   void SetAside(const FileRow& row);
 
   Database& database_;

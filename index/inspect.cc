@@ -107,8 +107,7 @@ Result<VerifySummary> Cache::Verify() {
   std::vector<FileRow> files;
   TRY(database_->Read([&](Connection& db) {
     files.clear();
-    Rows rows =
-        db.Query("SELECT file, size, checksum, stamp FROM artifacts WHERE file IS NOT NULL");
+    Rows rows = db.Query("SELECT file, size, checksum, stamp FROM files");
     while (rows.Next()) files.push_back({rows.Text(0), rows.Uint(1), rows.Uint(2), rows.Uint(3)});
   }));
   for (const FileRow& file : files) {

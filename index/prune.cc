@@ -1,12 +1,14 @@
 // Cache::Prune: drops the rows of recordings that stay missing, and follows those that have moved.
 #include <map>
 
+#include <unistd.h>
 #include "convert/base/clock.h"
 #include "index/cache.h"
 #include "index/cache_files.h"
 #include "index/database.h"
 #include "index/recording_rows.h"
 #include "index/recording_search.h"
+#include "index/sums.h"
 
 namespace unwindfs::index {
 namespace {
@@ -104,6 +106,10 @@ Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
     files_->Remove(dead_files);
   }
   TRY(PruneFailures(*database_));
+  if (options.root.empty()) {
+    TRY(sums_->DropOrphans(
+        "", [](const std::string& path) { return access(path.c_str(), F_OK) == 0; }));
+  }
   if (summary.deleted > 0) {
     TRY(database_->Write([](Connection& db) { db.RunScript("PRAGMA incremental_vacuum"); }));
   }

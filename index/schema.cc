@@ -73,6 +73,16 @@ DELETE FROM artifacts;
 ALTER TABLE artifacts DROP COLUMN has_names;
 ALTER TABLE artifacts ADD COLUMN is_input INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE archived DROP COLUMN content;
+CREATE TABLE sums (
+  directory TEXT NOT NULL, start_ns INTEGER NOT NULL, length_ns INTEGER NOT NULL,
+  event TEXT NOT NULL, key INTEGER NOT NULL, path TEXT NOT NULL,
+  file TEXT NOT NULL, size INTEGER NOT NULL, checksum INTEGER NOT NULL, stamp INTEGER NOT NULL,
+  used_ns INTEGER NOT NULL,
+  PRIMARY KEY (directory, start_ns, length_ns, event)) WITHOUT ROWID;
+CREATE INDEX sums_by_file ON sums (file, size, used_ns);
+CREATE VIEW files AS
+  SELECT file, size, checksum, stamp, used_ns, 0 AS is_sum FROM artifacts WHERE file IS NOT NULL
+  UNION ALL SELECT file, size, checksum, stamp, used_ns, 1 FROM sums;
 )"};
 
 }  // namespace

@@ -8,8 +8,8 @@ _unwindfs_options() {
   local job="$view $search callchains= names= stitch= jobs= threads= job-memory= job-timeout="
   local query="$job quiet symbols= event= from= to= comm= pid= tid= host= cgroup= focus="
   case $1 in
-    convert) echo "$query base= shares output= format=" ;;
-    top) echo "$query base= shares by= json" ;;
+    convert) echo "$query base= base-from= base-to= shares output= format=" ;;
+    top) echo "$query base= base-from= base-to= shares by= callers= callees= source step= sort= rows= json" ;;
     perf) echo "$query" ;;
     share) echo "$query output=" ;;
     explain) echo "$job quiet symbols= json" ;;
@@ -35,7 +35,8 @@ _unwindfs_values() {
     stitch) compgen -W 'auto on off' -- "$2" ;;
     size) compgen -W 'auto exact estimate' -- "$2" ;;
     format) compgen -W 'perf pprof cpu-pprof folded flamegraph firefox script ctf symbols pack' -- "$2" ;;
-    by) compgen -W 'function library comm recording' -- "$2" ;;
+    by) compgen -W 'function line library comm pid host cgroup recording time' -- "$2" ;;
+    sort) compgen -W 'self total' -- "$2" ;;
     log-level) compgen -W 'debug info warning error' -- "$2" ;;
     readers) compgen -g -- "$2" ;;
     cache | archive | symfs | buildid-dir) compgen -d -- "$2" ;;

@@ -49,6 +49,8 @@ query=(
 )
 base=(
   '*--base=[show what changed since this input]:input:_files'
+  '--base-from=[the start of the range of the base]:time: '
+  '--base-to=[the end of the range of the base]:time: '
   '--shares[compare shares and not amounts]'
 )
 mount=(
@@ -102,7 +104,13 @@ case $command in
     ;;
   top)
     _arguments -S $common $query $base $json $recordings \
-      '--by=[what the rows are]:rows:(function library comm recording)'
+      '--by=[what the rows are]:rows:(function line library comm pid host cgroup recording time)' \
+      '--callers=[a row for each caller of this function]:function: ' \
+      '--callees=[a row for each function that this one calls]:function: ' \
+      '--source[show the text of each line]' \
+      '--step=[the length of a row by time]:duration: ' \
+      '--sort=[the order of the rows]:figure:(self total)' \
+      {-n+,--rows=}'[show only so many rows]:rows: '
     ;;
   perf) _arguments -S $common $query '*:perf argument:_files' ;;
   share) _arguments -S $common $query $recordings {-o+,--output=}'[file to write]:output:_files' ;;

@@ -41,11 +41,22 @@ NamelessShare& NamelessShare::operator+=(const NamelessShare& other) {
   weight_ += other.weight_;
   innermost_ += other.innermost_;
   by_frames_ += other.by_frames_;
-  if (other.advised_weight_ > advised_weight_) {
-    advised_weight_ = other.advised_weight_;
-    advice_ = other.advice_;
-  }
+  TakeAdvice(other);
   return *this;
+}
+
+NamelessShare NamelessShare::Of(uint64_t weight, const profile::NamelessWeights& nameless) {
+  NamelessShare share;
+  share.weight_ = static_cast<double>(weight);
+  share.innermost_ = nameless.innermost;
+  share.by_frames_ = nameless.by_frames;
+  return share;
+}
+
+void NamelessShare::TakeAdvice(const NamelessShare& other) {
+  if (other.advised_weight_ <= advised_weight_) return;
+  advised_weight_ = other.advised_weight_;
+  advice_ = other.advice_;
 }
 
 double NamelessShare::Share() const {

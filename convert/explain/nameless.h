@@ -5,6 +5,7 @@
 #include <string>
 
 #include "convert/profile/profile.h"
+#include "convert/profile/stack_rows.h"
 
 namespace unwindfs::explain {
 
@@ -12,6 +13,11 @@ class NamelessShare {
  public:
   // Of the stacks that the profile has of one event.
   static NamelessShare Of(const profile::Profile& profile, size_t event);
+
+  // It has no advice, until it takes that of one of its profiles.
+  static NamelessShare Of(uint64_t weight, const profile::NamelessWeights& nameless);
+  void TakeAdvice(const NamelessShare& other);
+  bool lacks_advice() const { return Share() > 0.5 && advice_.empty(); }
 
   NamelessShare& operator+=(const NamelessShare& other);
 

@@ -106,6 +106,11 @@ std::optional<int64_t> StartWallTime(const Profile& profile) {
   return start_ns > 0 ? std::optional(start_ns) : std::nullopt;
 }
 
+uint8_t FactsOf(const Location& location) {
+  if (location.names == nullptr) return 0;
+  return location.names->source.file.empty() ? 1 : 2;
+}
+
 // "cycles" also picks "cycles:ppp" and "cycles/freq=99/", but "sched" is no tracepoint's name.
 bool IsStemOf(std::string_view name, const std::string& full, const Profile& profile,
               size_t event) {
@@ -224,10 +229,32 @@ Result<> ReadSamples(Profile& profile, ProfileDetail detail, TimeRange range) {
 Worth WorthOf(const Profile& profile, const StackTotals& stack) {
   Worth worth{.frames = stack.depth - stack.inferred};
   for (const LocationId frame : profile.FramesOf(stack)) {
-    const AddressNames* names = profile.table.locations[frame].names;
-    if (names != nullptr) worth.facts += names->source.file.empty() ? 1 : 2;
+    worth.facts += FactsOf(profile.table.locations[frame]);
   }
   return worth;
+}
+
+Worth WorthOf(const Profile& profile) {
+  std::vector<uint8_t> facts_of;
+  facts_of.reserve(profile.table.locations.size());
+  for (const Location& location : profile.table.locations) facts_of.push_back(FactsOf(location));
+  Worth worth;
+  for (const StackTotals& stack : profile.stacks) {
+    uint64_t facts = 0;
+    for (const LocationId frame : profile.FramesOf(stack)) facts += facts_of[frame];
+    worth.frames += (stack.depth - stack.inferred) * stack.samples;
+    worth.facts += facts * stack.samples;
+  }
+  // The real pids, the host and the cgroups.
+  if (profile.report.policy == sanitize::Policy::kStandard) ++worth.facts;
+  return worth;
+}
+
+bool HasCgroups(const Profile& profile) {
+  return profile.report.policy != sanitize::Policy::kAnonymous &&
+         std::ranges::any_of(profile.metadata.events, [](const perf::Event& event) {
+           return event.attr.Samples(perf::kSampleCgroup);
+         });
 }
 
 Result<size_t> ChooseEvent(const Profile& profile, std::string_view name) {

@@ -116,9 +116,11 @@ struct Profile {
 
 // By its header. Printable, and empty if it was not recorded or is hidden.
 std::string HostOf(const Profile& profile);
+bool HasCgroups(const Profile& profile);
 
-// For a profile that has its stacks.
+// For a profile that has its stacks: of one sample of a stack, and of all that it has.
 Worth WorthOf(const Profile& profile, const StackTotals& stack);
+Worth WorthOf(const Profile& profile);
 
 // On the samples' own clock.
 struct TimeRange {

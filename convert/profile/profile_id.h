@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "convert/base/fields.h"
 #include "convert/base/result.h"
 #include "convert/sanitize/policy.h"
 
@@ -24,6 +25,7 @@ struct ProfileId {
   }
   bool operator==(const ProfileId&) const = default;
 };
+UNWINDFS_FIELDS(ProfileId, shape, origin, selection)
 
 // For a view of a whole recording. Any thread may call it.
 Result<ProfileId> IdOfView(int view_fd, sanitize::Policy policy);

@@ -8,7 +8,12 @@
 namespace unwindfs::profile {
 namespace {
 
-// What a normal deviate passes, in either direction, with that probability.
+double Deviance(double seen, double expected) {
+  return seen > 0 ? 2 * seen * std::log(seen / expected) : 0;
+}
+
+}  // namespace
+
 double NormalLimit(double probability) {
   double low = 0;
   double high = 10;
@@ -19,22 +24,13 @@ double NormalLimit(double probability) {
   return high;
 }
 
-double Deviance(double seen, double expected) {
-  return seen > 0 ? 2 * seen * std::log(seen / expected) : 0;
-}
-
-}  // namespace
-
-SamplingNoise::SamplingNoise(std::span<const TopRow> rows, bool as_shares) : as_shares_(as_shares) {
-  for (const TopRow& row : rows) {
-    all_now_.sum += static_cast<double>(row.now.self);
-    all_now_.squares += row.now.self_squares;
-    all_base_.sum += static_cast<double>(row.base.self);
-    all_base_.squares += row.base.self_squares;
-  }
+SamplingNoise::SamplingNoise(std::span<const TopRow> rows, const TopRow& whole, bool as_shares)
+    : as_shares_(as_shares),
+      all_now_{static_cast<double>(whole.now.total), whole.now.total_squares},
+      all_base_{static_cast<double>(whole.base.total), whole.base.total_squares} {
   // A figure is no risk if it would be noise even with all its samples in one profile.
   const auto could_stand_out = [this](double sum, double squares) {
-    const Weights all = {sum, squares};
+    const NoisyWeight all = {sum, squares};
     return !Explains(all, {}) || !Explains({}, all);
   };
   limit_ = 3;
@@ -60,14 +56,15 @@ bool SamplingNoise::ExplainsTotal(const TopRow& row) const {
                   {static_cast<double>(row.base.total), row.base.total_squares});
 }
 
-bool SamplingNoise::Explains(Weights now, Weights base) const {
+bool SamplingNoise::Explains(NoisyWeight now, NoisyWeight base) const {
   // A figure with no variance gives NaN, and has not changed.
-  return !((as_shares_ ? DeviationOfShares(now, base) : DeviationOfAmounts(now, base)) > limit_);
+  return !((as_shares_ ? DeviationOfShares(now, all_now_, base, all_base_)
+                       : DeviationOfAmounts(now, base)) > limit_);
 }
 
 // A profile that was sampled more coarsely would have had coarser samples of this row too, even if
 // it has none.
-double SamplingNoise::DeviationOfAmounts(Weights now, Weights base) const {
+double SamplingNoise::DeviationOfAmounts(NoisyWeight now, NoisyWeight base) const {
   double variance = now.squares + base.squares;
   if (all_now_.sum > 0 && all_base_.sum > 0) {
     const double ratio = all_now_.squares / all_now_.sum / (all_base_.squares / all_base_.sum);
@@ -79,11 +76,12 @@ double SamplingNoise::DeviationOfAmounts(Weights now, Weights base) const {
 // A share varies as p(1 - p), so one near 100% varies as little as one near 0. This is the test of
 // likelihoods for a table of 2 by 2 counts, which holds for few samples and for profiles of unlike
 // sizes, where the normal one does not. Weights count in units of each profile's typical sample.
-double SamplingNoise::DeviationOfShares(Weights now, Weights base) const {
-  const double now_unit = all_now_.squares / all_now_.sum;
-  const double base_unit = all_base_.squares / all_base_.sum;
-  const double now_count = all_now_.sum / now_unit;
-  const double base_count = all_base_.sum / base_unit;
+double DeviationOfShares(NoisyWeight now, NoisyWeight all_now, NoisyWeight base,
+                         NoisyWeight all_base) {
+  const double now_unit = all_now.squares / all_now.sum;
+  const double base_unit = all_base.squares / all_base.sum;
+  const double now_count = all_now.sum / now_unit;
+  const double base_count = all_base.sum / base_unit;
   const double count = now_count + base_count;
   const double share = (now.sum / now_unit + base.sum / base_unit) / count;
   // Counts are whole numbers, so half a sample of the difference proves nothing.

@@ -8,29 +8,36 @@
 
 namespace unwindfs::profile {
 
+// Some samples of one profile.
+struct NoisyWeight {
+  double sum = 0;
+  double squares = 0;
+};
+
+// By how many standard errors the shares of two parts in their wholes differ. NaN if neither
+// varies.
+double DeviationOfShares(NoisyWeight now, NoisyWeight all_now, NoisyWeight base,
+                         NoisyWeight all_base);
+
+// What a normal deviate passes, in either direction, with that probability.
+double NormalLimit(double probability);
+
 class SamplingNoise {
  public:
-  // `rows` are the whole table, so their own weights add up to each profile's.
-  SamplingNoise(std::span<const TopRow> rows, bool as_shares);
+  // `whole` is all that the rows are part of.
+  SamplingNoise(std::span<const TopRow> rows, const TopRow& whole, bool as_shares);
 
   bool ExplainsSelf(const TopRow& row) const;
   bool ExplainsTotal(const TopRow& row) const;
 
  private:
-  // Some samples of one profile.
-  struct Weights {
-    double sum = 0;
-    double squares = 0;
-  };
-
   // The change, in standard errors.
-  double DeviationOfAmounts(Weights now, Weights base) const;
-  double DeviationOfShares(Weights now, Weights base) const;
-  bool Explains(Weights now, Weights base) const;
+  double DeviationOfAmounts(NoisyWeight now, NoisyWeight base) const;
+  bool Explains(NoisyWeight now, NoisyWeight base) const;
 
   bool as_shares_;
-  Weights all_now_;
-  Weights all_base_;
+  NoisyWeight all_now_;
+  NoisyWeight all_base_;
   double limit_ = 0;
 };
 

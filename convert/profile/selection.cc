@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <absl/container/flat_hash_map.h>
 #include "convert/base/pattern.h"
 #include "convert/profile/frame_labels.h"
 
@@ -10,22 +11,6 @@ namespace {
 
 bool IsListedOrAny(const std::vector<uint32_t>& ids, uint32_t id) {
   return ids.empty() || std::ranges::find(ids, id) != ids.end();
-}
-
-Result<std::vector<bool>> SelectedThreads(const Selection& selection, const Profile& profile) {
-  const Pattern comm = TRY(Pattern::Compile(selection.comm));
-  const Pattern host = TRY(Pattern::Compile(selection.host));
-  const Pattern cgroup = TRY(Pattern::Compile(selection.cgroup));
-  std::vector<bool> is_kept;
-  is_kept.reserve(profile.threads.size());
-  for (const Thread& thread : profile.threads) {
-    is_kept.push_back(IsListedOrAny(selection.pids, thread.pid) &&
-                      IsListedOrAny(selection.tids, thread.tid) &&
-                      (selection.comm.empty() || TRY(comm.IsFoundIn(thread.comm))) &&
-                      (selection.host.empty() || TRY(host.IsFoundIn(thread.host))) &&
-                      (selection.cgroup.empty() || TRY(cgroup.IsFoundIn(thread.cgroup))));
-  }
-  return is_kept;
 }
 
 Result<std::vector<bool>> LocationsInFocus(const std::string& pattern, const Profile& profile) {
@@ -47,29 +32,52 @@ Result<std::vector<bool>> LocationsInFocus(const std::string& pattern, const Pro
 
 }  // namespace
 
+Result<std::vector<bool>> SelectedThreads(const Selection& selection,
+                                          std::span<const Thread> threads) {
+  std::vector<bool> is_kept;
+  is_kept.reserve(threads.size());
+  for (const Thread& thread : threads) {
+    is_kept.push_back(IsListedOrAny(selection.pids, thread.pid) &&
+                      IsListedOrAny(selection.tids, thread.tid));
+  }
+  for (const auto& [wanted, text] : {std::pair(&Selection::comm, &Thread::comm),
+                                     {&Selection::host, &Thread::host},
+                                     {&Selection::cgroup, &Thread::cgroup}}) {
+    if ((selection.*wanted).empty()) continue;
+    const Pattern pattern = TRY(Pattern::Compile(selection.*wanted));
+    absl::flat_hash_map<std::string_view, bool> matches;
+    for (size_t index = 0; index < threads.size(); ++index) {
+      const auto [match, is_new] = matches.try_emplace(threads[index].*text);
+      if (is_new) match->second = TRY(pattern.IsFoundIn(match->first));
+      if (!match->second) is_kept[index] = false;
+    }
+  }
+  return is_kept;
+}
+
 SampleTimes::SampleTimes(const perf::Metadata& metadata, int64_t modified_ns)
-    : first_sample_ns_(metadata.first_sample_ns.value_or(0)), last_ns_(modified_ns) {
+    : first_sample_ns_(metadata.first_sample_ns.value_or(0)), span_{.last_ns = modified_ns} {
   const std::optional<perf::ClockData>& clock = metadata.clock;
   const uint64_t last_sample_ns = metadata.last_sample_ns.value_or(0);
   offset_ns_ = clock ? clock->wall_ns - clock->clock_ns : modified_ns - last_sample_ns;
-  has_waits_ = std::ranges::any_of(metadata.events, [](const perf::Event& event) {
+  span_.has_waits = std::ranges::any_of(metadata.events, [](const perf::Event& event) {
     return KindOf(event) == EventKind::kSwitches;
   });
   if (last_sample_ns != 0) {
-    first_ns_ = TimeOfDay(first_sample_ns_);
-    last_ns_ = TimeOfDay(last_sample_ns);
+    span_.first_ns = TimeOfDay(first_sample_ns_);
+    span_.last_ns = TimeOfDay(last_sample_ns);
   } else if (clock) {
     // perf reads the clocks before it starts to record.
-    first_ns_ = static_cast<int64_t>(clock->wall_ns);
-    last_ns_ = std::max(last_ns_, *first_ns_);
+    span_.first_ns = static_cast<int64_t>(clock->wall_ns);
+    span_.last_ns = std::max(span_.last_ns, *span_.first_ns);
   }
 }
 
-bool SampleTimes::MayOverlap(const Selection& selection) const {
-  if (has_waits_) return true;
+bool SampleSpan::MayOverlap(const Selection& selection) const {
+  if (has_waits) return true;
   const auto& [from, to] = std::tie(selection.from, selection.to);
-  return (!from || from->is_relative || from->ns <= last_ns_) &&
-         (!to || to->is_relative || !first_ns_ || *first_ns_ < to->ns);
+  return (!from || from->is_relative || from->ns <= last_ns) &&
+         (!to || to->is_relative || !first_ns || *first_ns < to->ns);
 }
 
 TimeRange SampleTimes::RangeOf(const Selection& selection) const {
@@ -87,8 +95,12 @@ TimeRange SampleTimes::RangeOf(const Selection& selection) const {
 Result<> ReadSelection(Profile& profile, ProfileDetail detail, const Selection& selection,
                        TimeRange range) {
   TRY(ReadSamples(profile, detail, range));
+  return KeepSelectedStacks(profile, selection);
+}
+
+Result<> KeepSelectedStacks(Profile& profile, const Selection& selection) {
   if (selection.keeps_every_stack()) return {};
-  const std::vector<bool> keeps_thread = TRY(SelectedThreads(selection, profile));
+  const std::vector<bool> keeps_thread = TRY(SelectedThreads(selection, profile.threads));
   std::vector<bool> in_focus;
   if (!selection.focus.empty()) in_focus = TRY(LocationsInFocus(selection.focus, profile));
 

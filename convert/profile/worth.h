@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include "convert/base/fields.h"
 
 namespace unwindfs::profile {
 
@@ -19,5 +20,6 @@ struct Worth {
     return LosesNothingOf(other) && !other.LosesNothingOf(*this);
   }
 };
+UNWINDFS_FIELDS(Worth, frames, facts)
 
 }  // namespace unwindfs::profile

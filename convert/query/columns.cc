@@ -30,6 +30,12 @@ bool MeasureTheSame(const profile::EventTotals& a, const profile::EventTotals& b
   return are_clocks || WithoutSamplingTerms(a.name) == WithoutSamplingTerms(b.name);
 }
 
+Failure CannotBeAdded(std::string_view first_input, std::string_view first_event,
+                      std::string_view input, std::string_view event) {
+  return Fail("{} has {} and {} has {}, which cannot be added or compared: choose one with --event",
+              first_input, first_event, input, event);
+}
+
 std::vector<std::optional<size_t>> AssignColumns(const std::vector<profile::EventTotals>& events,
                                                  const std::vector<bool>& is_wanted,
                                                  std::vector<profile::EventTotals>& columns) {

@@ -11,7 +11,23 @@ namespace unwindfs::query {
 namespace {
 
 constexpr size_t kDescribedProfiles = 4;
-constexpr size_t kDescribedTasks = 12;
+constexpr size_t kDescribedNames = 12;
+
+using SampleCounts = std::map<std::string, uint64_t>;
+
+std::vector<std::string> Busiest(const SampleCounts& counts) {
+  std::multimap<uint64_t, std::string, std::greater<>> busiest;
+  for (const auto& [name, count] : counts) busiest.emplace(count, name);
+  std::vector<std::string> names;
+  for (const auto& entry : busiest) {
+    if (names.size() == kDescribedNames) {
+      names.push_back(fmt::format("and {} more", busiest.size() - kDescribedNames));
+      break;
+    }
+    names.push_back(entry.second);
+  }
+  return names;
+}
 
 void Widen(const profile::SampleTimes& times, Contents& contents) {
   contents.first_ns =
@@ -22,7 +38,8 @@ void Widen(const profile::SampleTimes& times, Contents& contents) {
 }  // namespace
 
 Contents DescribeContents(const Query& query, const QueryFiles& files, bool of_base) {
-  const auto& bound = query.selection.from ? query.selection.from : query.selection.to;
+  const profile::Selection& selection = query.SelectionOf(of_base);
+  const auto& bound = selection.from ? selection.from : selection.to;
   const int64_t wanted_ns = bound && !bound->is_relative ? bound->ns : INT64_MAX;
   const profile::Selection never{.from = profile::TimeBound{INT64_MAX}};
   Contents contents;
@@ -36,7 +53,9 @@ Contents DescribeContents(const Query& query, const QueryFiles& files, bool of_b
     by_distance.emplace(static_cast<uint64_t>(high) - low, input);
   }
 
-  std::map<std::pair<std::string, uint32_t>, uint64_t> samples;  // By name and pid.
+  SampleCounts tasks;
+  SampleCounts hosts;
+  SampleCounts cgroups;
   std::set<std::string> events;
   size_t left = kDescribedProfiles;
   for (auto at = by_distance.begin(); at != by_distance.end() && left > 0; ++at, --left) {
@@ -50,22 +69,16 @@ Contents DescribeContents(const Query& query, const QueryFiles& files, bool of_b
     }
     for (const profile::StackTotals& stack : read->stacks) {
       const profile::Thread& thread = read->threads[stack.thread];
-      samples[{thread.comm, thread.pid}] += stack.samples;
+      tasks[fmt::format("{} (pid {})", thread.comm, static_cast<int32_t>(thread.pid))] +=
+          stack.samples;
+      if (!thread.host.empty()) hosts[thread.host] += stack.samples;
+      if (!thread.cgroup.empty()) cgroups[thread.cgroup] += stack.samples;
       events.insert(read->events[stack.event].name);
     }
   }
-  std::multimap<uint64_t, std::string, std::greater<>> busiest;
-  for (const auto& [task, count] : samples) {
-    busiest.emplace(count,
-                    fmt::format("{} (pid {})", task.first, static_cast<int32_t>(task.second)));
-  }
-  for (const auto& entry : busiest) {
-    if (contents.tasks.size() == kDescribedTasks) {
-      contents.tasks.push_back(fmt::format("and {} more", busiest.size() - kDescribedTasks));
-      break;
-    }
-    contents.tasks.push_back(entry.second);
-  }
+  contents.tasks = Busiest(tasks);
+  contents.hosts = Busiest(hosts);
+  contents.cgroups = Busiest(cgroups);
   contents.events.assign(events.begin(), events.end());
   return contents;
 }

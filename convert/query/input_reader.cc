@@ -42,8 +42,10 @@ Result<OpenedInput> OpenInput(const Query& query, const profile::Selection& sele
         !(opened.was_profile && TRY(profile::IsInPipeMode(classified.head.view.get())));
     if (has_header && !opened.times.MayOverlap(selection)) return opened;
     if (has_header && opened.was_profile && !query.resolves_all) {
+      const bool is_bundled = classified.form == profile::Form::kBundled || own.bundle_is_required;
       Result<profile::Profile> profile = profile::Open(std::move(classified), own);
       if (profile && profile->has_report()) opened.profile = *std::move(profile);
+      opened.is_self_contained = opened.profile && !is_bundled;
     }
   }
   const int64_t last_ns = input.modified_ns != 0 ? opened.times.last_ns() : WallClockNs();
@@ -54,6 +56,25 @@ Result<OpenedInput> OpenInput(const Query& query, const profile::Selection& sele
   }
   opened.times = TimesOf(*opened.profile, last_ns);
   return opened;
+}
+
+bool DoNamesMislead(const Query& query, const QueryFiles& files) {
+  // Names in local time are earlier by more than this, or else later.
+  constexpr int64_t kLatestStartNs = int64_t{30} * 60 * 1'000'000'000;
+  for (uint32_t index = 0; index < query.inputs.size(); ++index) {
+    const Input& input = query.inputs[index];
+    if (!input.vouches_for_names || !input.named_ns) continue;
+    const perf::RecordingFiles own = files.open(index, false);
+    const Result<profile::Input> classified = profile::Classify(own);
+    if (!classified) return true;
+    // A window reads the clocks as it begins.
+    const profile::Profile& head = classified->head;
+    const int64_t start_ns = head.metadata.clock
+                                 ? static_cast<int64_t>(head.metadata.clock->wall_ns)
+                                 : TimesOf(head, input.modified_ns).first_ns().value_or(0);
+    if (start_ns < *input.named_ns || start_ns - *input.named_ns > kLatestStartNs) return true;
+  }
+  return false;
 }
 
 }  // namespace unwindfs::query

@@ -12,10 +12,14 @@ struct OpenedInput {
   profile::SampleTimes times;
   std::optional<profile::Profile> profile;  // Nothing if it is outside the selection's time.
   bool was_profile = false;                 // The input itself was no recording.
+  bool is_self_contained = false;  // The profile depends on nothing but the input's own file.
 };
 
 // An error with an empty message is one that QueryFiles::open met.
 Result<OpenedInput> OpenInput(const Query& query, const profile::Selection& selection,
                               const QueryFiles& files, uint32_t index);
+
+// Whether an input that vouches for names does not start when its name says.
+bool DoNamesMislead(const Query& query, const QueryFiles& files);
 
 }  // namespace unwindfs::query

@@ -14,11 +14,12 @@
 #include "convert/query/input_reader.h"
 #include "convert/query/ledger.h"
 #include "convert/query/one_view.h"
+#include "convert/query/table_answer.h"
 
 namespace unwindfs::query {
 namespace {
 
-// What is selected of one input. For `top`, the profile has only its events left.
+// What is selected of one input.
 struct Share {
   profile::Profile profile;
   bool was_profile = false;
@@ -26,34 +27,26 @@ struct Share {
   bool has_samples = false;  // Of that event, selected or not.
   profile::Worth worth;
   explain::NamelessShare nameless;
-  std::vector<profile::TopRow> rows;
 };
 
 // Nothing if it is outside the selection's time.
 Result<std::optional<Share>> ReadShare(const Query& query, const QueryFiles& files,
                                        uint32_t input) {
-  OpenedInput opened = TRY(OpenInput(query, query.selection, files, input));
+  const profile::Selection& selection = query.SelectionOf(query.inputs[input].is_base);
+  OpenedInput opened = TRY(OpenInput(query, selection, files, input));
   if (!opened.profile) return std::nullopt;
   Share share{.profile = *std::move(opened.profile), .was_profile = opened.was_profile};
   profile::Profile& profile = share.profile;
-  TRY(profile::ReadSelection(profile, profile::ProfileDetail::kStacks, query.selection,
-                             opened.times.RangeOf(query.selection)));
+  TRY(profile::ReadSamples(profile, profile::ProfileDetail::kStacks,
+                           opened.times.RangeOf(selection)));
+  share.worth = profile::WorthOf(profile);
+  TRY(profile::KeepSelectedStacks(profile, selection));
   share.event = TRY(profile::ChooseEvent(profile, query.event));
   share.has_samples = profile.events[share.event].samples > 0;
   share.nameless = explain::NamelessShare::Of(profile, share.event);
   const std::vector<profile::Totals> totals = profile::SelectedTotals(profile);
   for (size_t event = 0; event < totals.size(); ++event) {
     static_cast<profile::Totals&>(profile.events[event]) = totals[event];
-  }
-  for (const profile::StackTotals& stack : profile.stacks) {
-    const profile::Worth worth = profile::WorthOf(profile, stack);
-    share.worth.frames += worth.frames * stack.samples;
-    share.worth.facts += worth.facts * stack.samples;
-  }
-  if (query.format.empty()) {
-    share.rows = profile::TopRowsOf(profile, share.event, query.grouping, query.inputs[input].name);
-    profile = {
-        .id = profile.id, .report = std::move(profile.report), .events = std::move(profile.events)};
   }
   return share;
 }
@@ -64,13 +57,14 @@ class ShareSummer {
   ShareSummer(const Query& query, Outcome& outcome)
       : query_(query),
         outcome_(outcome),
-        has_all_events_(!query.format.empty() && query.event.empty() &&
-                        exports::FormatNamed(query.format).has_all_events) {}
+        has_all_events_(query.event.empty() && exports::FormatNamed(query.format).has_all_events) {}
 
   Result<> Add(const Input& input, const Share& share) {
     const profile::EventTotals& event = share.profile.events[share.event];
     Side& side = input.is_base ? outcome_.base : outcome_.now;
     ++side.profiles;
+    outcome_.without_host += share.profile.hosts.empty() ? 1 : 0;
+    outcome_.without_cgroups += profile::HasCgroups(share.profile) ? 0 : 1;
     if (!share.has_samples) {
       if (columns_.empty()) Name(event);
       return {};
@@ -87,9 +81,7 @@ class ShareSummer {
     const auto column_of = AssignColumns(events, is_wanted, columns_);
     const bool has_first = std::ranges::count(column_of, std::optional<size_t>(0)) > 0;
     if (!has_first && (!has_all_events_ || input.is_base)) {
-      return Fail(
-          "{} has {} and {} has {}, which cannot be added or compared: choose one with --event",
-          first_name_, columns_[0].name, input.name, event.name);
+      return CannotBeAdded(first_name_, columns_[0].name, input.name, event.name);
     }
     for (size_t index = 0; index < column_of.size(); ++index) {
       if (column_of[index]) side.samples += share.profile.events[index].samples;
@@ -97,9 +89,7 @@ class ShareSummer {
     }
     if (!input.is_base) AddReport(share.profile.report);
     nameless_ += share.nameless;
-    if (query_.format.empty()) {
-      top_.Add(share.rows, input.is_base);
-    } else if (std::ranges::any_of(share.profile.events, &profile::EventTotals::samples)) {
+    if (std::ranges::any_of(share.profile.events, &profile::EventTotals::samples)) {
       for (profile::ProfileMerger& merger : mergers_) merger.SetEvents(columns_);
       mergers_[input.is_base ? 1 : 0].Add(share.profile, column_of);
     }
@@ -109,8 +99,6 @@ class ShareSummer {
   Result<> Finish(int output_fd) {
     outcome_.loss = explain::LossText(report_);
     outcome_.nameless = nameless_.Warning();
-    outcome_.rows = top_.Rows();
-    if (query_.format.empty()) return {};
     if (columns_.empty()) columns_.push_back({{}, outcome_.event, outcome_.unit});
     for (profile::ProfileMerger& merger : mergers_) merger.SetEvents(columns_);
     profile::Profile merged = mergers_[0].Take();
@@ -149,7 +137,6 @@ class ShareSummer {
   std::string first_name_;
   profile::Report report_;
   explain::NamelessShare nameless_;
-  profile::TopSummer top_;
   std::array<profile::ProfileMerger, 2> mergers_;  // The second is for the base.
 };
 
@@ -191,7 +178,8 @@ bool IsAnswered(const Query& query, const QueryFiles& files, Outcome& outcome) {
     if (!query.inputs[failure.input].is_listed) return false;
     if (--readable[query.inputs[failure.input].is_base ? 1 : 0] == 0) return false;
   }
-  if (query.selection.keeps_all() && query.event.empty()) return true;
+  if (query.selection.keeps_all() && query.base_selection.keeps_all() && query.event.empty())
+    return true;
   if (outcome.now.samples == 0) {
     outcome.now.unselected = DescribeContents(query, files, false);
   } else if (query.has_base && outcome.base.samples == 0) {
@@ -234,6 +222,31 @@ Result<Outcome> AnswerFromOne(const Query& query, const QueryFiles& files) {
   return outcome;
 }
 
+// The one range holds the other, and no more samples than it.
+bool ComparesAPeriodWithItself(const Query& query, const Outcome& outcome) {
+  const auto holds = [](const profile::Selection& outer, const profile::Selection& inner) {
+    return (!outer.from || (inner.from && outer.from->ns <= inner.from->ns)) &&
+           (!outer.to || (inner.to && inner.to->ns <= outer.to->ns));
+  };
+  return query.base_is_inputs && outcome.is_answered &&
+         outcome.now.samples == outcome.base.samples && outcome.now.weight == outcome.base.weight &&
+         (holds(query.selection, query.base_selection) ||
+          holds(query.base_selection, query.selection));
+}
+
+Result<Outcome> AnswerInFormat(const Query& query, const QueryFiles& files) {
+  if (query.format.empty()) {
+    Outcome outcome = TRY(ReadTable(query, files));
+    outcome.is_answered = IsAnswered(query, files, outcome);
+    return outcome;
+  }
+  const bool is_one_whole =
+      query.inputs.size() == 1 && !query.inputs[0].is_listed && query.selection.keeps_all();
+  return exports::FormatNamed(query.format).sums_profiles && !is_one_whole
+             ? AnswerFromSums(query, files)
+             : AnswerFromOne(query, files);
+}
+
 }  // namespace
 
 double ShareFactor(const Outcome& outcome) {
@@ -242,12 +255,14 @@ double ShareFactor(const Outcome& outcome) {
 }
 
 Result<Outcome> Answer(const Query& query, const QueryFiles& files) {
-  if (query.format.empty()) return AnswerFromSums(query, files);
-  const bool is_one_whole =
-      query.inputs.size() == 1 && !query.inputs[0].is_listed && query.selection.keeps_all();
-  return exports::FormatNamed(query.format).sums_profiles && !is_one_whole
-             ? AnswerFromSums(query, files)
-             : AnswerFromOne(query, files);
+  if (DoNamesMislead(query, files)) return Outcome{.names_mislead = true};
+  Outcome outcome = TRY(AnswerInFormat(query, files));
+  if (ComparesAPeriodWithItself(query, outcome)) {
+    return Fail(
+        "the base's range has the same samples as the other, and a period is not compared with "
+        "itself: give --from, --base-from and --base-to");
+  }
+  return outcome;
 }
 
 }  // namespace unwindfs::query

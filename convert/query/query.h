@@ -26,23 +26,47 @@ struct Input {
   bool is_listed = false;    // It was found in a directory, so it is skipped if it cannot be read.
   bool is_in_mount = false;  // To open it may be to convert it.
   std::optional<int64_t> start_ns;  // The time of day of its first sample, if its mount knows.
+  std::optional<int64_t> named_ns;  // When it starts, if it has the name of a window.
+  // Others of its directory were left out for their names, which is right only if its own is true.
+  bool vouches_for_names = false;
 };
-UNWINDFS_FIELDS(Input, name, modified_ns, is_base, is_listed, is_in_mount, start_ns)
+UNWINDFS_FIELDS(Input, name, modified_ns, is_base, is_listed, is_in_mount, start_ns, named_ns,
+                vouches_for_names)
+
+// Inputs of one side that `top` adds up together. How they are grouped changes no answer.
+struct Hour {
+  std::vector<uint32_t> inputs;
+  uint32_t sum = 0;  // By which QueryFiles::sum knows it.
+};
+UNWINDFS_FIELDS(Hour, inputs, sum)
+
+struct Day {
+  std::vector<Hour> hours;
+  std::optional<uint32_t> sum;  // Nothing if the question is about only a part of it.
+};
+UNWINDFS_FIELDS(Day, hours, sum)
 
 struct Query {
   std::vector<Input> inputs;
   profile::Selection selection;
   std::string event;
   std::string_view format;  // Empty for the table of `top`.
-  profile::Grouping grouping = profile::Grouping::kFunction;
+  profile::TopQuestion top;
   bool has_base = false;
   bool as_shares = false;
   bool resolves_all = false;  // Even a profile must be resolved, to meet a policy or a filter.
   // A selection that is saved is made first, by the real pids and names, and then comes to this.
   std::optional<sanitize::ViewOptions> saved_as;
+  profile::Selection base_selection;  // It differs from the other in its times, if at all.
+  bool base_is_inputs = false;        // So only those times tell the two apart.
+  std::vector<Day> days;
+
+  const profile::Selection& SelectionOf(bool is_base) const {
+    return is_base ? base_selection : selection;
+  }
 };
-UNWINDFS_FIELDS(Query, inputs, selection, event, format, grouping, has_base, as_shares,
-                resolves_all, saved_as)
+UNWINDFS_FIELDS(Query, inputs, selection, event, format, top, has_base, as_shares, resolves_all,
+                saved_as, base_selection, base_is_inputs, days)
 
 // What there is in the inputs of which a selection left nothing.
 struct Contents {
@@ -50,8 +74,10 @@ struct Contents {
   std::optional<int64_t> last_ns;
   std::vector<std::string> tasks;  // The busiest: "redis-server (pid 812)".
   std::vector<std::string> events;
+  std::vector<std::string> hosts;
+  std::vector<std::string> cgroups;
 };
-UNWINDFS_FIELDS(Contents, first_ns, last_ns, tasks, events)
+UNWINDFS_FIELDS(Contents, first_ns, last_ns, tasks, events, hosts, cgroups)
 
 // The inputs, or their base.
 struct Side {
@@ -79,13 +105,23 @@ struct Outcome {
   profile::Unit unit = profile::Unit::kCount;
   std::string loss;      // What the kernel lost while recording, as a phrase.
   std::string nameless;  // If most of the weight has no name: why, and the remedy.
-  std::vector<profile::TopRow> rows;
+  profile::TopTable table;
+  // How many of the profiles do not say where they ran.
+  uint64_t without_host = 0;
+  uint64_t without_cgroups = 0;
+  bool names_mislead = false;  // See Input::vouches_for_names. Nothing else has been done.
 };
 UNWINDFS_FIELDS(Outcome, failures, is_answered, has_too_many, first_profile, now, base, event, unit,
-                loss, nameless, rows)
+                loss, nameless, table, without_host, without_cgroups, names_mislead)
 
 // What the base's weights are multiplied by, to compare shares and not amounts.
 double ShareFactor(const Outcome& outcome);
+
+enum class SumAction : uint8_t {
+  kOpen,    // Gives the file that was kept for these very inputs.
+  kCreate,  // Gives an empty one.
+  kKeep,    // That is whole now.
+};
 
 struct QueryFiles {
   // An input as it is, or the profile that resolving it gives. No main file if that cannot be had.
@@ -93,6 +129,8 @@ struct QueryFiles {
   std::function<perf::RecordingFiles(uint32_t input, bool resolved)> open;
   int output_fd = -1;
   unsigned threads = 1;
+  // The sums of an hour or a day. Any action may give no file. Any thread may call it.
+  std::function<UniqueFd(uint32_t sum, SumAction)> sum;
 };
 
 // A recording counts once on each side, by the best of its profiles there. An input that cannot be

@@ -1,11 +1,9 @@
 #include "fs/cli/ask.h"
 
 #include <fmt/ranges.h>
-#include <sys/xattr.h>
 
-#include <array>
-#include <charconv>
-
+#include <algorithm>
+#include <filesystem>
 #include "convert/base/log.h"
 #include "convert/base/text.h"
 #include "convert/export/formats.h"
@@ -15,6 +13,8 @@
 #include "fs/cli/optional_cache.h"
 #include "fs/cli/query_usage.h"
 #include "fs/cli/selection_values.h"
+#include "fs/cli/sum_server.h"
+#include "fs/cli/window_name.h"
 #include "fs/tree/status.h"
 
 namespace unwindfs::cli {
@@ -35,13 +35,41 @@ Result<> ListSide(const std::vector<std::string>& operands, bool is_base, InputL
   return {};
 }
 
-std::optional<int64_t> StartInMount(const std::string& path) {
-  std::array<char, 24> text{};
-  const ssize_t size =
-      getxattr(path.c_str(), std::string(tree::kStartAttribute).c_str(), text.data(), text.size());
-  int64_t start_ns = 0;
-  std::from_chars(text.data(), text.data() + std::max<ssize_t>(size, 0), start_ns);
-  return start_ns != 0 ? std::optional(start_ns) : std::nullopt;
+std::optional<profile::Period> PeriodOf(const profile::Selection& selection) {
+  const auto is_set = [](const std::optional<profile::TimeBound>& bound) {
+    return bound && !bound->is_relative;
+  };
+  if (!is_set(selection.from) && !is_set(selection.to)) return std::nullopt;
+  return profile::Period{is_set(selection.from) ? selection.from->ns : 0,
+                         is_set(selection.to) ? selection.to->ns : INT64_MAX};
+}
+
+// Sets the query's inputs and days.
+Result<> ListAll(const Invocation& invocation, bool trusts_names, Asked& asked) {
+  query::Query& query = asked.query;
+  InputList list{.wants_states = CanUseSums(query)};
+  for (const bool is_base : {false, true}) {
+    if (is_base && !query.has_base) break;
+    if (trusts_names) list.wanted = PeriodOf(query.SelectionOf(is_base));
+    TRY(ListSide(is_base && !query.base_is_inputs ? invocation.bases : invocation.operands, is_base,
+                 list));
+  }
+  for (const Error& error : list.skipped) Log(LogLevel::kError, "skipped: {}", error.message);
+  if (!list.skipped.empty()) asked.status = ExitStatus::kFailure;
+  for (query::Input& input : list.inputs) {
+    if (input.is_in_mount && query.SelectionOf(input.is_base).to &&
+        !(trusts_names && input.named_ns)) {
+      input.start_ns = NumberAttribute(input.name, tree::kStartAttribute);
+    }
+  }
+  query.inputs = std::move(list.inputs);
+  query.days.clear();
+  if (query.inputs.size() > 1) asked.sums = PlanSums(query, list.states);
+  return {};
+}
+
+bool HasLeftOutWindows(const query::Query& query) {
+  return std::ranges::any_of(query.inputs, &query::Input::vouches_for_names);
 }
 
 Result<> MakeTrustworthy(const query::Query& query, query::Outcome& outcome) {
@@ -51,11 +79,18 @@ Result<> MakeTrustworthy(const query::Query& query, query::Outcome& outcome) {
     return Fail("bad reply from the worker");
   }
   for (std::string* text : {&outcome.event, &outcome.loss}) *text = EscapedText(*text);
-  for (profile::TopRow& row : outcome.rows) row.name = EscapedText(row.name);
+  for (std::vector<profile::TopRow>* rows : {&outcome.table.rows, &outcome.table.named}) {
+    for (profile::TopRow& row : *rows) {
+      for (std::string* text : {&row.name, &row.function, &row.host, &row.label})
+        *text = EscapedText(*text);
+      if (row.source) row.source = EscapedText(*row.source);
+    }
+  }
   return {};
 }
 
-void LogEmptySelection(const query::Contents& contents, std::string_view inputs) {
+void LogEmptySelection(const profile::Selection& selection, const query::Contents& contents,
+                       std::string_view inputs) {
   Log(LogLevel::kError, "the selection has no samples of {}, which hold:", inputs);
   if (contents.first_ns && contents.last_ns) {
     Log(LogLevel::kInfo, "  times:  {} to {}", FormatTime(*contents.first_ns),
@@ -63,6 +98,37 @@ void LogEmptySelection(const query::Contents& contents, std::string_view inputs)
   }
   Log(LogLevel::kInfo, "  tasks:  {}", fmt::format("{}", fmt::join(contents.tasks, ", ")));
   Log(LogLevel::kInfo, "  events: {}", fmt::format("{}", fmt::join(contents.events, ", ")));
+  if (!selection.host.empty() && !contents.hosts.empty()) {
+    Log(LogLevel::kInfo, "  hosts:  {}", fmt::format("{}", fmt::join(contents.hosts, ", ")));
+  }
+  if (!selection.cgroup.empty() && !contents.cgroups.empty()) {
+    Log(LogLevel::kInfo, "  cgroups: {}", fmt::format("{}", fmt::join(contents.cgroups, ", ")));
+  }
+}
+
+void LogMissingPlaces(const query::Query& query, const query::Outcome& outcome) {
+  const std::optional<query::Contents>& empty =
+      outcome.now.unselected ? outcome.now.unselected : outcome.base.unselected;
+  const auto subject = [&](uint64_t count) {
+    const uint64_t all = outcome.now.profiles + outcome.base.profiles;
+    return all <= 1 ? "the profile has"
+                    : fmt::format("{} of {} profiles {}", count, all, count == 1 ? "has" : "have");
+  };
+  const bool has_contents = empty && !empty->tasks.empty();
+  if ((!query.selection.host.empty() || query.top.grouping == profile::Grouping::kHost) &&
+      (outcome.without_host > 0 || (has_contents && empty->hosts.empty()))) {
+    Log(LogLevel::kWarning,
+        "{} no host name: `unwindfs record` and `perf record` note it if they end normally, and "
+        "the anonymous policy removes it",
+        subject(outcome.without_host));
+  }
+  if ((!query.selection.cgroup.empty() || query.top.grouping == profile::Grouping::kCgroup) &&
+      (outcome.without_cgroups > 0 || (has_contents && empty->cgroups.empty()))) {
+    Log(LogLevel::kWarning,
+        "{} no cgroups: give --all-cgroups to `unwindfs record` or `perf record`; the anonymous "
+        "policy removes them",
+        subject(outcome.without_cgroups));
+  }
 }
 
 void LogWhatIsLacking(const Invocation& invocation, const query::Query& query,
@@ -70,8 +136,13 @@ void LogWhatIsLacking(const Invocation& invocation, const query::Query& query,
   if (outcome.first_profile && invocation.command != Command::kPerf) {
     WarnOfUnusedSearch(invocation.config, query.inputs[*outcome.first_profile].name);
   }
-  if (outcome.now.unselected) LogEmptySelection(*outcome.now.unselected, "the inputs");
-  if (outcome.base.unselected) LogEmptySelection(*outcome.base.unselected, "the --base inputs");
+  if (outcome.now.unselected)
+    LogEmptySelection(query.selection, *outcome.now.unselected, "the inputs");
+  if (outcome.base.unselected)
+    LogEmptySelection(
+        query.selection, *outcome.base.unselected,
+        query.base_is_inputs ? "the inputs in the base's range" : "the --base inputs");
+  LogMissingPlaces(query, outcome);
   if (outcome.has_too_many) {
     Log(LogLevel::kError,
         "the inputs hold several profiles, and this is of one: name it; several are for top, and "
@@ -85,56 +156,77 @@ void LogWhatIsLacking(const Invocation& invocation, const query::Query& query,
   }
 }
 
+Result<query::Outcome> RunAnswer(const Invocation& invocation, const Asked& asked,
+                                 job::WorkerRunner& runner, index::Cache* cache,
+                                 std::optional<InputServer>& server, int output_fd) {
+  const query::Query& query = asked.query;
+  server.emplace(invocation, query, cache);
+  SumServer sums(invocation, asked.sums, cache);
+  const std::string name = query.inputs.size() == 1 ? query.inputs[0].name : "reading profiles";
+  Result<job::Finished<job::Answer>> done =
+      runner.Run(job::Answer{query},
+                 {.assignment = {.name = name,
+                                 .output_fd = output_fd,
+                                 .open_input = std::bind_front(&InputServer::Open, &*server),
+                                 .serve_sum = std::bind_front(&SumServer::Serve, &sums)},
+                  .may_take_for_ever = true});
+  sums.Finish(!HasLeftOutWindows(query));
+  if (!done) {
+    const Error error = job::NameFullDisk(done.error(), invocation.output);
+    return query.inputs.size() == 1 ? InContext(name, error) : Failure(error);
+  }
+  TRY(MakeTrustworthy(query, done->reply));
+  return std::move(done->reply);
+}
+
 }  // namespace
 
 Result<Asked> ListQuery(const Invocation& invocation, std::string_view format) {
-  InputList list;
-  TRY(ListSide(invocation.operands, false, list));
-  TRY(ListSide(invocation.bases, true, list));
-  for (const Error& error : list.skipped) Log(LogLevel::kError, "skipped: {}", error.message);
-  for (query::Input& input : list.inputs) {
-    if (input.is_in_mount && invocation.selection.to) input.start_ns = StartInMount(input.name);
-  }
-
   // What shows a view's own records must have met the policy.
   const bool passes_on_a_view = !format.empty() && invocation.command != Command::kExplain &&
                                 !exports::FormatNamed(format).sums_profiles;
   const bool saves_a_part = passes_on_a_view && !invocation.selection.keeps_all();
   const sanitize::ViewOptions& view = invocation.config.view;
-  return Asked{
-      .query = {.inputs = std::move(list.inputs),
-                .selection = invocation.selection,
-                .event = invocation.event,
-                .format = format,
-                .grouping = invocation.grouping,
-                .has_base = !invocation.bases.empty(),
-                .as_shares = invocation.as_shares,
-                .resolves_all = passes_on_a_view || view.policy != sanitize::Policy::kStandard ||
-                                view.callchains != sanitize::CallchainFilter::kAll ||
-                                view.names != sanitize::NamesMode::kOn,
-                .saved_as = saves_a_part ? std::optional(view) : std::nullopt},
-      .status = list.skipped.empty() ? ExitStatus::kSuccess : ExitStatus::kFailure};
+  Asked asked{.query = {.selection = invocation.selection,
+                        .event = invocation.event,
+                        .format = format,
+                        .top = invocation.top,
+                        .has_base = invocation.has_base(),
+                        .as_shares = invocation.as_shares,
+                        .resolves_all = passes_on_a_view ||
+                                        view.policy != sanitize::Policy::kStandard ||
+                                        view.callchains != sanitize::CallchainFilter::kAll ||
+                                        view.names != sanitize::NamesMode::kOn,
+                        .saved_as = saves_a_part ? std::optional(view) : std::nullopt,
+                        .base_selection = BaseSelection(invocation),
+                        .base_is_inputs = IsBaseTheInputs(invocation)}};
+  // An output that may be a window must be seen among the inputs, so that it is not overwritten.
+  std::error_code error;
+  const std::filesystem::path output = std::filesystem::canonical(invocation.output, error);
+  const bool trusts_names =
+      !StartOfWindowNamed(output.parent_path().filename().native(), output.filename().native());
+  TRY(ListAll(invocation, trusts_names, asked));
+  return asked;
 }
 
 Result<> Ask(const Invocation& invocation, Asked& asked, int output_fd) {
   const Config& config = invocation.config;
   const query::Query& query = asked.query;
   job::WorkerRunner runner(config.job, TRY(job::WorkerProcess::Fork()));
-  const std::unique_ptr<index::Cache> cache = TRY(OpenOptionalCache(config));
-  std::optional<InputServer> server(std::in_place, invocation, query, cache.get());
-  const std::string name = query.inputs.size() == 1 ? query.inputs[0].name : "reading profiles";
-  Result<job::Finished<job::Answer>> done =
-      runner.Run(job::Answer{query},
-                 {.assignment = {.name = name,
-                                 .output_fd = output_fd,
-                                 .open_input = std::bind_front(&InputServer::Open, &*server)},
-                  .may_take_for_ever = true});
-  if (!done) {
-    const Error error = job::NameFullDisk(done.error(), invocation.output);
-    return query.inputs.size() == 1 ? InContext(name, error) : Failure(error);
+  Result<std::unique_ptr<index::Cache>> opened = OpenOptionalCache(config);
+  if (!opened && !query.format.empty()) return Failure(opened.error());
+  if (!opened) Log(LogLevel::kWarning, "{}", opened.error().message);
+  const std::unique_ptr<index::Cache> cache = opened ? *std::move(opened) : nullptr;
+  std::optional<InputServer> server;
+  Result<query::Outcome> answered =
+      RunAnswer(invocation, asked, runner, cache.get(), server, output_fd);
+  // What an empty selection's inputs hold is told of them all.
+  if (answered && HasLeftOutWindows(query) &&
+      (answered->names_mislead || answered->now.unselected || answered->base.unselected)) {
+    TRY(ListAll(invocation, false, asked));
+    answered = RunAnswer(invocation, asked, runner, cache.get(), server, output_fd);
   }
-  query::Outcome& outcome = done->reply;
-  TRY(MakeTrustworthy(query, outcome));
+  query::Outcome outcome = TRY(std::move(answered));
 
   for (const query::InputFailure& failure : outcome.failures) {
     asked.failures.push_back((query.inputs[failure.input].is_listed ? "skipped: " : "") +

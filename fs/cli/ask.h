@@ -6,6 +6,7 @@
 
 #include "convert/query/query.h"
 #include "fs/cli/invocation.h"
+#include "index/sums.h"
 
 namespace unwindfs::cli {
 
@@ -14,6 +15,7 @@ struct Asked {
   std::optional<query::Outcome> outcome;  // Its texts are printable. Nothing if there is no answer.
   std::vector<std::string> failures;      // They have been logged.
   ExitStatus status = ExitStatus::kSuccess;
+  std::vector<index::SumPlace> sums;
 };
 
 // Lists the inputs. `format` is empty for the table of `top`.

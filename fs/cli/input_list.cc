@@ -8,25 +8,35 @@
 #include <algorithm>
 #include <filesystem>
 
+#include <dirent.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+#include <array>
+#include <charconv>
+#include <map>
+#include <memory>
 #include "convert/perfdata/recording_files.h"
+#include "fs/cli/window_name.h"
 #include "fs/tree/source.h"
+#include "fs/tree/status.h"
+#include "index/checksum.h"
 
 namespace unwindfs::cli {
 namespace {
 
 // With stat, a mount would convert the file to learn its size.
-Result<struct statx> LookAt(const std::string& path) {
+// `fd` is the file itself, if it is at hand.
+Result<struct statx> LookAt(const std::string& path, int fd = -1) {
   struct statx status {};
-  const bool is_stdin = path == "-";
-  if (statx(is_stdin ? STDIN_FILENO : AT_FDCWD, is_stdin ? "" : path.c_str(),
-            AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_MTIME, &status) != 0) {
+  if (path == "-") fd = STDIN_FILENO;
+  if (statx(fd >= 0 ? fd : AT_FDCWD, fd >= 0 ? "" : path.c_str(),
+            AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) != 0) {
     return FailErrno("cannot open {}", path);
   }
   return status;
 }
 
-int64_t ModifiedNs(const std::string& path) {
-  Result<struct statx> status = LookAt(path);
+int64_t ModifiedNs(const std::string& path, Result<struct statx> status) {
   if (status && S_ISDIR(status->stx_mode)) status = LookAt(path + "/data");
   if (status && !S_ISREG(status->stx_mode)) return 0;
   return status ? std::max<int64_t>(
@@ -48,34 +58,140 @@ bool IsListedFile(const std::string& path, std::string_view name) {
   return IsRecordingAt(path) || access(path.c_str(), R_OK) != 0;
 }
 
-void ListDirectory(const std::filesystem::path& directory, bool is_base, InputList& list) {
-  std::error_code error;
-  std::vector<std::filesystem::directory_entry> entries;
-  for (std::filesystem::directory_iterator at(directory, error), end; !error && at != end;
-       at.increment(error)) {
-    if (!at->path().filename().native().starts_with('.')) entries.push_back(*at);
-  }
-  if (error) {
-    errno = error.value();
-    list.skipped.push_back(FailErrno("cannot list {}", directory.native()).value());
-  }
-  std::ranges::sort(entries);
-  const bool is_in_mount = MountOf(directory).has_value();
-  for (const std::filesystem::directory_entry& entry : entries) {
-    const std::string& path = entry.path().native();
-    const Result<struct statx> status = LookAt(path);
-    const bool is_directory = status && S_ISDIR(status->stx_mode);
-    if (is_directory && (is_in_mount || !IsRecordingAt(path))) {
-      if (!entry.is_symlink(error)) ListDirectory(entry.path(), is_base, list);
-    } else if (is_directory || is_in_mount ||
-               ((!status || S_ISREG(status->stx_mode)) &&
-                IsListedFile(path, entry.path().filename().native()))) {
-      list.inputs.push_back({path, ModifiedNs(path), is_base, true, is_in_mount});
-    }
-  }
+// A mount gives it only to a caller who may read the view.
+uint64_t StampOfView(const UniqueFd& view) {
+  return NumberAttribute(tree::PathOfDescriptor(view.get()), tree::kVersionAttribute).value_or(0);
 }
 
+uint64_t StampOfFile(const std::string& path, const struct statx& status) {
+  if (!S_ISREG(status.stx_mode) || faccessat(AT_FDCWD, path.c_str(), R_OK, AT_EACCESS) != 0)
+    return 0;
+  const auto words = std::to_array<uint64_t>(
+      {status.stx_dev_major, status.stx_dev_minor, status.stx_ino, status.stx_size,
+       static_cast<uint64_t>(status.stx_mtime.tv_sec), status.stx_mtime.tv_nsec,
+       static_cast<uint64_t>(status.stx_ctime.tv_sec), status.stx_ctime.tv_nsec});
+  return index::Checksum(BytesOf<uint64_t>(words)) | 1;
+}
+
+class DirectoryLister {
+ public:
+  DirectoryLister(bool is_base, InputList& list) : is_base_(is_base), list_(list) {}
+
+  void List(const std::filesystem::path& directory) { List(directory, NamesIn(directory), {}); }
+
+ private:
+  using Names = std::vector<std::string>;
+  // Which of a directory's windows are listed.
+  struct Windows {
+    profile::Period starts{0, INT64_MAX};
+    std::optional<int64_t> vouching_ns;
+    std::map<std::string, Names> days;  // Those that had to be read to learn that.
+  };
+
+  Names NamesIn(const std::filesystem::path& directory) {
+    Names names;
+    const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir(directory.c_str()), closedir);
+    for (const dirent* entry = nullptr;
+         open && (errno = 0, entry = readdir(open.get())) != nullptr;) {
+      if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+    }
+    if (errno != 0)
+      list_.skipped.push_back(FailErrno("cannot list {}", directory.native()).value());
+    std::ranges::sort(names);
+    return names;
+  }
+
+  // A window may be of any length, so the last one before the time is needed, however old. So are
+  // those of the hour before, in case two recorders share the directory. Hours are kept whole.
+  Windows ChooseWindows(const std::filesystem::path& directory, const Names& names) {
+    Windows windows;
+    if (!list_.wanted) return windows;
+    const int64_t before_ns = list_.wanted->from_ns - profile::kHourNs;
+    Names days;
+    for (const std::string& name : names) {
+      const std::optional<int64_t> day_ns = StartOfDayNamed(name);
+      if (day_ns && (days.empty() || *day_ns < list_.wanted->to_ns)) days.push_back(name);
+    }
+    std::optional<int64_t>& first_ns = windows.vouching_ns;
+    for (auto day = days.rbegin(); day != days.rend() && first_ns.value_or(INT64_MAX) > before_ns;
+         ++day) {
+      std::error_code error;
+      if (!std::filesystem::is_directory(std::filesystem::symlink_status(directory / *day, error)))
+        continue;
+      const Names& inner = windows.days[*day] = NamesIn(directory / *day);
+      for (auto name = inner.rbegin();
+           name != inner.rend() && first_ns.value_or(INT64_MAX) > before_ns; ++name) {
+        if (const std::optional<int64_t> start_ns = StartOfWindowNamed(*day, *name))
+          first_ns = start_ns;
+      }
+    }
+    if (first_ns) {
+      windows.starts = {profile::StepStart(*first_ns, profile::kHourNs),
+                        std::max(list_.wanted->to_ns, *first_ns + 1)};
+    }
+    return windows;
+  }
+
+  // `outer` is what the directory above has chosen.
+  void List(const std::filesystem::path& directory, const Names& names, const Windows& outer) {
+    const bool is_in_mount = MountOf(directory).has_value();
+    const UniqueFd mounted(is_in_mount ? open(directory.c_str(), O_PATH | O_CLOEXEC) : -1);
+    std::error_code error;
+    const std::filesystem::path real = std::filesystem::canonical(directory, error);
+    const std::string day = real.filename();
+    const Windows windows = ChooseWindows(directory, names);
+    for (const std::string& name : names) {
+      const std::optional<int64_t> named_ns = StartOfWindowNamed(day, name);
+      if (named_ns && (*named_ns < outer.starts.from_ns ||
+                       profile::StepStart(*named_ns, profile::kHourNs) >= outer.starts.to_ns)) {
+        continue;
+      }
+      const std::string path = directory / name;
+      if (const auto inner = windows.days.find(name); inner != windows.days.end()) {
+        if (is_in_mount || !IsRecordingAt(path)) {
+          List(path, inner->second, windows);
+          continue;
+        }
+      } else if (windows.vouching_ns && StartOfDayNamed(name)) {
+        continue;
+      }
+      // A mount is asked anew for each part of a path, each time.
+      const UniqueFd view(mounted ? openat(mounted.get(), name.c_str(), O_PATH | O_CLOEXEC) : -1);
+      const Result<struct statx> status = LookAt(path, view.get());
+      const bool is_directory = status && S_ISDIR(status->stx_mode);
+      if (is_directory && (is_in_mount || !IsRecordingAt(path))) {
+        if (!std::filesystem::is_symlink(path, error)) List(path);
+      } else if (is_directory || is_in_mount ||
+                 ((!status || S_ISREG(status->stx_mode)) && IsListedFile(path, name))) {
+        list_.inputs.push_back({.name = path,
+                                .modified_ns = ModifiedNs(path, status),
+                                .is_base = is_base_,
+                                .is_listed = true,
+                                .is_in_mount = is_in_mount,
+                                .named_ns = named_ns,
+                                .vouches_for_names = named_ns && named_ns == outer.vouching_ns});
+        InputState& state = list_.states.emplace_back();
+        if (list_.wants_states && status && !real.empty()) {
+          state = {is_in_mount ? StampOfView(view) : StampOfFile(path, *status),
+                   fmt::format("{}/{}", real.native(), name)};
+        }
+      }
+    }
+  }
+
+  const bool is_base_;
+  InputList& list_;
+};
+
 }  // namespace
+
+std::optional<uint64_t> NumberAttribute(const std::string& path, std::string_view name) {
+  std::array<char, 24> text{};
+  const ssize_t size = getxattr(path.c_str(), std::string(name).c_str(), text.data(), text.size());
+  uint64_t number = 0;
+  std::from_chars(text.data(), text.data() + std::max<ssize_t>(size, 0), number);
+  return number != 0 ? std::optional(number) : std::nullopt;
+}
 
 std::optional<std::string> MountOf(const std::string& directory) {
   const auto is_on_fuse = [](const std::filesystem::path& path) {
@@ -99,7 +215,8 @@ Result<> ListInputs(const std::string& operand, bool is_base, InputList& list) {
   TRY(LookAt(operand));
   if (!IsDirectoryOfInputs(operand)) {
     list.inputs.push_back(
-        {.name = operand, .modified_ns = ModifiedNs(operand), .is_base = is_base});
+        {.name = operand, .modified_ns = ModifiedNs(operand, LookAt(operand)), .is_base = is_base});
+    list.states.emplace_back();
     return {};
   }
   std::error_code error;
@@ -108,7 +225,7 @@ Result<> ListInputs(const std::string& operand, bool is_base, InputList& list) {
     return Fail("{} holds each profile in many forms: name the same path without {}/", operand,
                 tree::kViewsName);
   }
-  ListDirectory(operand, is_base, list);
+  DirectoryLister(is_base, list).List(operand);
   return {};
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "convert/base/log.h"
 #include "fs/cli/input.h"
 
 namespace unwindfs::cli {
@@ -11,6 +12,7 @@ namespace unwindfs::cli {
 const perf::RecordingFiles* InputServer::Open(uint32_t input, bool resolved) {
   if (input >= query_.inputs.size() || errors_.contains(input)) return nullptr;
   ShowProgress(input, 0);
+  Log(LogLevel::kDebug, "opening {}", query_.inputs[input].name);
   Result<perf::RecordingFiles> files = OpenFiles(input, resolved);
   if (!files) {
     errors_.emplace(input, files.error());
@@ -30,8 +32,8 @@ Result<perf::RecordingFiles> InputServer::OpenFiles(uint32_t input, bool resolve
     return job::AsInput(known->second.get());
   }
   const query::Input& listed = query_.inputs[input];
-  perf::RecordingFiles files =
-      TRY(OpenInput(listed.name, listed.is_base ? "" : invocation_.symbols));
+  perf::RecordingFiles files = TRY(
+      OpenInput(listed.name, listed.is_base && !query_.base_is_inputs ? "" : invocation_.symbols));
   if (!resolved) return files;
 
   sanitize::ViewOptions view = invocation_.config.view;

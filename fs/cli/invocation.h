@@ -5,6 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include "convert/base/clock.h"
 #include "convert/base/log.h"
 #include "convert/export/formats.h"
 #include "convert/profile/selection.h"
@@ -40,6 +44,12 @@ struct PerfCommandLine {
   std::vector<std::string> after;
 };
 
+// Which rows of a table come first, and how many are shown.
+struct TopOrder {
+  bool by_total = false;
+  std::optional<uint64_t> rows;
+};
+
 struct Invocation {
   Command command = Command::kMount;
   std::vector<std::string> operands;
@@ -51,15 +61,23 @@ struct Invocation {
   std::vector<std::string> bases;
   bool as_shares = false;
   profile::Selection selection;
-  profile::Grouping grouping = profile::Grouping::kFunction;
-  record::RecordOptions record;  // Its command is the operands.
-  PerfCommandLine perf;          // Its input is the operand.
+  std::optional<profile::TimeBound> base_from;
+  std::optional<profile::TimeBound> base_to;
+  int64_t now_ns = WallClockNs();  // So that one "-2h" is the same time as another.
+  profile::TopQuestion top;
+  TopOrder order;
+  std::string sums_dir;  // The cache in which `top` keeps its sums, if there is one.
+  std::vector<std::pair<std::string_view, std::string>> options;  // As they were given.
+  record::RecordOptions record;                                   // Its command is the operands.
+  PerfCommandLine perf;                                           // Its input is the operand.
   LogLevel log_level = LogLevel::kInfo;
   bool json = false;
   bool force = false;
   bool quiet = false;
   bool help = false;
   bool version = false;
+
+  bool has_base() const { return !bases.empty() || base_from || base_to; }
 };
 
 }  // namespace unwindfs::cli

@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "convert/base/clock.h"
 #include "fs/cli/option_values.h"
 #include "fs/cli/selection_values.h"
 
@@ -19,7 +18,7 @@ constexpr auto kCommandTable = std::to_array<CommandInfo>({
      "Mount stack-free views of the recordings in SOURCE.", 2, 2},
     {Command::kConvert, "convert", "INPUT... -o OUTPUT [--format F] [--base INPUT]...",
      "Convert recordings, views or packs; - is stdin or stdout.", 1, kAnyNumber},
-    {Command::kTop, "top", "INPUT... [--by WHAT] [--base INPUT]... [--json]",
+    {Command::kTop, "top", "INPUT... [--by WHAT | --callers NAME] [--base INPUT]...",
      "List what is hot in profiles, or directories of them, or what changed.", 1, kAnyNumber},
     {Command::kExplain, "explain", "INPUT [--json]",
      "Say how well it unwinds, why chains stop, and what to do about it.", 1, 1},
@@ -69,7 +68,8 @@ constexpr std::string_view kCallchainChoices = "all|user|kernel";
 constexpr std::string_view kStitchChoices = "auto|on|off";
 constexpr std::string_view kNamesChoices = "on|off|add";
 constexpr std::string_view kSizeChoices = "auto|exact|estimate";
-constexpr std::string_view kGroupingChoices = "function|library|comm|recording";
+constexpr std::string_view kGroupingChoices =
+    "function|line|library|comm|pid|host|cgroup|recording|time";
 constexpr std::string_view kLevelChoices = "debug|info|warning|error";
 
 Result<std::string_view> ParseFormat(std::string_view text) {
@@ -88,6 +88,11 @@ Result<> Set(std::string& field, std::string_view text) {
   return {};
 }
 
+Result<> SetCalls(profile::TopQuestion& top, profile::Grouping grouping, std::string_view name) {
+  top.grouping = grouping;
+  return Set(top.function, name);
+}
+
 using Text = std::string_view;
 
 constexpr auto kOptionTable = std::to_array<OptionInfo>({
@@ -102,10 +107,10 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      "samples)",
      [](Invocation& i, Text v) { return Set(i.event, v); }},
     {"from", 0, "TIME", kForSelections,
-     "only samples from 2026-12-25T14:00:05, 14:00, -2h or +1.5s on",
-     [](Invocation& i, Text v) { return Set(i.selection.from, ParseTime(v, WallClockNs())); }},
+     "only samples from 2026-12-25T14:00:05, 14:00, 'yesterday 14:00', -2h or +1.5s on",
+     [](Invocation& i, Text v) { return Set(i.selection.from, ParseTime(v, i.now_ns)); }},
     {"to", 0, "TIME", kForSelections, "only samples before that time",
-     [](Invocation& i, Text v) { return Set(i.selection.to, ParseTime(v, WallClockNs())); }},
+     [](Invocation& i, Text v) { return Set(i.selection.to, ParseTime(v, i.now_ns)); }},
     {"comm", 0, "REGEX", kForSelections, "only threads whose name matches",
      [](Invocation& i, Text v) { return AddPattern(v, i.selection.comm); }},
     {"pid", 0, "N,...", kForSelections, "only these processes",
@@ -123,10 +128,31 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
      [](Invocation& i, Text v) {
        return Set(i.bases.emplace_back(), v.starts_with('~') ? ParsePath(v) : std::string(v));
      }},
+    {"base-from", 0, "TIME", kForQueries,
+     "the start of the base's own range (default: --from); without --base, the base is the inputs",
+     [](Invocation& i, Text v) { return Set(i.base_from, ParseTime(v, i.now_ns)); }},
+    {"base-to", 0, "TIME", kForQueries, "the end of that range (default: --to)",
+     [](Invocation& i, Text v) { return Set(i.base_to, ParseTime(v, i.now_ns)); }},
     {"shares", 0, "", kForQueries, "with --base, compare shares of the total and not amounts",
      [](Invocation& i, Text v) { return Set(i.as_shares, ParseFlag(v)); }},
     {"by", 0, kGroupingChoices, For(Command::kTop), "what the rows are (default: function)",
-     [](Invocation& i, Text v) { return Set(i.grouping, ParseChoice(v, kGroupingChoices)); }},
+     [](Invocation& i, Text v) { return Set(i.top.grouping, ParseChoice(v, kGroupingChoices)); }},
+    {"callers", 0, "NAME", For(Command::kTop),
+     "a row for each caller of the function that has this name, or that this expression matches",
+     [](Invocation& i, Text v) { return SetCalls(i.top, profile::Grouping::kCallers, v); }},
+    {"callees", 0, "NAME", For(Command::kTop), "a row for each function that it calls",
+     [](Invocation& i, Text v) { return SetCalls(i.top, profile::Grouping::kCallees, v); }},
+    {"source", 0, "", For(Command::kTop), "with --by line, show the text of each line",
+     [](Invocation& i, Text v) { return Set(i.top.wants_source, ParseFlag(v)); }},
+    {"step", 0, "DURATION", For(Command::kTop),
+     "with --by time, the length of a row (default: one that fits the screen)",
+     [](Invocation& i, Text v) { return Set(i.top.step_ns, ParseStepNs(v)); }},
+    {"sort", 0, "self|total", For(Command::kTop),
+     "the order of the rows (default: self; for callers and callees: total)",
+     [](Invocation& i, Text v) { return Set(i.order.by_total, ParseChoice(v, "self|total")); }},
+    {"rows", 'n', "ROWS", For(Command::kTop),
+     "show only so many (default: all that fit the screen)",
+     [](Invocation& i, Text v) { return Set(i.order.rows, ParseCount(v, 1, INT32_MAX)); }},
     {"symbols", 0, "BUNDLE", kForSelections | For(Command::kExplain, Command::kAudit),
      "the bundle of a view from release 1 (default: VIEW.symbols.tar.zst)",
      [](Invocation& i, Text v) { return Set(i.symbols, ParsePath(v)); }},
@@ -162,10 +188,10 @@ constexpr auto kOptionTable = std::to_array<OptionInfo>({
        return Set(i.config.view.stitch, ParseChoice(v, kStitchChoices));
      }},
     {"cache", 0, "DIR", kForCache,
-     "the index and cached views (default: $STATE_DIRECTORY or $XDG_STATE_HOME/unwindfs; none for "
-     "the commands that read an INPUT)",
+     "the index and cached views (default: $STATE_DIRECTORY or $XDG_STATE_HOME/unwindfs; the "
+     "commands that read an INPUT keep only top's sums there, unless it is given)",
      [](Invocation& i, Text v) { return Set(i.config.cache_dir, ParsePath(v)); }},
-    {"cache-size", 0, "SIZE", kForCache, "the cap on cached view files (default: 10G)",
+    {"cache-size", 0, "SIZE", kForCache, "the cap on cached views and sums (default: 10G)",
      [](Invocation& i, Text v) { return Set(i.config.cache_bytes, ParseSize(v)); }},
     {"symfs", 0, "DIR", kForSearch, "also look for binaries under this root; may be repeated",
      [](Invocation& i, Text v) { return Set(i.config.job.symfs.emplace_back(), ParsePath(v)); }},

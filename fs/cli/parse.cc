@@ -209,6 +209,10 @@ Result<> Complete(Invocation& invocation) {
   if (command >= Command::kConvert && command <= Command::kShare) TRY(CompleteQuery(invocation));
   const bool needs_cache = command == Command::kMount || command >= Command::kWarm;
   if (needs_cache && config.cache_dir.empty()) config.cache_dir = TRY(DefaultCacheDirectory());
+  if (command == Command::kTop) {
+    invocation.sums_dir =
+        config.cache_dir.empty() ? DefaultCacheDirectory().value_or("") : config.cache_dir;
+  }
   return {};
 }
 
@@ -244,6 +248,7 @@ Result<Invocation> ParseArguments(std::span<const std::string> arguments) {
   for (const OptionToken& token : tokens.options) {
     if (token.option != nullptr) {
       TRY(ApplyOption(invocation, *token.option, token.value));
+      invocation.options.emplace_back(token.option->name, token.value);
       continue;
     }
     for (const std::string& item : SplitOptionList(token.value)) {

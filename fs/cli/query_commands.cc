@@ -5,12 +5,16 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <span>
 #include "convert/base/file_io.h"
+#include "convert/base/log.h"
 #include "convert/explain/explain.h"
 #include "convert/export/formats.h"
+#include "convert/profile/time_steps.h"
 #include "fs/cli/ask.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/terminal.h"
+#include "fs/cli/time_text.h"
 #include "fs/cli/top_text.h"
 
 namespace unwindfs::cli {
@@ -41,14 +45,69 @@ Result<Asked> Explain(const Invocation& invocation) {
   return asked;
 }
 
+// False, and says why, unless the name of --callers or --callees means one function.
+bool HasOneFunction(const std::string& typed, const query::Outcome& outcome) {
+  constexpr size_t kCandidatesShown = 20;
+  const std::vector<profile::TopRow>& named = outcome.table.named;
+  if (named.size() == 1) return true;
+  if (named.empty()) {
+    Log(LogLevel::kError,
+        "no function in the selected samples is named, or matches, '{}': `unwindfs top` lists them",
+        typed);
+    return false;
+  }
+  Log(LogLevel::kError, "'{}' matches {} functions: name one of them", typed, named.size());
+  for (const profile::TopRow& row :
+       std::span(named).first(std::min(named.size(), kCandidatesShown))) {
+    Log(LogLevel::kError, "{:>10}  {}", profile::FormatAmount(row.now.total, outcome.unit),
+        row.name);
+  }
+  if (named.size() > kCandidatesShown)
+    Log(LogLevel::kError, "  and {} lighter ones", named.size() - kCandidatesShown);
+  return false;
+}
+
+void LogMissingLines(const profile::TopTable& table) {
+  if (std::ranges::all_of(table.rows,
+                          [](const profile::TopRow& row) { return row.name == "??:0"; })) {
+    Log(LogLevel::kWarning,
+        "no frame has a line: build with -g, or install the debug files, and record again or use "
+        "--names=add");
+  }
+  if (table.newer_sources > 0) {
+    Log(LogLevel::kWarning, "no text is shown of {} that changed after the recording began",
+        Counted(table.newer_sources, "source file"));
+  }
+  if (table.missing_sources > 0) {
+    Log(LogLevel::kInfo, "no text is shown of {} that cannot be found or read here",
+        Counted(table.missing_sources, "source file"));
+  }
+}
+
 }  // namespace
 
 Result<ExitStatus> RunTop(const Invocation& invocation) {
+  const TableSize size = SizeOfStdout();
   Asked asked = TRY(ListQuery(invocation, ""));
+  profile::TopQuestion& question = asked.query.top;
+  // The heading, the change and the prompt take the other lines.
+  const size_t fitting = invocation.json
+                             ? question.max_steps
+                             : std::clamp<size_t>(size.lines, 20, question.max_steps + 8) - 8;
+  question.max_steps = std::min(invocation.order.rows.value_or(fitting), profile::kMaxSteps);
   TRY(Ask(invocation, asked, -1));
   if (!asked.outcome) return asked.status;
-  TRY(Print(invocation.json ? TopJson(asked.query, *std::move(asked.outcome))
-                            : TopTable(asked.query, *std::move(asked.outcome), SizeOfStdout())));
+  query::Outcome& outcome = *asked.outcome;
+  if (question.is_of_calls() && !HasOneFunction(question.function, outcome))
+    return ExitStatus::kFailure;
+  if (question.grouping == profile::Grouping::kLine) LogMissingLines(outcome.table);
+  if (question.grouping == profile::Grouping::kTime) {
+    TRY(Print(invocation.json ? TimeJson(invocation, outcome)
+                              : TimeText(invocation, outcome, size)));
+  } else {
+    TRY(Print(invocation.json ? TopJson(asked.query, std::move(outcome), invocation.order)
+                              : TopText(asked.query, std::move(outcome), invocation.order, size)));
+  }
   return asked.status;
 }
 

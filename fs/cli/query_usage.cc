@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include <filesystem>
 #include "fs/cli/input_list.h"
 #include "fs/cli/output_name.h"
 
@@ -20,7 +21,7 @@ Result<> CompleteConvert(Invocation& invocation) {
   if (format.is_tree() && invocation.output == "-") {
     return Fail("a CTF trace is a directory, so it cannot go to stdout");
   }
-  if (!invocation.bases.empty() && !format.takes_base) {
+  if (invocation.has_base() && !format.takes_base) {
     return Fail("the format {} cannot show a comparison; --base is for {}", format.name,
                 FormatsWith(&exports::Format::takes_base));
   }
@@ -31,7 +32,73 @@ Result<> CompleteConvert(Invocation& invocation) {
   return {};
 }
 
+bool IsBackwards(const profile::Selection& selection) {
+  const auto& [from, to] = std::tie(selection.from, selection.to);
+  return from && to && from->is_relative == to->is_relative && from->ns >= to->ns;
+}
+
+Result<> CheckRanges(const Invocation& invocation) {
+  constexpr std::string_view kHint =
+      "a date alone is the start of that day, and a time alone is today's";
+  const profile::Selection& selection = invocation.selection;
+  const profile::Selection base = BaseSelection(invocation);
+  if (IsBackwards(selection)) return Fail("--from must be before --to; {}", kHint);
+  if (IsBackwards(base)) {
+    return Fail("--base-from must be before --base-to; {}",
+                !invocation.base_from ? "give it, since it is --from otherwise"
+                : !invocation.base_to ? "give that, since it is --to otherwise"
+                                      : kHint);
+  }
+  if (IsBaseTheInputs(invocation) && base.from == selection.from && base.to == selection.to) {
+    return Fail(
+        "that compares a period with itself: give the base another with --base-from and --base-to");
+  }
+  return {};
+}
+
+Result<> CompleteTop(Invocation& invocation) {
+  using enum profile::Grouping;
+  profile::TopQuestion& top = invocation.top;
+  const auto count = [&invocation](std::string_view name) {
+    return std::ranges::count_if(invocation.options,
+                                 [name](const auto& option) { return option.first == name; });
+  };
+  const auto kinds = std::min<ptrdiff_t>(count("by"), 1) + count("callers") + count("callees");
+  if (kinds > 1)
+    return Fail("a table has one kind of row: give only one --by, --callers or --callees");
+  if (kinds == 0) top.grouping = top.wants_source ? kLine : top.step_ns != 0 ? kTime : kFunction;
+  if (top.wants_source && top.grouping != kLine) return Fail("--source is for --by line");
+  if (top.step_ns != 0 && top.grouping != kTime) return Fail("--step is for --by time");
+  if (count("sort") == 0) invocation.order.by_total = top.is_of_calls();
+  if (top.grouping != kTime) return {};
+  if (count("sort") > 0) return Fail("the rows of --by time are in time order: leave out --sort");
+  if (invocation.has_base()) {
+    return Fail(
+        "--by time takes no base: it shows when a share changed, and how to compare the two "
+        "periods");
+  }
+  return {};
+}
+
 }  // namespace
+
+profile::Selection BaseSelection(const Invocation& invocation) {
+  profile::Selection base = invocation.selection;
+  if (invocation.base_from) base.from = invocation.base_from;
+  if (invocation.base_to) base.to = invocation.base_to;
+  return base;
+}
+
+bool IsBaseTheInputs(const Invocation& invocation) {
+  const profile::Selection base = BaseSelection(invocation);
+  if (!invocation.has_base() || (!base.from && !base.to)) return false;
+  return invocation.bases.empty() ||
+         std::ranges::equal(invocation.operands, invocation.bases,
+                            [](const std::string& a, const std::string& b) {
+                              std::error_code error;
+                              return std::filesystem::equivalent(a, b, error);
+                            });
+}
 
 std::string FormatsWith(bool exports::Format::*trait) {
   std::vector<std::string_view> names;
@@ -42,13 +109,13 @@ std::string FormatsWith(bool exports::Format::*trait) {
 }
 
 Result<> CompleteQuery(Invocation& invocation) {
-  const auto& [from, to] = std::tie(invocation.selection.from, invocation.selection.to);
-  if (from && to && from->is_relative == to->is_relative && from->ns >= to->ns) {
+  TRY(CheckRanges(invocation));
+  if (invocation.command == Command::kTop) TRY(CompleteTop(invocation));
+  if (invocation.as_shares && !invocation.has_base()) return Fail("--shares needs --base");
+  if (IsBaseTheInputs(invocation) && std::ranges::count(invocation.operands, "-") > 0) {
     return Fail(
-        "--from must be before --to; a date alone is the start of that day, and a time alone is "
-        "today's");
+        "stdin can be read only once, so two of its periods cannot be compared: name a file");
   }
-  if (invocation.as_shares && invocation.bases.empty()) return Fail("--shares needs --base");
   if (std::ranges::count(invocation.operands, "-") + std::ranges::count(invocation.bases, "-") >
       1) {
     return Fail("only one input can be stdin");

@@ -12,6 +12,10 @@ namespace unwindfs::cli {
 // Chooses the format if none was named. An error is one of usage.
 Result<> CompleteQuery(Invocation& invocation);
 
+profile::Selection BaseSelection(const Invocation& invocation);
+// Whether it compares one period of its inputs with another.
+bool IsBaseTheInputs(const Invocation& invocation);
+
 // Their names, with commas.
 std::string FormatsWith(bool exports::Format::*trait);
 

@@ -23,10 +23,6 @@ bool TakePrefix(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
-void SkipSpaces(std::string_view& text) {
-  while (TakePrefix(text, " ")) continue;
-}
-
 // In lower case, trimmed, and with plain spaces and hyphens for those that come with pasted text.
 std::string TidyTime(std::string_view text) {
   std::string tidy;
@@ -72,50 +68,155 @@ int64_t TakeFractionNs(std::string_view& text) {
   return ns;
 }
 
-std::optional<int64_t> ParseTimeOfDayNs(std::string_view text, time_t now) {
-  tm fields{};
-  localtime_r(&now, &fields);
-  fields.tm_hour = fields.tm_min = fields.tm_sec = 0;
-  const bool has_date = TakeFields(text, "%Y-%m-%d", fields);
-  int64_t fraction_ns = 0;
-  if (!has_date || !text.empty()) {
-    if (has_date && !TakePrefix(text, "t") && !text.starts_with(' ')) return std::nullopt;
-    if (!TakeFields(text, "%H:%M", fields)) return std::nullopt;
-    if (TakeFields(text, ":%S", fields)) fraction_ns = TakeFractionNs(text);
-    SkipSpaces(text);
+// The parts of a time of day, in any order, and each at most once.
+class TimeParser {
+ public:
+  TimeParser(std::string_view text, time_t now) : text_(text), now_(now) {
+    localtime_r(&now, &fields_);
+    fields_.tm_hour = fields_.tm_min = fields_.tm_sec = 0;
   }
-  const tm typed = fields;
-  time_t seconds = 0;
-  if (text.empty()) {
-    fields.tm_isdst = -1;
-    seconds = mktime(&fields);
-  } else {
+
+  std::optional<int64_t> ParseNs() && {
+    while (!text_.empty()) {
+      if (TakePrefix(text_, " ") || TakePrefix(text_, ",") || TakePrefix(text_, "at ")) continue;
+      if (!(Once(has_clock_, &TimeParser::TakeClock) || Once(has_date_, &TimeParser::TakeDate) ||
+            Once(has_weekday_, &TimeParser::TakeWeekday) ||
+            (has_clock_ && Once(has_zone_, &TimeParser::TakeZone)) ||
+            (lacks_year_ && TakeYear()))) {
+        return std::nullopt;
+      }
+    }
+    if (!has_clock_ && !has_date_ && !has_weekday_) return std::nullopt;
+    if (!has_date_) GoBack(days_since_weekday_);
+    if (lacks_year_ && Seconds().value_or(kMaxSeconds) > now_) --fields_.tm_year;
+    const std::optional<time_t> seconds = Seconds();
+    if (!seconds || *seconds < 0 || *seconds > kMaxSeconds) return std::nullopt;
+    return *seconds * kNsInASecond + fraction_ns_;
+  }
+
+ private:
+  bool Once(bool& is_taken, bool (TimeParser::*take)()) {
+    const TimeParser before = *this;
+    if (!is_taken && (this->*take)()) return is_taken = true;
+    *this = before;
+    return false;
+  }
+  bool Take(const char* format) { return TakeFields(text_, format, fields_); }
+
+  bool TakeClock() {
+    if (TakePrefix(text_, "midnight")) return true;
+    if (TakePrefix(text_, "noon")) {
+      fields_.tm_hour = 12;
+      return true;
+    }
+    for (const char* format : {"%I:%M:%S %p", "%I:%M %p", "%I %p"}) {
+      if (Take(format)) return true;
+    }
+    if (!Take("%H:%M")) return false;
+    if (Take(":%S")) fraction_ns_ = TakeFractionNs(text_);
+    return true;
+  }
+
+  bool TakeDate() {
+    if (TakePrefix(text_, "today")) return true;
+    if (TakePrefix(text_, "yesterday")) return GoBack(1);
+    if (TakePrefix(text_, "tomorrow")) return GoBack(-1);
+    if (Take("%Y-%m-%d") || Take("%Y/%m/%d")) {
+      // What follows a T must be the clock.
+      return !TakePrefix(text_, "t") || Once(has_clock_, &TimeParser::TakeClock);
+    }
+    // strptime would take "dec 2026" for the 20th.
+    lacks_year_ = Take("%d %b") || (Take("%b %d") && text_.find_first_of("0123456789") != 0);
+    return lacks_year_;
+  }
+
+  bool TakeYear() {
+    lacks_year_ = false;
+    return Take("%Y");
+  }
+
+  // The latest such day.
+  bool TakeWeekday() {
+    const bool is_last = TakePrefix(text_, "last ");
+    tm day{};
+    if (!TakeFields(text_, "%a", day)) return false;
+    days_since_weekday_ = (fields_.tm_wday - day.tm_wday + 7) % 7;
+    if (is_last && days_since_weekday_ == 0) days_since_weekday_ = 7;
+    return true;
+  }
+
+  bool TakeZone() {
+    if (TakePrefix(text_, "utc") || TakePrefix(text_, "gmt") || TakePrefix(text_, "z")) return true;
     tm zone{};
-    const bool is_utc = text == "z" || text == "utc" || text == "gmt";
-    if (!is_utc && !(TakeFields(text, "%z", zone) && text.empty())) return std::nullopt;
-    seconds = timegm(&fields) - zone.tm_gmtoff;
+    if (!TakeFields(text_, "%z", zone)) return false;
+    zone_seconds_ = zone.tm_gmtoff;
+    return true;
   }
-  // Both functions turn 30 February into March.
-  if (fields.tm_mday != typed.tm_mday || seconds < 0 || seconds > kMaxSeconds) return std::nullopt;
-  return seconds * kNsInASecond + fraction_ns;
-}
+
+  // By the calendar, whose days are not all of 24 hours.
+  bool GoBack(int days) {
+    fields_.tm_mday -= days;
+    return timegm(&fields_) != -1;
+  }
+
+  std::optional<time_t> Seconds() const {
+    tm fields = fields_;
+    fields.tm_isdst = -1;
+    const time_t seconds = has_zone_ ? timegm(&fields) - zone_seconds_ : mktime(&fields);
+    // Both functions turn 30 February into March.
+    return fields.tm_mday == fields_.tm_mday ? std::optional(seconds) : std::nullopt;
+  }
+
+  std::string_view text_;
+  time_t now_;
+  tm fields_{};
+  int64_t fraction_ns_ = 0;
+  int64_t zone_seconds_ = 0;
+  int days_since_weekday_ = 0;
+  bool has_clock_ = false;
+  bool has_date_ = false;
+  bool has_weekday_ = false;
+  bool has_zone_ = false;
+  bool lacks_year_ = false;
+};
 
 }  // namespace
 
 Result<profile::TimeBound> ParseTime(std::string_view text, int64_t now_ns) {
   const std::string tidy = TidyTime(text);
+  std::string_view rest = tidy;
   if (tidy == "now") return profile::TimeBound{.ns = now_ns};
-  if (tidy.starts_with('+') || tidy.starts_with('-')) {
-    if (const std::optional<int64_t> ns = ParseOffsetNs(std::string_view{tidy}.substr(1))) {
-      return profile::TimeBound{.ns = tidy[0] == '+' ? *ns : now_ns - *ns,
-                                .is_relative = tidy[0] == '+'};
-    }
-  } else if (const std::optional<int64_t> ns = ParseTimeOfDayNs(tidy, now_ns / kNsInASecond)) {
+  if (TakePrefix(rest, "+")) {
+    if (const auto ns = ParseOffsetNs(rest))
+      return profile::TimeBound{.ns = *ns, .is_relative = true};
+  } else if (TakePrefix(rest, "-") || TakePrefix(rest, "now-") || TakePrefix(rest, "now -")) {
+    if (const auto ns = ParseOffsetNs(rest)) return profile::TimeBound{.ns = now_ns - *ns};
+  } else if (tidy.ends_with("ago")) {
+    rest.remove_suffix(3);
+    const bool is_one = TakePrefix(rest, "a ") || TakePrefix(rest, "an ");
+    if (const auto ns = ParseOffsetNs(fmt::format("{}{}", is_one ? "1" : "", rest)))
+      return profile::TimeBound{.ns = now_ns - *ns};
+  } else if (TakePrefix(rest, "@")) {
+    if (const auto ns = ParseOffsetNs(fmt::format("{}s", rest)))
+      return profile::TimeBound{.ns = *ns};
+  } else if (const auto ns = TimeParser(tidy, now_ns / kNsInASecond).ParseNs()) {
     return profile::TimeBound{.ns = *ns};
   }
   return Fail(
       "expected a time: 2026-12-25T14:00:05 (local, or with Z or +01:00), 2026-12-25, 14:00 "
-      "(today), -2h (before now) or +1.5s (after each profile's first sample)");
+      "(today), 'yesterday 14:00', 'monday 2pm', -2h (before now) or +1.5s (after each profile's "
+      "first sample)");
+}
+
+Result<int64_t> ParseStepNs(std::string_view text) {
+  const std::string tidy = TidyTime(text);
+  const bool is_bare = tidy.find_first_not_of(".0123456789") == std::string::npos;
+  // "hour" is one hour, and a number alone is of seconds, as for every duration.
+  const bool is_unit = tidy.find_first_of("0123456789") == std::string::npos;
+  const auto span = ParseSpan((is_unit ? "1" : "") + std::string(text) + (is_bare ? "s" : ""),
+                              std::chrono::microseconds(1));
+  if (span && span->count() >= 1000 && !tidy.empty()) return span->count();
+  return Fail("expected a duration such as 100ms, 30s, 5m, 1h or 1d");
 }
 
 std::string FormatTime(int64_t time_of_day_ns) {

@@ -12,6 +12,7 @@
 namespace unwindfs::cli {
 
 Result<profile::TimeBound> ParseTime(std::string_view text, int64_t now_ns);
+Result<int64_t> ParseStepNs(std::string_view text);
 
 // "2026-12-25 14:00:05" in the local zone, which ParseTime takes.
 std::string FormatTime(int64_t time_of_day_ns);

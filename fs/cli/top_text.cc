@@ -9,9 +9,10 @@
 #include <tuple>
 #include <vector>
 
+#include <optional>
+#include "convert/base/text.h"
 #include "convert/profile/sampling_noise.h"
 #include "convert/profile/short_name.h"
-#include "fs/cli/terminal.h"
 
 namespace unwindfs::cli {
 namespace {
@@ -21,7 +22,7 @@ class Changes {
  public:
   Changes(const query::Query& query, const query::Outcome& outcome)
       : factor_(query.as_shares ? query::ShareFactor(outcome) : 1),
-        noise_(outcome.rows, query.as_shares) {}
+        noise_(outcome.table.rows, outcome.table.whole, query.as_shares) {}
 
   double OfSelf(const profile::TopRow& row) const { return Between(row.now.self, row.base.self); }
   double OfTotal(const profile::TopRow& row) const {
@@ -40,16 +41,15 @@ class Changes {
 };
 
 // Without a base, a row's change is its weight.
-void SortRows(const Changes& changes, std::vector<profile::TopRow>& rows) {
-  const auto key = [&changes](const profile::TopRow& row) {
-    return std::tuple(-std::abs(changes.OfSelf(row)), -std::abs(changes.OfTotal(row)),
-                      ~row.now.self, std::string_view{row.name});
+void SortRows(const Changes& changes, TopOrder order, std::vector<profile::TopRow>& rows) {
+  const auto key = [&](const profile::TopRow& row) {
+    const double self = -std::abs(changes.OfSelf(row));
+    const double total = -std::abs(changes.OfTotal(row));
+    return std::tuple(order.by_total ? total : self, order.by_total ? self : total, ~row.now.self,
+                      std::string_view{row.name}, std::string_view{row.function},
+                      std::string_view{row.host});
   };
   std::ranges::sort(rows, {}, key);
-}
-
-double PercentOf(double part, uint64_t whole) {
-  return whole == 0 ? 0 : 100 * part / static_cast<double>(whole);
 }
 
 // The start of the last characters of `text` that fit. Any but ASCII may take two cells.
@@ -66,6 +66,14 @@ size_t TailThatFits(std::string_view text, size_t cells) {
   return start;
 }
 
+std::string HeadThatFits(std::string text, size_t cells) {
+  while (TailThatFits(text, cells) > 0) {
+    while ((text.back() & 0xc0) == 0x80) text.pop_back();
+    text.pop_back();
+  }
+  return text;
+}
+
 // A function's own name, and a file's, are at the end.
 std::string FittedName(std::string name, size_t cells, bool is_function) {
   if (is_function && TailThatFits(name, cells) > 0) {
@@ -77,18 +85,24 @@ std::string FittedName(std::string name, size_t cells, bool is_function) {
 
 class TopTableWriter {
  public:
-  TopTableWriter(const query::Query& query, const query::Outcome& outcome, TableSize size)
-      : query_(query), outcome_(outcome), changes_(query, outcome), size_(size) {}
+  TopTableWriter(const query::Query& query, const query::Outcome& outcome, const Changes& changes,
+                 TableSize size)
+      : query_(query), outcome_(outcome), table_(outcome.table), changes_(changes), size_(size) {}
 
-  std::string Write() && {
+  std::string Write(std::optional<uint64_t> wanted) && {
     Heading();
     // A line for what is left out, and one for the prompt.
     const size_t used = std::ranges::count(text_, '\n') + 2;
-    const size_t shown = std::min(outcome_.rows.size(), std::max(size_.lines, used + 1) - used);
-    for (const profile::TopRow& row : std::span(outcome_.rows).first(shown))
-      Line(Figures(row), row.name);
-    if (shown < outcome_.rows.size()) {
-      Sentence(fmt::format("and {} more, which a pipe gets", outcome_.rows.size() - shown));
+    const size_t fitting = std::max(size_.lines, used + 2) - used;
+    size_t shown = 0;
+    for (size_t lines = 0; shown < std::min(table_.rows.size(), wanted.value_or(SIZE_MAX));
+         ++shown) {
+      lines += table_.rows[shown].source ? 2 : 1;
+      if (!wanted && lines > fitting) break;
+      Row(table_.rows[shown]);
+    }
+    if (shown < table_.rows.size() && !wanted) {
+      Say(fmt::format("and {} more, which -n or a pipe gets", table_.rows.size() - shown));
     }
     return std::move(text_);
   }
@@ -97,10 +111,6 @@ class TopTableWriter {
   std::string Amount(uint64_t weight) const { return profile::FormatAmount(weight, outcome_.unit); }
   std::string Share(uint64_t weight, const query::Side& side) const {
     return fmt::format("{:.1f}%", PercentOf(static_cast<double>(weight), side.weight));
-  }
-  std::string Summary(const query::Side& side) const {
-    return fmt::format("{} in {} of {}", Amount(side.weight), Counted(side.samples, "sample"),
-                       Counted(side.profiles, "profile"));
   }
   std::string Change(double change, bool is_noise) const {
     const std::string size =
@@ -123,37 +133,74 @@ class TopTableWriter {
   }
 
   void Heading() {
-    constexpr std::array<const char*, 4> kRowNames = {"FUNCTION", "LIBRARY", "COMM", "RECORDING"};
-    Sentence(fmt::format("{}: {}", outcome_.event, Summary(outcome_.now)));
+    // In the order of Grouping.
+    constexpr auto kRowNames =
+        std::to_array({"FUNCTION", "LINE  FUNCTION", "LIBRARY", "COMM", "PID", "HOST", "CGROUP",
+                       "RECORDING", "TIME", "CALLER", "CALLEE"});
+    Say(fmt::format("{}: {}", outcome_.event, SummaryOf(outcome_.now, outcome_.unit)));
     if (query_.has_base) {
-      Sentence("base: " + Summary(outcome_.base));
-      Sentence(fmt::format("Changes in {}. ~ marks those within sampling noise.",
-                           query_.as_shares ? "shares of the total" : "amounts (or --shares)"));
+      Say("base: " + SummaryOf(outcome_.base, outcome_.unit));
+      Say(fmt::format("Changes in {}. ~ marks those within sampling noise.",
+                      query_.as_shares ? "shares of the total" : "amounts (or --shares)"));
     }
-    if (!outcome_.loss.empty()) Sentence(fmt::format("Incomplete: {}.", outcome_.loss));
+    if (!outcome_.loss.empty()) Say(fmt::format("Incomplete: {}.", outcome_.loss));
     text_ += '\n';
-    Line(query_.has_base
-             ? fmt::format(kComparedColumns, "SELF +/- ", "BASE SELF", "SELF", "TOTAL +/- ")
-             : fmt::format(kPlainColumns, "SELF", "%", "TOTAL", "%"),
-         kRowNames.at(static_cast<size_t>(query_.grouping)));
-  }
-
-  // Breaks it between words.
-  void Sentence(std::string_view text) {
-    while (text.size() > size_.columns) {
-      const size_t space = std::min(text.rfind(' ', size_.columns), text.find(' ', size_.columns));
-      if (space == std::string_view::npos) break;
-      text_.append(text.substr(0, space)) += '\n';
-      text.remove_prefix(space + 1);
+    const std::string titles =
+        query_.has_base
+            ? fmt::format(kComparedColumns, "SELF +/- ", "BASE SELF", "SELF", "TOTAL +/- ")
+            : fmt::format(kPlainColumns, "SELF", "%", "TOTAL", "%");
+    if (query_.top.is_of_calls()) {
+      text_ += titles + "FUNCTION\n";
+      Row(table_.named[0]);
+      text_ += '\n';
     }
-    text_.append(text) += '\n';
+    const std::string_view name = kRowNames.at(static_cast<size_t>(query_.top.grouping));
+    text_.append(titles).append(name.substr(0, CellsBeside(titles))) += '\n';
   }
 
-  void Line(const std::string& figures, const std::string& name) {
+  void Say(std::string_view text) { text_ += Sentence(text, size_); }
+
+  size_t CellsBeside(const std::string& figures) const {
     constexpr size_t kNarrowestName = 6;
-    const size_t cells = std::max(size_.columns, figures.size() + kNarrowestName) - figures.size();
-    text_ +=
-        figures + FittedName(name, cells, query_.grouping == profile::Grouping::kFunction) + "\n";
+    return std::max(size_.columns, figures.size() + kNarrowestName) - figures.size();
+  }
+
+  // The first text has up to `first_cells`, and the second what is left, if that is of any use.
+  static std::string Both(const std::string& first, size_t first_cells, const std::string& second,
+                          bool is_function, size_t cells) {
+    constexpr size_t kGap = 2;
+    constexpr size_t kNarrowestSecond = 8;
+    std::string text = FittedName(first, first_cells, false);
+    const size_t used = std::min(text.size(), first_cells) + kGap;
+    if (second.empty() || used + kNarrowestSecond > cells) return text;
+    return text + std::string(kGap, ' ') + FittedName(second, cells - used, is_function);
+  }
+
+  std::string NameOf(const profile::TopRow& row, size_t cells) const {
+    using enum profile::Grouping;
+    switch (query_.top.grouping) {
+      case kLine: {
+        const bool fits = row.name.size() + row.function.size() + 2 <= cells;
+        return Both(fits ? row.name : std::string(BaseName(row.name)), cells, row.function, true,
+                    cells);
+      }
+      case kPid:
+        return Both(row.name + " " + row.label, cells, has_hosts_ ? row.host : "", false, cells);
+      case kCgroup:
+        return Both(row.label, cells, row.label == row.name ? "" : row.name, false, cells);
+      default:
+        return FittedName(row.name, cells,
+                          query_.top.grouping == kFunction || query_.top.is_of_calls());
+    }
+  }
+
+  void Row(const profile::TopRow& row) {
+    const std::string figures = Figures(row);
+    const size_t cells = CellsBeside(figures);
+    text_ += figures + NameOf(row, cells) + "\n";
+    if (!row.source) return;
+    const std::string source = HeadThatFits("| " + *row.source, cells);
+    text_ += std::string(figures.size(), ' ') + source + "\n";
   }
 
   static constexpr std::string_view kPlainColumns = "{:>8} {:>6} {:>8} {:>6}  ";
@@ -161,40 +208,53 @@ class TopTableWriter {
 
   const query::Query& query_;
   const query::Outcome& outcome_;
-  const Changes changes_;
+  const profile::TopTable& table_;
+  const Changes& changes_;
   const TableSize size_;
+  const bool has_hosts_ = std::ranges::any_of(
+      table_.rows, [this](const profile::TopRow& row) { return row.host != table_.rows[0].host; });
   std::string text_;
 };
 
-}  // namespace
-
-std::string TopTable(const query::Query& query, query::Outcome outcome, TableSize size) {
-  SortRows(Changes(query, outcome), outcome.rows);
-  return TopTableWriter(query, outcome, size).Write();
+nlohmann::ordered_json RowJson(const query::Query& query, const Changes& changes, TopOrder order,
+                               const profile::TopRow& row) {
+  nlohmann::ordered_json node = {
+      {"name", row.name}, {"self", row.now.self}, {"total", row.now.total}};
+  if (query.top.grouping == profile::Grouping::kLine) node["function"] = row.function;
+  if (row.source) node["source"] = *row.source;
+  if (query.top.grouping == profile::Grouping::kPid) node["comm"] = row.label;
+  if (!row.host.empty()) node["host"] = row.host;
+  if (query.top.grouping == profile::Grouping::kCgroup) node["label"] = row.label;
+  if (!query.has_base) return node;
+  node["base_self"] = row.base.self;
+  node["base_total"] = row.base.total;
+  node["within_noise"] = order.by_total ? changes.TotalIsNoise(row) : changes.SelfIsNoise(row);
+  return node;
 }
 
-std::string TopJson(const query::Query& query, query::Outcome outcome) {
+}  // namespace
+
+std::string TopText(const query::Query& query, query::Outcome outcome, TopOrder order,
+                    TableSize size) {
   const Changes changes(query, outcome);
-  SortRows(changes, outcome.rows);
-  nlohmann::ordered_json json = {
-      {"event", outcome.event},
-      {"unit", outcome.unit == profile::Unit::kNanoseconds ? "nanoseconds" : "count"},
-      {"profiles", outcome.now.profiles},
-      {"samples", outcome.now.samples},
-      {"total", outcome.now.weight}};
+  SortRows(changes, order, outcome.table.rows);
+  return TopTableWriter(query, outcome, changes, size).Write(order.rows);
+}
+
+std::string TopJson(const query::Query& query, query::Outcome outcome, TopOrder order) {
+  const Changes changes(query, outcome);
+  std::vector<profile::TopRow>& rows = outcome.table.rows;
+  SortRows(changes, order, rows);
+  rows.resize(std::min(rows.size(), order.rows.value_or(SIZE_MAX)));
+  nlohmann::ordered_json json = JsonHead(outcome);
   if (query.has_base) {
     json["base_total"] = outcome.base.weight;
     json["compares"] = query.as_shares ? "shares" : "amounts";
   }
-  nlohmann::ordered_json& rows = json["rows"] = nlohmann::ordered_json::array();
-  for (const profile::TopRow& row : outcome.rows) {
-    nlohmann::ordered_json& node = rows.emplace_back(nlohmann::ordered_json{
-        {"name", row.name}, {"self", row.now.self}, {"total", row.now.total}});
-    if (!query.has_base) continue;
-    node["base_self"] = row.base.self;
-    node["base_total"] = row.base.total;
-    node["within_noise"] = changes.SelfIsNoise(row);
-  }
+  if (query.top.is_of_calls())
+    json["function"] = RowJson(query, changes, order, outcome.table.named[0]);
+  nlohmann::ordered_json& nodes = json["rows"] = nlohmann::ordered_json::array();
+  for (const profile::TopRow& row : rows) nodes.push_back(RowJson(query, changes, order, row));
   return json.dump(2) + "\n";
 }
 

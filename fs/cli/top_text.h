@@ -1,21 +1,17 @@
-// What `top` prints.
+// What `top` prints, for any rows but those by time.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <string>
 
 #include "convert/query/query.h"
+#include "fs/cli/invocation.h"
+#include "fs/cli/table_text.h"
 
 namespace unwindfs::cli {
 
-struct TableSize {
-  size_t columns = SIZE_MAX;
-  size_t lines = SIZE_MAX;
-};
-
 // Rows come heaviest first, or with a base by how much they changed.
-std::string TopTable(const query::Query& query, query::Outcome outcome, TableSize size);
-std::string TopJson(const query::Query& query, query::Outcome outcome);
+std::string TopText(const query::Query& query, query::Outcome outcome, TopOrder order,
+                    TableSize size);
+std::string TopJson(const query::Query& query, query::Outcome outcome, TopOrder order);
 
 }  // namespace unwindfs::cli

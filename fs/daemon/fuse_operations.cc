@@ -232,6 +232,11 @@ void OnGetExtendedAttribute(const Call& call, tree::NodeId id, const char* name,
   if (id == tree::NodeId::kRoot && name == tree::kStatusAttribute) {
     return AnswerWithAttribute(call, status.Json(call.caller), room);
   }
+  if (name == tree::kVersionAttribute) {
+    const std::optional<uint64_t> version = status.VersionOf(*node);
+    return version ? AnswerWithAttribute(call, std::to_string(*version), room)
+                   : call.Refuse(ENODATA);
+  }
   const std::map<std::string, std::string> attributes = status.ExtendedAttributes(*node);
   const auto found = attributes.find(name);
   if (found == attributes.end()) return call.Refuse(ENODATA);

@@ -28,6 +28,7 @@ enum class MessageType : uint8_t {
   // name.
   kInput = 7,
   kNaming = 8,  // The output is a whole perf.data, and names are about to be looked up.
+  kSum = 9,     // u32 sum, u8 query::SumAction. Answered with a descriptor or none.
 };
 
 // -1 sends "none".

@@ -212,6 +212,11 @@ class Supervisor {
         return SendLiveFiles(in);
       case MessageType::kInput:
         return SendInput(in);
+      case MessageType::kSum: {
+        const uint32_t sum = in.U32();
+        const auto& serve = assignment_.serve_sum;
+        return Send(serve ? serve(sum, query::SumAction{in.U8()}) : -1);
+      }
       case MessageType::kNaming:
         if (assignment_.on_naming) assignment_.on_naming();
         return {};

@@ -47,6 +47,13 @@ class ParentLink {
     return answers;
   }
 
+  UniqueFd AskForSum(uint32_t sum, query::SumAction action) {
+    ByteWriter body;
+    body.U32(sum);
+    body.U8(static_cast<uint8_t>(action));
+    return Ask(MessageType::kSum, body);
+  }
+
   // The worker is not told its name, so its errors can be stored and shown under any name.
   perf::RecordingFiles AskForInput(uint32_t input, bool resolved) {
     ByteWriter body;
@@ -165,7 +172,8 @@ Result<> ServeOrder() {
                                 .search = SearchFor(order, parent),
                                 .open = std::bind_front(&ParentLink::AskForInput, &parent),
                                 .on_progress = ProgressReporter(),
-                                .on_naming = [] { ParentLink::Tell(MessageType::kNaming); }};
+                                .on_naming = [] { ParentLink::Tell(MessageType::kNaming); },
+                                .sum = std::bind_front(&ParentLink::AskForSum, &parent)};
   const Result<WorkResult> result =
       EnterSandbox(order.confinement).and_then([&] { return CarryOut(order, services); });
 

@@ -67,7 +67,8 @@ struct Verbs {
   }
 
   Result<query::Outcome> operator()(const Answer& verb) const {
-    return query::Answer(verb.query, {services.open, services.output_fd, order.threads});
+    return query::Answer(verb.query,
+                         {services.open, services.output_fd, order.threads, services.sum});
   }
 
   Result<pipeline::Joined> operator()(const Join& verb) const {

@@ -20,6 +20,7 @@ struct WorkerServices {
   std::function<perf::RecordingFiles(uint32_t input, bool resolved)> open;
   std::function<void(perf::Progress)> on_progress;
   std::function<void()> on_naming;
+  std::function<UniqueFd(uint32_t sum, query::SumAction)> sum;
 };
 
 struct WorkResult {

@@ -5,9 +5,12 @@
 #include <nlohmann/json.hpp>
 
 #include <fnmatch.h>
+#include <array>
 #include <ctime>
+#include "fs/job/artifact.h"
 #include "fs/tree/archive_mark.h"
 #include "fs/tree/paths.h"
+#include "index/checksum.h"
 
 namespace unwindfs::tree {
 namespace {
@@ -110,6 +113,21 @@ std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& n
     }
   }
   return attributes;
+}
+
+std::optional<uint64_t> StatusBoard::VersionOf(const Node& node) const {
+  if (node.place.role != Role::kFile || node.place.file != &MainView()) return std::nullopt;
+  // A profile brings its own frames and names, and a recording gains them as binaries turn up.
+  uint64_t made = 0;
+  if (!node.is_profile || config_.view.names == sanitize::NamesMode::kAdd) {
+    const index::ArtifactState state = views_.Peek(node.AsRequest());
+    if (!state.cached) return std::nullopt;
+    made = state.checksum;
+  }
+  const std::array<uint64_t, 5> words = {node.id.device, node.id.inode, node.id.size,
+                                         static_cast<uint64_t>(node.id.ctime_ns), made};
+  const std::string key = job::ArtifactKey(MainView().Spec(config_.view));
+  return index::Checksum(AsBytes(key), index::Checksum(BytesOf<uint64_t>(words))) | 1;
 }
 
 std::string StatusBoard::Json(const Caller& caller) const {

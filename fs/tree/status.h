@@ -23,6 +23,9 @@ inline constexpr size_t kMaxAttributeBytes = 65536;  // The kernel's limit.
 // A view's attribute that says when its first sample was taken, in nanoseconds since 1970, if an
 // archive's mark does. A question about an earlier time need not open it.
 inline constexpr std::string_view kStartAttribute = "user.unwindfs.start_ns";
+// A view's attribute that is not listed: a number that changes whenever its bytes may have. `top`
+// keeps its sums by it.
+inline constexpr std::string_view kVersionAttribute = "user.unwindfs.version";
 
 // The attribute of .views/NAME/.warm that tells `warm` whether the archive has the recording. Its
 // value is one of these two, or says what went wrong.
@@ -39,6 +42,8 @@ class StatusBoard {
               std::function<size_t()> backlog, ArchiveState archive_state = {});
 
   std::map<std::string, std::string> ExtendedAttributes(const Node& node) const;
+  // For kVersionAttribute. Nothing for a view whose bytes are not settled until it is made.
+  std::optional<uint64_t> VersionOf(const Node& node) const;
   std::string Json(const Caller& caller) const;  // It walks SOURCE.
   std::string Summary() const;                   // One line, cheaply.
 

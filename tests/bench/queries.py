@@ -1,16 +1,17 @@
-"""The section on questions across an archive."""
+"""The section on questions about a month of windows."""
 
-import ctypes
+import contextlib
+import datetime
 import json
 import shutil
-import struct
 import subprocess
-import time
+from concurrent.futures import ThreadPoolExecutor
 
 from measure import (BenchmarkError, columns, duration, heading, medians, megabytes, output_of,
                      peak_bytes, ratio, row, seconds_of)
 
-INTERVAL_S = 15 * 60
+FIRST_DAY = datetime.datetime(2026, 1, 1, tzinfo=datetime.timezone.utc)
+WINDOWS_A_DAY = 288
 LOAD = """
 timeout "$1" python3 -c 'import json, re
 while True: re.sub("[0-9]+", "n", json.dumps(sorted(json.loads(json.dumps(list(range(9999)))))))' &
@@ -20,65 +21,139 @@ wait
 """
 
 
-def record_host(bench, name, seconds):
-    """A busy host, with no clock data: its times are those of its file."""
-    raw = bench.recordings / f"{name}.data"
-    if not raw.exists():
-        bench.recordings.mkdir(parents=True, exist_ok=True)
-        output_of("perf", "record", "-q", "-N", "-a", "-e", "cpu-clock", "-F", "499", "-o", raw,
-                  "--call-graph", "dwarf", "--", "sh", "-c", LOAD, "sh", str(seconds))
-    made = {}
-    for form in "perf", "pprof":
-        made[form] = bench.scratch / f"{name}.{form}"
-        output_of(bench.program, "convert", raw, "--format", form, "-o", made[form])
-    return made
+class History:
+    """The windows, and the pprof files of their first days. They are made if they are missing."""
+
+    def __init__(self, bench):
+        self.bench = bench
+        self.days, self.pprof_days, self.samples = (3, 1, 20) if bench.tiny else (30, 3, 2850)
+        self.root = bench.recordings / ".history"  # The other sections list the recordings.
+        self.windows, self.pprofs = self.root / "windows", self.root / "pprofs"
+        self.cache = bench.scratch / "sums"
+        if not (self.root / "done").exists():
+            self._make()
+
+    def _make(self):
+        program, pool = self.bench.program, self.root / "pool.data"
+        self.pprofs.mkdir(parents=True, exist_ok=True)
+        if not pool.exists():
+            output_of(program, "record", "-o", pool, "-a", "--all-cgroups", "-e", "cpu-clock:I", "-F",
+                      "999", "--", "sh", "-c", LOAD, "sh", "1" if self.bench.tiny else "20")
+        output_of(self.bench.helper("windows"), pool, self.windows, f"{FIRST_DAY.timestamp():.0f}",
+                  str(self.days * WINDOWS_A_DAY), str(self.samples))
+        first = sorted(self.windows.glob("*/*"))[:self.pprof_days * WINDOWS_A_DAY]
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(lambda at: output_of(program, "convert", first[at], "-o",
+                                                  self.pprofs / f"{at:04}.pb.gz"), range(len(first))))
+        # As `eager` would have, the daemon audits each window once.
+        with self.mounted() as views, ThreadPoolExecutor(4) as threads:
+            list(threads.map(lambda path: path.open("rb").close(), views.glob("*/*")))
+        (self.root / "done").touch()
+
+    @contextlib.contextmanager
+    def mounted(self):
+        with self.bench.mounted(f"--cache={self.root / 'daemon'}", source=self.windows) as views:
+            yield views
+
+    def top(self, directory, *options):
+        return self.bench.program, "top", directory, f"--cache={self.cache}", "--json", *options
+
+    def first(self, *command):
+        shutil.rmtree(self.cache, ignore_errors=True)
+        return seconds_of(*command, stdout=self.bench.output)
+
+    def answer(self):
+        return json.loads(self.bench.output.read_text())
 
 
-def as_another_recording(profile, date_s):
-    """Copies count once, so this gives its trailer a new id and date, and then a new checksum."""
-    (start,) = struct.unpack_from("<Q", profile, len(profile) - 16)
-    changed = bytearray(profile[:-8])
-    struct.pack_into("<QQQ", changed, start + 32, date_s, 0, date_s * 10**9)
-    checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
-    checksum.argtypes, checksum.restype = (ctypes.c_char_p, ctypes.c_size_t), ctypes.c_uint64
-    return changed + struct.pack("<Q", checksum(bytes(changed), len(changed)))
+def time_at(days):
+    return (FIRST_DAY + datetime.timedelta(days=days)).isoformat()
+
+
+def peak_of(*command):
+    return megabytes(peak_bytes("sh", "-c", 'exec "$@" >/dev/null', "sh", *command))
+
+
+def ask_month(history, directory):
+    """The seconds of the first question, and then of each other."""
+    times = {"The first, by function": history.first(*history.top(directory))}
+    answer = history.answer()
+    if answer["samples"] != history.days * WINDOWS_A_DAY * history.samples:
+        raise BenchmarkError("top did not count every sample")
+    hottest = next(row["name"] for row in answer["rows"] if row["name"].isidentifier())
+    middle = time_at(history.days / 2)
+    for label, options in {
+        "Another range, of 60% of it": ("--from", time_at(history.days * 0.2 + 0.41),
+                                        "--to", time_at(history.days * 0.8 + 0.41)),
+        "`--focus`": ("--focus", hottest),
+        "`--callers`": ("--callers", hottest),
+        "`--by line`": ("--by", "line"),
+        "`--by pid`": ("--by", "pid", "-n", "20"),
+        "`--by cgroup`": ("--by", "cgroup"),
+        "`--by time --focus`": ("--by", "time", "--focus", hottest),
+        "One half against the other": ("--from", middle, "--base-from", time_at(0), "--base-to", middle),
+    }.items():
+        times[label] = seconds_of(*history.top(directory, *options))
+    return times
+
+
+def against_pprof(history):
+    ours = history.top(history.windows, "--to", time_at(history.pprof_days))
+    (first,) = medians(3, lambda: history.first(*ours))
+    total = history.answer()["total"]
+    usage = history.bench.scratch / "usage"
+    theirs = seconds_of("time", "--format=%M", "--output", usage, "go", "tool", "pprof", "-top",
+                        "-unit=ns", *sorted(history.pprofs.iterdir()), stdout=history.bench.output)
+    if f"of {total}ns total" not in history.bench.output.read_text():
+        raise BenchmarkError("pprof's total is not that of top")
+    print(f"\nThe first {history.pprof_days * WINDOWS_A_DAY} windows. pprof reads their pprof files, "
+          "and must find the same total.\n")
+    columns("Command", "Time", "Over that of top", "Peak memory")
+    shutil.rmtree(history.cache)
+    row("`top`, a first question", duration(first), ratio(first, first), peak_of(*ours))
+    row("`go tool pprof -top`", duration(theirs), ratio(theirs, first),
+        megabytes(int(usage.read_text()) << 10))
+
+
+def one_hour(history):
+    """Of the last day, in a history that has only that day and in the whole."""
+    short = history.bench.scratch / "short"
+    day = max(history.windows.iterdir())
+    shutil.copytree(day, short / day.name)
+    hour = "--from", time_at(history.days - 0.5), "--to", time_at(history.days - 0.5 + 1 / 24)
+    print("\nA question about one hour.\n")
+    columns("History", "First", "Again", "Again, through the mount")
+    for label, windows, mount in (("1 day", short, history.bench.mounted(source=short)),
+                                  (f"{history.days} days", history.windows, history.mounted())):
+        command = history.top(windows, *hour)
+        times = medians(history.bench.runs, lambda: history.first(*command), lambda: seconds_of(*command))
+        with mount as views:
+            history.first(*history.top(views, *hour))
+            times += medians(history.bench.runs, lambda: seconds_of(*history.top(views, *hour)))
+        row(label, *map(duration, times))
+    shutil.rmtree(short)
 
 
 def top(bench):
-    count, kinds, seconds = (20, 1, 1) if bench.tiny else (1000, 4, 6)
-    hosts = [record_host(bench, f"host-{kind}", seconds) for kind in range(kinds)]
-    archive, pprofs = bench.scratch / "archive", bench.scratch / "pprofs"
-    for directory in archive, pprofs:
-        directory.mkdir()
-    now = int(time.time())
-    for index in range(count):
-        made = hosts[index % kinds]
-        (archive / f"{index:04}.data").write_bytes(
-            as_another_recording(made["perf"].read_bytes(), now - index * INTERVAL_S))
-        shutil.copy(made["pprof"], pprofs / f"{index:04}.pb.gz")
-
-    whole = bench.program, "top", archive
-    ten = (*whole, "--from", f"-{14.5 * INTERVAL_S}s", "--to", f"-{4.5 * INTERVAL_S}s")
-    theirs = "go", "tool", "pprof", "-top", "-unit=ns", *sorted(pprofs.iterdir())
-    answer = json.loads(output_of(*whole, "--json"))
-    if answer["profiles"] != count or json.loads(output_of(*ten, "--json"))["profiles"] != 10:
-        raise BenchmarkError("top did not read the profiles that it should")
-
-    def pprof():
-        took = seconds_of(*theirs, stdout=bench.output)
-        if f"of {answer['total']}ns total" not in bench.output.read_text():
-            raise BenchmarkError("pprof's total is not that of top")
-        return took
-
+    history = History(bench)
+    size = sum(len(path.read_bytes()) for path in history.windows.glob("*/*"))
     subprocess.run("sync")
-    ours, part, other = medians(bench.runs, lambda: seconds_of(*whole), lambda: seconds_of(*ten), pprof)
-    heading("Questions across an archive",
-            f"{count:,} profiles, which have the samples of {kinds} recordings of a busy "
-            f"host, with {answer['samples'] // count:,} samples each and 15 minutes between them. "
-            "`go tool pprof -top` reads their pprof files, and must find the same total.")
-    columns("Command", "Time", "Over that of top", "Peak memory")
-    row("`top`", duration(ours), ratio(ours, ours), megabytes(peak_bytes("sh", "-c", 'exec "$@" >/dev/null', "sh", *whole)))
-    row("`top`, with a range that covers 10", duration(part), ratio(part, ours), "-")
-    row("`go tool pprof -top`", duration(other), ratio(other, ours), "-")
-    for directory in archive, pprofs:
-        shutil.rmtree(directory)
+    heading("Questions about a month",
+            f"{history.days * WINDOWS_A_DAY:,} distinct windows of {history.samples:,} samples, "
+            f"{megabytes(size)} in all, drawn from a recording of a busy host by windows_bench.cc. "
+            "Each question is asked once, and the first has no sums.")
+    direct = ask_month(history, history.windows)
+    kept = sum(path.stat().st_size for path in history.cache.glob("views/*"))
+    with history.mounted() as views:
+        mounted = ask_month(history, views)
+    columns("Question", "In a directory", "Times as fast", "Through the mount", "Times as fast")
+    firsts = next(iter(direct.values())), next(iter(mounted.values()))
+    for label, seconds in direct.items():
+        row(label, duration(seconds), ratio(firsts[0], seconds),
+            duration(mounted[label]), ratio(firsts[1], mounted[label]))
+    shutil.rmtree(history.cache)
+    print(f"\nThe sums take {megabytes(kept)}. Peak memory is {peak_of(*history.top(history.windows))} "
+          f"for the first question, and {peak_of(*history.top(history.windows, '--by', 'line'))} "
+          "for the next, by line.")
+    against_pprof(history)
+    one_hour(history)

@@ -17,6 +17,12 @@ class BuiltProfile {
  public:
   explicit BuiltProfile(const RecordingBuilder& builder);
 
+  BuiltProfile& AsWindow(uint64_t from_ns, uint64_t to_ns) {
+    report_.window_from_ns = from_ns;
+    report_.modified_ns = report_.window_to_ns = to_ns;
+    return *this;
+  }
+
   const std::string& view() const { return view_; }
   // Only the JIT functions below `named_functions` get their names. Code in files is "native".
   std::string File(uint64_t named_functions = UINT64_MAX) const;

@@ -17,6 +17,15 @@ profile::TopAmounts AmountsOfSamples(uint64_t count, uint64_t weight) {
   return {count * weight, count * weight, squares, squares};
 }
 
+profile::TopRow WholeOf(const std::vector<profile::TopRow>& rows) {
+  profile::TopRow whole;
+  for (const profile::TopRow& row : rows) {
+    whole.now += row.now;
+    whole.base += row.base;
+  }
+  return whole;
+}
+
 struct SimulatedTable {
   int rows = 0;
   double skew = 1;  // The share of row N goes as N to the power of minus this.
@@ -45,7 +54,7 @@ int FalseAlarms(const SimulatedTable& table, bool as_shares) {
       rows[row].now = AmountsOfSamples(now[row](random), weight);
       rows[row].base = AmountsOfSamples(base[row](random), weight * table.base_weight);
     }
-    const profile::SamplingNoise noise(rows, as_shares);
+    const profile::SamplingNoise noise(rows, WholeOf(rows), as_shares);
     alarms += !std::ranges::all_of(rows, [&](const auto& row) { return noise.ExplainsSelf(row); });
   }
   return alarms;
@@ -77,7 +86,7 @@ TEST(SamplingNoise, MarksNoChangeOfFiveStandardErrorsInAShare) {
         rows[row + 1].now = AmountsOfSamples((kSamples - after + row) / others, 3);
         rows[row + 1].base = AmountsOfSamples((kSamples - before + row) / others, 7);
       }
-      const profile::SamplingNoise noise(rows, true);
+      const profile::SamplingNoise noise(rows, WholeOf(rows), true);
       EXPECT_FALSE(noise.ExplainsSelf(rows[0])) << share << " among " << others;
       EXPECT_FALSE(noise.ExplainsTotal(rows[0]));
     }
@@ -87,7 +96,7 @@ TEST(SamplingNoise, MarksNoChangeOfFiveStandardErrorsInAShare) {
 TEST(SamplingNoise, MarksARowThatIsAllOfBothProfiles) {
   const std::vector<profile::TopRow> rows = {
       {"main", AmountsOfSamples(1000, 3), AmountsOfSamples(70, 11)}};
-  EXPECT_TRUE(profile::SamplingNoise(rows, true).ExplainsTotal(rows[0]));
+  EXPECT_TRUE(profile::SamplingNoise(rows, WholeOf(rows), true).ExplainsTotal(rows[0]));
 }
 
 }  // namespace

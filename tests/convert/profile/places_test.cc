@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <utility>
+#include "convert/profile/cgroup_label.h"
 #include "convert/profile/merger.h"
 #include "convert/profile/selection.h"
 #include "tests/support/built_profile.h"
@@ -54,6 +56,22 @@ TEST(Places, StayApartWhenProfilesAreMerged) {
   EXPECT_THAT(PlacesOf(merger.profile()),
               ElementsAre("web1 /system.slice/a.service 4", "web1 /system.slice/b.service 2",
                           "web2 /system.slice/a.service 2", "web2 /system.slice/b.service 1"));
+}
+
+TEST(Places, ACgroupGoesByItsUnitOrContainer) {
+  const std::string id = "3f2a1b9c0d1e" + std::string(52, 'f');
+  for (const auto& [path, label] : std::vector<std::pair<std::string, std::string>>{
+           {"/", "/"},
+           {"/jobs/nightly", "/jobs/nightly"},
+           {"/system.slice/shopd.service/workers", "shopd.service"},
+           {"/user.slice/user-1000.slice/user@1000.service/app.slice/foot.scope", "foot.scope"},
+           {"/docker/" + id, "docker 3f2a1b9c0d1e"},
+           {"/machine.slice/libpod-" + id + ".scope/container", "podman 3f2a1b9c0d1e"},
+           {"/lxc.payload.db/system.slice/cron.service", "cron.service in lxc db"},
+           {"/kubepods.slice/kubepods-pod5d1c22ab_17e2.slice/cri-containerd-" + id + ".scope",
+            "containerd 3f2a1b9c0d1e in pod 5d1c22ab"}}) {
+    EXPECT_EQ(CgroupLabel(path), label);
+  }
 }
 
 }  // namespace

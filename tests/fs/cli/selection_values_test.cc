@@ -48,10 +48,51 @@ TEST_F(TimeValues, AreTheSameHoweverTheyAreTyped) {
   EXPECT_TRUE(OrDie(Parse("+1500ms")).is_relative);
 }
 
-TEST_F(TimeValues, AreRefusedWhenTheyCouldMeanSomethingElse) {
+TEST_F(TimeValues, MayBeInWords) {
   for (const char* text :
-       {"", "14", "2h", "+5", "-", "25:00", "14:61", "2026-02-30", "2026-13-01", "12/25/2026",
-        "2:00pm", "14:00 CET", "2026-12-25T", "9999-01-01", "+1e3s", "--2h", "-infs", "26-12-25"}) {
+       {"yesterday 14:00", "Yesterday at 2pm", "2:00 PM yesterday", "yesterday, 13:00 UTC",
+        "thursday 14:00", "last Thu 2 pm", "24 Dec 14:00", "December 24, 2026 at 2:00:00 pm",
+        "Thu Dec 24 13:00:00 UTC 2026", "Thu, 24 Dec 2026 14:00:00 +0100", "2026/12/24 14:00",
+        "23 hours ago", "now-23h", "@1798117200"}) {
+    EXPECT_EQ(Parse(text).value_or(profile::TimeBound()).ns, (kNoonUtc - 23 * 3600) * kOneSecondNs)
+        << text;
+  }
+  for (const auto& [text, time] : {std::pair("today", "2026-12-25 00:00:00"),
+                                   {"yesterday noon", "2026-12-24 12:00:00"},
+                                   {"12am", "2026-12-25 00:00:00"},
+                                   {"friday", "2026-12-25 00:00:00"},
+                                   {"last friday", "2026-12-18 00:00:00"},
+                                   {"dec 31", "2025-12-31 00:00:00"},
+                                   {"an hour ago", "2026-12-25 12:00:00"}}) {
+    EXPECT_EQ(cli::FormatTime(Parse(text).value_or(profile::TimeBound()).ns), time) << text;
+  }
+}
+
+TEST_F(TimeValues, AreRefusedWhenTheyCouldMeanSomethingElse) {
+  for (const char* text : {"",
+                           "14",
+                           "2h",
+                           "+5",
+                           "-",
+                           "25:00",
+                           "14:61",
+                           "2026-02-30",
+                           "2026-13-01",
+                           "12/25/2026",
+                           "13pm",
+                           "today yesterday",
+                           "14:00 15:00",
+                           "dec 2026",
+                           "last",
+                           "ago",
+                           "30 feb",
+                           "14:00 CET",
+                           "2026-12-25T",
+                           "9999-01-01",
+                           "+1e3s",
+                           "--2h",
+                           "-infs",
+                           "26-12-25"}) {
     EXPECT_FALSE(Parse(text)) << text;
   }
 }

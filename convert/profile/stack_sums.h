@@ -1,0 +1,129 @@
+// The stacks of any number of profiles, added up by their names into one tree. Every table of `top`
+// is worked out from these, whether they were just read or the index kept them. They hold no
+// addresses, so builds, address layouts and hosts may differ.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "convert/base/fields.h"
+#include "convert/profile/frame_labels.h"
+#include "convert/profile/profile.h"
+#include "convert/profile/selection.h"
+
+namespace unwindfs::profile {
+
+// Some samples.
+struct WeightSum {
+  uint64_t samples = 0;
+  uint64_t weight = 0;
+  double squares = 0;  // Of their weights, which is the variance of `weight`.
+
+  static WeightSum Of(const Profile& profile, const StackTotals& stack);
+  bool empty() const { return samples == 0 && weight == 0; }
+  WeightSum& operator+=(const WeightSum& other) {
+    samples += other.samples;
+    weight += other.weight;
+    squares += other.squares;
+    return *this;
+  }
+};
+UNWINDFS_FIELDS(WeightSum, samples, weight, squares)
+
+struct StackSums {
+  enum class Kind : uint8_t { kNamed, kNameless, kInlined, kTaskState };
+  // A line of a function. Its texts are numbers of `strings`.
+  struct Frame {
+    uint32_t function = 0;
+    uint32_t file = 0;
+    uint32_t line = 0;
+    uint32_t library = 0;
+    Kind kind = Kind::kNamed;
+  };
+  // It is called by the nearest node before it that is one less deep.
+  struct Node {
+    uint32_t frame = 0;
+    uint32_t depth = 0;
+  };
+  // The samples of one thread, in one step of time, whose stacks end at one node.
+  struct Entry {
+    uint32_t node = 0;
+    uint32_t thread = 0;
+    int64_t time_ns = 0;  // The time of day at which the step starts.
+    WeightSum sum;
+  };
+
+  std::vector<std::string> strings;  // Printable. The first is empty.
+  std::vector<Frame> frames;
+  std::vector<Thread> threads;
+  std::vector<Node> nodes;     // The first is the empty stack, of depth 0, and has no frame.
+  std::vector<Entry> entries;  // In the order of their nodes.
+};
+
+// The start of the step that a time is in. With steps of no length, 0.
+constexpr int64_t StepStart(int64_t time_ns, int64_t step_ns) {
+  return step_ns == 0 || time_ns < 0 ? 0 : time_ns - time_ns % step_ns;
+}
+
+// Whether summing a profile in such steps needs its ProfileDetail::kSamples.
+bool CrossesSteps(const SampleSpan& span, int64_t step_ns);
+
+// Remembers FunctionName, since windows repeat their symbols. Any thread may call it.
+class FunctionNames {
+ public:
+  std::string Of(std::string_view symbol);
+
+ private:
+  std::mutex mutex_;
+  absl::flat_hash_map<std::string, std::string> names_;
+  size_t bytes_ = 0;
+};
+
+class StackSumsBuilder {
+ public:
+  explicit StackSumsBuilder(FunctionNames& names) : names_(&names) {}
+
+  // The stacks of one event. A wait is shared out among the steps that it lasts through.
+  void Add(const Profile& profile, size_t event, const SampleTimes& times, int64_t step_ns);
+  // Each of their steps must lie within one of these.
+  void Add(const StackSums& sums, int64_t step_ns);
+
+  size_t bytes() const;  // Roughly, of memory.
+  StackSums Finish() &&;
+
+ private:
+  class ProfileAdder;
+  struct GrowingNode {
+    uint32_t frame = 0;
+    uint32_t parent = 0;
+    // Most nodes have no other, so only the others are in `later_children_`.
+    uint32_t first_child = 0;
+    uint32_t first_entry = UINT32_MAX;  // Likewise.
+  };
+
+  uint32_t FunctionOf(std::string_view symbol);
+  uint32_t FrameOf(const StackSums::Frame& frame);
+  uint32_t ThreadOf(const Thread& thread);
+  uint32_t ChildOf(uint32_t parent, uint32_t frame);
+  void AddEntry(const StackSums::Entry& entry);
+
+  FunctionNames* names_;
+  StringTable strings_;
+  StackSums sums_;  // Its entries have the numbers of `nodes_`, and are in no order.
+  std::vector<GrowingNode> nodes_{1};
+  absl::flat_hash_map<std::string, uint32_t> functions_;  // By symbol.
+  absl::flat_hash_map<std::tuple<uint64_t, uint64_t, StackSums::Kind>, uint32_t> frames_;
+  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, uint32_t, uint32_t>, uint32_t>
+      threads_;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> later_children_;
+  absl::flat_hash_map<std::pair<uint64_t, int64_t>, uint32_t> later_entries_;
+};
+
+}  // namespace unwindfs::profile
