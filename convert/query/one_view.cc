@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "convert/base/file_io.h"
 #include "convert/explain/explain.h"
 #include "convert/export/export.h"
@@ -30,35 +31,80 @@ Result<std::vector<bool>> KeptEvents(const Query& query, const exports::Format& 
   return kept;
 }
 
-}  // namespace
+Result<profile::Profile> OpenWritten(UniqueFd fd) {
+  const perf::RecordingFiles files{.main = std::move(fd)};
+  return profile::Open(TRY(profile::Classify(files)), files);
+}
 
-Result<> WriteOne(const Query& query, const QueryFiles& files, uint32_t input, Outcome& outcome) {
+bool SelectsAPart(const Query& query) {
+  return !query.selection.keeps_all() ||
+         (!query.event.empty() && !exports::FormatNamed(query.format).sums_profiles);
+}
+
+// Nothing if the input cannot be read, or has nothing that is selected.
+Result<std::optional<profile::Profile>> ReadPart(const Query& query, const QueryFiles& files,
+                                                 uint32_t input, Outcome& outcome) {
   Result<OpenedInput> opened = OpenInput(query, query.selection, files, input);
   if (!opened) outcome.failures.push_back({input, opened.error().message});
-  if (!opened || !opened->profile) return {};
-  if (opened->was_profile) outcome.first_profile = input;
-  profile::Profile profile = *std::move(opened->profile);
-  const exports::Format& format = exports::FormatNamed(query.format);
-  outcome.now = {.profiles = 1, .samples = profile.report.samples};
-  outcome.loss = explain::LossText(profile.report);
+  if (!opened || !opened->profile) return std::nullopt;
+  if (opened->was_profile && !outcome.first_profile) outcome.first_profile = input;
+  profile::Profile& profile = *opened->profile;
+  ++outcome.now.profiles;
+  if (!SelectsAPart(query)) {
+    outcome.now.samples += profile.report.samples;
+    return std::move(profile);
+  }
+  const profile::TimeRange range = opened->times.RangeOf(query.selection);
+  TRY(profile::ReadSelection(profile, profile::ProfileDetail::kSamples, query.selection, range));
+  const profile::ViewSelection wanted{
+      query.selection, range, TRY(KeptEvents(query, exports::FormatNamed(query.format), profile))};
+  UniqueFd selected = TRY(CreateMemoryFile());
+  const uint64_t samples = TRY(profile::WriteSelection(profile, wanted, selected.get()));
+  if (samples == 0) return std::nullopt;
+  outcome.now.samples += samples;
+  return TRY(OpenWritten(std::move(selected)));
+}
 
-  if (!query.selection.keeps_all() || (!query.event.empty() && !format.sums_profiles)) {
-    const perf::RecordingFiles selected{.main = TRY(CreateMemoryFile())};
-    TRY(profile::ReadSelection(profile, profile::ProfileDetail::kSamples, query.selection,
-                               opened->times.RangeOf(query.selection)));
-    const profile::ViewSelection wanted{query.selection, opened->times.RangeOf(query.selection),
-                                        TRY(KeptEvents(query, format, profile))};
-    outcome.now.samples = TRY(profile::WriteSelection(profile, wanted, selected.main.get()));
-    if (outcome.now.samples == 0) return {};
-    profile = TRY(profile::Open(TRY(profile::Classify(selected)), selected));
-    // The times of an anonymous part must start afresh too.
-    sanitize::ViewOptions view = query.saved_as.value_or(sanitize::ViewOptions());
-    view.policy = std::max(view.policy, profile.report.policy);
-    if (view.policy == sanitize::Policy::kAnonymous || view.names == sanitize::NamesMode::kOff) {
-      const perf::RecordingFiles hidden{.main = TRY(CreateMemoryFile())};
-      TRY(pipeline::PassOn(profile, view, hidden.main.get()));
-      profile = TRY(profile::Open(TRY(profile::Classify(hidden)), hidden));
+Result<std::optional<profile::Profile>> ReadJoined(const Query& query, const QueryFiles& files,
+                                                   std::vector<ViewPart> parts, Outcome& outcome) {
+  std::ranges::sort(parts, {}, &ViewPart::place);
+  UniqueFd joined = TRY(CreateMemoryFile());
+  profile::WindowJoiner joiner(joined.get());
+  uint32_t previous = 0;
+  for (const auto& [place, input] : parts) {
+    std::optional<profile::Profile> part = TRY(ReadPart(query, files, input, outcome));
+    if (!part) continue;
+    if (const Result<> added = joiner.Add(*place, *part); !added) {
+      return InContext(fmt::format("{} and {} cannot be joined", query.inputs[previous].name,
+                                   query.inputs[input].name),
+                       added.error());
     }
+    previous = input;
+  }
+  if (joiner.empty()) return std::nullopt;
+  TRY(joiner.Finish());
+  return TRY(OpenWritten(std::move(joined)));
+}
+
+}  // namespace
+
+Result<> WriteOne(const Query& query, const QueryFiles& files, std::vector<ViewPart> parts,
+                  Outcome& outcome) {
+  std::optional<profile::Profile> read =
+      TRY(parts.size() == 1 ? ReadPart(query, files, parts[0].input, outcome)
+                            : ReadJoined(query, files, std::move(parts), outcome));
+  if (!read) return {};
+  profile::Profile profile = *std::move(read);
+  const exports::Format& format = exports::FormatNamed(query.format);
+  outcome.loss = explain::LossText(profile.report);
+  // The times of an anonymous part must start afresh too.
+  sanitize::ViewOptions view = query.saved_as.value_or(sanitize::ViewOptions());
+  view.policy = std::max(view.policy, profile.report.policy);
+  if ((query.saved_as || SelectsAPart(query)) &&
+      (view.policy == sanitize::Policy::kAnonymous || view.names == sanitize::NamesMode::kOff)) {
+    UniqueFd hidden = TRY(CreateMemoryFile());
+    TRY(pipeline::PassOn(profile, view, hidden.get()));
+    profile = TRY(OpenWritten(std::move(hidden)));
   }
   outcome.nameless = TRY(exports::Export(format, profile, query.event, files.output_fd));
   // A wait needs no sample.

@@ -202,22 +202,24 @@ Result<Outcome> AnswerFromSums(const Query& query, const QueryFiles& files) {
   }
 }
 
-// Several inputs will do, if they are all one profile.
+// Several inputs will do, if they are all one profile, or are windows.
 Result<Outcome> AnswerFromOne(const Query& query, const QueryFiles& files) {
   Outcome outcome;
-  std::vector<uint32_t> counted;
+  std::vector<ViewPart> parts;
   if (query.inputs.size() == 1) {
-    counted.push_back(0);
+    parts.emplace_back();
   } else {
     Ledger ledger;
-    TRY(ReadAll(query, files, ledger, outcome, [&](uint32_t input, const Share&) {
-      counted.push_back(input);
-      return ledger.recordings() == 1;
+    bool are_windows = true;
+    TRY(ReadAll(query, files, ledger, outcome, [&](uint32_t input, const Share& share) {
+      parts.push_back({profile::PlaceOfWindow(share.profile), input});
+      are_windows &= parts.back().place.has_value();
+      return are_windows || ledger.recordings() == 1;
     }));
-    std::erase_if(counted, [&ledger](uint32_t input) { return ledger.IsSpare(input); });
+    std::erase_if(parts, [&ledger](const ViewPart& part) { return ledger.IsSpare(part.input); });
+    outcome.has_too_many = parts.size() > 1 && !are_windows;
   }
-  outcome.has_too_many = counted.size() > 1;
-  if (counted.size() == 1) TRY(WriteOne(query, files, counted[0], outcome));
+  if (!parts.empty() && !outcome.has_too_many) TRY(WriteOne(query, files, parts, outcome));
   outcome.is_answered = !outcome.has_too_many && IsAnswered(query, files, outcome);
   return outcome;
 }

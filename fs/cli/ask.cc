@@ -145,7 +145,8 @@ void LogWhatIsLacking(const Invocation& invocation, const query::Query& query,
   LogMissingPlaces(query, outcome);
   if (outcome.has_too_many) {
     Log(LogLevel::kError,
-        "the inputs hold several profiles, and this is of one: name it; several are for top, and "
+        "the inputs hold several profiles, and this is of one: name it. Only the windows of "
+        "`record --every` can be joined, and not anonymous ones; any profiles will do for top, and "
         "for the formats {}",
         FormatsWith(&exports::Format::sums_profiles));
   }
@@ -185,7 +186,8 @@ Result<Asked> ListQuery(const Invocation& invocation, std::string_view format) {
   // What shows a view's own records must have met the policy.
   const bool passes_on_a_view = !format.empty() && invocation.command != Command::kExplain &&
                                 !exports::FormatNamed(format).sums_profiles;
-  const bool saves_a_part = passes_on_a_view && !invocation.selection.keeps_all();
+  const bool saves_a_part =
+      passes_on_a_view && (!invocation.selection.keeps_all() || list.inputs.size() > 1);
   const sanitize::ViewOptions& view = invocation.config.view;
   Asked asked{.query = {.selection = invocation.selection,
                         .event = invocation.event,
