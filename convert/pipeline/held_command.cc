@@ -1,5 +1,6 @@
 #include "convert/pipeline/held_command.h"
 
+#include <algorithm>
 #include "convert/perfdata/sample.h"
 #include "convert/perfdata/sideband.h"
 
@@ -16,6 +17,17 @@ Result<> HeldCommand::RemoveFrom(std::vector<perf::Record>& records,
   return {};
 }
 
+bool HeldCommand::IsOfTheRecorder(uint32_t pid) const {
+  const auto parent_of = [this](uint32_t child) {
+    const auto found = parents_.find(child);
+    return found != parents_.end() ? found->second : perf::kNoPid;
+  };
+  return std::ranges::any_of(pids_, [&](uint32_t held) {
+    const uint32_t recorder = parent_of(held);
+    return recorder != perf::kNoPid && (pid == recorder || parent_of(pid) == recorder);
+  });
+}
+
 Result<bool> HeldCommand::IsHeld(const perf::Record& record, const perf::Attr& attr) {
   using enum perf::RecordType;
   // The record of the exec may be lost, and a program may take the name so as not to be seen.
@@ -28,11 +40,16 @@ Result<bool> HeldCommand::IsHeld(const perf::Record& record, const perf::Attr& a
     if (first_time_ns_ == 0 && comm.name == kHeldCommandName) return pids_.insert(comm.pid).second;
     pids_.erase(comm.pid);
   }
+  if (record.type == kFork || record.type == kExit) {
+    const perf::Task task = TRY(perf::ParseTask(record, attr));
+    if (first_time_ns_ == 0 && task.pid == task.tid) parents_[task.pid] = task.ppid;
+    if (record.type == kExit) pids_.erase(task.pid);
+  }
   if (pids_.empty()) return false;
   if (record.type == kSample) {
     perf::Sample sample;
     TRY(perf::ParseSample(record, attr, sample));
-    return pids_.contains(sample.pid);
+    return pids_.contains(sample.pid) || IsOfTheRecorder(sample.pid);
   }
   if (record.type == kMmap || record.type == kMmap2) {
     return pids_.contains(TRY(perf::ParseMmap(record, attr)).pid);

@@ -1,5 +1,6 @@
 // `unwindfs record` forks the user's command and holds it until perf has attached. Until its exec
 // that process is a copy of unwindfs, which is no part of the profile. It is known by its name.
+// Nor are the samples that its parent, and that one's other children, have until then.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -8,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
 #include "convert/base/result.h"
 #include "convert/perfdata/metadata.h"
 #include "convert/perfdata/record.h"
@@ -23,8 +25,10 @@ class HeldCommand {
 
  private:
   Result<bool> IsHeld(const perf::Record& record, const perf::Attr& attr);
+  bool IsOfTheRecorder(uint32_t pid) const;
 
   absl::flat_hash_set<uint32_t> pids_;
+  absl::flat_hash_map<uint32_t, uint32_t> parents_;  // Of the processes that perf described.
   uint64_t first_time_ns_ = 0;
 };
 

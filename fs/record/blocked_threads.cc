@@ -17,6 +17,8 @@
 #include <utility>
 #include <vector>
 
+#include <unistd.h>
+#include <iterator>
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 
@@ -65,6 +67,63 @@ class ProcessMemory {
   std::vector<binary::ListedMapping> mappings_;
   unsigned word_size_ = 8;
 };
+
+std::vector<uint32_t> NumbersIn(const std::string& directory) {
+  std::vector<uint32_t> numbers;
+  std::error_code error;
+  for (std::filesystem::directory_iterator at(directory, error), end; !error && at != end;
+       at.increment(error)) {
+    if (uint32_t number = 0; absl::SimpleAtoi(at->path().filename().string(), &number)) {
+      numbers.push_back(number);
+    }
+  }
+  return numbers;
+}
+
+// Not so for the kernel's threads, which have no memory, nor for the recorder's processes.
+bool IsAnotherProgram(uint32_t pid) {
+  const std::string status = ReadTaskFile(pid, "status").value_or("");
+  const bool is_of_kernel = StatusField(status, "VmSize").empty() && ThreadsOf(pid).size() == 1;
+  for (int generation = 0; generation < 3; ++generation) {
+    if (pid == static_cast<uint32_t>(getpid())) return false;
+    if (!absl::SimpleAtoi(StatusField(ReadTaskFile(pid, "status").value_or(""), "PPid"), &pid))
+      break;
+  }
+  return !is_of_kernel;
+}
+
+// Lines are "NUMBER:CONTROLLERS:PATH". perf takes the hierarchy of perf_event, or else that of v2.
+bool IsInCgroup(uint32_t tid, const std::string& cgroup) {
+  const std::string lines = "\n" + ReadTaskFile(tid, "cgroup").value_or("");
+  size_t line = lines.find("perf_event");
+  line = line != std::string::npos ? lines.find(':', line) : lines.find(":/", lines.find("\n0::"));
+  if (line == std::string::npos) return false;
+  const std::string path = lines.substr(line + 1, lines.find('\n', line) - line - 1) + "/";
+  return path.starts_with(std::filesystem::path("/" + cgroup + "/").lexically_normal().string());
+}
+
+std::vector<uint32_t> ChosenThreads(const RecordOptions& options) {
+  std::vector<uint32_t> tids;
+  // As for perf, -p overrides -t, and both override -a.
+  const PerfOption* pids = options.Find("pid");
+  if (const PerfOption* list = pids != nullptr ? pids : options.Find("tid")) {
+    for (const absl::string_view word : absl::StrSplit(list->value, ',')) {
+      uint32_t id = 0;
+      if (!absl::SimpleAtoi(word, &id)) continue;
+      std::ranges::copy(pids != nullptr ? ThreadsOf(id) : std::vector{id},
+                        std::back_inserter(tids));
+    }
+    return tids;
+  }
+  const std::optional<std::string> cgroup = options.Cgroup().value_or(std::nullopt);
+  for (const uint32_t pid : NumbersIn("/proc")) {
+    if (!IsAnotherProgram(pid)) continue;
+    for (const uint32_t tid : ThreadsOf(pid)) {
+      if (!cgroup || IsInCgroup(tid, *cgroup)) tids.push_back(tid);
+    }
+  }
+  return tids;
+}
 
 class BlockedThreadReader {
  public:
@@ -127,32 +186,20 @@ uint64_t ReadClockNs(clockid_t clock) {
 }
 
 std::vector<uint32_t> ThreadsOf(uint32_t pid) {
-  std::vector<uint32_t> tids;
-  std::error_code error;
-  for (std::filesystem::directory_iterator at(fmt::format("/proc/{}/task", pid), error), end;
-       !error && at != end; at.increment(error)) {
-    tids.push_back(std::strtoul(at->path().filename().c_str(), nullptr, 10));
-  }
-  return tids;
+  return NumbersIn(fmt::format("/proc/{}/task", pid));
 }
 
-bool AttachesToTasks(const RecordOptions& options) {
-  return options.Find("pid") != nullptr || options.Find("tid") != nullptr;
+bool FindsBlockedThreads(const RecordOptions& options) {
+  return options.Find("pid") != nullptr || options.Find("tid") != nullptr ||
+         (options.IsSystemWide() && options.Find("cpu") == nullptr);
 }
 
 void ForEachBlockedThread(const RecordOptions& options, clockid_t clock, size_t stack_bytes,
                           const std::function<void(const BlockedThread&)>& visit) {
-  if (!AttachesToTasks(options)) return;
-  // As for perf, -p overrides -t.
-  const PerfOption* pids = options.Find("pid");
+  if (!FindsBlockedThreads(options)) return;
   BlockedThreadReader reader(clock, stack_bytes);
-  for (const absl::string_view word :
-       absl::StrSplit((pids != nullptr ? pids : options.Find("tid"))->value, ',')) {
-    uint32_t id = 0;
-    if (!absl::SimpleAtoi(word, &id)) continue;
-    for (const uint32_t tid : pids != nullptr ? ThreadsOf(id) : std::vector{id}) {
-      if (const std::optional<BlockedThread> thread = reader.Read(tid)) visit(*thread);
-    }
+  for (const uint32_t tid : ChosenThreads(options)) {
+    if (const std::optional<BlockedThread> thread = reader.Read(tid)) visit(*thread);
   }
   if (reader.refused() == 0) return;
   Log(LogLevel::kWarning,

@@ -29,8 +29,8 @@ struct BlockedThread {
 uint64_t ReadClockNs(clockid_t clock);
 std::vector<uint32_t> ThreadsOf(uint32_t pid);
 
-// Whether the options choose tasks that are already running, with -p or -t.
-bool AttachesToTasks(const RecordOptions& options);
+// Whether the options choose tasks that are already running: with -p, -t, -a or -G.
+bool FindsBlockedThreads(const RecordOptions& options);
 
 // Visits each of those that is blocked, and warns if there is no right to read where.
 void ForEachBlockedThread(const RecordOptions& options, clockid_t clock, size_t stack_bytes,

@@ -14,6 +14,7 @@
 #include <filesystem>
 #include <utility>
 
+#include <sys/socket.h>
 #include "convert/base/clock.h"
 #include "convert/base/log.h"
 #include "fs/record/blocked_threads.h"
@@ -85,7 +86,7 @@ RecordSession::~RecordSession() {
 
 Result<> RecordSession::Start(const std::string& output, const std::function<Result<>()>& prepare) {
   output_ = output;
-  const bool is_relayed = output == "-" || (options_.wall && AttachesToTasks(options_));
+  const bool is_relayed = output == "-" || (options_.wall && FindsBlockedThreads(options_));
   PerfSettings settings{.output = is_relayed ? "-" : output,
                         .may_sample_kernel = MaySampleKernel(),
                         .takes_pings = output == "-" && options_.Find("control") == nullptr};
@@ -93,6 +94,8 @@ Result<> RecordSession::Start(const std::string& output, const std::function<Res
   if (!command_words_.empty()) {
     command_ = TRY(ForkHeldCommand(command_words_));
     settings.command_pid = command_->pid;
+  } else if (options_.IsSystemWide()) {
+    start_mark_ = TRY(ForkHeldCommand({"true"}));
   }
   signals_ = TRY(TakeOverSignals(options_.every.has_value()));
   if (prepare) TRY(prepare());
@@ -162,10 +165,7 @@ Result<> RecordSession::StartRelay(Blob written) {
   } else {
     to = TRY(CreateRawFile(output_));
   }
-  // With whole CPUs there is always a record, and no telling which of the idle threads matter.
-  if (options_.wall && (AttachesToTasks(options_) || !options_.IsSystemWide())) {
-    hang_records_ = HangRecords::Begin(options_, head);
-  }
+  if (options_.wall) hang_records_ = HangRecords::Begin(options_, head);
   relay_.emplace(std::move(head.bytes), std::move(perf_.recording), std::move(to));
   return {};
 }
@@ -175,13 +175,18 @@ Result<> RecordSession::Watch() {
   const auto reader_is_ready = [this] {
     return !relay_ || (relay_->has_written_head() && !relay_->ReaderIsBehind());
   };
-  for (int ms = 0; command_ && ms < 500 && !reader_is_ready() && !is_asked_to_stop_; ++ms) {
+  for (int ms = 0;
+       (command_ || start_mark_) && ms < 500 && !reader_is_ready() && !is_asked_to_stop_; ++ms) {
     TakeSignal(1);
   }
   if (is_asked_to_stop_) return Fail("stopped before the recording began");
   if (command_) {
     TRY(ReleaseCommand(*command_, command_words_[0]));
   } else {
+    if (start_mark_) {
+      shutdown(start_mark_->socket.get(), SHUT_WR);
+      start_mark_->Wait();
+    }
     Log(LogLevel::kInfo, "recording: Ctrl-C ends it");
   }
   has_begun_ = true;

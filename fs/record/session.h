@@ -59,6 +59,7 @@ class RecordSession {
   const RecordOptions& options_;
   const std::vector<std::string>& command_words_;
   std::optional<Child> command_;
+  std::optional<Child> start_mark_;  // Held in place of a command: see held_command.h.
   PerfProcess perf_;
   std::string output_;
   std::optional<Relay> relay_;  // Unless perf writes the file itself.

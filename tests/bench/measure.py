@@ -80,7 +80,7 @@ def peak_bytes(*command):
         process = subprocess.Popen(["time", "--format=%M", "--output", largest.name, *command],
                                    stdin=subprocess.DEVNULL, stderr=errors)
         while process.poll() is None:
-            for pid in _family_of(process.pid)[1:]:
+            for pid in family_of(process.pid)[1:]:
                 peaks[pid] = max(peaks.get(pid, 0), _high_water_kib(pid))
             time.sleep(0.002)
         errors.seek(0)
@@ -88,7 +88,7 @@ def peak_bytes(*command):
         return (int(largest.read()) + sum(sorted(peaks.values())[:-1])) << 10
 
 
-def _family_of(ancestor):
+def family_of(ancestor):
     """/proc/PID/task/TID/children would be quicker, but not every kernel has it."""
     parents = {}
     for name in filter(str.isdigit, os.listdir("/proc")):

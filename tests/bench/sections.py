@@ -7,6 +7,7 @@ import statistics
 import subprocess
 from typing import Any
 
+from always_on import always_on, long_streams
 from first_read import first
 from growth import growth
 from listing import listing
@@ -234,4 +235,5 @@ def describe_machine(bench):
 
 SECTIONS = {section.__name__: section for section in (
     convert, mount, rebuild, threads, memory, cold, folded, report, service, first, scale, growth,
+    always_on, long_streams,
     completeness, runtimes, stitching, no_tables, daemon, listing, top, upstream)}

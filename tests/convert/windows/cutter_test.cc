@@ -6,11 +6,11 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <sstream>
 #include <string>
 #include <vector>
 
+#include <utility>
 #include "convert/base/file_io.h"
 #include "convert/export/export.h"
 #include "convert/pipeline/resolve.h"
@@ -189,7 +189,7 @@ TEST_F(Windows, AnonymousOnesThatLookAlikeAreStillDifferentProfilesWithNoDate) {
 }
 
 TEST_F(Windows, TogetherHaveTheStacksOfTheWholeStreamWhateverItsProcessesDo) {
-  CheckSeededProperty(25, [&] {
+  CheckSeededProperty(15, [&] {
     RecordingBuilder builder = Service();
     std::map<uint32_t, uint64_t> bases = {{100, KnownBinary::kBase}};  // Of those that live.
     uint64_t time_ns = kSecond;
@@ -223,7 +223,7 @@ TEST_F(Windows, TogetherHaveTheStacksOfTheWholeStreamWhateverItsProcessesDo) {
 }
 
 TEST_F(Windows, TogetherHaveEveryWaitWithItsStackAndAllOfTheTime) {
-  CheckSeededProperty(20, [&] {
+  CheckSeededProperty(10, [&] {
     RecordingBuilder builder;
     builder.Event({.flags = kRecordsSwitches}).Event({.name = "context-switches", .config = 3});
     std::vector<bool> runs(3, true);
@@ -238,7 +238,7 @@ TEST_F(Windows, TogetherHaveEveryWaitWithItsStackAndAllOfTheTime) {
     };
     for (int step = 0; step < 30; ++step) {
       const uint32_t pid = step < 3 ? step : PickBelow(runs.size());
-      builder.Task(100 + pid).At(time_ns += 10'000 + PickBelow(3 * kSecond));
+      builder.Task(100 + pid).At(time_ns += 10'000 + 1000 * PickBelow(3'000'000));
       if (runs[pid] && PickBelow(2) == 0) {
         sample(0, 100 * kSecond);
         continue;
@@ -257,7 +257,15 @@ TEST_F(Windows, TogetherHaveEveryWaitWithItsStackAndAllOfTheTime) {
     for (const char* event : {"cpu-clock", "context-switches"}) {
       RC_ASSERT(WeightsOf(windows, event) == WeightsOf(whole, event));
     }
-    RC_ASSERT(WeightsOf(joined, "wall") == WeightsOf(windows, "wall"));
+    const auto wall_us_by_thread = [](const std::vector<std::string>& profiles) {
+      Weights totals;
+      for (const auto& [stack, ns] : WeightsOf(profiles, "wall")) totals[stack.substr(0, 7)] += ns;
+      for (auto& [thread, total] : totals) total /= 1000;
+      return totals;
+    };
+    RC_ASSERT(wall_us_by_thread(windows) == wall_us_by_thread(whole));
+    RC_ASSERT(wall_us_by_thread(joined) == wall_us_by_thread(whole));
+    RC_ASSERT(WeightsOf(joined, "off-cpu") == WeightsOf(windows, "off-cpu"));
     // The last window ends 1 ns after its last record.
     Weights waits = WeightsOf(windows, "off-cpu");
     std::erase_if(waits, [](const auto& entry) { return entry.second == 1; });

@@ -147,6 +147,13 @@ TEST_F(RecordConditions, ItsOwnStartIsNotInTheProfile) {
   EXPECT_THAT(records, Not(ContainsRegex("unwindfs-held|/unwindfs[)\n]|libsqlite")));
 }
 
+TEST_F(RecordConditions, AHangShowsInARecordingOfTheWholeMachine) {
+  REQUIRE(geteuid() == 0, "root");
+  ASSERT_EQ(RunBesideDeadlock(Unwindfs("record --wall -a -F 99 -- sleep 0.3")).status, 0);
+  EXPECT_GE(WallOf(";transfer;"), 300);
+  EXPECT_GE(WallOf(";reconcile;"), 300);
+}
+
 TEST_F(RecordConditions, KeepsTheChainsOfProgramsThatAreDeletedOrWrittenOver) {
   Compile("one");
   Compile("other", kChainProgram, "-O1 -Wl,--build-id=none");
