@@ -186,8 +186,6 @@ Result<Asked> ListQuery(const Invocation& invocation, std::string_view format) {
   // What shows a view's own records must have met the policy.
   const bool passes_on_a_view = !format.empty() && invocation.command != Command::kExplain &&
                                 !exports::FormatNamed(format).sums_profiles;
-  const bool saves_a_part =
-      passes_on_a_view && (!invocation.selection.keeps_all() || list.inputs.size() > 1);
   const sanitize::ViewOptions& view = invocation.config.view;
   Asked asked{.query = {.selection = invocation.selection,
                         .event = invocation.event,
@@ -199,7 +197,6 @@ Result<Asked> ListQuery(const Invocation& invocation, std::string_view format) {
                                         view.policy != sanitize::Policy::kStandard ||
                                         view.callchains != sanitize::CallchainFilter::kAll ||
                                         view.names != sanitize::NamesMode::kOn,
-                        .saved_as = saves_a_part ? std::optional(view) : std::nullopt,
                         .base_selection = BaseSelection(invocation),
                         .base_is_inputs = IsBaseTheInputs(invocation)}};
   // An output that may be a window must be seen among the inputs, so that it is not overwritten.
@@ -208,6 +205,9 @@ Result<Asked> ListQuery(const Invocation& invocation, std::string_view format) {
   const bool trusts_names =
       !StartOfWindowNamed(output.parent_path().filename().native(), output.filename().native());
   TRY(ListAll(invocation, trusts_names, asked));
+  if (passes_on_a_view && (!invocation.selection.keeps_all() || asked.query.inputs.size() > 1)) {
+    asked.query.saved_as = view;
+  }
   return asked;
 }
 
