@@ -85,9 +85,8 @@ struct TopTable {
   std::vector<TimeStep> steps;  // In order, with none left out.
   int64_t step_ns = 0;
   uint64_t newer_sources = 0;  // Files whose text is not shown, since they may have changed.
-  uint64_t missing_sources = 0;
 };
-UNWINDFS_FIELDS(TopTable, rows, whole, named, steps, step_ns, newer_sources, missing_sources)
+UNWINDFS_FIELDS(TopTable, rows, whole, named, steps, step_ns, newer_sources)
 
 // Adds up the rows that are the same.
 class TopSummer {

@@ -43,10 +43,7 @@ void AddSourceLines(profile::TopTable& table, int64_t start_ns, int64_t base_sta
     const UniqueFd file = path.starts_with('/') ? binary::OpenRegularFile(path) : UniqueFd();
     const std::optional<binary::FileStamp> stamp = binary::StampOf(file.get());
     const Result<std::string> text = ReadToEnd(file.get(), kMaxSourceBytes);
-    if (!stamp || !text) {
-      ++table.missing_sources;
-      continue;
-    }
+    if (!stamp || !text) continue;
     const std::vector<absl::string_view> lines = absl::StrSplit(*text, '\n');
     bool is_newer = false;
     for (const auto& [line, row] : rows) {

@@ -44,6 +44,10 @@ std::optional<profile::Period> PeriodOf(const profile::Selection& selection) {
                          is_set(selection.to) ? selection.to->ns : INT64_MAX};
 }
 
+bool HasLeftOutWindows(const query::Query& query) {
+  return std::ranges::any_of(query.inputs, &query::Input::vouches_for_names);
+}
+
 // Sets the query's inputs and days.
 Result<> ListAll(const Invocation& invocation, bool trusts_names, Asked& asked) {
   query::Query& query = asked.query;
@@ -63,13 +67,14 @@ Result<> ListAll(const Invocation& invocation, bool trusts_names, Asked& asked) 
     }
   }
   query.inputs = std::move(list.inputs);
+  // A pipe could not be read again, if the names turned out to mislead.
+  if (HasLeftOutWindows(query) &&
+      std::ranges::count(query.inputs, 0, &query::Input::modified_ns) > 0) {
+    return ListAll(invocation, false, asked);
+  }
   query.days.clear();
   if (query.inputs.size() > 1) asked.sums = PlanSums(query, list.states);
   return {};
-}
-
-bool HasLeftOutWindows(const query::Query& query) {
-  return std::ranges::any_of(query.inputs, &query::Input::vouches_for_names);
 }
 
 Result<> MakeTrustworthy(const query::Query& query, query::Outcome& outcome) {

@@ -80,7 +80,7 @@ class DirectoryLister {
   void List(const std::filesystem::path& directory) { List(directory, NamesIn(directory), {}); }
 
  private:
-  using Names = std::vector<std::string>;
+  using Names = std::map<std::string, bool>;  // And whether each is a directory, and no link.
   // Which of a directory's windows are listed.
   struct Windows {
     profile::Period starts{0, INT64_MAX};
@@ -93,11 +93,14 @@ class DirectoryLister {
     const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir(directory.c_str()), closedir);
     for (const dirent* entry = nullptr;
          open && (errno = 0, entry = readdir(open.get())) != nullptr;) {
-      if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+      std::error_code error;
+      if (entry->d_name[0] == '.') continue;
+      names[entry->d_name] = entry->d_type == DT_DIR ||
+                             (entry->d_type == DT_UNKNOWN &&
+                              is_directory(symlink_status(directory / entry->d_name, error)));
     }
     if (errno != 0)
       list_.skipped.push_back(FailErrno("cannot list {}", directory.native()).value());
-    std::ranges::sort(names);
     return names;
   }
 
@@ -107,21 +110,19 @@ class DirectoryLister {
     Windows windows;
     if (!list_.wanted) return windows;
     const int64_t before_ns = list_.wanted->from_ns - profile::kHourNs;
-    Names days;
-    for (const std::string& name : names) {
+    std::vector<std::string> days;
+    for (const auto& [name, is_subdirectory] : names) {
       const std::optional<int64_t> day_ns = StartOfDayNamed(name);
-      if (day_ns && (days.empty() || *day_ns < list_.wanted->to_ns)) days.push_back(name);
+      if (is_subdirectory && day_ns && (days.empty() || *day_ns < list_.wanted->to_ns))
+        days.push_back(name);
     }
     std::optional<int64_t>& first_ns = windows.vouching_ns;
     for (auto day = days.rbegin(); day != days.rend() && first_ns.value_or(INT64_MAX) > before_ns;
          ++day) {
-      std::error_code error;
-      if (!std::filesystem::is_directory(std::filesystem::symlink_status(directory / *day, error)))
-        continue;
       const Names& inner = windows.days[*day] = NamesIn(directory / *day);
       for (auto name = inner.rbegin();
            name != inner.rend() && first_ns.value_or(INT64_MAX) > before_ns; ++name) {
-        if (const std::optional<int64_t> start_ns = StartOfWindowNamed(*day, *name))
+        if (const std::optional<int64_t> start_ns = StartOfWindowNamed(*day, name->first))
           first_ns = start_ns;
       }
     }
@@ -140,7 +141,7 @@ class DirectoryLister {
     const std::filesystem::path real = std::filesystem::canonical(directory, error);
     const std::string day = real.filename();
     const Windows windows = ChooseWindows(directory, names);
-    for (const std::string& name : names) {
+    for (const auto& [name, is_subdirectory] : names) {
       const std::optional<int64_t> named_ns = StartOfWindowNamed(day, name);
       if (named_ns && (*named_ns < outer.starts.from_ns ||
                        profile::StepStart(*named_ns, profile::kHourNs) >= outer.starts.to_ns)) {
@@ -152,7 +153,7 @@ class DirectoryLister {
           List(path, inner->second, windows);
           continue;
         }
-      } else if (windows.vouching_ns && StartOfDayNamed(name)) {
+      } else if (is_subdirectory && windows.vouching_ns && StartOfDayNamed(name)) {
         continue;
       }
       // A mount is asked anew for each part of a path, each time.
@@ -160,7 +161,7 @@ class DirectoryLister {
       const Result<struct statx> status = LookAt(path, view.get());
       const bool is_directory = status && S_ISDIR(status->stx_mode);
       if (is_directory && (is_in_mount || !IsRecordingAt(path))) {
-        if (!std::filesystem::is_symlink(path, error)) List(path);
+        if (is_subdirectory) List(path);
       } else if (is_directory || is_in_mount ||
                  ((!status || S_ISREG(status->stx_mode)) && IsListedFile(path, name))) {
         list_.inputs.push_back({.name = path,

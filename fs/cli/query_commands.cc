@@ -67,20 +67,20 @@ bool HasOneFunction(const std::string& typed, const query::Outcome& outcome) {
   return false;
 }
 
-void LogMissingLines(const profile::TopTable& table) {
+void LogMissingLines(const profile::TopTable& table, bool wants_source) {
   if (std::ranges::all_of(table.rows,
                           [](const profile::TopRow& row) { return row.name == "??:0"; })) {
     Log(LogLevel::kWarning,
         "no frame has a line: build with -g, or install the debug files, and record again or use "
         "--names=add");
-  }
-  if (table.newer_sources > 0) {
+  } else if (table.newer_sources > 0) {
     Log(LogLevel::kWarning, "no text is shown of {} that changed after the recording began",
         Counted(table.newer_sources, "source file"));
-  }
-  if (table.missing_sources > 0) {
-    Log(LogLevel::kInfo, "no text is shown of {} that cannot be found or read here",
-        Counted(table.missing_sources, "source file"));
+  } else if (wants_source && std::ranges::none_of(table.rows, [](const profile::TopRow& row) {
+               return row.source.has_value();
+             })) {
+    Log(LogLevel::kWarning,
+        "no source file can be read here, at the absolute path that it was compiled at");
   }
 }
 
@@ -100,7 +100,8 @@ Result<ExitStatus> RunTop(const Invocation& invocation) {
   query::Outcome& outcome = *asked.outcome;
   if (question.is_of_calls() && !HasOneFunction(question.function, outcome))
     return ExitStatus::kFailure;
-  if (question.grouping == profile::Grouping::kLine) LogMissingLines(outcome.table);
+  if (question.grouping == profile::Grouping::kLine)
+    LogMissingLines(outcome.table, question.wants_source);
   if (question.grouping == profile::Grouping::kTime) {
     TRY(Print(invocation.json ? TimeJson(invocation, outcome)
                               : TimeText(invocation, outcome, size)));
