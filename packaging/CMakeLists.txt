@@ -10,6 +10,7 @@ install(TARGETS unwindfs DESTINATION bin)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/unwindfs.1.gz DESTINATION share/man/man1)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME unwindfs)
 install(FILES completion.zsh DESTINATION share/zsh/vendor-completions RENAME _unwindfs)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/sql DESTINATION share/unwindfs)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${doc} PATTERN unwindfs.1 EXCLUDE)
 install(FILES copyright ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/CHANGELOG.md
   DESTINATION ${doc})

@@ -22,6 +22,7 @@ set(settings "EnvironmentFile=/etc/unwindfs/%i.conf")
 install_unit(unwindfs.service.in system unwindfs@.service)
 
 install_unit(unwindfs-record.service.in system unwindfs-record.service)
+install_unit(unwindfs-rows.service.in system unwindfs-rows.service)
 install_unit(unwindfs.user.service.in user unwindfs.service)
 
 # Only an install for the whole system writes to /etc, and never over the operator's settings.

@@ -14,16 +14,18 @@ namespace unwindfs::audit {
 namespace {
 
 std::string_view KindOfGzipFile(Blob& start) {
-  uint8_t first = 0;
+  Blob head(16);
   z_stream stream{.next_in = start.data(),
                   .avail_in = static_cast<uInt>(start.size()),
-                  .next_out = &first,
-                  .avail_out = 1};
+                  .next_out = head.data(),
+                  .avail_out = static_cast<uInt>(head.size())};
   if (inflateInit2(&stream, 16 + MAX_WBITS) != Z_OK) return "";
   inflate(&stream, Z_SYNC_FLUSH);
   inflateEnd(&stream);
+  const uint8_t first = head[0];
   // A protocol buffer starts with the tag of a field, and pprof's are messages or numbers.
   const bool is_tag = first >= 8 && first < 0x78 && (first % 8 == 0 || first % 8 == 2);
+  if (AsText(head).starts_with("{\"profile\":")) return "a file of rows";
   if (first == '{') return "a profile for the Firefox Profiler";
   return is_tag && first != 'P' ? "a pprof profile" : "";
 }

@@ -40,6 +40,7 @@ inline constexpr std::string_view kReport = "report";
 inline constexpr std::string_view kExplanation = "explanation";
 inline constexpr std::string_view kBundle = "symbols";
 inline constexpr std::string_view kPack = "pack";
+inline constexpr std::string_view kRows = "rows";
 
 std::span<const Format> AllFormats();
 const Format& FormatNamed(std::string_view name);  // It must be in the table.

@@ -14,6 +14,7 @@
 #include "convert/query/input_reader.h"
 #include "convert/query/ledger.h"
 #include "convert/query/one_view.h"
+#include "convert/query/row_stream.h"
 #include "convert/query/table_answer.h"
 
 namespace unwindfs::query {
@@ -241,6 +242,10 @@ Result<Outcome> AnswerInFormat(const Query& query, const QueryFiles& files) {
     Outcome outcome = TRY(ReadTable(query, files));
     outcome.is_answered = IsAnswered(query, files, outcome);
     return outcome;
+  }
+  if (query.format == exports::kRows) {
+    return StreamRows(query, files,
+                      std::bind_front(IsAnswered, std::cref(query), std::cref(files)));
   }
   const bool is_one_whole =
       query.inputs.size() == 1 && !query.inputs[0].is_listed && query.selection.keeps_all();

@@ -103,7 +103,7 @@ Result<ExitStatus> RunConvert(const Invocation& invocation) {
 
   index::CachedFile file = TRY(output.NewFile());
   TRY(Ask(invocation, asked, file.fd.get()));
-  if (!asked.outcome) return asked.status;
+  if (!asked.outcome || (format.name == exports::kRows && output.is_stream())) return asked.status;
   file.size = TRY(SizeOfFile(file.fd.get()));
   TRY(output.Commit(file));
   if (ShowsSummary(invocation, output)) {

@@ -71,6 +71,7 @@ Result<Output> Output::Prepare(const std::string& path, const exports::Format& f
   Output output;
   output.name_ = path;
   output.is_tree_ = is_tree;
+  output.is_rows_ = format.name == exports::kRows;
   std::error_code error;
   output.path_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
   if (error) output.path_ = path;
@@ -115,6 +116,11 @@ Result<> Output::PrepareTree() {
 }
 
 Result<index::CachedFile> Output::NewFile() const {
+  if (is_rows_ && !unnamed_) {
+    UniqueFd file(stream_ ? fcntl(stream_.get(), F_DUPFD_CLOEXEC, 0)
+                          : open("/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+    if (file || stream_) return index::CachedFile{.fd = std::move(file)};
+  }
   return index::CachedFile{.fd = unnamed_ ? UniqueFd(fcntl(unnamed_.get(), F_DUPFD_CLOEXEC, 0))
                                           : TRY(CreateMemoryFile())};
 }

@@ -22,7 +22,8 @@ class Output {
   // A file with no name yet, to be filled before Commit. -1 if Commit has to make the copy.
   int unnamed_fd() const { return unnamed_.get(); }
 
-  // That file, or else one in memory.
+  // That file, or else one in memory. Rows can be of any size, so they go straight to a stream, or
+  // else to /var/tmp.
   Result<index::CachedFile> NewFile() const;
   // For when it replaces that file: its owner, mtime, ACL and other attributes, as far as is
   // allowed.
@@ -41,6 +42,7 @@ class Output {
   std::string path_;  // With symlinks followed.
   bool is_tree_ = false;
   bool is_pipe_ = false;
+  bool is_rows_ = false;
   std::optional<mode_t> replaced_mode_;
   UniqueFd stream_;
   UniqueFd unnamed_;

@@ -22,7 +22,7 @@ struct Ending {
 constexpr auto kEndings = std::to_array<Ending>({
     {" .zip .7z .rar .tar .tar.gz .tgz .txz .xz .bz2 .lz4 .png .jpg .jpeg .gif .webp .bmp .pdf "
      ".html "
-     ".htm .xlsx .docx .parquet .json .ndjson .ndjson.gz .jsonl .xml .yaml .yml .sqlite .db .jfr "
+     ".htm .xlsx .docx .parquet .json .ndjson .jsonl .xml .yaml .yml .sqlite .db .jfr "
      ".cpuprofile .svgz .csv .tsv .md ",
      ""},
     {" .data ", " perf "},
@@ -30,8 +30,9 @@ constexpr auto kEndings = std::to_array<Ending>({
     {" .folded .collapsed ", " folded "},
     {" .txt .speedscope ", " folded script "},
     {" .json.gz ", " firefox "},
+    {" .ndjson.gz .jsonl.gz ", " rows "},
     {" .pb.gz .pb .pprof .pgo ", " pprof cpu-pprof "},
-    {" .gz ", " pprof cpu-pprof firefox "},
+    {" .gz ", " pprof cpu-pprof firefox rows "},
     {" .zst .tzst ", " pack symbols "},
     {" .ctf ", " ctf "},
 });

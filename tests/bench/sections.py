@@ -9,6 +9,7 @@ from typing import Any
 
 from always_on import always_on, long_streams
 from first_read import first
+from fleet import fleet, static
 from growth import growth
 from listing import listing
 from measure import (NEWEST_PERF, BenchmarkError, columns, duration, evict, heading, medians,
@@ -236,4 +237,4 @@ def describe_machine(bench):
 SECTIONS = {section.__name__: section for section in (
     convert, mount, rebuild, threads, memory, cold, folded, report, service, first, scale, growth,
     always_on, long_streams,
-    completeness, runtimes, stitching, no_tables, daemon, listing, top, upstream)}
+    completeness, runtimes, stitching, no_tables, daemon, listing, top, upstream, static, fleet)}

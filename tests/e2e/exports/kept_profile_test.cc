@@ -67,7 +67,7 @@ TEST_F(KeptProfile, GivesEveryExportFromAnArchiveAndAPackToAUserWithNothingElse)
           input, policy,
           "pprof:profile.pb.gz folded:stacks.folded flamegraph:flamegraph.svg script:script.txt "
           "firefox:firefox.json.gz cpu-pprof:cpu.pprof ctf:ctf symbols:symbols.tar.zst "
-          "pack:pack.tar.zst"));
+          "pack:pack.tar.zst rows:rows.ndjson.gz"));
       EXPECT_EQ(same.status, 0) << input << "\n" << same.out << same.err;
     }
     const Mount archive(*this / policy);

@@ -285,11 +285,12 @@ TEST_F(Reading, EverythingUnderViewsIsWhatConvertWrites) {
   const Mount mount(source_);
   const std::string views = mount / ".views/web/run.data/";
 
-  EXPECT_THAT(NamesIn(views),
-              ElementsAre("anonymous", "anonymous.data", "buildids.txt", "cpu.pprof", "ctf",
-                          "events", "firefox.json.gz", "flamegraph.svg", "kernel.data",
-                          "pack.tar.zst", "profile.pb.gz", "report.json", "script.txt",
-                          "stacks.folded", "symbols", "symbols.tar.zst", "user.data"));
+  EXPECT_THAT(
+      NamesIn(views),
+      ElementsAre("anonymous", "anonymous.data", "buildids.txt", "cpu.pprof", "ctf", "events",
+                  "firefox.json.gz", "flamegraph.svg", "kernel.data", "pack.tar.zst",
+                  "profile.pb.gz", "report.json", "rows.ndjson.gz", "script.txt", "stacks.folded",
+                  "symbols", "symbols.tar.zst", "user.data"));
   const std::map<std::string, std::string> options = {
       {"anonymous.data", "--policy=anonymous"},
       {"user.data", "--callchains=user"},
@@ -299,6 +300,7 @@ TEST_F(Reading, EverythingUnderViewsIsWhatConvertWrites) {
       {"flamegraph.svg", "--format=flamegraph"},
       {"script.txt", "--format=script"},
       {"firefox.json.gz", "--format=firefox"},
+      {"rows.ndjson.gz", "--format=rows"},
       {"cpu.pprof", "--format=cpu-pprof"},
       {"events/cpu-clock/flamegraph.svg", "--format=flamegraph"},
       {"symbols.tar.zst", "--format=symbols"},

@@ -65,6 +65,18 @@ eventually has_begun
 eventually has_window 2>/dev/null
 systemctl stop unwindfs-record
 
+claim "the rows of each window are written once, for the group alone"
+count() { find "$1" -type f | wc -l; }
+systemctl enable --quiet --now unwindfs-rows.timer
+has_all_rows() { systemctl start unwindfs-rows && (($(count $state/rows) == $(count $raw/host))); }
+eventually has_all_rows
+rows=("$state"/rows/*/*.ndjson.gz)
+prints '"main","caller","leaf"' setpriv --reuid=5100 --regid=unwindfs --clear-groups zcat "${rows[@]}"
+refused as stranger cat "${rows[0]}"
+rm "${rows[@]}"
+systemctl start unwindfs-rows
+(($(count $state/rows) == 0))
+
 claim "installing again restarts the service, and keeps the settings"
 before=$(property unwindfs MainPID)
 prints installed "$installer"
@@ -75,5 +87,6 @@ shows_caller member $views/run.data
 claim "removing stops the services, and a purge leaves only the recordings"
 prints removed "$installer" --remove
 [[ $(mounts_on $views) == 0 && -e $settings ]]
+not systemctl --quiet is-active unwindfs-rows.timer
 prints removed "$installer" --purge
 [[ -z $(find /usr/local /etc -name '*unwindfs*') && ! -e $state/cache && -s $raw/run.data ]]

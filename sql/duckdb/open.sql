@@ -1,0 +1,34 @@
+-- Defines what the questions read. $STACKS is the directory of Parquet files that load.sql fills.
+-- Then choose with, for example: SET VARIABLE since = '2026-12-30 14:00';
+SET TimeZone = 'UTC';
+
+CREATE OR REPLACE TEMPORARY VIEW stacks AS
+FROM read_parquet(
+  coalesce(nullif(getenv('STACKS'), ''), error('set STACKS to the directory of Parquet files'))
+    || '/day=*/*.parquet',
+  hive_partitioning = true, hive_types = {'day': DATE});
+
+CREATE OR REPLACE TEMPORARY MACRO between_times(since, until) AS TABLE
+FROM stacks
+WHERE (since IS NULL OR time >= since::TIMESTAMPTZ AND day >= since::TIMESTAMPTZ::DATE)
+  AND (until IS NULL OR time < until::TIMESTAMPTZ AND day <= until::TIMESTAMPTZ::DATE)
+  AND (getvariable('event_name') IS NULL OR event = getvariable('event_name'));
+
+CREATE OR REPLACE TEMPORARY VIEW selected AS
+FROM between_times(getvariable('since'), getvariable('until'));
+
+CREATE OR REPLACE TEMPORARY VIEW base AS
+FROM between_times(getvariable('base_since'), getvariable('base_until'));
+
+CREATE OR REPLACE TEMPORARY VIEW asked AS
+SELECT getvariable('function_name')::VARCHAR AS function_name,
+       coalesce(getvariable('step')::BIGINT, 3600) AS step,
+       coalesce(getvariable('base_since'), getvariable('base_until')) IS NOT NULL AS has_base;
+
+-- The questions call these by Spark's names.
+CREATE OR REPLACE TEMPORARY MACRO explode(list) AS unnest(list);
+CREATE OR REPLACE TEMPORARY MACRO try_element_at(list, place) AS list[place];
+CREATE OR REPLACE TEMPORARY MACRO array_join(list, glue) AS list_aggregate(list, 'string_agg', glue);
+CREATE OR REPLACE TEMPORARY MACRO unix_seconds(moment) AS epoch_ms(moment) // 1000;
+CREATE OR REPLACE TEMPORARY MACRO timestamp_seconds(seconds) AS to_timestamp(seconds);
+CREATE OR REPLACE TEMPORARY MACRO raise_error(message) AS error(message);
