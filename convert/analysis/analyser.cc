@@ -1,5 +1,7 @@
 #include "convert/analysis/analyser.h"
 
+#include <utility>
+
 #include "convert/analysis/entry_search.h"
 #include "convert/analysis/frame_rule.h"
 #include "convert/analysis/roots.h"
@@ -46,11 +48,12 @@ std::optional<arch::Rule> Analyser::WalkToReturn(uint64_t pc, bool is_exact, AtJ
                      (at_jump == AtJump::kFallThrough && popped > 0)))) {
       State last = state;
       walk.interpreter().Execute(walk.instruction(), last);
+      has_undone_frame_ = HasRestoredRegister(walk.interpreter(), last);
       if (auto rule = RuleFromExit(walk.interpreter(), last)) return rule;
     }
     has_met_jump_ |= is_jump;
     if (is_jump && at_jump == AtJump::kFallThrough) walk.FallThrough();
-    walk.Pass(callees_.Of(walk.instruction()));
+    walk.Pass(callees_.Of(walk));
   }
   return std::nullopt;
 }
@@ -59,16 +62,15 @@ std::optional<arch::Rule> Analyser::RuleByReturn(ElfAddr address) {
   return WalkToReturn(Raw(address), true, AtJump::kEnd);
 }
 
-// What follows a computed goto is another of its targets, with the same frame, and what follows a
-// thunk is another function. Only after an epilogue does the next instruction have another frame.
+// What follows a computed goto is mostly another of its targets, with the same frame. But after the
+// last of those, as after a thunk, comes another function, which restores only what it has saved.
 std::optional<arch::Rule> Analyser::RuleWithoutReturn(uint64_t pc, bool is_exact) {
   EntrySearch search(instructions_, callees_, pc, is_exact, same_frame_);
-  const bool may_be_thunk = has_met_jump_ && is_exact;
-  if (has_met_jump_) {
-    if (auto rule = is_exact ? search.FromNearbyWholeFunction() : std::nullopt) return rule;
-    if (auto rule = WalkToReturn(pc, is_exact, AtJump::kFallThrough)) return rule;
-  }
-  return search.FromLikeliestStart(may_be_thunk);
+  if (!has_met_jump_) return search.FromLikeliestStart(false, std::nullopt);
+  if (auto rule = is_exact ? search.FromNearbyWholeFunction() : std::nullopt) return rule;
+  std::optional<arch::Rule> onward = WalkToReturn(pc, is_exact, AtJump::kFallThrough);
+  if (onward && has_undone_frame_) return onward;
+  return search.FromLikeliestStart(is_exact, std::move(onward));
 }
 
 std::optional<arch::Rule> Analyser::RuleAt(ElfAddr address, bool is_exact) {

@@ -45,8 +45,9 @@ class Analyser {
   Callees callees_{instructions_};
   const uint64_t entry_;
   std::vector<uint64_t>
-      same_frame_;             // Where the last walk had the stack pointer that it began with.
-  bool has_met_jump_ = false;  // Whether it came to such a jump.
+      same_frame_;                 // Where the last walk had the stack pointer that it began with.
+  bool has_met_jump_ = false;      // Whether it came to such a jump.
+  bool has_undone_frame_ = false;  // Whether it restored a register that was saved before it began.
 };
 
 }  // namespace unwindfs::analysis

@@ -5,17 +5,94 @@
 #include <algorithm>
 
 namespace unwindfs::analysis {
+namespace {
 
-Callee Callees::Of(const arch::Instruction& call) {
+constexpr size_t kLongestIndirectCall = 7;  // Less the prefixes of one that is as long.
+
+}  // namespace
+
+Callee Callees::TargetOf(const arch::Instruction& call) {
+  if (call.is_into_kernel) return {Callee::Returns::kYes};
   if (call.flow != arch::Flow::kCall) return {};
   const auto [entry, is_new] = callees_.try_emplace(call.target);
   if (is_new) entry->second = Examine(call.target);
   return entry->second;
 }
 
+Callee Callees::Of(const Walk& walk) {
+  const arch::Instruction& call = walk.instruction();
+  return call.is_call() ? Returning(TargetOf(call), walk.address() + call.size) : Callee();
+}
+
 Callee Callees::Before(uint64_t return_address) {
+  if (instructions_.AnyEndsAt(return_address, kLongestIndirectCall,
+                              [](const auto& call) { return call.is_into_kernel; })) {
+    return {Callee::Returns::kYes};
+  }
   const std::optional<uint64_t> target = TargetBefore(return_address);
-  return target ? Of({.flow = arch::Flow::kCall, .target = *target}) : Callee();
+  return Returning(target ? TargetOf({.flow = arch::Flow::kCall, .target = *target}) : Callee(),
+                   return_address);
+}
+
+// Adds what a callee that could not be read has popped.
+Callee Callees::Returning(Callee callee, uint64_t return_address) {
+  const uint8_t popped = instructions_.machine().popped_for_struct;
+  if (popped == 0 || callee.returns != Callee::Returns::kPerhaps) return callee;
+  const auto [entry, is_new] = follows_struct_.try_emplace(return_address);
+  if (is_new) entry->second = ShowsStructWasReturned(return_address);
+  if (entry->second) callee.popped_bytes = popped;
+  return callee;
+}
+
+// The stack was aligned at the call, and is again at the next such call, at a computed goto, or
+// after a return. A function that follows a call which never returns is out of step the other way.
+bool Callees::ShowsStructWasReturned(uint64_t return_address) {
+  constexpr int kBudget = 1024;
+  const arch::Machine& machine = instructions_.machine();
+  bool has_arguments = false;  // Assembly that only pops its registers need not be aligned.
+  uint32_t in_use = 0;         // The saved registers that are used, and not restored since.
+  for (Walk walk(instructions_, return_address, kBudget); walk.Next();) {
+    const arch::Instruction& instruction = walk.instruction();
+    has_arguments |= instruction.effect_count == 1 && instruction.all_effects[0].reg == machine.sp;
+    in_use |= instruction.addressing & machine.preserved_registers & ~(1U << machine.sp);
+    for (const arch::Effect& effect : instruction.effects()) {
+      if (effect.kind == arch::Effect::Kind::kLoad && effect.base == machine.sp) {
+        in_use &= ~(1U << effect.reg);
+      }
+    }
+    const Callee callee = TargetOf(instruction);
+    walk.Pass(callee);
+    const bool is_exit =
+        instruction.flow == arch::Flow::kReturn || instruction.flow == arch::Flow::kTailJump;
+    const bool is_in_frame =
+        (instruction.is_call() && callee.returns == Callee::Returns::kPerhaps) ||
+        (instruction.flow == arch::Flow::kIndirectJump && in_use != 0);
+    const std::optional<int64_t> moved =
+        walk.state().registers[machine.sp].Above(Value::Initial(machine.sp));
+    if (!moved || (!is_exit && !is_in_frame)) continue;
+    const int64_t total = *moved + machine.popped_for_struct + (is_exit ? machine.word_size : 0);
+    return (has_arguments || !is_exit) && total % arch::kStackAlignment == 0;
+  }
+  return false;
+}
+
+bool Callees::CannotStartFunction(uint64_t address) {
+  constexpr int kBudget = 64;
+  const arch::Machine& machine = instructions_.machine();
+  const Value entry_sp = Value::Initial(machine.sp);
+  for (Walk walk(instructions_, address, kBudget); walk.Next() && walk.state().calls == 0;) {
+    const State& state = walk.state();
+    if (BreaksCallersFrame(machine, state)) return true;
+    const uint32_t callers = machine.preserved_registers & ~state.saved & ~(1U << machine.sp);
+    if ((walk.instruction().addressing & callers) != 0) return true;
+    if (!walk.instruction().is_call()) continue;
+    const Callee callee = TargetOf(walk.instruction());
+    walk.Pass(callee);
+    if (machine.has_link_register()) return (state.saved >> machine.return_column & 1) == 0;
+    if (callee.returns != Callee::Returns::kPerhaps) continue;
+    return !MayBeAlignedAlike(state.registers[machine.sp], entry_sp.Plus(machine.word_size));
+  }
+  return false;
 }
 
 std::optional<uint64_t> Callees::TargetBefore(uint64_t return_address) {
@@ -49,6 +126,9 @@ Callee Callees::Examine(uint64_t function) {
     is_straight &= flow == arch::Flow::kNext;
     if (flow == arch::Flow::kReturn || flow == arch::Flow::kTailJump) {
       may_return |= depth.value_or(0) == 0 || state.calls == 0;
+      // Its own callees may have popped more than this walk knows.
+      may_return |= instructions_.machine().popped_for_struct > 0 &&
+                    !MayBeAlignedAlike(state.registers[sp], state.sp_at_call);
     }
     may_return |= flow == arch::Flow::kIndirectJump;
     if (walk.instruction().is_call()) {
@@ -72,6 +152,7 @@ Callees::Reach Callees::ReachOf(uint64_t function) {
   constexpr size_t kMostInstructions = 1 << 15;
   std::vector<std::pair<uint64_t, uint64_t>> runs;
   absl::flat_hash_set<uint64_t> visited;
+  uint64_t end = function;
   for (std::vector<uint64_t> waiting = {function}; !waiting.empty();) {
     const uint64_t start = waiting.back();
     waiting.pop_back();
@@ -89,11 +170,15 @@ Callees::Reach Callees::ReachOf(uint64_t function) {
       }
       if (flow == arch::Flow::kJump || flow == arch::Flow::kReturn || flow == arch::Flow::kStop ||
           (instruction.is_call() && MayEndFunction(at, function) &&
-           Of(instruction).returns == Callee::Returns::kNever)) {
+           TargetOf(instruction).returns == Callee::Returns::kNever)) {
         break;
       }
     }
     if (at > start) runs.emplace_back(start, at);
+    if (!waiting.empty()) continue;
+    // Only an exception leads to a function's landing pads.
+    end = instructions_.FirstUnknown(end, [&](uint64_t each) { return visited.contains(each); });
+    if (!visited.contains(end) && CannotStartFunction(end)) waiting.push_back(end);
   }
   std::ranges::sort(runs);
   Reach reach;
@@ -105,7 +190,6 @@ Callees::Reach Callees::ReachOf(uint64_t function) {
 }
 
 bool Callees::MayLeadTo(uint64_t return_address, std::optional<uint64_t> address) {
-  constexpr size_t kLongestIndirectCall = 7;  // Less its prefixes.
   const std::optional<uint64_t> target = TargetBefore(return_address);
   if (!target) {
     return instructions_.AnyEndsAt(return_address, kLongestIndirectCall, [](const auto& call) {

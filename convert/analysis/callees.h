@@ -18,9 +18,13 @@ class Callees {
  public:
   explicit Callees(Instructions& instructions) : instructions_(instructions) {}
 
-  Callee Of(const arch::Instruction& call);
+  // Of the walk's instruction, if that is a call.
+  Callee Of(const Walk& walk);
   // Of the call that returns to the address.
   Callee Before(uint64_t return_address);
+
+  // Whether the code there soon does what the ABI lets no function do before it has a frame.
+  bool CannotStartFunction(uint64_t address);
 
   // Whether a call ends just before `return_address` that can have led to the frame at `address`,
   // tail calls included. Without an address, that frame is in another file.
@@ -33,7 +37,10 @@ class Callees {
     std::vector<std::pair<uint64_t, uint64_t>> ranges;  // Ascending, and apart.
   };
 
+  Callee TargetOf(const arch::Instruction& call);
   Callee Examine(uint64_t function);
+  Callee Returning(Callee callee, uint64_t return_address);
+  bool ShowsStructWasReturned(uint64_t return_address);
   bool MayEndFunction(uint64_t return_address, uint64_t function);
   Reach ReachOf(uint64_t function);
   // The target of a direct call that ends at the address, if that is code.
@@ -42,6 +49,7 @@ class Callees {
   Instructions& instructions_;
   absl::flat_hash_map<uint64_t, Callee> callees_;
   absl::flat_hash_map<uint64_t, Reach> reaches_;
+  absl::flat_hash_map<uint64_t, bool> follows_struct_;
 };
 
 }  // namespace unwindfs::analysis

@@ -7,9 +7,11 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "convert/analysis/callees.h"
 #include "convert/analysis/instructions.h"
+#include "convert/analysis/loose_code.h"
 #include "convert/analysis/walk.h"
 #include "convert/arch/rule.h"
 
@@ -25,13 +27,17 @@ class EntrySearch {
   // Only from a start that is shown to be one, by a path that makes a frame and undoes it.
   std::optional<arch::Rule> FromNearbyWholeFunction();
   // `may_be_thunk` if the code leads to a jump through a pointer, and so may have no frame at all.
-  std::optional<arch::Rule> FromLikeliestStart(bool may_be_thunk);
+  // `otherwise` is preferred to a start that has no frame to show.
+  std::optional<arch::Rule> FromLikeliestStart(bool may_be_thunk,
+                                               std::optional<arch::Rule> otherwise);
   // By how many bytes the frame pointer is above the stack pointer, if that is a constant.
   std::optional<int64_t> FramePointerHeight();
 
  private:
   // What comes of taking one address for the start of the function.
   struct Reading {
+    uint64_t start = 0;
+    uint64_t anchor = 0;  // The address, or a jump on the way to it.
     std::optional<arch::Rule> rule;
     std::optional<int64_t> frame_pointer_height;
     bool has_frame = false;  // Or has had one.
@@ -39,7 +45,11 @@ class EntrySearch {
     bool is_whole = false;
     bool is_typical = false;  // It starts on a boundary, or saves several registers.
     bool passes_best = false;
+    bool is_landing_pad = false;
+    uint64_t first_return = UINT64_MAX;  // The lowest above the start that undoes a frame.
     uint64_t after_doubt = 0;  // What follows the last call on the way that may never return.
+
+    bool is_on_boundary() const { return start % 16 == 0; }
 
     // How unlikely it is to come from a chance reading of the middle of a function.
     enum Strength : uint8_t { kNone, kWeak, kFair, kStrong };
@@ -51,10 +61,12 @@ class EntrySearch {
     }
   };
 
-  Reading Best(uint64_t farthest);
+  Reading Best(uint64_t anchor, uint64_t farthest);
+  Reading ReadFrom(uint64_t start, uint64_t anchor);
+  std::vector<uint64_t> FarJumpsHere() const;
+  bool ReadPaths(Walk& walk, Reading& reading, LooseCode& loose);
   std::optional<arch::Rule> Undisputed(Reading reading);
   bool MayStartFunction(uint64_t address);
-  Reading ReadFrom(uint64_t start);
   bool IsPossible(Walk& walk, const Callee& callee, Reading& reading) const;
   std::optional<arch::Rule> RuleAt(Walk& walk) const;
 
@@ -66,6 +78,7 @@ class EntrySearch {
   const absl::flat_hash_set<uint64_t> same_frame_;
   uint64_t best_start_ = 0;
   int budget_ = 0;
+  int left_ = 0;  // Of that, for the start that is being read.
 };
 
 }  // namespace unwindfs::analysis

@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -45,6 +46,22 @@ class Instructions {
       if (instruction.size == size && test(instruction)) return true;
     }
     return false;
+  }
+
+  // The first instruction from `address` on that is not known, nor of those that fill gaps.
+  template <typename Test>
+  uint64_t FirstUnknown(uint64_t address, Test is_known) {
+    constexpr int kLongestGap = 64;
+    for (int gap = 0; gap < kLongestGap; ++gap) {
+      const arch::Instruction next = At(address);
+      if (is_known(address)) {
+        gap = 0;
+      } else if (next.flow != arch::Flow::kStop && next.flow != arch::Flow::kPadding) {
+        break;
+      }
+      address += std::max(next.size, machine_.instruction_alignment);
+    }
+    return address;
   }
 
  private:

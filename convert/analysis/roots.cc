@@ -86,7 +86,7 @@ bool RunsFromEntryPoint(Instructions& instructions, Callees& callees, uint64_t e
       return false;
     is_reached |= address - walk.address() < instruction.size;
     if (!instruction.is_call()) continue;
-    const Callee callee = callees.Of(instruction);
+    const Callee callee = callees.Of(walk);
     walk.Pass(callee);
     if (callee.returns != Callee::Returns::kYes) walk.EndPath();
   }

@@ -1,11 +1,21 @@
 #include "convert/analysis/walk.h"
 
+#include <bit>
 #include <utility>
 
 namespace unwindfs::analysis {
 
 bool MayBeAlignedAlike(Value a, Value b) {
   return a.Above(b).value_or(0) % arch::kStackAlignment == 0;
+}
+
+bool BreaksCallersFrame(const arch::Machine& machine, const State& state) {
+  if (state.registers[machine.sp].Above(Value::Initial(machine.sp)).value_or(0) > 0) return true;
+  for (uint32_t left = machine.preserved_registers & ~state.saved; left != 0; left &= left - 1) {
+    const int reg = std::countr_zero(left);
+    if (reg != machine.sp && state.registers[reg] != Value::Initial(reg)) return true;
+  }
+  return false;
 }
 
 Walk::Walk(Instructions& instructions, uint64_t start, int budget)
@@ -42,6 +52,12 @@ void Walk::FallThrough() {
     if (next.flow != arch::Flow::kStop) break;
     instruction_.target += next.size;
   }
+}
+
+void Walk::ResumeAt(uint64_t address, const State& state) {
+  path_ = {address, state};
+  has_begun_ = false;
+  goes_on_ = true;
 }
 
 void Walk::Run() {

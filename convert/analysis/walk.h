@@ -39,7 +39,10 @@ class Walk {
   void FallThrough();
   // For a walk that starts at a return address, before the first Next.
   void StartAfter(const Callee& callee) { Return(callee); }
+  // Starts another path, once Next has given false.
+  void ResumeAt(uint64_t address, const State& state);
 
+  bool HasVisited(uint64_t address) const { return visited_.contains(address); }
   uint64_t address() const { return path_.address; }
   const arch::Instruction& instruction() const { return instruction_; }
   const State& state() const { return path_.state; }  // Before the instruction.
@@ -77,5 +80,8 @@ class Walk {
 
 // Whether two values of the stack pointer are, or may be, aligned alike.
 bool MayBeAlignedAlike(Value a, Value b);
+// For a walk from a function's start: whether it has popped more than it pushed, or has changed a
+// register that it must preserve and has not saved.
+bool BreaksCallersFrame(const arch::Machine& machine, const State& state);
 
 }  // namespace unwindfs::analysis

@@ -144,6 +144,7 @@ constinit const Machine kAmd64{
     .follows_call = x86::FollowsCall,
     .new_decoder = x86::NewDecoder,
     .some_cases_of = x86::SomeCasesOf,
+    .far_jumps_into = x86::FarJumpsInto,
     .instruction_alignment = 1,
     .direct_call_size = 5,
     .preserved_registers = 0xf0c8,  // rbx, rbp, rsp and r12 to r15.

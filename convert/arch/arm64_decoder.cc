@@ -132,6 +132,7 @@ void DescribeAccess(const cs_insn& raw, std::span<const cs_arm64_op> operands, s
     }
   }
   if (base == kNoRegister) return;
+  out.addressing = 1U << base;
   if (count + 1 == operands.size()) {
     if (raw.detail->arm64.writeback) out.Add({.reg = base, .base = base, .offset = address.disp});
   } else if (operands.back().type == ARM64_OP_IMM) {
@@ -213,8 +214,10 @@ class CapstoneBackedDecoder final : public Decoder {
     } else if (word.is_indirect_call()) {
       out.flow = Flow::kIndirectCall;
     } else if (word.is_indirect_jump()) {
-      // Only the linker's stubs use x17.
-      out.flow = word.Field(5, 5) == 17 ? Flow::kTailJump : Flow::kIndirectJump;
+      // Only the linker's stubs use x17, and GCC moves the target of a tail call to x16.
+      const bool is_moved = Word(code, address - 4).is(0xaa0003f0, 0xffe0ffff);
+      const bool leaves = word.Field(5, 5) == 17 || (word.Field(5, 5) == 16 && is_moved);
+      out.flow = leaves ? Flow::kTailJump : Flow::kIndirectJump;
     } else if (word.is_addvl()) {
       out.Add({.reg = static_cast<uint8_t>(word.Field(0, 5)),
                .base = static_cast<uint8_t>(word.Field(16, 5)),

@@ -93,8 +93,10 @@ constinit const Machine kI386{
     .follows_call = x86::FollowsCall,
     .new_decoder = x86::NewDecoder,
     .some_cases_of = x86::SomeCasesOf,
+    .far_jumps_into = x86::FarJumpsInto,
     .instruction_alignment = 1,
     .direct_call_size = 5,
+    .popped_for_struct = 4,
     .preserved_registers = 0xf8,  // ebx, esp, ebp, esi and edi.
     .system_calls = {.opcode = "\xcd\x80",
                      .number = ia32::kEax,

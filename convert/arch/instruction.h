@@ -19,7 +19,7 @@ enum class Flow : uint8_t {
   kSystemCall,
   kBranch,        // To the target, or to the next instruction.
   kJump,          // To the target.
-  kTailJump,      // To another function, whose address is in a slot of the GOT.
+  kTailJump,      // To another function, such as one whose address is in a slot of the GOT.
   kIndirectJump,  // To another function, or by a table to a part of this one.
   kCall,          // Of the target.
   kIndirectCall,
@@ -46,8 +46,10 @@ struct Instruction {
   Flow flow = Flow::kStop;
   uint8_t size = 0;
   uint8_t effect_count = 0;
-  uint16_t popped_bytes = 0;  // Of the caller's arguments, by a return.
-  uint32_t clobbered = 0;     // The registers that it changes in ways that no effect states.
+  bool is_into_kernel = false;  // Of a call. Such a one returns, and needs no aligned stack.
+  uint16_t popped_bytes = 0;    // Of the caller's arguments, by a return.
+  uint32_t clobbered = 0;       // The registers that it changes in ways that no effect states.
+  uint32_t addressing = 0;      // The registers through which it reads or writes memory.
   uint64_t target = 0;
   // They happen in order. Those of a call or a return leave out the return address.
   std::array<Effect, 3> all_effects{};

@@ -86,6 +86,11 @@ struct ConstantRegister {
   uint8_t perf_number;
 };
 
+struct FarJump {
+  uint64_t address;
+  uint64_t target;
+};
+
 struct Machine {
   std::string_view name;  // For messages.
   uint16_t elf_machine;
@@ -116,9 +121,13 @@ struct Machine {
   std::unique_ptr<Decoder> (*new_decoder)(const Machine& machine);
   // Some of the places that the indirect jump at this address leads to, if it is that of a switch.
   std::vector<uint64_t> (*some_cases_of)(const Machine& machine, const Code& code, uint64_t jump);
+  // The long jumps and branches that seem to lead into [first, last], from up to 32 MiB away. Null
+  // where compilers do not move the unlikely parts of a function away from it.
+  std::vector<FarJump> (*far_jumps_into)(const Code& code, uint64_t first, uint64_t last) = nullptr;
   uint8_t instruction_alignment;
   uint8_t direct_call_size;
-  uint32_t preserved_registers;  // By a call, the stack pointer among them.
+  uint8_t popped_for_struct = 0;  // The bytes of arguments that a function pops if it returns one.
+  uint32_t preserved_registers;   // By a call, the stack pointer among them.
   SystemCalls system_calls;
 
   Plt plt;

@@ -1,5 +1,6 @@
 #include "convert/arch/x86.h"
 
+#include <algorithm>
 #include <string_view>
 
 namespace unwindfs::arch::x86 {
@@ -77,6 +78,25 @@ std::vector<uint64_t> SomeCasesOf(const Machine& machine, const Code& code, uint
     if (target - jump + kFarthestCase < 2 * kFarthestCase) cases.push_back(target);
   }
   return cases;
+}
+
+// Each ends in a 32-bit distance, after e9 or 0f 8x.
+std::vector<FarJump> FarJumpsInto(const Code& code, uint64_t first, uint64_t last) {
+  constexpr uint64_t kFarthest = 32 << 20;
+  uint64_t start = last;
+  for (uint64_t step = kFarthest / 2; step > 0; step /= 2) {
+    if (!code.Before(last, last - start + step).empty()) start -= step;
+  }
+  Bytes bytes = code.At(start);
+  bytes = bytes.first(std::min<uint64_t>(bytes.size(), last - start + kFarthest));
+  std::vector<FarJump> jumps;
+  for (size_t at = 2; at + 4 <= bytes.size(); ++at) {
+    const uint64_t target = start + at + 4 + Load<int32_t>(&bytes[at]);
+    if (target - first > last - first) continue;
+    if (bytes[at - 1] == 0xe9) jumps.push_back({start + at - 1, target});
+    if (bytes[at - 2] == 0x0f && bytes[at - 1] >> 4 == 8) jumps.push_back({start + at - 2, target});
+  }
+  return jumps;
 }
 
 uint64_t AfterEndBranch(const Code& code, uint64_t address) {

@@ -20,6 +20,7 @@ uint64_t AfterEndBranch(const Code& code, uint64_t address);
 bool FollowsCall(const Code& code, ElfAddr return_address);
 std::unique_ptr<Decoder> NewDecoder(const Machine& machine);
 std::vector<uint64_t> SomeCasesOf(const Machine& machine, const Code& code, uint64_t jump);
+std::vector<FarJump> FarJumpsInto(const Code& code, uint64_t first, uint64_t last);
 
 // The `jmp *slot` of a PLT stub.
 struct PltJump {

@@ -35,6 +35,7 @@ class ZydisBackedDecoder final : public Decoder {
     }
     out_ = {.flow = Flow::kNext, .size = raw_.length};
     if (!DescribeFlow(code, address) && !DescribeEffects()) DescribeClobbers();
+    if (out_.flow != Flow::kPadding && out_.flow != Flow::kTailJump) DescribeAddressing();
     return out_;
   }
 
@@ -92,7 +93,7 @@ class ZydisBackedDecoder final : public Decoder {
   bool IsGotSlot(const Operand& operand) const {
     return operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.index == ZYDIS_REGISTER_NONE &&
            (operand.mem.base == ZYDIS_REGISTER_RIP || operand.mem.base == ZYDIS_REGISTER_NONE ||
-            operand.mem.base == ZYDIS_REGISTER_EBX);
+            (operand.mem.base == ZYDIS_REGISTER_EBX && raw_.raw.disp.size == 32));
   }
 
   bool DescribeFlow(const Code& code, uint64_t address) {
@@ -109,6 +110,10 @@ class ZydisBackedDecoder final : public Decoder {
           return Push(kNoRegister);
         }
         out_.flow = has_constant ? Flow::kCall : Flow::kIndirectCall;
+        // On i386, each thread has the address of __kernel_vsyscall there.
+        out_.is_into_kernel = !is_64_bit_ && first.type == ZYDIS_OPERAND_TYPE_MEMORY &&
+                              first.mem.segment == ZYDIS_REGISTER_GS &&
+                              first.mem.disp.value == 0x10;
         return true;
       case ZYDIS_MNEMONIC_JMP:
         out_.flow = has_constant       ? Flow::kJump
@@ -208,6 +213,17 @@ class ZydisBackedDecoder final : public Decoder {
       if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) == 0) continue;
       if (const uint8_t reg = RegisterPart(operand); reg != kNoRegister) {
         out_.clobbered |= 1U << reg;
+      }
+    }
+  }
+
+  void DescribeAddressing() {
+    for (const Operand& operand : std::span(operands_).first(raw_.operand_count_visible)) {
+      if (operand.type != ZYDIS_OPERAND_TYPE_MEMORY || operand.mem.type != ZYDIS_MEMOP_TYPE_MEM) {
+        continue;
+      }
+      for (const uint8_t reg : {NumberOf(operand.mem.base), NumberOf(operand.mem.index)}) {
+        if (reg != kNoRegister) out_.addressing |= 1U << reg;
       }
     }
   }

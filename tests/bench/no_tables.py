@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from benchmark import Bench
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
-WORKLOADS = ["gcc", "clang", "rustc", "python", "processes", "libc", "libc-i386", "libc-aarch64"]
+WORKLOADS = ["gcc", "clang", "rustc", "python", "processes", "libc", "libc-i386", "libc-aarch64",
+             "goto", "goto-i386", "goto-aarch64"]
+_SOURCES = {"libc": "libc_calls.c", "goto": "interpreter.c"}
 
 _MMAP2, _HAS_BUILD_ID, _ID_SIZE_AT, _ID_AT, _INODE_AT, _PATH_AT = 10, 1 << 14, 40, 44, 48, 72
 _WIPED = r"\.(?:eh_frame|eh_frame_hdr|z?debug_frame|symtab|dynsym)"
@@ -30,12 +32,13 @@ def _command(name: str, bench: "Bench") -> list[str | Path]:
     compile_arguments = [*(["-E"] if bench.tiny else ["-std=c++17", "-O2", "-c"]),
                          PROGRAMS / "heavy_headers.cc", "-o", "/dev/null"]
     program = bench.recordings / f"tables-{name}"
-    if name.startswith("libc"):
-        compiler = {"libc": ["gcc"], "libc-i386": ["gcc", "-m32"],
-                    "libc-aarch64": ["clang", "--target=aarch64-linux-gnu", "-fuse-ld=lld", "-pie",
-                                     "-nostdlib", SYSROOT / "lib/Scrt1.o", f"-I{SYSROOT}/include",
-                                     SYSROOT / "lib/libc.so.6"]}[name]
-        output_of(*compiler, "-O2", "-Wl,--build-id=sha1", PROGRAMS / "libc_calls.c", "-o", program)
+    stem, _, machine = name.partition("-")
+    if stem in _SOURCES:
+        compiler = {"": ["gcc"], "i386": ["gcc", "-m32"],
+                    "aarch64": ["clang", "--target=aarch64-linux-gnu", "-fuse-ld=lld", "-pie",
+                                "-nostdlib", SYSROOT / "lib/Scrt1.o", f"-I{SYSROOT}/include",
+                                SYSROOT / "lib/libc.so.6"]}[machine]
+        output_of(*compiler, "-O2", "-Wl,--build-id=sha1", PROGRAMS / _SOURCES[stem], "-o", program)
     repeat = ["sh", "-ec", f'for _ in $(seq {1 if bench.tiny else 6}); do "$@"; done', "sh"]
     return {"gcc": ["g++", *compile_arguments],
             "clang": ["clang++", *compile_arguments],

@@ -151,6 +151,99 @@ TEST_F(Analysis, ReadsSwitchesAndComputedGotos) {
   }
 }
 
+// No path leads from a handler to a return, nor from the function's start to a handler.
+TEST_F(Analysis, ReadsAComputedGotoWhoseHandlersAllEndInTheDispatch) {
+  Assembled code = Amd64(R"(
+    f: push %rbx; push %rbp; push %r12; mov %rdi, %rbx; jmp *(%rbx)
+    halt: pop %r12; pop %rbp; pop %rbx; ret
+    plain: inc %rdx; jmp *%rcx
+    calling: inc %rbx; call *%rdx; in_calling: nop; jmp *%rcx
+    last: mov 8(%rbx), %rax; at_last: jmp *%rax
+    .p2align 4
+    thunk: mov (%rdi), %rax; jmp *%rax
+    .p2align 4
+    leaf: ret)");
+  // The top of the frame would pass for the return address of a function without one.
+  const uint64_t old = code["in_calling"];
+  for (const std::string label : {"plain", "calling", "in_calling", "last", "at_last"}) {
+    EXPECT_THAT(code.Unwind({.pc = code[label], .stack = {old, old, old, code["in_start"]}}),
+                code.Is({label, "in_start"}))
+        << label;
+  }
+  for (const std::string label : {"thunk", "leaf"}) {
+    EXPECT_THAT(code.Unwind({.pc = code[label], .stack = {old, old, old, old, code["in_start"]}}),
+                code.Is({label, "in_calling", "in_start"}));
+  }
+}
+
+TEST_F(Analysis, ReadsAColdPartFromTheFunctionThatJumpsToIt) {
+  Assembled code = Amd64(R"(
+    nop
+    die: push %rbx; call *%rax
+    cold: mov %rbx, %rdi; call *%rax; in_cold: mov %rax, %rbx; jmp loop
+    fatal: call *%rax
+    in_fatal: .fill 100000, 1, 0xcc; .p2align 4
+    f: push %rbx; sub $16, %rsp
+    loop: call *%rdx; in_f: test %eax, %eax; jz cold; js fatal; jmp loop)");
+  const uint64_t old = code["in_f"];
+  for (const std::string label : {"cold", "in_cold", "fatal"}) {
+    EXPECT_THAT(code.Unwind({.pc = code[label], .stack = {old, old, old, code["in_start"]}}),
+                code.Is({label, "in_start"}))
+        << label;
+  }
+}
+
+TEST_F(Analysis, I386KnowsThatACallThroughAPointerReturnedAStruct) {
+  Assembled code(arch::kI386, R"(
+    start: call f; in_start: hlt
+    .p2align 4
+    f: push %ebx; sub $36, %esp; push %eax; first: call *%edx; in_f: sub $4, %esp
+    call *%edx; after_plain: call g; after_g: add $40, %esp; pop %ebx; ret
+    g: sub $8, %esp; push %eax; in_g: call *%edx; add $8, %esp; ret
+    leaf: ret $4
+    wrapper: push %ebx; push %esi; sub $16, %esp; in_wrapper: call *%gs:0x10
+    add $16, %esp; pop %esi; pop %ebx; ret)");
+  std::vector<uint64_t> stack(11, kData);
+  stack.push_back(code["in_start"]);
+  EXPECT_THAT(code.Unwind({.pc = code["first"], .stack = stack}), code.Is({"first", "in_start"}));
+  stack.insert(stack.begin(), code["in_f"]);
+  EXPECT_THAT(code.Unwind({.pc = code["leaf"], .stack = stack}),
+              code.Is({"leaf", "in_f", "in_start"}));
+  stack[0] = code["after_g"];
+  stack.insert(stack.begin(), 3, kData);
+  EXPECT_THAT(code.Unwind({.pc = code["in_g"], .stack = stack}),
+              code.Is({"in_g", "after_g", "in_start"}));
+  // A system call needs no aligned stack, so this one only looks as if it popped.
+  stack[6] = code["after_plain"];
+  EXPECT_THAT(code.Unwind({.pc = code["in_wrapper"], .stack = stack}).frames,
+              testing::ElementsAre(code["in_wrapper"], code["after_plain"] - 1));
+}
+
+TEST_F(Analysis, Aarch64HandlersLandingPadsAndThunks) {
+  Assembled code(arch::kArm64, R"(
+    start: bl f
+    after_f: bl vm
+    in_start: brk #0
+    vm: stp x29, x30, [sp, #-32]!; str x19, [sp, #16]; mov x19, x0; br x1
+    handler: ldr x1, [x19], #8; br x1
+    f: stp x29, x30, [sp, #-32]!; str x19, [sp, #16]; blr x1; ldr x19, [sp, #16]
+    ldp x29, x30, [sp], #32; ret
+    pad: mov x19, x0; blr x1; in_pad: mov x0, x19; blr x2
+    next: stp x29, x30, [sp, #-16]!; blr x1; ldp x29, x30, [sp], #16; ret
+    thunk: ldr x1, [x0]; mov x16, x1; br x16
+    ldp x29, x30, [sp], #16; ret)");
+  EXPECT_THAT(code.Unwind({.pc = code["handler"],
+                           .registers = {{kLink, code["in_pad"]}},
+                           .stack = {kData, code["in_start"]}}),
+              code.Is({"handler", "in_start"}));
+  EXPECT_THAT(code.Unwind({.pc = code["pad"], .stack = {kData, code["after_f"]}}),
+              code.Is({"pad", "after_f"}));
+  EXPECT_THAT(code.Unwind({.pc = code["thunk"],
+                           .registers = {{kLink, code["in_pad"]}},
+                           .stack = {kData, code["after_f"]}}),
+              code.Is({"thunk", "in_pad", "after_f"}));
+}
+
 TEST_F(Analysis, CountsNoTurnsOfALoopThatProbesTheStack) {
   Assembled code = Amd64(R"(
     f: lea -0x4000(%rsp), %r11

@@ -57,6 +57,16 @@ TEST_F(NoTables, AnI386MainThatNeverReturns) {
   EXPECT_TRUE(HaveChain(Run("./app").In("leaf"), kToMain + ";leaf"));
 }
 
+TEST_F(NoTables, AnInterpreterThatNeverReturns) {
+  for (const std::string machine : {"", "-m32"}) {
+    box_.RunOrDie("gcc -O2 -fno-asynchronous-unwind-tables -o app " + machine + " " +
+                  Quote(SourcePath("tests/bench/programs/interpreter.c")));
+    const KnownProfile profile = Run("./app 1500");
+    EXPECT_TRUE(HaveChain(profile.In("Interpret[^;]*"), kToMain + ";Interpret[^;]*")) << machine;
+    EXPECT_TRUE(HaveChain(profile.In("Spread"), kToMain + ";Interpret[^;]*;Spread")) << machine;
+  }
+}
+
 TEST_F(NoTables, MuslsThreadsSignalsAndMemcpy) {
   REQUIRE_TOOL("musl-gcc");
   for (const std::string flags : {"-static", ""}) {
