@@ -1,8 +1,11 @@
 #include "convert/cfi/jit_sources.h"
 
+#include <iterator>
 #include <string>
 
+#include "convert/arch/machine.h"
 #include "convert/base/clock.h"
+#include "convert/binary/host.h"
 #include "convert/binary/jit_map.h"
 
 namespace unwindfs::cfi {
@@ -25,33 +28,54 @@ JitSources::JitSources(const process::JitProcess& process, const binary::BinaryS
 
 void JitSources::ReadMaps(uint32_t pid, const binary::BinarySearch& search,
                           const binary::RecordingFacts& facts) {
+  const arch::Machine* machine =
+      arch::MachineNamed(facts.arch.empty() ? binary::Host::Current().arch : facts.arch);
+  const bool needs_bounds = machine != nullptr && machine->has_link_register();
   if (const std::optional<std::string> map = binary::ReadJitMap(pid, search, facts)) {
-    AddTrampolines(*map);
+    AddLines(*map, needs_bounds);
     return;
   }
   // Those of other processes do no harm: each process has its trampolines at a random place.
   for (const std::string& path : binary::UnclaimedJitMapPaths(search, facts)) {
-    AddTrampolines(binary::ReadSuppliedJitMap(path).value_or(""));
+    AddLines(binary::ReadSuppliedJitMap(path).value_or(""), needs_bounds);
   }
 }
 
-void JitSources::AddTrampolines(std::string_view map) {
+void JitSources::AddLines(std::string_view map, bool needs_bounds) {
   constexpr std::string_view kPrefix = "py::";
-  if (map.find(kPrefix) == std::string_view::npos) return;
+  if (!needs_bounds && map.find(kPrefix) == std::string_view::npos) return;
   binary::ForEachJitMapLine(map, [&](const binary::JitMapLine& line) {
-    if (line.name.starts_with(kPrefix)) {
-      trampolines_[line.start] = line.size;
-    } else {
-      trampolines_.erase(line.start);
+    // The last line for an address wins.
+    auto covered = listed_.lower_bound(line.start);
+    while (covered != listed_.end() && covered->first - line.start < line.size) {
+      covered = listed_.erase(covered);
     }
+    const bool is_trampoline = line.name.starts_with(kPrefix);
+    if (is_trampoline || needs_bounds)
+      listed_[line.start] = {{line.start, line.size}, is_trampoline};
   });
 }
 
+const JitSources::Listed* JitSources::ListedAt(uint64_t address) const {
+  const auto after = listed_.upper_bound(address);
+  if (after == listed_.begin()) return nullptr;
+  const Listed& listed = std::prev(after)->second;
+  return address - listed.start < listed.size ? &listed : nullptr;
+}
+
 std::optional<JitSources::Trampoline> JitSources::TrampolineAt(uint64_t address) const {
-  auto found = trampolines_.upper_bound(address);
-  if (found == trampolines_.begin()) return std::nullopt;
-  const auto [start, size] = *--found;
-  return address - start < size ? std::optional(Trampoline{start, size}) : std::nullopt;
+  const Listed* listed = ListedAt(address);
+  if (listed == nullptr || !listed->is_trampoline) return std::nullopt;
+  return Trampoline{listed->start, listed->size};
+}
+
+std::optional<uint64_t> JitSources::FunctionAt(uint64_t address, uint64_t time_ns) const {
+  const Listed* listed = ListedAt(address);
+  std::optional<uint64_t> start = listed != nullptr ? std::optional(listed->start) : std::nullopt;
+  for (const binary::LoadedJitCode& load : history_.At(address)) {
+    if (load.since_ns <= time_ns) start = load.code->start;
+  }
+  return start;
 }
 
 }  // namespace unwindfs::cfi

@@ -1,5 +1,6 @@
-// What says how to unwind one process's JIT code: its jitdumps, and the trampolines that Python
-// lists in its map. Any thread may call it.
+// What says how to unwind one process's JIT code: its jitdumps, and from its map Python's
+// trampolines and, on a machine with a link register, the bounds of functions. Any thread may call
+// it.
 #pragma once
 
 #include <cstdint>
@@ -25,18 +26,25 @@ class JitSources {
 
   // False if the process still ran as these were read, and may have added to them by that time.
   bool Covers(uint64_t time_ns) const { return time_ns <= covered_ns_; }
-  bool empty() const { return history_.empty() && trampolines_.empty(); }
+  bool empty() const { return history_.empty() && listed_.empty(); }
   const binary::JitHistory& history() const { return history_; }
   std::optional<Trampoline> TrampolineAt(uint64_t address) const;
+  // The start of the function that holds the address.
+  std::optional<uint64_t> FunctionAt(uint64_t address, uint64_t time_ns) const;
 
  private:
-  void AddTrampolines(std::string_view map);
+  struct Listed : Trampoline {
+    bool is_trampoline = false;
+  };
+
+  void AddLines(std::string_view map, bool needs_bounds);
+  const Listed* ListedAt(uint64_t address) const;
   void ReadMaps(uint32_t pid, const binary::BinarySearch& search,
                 const binary::RecordingFacts& facts);
 
   uint64_t covered_ns_;  // First, since it starts as the time at which reading began.
   binary::JitHistory history_;
-  std::map<uint64_t, uint64_t> trampolines_;  // Sizes, by start.
+  std::map<uint64_t, Listed> listed_;  // By start.
 };
 
 }  // namespace unwindfs::cfi

@@ -17,14 +17,18 @@ void ReturnTo(FrameState& frame, uint64_t pc, uint64_t sp) {
 }
 
 // Once a method has its frame, the register holds the return address that is in that frame, or that
-// of a call of its own. Nothing tells the latter from a caller's that is near.
-JitStep StepByLinkRegister(FrameState& frame, uint64_t fp, const ReturnAddressTest& may_return_to) {
+// of a call of its own. Only the method's bounds tell the latter from a caller's that is near.
+JitStep StepByLinkRegister(FrameState& frame, uint64_t fp, std::optional<bool> links_elsewhere,
+                           const ReturnAddressTest& may_return_to) {
   constexpr uint64_t kLargestMethod = 64 << 10;
   const arch::Machine& machine = frame.machine();
   const std::optional<uint64_t> link = frame.Register(machine.return_column);
-  if (!link || std::max(*link, frame.pc) - std::min(*link, frame.pc) < kLargestMethod ||
-      !may_return_to(*link) || frame.ReadWord(fp + machine.word_size).value_or(*link) == *link) {
+  if (!link || *link == frame.pc || !links_elsewhere.value_or(true) || !may_return_to(*link) ||
+      frame.ReadWord(fp + machine.word_size).value_or(*link) == *link) {
     return {};
+  }
+  if (!links_elsewhere && std::max(*link, frame.pc) - std::min(*link, frame.pc) < kLargestMethod) {
+    return {.is_inferred = true};
   }
   ReturnTo(frame, *link, frame.sp);
   return {.is_taken = true, .is_inferred = true};
@@ -53,17 +57,19 @@ bool StepOutOfPrologue(FrameState& frame, uint64_t fp, const arch::JitPrologue& 
 
 }  // namespace
 
-JitStep StepIfFrameless(FrameState& frame, bool leaves_old_words,
+JitStep StepIfFrameless(FrameState& frame, JitHints hints,
                         const ReturnAddressTest& may_be_return_address) {
   const arch::Machine& machine = frame.machine();
   const std::optional<uint64_t> fp = frame.Register(machine.fp);
   if (!fp) return {};
-  if (machine.has_link_register()) return StepByLinkRegister(frame, *fp, may_be_return_address);
+  if (machine.has_link_register()) {
+    return StepByLinkRegister(frame, *fp, hints.links_elsewhere, may_be_return_address);
+  }
 
   const std::optional<uint64_t> top = frame.ReadWord(frame.sp);
   const uint64_t next = frame.sp + machine.word_size;
   if (top && *fp != frame.sp && may_be_return_address(*top)) {
-    if (leaves_old_words && frame.pc % 32 != 0) return {.is_inferred = true};
+    if (hints.leaves_old_words && frame.pc % 32 != 0) return {.is_inferred = true};
     // Where calls align the stack, a whole frame ends on a boundary and a return address does not,
     // so an old one cannot be on top.
     const bool is_aligned = next % arch::kStackAlignment == 0;
@@ -71,7 +77,7 @@ JitStep StepIfFrameless(FrameState& frame, bool leaves_old_words,
     return {.is_taken = true, .is_inferred = !is_aligned};
   }
   for (const arch::JitPrologue& prologue : machine.known_code.jit_prologues) {
-    if (leaves_old_words && prologue.return_word > 1) continue;
+    if (hints.leaves_old_words && prologue.return_word > 1) continue;
     if (StepOutOfPrologue(frame, *fp, prologue, may_be_return_address)) {
       return {.is_taken = true, .is_inferred = true};
     }

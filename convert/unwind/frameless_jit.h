@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "convert/unwind/frame_state.h"
 
@@ -15,9 +16,16 @@ struct JitStep {
   bool is_inferred = false;  // The sample may as well be read the other way.
 };
 
-// The frame's address must be exact. `leaves_old_words` is for V8, whose frames often have an old
-// return address on top, and whose code starts on a boundary.
-JitStep StepIfFrameless(FrameState& frame, bool leaves_old_words,
+// What is known of the code besides its sample.
+struct JitHints {
+  // V8's frames often have an old return address on top, and its code starts on a boundary.
+  bool leaves_old_words = false;
+  // Whether the link register points into another function than the program counter does.
+  std::optional<bool> links_elsewhere;
+};
+
+// The frame's address must be exact.
+JitStep StepIfFrameless(FrameState& frame, JitHints hints,
                         const std::function<bool(uint64_t)>& may_be_return_address);
 
 }  // namespace unwindfs::unwind

@@ -7,15 +7,27 @@
 
 namespace unwindfs::unwind {
 
+JitRules::ProcessRules& JitRules::RulesOf(const process::JitProcess& process, uint64_t time_ns) {
+  ProcessRules& known = processes_[&process];
+  if (!known.sources || !known.sources->Covers(time_ns)) {
+    known = {.sources = binaries_.Jit(process, time_ns)};
+  }
+  return known;
+}
+
+std::optional<bool> JitRules::AreApart(const process::JitProcess& process, uint64_t time_ns,
+                                       uint64_t address, uint64_t other) {
+  const cfi::JitSources& sources = *RulesOf(process, time_ns).sources;
+  const std::optional<uint64_t> start = sources.FunctionAt(address, time_ns);
+  return start ? std::optional(start != sources.FunctionAt(other, time_ns)) : std::nullopt;
+}
+
 const arch::Rule* JitRules::At(const process::JitProcess& process, uint64_t time_ns,
                                uint64_t address, const arch::Machine& machine) {
   constexpr int kMostAncestors = 8;
   const process::JitProcess* owner = &process;
   for (int count = 0; owner != nullptr && count <= kMostAncestors; ++count) {
-    ProcessRules& known = processes_[owner];
-    if (!known.sources || !known.sources->Covers(time_ns)) {
-      known = {.sources = binaries_.Jit(*owner, time_ns)};
-    }
+    ProcessRules& known = RulesOf(*owner, time_ns);
     if (!known.sources->empty()) {
       const auto [entry, is_new] = known.by_address.try_emplace(address);
       std::vector<TimedRule>& rules = entry->second;

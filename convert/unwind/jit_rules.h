@@ -25,6 +25,9 @@ class JitRules {
   // `address` is exact, or a return address minus 1.
   const arch::Rule* At(const process::JitProcess& process, uint64_t time_ns, uint64_t address,
                        const arch::Machine& machine);
+  // Whether two addresses are in different functions. Nothing unless the runtime lists the first.
+  std::optional<bool> AreApart(const process::JitProcess& process, uint64_t time_ns,
+                               uint64_t address, uint64_t other);
 
  private:
   struct TimedRule {
@@ -36,6 +39,7 @@ class JitRules {
     absl::flat_hash_map<uint64_t, std::vector<TimedRule>> by_address;  // Oldest first.
   };
 
+  ProcessRules& RulesOf(const process::JitProcess& process, uint64_t time_ns);
   std::vector<TimedRule> Derive(const cfi::JitSources& sources, uint64_t address,
                                 const arch::Machine& machine);
   const arch::Rule* Keep(std::optional<arch::Rule> rule);

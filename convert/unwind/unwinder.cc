@@ -261,6 +261,20 @@ class Unwinder::State {
     return false;
   }
 
+  JitHints HintsOfJitCode() {
+    if (mapping_.rules->has_binary()) return {.links_elsewhere = true};
+    const arch::Machine& machine = *layout_.machine;
+    if (!machine.has_link_register()) return {.leaves_old_words = IsCalledByV8()};
+    const std::optional<uint64_t> link = frame_.Register(machine.return_column);
+    if (!link) return {};
+    const uint64_t call = (*link & address_mask_) - 1;
+    if (const RuleTable* rules = MappingAt(call).rules; rules != nullptr && rules->has_binary()) {
+      return {.links_elsewhere = true};
+    }
+    if (jit_.process == nullptr) return {};
+    return {.links_elsewhere = jit_rules_.AreApart(*jit_.process, jit_.time_ns, address_, call)};
+  }
+
   // V8's builtins are in a binary, whose instructions say whether the code has a frame.
   JitStep StepIfJitCodeIsFrameless() {
     const auto may_be_return_address = [this](uint64_t word) {
@@ -270,8 +284,7 @@ class Unwinder::State {
       return rule == layout_.machine->EntryRule() ||
              rule == layout_.machine->RuleAfterPushes({{layout_.machine->fp}});
     };
-    const JitStep step = StepIfFrameless(frame_, !mapping_.rules->has_binary() && IsCalledByV8(),
-                                         may_be_return_address);
+    const JitStep step = StepIfFrameless(frame_, HintsOfJitCode(), may_be_return_address);
     if (mapping_.rules->has_binary() || (!step.is_taken && !step.is_inferred)) return step;
     if (first_frameless_caller_ == SIZE_MAX) {
       first_frameless_caller_ = frames_.size();
