@@ -9,7 +9,10 @@ BinaryRules::BinaryRules(const binary::BinaryLocator& locator, const process::Ma
     : locator_(locator),
       file_(file),
       located_(locator.Locate(file)),
-      go_table_(located_.elf ? binary::GoTable::Find(*located_.elf) : std::nullopt) {}
+      go_table_(located_.elf ? binary::GoTable::Find(*located_.elf) : std::nullopt),
+      unusual_go_functions_(located_.elf && !go_table_ ? UnusualGoFunctions(*located_.elf)
+                                                       : std::vector<binary::GoTable::Function>()) {
+}
 
 BinaryRules::Reader& BinaryRules::NewReader() {
   const std::lock_guard lock(mutex_);
@@ -68,7 +71,7 @@ const arch::Rule& BinaryRules::Reader::RuleAt(FileOffset offset) {
   };
   if (!may_lag(code_, *address, states_no_frame)) return stated;
   std::optional<arch::Rule> better = analyser_.RuleByReturn(*address);
-  return better ? Keep(std::move(*better)) : stated;
+  return better ? Keep(std::move(*better)) : arch::PlainRule<arch::RuleKind::kNoUnwindInfo>();
 }
 
 const arch::Rule& BinaryRules::Reader::AnalysedRuleAt(FileOffset offset, bool is_exact) {
@@ -129,7 +132,9 @@ arch::Rule BinaryRules::Reader::DeriveWithoutEhFrame(ElfAddr address) {
   if (binary_.go_table_) {
     if (auto rule = GoRule(*binary_.go_table_, machine_, address)) return std::move(*rule);
   }
-  if (auto row = FromDebugFrame(address)) return std::move(row->rule);
+  if (auto row = FromDebugFrame(address)) {
+    return CorrectedGoRule(binary_.unusual_go_functions_, machine_, address, std::move(row->rule));
+  }
   if (binary::IsJitDumpFile(binary_.file_.identity) || IsV8Builtin(address))
     return {.kind = arch::RuleKind::kFramePointer};
   return {.kind = arch::RuleKind::kNoUnwindInfo};

@@ -81,6 +81,7 @@ class BinaryRules {
   const process::MappedFile file_;
   const binary::LocatedBinary located_;
   const std::optional<binary::GoTable> go_table_;
+  const std::vector<binary::GoTable::Function> unusual_go_functions_;  // If there is no table.
 
   std::mutex mutex_;  // For what follows, and for the libelf handle of the binary.
   std::optional<std::unique_ptr<binary::ElfFile>> debug_frame_;

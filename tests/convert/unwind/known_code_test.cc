@@ -108,5 +108,18 @@ TEST_F(KnownCode, AnSveFrameIsAsLargeAsTheSampledVectorsMakeIt) {
   EXPECT_THAT(process.Unwind(callee), Is({0x1010, 0x110b, kCaller - 1}));
 }
 
+TEST_F(KnownCode, Aarch64CfiThatLagsIsNotUsedAtAnIndirectTailCall) {
+  // stp x29, x30, [sp, #-16]!; blr x0; ldp x29, x30, [sp], #16; br x1
+  const std::string code = Instructions({0xa9bf7bfd, 0xd63f0000, 0xa8c17bfd, 0xd61f0020});
+  const Cfi cfi = Cfi().Advance(4).CfaOffset(16).SavedAt(kLinkRegister, -8);
+  BuiltProcess process(arch::kArm64, Around(code, arch::kArm64)
+                                         .Function(0x1100, 0x10, cfi)
+                                         .Code(kCaller - 4, Instructions({0xd63f0000}))
+                                         .Build());
+  EXPECT_THAT(
+      process.Unwind({.pc = 0x110c, .registers = {{kLinkRegister, kCaller}}, .stack = {0, 0x1010}}),
+      Is({0x110c, kCaller - 1}));
+}
+
 }  // namespace
 }  // namespace unwindfs

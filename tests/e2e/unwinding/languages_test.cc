@@ -95,10 +95,18 @@ func main() {
 }
 )";
 
-TEST_F(KnownGraph, GoChainsEndWhereTheRuntimeSwitchesStacks) {
+// The parameter is a command that is run on the program.
+class GoRuntime : public KnownGraph, public testing::WithParamInterface<const char*> {};
+
+// Without that section its table is not read, as that of Go before 1.18 is not.
+INSTANTIATE_TEST_SUITE_P(ByTableAndBySymbols, GoRuntime,
+                         testing::Values("true", "sed -i s/.go.buildinfo/.go.other.one/g"));
+
+TEST_P(GoRuntime, ChainsEndWhereItSwitchesStacks) {
   REQUIRE_TOOL("go");
   WriteFile(box_ / "app.go", kGoRuntimeProgram);
   box_.RunOrDie("GO111MODULE=off CGO_ENABLED=1 GOTOOLCHAIN=local go build -o app app.go");
+  box_.RunOrDie(std::string(GetParam()) + " app");
   const KnownProfile profile = Run("./app");
 
   const testing::Matcher<std::string> is_last = testing::MatchesRegex(
