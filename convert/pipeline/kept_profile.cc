@@ -230,13 +230,19 @@ Result<Joined> Join(const perf::RecordingFiles& kept_files, const perf::Recordin
   profile::Profile best = TRY(WithNamesOf(fresh, kept));
   std::vector<profile::Worth> of_best = TRY(WorthOfSamples(best));
   profile::Profile other = TRY(WithNamesOf(kept, fresh));
-  if (std::vector<profile::Worth> of_other = TRY(WorthOfSamples(other));
-      LosesNothing(of_other, of_best) && !LosesNothing(of_best, of_other)) {
+  std::vector<profile::Worth> of_other = TRY(WorthOfSamples(other));
+  // Release 1 took a 0 in the middle of a stack for a root.
+  const bool refutes_roots =
+      fresh.report.stops[Stop::kReachedRoot] < kept.report.stops[Stop::kReachedRoot] &&
+      fresh.report.stops[Stop::kBadUnwindInfo] > kept.report.stops[Stop::kBadUnwindInfo];
+  const bool is_replaced =
+      LosesNothing(of_other, of_best) && (refutes_roots || !LosesNothing(of_best, of_other));
+  if (is_replaced) {
     best = std::move(other);
     of_best = std::move(of_other);
   }
 
-  joined.kept_gains = !LosesNothing(of_kept, of_best);
+  joined.kept_gains = is_replaced || !LosesNothing(of_kept, of_best);
   joined.fresh_gains = !LosesNothing(of_fresh, of_best);
   if (!joined.kept_gains && !joined.fresh_gains) return joined;
   if (kept.report.modified_ns != 0 && best.report.policy == Policy::kStandard) {

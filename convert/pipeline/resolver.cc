@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
 #include "convert/profile/worth.h"
 #include "convert/sanitize/callchain.h"
 
@@ -146,6 +147,10 @@ Result<unwind::Unwound> Resolver::FindUserFrames(const perf::Record& record,
   }
   if (stored_ == nullptr) return unwound;
   const unwind::Unwound stored = TRY(StoredFrames(record));
+  // Release 1 took a 0 in the middle of a stack for a root.
+  if (unwound.stop == Stop::kBadUnwindInfo && std::ranges::equal(unwound.frames, stored.frames)) {
+    return unwound;
+  }
   return WorthOf(unwound).IsBetterThan(WorthOf(stored)) ? unwound : stored;
 }
 

@@ -4,10 +4,12 @@
 #include "convert/base/file_io.h"
 #include "convert/pipeline/kept_profile.h"
 #include "tests/support/built_profile.h"
+#include "tests/support/elf_builder.h"
 #include "tests/support/files.h"
 #include "tests/support/known_binary.h"
 #include "tests/support/or_die.h"
 #include "tests/support/profile_files.h"
+#include "tests/support/view_conversion.h"
 
 namespace unwindfs {
 namespace {
@@ -40,6 +42,32 @@ TEST(Join, LongerChainsReplaceCutOnes) {
   const std::string cut = ProfileOf(raw);
   EXPECT_THAT(KeptAfter(cut, whole), testing::StartsWith("app;root;outer;middle;leaf "));
   EXPECT_EQ(KeptAfter(whole, cut), "unchanged");
+}
+
+// Without the call that the word above its 0 follows, the chain ends as release 1 had it end.
+TEST(Join, AFalseRootIsNotKeptAsTheBetterChain) {
+  const TempDir dir;
+  const auto write_binary = [&dir](std::string_view call) {
+    WriteFile(dir / "vm", ElfBuilder().Function(0x1000, 0x100).Code(0x1080, call).Build());
+  };
+  RecordingBuilder builder;
+  builder.Mmap(dir / "vm", 0x1000, 0x1000,
+               {.pgoff = 0x1000, .build_id = std::string(ElfBuilder::kDefaultId)});
+  const std::string raw = builder.Sample({.ip = 0x1010, .stack = {0, 0x1082}}).Build();
+  write_binary("");
+  const ConvertedView earlier = ConvertOrDie(raw);
+  const std::string rooted = ProfileOf(raw);
+  ASSERT_EQ(earlier.report.stops[Stop::kReachedRoot], 1);
+  const pipeline::ConvertOptions again{.stored = &earlier.unwinding, .unwinds_again = true};
+
+  write_binary("\xff\xd0");
+  EXPECT_EQ(ConvertOrDie(raw, again).report.stops[Stop::kBadUnwindInfo], 1);
+  EXPECT_NE(KeptAfter(rooted, ProfileOf(raw)), "unchanged");
+  EXPECT_EQ(KeptAfter(ProfileOf(raw), rooted), "unchanged");
+
+  std::remove((dir / "vm").c_str());
+  EXPECT_EQ(ConvertOrDie(raw, again).report.stops[Stop::kReachedRoot], 1);
+  EXPECT_EQ(KeptAfter(rooted, ProfileOf(raw)), "unchanged");
 }
 
 }  // namespace
