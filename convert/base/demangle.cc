@@ -16,6 +16,8 @@
 #include <libiberty/demangle.h>
 #undef HAVE_DECL_BASENAME
 
+#include "convert/base/cpu_limit.h"
+
 namespace unwindfs {
 namespace {
 
@@ -95,8 +97,6 @@ class ItaniumRun {
   }
 
  private:
-  struct TooLong {};
-
   // It takes a frame and two components for each byte, and d_print_init takes 16 bytes for each
   // pair of a template and a reference to a parameter, each of which it may count twice.
   size_t StackBytes() const {
@@ -108,31 +108,41 @@ class ItaniumRun {
     return (2 << 20) + 1024 * symbol_.size() + 64 * references * std::ranges::count(symbol_, 'I');
   }
 
-  static void Append(const char* text, size_t size, void* run) {
-    std::string& name = static_cast<ItaniumRun*>(run)->name_;
-    if (name.size() + size > kLongestDemangledName) throw TooLong();
-    name.append(text, size);
+  static void Append(const char* text, size_t size, void* self) {
+    ItaniumRun& run = *static_cast<ItaniumRun*>(self);
+    run.is_too_long_ = run.size_ + size > kLongestDemangledName;
+    if (run.is_too_long_) StopLimitedWork();
+    std::copy_n(text, size, run.text_ + run.size_);
+    run.size_ += size;
   }
 
   // A legacy Rust symbol is a C++ one too. Rust's has no limit but that on its depth.
-  static void* Run(void* self) {
+  static void Print(void* self) {
     ItaniumRun& run = *static_cast<ItaniumRun*>(self);
     const char* symbol = run.symbol_.c_str();
-    try {
-      if (rust_demangle_callback(symbol, run.options_ & ~DMGL_NO_RECURSE_LIMIT, Append, self) !=
-          0) {
-        return nullptr;
-      }
-      run.name_.clear();
-      if (cplus_demangle_v3_callback(symbol, run.options_, Append, self) == 0) run.name_.clear();
-    } catch (const TooLong&) {
-      run.name_ += "\u2026";
+    if (rust_demangle_callback(symbol, run.options_ & ~DMGL_NO_RECURSE_LIMIT, Append, self) != 0) {
+      return;
     }
+    run.size_ = 0;
+    if (cplus_demangle_v3_callback(symbol, run.options_, Append, self) == 0) run.size_ = 0;
+  }
+
+  // Both can work without end and print nothing, as in the search for a template's pack.
+  static void* Run(void* self) {
+    // Only the pages that are written take memory.
+    thread_local const auto text = std::make_unique_for_overwrite<char[]>(kLongestDemangledName);
+    ItaniumRun& run = *static_cast<ItaniumRun*>(self);
+    run.text_ = text.get();
+    if (RunWithinCpuLimit(Print, self) || run.is_too_long_) run.name_.assign(run.text_, run.size_);
+    if (run.is_too_long_) run.name_ += "\u2026";
     return nullptr;
   }
 
   std::string symbol_;
   int options_;
+  char* text_ = nullptr;
+  size_t size_ = 0;
+  bool is_too_long_ = false;
   std::string name_;
 };
 

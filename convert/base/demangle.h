@@ -12,7 +12,7 @@ namespace unwindfs {
 inline constexpr size_t kLongestDemangledSymbol = 256 << 10;  // A longer one stays as it is.
 inline constexpr size_t kLongestDemangledName = 1 << 20;      // A longer one ends in an ellipsis.
 
-// Any other name comes back as it is.
+// Any other name comes back as it is, and so does one that takes longer than kCpuLimitNs.
 std::string Demangle(std::string_view symbol);
 // With the types of its parameters, which tell overloads apart.
 std::string DemangleSignature(std::string_view symbol);

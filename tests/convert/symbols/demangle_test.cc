@@ -68,6 +68,21 @@ TEST(Demangle, DoesBoundedWorkOnASymbolThatDoublesItself) {
   EXPECT_EQ(Demangle(deep), deep);
 }
 
+TEST(Demangle, GivesUpOnASymbolThatTakesLongAndPrintsNothing) {
+  // A pack is looked for in all of a type that doubles itself 35 times.
+  std::string type = "S0_IiiE";
+  for (const char last : std::string_view("123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
+    type += fmt::format("S0_IS{0}_S{0}_E", last);
+  }
+  const std::string cpp = "_Z1fIDp1PI" + type + "EEvv";
+  // The path of an impl is not printed, and this one binds 62^9 lifetimes.
+  const std::string rust = "_RNvMINvC1a1bFGzzzzzzzzz_EuEu1f";
+  for (const std::string& symbol : {cpp, rust, cpp + std::string(2000, 'i')}) {
+    EXPECT_EQ(Demangle(symbol), symbol);
+    EXPECT_EQ(Demangle("_ZN3app3runEv"), "app::run");
+  }
+}
+
 TEST(Demangle, TakesOffOnlyTheSuffixesOfCompilers) {
   for (const char* symbol : {"f.llvm.12E4", "f.constprop.0.isra.0", "f.part.3.cold", "f.cold.1",
                              "f.lto_priv.0", "f.__uniq.123.llvm.45"}) {
