@@ -5,7 +5,6 @@
 #include <gelf.h>
 
 #include <algorithm>
-#include <string_view>
 #include <utility>
 
 #include "convert/base/cursor.h"
@@ -86,23 +85,12 @@ void RunLineProgram(const LineHeader& header, Add add) {
 
 }  // namespace
 
-LineTables::LineTables(Elf* elf) {
-  size_t names = 0;
-  if (elf_getshdrstrndx(elf, &names) != 0) return;
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+LineTables::LineTables(Elf* elf, Bytes section) : section_(section) {
+  for (Elf_Scn* next = nullptr; (next = elf_nextscn(elf, next)) != nullptr;) {
     GElf_Shdr header;
-    if (gelf_getshdr(section, &header) == nullptr) continue;
-    if ((header.sh_flags & SHF_EXECINSTR) != 0) {
-      code_start_ = std::min(code_start_, header.sh_addr);
-      code_end_ = std::max(code_end_, header.sh_addr + header.sh_size);
-    }
-    const char* text = elf_strptr(elf, names, header.sh_name);
-    const std::string_view name = text != nullptr ? text : "";
-    if (name != ".debug_line" && name != ".zdebug_line") continue;
-    const Elf_Data* data = elf_getdata(section, nullptr);
-    if (data != nullptr && data->d_buf != nullptr) {
-      section_ = {static_cast<const uint8_t*>(data->d_buf), data->d_size};
-    }
+    if (gelf_getshdr(next, &header) == nullptr || (header.sh_flags & SHF_EXECINSTR) == 0) continue;
+    code_start_ = std::min(code_start_, header.sh_addr);
+    code_end_ = std::max(code_end_, header.sh_addr + header.sh_size);
   }
 }
 

@@ -22,8 +22,8 @@ struct LineRow {
 
 class LineTables {
  public:
-  // It borrows from a file that libdw has opened, and so has decompressed.
-  explicit LineTables(Elf* elf);
+  // It borrows `section`, which is the file's .debug_line.
+  LineTables(Elf* elf, Bytes section);
 
   // Whether code that is said to start there is not in the file.
   bool IsDiscarded(uint64_t start) const { return start < code_start_ || start >= code_end_; }

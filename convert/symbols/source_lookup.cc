@@ -5,12 +5,11 @@
 #include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
 #include <fmt/core.h>
-#include <gelf.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +18,7 @@
 #include "convert/symbols/function_names.h"
 #include "convert/symbols/line_table.h"
 #include "convert/symbols/split_dwarf.h"
+#include "convert/symbols/unpacked_dwarf.h"
 
 namespace unwindfs::symbols {
 namespace {
@@ -27,8 +27,10 @@ constexpr int kMaxScopeDepth = 512;
 
 using DwarfHandle = std::unique_ptr<Dwarf, decltype(&dwarf_end)>;
 
-DwarfHandle OpenDwarf(const binary::ElfFile& file) {
-  return {dwarf_begin_elf(file.elf(), DWARF_C_READ, nullptr), &dwarf_end};
+// `unpacked` must outlive the result.
+DwarfHandle OpenDwarf(const binary::ElfFile& file, std::unique_ptr<binary::ElfFile>& unpacked) {
+  unpacked = UnpackDwarf(file);
+  return {dwarf_begin_elf((unpacked ? *unpacked : file).elf(), DWARF_C_READ, nullptr), &dwarf_end};
 }
 
 std::optional<uint64_t> NumberAttribute(Dwarf_Die* die, unsigned name) {
@@ -55,22 +57,6 @@ void ForEachCovered(Dwarf_Die* die, const LineTables& tables, std::span<const El
     auto at = std::lower_bound(addresses.begin(), addresses.end(), ElfAddr{start});
     for (; at != addresses.end() && Raw(*at) < end; ++at) visit(at - addresses.begin(), start, end);
   }
-}
-
-// libdw skips a section that it cannot decompress, as if it were not there.
-bool HasUnreadableZstd(const binary::ElfFile& file) {
-  constexpr uint32_t kZstd = 2;  // ELFCOMPRESS_ZSTD
-  return std::ranges::any_of(std::array{".debug_info", ".debug_line"}, [&file](const char* name) {
-    GElf_Chdr header;
-    Elf_Scn* section = file.FindSection(name);
-    return section != nullptr && gelf_getchdr(section, &header) != nullptr &&
-           header.ch_type == kZstd;
-  });
-}
-
-std::string LibdwLacks(std::string_view since) {
-  return fmt::format("libdw {} cannot read (that takes {} or later, as Debian 13 has)",
-                     dwfl_version(nullptr), since);
 }
 
 // Looks up the addresses of one compilation unit.
@@ -188,10 +174,9 @@ class UnitLookup {
 };
 
 // False if the split part of some unit could not be read.
-bool LookUpInUnits(Dwarf* dwarf, const std::string& packaged_path,
+bool LookUpInUnits(Dwarf* dwarf, const LineTables& tables, const std::string& packaged_path,
                    std::span<const ElfAddr> addresses, const SourceVisitor& visit) {
   bool is_whole = true;
-  const LineTables tables(dwarf_getelf(dwarf));
   std::vector<bool> done(addresses.size());
   Dwarf_CU* unit = nullptr;
   Dwarf_Die die;
@@ -225,13 +210,11 @@ bool LookUpInUnits(Dwarf* dwarf, const std::string& packaged_path,
 std::string LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> addresses,
                           const DwarfCompanions& companions, const SourceVisitor& visit) {
   std::unique_ptr<binary::ElfFile> shared_file;
+  std::unique_ptr<binary::ElfFile> shared_unpacked;
+  std::unique_ptr<binary::ElfFile> unpacked;
   DwarfHandle shared(nullptr, &dwarf_end);
   UniqueFd packaged;
-  DwarfHandle dwarf = OpenDwarf(file);
-  if (HasUnreadableZstd(file)) {
-    return "no lines or inlined frames: its debug sections are compressed with zstd, which " +
-           LibdwLacks("0.189") + "; link it with --compress-debug-sections=zlib";
-  }
+  DwarfHandle dwarf = OpenDwarf(file, unpacked);
   if (!dwarf) return "";
 
   const std::string packaged_path = HasSkeletonUnits(dwarf.get()) ? companions.packaged() : "";
@@ -246,17 +229,21 @@ std::string LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> 
     // Left to itself, libdw would open whatever is at that path, and not check its build id.
     const BuildId id(Bytes(static_cast<const uint8_t*>(shared_id), id_size));
     shared_file = companions.shared(id, shared_path);
-    if (shared_file) shared = OpenDwarf(*shared_file);
+    if (shared_file) shared = OpenDwarf(*shared_file, shared_unpacked);
     if (!shared) return "no lines or inlined frames: the file in which dwz shares them is missing";
     dwarf_setalt(dwarf.get(), shared.get());
   }
-  if (LookUpInUnits(dwarf.get(), packaged_path, addresses, visit)) return "";
+  const LineTables tables(file.elf(), (unpacked ? *unpacked : file).SectionBytes(".debug_line"));
+  if (LookUpInUnits(dwarf.get(), tables, packaged_path, addresses, visit)) return "";
   if (!packaged)
     return "no inlined frames: its .dwo files are missing, and it has no .dwp beside it";
-  return strverscmp(dwfl_version(nullptr), "0.191") < 0
-             ? "no inlined frames: they are in a .dwp file, which " + LibdwLacks("0.191") +
-                   "; keep its .dwo files"
-             : "no inlined frames: its .dwp file is damaged, or is of another build";
+  if (strverscmp(dwfl_version(nullptr), "0.191") >= 0) {
+    return "no inlined frames: its .dwp file is damaged, or is of another build";
+  }
+  return fmt::format(
+      "no inlined frames: they are in a .dwp file, which libdw {} cannot read (that takes 0.191 or "
+      "later, as Debian 13 has); keep its .dwo files",
+      dwfl_version(nullptr));
 }
 
 }  // namespace unwindfs::symbols

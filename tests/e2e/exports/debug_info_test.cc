@@ -114,9 +114,11 @@ TEST_F(DebugInfo, InlinedFunctionsKeepTheirScope) {
   EXPECT_THAT(Fold().err, HasSubstr("app has no inlined frames: its .dwo files are missing"));
 }
 
-TEST_F(DebugInfo, InZstdSectionsIsReadOrExplained) {
-  BuildAndRecord("-Wl,--compress-debug-sections=zstd");
-  ExpectLeavesOrWarning("compressed with zstd");
+TEST_F(DebugInfo, InCompressedSectionsIsRead) {
+  for (const std::string method : {"zlib", "zlib-gnu", "zstd"}) {
+    BuildAndRecord("-Wl,--compress-debug-sections=" + method);
+    EXPECT_TRUE(HasEachLeaf(Fold().out)) << method;
+  }
 }
 
 TEST_F(DebugInfo, InAPackageIsReadOrExplained) {
