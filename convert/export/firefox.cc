@@ -1,12 +1,15 @@
 // The Firefox Profiler's processed format, gzipped. Each thread has tables of its own, as columns.
+// Those of stacks and of samples are by far the largest, and are written as they are worked out.
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -15,6 +18,7 @@
 #include "convert/export/captions.h"
 #include "convert/export/export.h"
 #include "convert/export/gzip_output.h"
+#include "convert/export/output.h"
 #include "convert/profile/frame_labels.h"
 
 namespace unwindfs::exports {
@@ -97,6 +101,30 @@ struct Timeline {
   absl::flat_hash_map<std::tuple<uint32_t, profile::LocationId, bool>, uint32_t> node_ids;
 };
 
+// Writes one column of a table, and a comma after it.
+class Column {
+ public:
+  Column(const char* name, TextOutput& out) : out_(out) { out_.Print(R"("{}":[)", name); }
+  Column(const Column&) = delete;
+  Column& operator=(const Column&) = delete;
+  ~Column() { out_.Put("],"); }
+
+  void Add(double value) { AddText(fmt::to_string(value)); }
+  void Add(std::unsigned_integral auto value) { AddText(fmt::format_int(value).c_str()); }
+  void AddRowOf(uint32_t stack, const std::vector<uint32_t>& rows) {
+    stack == kNoStack ? AddText("null") : Add(rows[stack]);
+  }
+
+ private:
+  void AddText(std::string_view text) {
+    out_.Put(std::exchange(separator_, ","));
+    out_.Put(text);
+  }
+
+  TextOutput& out_;
+  std::string_view separator_;
+};
+
 // A table with these columns, to which rows are added.
 class Table {
  public:
@@ -128,22 +156,37 @@ class StackTables {
       : profile_(profile), labels_(labels) {}
 
   // Gives each node's row in the table of stacks: that of its innermost inlined frame.
-  std::vector<size_t> AddNodes(const std::vector<Timeline::Node>& nodes) {
-    std::vector<size_t> rows;
-    for (const Timeline::Node& node : nodes) {
-      const Category category = node.is_inferred ? kInferred : CategoryOf(ModuleAt(node.location));
-      const size_t first_frame = FramesAt(node.location, category);
-      json prefix = node.caller == kNoStack ? json() : json(rows[node.caller]);
-      for (size_t depth = 0; depth < labels_.frames[node.location].size(); ++depth) {
-        prefix = stacks_.Add(first_frame + depth, prefix, category, 0);
+  std::vector<uint32_t> WriteStacks(const std::vector<Timeline::Node>& nodes, TextOutput& out) {
+    std::vector<uint32_t> rows;
+    rows.reserve(nodes.size());
+    uint32_t length = 0;
+    for (const Timeline::Node& node : nodes) rows.push_back((length += DepthOf(node)) - 1);
+    // `value_of` gives that of a node's first row, and `step` is added for each further one.
+    const auto write = [&](const char* name, uint32_t step, const auto& value_of) {
+      Column column(name, out);
+      for (const Timeline::Node& node : nodes) {
+        const size_t first = value_of(node);
+        for (size_t depth = 0; depth < DepthOf(node); ++depth) column.Add(first + depth * step);
       }
-      rows.push_back(prefix.get<size_t>());
+    };
+    out.Put(R"("stackTable":{)");
+    write("frame", 1, [&](const auto& node) { return FramesAt(node.location, CategoryAt(node)); });
+    write("category", 0, [&](const auto& node) { return size_t{CategoryAt(node)}; });
+    write("subcategory", 0, [](const auto& /*node*/) { return size_t{0}; });
+    {
+      Column prefixes("prefix", out);
+      for (size_t at = 0; at < nodes.size(); ++at) {
+        prefixes.AddRowOf(nodes[at].caller, rows);
+        for (uint32_t row = rows[at] + 1 - DepthOf(nodes[at]); row < rows[at]; ++row) {
+          prefixes.Add(row);
+        }
+      }
     }
+    out.Print(R"("length":{}}},)", length);
     return rows;
   }
 
   void MoveInto(json& thread) {
-    thread["stackTable"] = stacks_.Take();
     thread["frameTable"] = frames_.Take();
     thread["funcTable"] = functions_.Take();
     thread["resourceTable"] = resources_.Take();
@@ -155,6 +198,12 @@ class StackTables {
  private:
   const profile::Module& ModuleAt(profile::LocationId location) const {
     return profile_.table.modules[profile_.table.locations[location].module];
+  }
+  Category CategoryAt(const Timeline::Node& node) const {
+    return node.is_inferred ? kInferred : CategoryOf(ModuleAt(node.location));
+  }
+  uint32_t DepthOf(const Timeline::Node& node) const {
+    return labels_.frames[node.location].size();
   }
   uint32_t Text(uint32_t label_string) { return strings_.Intern(labels_.strings[label_string]); }
   static json LineOrNull(uint32_t line) { return line == 0 ? json() : json(line); }
@@ -206,7 +255,6 @@ class StackTables {
   const profile::Profile& profile_;
   const profile::FrameLabels& labels_;
   profile::StringTable strings_;
-  Table stacks_{{"frame", "prefix", "category", "subcategory"}};
   Table frames_{{"address", "inlineDepth", "category", "subcategory", "func", "nativeSymbol",
                  "innerWindowID", "implementation", "line", "column"}};
   Table functions_{
@@ -234,21 +282,30 @@ uint64_t IntervalNs(const profile::Profile& profile) {
   return std::max<uint64_t>(cpu.interval_ns != 0 ? cpu.interval_ns : cpu.weight / cpu.samples, 1);
 }
 
-json Samples(const ExportInput& input, const Timeline& timeline, const std::vector<size_t>& rows) {
+void WriteSamples(const ExportInput& input, const Timeline& timeline,
+                  const std::vector<uint32_t>& rows, TextOutput& out) {
   const profile::EventTotals& event = input.profile.events[input.event];
   const bool is_time = event.unit == profile::Unit::kNanoseconds;
-  Table table({"stack", "time", "weight", "threadCPUDelta"});
-  for (const TimedSample& sample : timeline.samples) {
-    table.Add(sample.stack == kNoStack ? json() : json(rows[sample.stack]),
-              Milliseconds(sample.time_ns - input.profile.first_time_ns),
-              is_time ? json(Milliseconds(sample.weight)) : json(sample.weight),
-              CpuMicroseconds(event, sample.weight));
-  }
-  json samples = table.Take();
-  samples["weightType"] = is_time ? "tracing-ms" : "samples";
+  const auto write = [&](const char* name, const auto& add) {
+    Column column(name, out);
+    for (const TimedSample& sample : timeline.samples) add(column, sample);
+  };
+  out.Put(R"("samples":{)");
+  write("stack", [&](Column& column, const auto& sample) { column.AddRowOf(sample.stack, rows); });
+  write("time", [&](Column& column, const auto& sample) {
+    column.Add(Milliseconds(sample.time_ns - input.profile.first_time_ns));
+  });
+  write("weight", [&](Column& column, const auto& sample) {
+    is_time ? column.Add(Milliseconds(sample.weight)) : column.Add(sample.weight);
+  });
   // With it the timeline is as high as the thread was busy, which would hide blocked time.
-  if (CpuMicroseconds(event, 1) == 0) samples.erase("threadCPUDelta");
-  return samples;
+  if (CpuMicroseconds(event, 1) != 0) {
+    write("threadCPUDelta", [&](Column& column, const auto& sample) {
+      column.Add(CpuMicroseconds(event, sample.weight));
+    });
+  }
+  out.Print(R"("weightType":"{}","length":{}}},)", is_time ? "tracing-ms" : "samples",
+            timeline.samples.size());
 }
 
 json Meta(const ExportInput& input) {
@@ -291,8 +348,8 @@ json Libraries(const profile::Profile& profile) {
 
 using Timelines = std::map<std::pair<uint32_t, uint32_t>, Timeline>;  // By pid and tid.
 
-json Thread(const ExportInput& input, const profile::FrameLabels& labels,
-            const Timelines& timelines, const Timelines::value_type& entry) {
+void WriteThread(const ExportInput& input, const profile::FrameLabels& labels,
+                 const Timelines& timelines, const Timelines::value_type& entry, TextOutput& out) {
   const auto [pid, tid] = entry.first;
   const Timeline& timeline = entry.second;
   auto main = timelines.find({pid, pid});
@@ -311,9 +368,10 @@ json Thread(const ExportInput& input, const profile::FrameLabels& labels,
       {"unregisterTime", nullptr},
       {"pausedRanges", json::array()},
       {"markers", Table({"name", "startTime", "endTime", "phase", "category", "data"}).Take()}};
-  thread["samples"] = Samples(input, timeline, tables.AddNodes(timeline.nodes));
+  out.Put("{");
+  WriteSamples(input, timeline, tables.WriteStacks(timeline.nodes, out), out);
   tables.MoveInto(thread);
-  return thread;
+  out.Put(std::string_view(thread.dump()).substr(1));
 }
 
 }  // namespace firefox
@@ -341,6 +399,7 @@ Result<> WriteFirefox(const ExportInput& asked, int fd) {
         return {};
       }));
   for (auto& entry : timelines) {
+    entry.second.node_ids = {};
     std::ranges::stable_sort(entry.second.samples, {}, &firefox::TimedSample::time_ns);
   }
   // The viewer refuses a profile without a thread.
@@ -348,14 +407,16 @@ Result<> WriteFirefox(const ExportInput& asked, int fd) {
 
   const profile::FrameLabels labels =
       profile::LabelFrames(input.profile, profile::LabelDetail::kSources);
-  std::string json = fmt::format(R"({{"meta":{},"libs":{},"threads":)", firefox::Meta(input).dump(),
-                                 firefox::Libraries(input.profile).dump());
-  const char* separator = "[";
-  for (const auto& entry : timelines) {
-    json += std::exchange(separator, ",");
-    json += firefox::Thread(input, labels, timelines, entry).dump();
-  }
-  return WriteGzipped(fd, json += "]}\n");
+  return StreamGzipped(fd, [&](TextOutput& out) {
+    out.Print(R"({{"meta":{},"libs":{},"threads":)", firefox::Meta(input).dump(),
+              firefox::Libraries(input.profile).dump());
+    const char* separator = "[";
+    for (const auto& entry : timelines) {
+      out.Put(std::exchange(separator, ","));
+      firefox::WriteThread(input, labels, timelines, entry, out);
+    }
+    out.Put("]}\n");
+  });
 }
 
 }  // namespace unwindfs::exports

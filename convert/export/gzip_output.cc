@@ -1,6 +1,7 @@
 #include "convert/export/gzip_output.h"
 
 #include <libdeflate.h>
+#include <zlib.h>
 
 #include <cerrno>
 #include <memory>
@@ -18,6 +19,32 @@ Result<> WriteGzipped(int fd, std::string_view text) {
   const size_t size =
       libdeflate_gzip_compress(compressor.get(), text.data(), text.size(), packed.get(), room);
   return WriteAll(fd, {packed.get(), size});
+}
+
+Result<> StreamGzipped(int fd, const std::function<void(TextOutput&)>& write) {
+  constexpr int kWithGzipHeader = 16;
+  z_stream stream{};
+  if (deflateInit2(&stream, 1, Z_DEFLATED, MAX_WBITS + kWithGzipHeader, 8, Z_DEFAULT_STRATEGY) !=
+      Z_OK) {
+    return MakeFailure(ErrorKind::kSystem, ENOMEM, "cannot start zlib", {});
+  }
+  const std::unique_ptr<z_stream, decltype(&deflateEnd)> owner(&stream, &deflateEnd);
+  Blob packed(256 << 10);
+  const auto pack = [&](Bytes text, int flush) -> Result<> {
+    stream.next_in = const_cast<uint8_t*>(text.data());
+    stream.avail_in = text.size();
+    do {
+      stream.next_out = packed.data();
+      stream.avail_out = packed.size();
+      deflate(&stream, flush);
+      TRY(WriteAll(fd, {packed.data(), packed.size() - stream.avail_out}));
+    } while (stream.avail_out == 0);
+    return {};
+  };
+  TextOutput out([&](Bytes text) { return pack(text, Z_NO_FLUSH); });
+  write(out);
+  TRY(out.Flush());
+  return pack({}, Z_FINISH);
 }
 
 }  // namespace unwindfs::exports
