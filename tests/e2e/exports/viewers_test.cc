@@ -174,15 +174,37 @@ TEST_F(Viewers, SpeedscopeOpensThePprofOnTheFirstEvent) {
             expected[scope + "Outer"] + expected[scope + "Middle"] + expected[scope + "Leaf"]);
 }
 
-TEST_F(Viewers, GosCompilerInlinesTheHotCallOfACpuPprof) {
-  REQUIRE_PERF();
-  REQUIRE_EXTRA_TOOL("go");
-  const std::string go = fmt::format(
+std::string NewestGo() {
+  return fmt::format(
       "env -u GOROOT -u GOFLAGS GOTOOLCHAIN=local GOPROXY=off CGO_ENABLED=0 GOCACHE=$PWD/cache "
       "{}/go ",
       Quote(ExtraToolBin("go")));
+}
+
+TEST_F(Viewers, GosCompilerDevirtualizesTheSameCallsAsWithItsOwnProfile) {
+  REQUIRE_PERF();
+  REQUIRE_EXTRA_TOOL("go");
+  RunOrDie("cp " + Quote(SourcePath("tests/e2e/exports/programs/hot_interface.go")) + " .");
+  RunOrDie(NewestGo() + "build -o hot hot_interface.go && ./hot own.pprof");
+  Record("raw.data", "./hot");
+  Export("cpu-pprof", "cpu.pprof");
+  // As a flag of the compiler, the profile is for this package alone, so no other is built again.
+  const auto devirtualized = [this](const std::string& profile) {
+    return RunOrDie(NewestGo() + "build -o hot -gcflags=\"-m -pgoprofile=$PWD/" + profile +
+                    "\" hot_interface.go 2>&1 | grep 'PGO devirtualizing' | sort");
+  };
+  const std::string own = devirtualized("own.pprof");
+  EXPECT_THAT(own, testing::AllOf(HasSubstr("first.Mix to ByValue.Mix"),
+                                  HasSubstr("second.Mix to (*ByPointer).Mix"),
+                                  HasSubstr("third.Mix to ByValue.Mix")));
+  EXPECT_EQ(devirtualized("cpu.pprof"), own);
+}
+
+TEST_F(Viewers, GosCompilerInlinesTheHotCallOfACpuPprof) {
+  REQUIRE_PERF();
+  REQUIRE_EXTRA_TOOL("go");
   RunOrDie("cp " + Quote(SourcePath("tests/e2e/exports/programs/hot_call.go")) + " .");
-  const std::string build = go + "build -gcflags=-m -o hot ";
+  const std::string build = NewestGo() + "build -gcflags=-m -o hot ";
   EXPECT_THAT(RunOrDie(build + "hot_call.go 2>&1"), Not(HasSubstr("inlining call to mix")));
   Record("raw.data", "./hot");
   Export("cpu-pprof", "cpu.pprof");
