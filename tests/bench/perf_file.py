@@ -5,6 +5,7 @@ import struct
 COMPRESSED = (81, 83)  # The second states its payload's length, since it is padded.
 DATA_SIZE_OFFSET = 48
 _FEATURE_COMPRESSED = 27
+_ZSTD_HEADER_BYTES = 6  # Of a frame whose size was not known when it began.
 
 
 class Header:
@@ -20,10 +21,19 @@ def kind(record):
 
 
 def records(data, start, end):
-    while start < end:
+    """But for a last one that is cut, as that of a compressed recording can be."""
+    while start + 8 <= end:
         [size] = struct.unpack_from("<H", data, start + 6)
+        if start + size > end:
+            return
         yield data[start:start + size]
         start += size
+
+
+def _zstd_block_end(stream: bytes, start: int) -> int:
+    head = int.from_bytes(stream[start:start + 3], "little")
+    is_one_repeated_byte = head >> 1 & 3 == 1
+    return start + 3 + (1 if is_one_repeated_byte else head >> 3)
 
 
 def zstd_stream(data, header):
@@ -34,5 +44,10 @@ def zstd_stream(data, header):
             parts.append(record[8:])
         elif kind(record) == COMPRESSED[1]:
             parts.append(record[16:16 + struct.unpack_from("<Q", record, 8)[0]])
-    # perf never ends its frame, which zstd takes for damage. This is an empty last block.
-    return b"".join(parts) + b"\x01\x00\x00"
+    # perf never ends its frame, and may stop inside a block. zstd takes either for damage, so an
+    # empty last block follows the last whole one.
+    stream = b"".join(parts)
+    end = _ZSTD_HEADER_BYTES
+    while (block_end := _zstd_block_end(stream, end)) <= len(stream):
+        end = block_end
+    return stream[:end] + b"\x01\x00\x00"
