@@ -3,25 +3,34 @@
 
 #include <cstdio>
 
+#include <fmt/core.h>
 #include "convert/audit/audit.h"
 #include "convert/base/check.h"
+#include "convert/base/file_io.h"
 #include "convert/export/formats.h"
+#include "convert/pipeline/resolve.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"
 #include "tests/support/profile_files.h"
+#include "tests/support/recording_builder.h"
 
 namespace unwindfs {
 namespace {
 
 void ConvertAndAudit(std::string_view raw, const sanitize::ViewOptions& options,
                      std::string_view format) {
-  const Result<std::string> made = TryProfileOf(raw, {.view = options});
-  if (!made) return;
+  // With no symbols of its own, each input would have all of /proc/kallsyms parsed.
+  const perf::RecordingFiles files{
+      .main = MemoryFileWith(raw),
+      .kallsyms = MemoryFileWith(fmt::format("{:x} T _text\n", kTestKernelBase))};
+  const UniqueFd output = OrDie(CreateMemoryFile());
+  if (!pipeline::Resolve(files, {.convert = {.view = options}}, output.get())) return;
+  const std::string made = ReadFd(output.get());
   const audit::AuditReport audit =
-      OrDie(audit::AuditPerfData({.main = MemoryFileWith(ExportOf(*made, format))}, options));
+      OrDie(audit::AuditPerfData({.main = MemoryFileWith(ExportOf(made, format))}, options));
   if (!audit.Passes()) std::fputs(audit::AuditTable(audit).c_str(), stderr);
   CHECK(audit.Passes());
-  CHECK(audit.samples == OrDie(OpenProfile(*made)).report.samples);
+  CHECK(audit.samples == OrDie(OpenProfile(made)).report.samples);
 }
 
 }  // namespace

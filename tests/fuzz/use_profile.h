@@ -19,7 +19,9 @@ namespace unwindfs {
 // Whatever its names hold, what is passed on must meet the policy.
 inline void UseProfile(std::string_view bytes) {
   Result<profile::Profile> opened = OpenProfile(bytes);
-  if (!opened) return;
+  // What is left of a damaged one is the same perf.data each time, which would be converted and
+  // named.
+  if (!opened || !opened->damage.empty()) return;
   // One format for each input, since some take long to set up their compression.
   const std::span<const exports::Format> formats = exports::AllFormats();
   (void)exports::Export(formats[std::hash<std::string_view>()(bytes) % formats.size()], *opened, "",
