@@ -128,9 +128,13 @@ Result<> NamesInspector::InspectMessage(Bytes bytes, uint32_t report_field) {
 
 void NamesInspector::InspectReport(std::string_view bytes) {
   enum : uint32_t { kArch = 2, kLibrary = 12, kRemoved = 13, kCutSamples = 14 };
-  enum : uint32_t { kDate = 22, kWindowFrom = 26, kBoot = 28 };
+  enum : uint32_t { kDate = 22, kWindowFrom = 26, kBoot = 28, kSampleStops = 29 };
   const auto keyword = [this](uint32_t /*field*/, std::string_view text) {
     tally_.Add(Leak::kUnknownFeatures, IsKeyword(text) ? 0 : 1);
+  };
+  const auto small_codes = [this](uint32_t /*field*/, std::string_view codes) {
+    const auto is_small = [](uint8_t code) { return code < 16; };
+    tally_.Add(Leak::kUnknownFeatures, std::ranges::all_of(codes, is_small) ? 0 : 1);
   };
   ForEachField(
       bytes,
@@ -143,6 +147,7 @@ void NamesInspector::InspectReport(std::string_view bytes) {
         if (field == kArch) return keyword(field, inner);
         if (field == kLibrary) return InspectLibrary(inner);
         if (field == kRemoved) return ForEachField(inner, IgnoreNumber, keyword);
+        if (field == kSampleStops) return ForEachField(inner, IgnoreNumber, small_codes);
         if (field != kCutSamples)
           tally_.Add(Leak::kUnknownFeatures, HoldsOnlyCounts(inner) ? 0 : 1);
       });

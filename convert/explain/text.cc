@@ -66,7 +66,12 @@ std::string ExplainText(const profile::Report& report, const NameCoverage& cover
     advice += fmt::format("{}- {}\n", advice.empty() ? "\n" : "", line);
   }
   const uint64_t stacks = StackCount(report);
-  const std::string losses = LossText(report).empty() ? "" : LossWarning(report) + ".\n";
+  std::string losses = LossText(report).empty() ? "" : LossWarning(report) + ".\n";
+  if (report.unselected_samples > 0) {
+    losses = fmt::format("They are a selection from {} samples.{}{}",
+                         report.samples + report.unselected_samples,
+                         losses.empty() ? "\n" : " In the whole recording, ", losses);
+  }
   if (stacks == 0) {
     const bool has_chains = coverage.frames > coverage.samples;
     return fmt::format(

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include <set>
 #include "convert/base/file_io.h"
 #include "convert/base/text.h"
 #include "convert/binary/locator.h"
@@ -54,7 +55,7 @@ class Handover {
   Handover(profile::Profile& profile, const binary::BinarySearch& search)
       : profile_(profile), table_(profile.table), locator_(search, Facts()) {}
 
-  Result<OutsideLinks> Write(int output_fd) && {
+  Result<HandedOver> Write(int output_fd) && {
     jit_ = TRY(LayJitCodeIntoFiles(profile_));
     for (const profile::Module& module : table_.modules) ++namesakes_[NameOf(module)];
     symbols_.resize(table_.modules.size());
@@ -73,7 +74,7 @@ class Handover {
       TRY(ReadInPieces(view.get(), [&tree](Bytes bytes) { return tree.Append(bytes); }));
       return exports::AddBundle(files, Prefix(), tree);
     }));
-    return std::move(links_);
+    return HandedOver{std::move(links_), {absent_.begin(), absent_.end()}};
   }
 
  private:
@@ -116,6 +117,8 @@ class Handover {
     if (module.kind == FileKind::kKernel) profile_.kernel.build_id = module.identity.build_id;
     if (module.kind == FileKind::kFile && HasRealId(recorded)) {
       binaries_[recorded.build_id].push_back(index);
+    } else if (module.kind == FileKind::kFile && recorded.path.starts_with('/')) {
+      absent_.insert(recorded.path);
     }
     ids_.emplace(recorded, module.identity.build_id);
     listed_.emplace(
@@ -132,7 +135,10 @@ class Handover {
     const process::FileIdentity& identity = table_.modules[modules[0]].identity;
     const std::unique_ptr<binary::ElfFile> elf =
         locator_.LocateAgain(identity, {.status = BinaryStatus::kVerified, .build_id = id}).elf;
-    if (!elf) return;
+    if (!elf) {
+      absent_.insert(identity.path);
+      return;
+    }
     const std::string directory = ".binaries/" + id.Hex();
     files[".build-id/" + id.Hex().insert(2, 1, '/')] = {"../../" + directory, true};
     const auto add = [&](const char* name, const binary::ElfFile& file) {
@@ -245,12 +251,13 @@ class Handover {
   std::map<process::FileIdentity, BuildId> ids_;                     // By what the view says.
   std::map<std::string, perf::BuildIdEntry> listed_;                 // By path.
   OutsideLinks links_;
+  std::set<std::string> absent_;
 };
 
 }  // namespace
 
-Result<OutsideLinks> WriteFilesForPerf(profile::Profile profile, const binary::BinarySearch& search,
-                                       int output_fd) {
+Result<HandedOver> WriteFilesForPerf(profile::Profile profile, const binary::BinarySearch& search,
+                                     int output_fd) {
   TRY(profile::ReadSamples(profile, profile::ProfileDetail::kLocations));
   return Handover(profile, search).Write(output_fd);
 }

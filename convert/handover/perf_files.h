@@ -10,6 +10,8 @@
 #include <map>
 #include <string>
 
+#include <vector>
+#include "convert/base/fields.h"
 #include "convert/base/result.h"
 #include "convert/binary/search.h"
 #include "convert/profile/profile.h"
@@ -22,8 +24,14 @@ inline constexpr std::string_view kViewForPerf = "perf.data";
 // it.
 using OutsideLinks = std::map<std::string, std::string>;
 
+struct HandedOver {
+  OutsideLinks links;
+  std::vector<std::string> absent;  // The paths of the binaries whose code perf will not have.
+};
+UNWINDFS_FIELDS(HandedOver, links, absent)
+
 // Writes them as a packed tree, less the links. The profile is used up.
-Result<OutsideLinks> WriteFilesForPerf(profile::Profile profile, const binary::BinarySearch& search,
-                                       int output_fd);
+Result<HandedOver> WriteFilesForPerf(profile::Profile profile, const binary::BinarySearch& search,
+                                     int output_fd);
 
 }  // namespace unwindfs::handover

@@ -60,10 +60,15 @@ class FileRange final : public ByteSource {
 
 class Pipe final : public BufferedSource {
  public:
-  Pipe(int fd, uint64_t offset) : fd_(fd) { offset_ = offset; }
+  Pipe(int fd, uint64_t offset, Bytes taken) : fd_(fd), taken_(taken) { offset_ = offset; }
 
  private:
   Result<size_t> Produce(std::span<uint8_t> room) override {
+    if (const size_t size = std::min(taken_.size(), room.size()); size > 0) {
+      std::copy_n(taken_.begin(), size, room.begin());
+      taken_ = taken_.subspan(size);
+      return size;
+    }
     while (true) {
       const ssize_t size = read(fd_, room.data(), room.size());
       if (size >= 0) return size;
@@ -72,6 +77,7 @@ class Pipe final : public BufferedSource {
   }
 
   int fd_;
+  Bytes taken_;
 };
 
 }  // namespace
@@ -86,8 +92,8 @@ std::unique_ptr<ByteSource> MapFileRange(int fd, uint64_t begin, uint64_t end, F
   return std::make_unique<FileRange>(fd, begin, end, fetcher);
 }
 
-std::unique_ptr<ByteSource> ReadPipe(int fd, uint64_t offset) {
-  return std::make_unique<Pipe>(fd, offset);
+std::unique_ptr<ByteSource> ReadPipe(int fd, uint64_t offset, Bytes taken) {
+  return std::make_unique<Pipe>(fd, offset, taken);
 }
 
 // Reuses blocks, because fresh memory costs more than filling it does. Any thread may return one.

@@ -62,8 +62,8 @@ enum class Fetcher { kOwnThread, kReader };
 
 // The bytes from `begin` to `end` of a regular file, mapped a few megabytes at a time.
 std::unique_ptr<ByteSource> MapFileRange(int fd, uint64_t begin, uint64_t end, Fetcher fetcher);
-// The rest of a pipe. `offset` bytes of it have been read.
-std::unique_ptr<ByteSource> ReadPipe(int fd, uint64_t offset);
+// The rest of a pipe. It starts at `offset` with `taken`, which must outlive it.
+std::unique_ptr<ByteSource> ReadPipe(int fd, uint64_t offset, Bytes taken);
 
 // A source whose bytes have to be put into memory.
 class BufferedSource : public ByteSource {

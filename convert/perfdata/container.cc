@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include <algorithm>
 #include "convert/base/file_io.h"
 #include "convert/perfdata/compressed_file.h"
 #include "convert/perfdata/event_groups.h"
@@ -14,9 +15,11 @@ namespace unwindfs::perf {
 namespace {
 
 // Checks the magic, and returns the size of the header, which tells the two modes apart.
-Result<uint64_t> ReadHeaderSize(int fd, bool is_pipe) {
+Result<uint64_t> ReadHeaderSize(int fd, Bytes taken, bool is_pipe) {
   std::array<uint8_t, kPipeHeaderSize> bytes{};
-  const size_t size = TRY(is_pipe ? ReadFull(fd, bytes) : ReadFullAt(fd, bytes, 0));
+  size_t size = std::min(taken.size(), bytes.size());
+  std::copy_n(taken.begin(), size, bytes.begin());
+  size += TRY(is_pipe ? ReadFull(fd, std::span(bytes).subspan(size)) : ReadFullAt(fd, bytes, 0));
   if (size == 0) return Fail("header at 0x0: the input is empty");
   Cursor in(Bytes(bytes).first(size));
   const std::string_view magic = AsText(in.Take(kPerfMagic.size()));
@@ -38,10 +41,11 @@ Result<uint64_t> ReadHeaderSize(int fd, bool is_pipe) {
   return header_size;
 }
 
-Result<Container> OpenPipeMode(int fd, const FileSizes& sizes) {
+Result<Container> OpenPipeMode(int fd, Bytes taken, const FileSizes& sizes) {
+  taken = taken.subspan(std::min<size_t>(taken.size(), kPipeHeaderSize));
   const auto open_stream = [&] {
     return RecordStream(sizes.empty()
-                            ? ReadPipe(fd, kPipeHeaderSize)
+                            ? ReadPipe(fd, kPipeHeaderSize, taken)
                             : MapFileRange(fd, kPipeHeaderSize, sizes[0], Fetcher::kOwnThread),
                         Ending::kUnknown);
   };
@@ -94,13 +98,14 @@ Result<FileSizes> MeasureFiles(const RecordingFiles& files) {
 Result<Container> OpenContainer(const RecordingFiles& files, const FileSizes& sizes) {
   const int fd = files.main.get();
   const bool is_pipe = sizes.empty();
-  const bool is_pipe_mode = TRY(ReadHeaderSize(fd, is_pipe)) == kPipeHeaderSize;
+  const bool is_pipe_mode = TRY(ReadHeaderSize(fd, files.taken, is_pipe)) == kPipeHeaderSize;
   if (is_pipe && !is_pipe_mode) {
     return Fail(
         "a file-mode recording cannot be read through a pipe, since its header is at its end; "
         "give its path, or use `perf record -o -`");
   }
-  Container container = TRY(is_pipe_mode ? OpenPipeMode(fd, sizes) : OpenFileMode(files, sizes));
+  Container container =
+      TRY(is_pipe_mode ? OpenPipeMode(fd, files.taken, sizes) : OpenFileMode(files, sizes));
   ApplyEventGroups(container.finished, container.metadata);
   return container;
 }

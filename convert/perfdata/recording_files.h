@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "convert/base/bytes.h"
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 
@@ -26,6 +27,7 @@ struct RecordingFiles {
   bool bundle_is_required = false;  // The user named it, so it is an error if it cannot be used.
   // For an archived view, whose recording it was. Otherwise the owner is that of `main`.
   std::optional<uid_t> owner;
+  Blob taken;  // The first bytes of a pipe, if they have been read already.
 
   // `fd` is a file, a pipe or a directory. In a directory, opens only regular files and follows no
   // symlink.

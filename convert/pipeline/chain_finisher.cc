@@ -137,6 +137,7 @@ Result<> ChainFinisher::Release(ChainEnd end, Bytes records,
 
 void ChainFinisher::Count(const ChainEnd& end) {
   ++report_.stops[end.stop];
+  report_.sample_stops.Set(end.ordinal, end.stop);
   if (end.last_file != nullptr) libraries_.CountStop(*end.last_file, end.stop);
   if (end.stop == Stop::kStackCopyExhausted) {
     const uint32_t asked_bytes = recorded_.events[end.event].attr.sample_stack_user;

@@ -82,8 +82,9 @@ Result<> ResolveRecording(const perf::RecordingFiles& files, const ResolveOption
 }
 
 // The view is converted once more, for the verdicts on its binaries and the lives of its processes.
-Result<> AddLateNames(const perf::RecordingFiles& files, const ResolveOptions& options,
-                      profile::Profile& kept) {
+// False if it finds none.
+Result<bool> AddLateNames(const perf::RecordingFiles& files, const ResolveOptions& options,
+                          profile::Profile& kept) {
   ConvertOptions plain{.search = options.convert.search, .threads = options.convert.threads};
   // The file's own times are those of its last copy, and would vouch for a binary built since.
   if (kept.metadata.clock || kept.report.modified_ns != 0) {
@@ -102,7 +103,7 @@ Result<> AddLateNames(const perf::RecordingFiles& files, const ResolveOptions& o
     for (const auto& [key, module] : *names) kept.names[key].Improve(module);
   }
   kept.has_names = true;
-  return {};
+  return profile::EncodeNames(kept.names) != profile::EncodeNames(before);
 }
 
 // An index must tell a profile from another one that has the same size and a few same pieces.
@@ -143,7 +144,7 @@ Result<Resolved> Resolve(const perf::RecordingFiles& files, const ResolveOptions
     return resolved;
   }
   if (options.convert.view.names == sanitize::NamesMode::kAdd && options.looks_up_names) {
-    TRY(AddLateNames(files, options, kept));
+    resolved.found_no_names = !TRY(AddLateNames(files, options, kept));
   }
   resolved.profile = TRY(PassOn(kept, options.convert.view, output_fd));
   resolved.has_lost_data = resolved.profile.report.removed != kept.report.removed;

@@ -20,18 +20,19 @@ struct ResolveOptions {
   bool drops_unsampled_tasks = false;  // Their names and mappings, which perf lists all the same.
   // Set for a window, which drops them too and is compressed: Report::boot.
   std::optional<uint64_t> window_boot;
-  bool may_leave_as_is = false;        // A profile that needs no change is then not written.
+  bool may_leave_as_is = false;  // A profile that needs no change is then not written.
   // Called once the perf.data is written and usable, before any name is looked up.
   std::function<void()> on_naming;
 };
 
 struct Resolved {
   profile::Form form = profile::Form::kRecording;  // Of the input.
-  bool is_damaged = false;     // It was read as a recording, since its names cannot be used.
-  bool has_lost_data = false;  // It was a profile with more than the options allow.
-  bool is_left_as_is = false;  // Nothing was written, and `profile` is the input.
-  profile::Profile profile;    // What was written.
-  Unwinding unwinding;         // Unless it is the stored one. Of a profile, only a digest.
+  bool is_damaged = false;      // It was read as a recording, since its names cannot be used.
+  bool has_lost_data = false;   // It was a profile with more than the options allow.
+  bool found_no_names = false;  // It was a profile, and names=add had nothing to add.
+  bool is_left_as_is = false;   // Nothing was written, and `profile` is the input.
+  profile::Profile profile;     // What was written.
+  Unwinding unwinding;          // Unless it is the stored one. Of a profile, only a digest.
   symbols::StoredNames new_names;
 };
 

@@ -55,6 +55,21 @@ struct SampleSet {
 };
 UNWINDFS_FIELDS(SampleSet, bits)
 
+// Why the chain of each of a view's samples ends, by perf::Sample::ordinal.
+struct SampleStops {
+  Blob codes;  // The Stop plus 1, or 0 for a sample that was not unwound.
+
+  void Set(uint64_t ordinal, Stop stop) {
+    if (ordinal >= codes.size()) codes.resize(ordinal + 1);
+    codes[ordinal] = static_cast<uint8_t>(stop) + 1;
+  }
+  std::optional<Stop> Of(uint64_t ordinal) const {
+    if (ordinal >= codes.size() || codes[ordinal] == 0 || codes[ordinal] > kStopCount) return {};
+    return static_cast<Stop>(codes[ordinal] - 1);
+  }
+};
+UNWINDFS_FIELDS(SampleStops, codes)
+
 struct Report {
   sanitize::Policy policy = sanitize::Policy::kStandard;
   std::string arch;
@@ -90,6 +105,7 @@ struct Report {
   uint64_t window_from_ns = 0;
   uint64_t window_to_ns = 0;
   uint64_t boot = 0;
+  SampleStops sample_stops;  // What a selection counts its own from. Release 1 has none.
 
   void ForgetDates() { modified_ns = window_from_ns = window_to_ns = boot = 0; }
 };
@@ -97,6 +113,6 @@ UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_
                 salvaged, late_records, recording_bytes, view_bytes, libraries, removed,
                 cut_samples, outgrown_by_copy_bytes, stitch, anchors, stitched, stitch_forecast,
                 lost_samples, lost_records, modified_ns, unselected_samples, analysed_frames,
-                inferred_jit_steps, window_from_ns, window_to_ns, boot)
+                inferred_jit_steps, window_from_ns, window_to_ns, boot, sample_stops)
 
 }  // namespace unwindfs::profile

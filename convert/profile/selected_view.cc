@@ -157,6 +157,9 @@ class SelectedViewWriter {
 
   void WriteSample(const perf::Record& record, const perf::Attr& attr, perf::Sample& sample) {
     if (profile_.report.cut_samples.Has(sample.ordinal)) report_.cut_samples.Add(report_.samples);
+    if (const std::optional<Stop> stop = profile_.report.sample_stops.Of(sample.ordinal)) {
+      report_.sample_stops.Set(report_.samples, *stop);
+    }
     ++report_.samples;
     const perf::TraceFormat* format =
         attr.type == perf::kTypeTracepoint ? tracing_.Find(attr.config) : nullptr;
@@ -305,6 +308,39 @@ Result<std::set<std::string>> WriteSelectedView(const Profile& profile, const Vi
   return records.paths();
 }
 
+// Fills in how the chains of a part end. Its samples must have been read.
+void CountStops(const Report& whole, Profile& part) {
+  Report& report = part.report;
+  std::map<std::string_view, StopCounts*> by_path;
+  for (LibraryReport& library : report.libraries) by_path[library.path] = &library.stops;
+  SampleSet counted;
+  for (const SampleEntry& sample : part.samples) {
+    const StackTotals& stack = part.stacks[sample.stack];
+    const std::optional<Stop> stop = report.sample_stops.Of(sample.ordinal);
+    if (!stop || stack.event >= part.metadata.events.size() || counted.Has(sample.ordinal))
+      continue;
+    counted.Add(sample.ordinal);
+    ++report.stops[*stop];
+    if (*stop == Stop::kReachedRoot && stack.inferred > 0 && whole.stitched.samples > 0) {
+      ++report.stitched.roots;
+    }
+    if (stack.depth == 0) continue;
+    const Module& last =
+        part.table.modules[part.table.locations[part.FramesOf(stack).back()].module];
+    const auto library = by_path.find(last.identity.path);
+    if (!last.in_kernel && library != by_path.end()) ++(*library->second)[*stop];
+  }
+  // For the advice, which goes by the copy that most of the recording's chains outgrew.
+  const auto& outgrown = whole.outgrown_by_copy_bytes;
+  const auto most =
+      std::ranges::max_element(outgrown, {}, [](const auto& entry) { return entry.second; });
+  if (most != outgrown.end()) {
+    report.outgrown_by_copy_bytes[most->first] = report.stops[Stop::kStackCopyExhausted];
+  }
+  report.stitch = whole.stitch;
+  report.anchors = whole.anchors;
+}
+
 // Of the names of `whole`, those of the locations in `selected`, under its own keys.
 Names SelectedNames(const Profile& whole, const Profile& selected) {
   // In the selected view, a process has made all its JIT mappings itself.
@@ -340,11 +376,12 @@ Result<uint64_t> WriteSelection(const Profile& profile, const ViewSelection& wan
   const std::set<std::string> paths = TRY(WriteSelectedView(profile, wanted, kept, report, fd));
   report.unselected_samples =
       whole.unselected_samples + (whole.samples - std::min(whole.samples, report.samples));
-  // Why chains stop is known only of all samples together.
   const bool has_all = report.samples == whole.samples;
   if (has_all) {
     SampleSet cut = std::move(report.cut_samples);
+    SampleStops stops = std::move(report.sample_stops);
     report = whole;
+    report.sample_stops = std::move(stops);
     report.cut_samples = std::move(cut);
     report.libraries.clear();
   }
@@ -360,7 +397,8 @@ Result<uint64_t> WriteSelection(const Profile& profile, const ViewSelection& wan
     report.modified_ns = whole.modified_ns - profile.metadata.last_sample_ns.value_or(0) +
                          selected.metadata.last_sample_ns.value_or(0);
   }
-  TRY(ReadSamples(selected, ProfileDetail::kLocations));
+  TRY(ReadSamples(selected, has_all ? ProfileDetail::kLocations : ProfileDetail::kSamples));
+  if (!has_all) CountStops(whole, selected);
   selected.names = SelectedNames(profile, selected);
   TRY(AppendTrailer(selected, fd));
   return std::max<uint64_t>(report.samples, kept.spans.empty() ? 0 : 1);

@@ -33,6 +33,16 @@ bool Ledger::Offer(uint32_t input, bool is_base, const profile::ProfileId& id,
   return true;
 }
 
+std::vector<std::vector<uint32_t>> Ledger::Splits() const {
+  std::vector<std::vector<uint32_t>> splits;
+  for (const auto& [recording, parts] : counted_) {
+    if (parts.size() < 2) continue;
+    std::vector<uint32_t>& inputs = splits.emplace_back();
+    for (const Counted& part : parts) inputs.push_back(part.input);
+  }
+  return splits;
+}
+
 void Ledger::BeginAgain() {
   counted_.clear();
   must_begin_again_ = false;

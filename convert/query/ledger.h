@@ -19,6 +19,9 @@ class Ledger {
   // False if it adds nothing to those before it.
   bool Offer(uint32_t input, bool is_base, const profile::ProfileId& id, profile::Worth worth);
 
+  // The inputs that count of each recording of which several selections do.
+  std::vector<std::vector<uint32_t>> Splits() const;
+
   size_t recordings() const { return counted_.size(); }
   bool must_begin_again() const { return must_begin_again_; }
   void BeginAgain();

@@ -14,6 +14,7 @@
 #include "convert/query/input_reader.h"
 #include "convert/query/ledger.h"
 #include "convert/query/one_view.h"
+#include "convert/query/overlap.h"
 #include "convert/query/row_stream.h"
 #include "convert/query/table_answer.h"
 
@@ -197,6 +198,7 @@ Result<Outcome> AnswerFromSums(const Query& query, const QueryFiles& files) {
       return summer.Add(query.inputs[input], share).map([] { return true; });
     }));
     if (ledger.must_begin_again()) continue;
+    TRY(RefuseOverlaps(query, files, ledger));
     outcome.is_answered = IsAnswered(query, files, outcome);
     if (outcome.is_answered) TRY(summer.Finish(files.output_fd));
     return outcome;

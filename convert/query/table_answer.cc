@@ -8,6 +8,7 @@
 #include "convert/base/text.h"
 #include "convert/explain/explain.h"
 #include "convert/query/columns.h"
+#include "convert/query/overlap.h"
 #include "convert/query/source_lines.h"
 #include "convert/query/table_reader.h"
 
@@ -148,6 +149,7 @@ Result<Outcome> ReadTable(const Query& query, const QueryFiles& files) {
     Outcome outcome;
     std::vector<CountedInput> counted;
     if (!CountInputs(query, reading, ledger, outcome, counted)) continue;
+    TRY(RefuseOverlaps(query, files, ledger));
     TRY(DescribeProfiles(query, counted, outcome));
     outcome.table = TableOfRows(query, reading, counted);
     if (question.grouping == profile::Grouping::kTime) {

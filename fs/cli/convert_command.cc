@@ -70,6 +70,12 @@ Result<ExitStatus> WriteProfile(const Invocation& invocation, Output& output, bo
     output.TakeAttributesOf(files.main.get());
   }
   TRY(output.Commit(product.file));
+  if (product.found_no_names) {
+    Log(LogLevel::kWarning,
+        "{}: found no names to add; `unwindfs explain` says whether it lacks any, and --symfs, "
+        "--buildid-dir or --debuginfod where to look",
+        files.name);
+  }
   if (ShowsSummary(invocation, output)) {
     Log(LogLevel::kInfo, "wrote {}: {}{}, {}", invocation.output,
         Counted(product.samples, "sample"),

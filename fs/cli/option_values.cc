@@ -95,12 +95,17 @@ Result<std::string> ParsePath(std::string_view text) {
   return path;
 }
 
-std::string Suggestion(std::string_view typed, std::span<const std::string_view> words,
-                       std::string_view prefix) {
+std::string_view ClosestWord(std::string_view typed, std::span<const std::string_view> words) {
   const auto distance = [typed](std::string_view word) { return EditDistance(typed, word); };
   const auto best = std::ranges::min_element(words, {}, distance);
   if (best == words.end() || distance(*best) > std::min<size_t>(2, typed.size() / 2)) return "";
-  return fmt::format("; did you mean '{}{}'?", prefix, *best);
+  return *best;
+}
+
+std::string Suggestion(std::string_view typed, std::span<const std::string_view> words,
+                       std::string_view prefix) {
+  const std::string_view best = ClosestWord(typed, words);
+  return best.empty() ? "" : fmt::format("; did you mean '{}{}'?", prefix, best);
 }
 
 }  // namespace unwindfs::cli

@@ -26,6 +26,8 @@ Result<gid_t> ParseGroup(std::string_view text);
 // Absolute, since a daemon leaves its directory. Expands "~/", which a shell does not after "=".
 Result<std::string> ParsePath(std::string_view text);
 
+// Empty if none is close.
+std::string_view ClosestWord(std::string_view typed, std::span<const std::string_view> words);
 // "; did you mean 'PREFIXword'?" for the closest of `words`, or nothing if none is close.
 std::string Suggestion(std::string_view typed, std::span<const std::string_view> words,
                        std::string_view prefix = "");

@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include <absl/strings/ascii.h>
+#include <map>
 #include "fs/cli/option_values.h"
 #include "fs/cli/perf_arguments.h"
 #include "fs/cli/query_usage.h"
@@ -117,15 +119,25 @@ Result<> CheckForMistypedCommand(const std::vector<std::string>& operands) {
     if (!info.name.empty()) names.push_back(info.name.substr(0, info.name.find(' ')));
   }
   if (std::ranges::count(names, word) > 0) return Fail("put `{}` before the options", word);
-  std::string suggestion = Suggestion(word, names);
-  for (const auto& [guesses, command] : kGuessedCommands) {
-    if (guesses.find(fmt::format(" {} ", word)) == std::string_view::npos) continue;
-    suggestion = fmt::format("; did you mean {}?", command);
-  }
   struct stat second {};
   const bool has_mountpoint =
       operands.size() == 2 &&
       (stat(operands[1].c_str(), &second) == 0 ? S_ISDIR(second.st_mode) : errno != ENOENT);
+  // With a mountpoint, what is only near a guess is more likely a mistyped directory.
+  std::map<std::string_view, std::string_view> meanings;
+  for (const auto& [guesses, command] : kGuessedCommands) {
+    for (std::string_view rest = guesses.substr(1); !rest.empty();) {
+      const std::string_view guess = rest.substr(0, rest.find(' '));
+      rest.remove_prefix(guess.size() + 1);
+      meanings[guess] = command;
+      if (!has_mountpoint || guess == word) names.push_back(guess);
+    }
+  }
+  const std::string lowered = absl::AsciiStrToLower(word);
+  const auto meant = meanings.find(ClosestWord(lowered, names));
+  const std::string suggestion = meant != meanings.end()
+                                     ? fmt::format("; did you mean {}?", meant->second)
+                                     : Suggestion(lowered, names);
   if (suggestion.empty() && word.find('/') != std::string::npos) return {};
   if (suggestion.empty() && has_mountpoint) return {};
   return Fail("unknown command: '{}' is neither a command nor a directory{}", word, suggestion);

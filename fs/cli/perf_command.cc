@@ -7,7 +7,12 @@
 #include <csignal>
 #include <filesystem>
 
+#include <fmt/format.h>
+#include <algorithm>
+#include <span>
 #include "convert/base/file_io.h"
+#include "convert/base/log.h"
+#include "convert/base/text.h"
 #include "convert/export/formats.h"
 #include "convert/export/packed_tree.h"
 #include "fs/cli/ask.h"
@@ -62,6 +67,17 @@ Result<> AddLinks(const handover::OutsideLinks& links, const std::string& direct
   return {};
 }
 
+// perf itself passes over them without a word.
+void WarnOfAbsentCode(const std::vector<std::string>& paths) {
+  constexpr size_t kListed = 5;
+  const std::span listed = std::span(paths).first(std::min(paths.size(), kListed));
+  Log(LogLevel::kWarning,
+      "perf cannot annotate what is not on this machine: {}{}. Put --symfs, --buildid-dir or "
+      "--debuginfod before `annotate`",
+      PrintableLine(fmt::format("{}", fmt::join(listed, ", "))),
+      paths.size() > kListed ? fmt::format(" and {} more", paths.size() - kListed) : "");
+}
+
 // `held` are blocked. A terminal sends its own signals to perf too, and the others are passed on.
 Result<ExitStatus> RunToItsEnd(const std::vector<std::string>& command, const sigset_t& held,
                                const sigset_t& before) {
@@ -103,7 +119,7 @@ Result<ExitStatus> RunPerf(const Invocation& invocation) {
 
   UniqueFd tree = TRY(CreateMemoryFile());
   const std::string& name = invocation.operands[0];
-  const Result<job::HandOverReply> made =
+  const Result<handover::HandedOver> made =
       job::WorkerRunner(invocation.config.job)
           .Run(job::HandOver{}, {.assignment = {.name = name,
                                                 .output_fd = tree.get(),
@@ -133,7 +149,12 @@ Result<ExitStatus> RunPerf(const Invocation& invocation) {
   command.insert(command.end(),
                  {"-i", fmt::format("{}/{}", scratch.path(), handover::kViewForPerf)});
   command.insert(command.end(), line.after.begin(), line.after.end());
-  return RunToItsEnd(command, held, before);
+  Result<ExitStatus> status = RunToItsEnd(command, held, before);
+  // Afterwards, since perf may take the whole terminal.
+  if (status && !made->absent.empty() && std::ranges::count(line.before, "annotate") > 0) {
+    WarnOfAbsentCode(made->absent);
+  }
+  return status;
 }
 
 }  // namespace unwindfs::cli

@@ -73,10 +73,8 @@ Result<std::string> WarmThroughMount(const WarmItem& item) {
 
 class Warmer {
  public:
-  Warmer(const Invocation& invocation, index::Cache& cache)
-      : invocation_(invocation),
-        producer_(invocation.config.job, &cache),
-        bar_(!invocation.quiet) {}
+  explicit Warmer(const Invocation& invocation)
+      : invocation_(invocation), bar_(!invocation.quiet) {}
 
   void AddOperand(const std::string& operand) {
     std::error_code error;
@@ -103,8 +101,12 @@ class Warmer {
     }
   }
 
+  // A mount has its own.
+  bool NeedsCache() const { return !std::ranges::all_of(items_, &WarmItem::is_view); }
+
   // False if anything failed.
-  bool Run() {
+  bool Run(index::Cache* cache) {
+    job::Producer producer(invocation_.config.job, cache);
     if (items_.empty() && !failed_) Log(LogLevel::kWarning, "found no recordings");
     std::atomic<size_t> next = 0;
     {
@@ -112,7 +114,7 @@ class Warmer {
       while (threads.size() < std::min<size_t>(invocation_.config.jobs, items_.size())) {
         threads.emplace_back([&] {
           for (size_t i = next++; i < items_.size(); i = next++) {
-            Finish(items_[i], Warm(items_[i]));
+            Finish(items_[i], Warm(items_[i], producer));
           }
         });
       }
@@ -138,7 +140,7 @@ class Warmer {
   }
 
   // The line to print.
-  Result<std::string> Warm(WarmItem& item) {
+  Result<std::string> Warm(WarmItem& item, job::Producer& producer) {
     if (item.is_view) return WarmThroughMount(item);
     const perf::RecordingFiles files = TRY(OpenInput(item.name, ""));
     job::JobRequest request{.files = &files,
@@ -154,10 +156,10 @@ class Warmer {
                             .may_be_input = true};
     // The whole view has every frame to name.
     request.spec.view.callchains = sanitize::CallchainFilter::kAll;
-    const bool has_gained = TRY(producer_.Produce(request)).has_gained;
+    const bool has_gained = TRY(producer.Produce(request)).has_gained;
     request.spec.view = invocation_.config.view;
     request.refresh = false;
-    const job::Product view = TRY(producer_.Produce(request));
+    const job::Product view = TRY(producer.Produce(request));
     return fmt::format("{}: {}, {}{}\n", PrintableLine(item.name), Counted(view.samples, "sample"),
                        FormatSize(view.file.size), has_gained ? "" : ", already cached");
   }
@@ -182,7 +184,6 @@ class Warmer {
   }
 
   const Invocation& invocation_;
-  job::Producer producer_;
   std::vector<WarmItem> items_;
   uint64_t total_bytes_ = 0;
   std::mutex mutex_;  // Guards what follows, once there are threads.
@@ -194,13 +195,17 @@ class Warmer {
 }  // namespace
 
 Result<ExitStatus> RunWarm(const Invocation& invocation) {
-  const std::unique_ptr<index::Cache> cache =
-      TRY(index::Cache::Open(invocation.config.cache_dir, invocation.config.cache_bytes));
-  Warmer warmer(invocation, *cache);
+  Warmer warmer(invocation);
   for (const std::string& operand : invocation.operands) warmer.AddOperand(operand);
-  const bool succeeded = warmer.Run();
-  TRY(cache->Maintain());
-  TRY(cache->Sync());
+  std::unique_ptr<index::Cache> cache;
+  if (warmer.NeedsCache()) {
+    cache = TRY(index::Cache::Open(invocation.config.cache_dir, invocation.config.cache_bytes));
+  }
+  const bool succeeded = warmer.Run(cache.get());
+  if (cache) {
+    TRY(cache->Maintain());
+    TRY(cache->Sync());
+  }
   return succeeded ? ExitStatus::kSuccess : ExitStatus::kFailure;
 }
 

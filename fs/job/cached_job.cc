@@ -107,6 +107,7 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
                  .is_input = is_input,
                  .form = reply.form,
                  .is_damaged = reply.is_damaged,
+                 .found_no_names = reply.found_no_names,
                  .unwound = has_new_chains && is_recording,
                  .has_gained = has_new_chains || !reply.new_names.empty()};
 }

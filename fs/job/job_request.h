@@ -56,10 +56,11 @@ struct Product {
   bool is_input = false;    // The file is the input, which its owner can still change.
   bool from_cache = false;  // No worker ran, and what follows is not known.
   profile::Form form = profile::Form::kRecording;  // Of the input.
-  bool is_damaged = false;     // It was read as a recording, since its names cannot be used.
-  bool has_lost_data = false;  // It was a profile with more than the options allow.
-  bool unwound = false;        // It has new callchains.
-  bool has_gained = false;     // Or new names.
+  bool is_damaged = false;      // It was read as a recording, since its names cannot be used.
+  bool has_lost_data = false;   // It was a profile with more than the options allow.
+  bool found_no_names = false;  // It was a profile, and names=add had nothing to add.
+  bool unwound = false;         // It has new callchains.
+  bool has_gained = false;      // Or new names.
 };
 
 }  // namespace unwindfs::job

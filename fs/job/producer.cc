@@ -47,6 +47,7 @@ Result<Product> MakeWithoutCache(const Attempt& attempt) {
                  .form = made->reply.form,
                  .is_damaged = made->reply.is_damaged,
                  .has_lost_data = made->reply.has_lost_data,
+                 .found_no_names = made->reply.found_no_names,
                  .unwound = made->reply.form == profile::Form::kRecording};
 }
 

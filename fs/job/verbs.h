@@ -32,9 +32,11 @@ struct ResolveReply {
   symbols::StoredNames new_names;
   profile::Outline outline;
   bool is_left_as_is = false;
+  bool found_no_names = false;
 };
 UNWINDFS_FIELDS(ResolveReply, form, samples, lost_samples, salvaged, is_damaged, has_lost_data,
-                has_looked_up_names, lacks_jit_names, warning, new_names, outline, is_left_as_is)
+                has_looked_up_names, lacks_jit_names, warning, new_names, outline, is_left_as_is,
+                found_no_names)
 
 // Writes the profile of input 0, from the order's callchains if it has some: pipeline::Resolve.
 struct Resolve {
@@ -94,14 +96,9 @@ struct SeekBinaries {
 };
 inline auto FieldsOf(SeekBinaries& /*verb*/) { return std::tuple(); }
 
-struct HandOverReply {
-  handover::OutsideLinks links;
-};
-UNWINDFS_FIELDS(HandOverReply, links)
-
 // Writes input 0, a profile, as perf is to read it: handover::WriteFilesForPerf.
 struct HandOver {
-  using Reply = HandOverReply;
+  using Reply = handover::HandedOver;
 };
 inline auto FieldsOf(HandOver& /*verb*/) { return std::tuple(); }
 

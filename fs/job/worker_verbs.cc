@@ -7,6 +7,7 @@
 #include "convert/binary/locator.h"
 #include "convert/explain/explain.h"
 #include "convert/pipeline/resolve.h"
+#include "convert/profile/piped_profile.h"
 
 namespace unwindfs::job {
 namespace {
@@ -30,8 +31,9 @@ bool LacksJitNames(const profile::Profile& profile) {
 struct Verbs {
   Result<ResolveReply> operator()(const Resolve& verb) {
     const pipeline::Unwinding stored = order.stored ? order.stored->Copy() : pipeline::Unwinding();
+    const perf::RecordingFiles files = TRY(profile::HoldIfPipedView(services.open(0, false)));
     pipeline::Resolved resolved = TRY(
-        pipeline::Resolve(services.open(0, false),
+        pipeline::Resolve(files,
                           {.convert = {.view = verb.view,
                                        .search = services.search,
                                        .threads = order.threads,
@@ -62,7 +64,8 @@ struct Verbs {
         .warning = resolved.is_left_as_is ? "" : WarningAbout(report),
         .new_names = std::move(resolved.new_names),
         .outline = profile::OutlineOf(resolved.profile),
-        .is_left_as_is = resolved.is_left_as_is};
+        .is_left_as_is = resolved.is_left_as_is,
+        .found_no_names = resolved.found_no_names};
     return reply;
   }
 
@@ -101,11 +104,10 @@ struct Verbs {
     return gone;
   }
 
-  Result<HandOverReply> operator()(const HandOver& /*verb*/) const {
+  Result<handover::HandedOver> operator()(const HandOver& /*verb*/) const {
     const perf::RecordingFiles files = services.open(0, false);
     profile::Profile profile = TRY(profile::Open(TRY(profile::Classify(files)), files));
-    return HandOverReply{
-        TRY(handover::WriteFilesForPerf(std::move(profile), services.search, services.output_fd))};
+    return handover::WriteFilesForPerf(std::move(profile), services.search, services.output_fd);
   }
 
   const WorkOrder& order;

@@ -64,8 +64,9 @@ TEST_F(CacheCommands, WarmingAPathInsideAMountWarmsThatMount) {
   Output(
       "mkdir raw/sub; mv raw/a.data raw/sub; $U convert raw/sub/a.data -o folded --format folded");
   const Mount mount(box_ / "raw");
+  Output("XDG_STATE_HOME=$PWD/unused $U warm " + mount.path() + "; test ! -e unused");
   EXPECT_THAT(Output("u warm " + mount.path()), HasSubstr("sub/a.data: cached by its mount"));
-  EXPECT_THAT(Output("rm app; u cache list"), HasSubstr("0 recordings"));
+  Output("rm app; test ! -e c");
   EXPECT_EQ(ReadFile(mount / ".views/sub/a.data/stacks.folded"), ReadFile(box_ / "folded"));
   EXPECT_THAT(Run("head -c 9000 raw/sub/a.data >raw/cut; u warm " + mount / "cut").err,
               HasSubstr(".views/cut/report.json"));

@@ -57,14 +57,84 @@ TEST_F(WholeProfile, KeepsItsNamesHoweverItIsWritten) {
   }
 }
 
+TEST_F(WholeProfile, GivesTheSameThroughAPipe) {
+  Do("u convert raw.data -o file; u convert raw.data -o - | cat >stream");
+  Do("u convert raw.data -o anonymous --policy anonymous");
+  EXPECT_THAT(Try("cat raw.data | u top -").err, HasSubstr("cannot be read through a pipe"));
+  Do("rm raw.data libknown.so");
+  for (const char* input : {"file", "stream", "anonymous"}) {
+    for (const char* command :
+         {"top --json", "convert --format folded -o -", "convert -o - --format script"}) {
+      EXPECT_EQ(Do(fmt::format("cat {} | u {} -", input, command)),
+                Do(fmt::format("u {} {}", command, input)))
+          << command << " " << input;
+    }
+    Do(fmt::format("u convert {0} -o a; u convert <(cat {0}) -o b; cmp a b", input));
+  }
+  EXPECT_EQ(Do("cat file | u explain --json -"), Do("u explain --json file"));
+  EXPECT_THAT(Do("head -c -9 file | u top -"), HasSubstr("its trailer is cut short"));
+}
+
+TEST_F(WholeProfile, ASelectionIsExplainedByItsOwnSamples) {
+  RecordingBuilder builder;
+  binary_.MapInto(builder.Comm("app"));
+  for (int i = 0; i < 5; ++i) builder.Sample(KnownBinary::Sample());
+  builder.Comm("part").Mmap("/gone/lib.so", 0x1000, 0x1000).Sample(KnownBinary::Sample());
+  for (int i = 0; i < 3; ++i) builder.Sample({.ip = 0x1100, .stack = {1, 2}});
+  WriteFile(*this / "mixed.data", builder.Build());
+  for (const char* policy : {"standard", "anonymous"}) {
+    Do(fmt::format("u convert mixed.data --comm part --policy {} -o part", policy));
+    EXPECT_THAT(Do("u explain part; u audit part --policy " + std::string(policy)),
+                AllOf(HasSubstr("a selection from 9 samples"),
+                      testing::ContainsRegex("4 samples, 4 with a user stack. 25(.0)?% of those"),
+                      testing::ContainsRegex("3 +[/a-z]*lib.so .missing")));
+  }
+  EXPECT_THAT(Do("u convert part --focus leaf -o less; u explain less"),
+              HasSubstr("1 with a user stack. 100%"));
+}
+
+TEST_F(WholeProfile, SelectionsAreAddedOnlyIfTheyAreKnownNotToOverlap) {
+  RecordingBuilder builder;
+  binary_.MapInto(builder.Comm("app"));
+  for (uint64_t second = 1; second <= 4; ++second) {
+    if (second == 4) builder.Comm("last");
+    builder.At(second * 1'000'000'000).Sample(KnownBinary::Sample());
+  }
+  WriteFile(*this / "four.data", builder.Build());
+  Do("s() { u convert four.data -o \"$@\"; }; s early --to +1.5s; s late --from +1.5s; "
+     "s middle --from +0.5s --to +2.5s; s hidden --from +0.5s --policy anonymous; "
+     "s app --comm app --policy anonymous; s last --comm last --policy anonymous");
+  for (const char* inputs :
+       {"early late", "app last", "early middle four.data", "late early late"}) {
+    EXPECT_EQ(Folded(inputs), Folded("four.data")) << inputs;
+  }
+  for (const char* command : {"top", "convert -o out.folded"}) {
+    for (const char* inputs : {"early middle", "early late middle", "early hidden"}) {
+      const CommandResult result = Try(fmt::format("u {} {}", command, inputs));
+      EXPECT_EQ(result.status, 1) << command << " " << inputs;
+      EXPECT_THAT(result.err, testing::ContainsRegex("of one recording that (may )?overlap"));
+    }
+  }
+  Do("u top early --base middle");
+}
+
+TEST_F(WholeProfile, AnnotatingSaysWhichBinariesAreAbsent) {
+  REQUIRE_PERF();
+  Do("u convert raw.data -o p");
+  EXPECT_THAT(Try("u perf annotate --stdio -i p").err, Not(HasSubstr("cannot annotate what")));
+  EXPECT_THAT(Try("rm libknown.so; u perf annotate --stdio -i p").err,
+              AllOf(HasSubstr("libknown.so"), HasSubstr("--symfs")));
+  EXPECT_THAT(Try("u perf report --stdio -i p").err, Not(HasSubstr("--symfs")));
+}
+
 TEST_F(WholeProfile, GainsLateNamesInPlaceAndLosesNone) {
   Do("u convert raw.data --names off -o p; chmod 640 p; rm raw.data");
   EXPECT_THAT(Folded("p"), AllOf(Not(HasSubstr("leaf")), HasSubstr("--names=add")));
   EXPECT_THAT(Try("u convert p -o p").err, HasSubstr("never overwritten"));
-  Do("u convert p -o p --names add; rm libknown.*; cp p named");
+  EXPECT_EQ(Do("u convert p -o p --names add; rm libknown.*; cp p named"), "");
   EXPECT_THAT(Folded("p"), HasSubstr(kChain));
-  EXPECT_EQ(Do("u convert p -o p --names add; cmp p named; stat -c %a p; ls -A"),
-            "640\nnamed\np\n");
+  EXPECT_THAT(Do("u convert p -o p --names add"), HasSubstr("p: found no names to add"));
+  EXPECT_EQ(Do("cmp p named; stat -c %a p; ls -A"), "640\nnamed\np\n");
 }
 
 TEST_F(WholeProfile, IsNeverReplacedByLessOfItself) {
@@ -91,6 +161,9 @@ TEST_F(WholeProfile, AGuessedCommandLeadsToTheRightOne) {
                                        {"pack", "'share'"},
                                        {"anonymize", "'share'"},
                                        {"shrae", "'share'"},
+                                       {"reprot", "'perf'"},
+                                       {"anonimize", "'share'"},
+                                       {"TOP", "'top'"},
                                        {"report", "'perf'"}}) {
     const CommandResult result = Try(fmt::format("u {} raw.data", guess));
     EXPECT_EQ(result.status, 2);
