@@ -4,13 +4,15 @@
 
 #include <optional>
 
+#include <cstdlib>
+#include <functional>
+#include <thread>
 #include "convert/base/log.h"
 #include "fs/daemon/commands.h"
 #include "fs/daemon/detach.h"
 #include "fs/daemon/mount_table.h"
 #include "fs/daemon/preflight.h"
 #include "fs/daemon/session.h"
-#include "fs/daemon/stop_deadline.h"
 #include "fs/service/notify.h"
 #include "fs/upkeep/finisher.h"
 #include "fs/upkeep/janitor.h"
@@ -57,6 +59,17 @@ upkeep::Duration ReportToSystemd(const tree::StatusBoard& status, tree::ViewTree
   return timeout ? std::min<upkeep::Duration>(kUsual, *timeout / 3) : kUsual;
 }
 
+// The daemon's threads are joined, and one of them may be waiting for a filesystem that hangs.
+// Nothing is lost by leaving it: the cache and the archive survive a kill at any moment.
+std::jthread ExitUnlessStoppedSoon(std::function<void()> last_act) {
+  const auto leave = [act = std::move(last_act)]() -> upkeep::Duration {
+    Log(LogLevel::kWarning, "stopping without the work that still waits for a filesystem");
+    act();
+    std::_Exit(EXIT_SUCCESS);
+  };
+  return upkeep::Repeat(leave, std::chrono::seconds(3));
+}
+
 Result<> ServeMount(const Config& config, const std::string& where, const OnReady& on_ready) {
   HoldStopSignals();
   RaiseDescriptorLimit();
@@ -64,7 +77,7 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
   const std::unique_ptr<index::Cache> cache =
       TRY(index::Cache::Open(config.cache_dir, config.cache_bytes));
   if (!config.archive_dir.empty()) TRY(upkeep::Archive(config).Prepare());
-  StopDeadline deadline;  // It outlasts all that has a thread.
+  std::jthread deadline;  // It outlasts all that has a thread.
   const tree::Source source(config.source, config.cache_dir);
   WarnOfUnreadableFiles(source);
 
@@ -89,15 +102,15 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
   }
   if (config.eager || !config.archive_dir.empty()) finisher.emplace(config, source, views);
   upkeep::Janitor janitor(config, source, views, *cache);
-  const upkeep::Periodic saving([&] { return janitor.Save(); });
-  const upkeep::Periodic pruning([&] { return janitor.Prune(); });
-  const upkeep::Periodic shedding([&] { return ShedMemory(tree); });
-  const upkeep::Periodic reporting([&] { return ReportToSystemd(status, tree); });
+  const std::jthread saving = upkeep::Repeat([&] { return janitor.Save(); });
+  const std::jthread pruning = upkeep::Repeat([&] { return janitor.Prune(); });
+  const std::jthread shedding = upkeep::Repeat([&] { return ShedMemory(tree); });
+  const std::jthread reporting = upkeep::Repeat([&] { return ReportToSystemd(status, tree); });
 
   service::Notify("READY=1");
   Result<> served = session.Serve();
   service::Notify("STOPPING=1");
-  deadline.Start(session.Unmounter());
+  deadline = ExitUnlessStoppedSoon(session.Unmounter());
   views.Stop();  // Answers the readers who wait, while there is a session to do it with.
   return served;
 }

@@ -11,15 +11,6 @@ tree::Caller CallerOf(fuse_req_t request) {
   return {.uid = context->uid, .gid = context->gid, .pid = context->pid};
 }
 
-WaitingRequests::~WaitingRequests() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_one();
-  thread_.join();
-}
-
 WaitingRequests::Ticket WaitingRequests::Add(fuse_req_t request) {
   const std::lock_guard lock(mutex_);
   const auto ticket = static_cast<Ticket>(++last_ticket_);
@@ -41,11 +32,11 @@ void WaitingRequests::Defer(Ticket ticket) {
 // EINTR for every signal would break Ctrl-Z and SA_RESTART, so only those that end a process get
 // it. This polls rather than use libfuse's callback, because the kernel interrupts a request once:
 // a SIGKILL that follows a SIGTSTP is not announced.
-void WaitingRequests::WatchForSignals() {
+void WaitingRequests::WatchForSignals(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (true) {
-    changed_.wait(lock, [&] { return stopping_ || !requests_.empty(); });
-    if (changed_.wait_for(lock, std::chrono::milliseconds(50), [&] { return stopping_; })) return;
+  const auto is_stopped = [&] { return stop.stop_requested(); };
+  while (changed_.wait(lock, stop, [&] { return !requests_.empty(); }) &&
+         !changed_.wait_for(lock, stop, std::chrono::milliseconds(50), is_stopped)) {
     std::vector<std::pair<Ticket, tree::Caller>> interrupted;
     for (const auto& [ticket, request] : requests_) {
       if (fuse_req_interrupted(request) != 0) interrupted.emplace_back(ticket, CallerOf(request));

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <thread>
 
+#include <stop_token>
 #include "fs/tree/caller.h"
 
 namespace unwindfs::daemon {
@@ -20,9 +21,6 @@ class WaitingRequests {
  public:
   enum class Ticket : uint64_t {};
 
-  WaitingRequests() : thread_([this] { WatchForSignals(); }) {}
-  ~WaitingRequests();
-
   Ticket Add(fuse_req_t request);
   // The right to answer. Null if the request has been answered.
   fuse_req_t Take(Ticket ticket);
@@ -30,14 +28,13 @@ class WaitingRequests {
   void Defer(Ticket ticket);
 
  private:
-  void WatchForSignals();
+  void WatchForSignals(const std::stop_token& stop);
 
   std::mutex mutex_;
-  std::condition_variable changed_;
-  bool stopping_ = false;
+  std::condition_variable_any changed_;
   uint64_t last_ticket_ = 0;
   std::map<Ticket, fuse_req_t> requests_;
-  std::thread thread_;
+  std::jthread thread_{[this](const std::stop_token& stop) { WatchForSignals(stop); }};
 };
 
 }  // namespace unwindfs::daemon

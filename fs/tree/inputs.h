@@ -27,6 +27,7 @@ class Inputs {
  public:
   Inputs(const Config& config, const Source& source);  // `source` must outlive it.
 
+  const Source& source() const { return source_; }
   Result<SourceEntry> Inspect(std::string_view path) const;
   Result<OpenInput> Open(std::string_view path) const;
   Result<SourceListing> List(std::string_view path) const;

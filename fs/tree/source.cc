@@ -89,18 +89,21 @@ Result<T> Source::Guarded(Result<T> (Source::*method)(std::string_view) const,
       });
 }
 
+void Source::WarnOnce(std::string_view path, std::string_view warning) const {
+  constexpr size_t kMaxWarnings = 200;
+  const std::lock_guard lock(shared_->mutex);
+  if (shared_->warned.size() < kMaxWarnings && shared_->warned.emplace(path).second) {
+    Log(LogLevel::kWarning, "{}", warning);
+  }
+}
+
 void Source::WarnIfCompressed(int fd, std::string_view path) const {
-  constexpr size_t kMaxWarnings = 100;
   // Bundles, packs and exports may lie beside recordings.
   for (const std::string_view ours : {".tar.", ".pb.gz", ".json.gz", ".pprof"}) {
     if (LastName(path).find(ours) != std::string_view::npos) return;
   }
   const std::optional<std::string> message = perf::CompressedFileMessage(fd);
-  if (!message) return;
-  const std::lock_guard lock(shared_->mutex);
-  if (shared_->warned.size() < kMaxWarnings && shared_->warned.emplace(path).second) {
-    Log(LogLevel::kWarning, "{} is not shown: {}", EscapedText(path), *message);
-  }
+  if (message) WarnOnce(path, fmt::format("{} is not shown: {}", EscapedText(path), *message));
 }
 
 index::RecordingPlace Source::PlaceOf(std::string_view path) const {

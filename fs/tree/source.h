@@ -58,6 +58,9 @@ class Source {
   void Walk(std::string_view top, const std::function<bool(const std::string& path)>& enter,
             const std::function<void(const SourceListing&)>& visit) const;
 
+  // Logs one warning for a path, and only so many in all.
+  void WarnOnce(std::string_view path, std::string_view warning) const;
+
  private:
   struct Shared;
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "convert/base/log.h"
 #include "fs/tree/access.h"
 #include "fs/tree/packed_directory.h"
 #include "fs/tree/paths.h"
@@ -49,6 +48,12 @@ Answer<Node> NodeInTree(Place place, const SourceEntry& recording, const Content
               .size = is_link ? entry->link_target.size() : entry->size,
               .mtime = recording.status.st_mtim,
               .link_target = entry->link_target};
+}
+
+// A file in a tree is looked up name by name, and each step needs the same content.
+std::string PathOfContent(Place place) {
+  place.inner.clear();
+  return place.PathInMount();
 }
 
 class Listing {
@@ -101,12 +106,9 @@ void ViewTree::DropDeletedNodes(std::chrono::steady_clock::duration idle) {
   });
 }
 
-void ViewTree::WarnOnce(const std::string& path, const std::string& warning) {
-  constexpr size_t kMaxWarnings = 100;
-  const std::lock_guard lock(warned_mutex_);
-  if (warned_.size() < kMaxWarnings && warned_.insert(path).second) {
-    Log(LogLevel::kWarning, "{}", warning);
-  }
+std::shared_ptr<const Content> ViewTree::PromisedTo(const Caller& caller,
+                                                    const Place& place) const {
+  return retries_.Peek(caller.pid, PathOfContent(place)).value_or(Retry()).content;
 }
 
 Answer<SourceEntry> ViewTree::Inspect(const Caller& caller, const std::string& path) {
@@ -116,7 +118,8 @@ Answer<SourceEntry> ViewTree::Inspect(const Caller& caller, const std::string& p
     retries_.Cancel(caller.pid);
     const int cause = entry.error().errno_value;
     if (cause == ENOENT || cause == ENAMETOOLONG) return Refuse(cause);
-    WarnOnce(path, cause == EACCES ? UnreadableWarning(path) : entry.error().message);
+    inputs_.source().WarnOnce(path,
+                              cause == EACCES ? UnreadableWarning(path) : entry.error().message);
     return Refuse(cause == EACCES ? EACCES : EIO);
   }
   if (entry->recording && !Rights(config_, caller).MayRead(entry->recording->owner)) {
@@ -168,7 +171,8 @@ Answer<Node> ViewTree::Resolve(const Caller& caller, const Place& parent, std::s
   const bool is_views = parent == Place{} && name == kViewsName;
   const std::string path = is_views ? "" : ChildPath(parent.path, name);
   if (parent.role == Role::kMirror) {
-    if (std::optional<Node> listed = listed_.Take(caller, path)) return *std::move(listed);
+    std::optional<Node> listed = listed_.Take(caller.pid, path);
+    if (listed && Rights(config_, caller).MayRead(listed->id.owner)) return *std::move(listed);
   }
   return Inspect(caller, path).map([&](const SourceEntry& entry) {
     const Role role = is_views ? Role::kViews : parent.role;
@@ -183,7 +187,7 @@ Node ViewTree::FileNode(const Caller& caller, const SourceEntry& entry, const Vi
     return DirectoryNode({.role = Role::kTree, .path = entry.path, .file = &file}, entry);
   }
   Node node = ProvisionalNode(entry, file);
-  const std::shared_ptr<const Content> promised = retries_.Peek(caller.pid, node.place);
+  const std::shared_ptr<const Content> promised = PromisedTo(caller, node.place);
   if (promised && promised->id.owner == node.id.owner) {
     node.id = promised->id;
     node.size = promised->file.size;
@@ -199,7 +203,7 @@ void ViewTree::LookupInTree(const Caller& caller, Place place, Reply<Entry> repl
   const Answer<SourceEntry> entry = InspectRecording(caller, place.path);
   if (!entry) return reply(Refuse(entry.error()));
   const ViewRequest request{place.path, *entry->recording, place.file};
-  const std::shared_ptr<const Content> promised = retries_.Peek(caller.pid, place);
+  const std::shared_ptr<const Content> promised = PromisedTo(caller, place);
   auto done = [this, place = std::move(place), entry = *entry,
                reply = std::move(reply)](const Outcome& content) {
     reply(content ? Enter(NodeInTree(place, entry, **content)) : Refuse(content.error()));
@@ -240,7 +244,7 @@ void ViewTree::Open(const Caller& caller, NodeId id, Reply<OpenView> reply) {
   const Answer<Node> node = Admit(caller, id);
   if (!node) return reply(Refuse(node.error()));
   if (node->place.role != Role::kFile) return reply(Refuse(EISDIR));
-  if (const std::optional<Retry> retry = retries_.Take(caller.pid, node->place);
+  if (const std::optional<Retry> retry = retries_.Take(caller.pid, PathOfContent(node->place));
       retry && retry->content->id.owner == node->id.owner) {
     return reply(OpenContent(caller, id, *node, retry->content, retry->refused == id));
   }
@@ -265,7 +269,8 @@ Answer<OpenView> ViewTree::OpenContent(const Caller& caller, NodeId id, const No
   const bool fits = node.id == content->id && node.size == view->size;
   if (!fits && !is_retry) {
     // The kernel has the wrong size for this node, and sendfile would pad or cut the file to it.
-    retries_.Expect(caller.pid, node.place, {.content = std::move(content), .refused = id});
+    retries_.Put(caller.pid, PathOfContent(node.place),
+                 {.content = std::move(content), .refused = id});
     return Refuse(ESTALE);
   }
   // A retry comes back to the same node when there is no name to look up, as in /proc/self/fd.
@@ -307,10 +312,12 @@ void ViewTree::List(const Caller& caller, NodeId id, Reply<std::vector<Directory
 Answer<std::vector<DirectoryEntry>> ViewTree::ListSource(const Caller& caller, const Place& place) {
   Result<SourceListing> found = inputs_.List(place.path);
   if (!found) {
-    if (found.error().errno_value != ENOENT) WarnOnce(place.path, found.error().message);
+    if (found.error().errno_value != ENOENT)
+      inputs_.source().WarnOnce(place.path, found.error().message);
     return Refuse(found.error());
   }
-  for (const std::string& path : found->unreadable) WarnOnce(path, UnreadableWarning(path));
+  for (const std::string& path : found->unreadable)
+    inputs_.source().WarnOnce(path, UnreadableWarning(path));
   const Rights rights(config_, caller);
   const Role recording_role = place.role == Role::kMirror ? Role::kFile : Role::kRecording;
   std::erase_if(found->entries, [&](const SourceEntry& entry) {
@@ -323,22 +330,20 @@ Answer<std::vector<DirectoryEntry>> ViewTree::ListSource(const Caller& caller, c
   }
   // A shell may change SOURCE between a glob and a test.
   if (place.role == Role::kMirror && ProgramOf(caller) == Program::kLister) {
-    RememberFor(caller, place.path, *found);
+    RememberFor(caller, *found);
   }
   return listing.Take();
 }
 
 // An estimate becomes the size of a node, which spares the lister a second request. Other callers
 // never get that node, unless the size is true, and an open of it is refused with ESTALE.
-void ViewTree::RememberFor(const Caller& caller, const std::string& directory,
-                           const SourceListing& shown) {
+void ViewTree::RememberFor(const Caller& caller, const SourceListing& shown) {
   std::vector<index::RecordingId> ids;
   for (const SourceEntry& entry : shown.entries) {
     if (entry.recording) ids.push_back(*entry.recording);
   }
   const std::vector<std::optional<uint64_t>> sizes = views_.PeekSizes(ids);
   auto size = sizes.begin();
-  ListedNodes::ByPath nodes(ids.size());
   for (const SourceEntry& entry : shown.entries) {
     if (!entry.recording) continue;
     Node node = ProvisionalNode(entry, MainView());
@@ -346,9 +351,8 @@ void ViewTree::RememberFor(const Caller& caller, const std::string& directory,
     if (!node.size && config_.size_mode != SizeMode::kExact) {
       node.size = EstimatedSize(node, config_.size_mode);
     }
-    nodes.emplace(entry.path, std::move(node));
+    listed_.Put(caller.pid, entry.path, std::move(node));
   }
-  listed_.Put(caller, directory, std::move(nodes));
 }
 
 }  // namespace unwindfs::tree

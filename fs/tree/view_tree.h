@@ -7,8 +7,6 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <mutex>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,9 +14,8 @@
 #include "fs/config.h"
 #include "fs/tree/attributes.h"
 #include "fs/tree/caller.h"
-#include "fs/tree/listed_nodes.h"
+#include "fs/tree/expected.h"
 #include "fs/tree/node_table.h"
-#include "fs/tree/retries.h"
 #include "fs/tree/source.h"
 #include "fs/tree/views.h"
 
@@ -69,6 +66,12 @@ class ViewTree {
   size_t node_count() const { return nodes_.size(); }
 
  private:
+  struct Retry {
+    std::shared_ptr<const Content> content;
+    NodeId refused;
+  };
+
+  std::shared_ptr<const Content> PromisedTo(const Caller& caller, const Place& place) const;
   Answer<SourceEntry> Inspect(const Caller& caller, const std::string& path);
   Answer<SourceEntry> InspectRecording(const Caller& caller, const std::string& path);
   void Obtain(const Caller& caller, const ViewRequest& request, Scheduler::Done done);
@@ -79,17 +82,20 @@ class ViewTree {
   Answer<OpenView> OpenContent(const Caller& caller, NodeId id, const Node& node,
                                std::shared_ptr<const Content> content, bool is_retry);
   Answer<std::vector<DirectoryEntry>> ListSource(const Caller& caller, const Place& place);
-  void RememberFor(const Caller& caller, const std::string& directory, const SourceListing& shown);
-  void WarnOnce(const std::string& path, const std::string& warning);
+  void RememberFor(const Caller& caller, const SourceListing& shown);
 
   const Config& config_;
   const Inputs& inputs_;
   Views& views_;
   NodeTable nodes_;
-  Retries retries_;
-  ListedNodes listed_;
-  std::mutex warned_mutex_;
-  std::set<std::string> warned_;
+  // Finished views for callers whose open was answered with ESTALE, which makes the kernel look the
+  // name up again and open it once more, unseen. The recording may have grown again by then, and
+  // the view may have been evicted, but a second ESTALE would reach the program.
+  Expected<Retry> retries_;
+  // What listers have just been shown. `ls -l` looks up each name as it reads the directory, and
+  // that one lookup needs no second visit to SOURCE. The kernel must not keep these, as it would
+  // for all callers.
+  Expected<Node> listed_;
 };
 
 // What to tell the user about a file in SOURCE that the daemon may not read.

@@ -4,31 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 
+#include "convert/base/file_copy.h"
+#include "convert/base/file_hash.h"
 #include "convert/base/file_io.h"
 
 namespace unwindfs::upkeep {
-namespace {
-
-constexpr size_t kCopyBytes = 1 << 20;
-
-// Calls `use` on each piece of the file, with its offset.
-Result<> ForEachPiece(const index::CachedFile& file,
-                      const std::function<Result<>(Bytes, uint64_t)>& use) {
-  Blob buffer(std::min<uint64_t>(file.size, kCopyBytes));
-  for (uint64_t offset = 0; offset < file.size; offset += buffer.size()) {
-    buffer.resize(std::min<uint64_t>(file.size - offset, kCopyBytes));
-    if (TRY(ReadFullAt(file.fd.get(), buffer, offset)) != buffer.size()) {
-      return Fail("a cached file has shrunk");
-    }
-    TRY(use(buffer, offset));
-  }
-  return {};
-}
-
-}  // namespace
 
 PartialFile::PartialFile(int directory_fd, const char* name)
     : directory_fd_(directory_fd), name_(name) {
@@ -41,7 +23,7 @@ Result<> PartialFile::Write(const index::CachedFile& file, timespec mtime,
                             const std::function<Result<>(int fd)>& describe) const {
   const UniqueFd fd(openat(directory_fd_, name_, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
   if (!fd) return FailErrno("cannot create a file");
-  TRY(ForEachPiece(file, [&](Bytes piece, uint64_t) { return WriteAll(fd.get(), piece); }));
+  TRY(CopyRange(file.fd.get(), 0, file.size, fd.get()));
   const std::array<timespec, 2> times = {mtime, mtime};
   if (futimens(fd.get(), times.data()) != 0) return FailErrno("cannot set a file's time");
   TRY(describe(fd.get()));
@@ -63,16 +45,10 @@ Result<> PartialFile::Publish(const std::string& name) const {
 }
 
 bool HasSameBytes(int fd, const index::CachedFile& file) {
-  struct stat status {};
-  if (fstat(fd, &status) != 0 || static_cast<uint64_t>(status.st_size) != file.size) return false;
-  Blob stored;
-  const auto compare = [&](Bytes piece, uint64_t offset) -> Result<> {
-    stored.resize(piece.size());
-    TRY(ReadFullAt(fd, stored, offset));
-    if (!std::equal(piece.begin(), piece.end(), stored.begin())) return Fail("they differ");
-    return {};
-  };
-  return ForEachPiece(file, compare).has_value();
+  if (SizeOfFile(fd) != file.size) return false;
+  const Result<FileHash> there = HashFile(fd, file.size);
+  const Result<FileHash> own = HashFile(file.fd.get(), file.size);
+  return there && own && there->of_128_bits == own->of_128_bits;
 }
 
 }  // namespace unwindfs::upkeep

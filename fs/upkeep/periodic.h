@@ -1,30 +1,35 @@
-// A thread that runs a task at once and then again and again, until it is destroyed.
+// Work on a timer.
 #pragma once
 
 #include <chrono>
 #include <condition_variable>
+#include <ctime>
 #include <functional>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 namespace unwindfs::upkeep {
 
 using Duration = std::chrono::steady_clock::duration;
 
 // For spacing out work by what it costs.
-Duration ThreadCpuTime();
+inline Duration ThreadCpuTime() {
+  timespec used{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
 
-class Periodic {
- public:
-  // The task returns how long to wait before its next run.
-  explicit Periodic(std::function<Duration()> task);
-  ~Periodic();
-
- private:
-  std::mutex mutex_;
-  std::condition_variable stopped_;
-  bool stopping_ = false;
-  std::thread thread_;
-};
+// A thread that runs the task after `pause`, and again after each pause that the task returns,
+// until the thread is destroyed.
+inline std::jthread Repeat(std::function<Duration()> task, Duration pause = {}) {
+  return std::jthread([task = std::move(task), pause](const std::stop_token& stop) mutable {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any woken;
+    while (!woken.wait_for(lock, stop, pause, [&] { return stop.stop_requested(); }))
+      pause = task();
+  });
+}
 
 }  // namespace unwindfs::upkeep

@@ -200,7 +200,7 @@ TEST_F(ViewTreeTest, ConcurrentReadersSeeOnlyWholeAndCurrentVersions) {
   const tree::StatusBoard status(config_, source_, *cache_, views_,
                                  [&] { return finisher.backlog(); });
   upkeep::Janitor janitor(config_, source_, views_, *cache_);
-  const upkeep::Periodic upkeep([&] {
+  const std::jthread upkeep = upkeep::Repeat([&] {
     janitor.Prune();
     janitor.Save();
     tree_.Tick();
