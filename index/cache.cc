@@ -51,7 +51,7 @@ Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key)
       state.cached = made.Int(3) != 0;
       state.lost_samples = made.Uint(4);
       state.lacks_jit_names = made.Int(5) != 0;
-      state.is_input = made.Int(6) != 0;
+      if (made.Int(6) != 0) state.input_checksum = made.Uint(7);
       state.checksum = made.Uint(7);
     }
     if (!state.cached) state.failure = failures_->Find(db, id, std::string(key));

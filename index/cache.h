@@ -42,8 +42,8 @@ struct ArtifactState {
   uint64_t checksum = 0;            // Likewise.
   bool names_resolved = false;      // Each of its frames has been looked up.
   bool lacks_jit_names = false;
-  bool is_input =
-      false;  // It is the recording itself. That counts as cached, but has no file here.
+  // Set if it is the recording itself, which counts as cached: the checksum in its footer.
+  std::optional<uint64_t> input_checksum;
   std::optional<Error> failure;  // Remembered, and not due to be tried again. Names no file.
 };
 

@@ -47,7 +47,8 @@ Result<std::vector<CacheEntry>> Cache::List() {
     Rows rows = db.Query(
         "SELECT device, inode, r.size, ctime_ns, owner, path, samples,"
         " (SELECT count(*) FROM binaries b WHERE b.recording = id AND status IN (?, ?)),"
-        " count(file), sum(a.size), names_resolved, missing_since_ns IS NOT NULL FROM recordings r"
+        " count(file), sum(a.size), names_resolved, missing_since_ns IS NOT NULL,"
+        " EXISTS (SELECT * FROM artifacts WHERE recording = id AND is_input) FROM recordings r"
         " LEFT JOIN artifacts a ON a.recording = id AND file IS NOT NULL AND a.size > 0"
         " GROUP BY id",
         static_cast<int>(BinaryStatus::kMissing), static_cast<int>(BinaryStatus::kChanged));
@@ -60,7 +61,8 @@ Result<std::vector<CacheEntry>> Cache::List() {
                          .files = rows.Uint(8),
                          .file_bytes = rows.Uint(9),
                          .names_resolved = rows.Int(10) != 0,
-                         .is_missing = rows.Int(11) != 0});
+                         .is_missing = rows.Int(11) != 0,
+                         .is_in_place = rows.Int(12) != 0});
     }
     Rows failed = db.Query(
         "SELECT device, inode, size, max(ctime_ns), path, message FROM failures"

@@ -18,7 +18,8 @@ struct CacheEntry {
   uint64_t files = 0;  // That are cached now.
   uint64_t file_bytes = 0;
   bool names_resolved = false;
-  bool is_missing = false;  // A mount has found it gone, and keeps it for `keep-missing`.
+  bool is_missing = false;   // A mount has found it gone, and keeps it for `keep-missing`.
+  bool is_in_place = false;  // It is a profile that needs no cached view.
   // Set in an entry that stands for a remembered failure, which has no other facts and no owner.
   std::optional<std::string> error;
 };

@@ -170,9 +170,10 @@ Result<std::vector<StoredRecording>> Cache::LoadCandidates(const RecordingId& id
 }
 
 Result<> Cache::Publish(const Publication& publication, StagedFile& file) {
-  const FileRow file_row = publication.is_input
-                               ? FileRow{.size = publication.id.size}
-                               : TRY(files_->Describe(file, publication.file_checksum));
+  const FileRow file_row =
+      publication.is_input
+          ? FileRow{.size = publication.id.size, .checksum = publication.file_checksum}
+          : TRY(files_->Describe(file, publication.file_checksum));
   NewRecording recording{.id = publication.id,
                          .path = publication.place.path,
                          .root = RecordingRoot::Of(publication.place),

@@ -49,7 +49,10 @@ std::string CacheListTable(const std::vector<index::CacheEntry>& entries,
     if (entry.error) {
       add_row("failed", size, "-", "-", "-", PrintableLine(entry.path + ": " + *entry.error));
     } else {
-      add_row(entry.samples, size, entry.files > 0 ? FormatSize(entry.file_bytes) : "evicted",
+      add_row(entry.samples, size,
+              entry.files > 0     ? FormatSize(entry.file_bytes)
+              : entry.is_in_place ? "in place"
+                                  : "evicted",
               entry.missed_binaries, entry.names_resolved ? "yes" : "no",
               PrintableLine(entry.path) + (entry.is_missing ? " (missing)" : ""));
     }

@@ -12,7 +12,7 @@ Result<> CheckSnapshot(const Attempt& attempt, const ResolveReply& reply) {
   if (attempt.is_pipe) return {};
   const index::RecordingId now = TRY(index::RecordingId::Of(*attempt.request.files));
   // A saved pipe can look finished between any two records, but it is growing every time.
-  const bool is_being_recorded = !reply.is_left_as_is && (reply.salvaged || attempt.is_last);
+  const bool is_being_recorded = !reply.input_checksum && (reply.salvaged || attempt.is_last);
   if (now == attempt.id || (is_being_recorded && now.size > attempt.id.size)) return {};
   return KeepsChanging();
 }

@@ -80,7 +80,7 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
   const bool has_new_chains =
       unwound && (stored == nullptr || unwound->Checksum() != stored->checksum);
   const bool is_recording = reply.form == profile::Form::kRecording;
-  const bool is_input = request_.may_be_input && reply.is_left_as_is;
+  const auto input_checksum = request_.may_be_input ? reply.input_checksum : std::nullopt;
   if (is_recording) TakeFromArchive(reply.outline, file, made.raw.checksum);
 
   std::optional<index::Naming> naming;
@@ -88,23 +88,24 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
       request_.spec.view.callchains == sanitize::CallchainFilter::kAll) {
     naming = {.lacks_jit_names = reply.lacks_jit_names};
   }
-  index::CachedFile published = TRY(Publish({.samples = reply.samples,
-                                             .lost_samples = reply.lost_samples,
-                                             .file_checksum = made.raw.checksum,
-                                             .is_input = is_input,
-                                             .unwound = has_new_chains ? &*unwound : nullptr,
-                                             .stored = stored,
-                                             .is_renewed = tries_again,
-                                             .new_names = &reply.new_names,
-                                             .naming = naming,
-                                             .date_ns = date_ns,
-                                             .likeness = likeness_},
-                                            *file));
+  index::CachedFile published =
+      TRY(Publish({.samples = reply.samples,
+                   .lost_samples = reply.lost_samples,
+                   .file_checksum = input_checksum.value_or(made.raw.checksum),
+                   .is_input = input_checksum.has_value(),
+                   .unwound = has_new_chains ? &*unwound : nullptr,
+                   .stored = stored,
+                   .is_renewed = tries_again,
+                   .new_names = &reply.new_names,
+                   .naming = naming,
+                   .date_ns = date_ns,
+                   .likeness = likeness_},
+                  *file));
   return Product{.file = std::move(published),
                  .id = attempt_.id,
                  .samples = reply.samples,
                  .lost_samples = reply.lost_samples,
-                 .is_input = is_input,
+                 .input_checksum = input_checksum,
                  .form = reply.form,
                  .is_damaged = reply.is_damaged,
                  .found_no_names = reply.found_no_names,
@@ -151,7 +152,7 @@ Result<Product> CachedJob::MakeExport() {
       TRY(attempt_.runner.Run(Answer{{.inputs = {{}}, .format = request_.spec.format}}, task));
   if (!made.reply.failures.empty())
     return Fail("{}", PrintableLine(made.reply.failures[0].message));
-  if (std::exchange(product->is_input, false) &&
+  if (std::exchange(product->input_checksum, std::nullopt) &&
       TRY(index::RecordingId::Of(*request_.files)) != attempt_.id) {
     return KeepsChanging();
   }
@@ -188,7 +189,7 @@ Result<std::optional<Product>> CachedJob::TakeFromCache() {
     return Failure(*state.failure);
   }
   if (!state.cached || request_.refresh) return std::nullopt;
-  std::optional<index::CachedFile> file = state.is_input && request_.may_be_input
+  std::optional<index::CachedFile> file = state.input_checksum && request_.may_be_input
                                               ? InputFile()
                                               : TRY(cache_.OpenFile(attempt_.id, key_));
   if (!file) return std::nullopt;
@@ -197,7 +198,7 @@ Result<std::optional<Product>> CachedJob::TakeFromCache() {
                  .id = attempt_.id,
                  .samples = state.samples.value_or(0),
                  .lost_samples = state.lost_samples,
-                 .is_input = state.is_input,
+                 .input_checksum = state.input_checksum,
                  .from_cache = true};
 }
 

@@ -53,8 +53,9 @@ struct Product {
   index::RecordingId id;
   uint64_t samples = 0;
   uint64_t lost_samples = 0;
-  bool is_input = false;    // The file is the input, which its owner can still change.
-  bool from_cache = false;  // No worker ran, and what follows is not known.
+  // Set if the file is the input, which its owner can still change: the checksum in its footer.
+  std::optional<uint64_t> input_checksum;
+  bool from_cache = false;                         // No worker ran, and what follows is not known.
   profile::Form form = profile::Form::kRecording;  // Of the input.
   bool is_damaged = false;      // It was read as a recording, since its names cannot be used.
   bool has_lost_data = false;   // It was a profile with more than the options allow.

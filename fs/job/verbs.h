@@ -31,11 +31,11 @@ struct ResolveReply {
   std::string warning;
   symbols::StoredNames new_names;
   profile::Outline outline;
-  bool is_left_as_is = false;
+  std::optional<uint64_t> input_checksum;  // Its footer's, if the input is left as it is.
   bool found_no_names = false;
 };
 UNWINDFS_FIELDS(ResolveReply, form, samples, lost_samples, salvaged, is_damaged, has_lost_data,
-                has_looked_up_names, lacks_jit_names, warning, new_names, outline, is_left_as_is,
+                has_looked_up_names, lacks_jit_names, warning, new_names, outline, input_checksum,
                 found_no_names)
 
 // Writes the profile of input 0, from the order's callchains if it has some: pipeline::Resolve.

@@ -8,6 +8,7 @@
 #include "convert/explain/explain.h"
 #include "convert/pipeline/resolve.h"
 #include "convert/profile/piped_profile.h"
+#include "convert/profile/trailer.h"
 
 namespace unwindfs::job {
 namespace {
@@ -64,7 +65,9 @@ struct Verbs {
         .warning = resolved.is_left_as_is ? "" : WarningAbout(report),
         .new_names = std::move(resolved.new_names),
         .outline = profile::OutlineOf(resolved.profile),
-        .is_left_as_is = resolved.is_left_as_is,
+        .input_checksum = resolved.is_left_as_is
+                              ? profile::ChecksumInFooter(files.main.get(), report.view_bytes)
+                              : std::nullopt,
         .found_no_names = resolved.found_no_names};
     return reply;
   }

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <optional>
 #include <thread>
 
 #include "convert/base/file_hash.h"
@@ -25,7 +24,7 @@ struct ProfileInPlace::File {
   }
 
   Result<bool> HasItsBytes() const {
-    return checksum && profile::ChecksumInFooter(fd.get(), size) == checksum &&
+    return profile::ChecksumInFooter(fd.get(), size) == checksum &&
            TRY(HashFile(fd.get(), size - 8)).of_64_bits == checksum;
   }
 
@@ -48,26 +47,14 @@ struct ProfileInPlace::File {
   UniqueFd fd;
   uint64_t size = 0;
   std::atomic<int64_t> ctime_ns = 0;
-  std::optional<uint64_t> checksum;
+  uint64_t checksum = 0;
 };
 
-Result<std::shared_ptr<const ProfileInPlace>> ProfileInPlace::Open(UniqueFd fd,
-                                                                   const index::RecordingId& id,
-                                                                   std::string path,
-                                                                   StallGuard& guard) {
-  const auto file = std::make_shared<File>();
-  file->fd = std::move(fd);
-  file->size = id.size;
-  file->ctime_ns = id.ctime_ns;
-  std::shared_ptr<const ProfileInPlace> profile(new ProfileInPlace(file, std::move(path), guard));
-  TRY(guard.Run<int64_t>(profile->path_, [file](const StallGuard::Step&) {
-    const std::optional<uint64_t> checksum = profile::ChecksumInFooter(file->fd.get(), file->size);
-    Result<int64_t> now_ns = file->CtimeNs();
-    if (now_ns == file->ctime_ns.load()) file->checksum = checksum;
-    return now_ns;
-  }));
-  return profile;
-}
+ProfileInPlace::ProfileInPlace(UniqueFd fd, const index::RecordingId& id, uint64_t checksum,
+                               std::string path, StallGuard& guard)
+    : file_(new File{std::move(fd), id.size, id.ctime_ns, checksum}),
+      path_(std::move(path)),
+      guard_(guard) {}
 
 // Closing a file waits for its filesystem too.
 ProfileInPlace::~ProfileInPlace() {

@@ -15,11 +15,10 @@ namespace unwindfs::tree {
 
 class ProfileInPlace {
  public:
-  // `id` is the state that was audited. `guard`, which knows the file as `path`, must outlive every
-  // read.
-  static Result<std::shared_ptr<const ProfileInPlace>> Open(UniqueFd fd,
-                                                            const index::RecordingId& id,
-                                                            std::string path, StallGuard& guard);
+  // `id` and `checksum` are those that the audit saw. `guard`, which knows the file as `path`, must
+  // outlive every read.
+  ProfileInPlace(UniqueFd fd, const index::RecordingId& id, uint64_t checksum, std::string path,
+                 StallGuard& guard);
   ProfileInPlace(const ProfileInPlace&) = delete;
   ProfileInPlace& operator=(const ProfileInPlace&) = delete;
   ~ProfileInPlace();
@@ -29,8 +28,6 @@ class ProfileInPlace {
 
  private:
   struct File;
-  ProfileInPlace(std::shared_ptr<File> file, std::string path, StallGuard& guard)
-      : file_(std::move(file)), path_(std::move(path)), guard_(guard) {}
 
   std::shared_ptr<File> file_;  // Shared with calls that hang.
   const std::string path_;

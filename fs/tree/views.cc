@@ -81,12 +81,11 @@ std::vector<std::optional<uint64_t>> Views::PeekSizes(std::span<const index::Rec
       .value_or(std::vector<std::optional<uint64_t>>(ids.size()));
 }
 
-Outcome Views::InPlace(OpenInput input, const index::RecordingId& id) {
+Outcome Views::InPlace(OpenInput input, const index::RecordingId& id, uint64_t checksum) {
+  auto profile = std::make_shared<ProfileInPlace>(std::move(input.files.main), id, checksum,
+                                                  std::move(input.place.path), in_place_guard_);
   return std::make_shared<Content>(
-      Content{.file = {.size = id.size},
-              .id = id,
-              .in_place = TRY(ProfileInPlace::Open(std::move(input.files.main), id,
-                                                   std::move(input.place.path), in_place_guard_))});
+      Content{.file = {.size = id.size}, .id = id, .in_place = std::move(profile)});
 }
 
 void Views::Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done done) {
@@ -100,10 +99,10 @@ void Views::Obtain(const ViewRequest& request, Urgency urgency, Scheduler::Done 
     return done(MakeContent(std::move(**file), request.id, *request.file));
   } else if (const index::ArtifactState state = Peek(request); state.failure) {
     return done(AfterFailure(request, *state.failure));
-  } else if (state.is_input) {
+  } else if (state.input_checksum) {
     Result<OpenInput> input = inputs_.Open(request.path);
     if (input && index::RecordingId::Of(input->files) == request.id) {
-      return done(InPlace(*std::move(input), request.id));
+      return done(InPlace(*std::move(input), request.id, *state.input_checksum));
     }
   }
   scheduler_.Submit(
@@ -185,7 +184,9 @@ Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
   if (product->unwound) {
     Log(LogLevel::kInfo, "{}: unwound {} samples", request.path, product->samples);
   }
-  if (product->is_input) return InPlace(std::move(input), product->id);
+  if (product->input_checksum) {
+    return InPlace(std::move(input), product->id, *product->input_checksum);
+  }
   return MakeContent(std::move(product->file), product->id, *request.file);
 }
 

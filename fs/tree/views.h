@@ -86,7 +86,7 @@ class Views {
  private:
   std::string KeyOf(const ViewRequest& request) const;
   Outcome Produce(const ViewRequest& request, const JobContext& context);
-  Outcome InPlace(OpenInput input, const index::RecordingId& id);
+  Outcome InPlace(OpenInput input, const index::RecordingId& id, uint64_t checksum);
   void ShowFailure(const std::string& key, const ViewRequest& request, const Error& error);
   Error ForReaders(const ViewRequest& request, Error error) const;
 

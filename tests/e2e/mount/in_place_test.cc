@@ -44,6 +44,7 @@ TEST_F(InPlace, NoCopyIsCachedWhoeverAsksAndAfterARemount) {
   EXPECT_TRUE(ReadFile(mount / "second.data") == second);
   EXPECT_EQ(CachedFiles(mount), 0);
   EXPECT_THAT(NamesIn(mount.cache() + "/views"), testing::IsEmpty());
+  EXPECT_THAT(ShellOrDie(Unwindfs("cache list --cache " + mount.cache())), HasSubstr("in place"));
 
   EXPECT_EQ(ReadFile(mount / ".views/first.data/stacks.folded"), ExportOf(first, "folded"));
   EXPECT_EQ(CachedFiles(mount), 1);
