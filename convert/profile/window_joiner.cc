@@ -92,6 +92,10 @@ void WindowJoiner::AddReport(const Report& report) {
   for (uint64_t sample = 0; sample < report.cut_samples.bits.size() * 8; ++sample) {
     if (report.cut_samples.Has(sample)) sum.cut_samples.Add(sum.samples + sample);
   }
+  for (uint64_t sample = 0; sample < report.sample_stops.codes.size(); ++sample) {
+    const std::optional<Stop> stop = report.sample_stops.Of(sample);
+    if (stop) sum.sample_stops.Set(sum.samples + sample, *stop);
+  }
   for (uint64_t Report::*count :
        {&Report::samples, &Report::frames, &Report::jit_frames, &Report::late_records,
         &Report::recording_bytes, &Report::anchors, &Report::lost_samples, &Report::lost_records,

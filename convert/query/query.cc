@@ -221,6 +221,7 @@ Result<Outcome> AnswerFromOne(const Query& query, const QueryFiles& files) {
     }));
     std::erase_if(parts, [&ledger](const ViewPart& part) { return ledger.IsSpare(part.input); });
     outcome.has_too_many = parts.size() > 1 && !are_windows;
+    if (are_windows) TRY(RefuseOverlaps(query, files, ledger));
   }
   if (!parts.empty() && !outcome.has_too_many) TRY(WriteOne(query, files, parts, outcome));
   outcome.is_answered = !outcome.has_too_many && IsAnswered(query, files, outcome);

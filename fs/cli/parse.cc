@@ -123,14 +123,15 @@ Result<> CheckForMistypedCommand(const std::vector<std::string>& operands) {
   const bool has_mountpoint =
       operands.size() == 2 &&
       (stat(operands[1].c_str(), &second) == 0 ? S_ISDIR(second.st_mode) : errno != ENOENT);
-  // With a mountpoint, what is only near a guess is more likely a mistyped directory.
+  // What is only near a guess may be a mistyped directory.
+  const bool may_be_source = has_mountpoint || word.find('/') != std::string::npos;
   std::map<std::string_view, std::string_view> meanings;
   for (const auto& [guesses, command] : kGuessedCommands) {
     for (std::string_view rest = guesses.substr(1); !rest.empty();) {
       const std::string_view guess = rest.substr(0, rest.find(' '));
       rest.remove_prefix(guess.size() + 1);
       meanings[guess] = command;
-      if (!has_mountpoint || guess == word) names.push_back(guess);
+      if (!may_be_source || guess == word) names.push_back(guess);
     }
   }
   const std::string lowered = absl::AsciiStrToLower(word);
@@ -138,8 +139,7 @@ Result<> CheckForMistypedCommand(const std::vector<std::string>& operands) {
   const std::string suggestion = meant != meanings.end()
                                      ? fmt::format("; did you mean {}?", meant->second)
                                      : Suggestion(lowered, names);
-  if (suggestion.empty() && word.find('/') != std::string::npos) return {};
-  if (suggestion.empty() && has_mountpoint) return {};
+  if (suggestion.empty() && may_be_source) return {};
   return Fail("unknown command: '{}' is neither a command nor a directory{}", word, suggestion);
 }
 
