@@ -138,11 +138,12 @@ TEST_F(KeptProfile, SaysThatItLooksForNoBinaries) {
   }
 }
 
-TEST_F(KeptProfile, OfASelectionExplainsItsChainsOnlyIfItHasThemAll) {
+TEST_F(KeptProfile, OfASelectionExplainsItsOwnChains) {
   Export("pack", "all", "--comm spinner");
   EXPECT_THAT(Unwindfs("explain all").out, HasSubstr("reached a root"));
   Export("pack", "pack", "--from +10ms");
-  EXPECT_THAT(Unwindfs("explain pack").out, HasSubstr("They have callchains already"));
+  EXPECT_THAT(Unwindfs("explain pack").out,
+              testing::AllOf(HasSubstr("a selection from"), HasSubstr("reached a root")));
 }
 
 TEST_F(KeptProfile, GivesTheFunctionsOfABundleOfVersionOne) {
