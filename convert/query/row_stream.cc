@@ -7,6 +7,7 @@
 #include "convert/export/rows.h"
 #include "convert/query/input_reader.h"
 #include "convert/query/ledger.h"
+#include "convert/query/overlap.h"
 
 namespace unwindfs::query {
 namespace {
@@ -53,6 +54,7 @@ Result<RowSource> ReadRowSource(const Query& query, const QueryFiles& files, uin
 Result<Outcome> StreamRows(const Query& query, const QueryFiles& files,
                            const std::function<bool(Outcome&)>& is_answered) {
   const Ledger ledger = FindCopies(query, files);
+  TRY(RefuseOverlaps(query, files, ledger));
   Outcome outcome;
   explain::NamelessShare nameless;
   exports::RowWriter writer(files.output_fd);

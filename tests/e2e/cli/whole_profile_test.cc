@@ -108,7 +108,7 @@ TEST_F(WholeProfile, SelectionsAreAddedOnlyIfTheyAreKnownNotToOverlap) {
        {"early late", "app last", "early middle four.data", "late early late"}) {
     EXPECT_EQ(Folded(inputs), Folded("four.data")) << inputs;
   }
-  for (const char* command : {"top", "convert -o out.folded"}) {
+  for (const char* command : {"top", "convert -o out.folded", "convert -o out.ndjson.gz"}) {
     for (const char* inputs : {"early middle", "early late middle", "early hidden"}) {
       const CommandResult result = Try(fmt::format("u {} {}", command, inputs));
       EXPECT_EQ(result.status, 1) << command << " " << inputs;
