@@ -194,6 +194,7 @@ std::optional<ModuleNames> ModuleNames::Decode(Bytes bytes) {
   const auto get_newer = [&] { return version > 1 ? in.Varint() : 0; };
   ModuleNames result;
   std::vector<std::string_view> strings(in.Count(in.Varint(), 1));
+  result.strings_.reserve(strings.size());
   for (std::string_view& text : strings) text = result.Keep(AsText(in.Take(in.Varint())));
 
   bool valid = true;

@@ -44,7 +44,11 @@ class SampleLocator {
         layout_->kernel != processes_.Kernel() || !table_.changes.empty()) {
       *layout_ = {sample.pid, code, processes_.Kernel(), ++layouts_seen_};
     }
+    if (kernel_layout_.kernel != processes_.Kernel() || !table_.changes.empty()) {
+      kernel_layout_ = {.kernel = processes_.Kernel(), .number = ++layouts_seen_};
+    }
     time_ns_ = sample.time_ns;
+    last_code_ = nullptr;
 
     frames_.clear();
     const perf::CpuMode own_mode = perf::CpuModeOf(sample.misc);
@@ -178,8 +182,10 @@ class SampleLocator {
 
   LocationId Find(uint64_t address, perf::CpuMode mode) {
     Recent& recent = recent_[(address * 0x9e3779b97f4a7c15) >> (64 - kRecentBits)];
-    if (recent.address != address || recent.layout != layout_->number || recent.mode != mode) {
-      recent = {address, layout_->number, LookUp(RuntimeAddr{address}, mode), mode};
+    const uint64_t layout =
+        mode == perf::CpuMode::kKernel ? kernel_layout_.number : layout_->number;
+    if (recent.address != address || recent.layout != layout || recent.mode != mode) {
+      recent = {address, layout, LookUp(RuntimeAddr{address}, mode), mode};
     }
     return recent.location;
   }
@@ -187,8 +193,13 @@ class SampleLocator {
   // The code of a guest or a hypervisor is in none of the mappings.
   LocationId LookUp(RuntimeAddr address, perf::CpuMode mode) {
     const process::Mapping* mapping = nullptr;
-    if (mode == perf::CpuMode::kUser || mode == perf::CpuMode::kUnknown)
-      mapping = layout_->code->Find(address);
+    if (mode == perf::CpuMode::kUser || mode == perf::CpuMode::kUnknown) {
+      // Most frames are in the same file as the one before.
+      if (last_code_ == nullptr || address < last_code_->start || address >= last_code_->end) {
+        last_code_ = layout_->code->Find(address);
+      }
+      mapping = last_code_;
+    }
     if (mapping == nullptr && (mode == perf::CpuMode::kKernel || mode == perf::CpuMode::kUnknown)) {
       mapping = layout_->kernel->Find(address);
     }
@@ -207,7 +218,9 @@ class SampleLocator {
   absl::flat_hash_map<uint64_t, std::string> cgroups_;  // Paths, by id.
   RecordedKernel kernel_;
 
-  std::array<Layout, 64> layouts_;  // By pid, modulo their number.
+  std::array<Layout, 64> layouts_;               // By pid, modulo their number.
+  Layout kernel_layout_;                         // Which every process shares.
+  const process::Mapping* last_code_ = nullptr;  // In the sample.
   uint64_t layouts_seen_ = 0;
   Layout* layout_ = nullptr;  // Of the sample.
   uint64_t time_ns_ = 0;

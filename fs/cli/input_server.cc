@@ -32,8 +32,12 @@ Result<perf::RecordingFiles> InputServer::OpenFiles(uint32_t input, bool resolve
     return job::AsInput(known->second.get());
   }
   const query::Input& listed = query_.inputs[input];
-  perf::RecordingFiles files = TRY(
-      OpenInput(listed.name, listed.is_base && !query_.base_is_inputs ? "" : invocation_.symbols));
+  // A view in a mount has no bundle, and to look for one would cost many requests.
+  perf::RecordingFiles files =
+      TRY(listed.is_in_mount
+              ? perf::RecordingFiles::FromPath(listed.name)
+              : OpenInput(listed.name,
+                          listed.is_base && !query_.base_is_inputs ? "" : invocation_.symbols));
   if (!resolved) return files;
 
   sanitize::ViewOptions view = invocation_.config.view;
