@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <fmt/chrono.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <filesystem>
