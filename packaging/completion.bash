@@ -34,7 +34,7 @@ _unwindfs_values() {
     names) compgen -W 'on off add' -- "$2" ;;
     stitch) compgen -W 'auto on off' -- "$2" ;;
     size) compgen -W 'auto exact estimate' -- "$2" ;;
-    format) compgen -W 'perf pprof cpu-pprof folded flamegraph firefox rows script ctf symbols pack' -- "$2" ;;
+    format) compgen -W 'perf pprof cpu-pprof folded flamegraph html firefox rows script ctf symbols pack' -- "$2" ;;
     by) compgen -W 'function line library comm pid host cgroup recording time' -- "$2" ;;
     sort) compgen -W 'self total' -- "$2" ;;
     log-level) compgen -W 'debug info warning error' -- "$2" ;;

@@ -100,7 +100,7 @@ case $command in
   convert)
     _arguments -S $common $query $base $recordings \
       {-o+,--output=}'[file to write]:output:_files' \
-      '--format=[what to write]:format:(perf pprof cpu-pprof folded flamegraph firefox rows script ctf symbols pack)'
+      '--format=[what to write]:format:(perf pprof cpu-pprof folded flamegraph html firefox rows script ctf symbols pack)'
     ;;
   top)
     _arguments -S $common $query $base $json $recordings \

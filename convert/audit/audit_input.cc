@@ -67,7 +67,7 @@ bool IsOwnBundle(const profile::PackContents& pack) {
   return view && profile::TakeBundle(*pack.bundle, *view).value_or(false);
 }
 
-// Whether a pack's flame graph or report is what its profile gives, and so reveals no more.
+// Whether a pack's page, flame graph or report is what its profile gives, and so reveals no more.
 Result<bool> IsExportOf(profile::Profile& profile, const exports::Format& format,
                         std::string_view contents) {
   std::vector<std::string> events = {""};

@@ -42,6 +42,7 @@ std::string_view KindOfExport(int fd) {
   if (text.starts_with("<?xml") && text.find("<svg") != std::string_view::npos) {
     return "a flame graph";
   }
+  if (text.starts_with("<!DOCTYPE html>")) return "a web page";
   if (text.starts_with("{\n  \"version\"")) return "a profile's report";
   if (text.starts_with("{\n  \"event\"")) return "a table of `top`";
   if (text.find("\n\t") != std::string_view::npos) return "the text of `perf script`";

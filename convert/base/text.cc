@@ -72,19 +72,6 @@ std::string XmlEscaped(std::string_view text) {
   return result;
 }
 
-std::string JavaScriptString(std::string_view text) {
-  std::string result = "\"";
-  for (const char c : text) {
-    if (c == '<' || c == '>') {
-      result += c == '<' ? "\\x3c" : "\\x3e";
-      continue;
-    }
-    if (c == '"' || c == '\\') result += '\\';
-    result += c;
-  }
-  return result + '"';
-}
-
 std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace unwindfs

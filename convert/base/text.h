@@ -13,9 +13,8 @@ std::string EscapedText(std::string_view text);
 // Cut to a few lines' length, with control characters replaced, so that it is safe on a terminal.
 std::string PrintableLine(std::string_view text);
 
-// These take printable text. The second gives a quoted literal that is also safe inside CDATA.
+// It takes printable text.
 std::string XmlEscaped(std::string_view text);
-std::string JavaScriptString(std::string_view text);
 
 std::string_view BaseName(std::string_view path);
 

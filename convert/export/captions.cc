@@ -59,6 +59,12 @@ std::vector<std::string> WarningCaptions(const ExportInput& input) {
   if (const std::string loss = explain::LossText(input.profile.report); !loss.empty()) {
     warnings.push_back(fmt::format("Incomplete: {}.", loss));
   }
+  if (input.unread_inputs > 0) {
+    warnings.push_back(fmt::format("Incomplete: {} of the inputs could not be read.", input.unread_inputs));
+  }
+  if (input.profile.report.salvaged) {
+    warnings.emplace_back("Incomplete: the recording was not finished, so its end may be missing.");
+  }
   if (!input.nameless.empty()) warnings.push_back(fmt::format("Unnamed: {}.", input.nameless));
   const std::vector<profile::EventTotals>& events = input.profile.events;
   if (events[input.event].kind == profile::EventKind::kSwitches) {

@@ -19,7 +19,7 @@ std::string EventDirectory(std::string name, size_t event, std::set<std::string>
 }
 
 Result<> WriteEventFile(const ExportInput& input, decltype(PrintFolded)& print, TextOutput out) {
-  print(input, out);
+  TRY(print(input, out));
   return out.Flush();
 }
 

@@ -6,7 +6,7 @@
 
 namespace unwindfs::exports {
 
-void PrintFolded(const ExportInput& input, TextOutput& out);
-void PrintFlamegraph(const ExportInput& input, TextOutput& out);
+Result<> PrintFolded(const ExportInput& input, TextOutput& out);
+Result<> PrintFlamegraph(const ExportInput& input, TextOutput& out);
 
 }  // namespace unwindfs::exports

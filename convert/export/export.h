@@ -20,6 +20,8 @@ namespace unwindfs::exports {
 Result<std::string> Export(const Format& format, profile::Profile& profile, std::string_view event,
                            int output_fd);
 
+class StackTree;
+
 // What a profile is compared with.
 struct ExportBase {
   const profile::Profile* profile = nullptr;
@@ -39,6 +41,10 @@ struct ExportInput {
   bool event_was_named = false;  // If not, a format may show another, or all.
   std::optional<ExportBase> base;
   std::string nameless;  // If most of the event has no name: why, and the remedy.
+  size_t unread_inputs = 0;
+  // For a format that shows time, if there are several profiles: all their stacks, and the base's.
+  // `profile` then has only their events and their report.
+  StackTree* tree = nullptr;
 };
 
 }  // namespace unwindfs::exports

@@ -11,9 +11,9 @@ namespace unwindfs::exports {
 namespace {
 
 profile::NamedStacks FoldedStacks(const profile::Profile& profile, size_t event) {
-  profile::NamedStacks named = profile::NameStacks(profile, event, profile::FrameKinds::kMerged);
+  profile::NamedStacks named = profile::NameStacks(profile, event);
   // The format has no escapes. stackcollapse-perf.pl makes the same exchange.
-  for (profile::NamedFrame& frame : named.frames) std::ranges::replace(frame.name, ';', ':');
+  for (std::string& frame : named.frames) std::ranges::replace(frame, ';', ':');
   return named;
 }
 
@@ -25,7 +25,7 @@ void PrintFoldedDifference(const ExportInput& input, const ExportBase& base, Tex
     for (const profile::NamedStack& stack : sides[side].stacks) {
       std::string line;
       for (const uint32_t frame : sides[side].Row(stack))
-        line.append(sides[side].frames[frame].name) += ';';
+        line.append(sides[side].frames[frame]) += ';';
       line.pop_back();
       weights[std::move(line)][side] += stack.weight;
     }
@@ -37,8 +37,11 @@ void PrintFoldedDifference(const ExportInput& input, const ExportBase& base, Tex
 
 }  // namespace
 
-void PrintFolded(const ExportInput& input, TextOutput& out) {
-  if (input.base) return PrintFoldedDifference(input, *input.base, out);
+Result<> PrintFolded(const ExportInput& input, TextOutput& out) {
+  if (input.base) {
+    PrintFoldedDifference(input, *input.base, out);
+    return {};
+  }
   const profile::NamedStacks named = FoldedStacks(input.profile, input.event);
   std::string line;
   std::vector<size_t> ends;  // Where in the line each frame's semicolon ends.
@@ -47,11 +50,12 @@ void PrintFolded(const ExportInput& input, TextOutput& out) {
     ends.resize(stack.shared);
     line.resize(ends.empty() ? 0 : ends.back());
     for (const uint32_t frame : named.Row(stack).subspan(stack.shared)) {
-      ends.push_back((line.append(named.frames[frame].name) += ';').size());
+      ends.push_back((line.append(named.frames[frame]) += ';').size());
     }
     out.Put({line.data(), line.size() - 1});
     out.Print(" {}\n", stack.weight);
   }
+  return {};
 }
 
 }  // namespace unwindfs::exports

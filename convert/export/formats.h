@@ -24,7 +24,9 @@ struct Format {
   bool has_all_events = false;
   bool takes_base = false;
   std::string_view extension;  // An output whose name ends so has this format by default.
+  std::string_view other_endings;  // That its output may have too, with spaces between them.
   bool reads_samples = false;  // Its writer gets the stacks, with their names.
+  bool shows_time = false;     // And also the samples, or ExportInput::tree.
 
   // It has one of these two.
   Result<> (*write_file)(const ExportInput& input, int fd) = nullptr;
@@ -39,6 +41,7 @@ inline constexpr std::string_view kPipeView = "perf-pipe";
 inline constexpr std::string_view kReport = "report";
 inline constexpr std::string_view kExplanation = "explanation";
 inline constexpr std::string_view kBundle = "symbols";
+inline constexpr std::string_view kPage = "html";
 inline constexpr std::string_view kPack = "pack";
 inline constexpr std::string_view kRows = "rows";
 

@@ -11,7 +11,8 @@ namespace unwindfs::exports {
 const std::string_view kPackReadme = R"(A profile recorded with Linux perf, and packed by unwindfs.
 It has callchains and their names, and none of the programs' memory, registers or arguments.
 
-flamegraph.svg   Open it in a browser.
+report.html      Open it in a browser.
+flamegraph.svg   Its flame graph alone.
 report.json      How many stacks are whole, and the policy that the profile obeys.
 perf.data        The profile: its samples, and the names of their frames.
 symbols/         The same names, for perf.

@@ -8,7 +8,7 @@
 
 namespace unwindfs::exports {
 
-inline constexpr std::array<std::string_view, 2> kPackedFormats = {"flamegraph", kReport};
+inline constexpr std::array<std::string_view, 3> kPackedFormats = {kPage, "flamegraph", kReport};
 inline constexpr std::string_view kPackReadmePath = "README.txt";
 extern const std::string_view kPackReadme;
 

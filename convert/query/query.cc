@@ -17,6 +17,7 @@
 #include "convert/query/overlap.h"
 #include "convert/query/row_stream.h"
 #include "convert/query/table_answer.h"
+#include "convert/export/stack_tree.h"
 
 namespace unwindfs::query {
 namespace {
@@ -39,7 +40,8 @@ Result<std::optional<Share>> ReadShare(const Query& query, const QueryFiles& fil
   if (!opened.profile) return std::nullopt;
   Share share{.profile = *std::move(opened.profile), .was_profile = opened.was_profile};
   profile::Profile& profile = share.profile;
-  TRY(profile::ReadSamples(profile, profile::ProfileDetail::kStacks,
+  const bool needs_times = exports::FormatNamed(query.format).shows_time;
+  TRY(profile::ReadSamples(profile, needs_times ? profile::ProfileDetail::kSamples : profile::ProfileDetail::kStacks,
                            opened.times.RangeOf(selection)));
   share.worth = profile::WorthOf(profile);
   TRY(profile::KeepSelectedStacks(profile, selection));
@@ -91,7 +93,9 @@ class ShareSummer {
     }
     if (!input.is_base) AddReport(share.profile.report);
     nameless_ += share.nameless;
-    if (std::ranges::any_of(share.profile.events, &profile::EventTotals::samples)) {
+    if (exports::FormatNamed(query_.format).shows_time) {
+      tree_.Add(share.profile, column_of, input.is_base);
+    } else if (std::ranges::any_of(share.profile.events, &profile::EventTotals::samples)) {
       for (profile::ProfileMerger& merger : mergers_) merger.SetEvents(columns_);
       mergers_[input.is_base ? 1 : 0].Add(share.profile, column_of);
     }
@@ -107,7 +111,7 @@ class ShareSummer {
     report_.policy = merged.report.policy;
     merged.report = report_;
     exports::ExportInput input{
-        .profile = merged, .event_was_named = !query_.event.empty(), .nameless = outcome_.nameless};
+        .profile = merged, .event_was_named = !query_.event.empty(), .nameless = outcome_.nameless, .unread_inputs = outcome_.failures.size(), .tree = &tree_};
     if (query_.has_base) {
       input.base = {.profile = &mergers_[1].profile(),
                     .factor = query_.as_shares ? ShareFactor(outcome_) : 1,
@@ -125,6 +129,7 @@ class ShareSummer {
   void AddReport(const profile::Report& report) {
     report_.samples += report.samples + report.unselected_samples;
     report_.lost_samples += report.lost_samples;
+    report_.salvaged |= report.salvaged;
     report_.lost_records += report.lost_records;
     report_.stitched.samples += report.stitched.samples;
     report_.stitched.frames += report.stitched.frames;
@@ -140,6 +145,7 @@ class ShareSummer {
   profile::Report report_;
   explain::NamelessShare nameless_;
   std::array<profile::ProfileMerger, 2> mergers_;  // The second is for the base.
+  exports::StackTree tree_;  // In their place, for a format that shows time.
 };
 
 // Gives `take` the share of each input that counts, in order, until it returns false. Stops too at

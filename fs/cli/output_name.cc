@@ -4,7 +4,6 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "convert/base/text.h"
@@ -13,39 +12,35 @@
 namespace unwindfs::cli {
 namespace {
 
-struct Ending {
-  std::string_view endings;
-  std::string_view formats;  // Those that --format may put in such a file.
-};
+// Of formats that unwindfs does not write.
+constexpr std::string_view kForeignEndings =
+    ".zip .7z .rar .tar .tar.gz .tgz .txz .xz .bz2 .lz4 .png .jpg .jpeg .gif .webp .bmp .pdf .xlsx "
+    ".docx .parquet .json .ndjson .jsonl .xml .yaml .yml .sqlite .db .jfr .cpuprofile .svgz .csv "
+    ".tsv .md";
 
-// The first row that matches counts. Words have a space on both sides.
-constexpr auto kEndings = std::to_array<Ending>({
-    {" .zip .7z .rar .tar .tar.gz .tgz .txz .xz .bz2 .lz4 .png .jpg .jpeg .gif .webp .bmp .pdf "
-     ".html "
-     ".htm .xlsx .docx .parquet .json .ndjson .jsonl .xml .yaml .yml .sqlite .db .jfr "
-     ".cpuprofile .svgz .csv .tsv .md ",
-     ""},
-    {" .data ", " perf "},
-    {" .svg .flamegraph ", " flamegraph "},
-    {" .folded .collapsed ", " folded "},
-    {" .txt .speedscope ", " folded script "},
-    {" .json.gz ", " firefox "},
-    {" .ndjson.gz .jsonl.gz ", " rows "},
-    {" .pb.gz .pb .pprof .pgo ", " pprof cpu-pprof "},
-    {" .gz ", " pprof cpu-pprof firefox rows "},
-    {" .zst .tzst ", " pack symbols "},
-    {" .ctf ", " ctf "},
-});
+// The length of the longest of the endings that the name has, or 0.
+size_t LongestEnding(std::string_view name, std::string_view endings) {
+  const std::vector<std::string> words = absl::StrSplit(std::string(endings), ' ');
+  size_t longest = 0;
+  for (const std::string& ending : words) {
+    if (name.ends_with(ending)) longest = std::max(longest, ending.size());
+  }
+  return longest;
+}
+
+size_t LongestEnding(std::string_view name, const exports::Format& format) {
+  return std::max(LongestEnding(name, format.extension), LongestEnding(name, format.other_endings));
+}
 
 std::string Endings() {
-  std::string text = ".data (perf)";
+  std::string text;
   std::string others;
   for (const exports::Format& format : exports::AllFormats()) {
-    if (!format.is_option || format.name == exports::kView) continue;
+    if (!format.is_option) continue;
     if (format.extension.empty()) {
       others += fmt::format("{}{}", others.empty() ? "" : ", ", format.name);
     } else {
-      text += fmt::format(", {} ({})", format.extension, format.name);
+      text += fmt::format("{}{} ({})", text.empty() ? "" : ", ", format.extension, format.name);
     }
   }
   return fmt::format("the endings that choose a format are {}; --format also takes {}", text,
@@ -57,25 +52,19 @@ std::string Endings() {
 Result<std::string_view> FormatForOutput(const std::string& output, std::string_view named) {
   // The dot makes "symbols.tar.zst" a bundle too.
   const std::string name = "." + absl::AsciiStrToLower(std::string(BaseName(output)));
-  const auto ends_name = [&name](std::string_view ending) { return name.ends_with(ending); };
-  const exports::Format* own = nullptr;
-  for (const exports::Format& format : exports::AllFormats()) {
-    if (format.extension.empty() || !ends_name(format.extension)) continue;
-    if (own == nullptr || format.extension.size() > own->extension.size()) own = &format;
+  if (name.rfind('.') == 0) return named.empty() ? exports::kView : named;
+  // The longest ending that is known says what the name means.
+  size_t longest = LongestEnding(name, kForeignEndings);
+  size_t longest_extension = 0;
+  std::string_view format = exports::kView;
+  for (const exports::Format& row : exports::AllFormats()) {
+    longest = std::max(longest, LongestEnding(name, row));
+    if (LongestEnding(name, row.extension) <= longest_extension) continue;
+    longest_extension = row.extension.size();
+    format = row.name;
   }
-  const bool has_ending = name.rfind('.') > 0;
-  const std::string_view format = !named.empty()                 ? named
-                                  : own != nullptr && has_ending ? own->name
-                                                                 : exports::kView;
-  const auto row = std::ranges::find_if(kEndings, [&](const Ending& ending) {
-    const std::vector<std::string> words =
-        absl::StrSplit(std::string(ending.endings), ' ', absl::SkipEmpty());
-    return std::ranges::any_of(words, ends_name);
-  });
-  if (!has_ending || row == kEndings.end() ||
-      row->formats.find(fmt::format(" {} ", format)) != std::string_view::npos) {
-    return format;
-  }
+  if (!named.empty()) format = named;
+  if (LongestEnding(name, exports::FormatNamed(format)) == longest) return format;
   return Fail("{} is no name for the format {}: {}", output, format, Endings());
 }
 

@@ -21,6 +21,16 @@ wait
 """
 
 
+def busy_host(bench):
+    """The profile that windows draw their samples from. It is recorded if it is missing."""
+    pool = bench.recordings / ".history/pool.data"
+    if not pool.exists():
+        pool.parent.mkdir(parents=True, exist_ok=True)
+        output_of(bench.program, "record", "-o", pool, "-a", "--all-cgroups", "-e", "cpu-clock:I", "-F",
+                  "999", "--", "sh", "-c", LOAD, "sh", "1" if bench.tiny else "20")
+    return pool
+
+
 class History:
     """The windows, and the pprof files of their first days. They are made if they are missing."""
 
@@ -34,11 +44,8 @@ class History:
             self._make()
 
     def _make(self):
-        program, pool = self.bench.program, self.root / "pool.data"
+        program, pool = self.bench.program, busy_host(self.bench)
         self.pprofs.mkdir(parents=True, exist_ok=True)
-        if not pool.exists():
-            output_of(program, "record", "-o", pool, "-a", "--all-cgroups", "-e", "cpu-clock:I", "-F",
-                      "999", "--", "sh", "-c", LOAD, "sh", "1" if self.bench.tiny else "20")
         output_of(self.bench.helper("windows"), pool, self.windows, f"{FIRST_DAY.timestamp():.0f}",
                   str(self.days * WINDOWS_A_DAY), str(self.samples))
         first = sorted(self.windows.glob("*/*"))[:self.pprof_days * WINDOWS_A_DAY]

@@ -15,6 +15,7 @@ from listing import listing
 from measure import (NEWEST_PERF, BenchmarkError, columns, duration, evict, heading, medians,
                      megabytes, output_of, peak_bytes, ratio, read_seconds, row, seconds_of)
 from no_tables import no_tables
+from page import page
 from queries import top
 from runtimes import runtimes
 from stitching import stitching
@@ -237,4 +238,4 @@ def describe_machine(bench):
 SECTIONS = {section.__name__: section for section in (
     convert, mount, rebuild, threads, memory, cold, folded, report, service, first, scale, growth,
     always_on, long_streams,
-    completeness, runtimes, stitching, no_tables, daemon, listing, top, upstream, static, fleet)}
+    completeness, runtimes, stitching, no_tables, daemon, listing, top, page, upstream, static, fleet)}

@@ -29,7 +29,6 @@ TEST(ExportText, EscapesWhatIsNotPrintableUtf8) {
   EXPECT_EQ(EscapedText("a\n\t\x1b\x7f"), R"(a\x0a\x09\x1b\x7f)");
   EXPECT_EQ(EscapedText("\xff\xc0\xaf\xed\xa0\x80\xe4\xb8"), R"(\xff\xc0\xaf\xed\xa0\x80\xe4\xb8)");
   EXPECT_EQ(EscapedText("\u0085\u2028\uffff"), R"(\xc2\x85\xe2\x80\xa8\xef\xbf\xbf)");
-  EXPECT_EQ(JavaScriptString(R"(]]></script>"\)"), R"("]]\x3e\x3c/script\x3e\"\\")");
 }
 
 TEST(ExportText, AnonymousNamesHoldNoDirectoryOrAddress) {
@@ -290,7 +289,7 @@ TEST_F(Export, AFullDiskIsAnError) {
   Chain({1});
   const UniqueFd full(open("/dev/full", O_WRONLY | O_CLOEXEC));
   for (const std::string_view format :
-       {"pprof", "folded", "flamegraph", "script", "buildids", "symbols", "firefox", "cpu-pprof"}) {
+       {"pprof", "folded", "flamegraph", "html", "script", "buildids", "symbols", "firefox", "cpu-pprof"}) {
     const Result<std::string> result = Write(format, full.get());
     ASSERT_FALSE(result);
     EXPECT_EQ(result.error().errno_value, ENOSPC);

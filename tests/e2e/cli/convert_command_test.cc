@@ -77,7 +77,7 @@ TEST_F(ConvertCommand, ReadsStdinAndWritesPipeModeToStdout) {
 
 TEST_F(ConvertCommand, WritesEachFormatTheSameWithAndWithoutACache) {
   for (const char* format : {"perf", "pprof", "folded", "flamegraph", "script", "ctf", "symbols",
-                             "firefox", "cpu-pprof"}) {
+                             "firefox", "cpu-pprof", "html"}) {
     Output(fmt::format(R"(set -e; c="$U convert in/a.data --format {0}"
                           $c -o {0}; $c -o {0}.cold --cache c; $c -o {0}.warm --cache c
                           test -s {0}; diff -r {0} {0}.cold; diff -r {0} {0}.warm)",

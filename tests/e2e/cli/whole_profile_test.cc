@@ -175,7 +175,8 @@ TEST_F(WholeProfile, AnOutputsNameChoosesItsFormatOrIsRefused) {
   for (const auto& [name, format] : {std::pair("a.json.gz", "firefox"),
                                      {"a.tar.zst", "pack"},
                                      {"a.symbols.tar.zst", "symbols"},
-                                     {"A.SVG", "flamegraph"}}) {
+                                     {"a.html", "html"},
+{"A.SVG", "flamegraph"}}) {
     Do(fmt::format("u convert raw.data -o {0}; u convert raw.data --format {1} -o {1}; cmp {0} {1}",
                    name, format));
   }
@@ -201,7 +202,8 @@ TEST_F(WholeProfile, TheAuditOfAnExportSaysWhatToAuditInstead) {
   for (const auto& [format, kind] : {std::pair("pprof", "pprof"),
                                      {"folded", "folded"},
                                      {"flamegraph", "flame graph"},
-                                     {"firefox", "Firefox"},
+                                     {"html", "web page"},
+{"firefox", "Firefox"},
                                      {"script", "script"}}) {
     const CommandResult result =
         Try(fmt::format("u convert raw.data --format {} -o out; u audit out", format));

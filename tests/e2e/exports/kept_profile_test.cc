@@ -67,7 +67,7 @@ TEST_F(KeptProfile, GivesEveryExportFromAnArchiveAndAPackToAUserWithNothingElse)
           input, policy,
           "pprof:profile.pb.gz folded:stacks.folded flamegraph:flamegraph.svg script:script.txt "
           "firefox:firefox.json.gz cpu-pprof:cpu.pprof ctf:ctf symbols:symbols.tar.zst "
-          "pack:pack.tar.zst rows:rows.ndjson.gz"));
+          "pack:pack.tar.zst rows:rows.ndjson.gz html:report.html"));
       EXPECT_EQ(same.status, 0) << input << "\n" << same.out << same.err;
     }
     const Mount archive(*this / policy);
@@ -104,7 +104,7 @@ TEST_F(KeptProfile, IsFoundInAMountAndInAnUnpackedPack) {
   RunOrDie("rm spinner; tar xf " + views + "pack.tar.zst");
   EXPECT_THAT(folded, HasSubstr("::Middle;"));
   EXPECT_EQ(RunOrDie("ls profile"),
-            "README.txt\nflamegraph.svg\nperf.data\nreport.json\nsymbols\n");
+            "README.txt\nflamegraph.svg\nperf.data\nreport.html\nreport.json\nsymbols\n");
   for (const std::string& input :
        {mount / "web/raw.data", *this / "profile/perf.data", *this / "profile"}) {
     EXPECT_EQ(Folded(input), folded) << input;
@@ -220,9 +220,11 @@ TEST_F(KeptProfile, FailsTheAuditWhenAPackHoldsWhatItsViewDoesNotGive) {
   RunOrDie("tar xf pack; mkdir send; cp pack send/bug.tar.zst");
   Findings("send --policy=anonymous", 0);
   Findings("profile --policy=anonymous", 0);
+  Export("html", "profile/report.html");
+  EXPECT_EQ(Findings("profile --policy=anonymous", 1)["other_files"]["count"], 1);
   Export("flamegraph", "profile/flamegraph.svg");
   RunOrDie("cp spinner profile; echo /home/ann >> profile/report.json");
-  EXPECT_GE(Findings("profile --policy=anonymous", 1)["other_files"]["count"], 2);
+  EXPECT_GE(Findings("profile --policy=anonymous", 1)["other_files"]["count"], 3);
 
   // A pack is not trusted to hold a view.
   RunOrDie("cp raw.data profile/perf.data; tar caf raw.tar.zst profile");

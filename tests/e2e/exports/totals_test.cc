@@ -8,6 +8,7 @@
 #include "tests/e2e/exports/exports_fixture.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/seeded_property.h"
+#include <numeric>
 
 namespace unwindfs {
 namespace {
@@ -146,16 +147,24 @@ class Totals : public Exports {
     return SumLines(ExportedText("folded", options), R"(() (\d+)$)", 1, 2)[""];
   }
 
-  // From the stacks that the graph's script zooms into: 6 numbers, the last a count of more.
-  uint64_t SumFlamegraph(const std::string& options) {
-    std::string svg = ExportedText("flamegraph", options);
-    svg.erase(0, svg.find("packedStacks: [") + sizeof "packedStacks:");
-    svg.erase(svg.find(",]"));
-    const auto numbers = nlohmann::json::parse(svg + "]").get<std::vector<uint64_t>>();
-    uint64_t sum = 0;
-    for (size_t at = 0; at < numbers.size(); at += 6 + numbers.at(at + 5))
-      sum += numbers.at(at + 1);
-    return sum;
+  // From the data of its script, whose last column is the tallies' weights.
+  uint64_t SumDrawn(const std::string& format, const std::string& options) {
+    const std::string data = RunOrDie(R"(sed -n 's/.* id="data">\([^<]*\)<.*/\1/p' )" +
+                                      Export(format, "drawn", options) +
+                                      " | base64 -d | perl -MCompress::Zlib -0777 -ne 'print uncompress($_)'");
+    size_t at = 0;
+    const auto next = [&] {
+      uint64_t number = 0;
+      for (int shift = 0;; shift += 7) {
+        number |= uint64_t{data.at(at) & 0x7fU} << shift;
+        if ((data[at++] & 0x80) == 0) return number;
+      }
+    };
+    const size_t length = next();
+    const ptrdiff_t tallies = nlohmann::json::parse(data.substr(at, length))["counts"]["tallies"];
+    std::vector<uint64_t> numbers;
+    for (at += length; at < data.size();) numbers.push_back(next());
+    return std::accumulate(numbers.end() - tallies, numbers.end(), uint64_t{0});
   }
 
   uint64_t SumFirefox(const std::string& options) {
@@ -197,7 +206,8 @@ class Totals : public Exports {
     for (const auto& [event, weight] : expected) {
       const std::string chosen = fmt::format("{} --event={}", options, event);
       RC_ASSERT(SumFolded(chosen) == weight);
-      RC_ASSERT(SumFlamegraph(chosen) == weight);
+      RC_ASSERT(SumDrawn("flamegraph", chosen) == weight);
+      RC_ASSERT(SumDrawn("html", chosen) == weight);
       RC_ASSERT(SumFirefox(chosen) == weight);
     }
   }

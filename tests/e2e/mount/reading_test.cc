@@ -289,7 +289,7 @@ TEST_F(Reading, EverythingUnderViewsIsWhatConvertWrites) {
       NamesIn(views),
       ElementsAre("anonymous", "anonymous.data", "buildids.txt", "cpu.pprof", "ctf", "events",
                   "firefox.json.gz", "flamegraph.svg", "kernel.data", "pack.tar.zst",
-                  "profile.pb.gz", "report.json", "rows.ndjson.gz", "script.txt", "stacks.folded",
+                  "profile.pb.gz", "report.html", "report.json", "rows.ndjson.gz", "script.txt", "stacks.folded",
                   "symbols", "symbols.tar.zst", "user.data"));
   const std::map<std::string, std::string> options = {
       {"anonymous.data", "--policy=anonymous"},
@@ -298,6 +298,7 @@ TEST_F(Reading, EverythingUnderViewsIsWhatConvertWrites) {
       {"profile.pb.gz", "--format=pprof"},
       {"stacks.folded", "--format=folded"},
       {"flamegraph.svg", "--format=flamegraph"},
+      {"report.html", "--format=html"},
       {"script.txt", "--format=script"},
       {"firefox.json.gz", "--format=firefox"},
       {"rows.ndjson.gz", "--format=rows"},

@@ -38,8 +38,13 @@ class Secrets : public testing::Test {
         "find . -name '*.gz' -exec gzip -d {{}} +; find . -name '*.zst' -exec zstd -qd --rm {{}} "
         "+; "
         "test -s anonymous/pack.tar -a -s anonymous/symbols.tar -a -s anonymous/perf.data; "
-        "test -s firefox.json -a -s anonymous/rows.ndjson -a -s cpu.pprof; ls "
-        "events/*/flamegraph.svg; "
+        R"(for f in $(find . -name '*.svg' -o -name '*.html'); do
+             sed -n 's/.* id="data">\([^<]*\)<.*/\1/p' $f | base64 -d |
+               perl -MCompress::Zlib -0777 -ne 'print uncompress($_)' >$f.inside
+             grep -aq '"names"' $f.inside
+           done; )"
+        "test -s report.html -a -s firefox.json -a -s anonymous/rows.ndjson -a -s cpu.pprof; "
+"ls events/*/flamegraph.svg; "
         "test -s script.txt -a -s stacks.folded -a -s flamegraph.svg -a -s ctf/metadata",
         Quote(mount.path()), to, Quote(UnwindfsPath())));
     std::string names(4096, '\0');

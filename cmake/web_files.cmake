@@ -1,0 +1,46 @@
+# Run as `cmake -DWEB=DIRECTORY -DOUTPUT=FILE -P`, it writes the definitions of web_files.h.
+cmake_minimum_required(VERSION 3.25)
+
+# Appends a module to `script`, after those that it imports. They then share one scope, so names at
+# the top of a module must be unique among all of them.
+function(append_module name)
+  if(name IN_LIST modules)
+    return()
+  endif()
+  list(APPEND modules ${name})
+  file(READ ${WEB}/${name} text)
+  string(REGEX MATCHALL "\nimport {[^}]*} from \"\\./[^\"]+\"" imports "${text}")
+  foreach(import ${imports})
+    string(REGEX REPLACE ".*\"\\./([^\"]+)\"" "\\1" imported "${import}")
+    append_module(${imported})
+  endforeach()
+  string(REGEX REPLACE "\nimport {[^}]*} from [^\n]*" "" text "${text}")
+  string(REPLACE "\nexport " "\n" text "${text}")
+  string(APPEND script "${text}")
+  return(PROPAGATE script modules)
+endfunction()
+
+function(define name text)
+  string(APPEND source "const std::string_view ${name} = R\"web(${text})web\";\n")
+  return(PROPAGATE source)
+endfunction()
+
+function(define_script name main)
+  append_module(${main})
+  if(script MATCHES "]]>|</")
+    message(FATAL_ERROR "${main} or one of its imports holds ${CMAKE_MATCH_0}, which would end it")
+  endif()
+  define(${name} "\"use strict\";\n{\n${script}}\n")
+  return(PROPAGATE source)
+endfunction()
+
+foreach(name flame.css page.css page.html picture.css)
+  file(READ ${WEB}/${name} ${name})
+endforeach()
+define(kPageBody "${page.html}")
+define(kPageStyle "${flame.css}${page.css}")
+define(kPictureStyle "${flame.css}${picture.css}")
+define_script(kPageScript page.js)
+define_script(kPictureScript picture.js)
+file(WRITE ${OUTPUT}
+  "#include \"convert/export/web_files.h\"\n\nnamespace unwindfs::exports {\n${source}}\n")
