@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <future>
 #include <thread>
 #include "convert/base/file_io.h"
@@ -22,8 +23,11 @@ namespace {
 constexpr size_t kMostHeldFiles = 16384;
 // A program that was missed may be built and run again, but code in a memfd is mapped all the time.
 constexpr int kMostHoldTries = 8;
-constexpr uint64_t kLargestHeldCopyBytes = 64 << 20;
-constexpr uint64_t kAllHeldCopiesBytes = 128 << 20;
+// A large program is copied only once a sample needs it, which is soon.
+constexpr uint64_t kLargestEarlyCopyBytes = 1 << 20;
+constexpr uint64_t kAllHeldCopiesBytes = 64 << 20;
+constexpr size_t kMostKnownParents = 1 << 16;
+constexpr size_t kMostAncestors = 4;
 constexpr size_t kMostKeptFiles = 512;  // Each takes a descriptor.
 
 // No sample may ever need the file, so it is not worth a download.
@@ -52,6 +56,11 @@ std::unique_ptr<ElfFile> CopyOfHeldFile(const ElfFile& held) {
 HeldFiles::HeldFiles(BinarySearch search, RecordingFacts facts)
     : locator_(WithoutDownloads(std::move(search)), std::move(facts)) {}
 
+void HeldFiles::NoteFork(const perf::Task& fork) {
+  if (parents_.size() >= kMostKnownParents) parents_.clear();
+  if (fork.pid != fork.ppid) parents_[fork.pid] = fork.ppid;
+}
+
 void HeldFiles::Hold(const perf::Mmap& mmap) {
   if (!mmap.executable() || process::KindOf(mmap) != process::FileKind::kFile) return;
   process::MappedFile file{.identity = {std::string(mmap.path), mmap.build_id, mmap.major,
@@ -67,8 +76,13 @@ void HeldFiles::Hold(const perf::Mmap& mmap) {
   // A filesystem that hangs is likely to have more than one binary.
   const std::chrono::milliseconds patience(hung_paths_.empty() ? 3000 : 200);
   lock.unlock();
+  // A container's process may be gone by now, and its ancestors lead to the same files.
+  std::vector<uint32_t> pids = {mmap.pid};
+  while (pids.size() <= kMostAncestors && parents_.contains(pids.back())) {
+    pids.push_back(parents_[pids.back()]);
+  }
   std::packaged_task<void()> seek(
-      [self = shared_from_this(), file = std::move(file)] { self->Seek(file); });
+      std::bind_front(&HeldFiles::Seek, shared_from_this(), std::move(file), std::move(pids)));
   const std::future<void> sought = seek.get_future();
   std::thread(std::move(seek)).detach();
   if (sought.wait_for(patience) == std::future_status::ready) return;
@@ -79,23 +93,32 @@ void HeldFiles::Hold(const perf::Mmap& mmap) {
   }
 }
 
-void HeldFiles::Seek(const process::MappedFile& file) {
-  LocatedBinary located = locator_.Locate(file);
-  if (located.verdict.status != BinaryStatus::kVerified) located.elf.reset();
-  // `cp` writes the next program into the same inode, which a package manager never does.
-  const uint64_t size = located.elf ? located.elf->bytes().size() : UINT64_MAX;
-  std::unique_lock lock(mutex_);
-  if (file.first_time_ns != 0 && !file.identity.path.starts_with("/usr/") &&
-      size <= kLargestHeldCopyBytes && copied_bytes_ + size <= kAllHeldCopiesBytes) {
-    copied_bytes_ += size;
-    lock.unlock();
-    located.elf = CopyOfHeldFile(*located.elf);
-    lock.lock();
+void HeldFiles::Seek(process::MappedFile file, const std::vector<uint32_t>& pids) {
+  LocatedBinary located;
+  for (const uint32_t pid : pids) {
+    file.first_pid = pid;
+    located = locator_.Locate(file);
+    const BinaryStatus status = located.verdict.status;
+    if (status == BinaryStatus::kVerified || status == BinaryStatus::kNotNeeded) break;
   }
+  if (located.verdict.status != BinaryStatus::kVerified) located.elf.reset();
+  CopyIfAtRisk(file, kLargestEarlyCopyBytes, located);
+  const std::lock_guard lock(mutex_);
   hung_paths_.erase(file.identity.path);
   if (!located.elf) return;
   tries_[file.identity] = kMostHoldTries;
   held_.emplace(file.identity, std::move(located));
+}
+
+// `cp` writes the next program into the same inode, which a package manager never does. A file that
+// has been written over already is let go.
+void HeldFiles::CopyIfAtRisk(const process::MappedFile& file, uint64_t most_bytes,
+                             LocatedBinary& located) {
+  if (!located.elf || file.first_time_ns == 0 || file.identity.path.starts_with("/usr/")) return;
+  const uint64_t size = located.elf->bytes().size();
+  if (size > most_bytes || copied_bytes_ + size > kAllHeldCopiesBytes) return;
+  copied_bytes_ += size;
+  located.elf = CopyOfHeldFile(*located.elf);
 }
 
 bool HeldFiles::IsHung(const process::FileIdentity& identity) const {
@@ -115,17 +138,30 @@ UniqueFd HeldFiles::Reopen(const std::string& key) const {
   return OpenRegularFile(fmt::format("/proc/self/fd/{}", found->second.get()));
 }
 
-LocatedBinary HeldFiles::Take(const process::FileIdentity& identity) {
-  const std::lock_guard lock(mutex_);
-  auto node = held_.extract(identity);
-  return node ? std::move(node.mapped()) : LocatedBinary();
+LocatedBinary HeldFiles::Take(const process::MappedFile& file) {
+  std::unique_lock lock(mutex_);
+  auto node = held_.extract(file.identity);
+  lock.unlock();
+  if (!node) return {};
+  if (node.mapped().elf->bytes().size() > kLargestEarlyCopyBytes) {
+    CopyIfAtRisk(file, kAllHeldCopiesBytes, node.mapped());
+  }
+  return std::move(node.mapped());
 }
 
 BinarySearch HoldFilesOf(perf::Recording& recording, BinarySearch search,
                          const RecordingFacts& facts) {
   if (!facts.is_pipe) return search;
   search.held = std::make_shared<HeldFiles>(search, facts);
-  recording.WatchMappings([held = search.held](const perf::Mmap& mmap) { held->Hold(mmap); });
+  recording.WatchAhead([held = search.held, &recording](const perf::Record& record) -> Result<> {
+    const perf::Attr& attr = recording.metadata().events[record.event].attr;
+    if (record.type == perf::RecordType::kFork) {
+      held->NoteFork(TRY(perf::ParseTask(record, attr)));
+    } else {
+      held->Hold(TRY(perf::ParseMmap(record, attr)));
+    }
+    return {};
+  });
   return search;
 }
 

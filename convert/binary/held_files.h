@@ -10,6 +10,8 @@
 #include <set>
 #include <string>
 
+#include <atomic>
+#include <vector>
 #include "convert/base/unique_fd.h"
 #include "convert/binary/locator.h"
 #include "convert/binary/search.h"
@@ -23,10 +25,11 @@ class HeldFiles : public std::enable_shared_from_this<HeldFiles> {
  public:
   HeldFiles(BinarySearch search, RecordingFacts facts);
 
-  // Waits only briefly for a filesystem. One thread at a time may call it.
+  // One thread at a time may call these two. Hold waits only briefly for a filesystem.
+  void NoteFork(const perf::Task& fork);
   void Hold(const perf::Mmap& mmap);
   // It has no file unless one is held.
-  LocatedBinary Take(const process::FileIdentity& identity);
+  LocatedBinary Take(const process::MappedFile& file);
   // Whether looking for the file has not ended, so that looking again would hang too.
   bool IsHung(const process::FileIdentity& identity) const;
 
@@ -35,13 +38,15 @@ class HeldFiles : public std::enable_shared_from_this<HeldFiles> {
   UniqueFd Reopen(const std::string& key) const;
 
  private:
-  void Seek(const process::MappedFile& file);
+  void Seek(process::MappedFile file, const std::vector<uint32_t>& pids);
+  void CopyIfAtRisk(const process::MappedFile& file, uint64_t most_bytes, LocatedBinary& located);
 
   const BinaryLocator locator_;
+  std::map<uint32_t, uint32_t> parents_;  // By pid.
+  std::atomic<uint64_t> copied_bytes_ = 0;
   mutable std::mutex mutex_;
   std::map<process::FileIdentity, int> tries_;
   std::set<std::string> hung_paths_;
-  uint64_t copied_bytes_ = 0;
   std::map<process::FileIdentity, LocatedBinary> held_;
   std::map<std::string, UniqueFd> kept_;
 };

@@ -117,7 +117,7 @@ LocatedBinary BinaryLocator::Locate(const process::MappedFile& file) const {
   switch (file.kind) {
     case process::FileKind::kFile:
       if (search_.held) {
-        if (LocatedBinary held = search_.held->Take(file.identity); held.elf) return held;
+        if (LocatedBinary held = search_.held->Take(file); held.elf) return held;
         if (search_.held->IsHung(file.identity)) return {{BinaryStatus::kMissing, id}};
       }
       return TrustsRecordedId(file) ? LocateById(file, id) : LocateByInode(file);

@@ -25,7 +25,7 @@ class Recording::Reader {
         sorter_(RoundSorter::Capacity::ForFiles(parts_.size())) {}
 
   const Metadata& metadata() const { return container_.metadata; }
-  void WatchMappings(std::function<void(const Mmap&)> visit) { on_mapping_ = std::move(visit); }
+  void WatchAhead(std::function<Result<>(const Record&)> visit) { watcher_ = std::move(visit); }
 
   // Reads a little for each batch rather than a round at a time, so that no call takes long.
   Result<bool> Next(RecordBatch& batch) {
@@ -94,8 +94,8 @@ class Recording::Reader {
       if (parts_[index].at_end) break;
       record.part = index;
       if (!TRY(Classify(record))) continue;
-      if (on_mapping_ && record.type == RecordType::kMmap2) {
-        on_mapping_(TRY(ParseMmap(record, metadata().events[record.event].attr)));
+      if (watcher_ && (record.type == RecordType::kMmap2 || record.type == RecordType::kFork)) {
+        TRY(watcher_(record));
       }
       sorter_.Push(record, stream.block(),
                    IsDummyTime(record.time_ns) ? RoundSorter::kOutOfTurn : RoundSorter::kInTurn);
@@ -159,7 +159,7 @@ class Recording::Reader {
   EventTable events_;
   std::vector<Part> parts_;
   RoundSorter sorter_;
-  std::function<void(const Mmap&)> on_mapping_;
+  std::function<Result<>(const Record&)> watcher_;
   uint64_t orphan_records_ = 0;
   bool has_samples_ = false;
   bool is_described_ = false;
@@ -182,8 +182,8 @@ Recording& Recording::operator=(Recording&&) noexcept = default;
 Recording::~Recording() = default;
 
 const Metadata& Recording::metadata() const { return reader_->metadata(); }
-void Recording::WatchMappings(std::function<void(const Mmap&)> visit) {
-  reader_->WatchMappings(std::move(visit));
+void Recording::WatchAhead(std::function<Result<>(const Record&)> visit) {
+  reader_->WatchAhead(std::move(visit));
 }
 Result<bool> Recording::Next(RecordBatch& batch) { return reader_->Next(batch); }
 Progress Recording::progress() const { return reader_->progress(); }

@@ -14,8 +14,6 @@
 
 namespace unwindfs::perf {
 
-struct Mmap;
-
 struct RecordBatch {
   std::vector<Record> records;
   std::vector<std::shared_ptr<const void>> storage;  // Keeps the records' bytes alive.
@@ -45,8 +43,8 @@ class Recording {
   // Does not change after Open.
   const Metadata& metadata() const;
 
-  // Has Next show each mapping as soon as it has been read, which is long before its turn comes.
-  void WatchMappings(std::function<void(const Mmap&)> visit);
+  // Has Next show each mapping and fork as soon as it has been read, which is before its turn.
+  void WatchAhead(std::function<Result<>(const Record&)> visit);
 
   // Replaces the batch's contents with the next records. False at the end.
   Result<bool> Next(RecordBatch& batch);

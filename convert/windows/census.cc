@@ -32,25 +32,27 @@ Blob UntimedRecord(Parsed parsed, const perf::Attr& attr) {
 
 }  // namespace
 
-void Census::BeginWindow(uint64_t time_ns, ByteWriter& out) {
+void Census::BeginWindow(ByteWriter& out) {
+  ForgetUnannounced();
   if (std::exchange(has_lost_, false)) lossy_window_ = window_;
   ++window_;
-  ForgetEnded(time_ns);
   for (const auto& [address, record] : kernel_code_) out.Append(record);
 }
 
 void Census::ForgetEnded(uint64_t time_ns) {
-  const bool checks = lossy_window_ + 1 == window_ && processes_.size() > kMostUncheckedProcesses;
-  for (auto entry = processes_.begin(); entry != processes_.end();) {
-    auto& [pid, process] = *entry;
-    absl::erase_if(process.threads, [time_ns](const auto& thread) {
+  absl::erase_if(processes_, [time_ns](auto& process) {
+    absl::erase_if(process.second.threads, [time_ns](const auto& thread) {
       return thread.second.exited_ns != 0 && thread.second.exited_ns + kLastMomentsNs < time_ns;
     });
-    const bool is_idle = process.window + 1 < window_;
-    const bool has_ended =
-        process.threads.empty() || (checks && is_idle && !machine_.is_running(pid));
-    const auto visited = entry++;
-    if (has_ended) processes_.erase(visited);
+    return process.second.threads.empty();
+  });
+}
+
+void Census::ForgetUnannounced() {
+  if (has_lost_ && processes_.size() > kMostUncheckedProcesses) {
+    absl::erase_if(processes_, [this](const auto& process) {
+      return process.second.window < window_ && !machine_.is_running(process.first);
+    });
   }
   if (cgroups_.size() <= kMostCgroups) return;
   std::vector<uint64_t> mentions;

@@ -38,8 +38,10 @@ class Census {
   Census(const perf::Attr& first_attr, Machine machine)
       : attr_(first_attr), machine_(std::move(machine)) {}
 
-  // Describes the kernel, and forgets what had ended well before that time.
-  void BeginWindow(uint64_t time_ns, ByteWriter& out);
+  // Describes the kernel.
+  void BeginWindow(ByteWriter& out);
+  // Forgets the tasks that had ended well before that time.
+  void ForgetEnded(uint64_t time_ns);
   // Describes the tasks that the record is about, and then takes it in. It is not a sample.
   Result<> Follow(const perf::Record& record, const perf::Attr& attr, ByteWriter& out);
   // These write nothing that the window has had.
@@ -82,7 +84,7 @@ class Census {
   void FollowComm(const perf::Comm& comm);
   void FollowKsymbol(perf::Ksymbol symbol);
   void MakeWhole(uint32_t pid, Process& process);
-  void ForgetEnded(uint64_t time_ns);
+  void ForgetUnannounced();
 
   const perf::Attr attr_;
   const Machine machine_;

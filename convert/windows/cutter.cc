@@ -13,6 +13,7 @@ namespace {
 
 // A window is in memory until it ends, so one that has this much besides its stacks ends early.
 constexpr uint64_t kMostKeptBytes = 512 << 20;
+constexpr uint64_t kForgettingIntervalNs = 5'000'000'000;
 // Nothing was being recorded in a longer silence: a running perf's is noticed every second.
 constexpr uint64_t kLongestSilenceNs = 24ULL * 3600 * 1'000'000'000;
 
@@ -38,7 +39,7 @@ Cutter::Cutter(const perf::Metadata& metadata, Bytes header, perf::ClockData clo
       sink_(std::move(sink)),
       census_(metadata.events[0].attr, std::move(machine)),
       waits_(metadata) {
-  census_.BeginWindow(0, out_);
+  census_.BeginWindow(out_);
 }
 
 Result<> Cutter::Add(perf::RecordBatch& batch) {
@@ -97,11 +98,15 @@ void Cutter::AdvanceTo(uint64_t time_ns) {
     }
     latest_ns_ = time_ns - edge_ns > kLongestSilenceNs ? time_ns : edge_ns;
     BeginWindow(latest_ns_);
-    census_.BeginWindow(latest_ns_, out_);
+    census_.BeginWindow(out_);
     WriteEdge(latest_ns_);
     waits_.BeginWindow(latest_ns_, census_, out_);
   }
   latest_ns_ = std::max(latest_ns_, time_ns);
+  if (latest_ns_ < forgotten_ns_ + kForgettingIntervalNs) return;
+  forgotten_ns_ = latest_ns_;
+  census_.ForgetEnded(latest_ns_);
+  waits_.ForgetEnded(census_);
 }
 
 void Cutter::CutAt(uint64_t time_ns, int64_t step_ns) {

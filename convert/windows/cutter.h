@@ -66,6 +66,7 @@ class Cutter {
   std::optional<uint64_t> from_ns_;  // Of the open window. There is none until a time is known.
   uint64_t to_ns_ = 0;
   uint64_t latest_ns_ = 0;
+  uint64_t forgotten_ns_ = 0;    // When ended tasks last were.
   uint64_t last_sample_ns_ = 0;  // Of the open window, as is the next.
   uint64_t kept_bytes_ = 0;      // Of records, less their stacks.
   std::optional<uint64_t> cut_ns_;

@@ -12,8 +12,8 @@
 namespace unwindfs::windows {
 namespace {
 
-constexpr int kLongestWaitMs = 200;
-// perf is asked for its records many times in this long, so by then it holds none back.
+constexpr int kLongestWaitMs = 350;
+// perf is asked for its records several times in this long, so by then it holds none back.
 constexpr uint64_t kQuietNs = 1'000'000'000;
 constexpr size_t kRecordsInABatch = 512;
 

@@ -58,10 +58,14 @@ Result<> WaitCarrier::Follow(const perf::Record& record) {
   return {};
 }
 
-void WaitCarrier::EndWindow(uint64_t time_ns, const Census& census, ByteWriter& out) {
+void WaitCarrier::ForgetEnded(const Census& census) {
   absl::erase_if(threads_, [&census](const auto& entry) {
     return !census.IsAlive(entry.second.id.pid, entry.first);
   });
+}
+
+void WaitCarrier::EndWindow(uint64_t time_ns, const Census& census, ByteWriter& out) {
+  ForgetEnded(census);
   for (const auto& [tid, thread] : threads_) {
     if ((thread.switch_misc & perf::kMiscSwitchOut) == 0) {
       WriteSwitch(thread, perf::kMiscSwitchOut, time_ns, out);

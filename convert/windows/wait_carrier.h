@@ -26,6 +26,7 @@ class WaitCarrier {
   // `written` is the sample's record, as the window has it.
   void FollowSample(uint16_t event, const perf::Sample& sample, Bytes written);
   Result<> Follow(const perf::Record& record);
+  void ForgetEnded(const Census& census);
 
   void EndWindow(uint64_t time_ns, const Census& census, ByteWriter& out);
   void BeginWindow(uint64_t time_ns, Census& census, ByteWriter& out) const;

@@ -15,6 +15,7 @@
 #include <utility>
 
 #include <sys/socket.h>
+#include <unistd.h>
 #include "convert/base/clock.h"
 #include "convert/base/log.h"
 #include "fs/record/blocked_threads.h"
@@ -25,6 +26,13 @@ namespace {
 // A binary can be opened only once its mapping has come through the pipe.
 constexpr int kPingIntervalMs = 5;
 constexpr int kSystemWidePingIntervalMs = 50;
+
+// A ping costs the same however many CPUs there are, and a small host must not feel it all day.
+int PingIntervalMs(const RecordOptions& options) {
+  if (!options.IsSystemWide()) return options.every ? kSystemWidePingIntervalMs : kPingIntervalMs;
+  const int spread_ms = options.every ? 500 / static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)) : 0;
+  return std::clamp(spread_ms, kSystemWidePingIntervalMs, 250);
+}
 
 // Linux queues a blocked signal even if it is ignored. Workers unblock them, and so ignore them.
 Result<UniqueFd> TakeOverSignals(bool takes_cuts) {
@@ -190,8 +198,7 @@ Result<> RecordSession::Watch() {
     Log(LogLevel::kInfo, "recording: Ctrl-C ends it");
   }
   has_begun_ = true;
-  const int interval_ms =
-      options_.IsSystemWide() || options_.every ? kSystemWidePingIntervalMs : kPingIntervalMs;
+  const int interval_ms = PingIntervalMs(options_);
   while (!perf_.HasExited() && !(command_ && command_->HasExited()) && !is_asked_to_stop_) {
     PingPerf(perf_);
     TakeSignal(perf_.control ? interval_ms : -1);

@@ -134,6 +134,23 @@ TEST_F(RecordEvery, AContainerThatIsGoneKeepsTheNamesOfItsBinaryAndOfItsJitCode)
               ContainsRegex("interpret;compiled_loop"));
 }
 
+TEST_F(RecordEvery, AContainersShortProcessesHaveTheirBinariesThroughTheirParent) {
+  REQUIRE(geteuid() == 0, "root");
+  const std::string stops =
+      Output(R"sh(mkdir inside; $u record -q -a -F 199 --every=1d -o h -- unshare -m sh -c '
+    mount -t tmpfs none inside; for n in 1 2 3 4 5 6; do cp chain inside/brief$n; inside/brief$n 20; done
+    until ls h/*/*; do kill -USR2 $PPID; sleep 1; done' >/dev/null || exit
+    $u explain --json $(ls h/*/* | head -1))sh");
+  int found = 0;
+  const nlohmann::json report = nlohmann::json::parse(stops);
+  for (const nlohmann::json& library : report["libraries"]) {
+    if (library["path"].get<std::string>().find("/inside/brief") == std::string::npos) continue;
+    EXPECT_EQ(library["status"], "verified");
+    ++found;
+  }
+  EXPECT_GT(found, 0);
+}
+
 TEST_F(RecordEvery, AKillLosesTheOpenWindowAloneAndARestartOverwritesNothing) {
   EXPECT_EQ(Output(R"(./chain 600000 & chain=$!
     start -p $chain; let_run $chain; cut; let_run $chain; kill -9 $recorder; wait $recorder
