@@ -11,10 +11,13 @@
 #include <mutex>
 #include <set>
 
+#include <array>
+#include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/base/text.h"
 #include "convert/perfdata/bundle_name.h"
 #include "convert/perfdata/compressed_file.h"
+#include "convert/perfdata/format.h"
 #include "convert/profile/trailer.h"
 #include "fs/tree/paths.h"
 
@@ -52,13 +55,16 @@ UniqueFd DescendAtOnce(const std::string& path) {
 }
 
 // Looking at a recording should not count as using it, where the kernel lets us say so.
-UniqueFd ReopenForReading(int path_fd) {
-  const std::string path = PathOfDescriptor(path_fd);
+UniqueFd OpenUnseen(int directory_fd, const std::string& path, int flags) {
   // Without O_NONBLOCK, the file's owner could stall the call by holding a lease.
-  constexpr int kFlags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
-  UniqueFd fd(open(path.c_str(), kFlags | O_NOATIME));
-  if (!fd && errno == EPERM) fd.Reset(open(path.c_str(), kFlags));
+  flags |= O_RDONLY | O_NONBLOCK | O_CLOEXEC;
+  UniqueFd fd(openat(directory_fd, path.c_str(), flags | O_NOATIME));
+  if (!fd && errno == EPERM) fd.Reset(openat(directory_fd, path.c_str(), flags));
   return fd;
+}
+
+UniqueFd ReopenForReading(int path_fd) {
+  return OpenUnseen(AT_FDCWD, PathOfDescriptor(path_fd), 0);
 }
 
 }  // namespace
@@ -143,26 +149,45 @@ Result<UniqueFd> Source::OpenChild(int directory_fd, std::string_view path,
   return fd;
 }
 
-// Opening a file is most of the cost of a listing, and profiles come by the thousand.
-std::optional<SourceEntry> Source::RecallProfile(int directory_fd, std::string_view path) const {
-  SourceEntry entry{.path = std::string(path), .is_profile = true};
+// The usual case, in few system calls: a recording that is one readable file. Nothing for any
+// other.
+std::optional<SourceEntry> Source::InspectPlainFile(int directory_fd, std::string_view path) const {
+  SourceEntry entry{.path = std::string(path)};
   const std::string name(LastName(path));
+  // A bundle would be part of its state.
   if (path == kViewsName || !(*step_)(path) ||
-      fstatat(directory_fd, name.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW) != 0) {
+      fstatat(directory_fd, name.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW) != 0 ||
+      !S_ISREG(entry.status.st_mode) ||
+      faccessat(directory_fd, perf::BundleName(name).c_str(), F_OK, 0) == 0) {
     return std::nullopt;
   }
-  entry.recording = index::RecordingId::FromStat(entry.status);
-  if (const std::lock_guard lock(shared_->mutex); !shared_->profiles.contains(*entry.recording)) {
+  const index::RecordingId id = entry.recording.emplace(index::RecordingId::FromStat(entry.status));
+  // Opening a file is most of the cost, and profiles come by the thousand.
+  if (const std::lock_guard lock(shared_->mutex); shared_->profiles.contains(id)) {
+    entry.is_profile = true;
+    return entry;
+  }
+  const UniqueFd fd = OpenUnseen(directory_fd, name, O_NOFOLLOW | O_NOCTTY);
+  std::array<uint8_t, perf::kPerfMagic.size()> magic{};
+  struct stat opened {};
+  if (!fd || fstat(fd.get(), &opened) != 0 || index::RecordingId::FromStat(opened) != id ||
+      !ReadFullAt(fd.get(), magic, 0) || AsText(magic) != perf::kPerfMagic) {
     return std::nullopt;
   }
-  // A bundle is part of its state.
-  if (faccessat(directory_fd, perf::BundleName(name).c_str(), F_OK, 0) == 0) return std::nullopt;
+  entry.is_profile = profile::ChecksumInFooter(fd.get(), id.size).has_value();
+  if (entry.is_profile) {
+    constexpr size_t kMaxRemembered = 200'000;
+    const std::lock_guard lock(shared_->mutex);
+    if (shared_->profiles.size() == kMaxRemembered) shared_->profiles.clear();
+    shared_->profiles.insert(id);
+  }
   return entry;
 }
 
 Result<SourceEntry> Source::InspectChild(int directory_fd, std::string_view path) const {
-  if (std::optional<SourceEntry> known = RecallProfile(directory_fd, path))
-    return *std::move(known);
+  if (std::optional<SourceEntry> plain = InspectPlainFile(directory_fd, path)) {
+    return *std::move(plain);
+  }
   SourceEntry entry{.path = std::string(path)};
   UniqueFd fd = TRY(OpenChild(directory_fd, path, entry.status));
   const bool is_directory = S_ISDIR(entry.status.st_mode);
@@ -175,14 +200,6 @@ Result<SourceEntry> Source::InspectChild(int directory_fd, std::string_view path
   if (!is_directory) files.AttachBundleAt(directory_fd, LastName(path));
   if (fstat(files.main.get(), &entry.status) != 0) return FailErrno("cannot examine {}", path);
   entry.recording = TRY(index::RecordingId::Of(files));
-  entry.is_profile = !is_directory && !files.bundle &&
-                     profile::ChecksumInFooter(files.main.get(), entry.recording->size);
-  if (entry.is_profile) {
-    constexpr size_t kMaxRemembered = 200'000;
-    const std::lock_guard lock(shared_->mutex);
-    if (shared_->profiles.size() == kMaxRemembered) shared_->profiles.clear();
-    shared_->profiles.insert(*entry.recording);
-  }
   return entry;
 }
 

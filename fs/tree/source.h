@@ -70,7 +70,7 @@ class Source {
                     std::string_view path) const;
   void WarnIfCompressed(int fd, std::string_view path) const;
   Result<UniqueFd> OpenChild(int directory_fd, std::string_view path, struct stat& status) const;
-  std::optional<SourceEntry> RecallProfile(int directory_fd, std::string_view path) const;
+  std::optional<SourceEntry> InspectPlainFile(int directory_fd, std::string_view path) const;
   Result<SourceEntry> InspectChild(int directory_fd, std::string_view path) const;
 
   const std::string root_;
