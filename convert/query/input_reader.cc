@@ -58,6 +58,17 @@ Result<OpenedInput> OpenInput(const Query& query, const profile::Selection& sele
   return opened;
 }
 
+Result<size_t> ChooseAddedEvent(const Query& query, uint32_t index,
+                                const profile::Profile& profile) {
+  // Only its name tells an anonymous window.
+  const bool is_window = profile.report.boot != 0 || query.inputs[index].named_ns.has_value();
+  if (!is_window || !query.event.empty() || profile.events.empty()) {
+    return profile::ChooseEvent(profile, query.event);
+  }
+  const auto hybrid = profile.hybrid_of.find(0);
+  return hybrid != profile.hybrid_of.end() ? hybrid->second : size_t{0};
+}
+
 bool DoNamesMislead(const Query& query, const QueryFiles& files) {
   // Names in local time are earlier by more than this, or else later.
   constexpr int64_t kLatestStartNs = int64_t{30} * 60 * 1'000'000'000;

@@ -19,6 +19,12 @@ struct OpenedInput {
 Result<OpenedInput> OpenInput(const Query& query, const profile::Selection& selection,
                               const QueryFiles& files, uint32_t index);
 
+// The event of an input that is added to those of others. Of a window it is by default the first,
+// even with no samples, since a stretch in which every thread waited is still of the same
+// recording.
+Result<size_t> ChooseAddedEvent(const Query& query, uint32_t index,
+                                const profile::Profile& profile);
+
 // Whether an input that vouches for names does not start when its name says.
 bool DoNamesMislead(const Query& query, const QueryFiles& files);
 

@@ -8,6 +8,7 @@
 #include "convert/explain/explain.h"
 #include "convert/explain/nameless.h"
 #include "convert/export/export.h"
+#include "convert/export/stack_tree.h"
 #include "convert/profile/merger.h"
 #include "convert/query/columns.h"
 #include "convert/query/contents.h"
@@ -17,7 +18,6 @@
 #include "convert/query/overlap.h"
 #include "convert/query/row_stream.h"
 #include "convert/query/table_answer.h"
-#include "convert/export/stack_tree.h"
 
 namespace unwindfs::query {
 namespace {
@@ -41,11 +41,14 @@ Result<std::optional<Share>> ReadShare(const Query& query, const QueryFiles& fil
   Share share{.profile = *std::move(opened.profile), .was_profile = opened.was_profile};
   profile::Profile& profile = share.profile;
   const bool needs_times = exports::FormatNamed(query.format).shows_time;
-  TRY(profile::ReadSamples(profile, needs_times ? profile::ProfileDetail::kSamples : profile::ProfileDetail::kStacks,
-                           opened.times.RangeOf(selection)));
+  TRY(profile::ReadSamples(
+      profile, needs_times ? profile::ProfileDetail::kSamples : profile::ProfileDetail::kStacks,
+      opened.times.RangeOf(selection)));
   share.worth = profile::WorthOf(profile);
   TRY(profile::KeepSelectedStacks(profile, selection));
-  share.event = TRY(profile::ChooseEvent(profile, query.event));
+  share.event = TRY(exports::FormatNamed(query.format).has_all_events
+                        ? profile::ChooseEvent(profile, query.event)
+                        : ChooseAddedEvent(query, input, profile));
   share.has_samples = profile.events[share.event].samples > 0;
   share.nameless = explain::NamelessShare::Of(profile, share.event);
   const std::vector<profile::Totals> totals = profile::SelectedTotals(profile);
@@ -110,8 +113,11 @@ class ShareSummer {
     profile::Profile merged = mergers_[0].Take();
     report_.policy = merged.report.policy;
     merged.report = report_;
-    exports::ExportInput input{
-        .profile = merged, .event_was_named = !query_.event.empty(), .nameless = outcome_.nameless, .unread_inputs = outcome_.failures.size(), .tree = &tree_};
+    exports::ExportInput input{.profile = merged,
+                               .event_was_named = !query_.event.empty(),
+                               .nameless = outcome_.nameless,
+                               .unread_inputs = outcome_.failures.size(),
+                               .tree = &tree_};
     if (query_.has_base) {
       input.base = {.profile = &mergers_[1].profile(),
                     .factor = query_.as_shares ? ShareFactor(outcome_) : 1,
@@ -145,7 +151,7 @@ class ShareSummer {
   profile::Report report_;
   explain::NamelessShare nameless_;
   std::array<profile::ProfileMerger, 2> mergers_;  // The second is for the base.
-  exports::StackTree tree_;  // In their place, for a format that shows time.
+  exports::StackTree tree_;                        // In their place, for a format that shows time.
 };
 
 // Gives `take` the share of each input that counts, in order, until it returns false. Stops too at

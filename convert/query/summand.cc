@@ -64,7 +64,7 @@ Result<std::optional<ReadInput>> ReadSummand(const Query& query, const QueryFile
                                ? profile::ProfileDetail::kSamples
                                : profile::ProfileDetail::kStacks,
                            read.times.RangeOf(selection)));
-  read.event = TRY(profile::ChooseEvent(profile, query.event));
+  read.event = TRY(ChooseAddedEvent(query, input, profile));
 
   const profile::EventTotals& event = profile.events[read.event];
   const profile::Report& report = profile.report;

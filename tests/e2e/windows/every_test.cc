@@ -100,6 +100,19 @@ TEST_F(RecordEvery, BothPoliciesPassTheirAuditAndWaitsAreInEveryWindow) {
   }
 }
 
+TEST_F(RecordEvery, AWindowInWhichEveryThreadWaitedIsAddedToTheOthers) {
+  REQUIRE(geteuid() == 0, "root");
+  for (const std::string policy : {"standard", "anonymous"}) {
+    Output("policy=" + policy +
+           R"sh(; rm -rf h log; ./chain 600000 & chain=$!; sleep 600 & sleeper=$!
+      await "grep -q 'sleep. S' /proc/$sleeper/stat"
+      start --wall -F 199 --policy=$policy -p $chain,$sleeper
+      let_run $chain; kill -9 $chain; wait $chain; cut; cut; stop)sh");
+    EXPECT_THAT(Output("$u top h"), HasSubstr("leaf"));
+    EXPECT_THAT(Output("$u convert h --format folded -o -"), HasSubstr("leaf"));
+  }
+}
+
 TEST_F(RecordEvery, ALaterWindowNamesAProcessWhoseBinaryWasReplacedAndIsGoneByItsEnd) {
   REQUIRE(geteuid() == 0, "root");
   EXPECT_THAT(Output(R"(./chain 600000 & chain=$!; sleep 600 & start -F 199 -p $chain,$!
