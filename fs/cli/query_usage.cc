@@ -25,10 +25,6 @@ Result<> CompleteConvert(Invocation& invocation) {
     return Fail("the format {} cannot show a comparison; --base is for {}", format.name,
                 FormatsWith(&exports::Format::takes_base));
   }
-  if (invocation.operands.size() > 1 && !format.sums_profiles) {
-    return Fail("unexpected argument '{}': the format {} is of one input; several are for {}",
-                invocation.operands[1], format.name, FormatsWith(&exports::Format::sums_profiles));
-  }
   return {};
 }
 

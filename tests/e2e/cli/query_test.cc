@@ -271,7 +271,7 @@ TEST_F(Queries, WrongUsageShowsWhatIsAccepted) {
         {"top d --focus 'a('", "regular expression"},
         {"top d --pid redis", "812,813"},
         {"top d --from 15:00 --to 14:00", "before --to"},
-        {"convert d/a d/b -o v", "several are for pprof"},
+        {"convert d/a d/b -o v", "hold several profiles"},
         {"convert d -o v", "hold several profiles"},
         {"convert d/a --base d/a --format script -o v", "--base is for"}}) {
     const CommandResult usage = Ask(arguments);

@@ -243,6 +243,8 @@ TEST_F(RecordEvery, ShareJoinsTheWindowsOfTwoRunsIntoOneAnonymousFile) {
       $u audit --policy=anonymous all.tar.zst)");
   EXPECT_EQ(samples("part.tar.zst"), samples("h --comm chain"));
   EXPECT_EQ(samples("all.tar.zst"), samples("h"));
+  Output("$u convert -q h/*/*.data -o named.data");
+  EXPECT_EQ(samples("named.data"), samples("h"));
   EXPECT_THAT(Output("$u perf report -i h --comm chain --stdio"), HasSubstr("leaf"));
 
   const CommandResult mixed = Script("$u record -q -o h/other.data true; $u convert h -o x.data");
