@@ -158,6 +158,8 @@ std::string StatusBoard::Json(const Caller& caller) const {
     errors[std::string(LastName(at->second.label))] = at->second.message;
   }
   std::optional<SourceEntry> newest;
+  // A window from when the clock was ahead would hide that the recorder has stopped.
+  const time_t latest = time(nullptr) + 60;
   const auto count = [&](const SourceListing& listing) {
     if (rights.MayReadAll()) counts["unreadable"] += listing.unreadable.size();
     for (const std::string& path : listing.stalled) {
@@ -165,7 +167,7 @@ std::string StatusBoard::Json(const Caller& caller) const {
     }
     for (const SourceEntry& entry : listing.entries) {
       if (!entry.recording || !rights.MayRead(entry.recording->owner)) continue;
-      if (IsWindow(entry) &&
+      if (IsWindow(entry) && entry.status.st_mtim.tv_sec <= latest &&
           (!newest || newest->status.st_mtim.tv_sec <= entry.status.st_mtim.tv_sec)) {
         newest = entry;
       }

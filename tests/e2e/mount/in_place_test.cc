@@ -126,6 +126,8 @@ TEST_F(InPlace, StatusGivesTheAgeOfTheNewestWindow) {
   AddProfile("host/2026-12-29/235500.data");
   AddProfile("host/2026-12-28/235500.data");
   box_.RunOrDie("cd raw/host; touch -d '1 hour ago' *-29/*; touch -d '25 hours ago' *-28/*");
+  AddProfile("host/2099-01-01/000000.data");
+  box_.RunOrDie("touch -d tomorrow raw/host/2099-01-01/*");
   const nlohmann::json window = StatusOf(mount)["newest_window"];
   EXPECT_EQ(window["path"], "host/2026-12-29/235500.data");
   EXPECT_THAT(window["age_seconds"].get<int>(),
