@@ -23,14 +23,21 @@ TimeStep JoinedSteps(TimeStep a, const TimeStep& b) {
   return a;
 }
 
+double ShareInStep(const TimeStep& step) {
+  return static_cast<double>(step.selected.weight) / static_cast<double>(step.all.weight);
+}
+
 // Discounts the deviation at `split` by how much neighbours differ elsewhere, which for sampling
 // alone is one standard error. A later change spoils only one such difference.
-double AgainstWavering(double deviation, const std::vector<TimeStep>& steps, size_t split) {
+// The change goes on at `rest`, which is `split` or next to it.
+double AgainstWavering(double deviation, const std::vector<TimeStep>& steps, size_t split,
+                       size_t rest) {
   if (steps.size() <= 2) return deviation;
-  const auto pairs = static_cast<double>(steps.size() - 2);
+  const auto pairs = static_cast<double>(steps.size() - (rest == split ? 2 : 3));
   double variance = 0;
   for (size_t at = 1; at < steps.size(); ++at) {
-    if (at != split) variance += std::pow(DeviationBetween(steps[at - 1], steps[at]), 2) / pairs;
+    if (at == split || at == rest) continue;
+    variance += std::pow(DeviationBetween(steps[at - 1], steps[at]), 2) / pairs;
   }
   // Two differences that share a step are not independent.
   const double freedom = 2 * pairs * pairs / (3 * pairs - 1);
@@ -43,6 +50,22 @@ double AgainstWavering(double deviation, const std::vector<TimeStep>& steps, siz
   // From Student's t to a normal deviate, after Wallace.
   const double t = deviation / std::sqrt(variance);
   return std::sqrt((freedom - 0.5) * std::log1p(t * t / freedom));
+}
+
+// A change within a step is seen on both sides of that step, and neither is wavering.
+bool StandsOut(double deviation, const std::vector<TimeStep>& steps, size_t split) {
+  constexpr size_t kFewestToSpareOne = 5;
+  const double limit = NormalLimit(0.004 / static_cast<double>(steps.size() - 1));
+  const auto rise_at = [&steps](size_t at) {
+    return ShareInStep(steps[at]) - ShareInStep(steps[at - 1]);
+  };
+  for (size_t rest = std::max<size_t>(split - 1, 1); rest <= split + 1 && rest < steps.size();
+       ++rest) {
+    const bool may_be_one_change =
+        rest == split || (steps.size() >= kFewestToSpareOne && rise_at(rest) * rise_at(split) > 0);
+    if (may_be_one_change && AgainstWavering(deviation, steps, split, rest) > limit) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -69,8 +92,7 @@ std::optional<size_t> FindShareChange(std::span<const TimeStep> steps) {
       split = at;
     }
   }
-  const double limit = NormalLimit(0.004 / static_cast<double>(busy.size() - 1));
-  if (split == 0 || AgainstWavering(clearest, busy, split) <= limit) return std::nullopt;
+  if (split == 0 || !StandsOut(clearest, busy, split)) return std::nullopt;
   return numbers[split];
 }
 

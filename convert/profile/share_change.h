@@ -10,7 +10,8 @@
 namespace unwindfs::profile {
 
 // The share is `selected` in `all`. Of several changes it gives the clearest. Chance gives one in
-// under 1 steady series of 100, also where the share wavers by more than sampling makes it.
+// under 1 steady series of 100. It takes dozens of steps to allow as well for a share that wavers
+// by more than sampling makes it.
 std::optional<size_t> FindShareChange(std::span<const TimeStep> steps);
 
 }  // namespace unwindfs::profile

@@ -69,6 +69,23 @@ TEST(ShareChange, OfFiveStandardErrorsIsFoundToWithinAStep) {
   }
 }
 
+TEST(ShareChange, IsFoundInTheMiddleOfADayOfAWeek) {
+  const auto sum_of = [](uint64_t count) {
+    return WeightSum{count, count * 1000, static_cast<double>(count) * 1e6};
+  };
+  for (size_t changing = 1; changing <= 5; ++changing) {
+    std::vector<TimeStep> week(7);
+    for (size_t day = 0; day < week.size(); ++day) {
+      week[day].all = sum_of(100'000);
+      week[day].selected = sum_of(day < changing ? 10'000 : 50'000);
+    }
+    week[changing].selected = sum_of(30'000);
+    const size_t at = FindShareChange(week).value_or(0);
+    EXPECT_GE(at, changing);
+    EXPECT_LE(at, changing + 1);
+  }
+}
+
 TEST(ShareChange, IsNamedByTheFirstStepThatHasSamples) {
   std::mt19937_64 random(3);
   std::vector<TimeStep> series = SimulatedSeries{20, 5000, 0.2}.Draw(random, 10, 20);
