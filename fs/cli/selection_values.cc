@@ -41,6 +41,17 @@ std::string TidyTime(std::string_view text) {
   return tidy.erase(0, tidy.find_first_not_of(' '));
 }
 
+// Grafana and systemd mean months by that unit.
+bool HasCapitalM(std::string_view text) {
+  const auto is_letter = [text](size_t at) {
+    return at < text.size() && std::isalpha(static_cast<unsigned char>(text[at])) != 0;
+  };
+  for (size_t at = 1; at < text.size(); ++at) {
+    if (text[at] == 'M' && !is_letter(at - 1) && !is_letter(at + 1)) return true;
+  }
+  return false;
+}
+
 std::optional<int64_t> ParseOffsetNs(std::string_view text) {
   if (text == "0") return 0;
   const std::optional<std::chrono::nanoseconds> span = ParseSpan(text, std::chrono::nanoseconds(1));
@@ -114,7 +125,8 @@ class TimeParser {
     }
     if (!Take("%H:%M")) return false;
     if (Take(":%S")) fraction_ns_ = TakeFractionNs(text_);
-    return true;
+    // 09:00-10:00 is more likely a range than a time with its zone.
+    return has_iso_date_ || !text_.starts_with('-');
   }
 
   bool TakeDate() {
@@ -122,6 +134,7 @@ class TimeParser {
     if (TakePrefix(text_, "yesterday")) return GoBack(1);
     if (TakePrefix(text_, "tomorrow")) return GoBack(-1);
     if (Take("%Y-%m-%d") || Take("%Y/%m/%d")) {
+      has_iso_date_ = true;
       // What follows a T must be the clock.
       return !TakePrefix(text_, "t") || Once(has_clock_, &TimeParser::TakeClock);
     }
@@ -150,7 +163,7 @@ class TimeParser {
     tm zone{};
     if (!TakeFields(text_, "%z", zone)) return false;
     zone_seconds_ = zone.tm_gmtoff;
-    return true;
+    return zone_seconds_ >= int64_t{-12} * 3600;
   }
 
   // By the calendar, whose days are not all of 24 hours.
@@ -175,6 +188,7 @@ class TimeParser {
   int days_since_weekday_ = 0;
   bool has_clock_ = false;
   bool has_date_ = false;
+  bool has_iso_date_ = false;
   bool has_weekday_ = false;
   bool has_zone_ = false;
   bool lacks_year_ = false;
@@ -183,6 +197,7 @@ class TimeParser {
 }  // namespace
 
 Result<profile::TimeBound> ParseTime(std::string_view text, int64_t now_ns) {
+  if (HasCapitalM(text)) return Fail("M may mean months or minutes: write 30d, or 1m");
   const std::string tidy = TidyTime(text);
   std::string_view rest = tidy;
   if (tidy == "now") return profile::TimeBound{.ns = now_ns};

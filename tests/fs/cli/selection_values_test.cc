@@ -31,8 +31,9 @@ class TimeValues : public testing::Test {
 TEST_F(TimeValues, AreTheSameHoweverTheyAreTyped) {
   for (const char* text :
        {"2026-12-25T14:00:00", "2026-12-25 14:00", "2026-12-25t13:00z", " 14:00:00 ", "14:00\r",
-        "2026-12-25T15:00:00+02:00", "2026-12-25 08:00 -0500", "13:00 UTC", "2026-12-25\u00a014:00",
-        "2026-12-25  14:00:00.000", "2026\u201312\u201325 14:0"}) {
+        "2026-12-25T15:00:00+02:00", "2026-12-25 08:00 -0500", "2026-12-25T08:00-05:00",
+        "13:00 UTC", "2026-12-25\u00a014:00", "2026-12-25  14:00:00.000",
+        "2026\u201312\u201325 14:0"}) {
     const profile::TimeBound bound = OrDie(Parse(text));
     EXPECT_EQ(bound.ns, (kNoonUtc + 3600) * kOneSecondNs) << text;
     EXPECT_FALSE(bound.is_relative);
@@ -92,6 +93,11 @@ TEST_F(TimeValues, AreRefusedWhenTheyCouldMeanSomethingElse) {
                            "+1e3s",
                            "--2h",
                            "-infs",
+                           "now-1M",
+                           "1 M ago",
+                           "09:00-10:00",
+                           "yesterday 9:00-10:00",
+                           "2026-12-25 14:00-15:00",
                            "26-12-25"}) {
     EXPECT_FALSE(Parse(text)) << text;
   }
