@@ -243,13 +243,23 @@ std::string FormatTime(int64_t time_of_day_ns) {
 }
 
 Result<> AddPattern(std::string_view text, std::string& pattern) {
+  constexpr std::string_view kSpecial = "\\^$.|?*+()[]{}";
+  std::string literal;
+  for (const char c : text) {
+    if (kSpecial.find(c) != std::string_view::npos) literal += '\\';
+    literal += c;
+  }
   if (const Result<Pattern> compiled = Pattern::Compile(text); !compiled) {
     return Fail(
-        "{}; expected a regular expression as in Perl, such as 'redis', '^parse_(header|body)$' "
-        "or 'c\\+\\+', which may match any part of a name",
-        compiled.error().message);
+        "{}; expected a regular expression as in Perl, such as 'redis' or '^parse_(header|body)$', "
+        "which may match any part of a name; for this very text, give '{}'",
+        compiled.error().message, literal);
   }
-  pattern = pattern.empty() ? std::string(text) : fmt::format("(?:{})|(?:{})", pattern, text);
+  // A copied name such as gzip+0x4290 does not match itself. PCRE's options must come first.
+  const std::string either = literal == text || text.starts_with("(*")
+                                 ? std::string(text)
+                                 : fmt::format("^{}$|{}", literal, text);
+  pattern = pattern.empty() ? either : fmt::format("(?:{})|(?:{})", pattern, either);
   return {};
 }
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "convert/base/pattern.h"
 #include "tests/support/or_die.h"
 
 namespace unwindfs {
@@ -101,6 +102,24 @@ TEST_F(TimeValues, AreRefusedWhenTheyCouldMeanSomethingElse) {
                            "26-12-25"}) {
     EXPECT_FALSE(Parse(text)) << text;
   }
+}
+
+TEST(TypedPatterns, MatchTheNameThatTheyWereCopiedFrom) {
+  const auto finds = [](std::string_view typed, std::string_view name) {
+    std::string pattern;
+    OrDie(cli::AddPattern(typed, pattern));
+    return OrDie(OrDie(Pattern::Compile(pattern)).IsFoundIn(name));
+  };
+  for (const char* name : {"gzip+0x4290", "sort<char const*>", "a::{lambda(int)#1}::run",
+                           "/system.slice/a\\x2db.service"}) {
+    EXPECT_TRUE(finds(name, name)) << name;
+  }
+  EXPECT_TRUE(finds("(?i)^MAIN", "main_loop"));
+  EXPECT_FALSE(finds("^main", "JS:^main"));
+  std::string pattern;
+  const Result<> refused = cli::AddPattern("a::operator[]", pattern);
+  ASSERT_FALSE(refused);
+  EXPECT_THAT(refused.error().message, testing::HasSubstr("'a::operator\\[\\]'"));
 }
 
 TEST(TaskIds, MayComeFromPidofOrPgrep) {
