@@ -156,7 +156,8 @@ class StackTree::ProfileAdder {
       tree_.cell_ms = 1;
     }
     tree_.Cover(first_ns, last_ns);
-    if (const profile::Report& report = profile_.report; tree_.is_dated && report.window_to_ns != 0) {
+    if (const profile::Report& report = profile_.report;
+        tree_.is_dated && report.window_to_ns != 0) {
       first_ns = std::min<__int128>(first_ns, report.window_from_ns);
       last_ns = std::max(last_ns, static_cast<int64_t>(report.window_to_ns - 1));
     }
@@ -202,6 +203,13 @@ void StackTree::Add(const profile::Profile& profile,
   if (nodes.size() > 4 * limits.nodes || merged_tallies_ > 2 * limits.tallies) Fit();
   ProfileAdder(*this, profile, is_base).Add(event_of, !is_base);
   profiles += is_base ? 0 : 1;
+}
+
+void StackTree::AddEmpty(const profile::Profile& profile) {
+  ++profiles;
+  if (!is_dated || profile.report.window_to_ns == 0) return;
+  recorded.emplace_back(static_cast<int64_t>(profile.report.window_from_ns),
+                        static_cast<int64_t>(profile.report.window_to_ns - 1));
 }
 
 void StackTree::AddEvent(const profile::Profile& profile, size_t event, size_t as, bool is_base) {

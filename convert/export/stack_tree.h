@@ -1,6 +1,7 @@
-// The stacks of any number of profiles as one tree, and what each stack weighs in each cell of time.
-// It is what the page and the flame graph show. It takes profiles one at a time, and stays within
-// its limits by making time coarser and by merging the thinnest stacks. Neither loses any weight.
+// The stacks of any number of profiles as one tree, and what each stack weighs in each cell of
+// time. It is what the page and the flame graph show. It takes profiles one at a time, and stays
+// within its limits by making time coarser and by merging the thinnest stacks. Neither loses any
+// weight.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -116,6 +117,8 @@ class StackTree {
   // have times if it has its samples and is no base.
   void Add(const profile::Profile& profile, const std::vector<std::optional<size_t>>& event_of,
            bool is_base = false);
+  // One without samples. If it is a window, its time was recorded all the same.
+  void AddEmpty(const profile::Profile& profile);
   // One event, without times.
   void AddEvent(const profile::Profile& profile, size_t event, size_t as, bool is_base = false);
   // Comes within the limits, which may have been lowered, as far as it can.
@@ -142,7 +145,8 @@ class StackTree {
   // Times are times of day, or else count from each profile's first sample.
   bool is_dated = false;
   int64_t cell_ms = 1;
-  std::vector<std::pair<int64_t, int64_t>> recorded;  // The first and last time of each profile or window.
+  std::vector<std::pair<int64_t, int64_t>>
+      recorded;  // The first and last time of each profile or window.
   uint64_t profiles = 0;
   bool is_coarser = false;  // Than its length asks for.
   bool has_merged = false;

@@ -37,13 +37,19 @@ class UsedTexts {
 
 std::string_view RoleOf(const TreeFrame& frame) {
   switch (frame.kind) {
-    case CodeKind::kRunning: return "running";
+    case CodeKind::kRunning:
+      return "running";
     case CodeKind::kBlocked:
-    case CodeKind::kPreempted: return "wait";
-    case CodeKind::kThread: return "thread";
-    case CodeKind::kCut: return "cut";
-    case CodeKind::kMerged: return "merged";
-    default: return "function";
+    case CodeKind::kPreempted:
+      return "wait";
+    case CodeKind::kThread:
+      return "thread";
+    case CodeKind::kCut:
+      return "cut";
+    case CodeKind::kMerged:
+      return "merged";
+    default:
+      return "function";
   }
 }
 
@@ -96,7 +102,8 @@ class TreeEncoder {
   void WriteTallies() {
     const std::vector<Tally>& tallies = arranged_.tallies;
     for (int64_t cell = 0; cell <= tree_.cells(); ++cell) {
-      const auto first = std::ranges::lower_bound(tallies, tree_.first_cell() + cell, {}, &Tally::cell);
+      const auto first =
+          std::ranges::lower_bound(tallies, tree_.first_cell() + cell, {}, &Tally::cell);
       columns_.Varint(first - tallies.begin());
     }
     for (const Tally& tally : tallies) columns_.Varint(tally.series);
@@ -155,8 +162,9 @@ class TreeEncoder {
   Json Timeline() const {
     std::set<std::pair<int64_t, int64_t>> recorded;
     for (const auto& [first_ns, last_ns] : tree_.recorded) {
-      recorded.emplace(std::max<int64_t>(tree_.CellOf(first_ns) - tree_.first_cell(), 0),
-                       std::min(tree_.CellOf(last_ns) - tree_.first_cell() + 1, tree_.cells()));
+      const int64_t from = std::max<int64_t>(tree_.CellOf(first_ns) - tree_.first_cell(), 0);
+      const int64_t to = std::min(tree_.CellOf(last_ns) - tree_.first_cell() + 1, tree_.cells());
+      if (from < to) recorded.emplace(from, to);
     }
     return {{"isDated", tree_.is_dated},
             {"startMs", tree_.first_cell() * tree_.cell_ms},
@@ -247,8 +255,8 @@ Result<TreeData> EncodeTree(StackTree& tree, const ExportInput& input) {
     TreeData data{.arranged = Arrange(tree)};
     data.base64 = TRY(DeflatedBase64(TreeEncoder(tree, data.arranged, input).Encode().bytes()));
     if (data.base64.size() <= tree.limits.data_bytes) return data;
-    const double part =
-        0.95 * static_cast<double>(tree.limits.data_bytes) / static_cast<double>(data.base64.size());
+    const double part = 0.95 * static_cast<double>(tree.limits.data_bytes) /
+                        static_cast<double>(data.base64.size());
     const auto lowered = [part](size_t size) {
       return static_cast<size_t>(static_cast<double>(size) * part);
     };
@@ -258,7 +266,8 @@ Result<TreeData> EncodeTree(StackTree& tree, const ExportInput& input) {
     const bool is_smaller = tree.nodes.size() < data.arranged.nodes.size() ||
                             tree.tallies.size() < data.arranged.tallies.size();
     if (!is_smaller) {
-      return Fail("these profiles have too many hosts, cgroups or events for one page: select fewer");
+      return Fail(
+          "these profiles have too many hosts, cgroups or events for one page: select fewer");
     }
   }
 }

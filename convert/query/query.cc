@@ -74,6 +74,7 @@ class ShareSummer {
     outcome_.without_cgroups += profile::HasCgroups(share.profile) ? 0 : 1;
     if (!share.has_samples) {
       if (columns_.empty()) Name(event);
+      if (!input.is_base) tree_.AddEmpty(share.profile);
       return {};
     }
     std::vector<bool> is_wanted(share.profile.events.size(), has_all_events_);

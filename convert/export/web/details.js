@@ -53,7 +53,8 @@ export class Details {
     this.#drawShare(chosen, state, selected);
     this.#drawTable("callers", "Callers", "No callers", chosen, state, selected);
     this.#drawTable("callees", "Callees", "No callees", chosen, state, selected);
-    this.#drawTable("lines", "Lines", "No source lines are known", chosen, state, selected);
+    const noLines = figures ? "No source lines are known" : "No samples in the selection";
+    this.#drawTable("lines", "Lines", noLines, chosen, state, selected);
   }
 
   /**
@@ -98,7 +99,7 @@ export class Details {
    * @param {State} state
    * @param {Selected} selected
    */
-  #drawShare(chosen, { range }, { filter, cells, event }) {
+  #drawShare(chosen, { range }, { filter, cells, event, merged }) {
     const { grid } = this;
     const own = this.cellsOf(this.profile, filter, chosen.isWithin);
     const steps = Array.from({ length: grid.columns }, (_, column) => {
@@ -109,7 +110,8 @@ export class Details {
       return { from, to, weight, all, share: weight / (all || 1) };
     });
     const highest = Math.max(0, ...steps.map(({ share }) => share));
-    byId("highest").textContent = `up to ${percentText(highest, 1)}`;
+    const caveat = merged > 0 ? ", without [merged]" : "";
+    byId("highest").textContent = `up to ${percentText(highest, 1)}${caveat}`;
 
     const chart = byId("share");
     const { width, height } = chart.getBoundingClientRect();

@@ -44,8 +44,9 @@ export function joinRows(now, base) {
  * By name.
  * @param {Profile} profile
  * @param {Sums | null} sums
+ * @param {boolean} takesWholeTotals
  */
-export function sumFunctions({ nodes, names }, sums) {
+export function sumFunctions({ nodes, names }, sums, takesWholeTotals) {
   const rows = new RowSums(names.length);
   if (!sums) return rows;
   const { name, owner, isOutermost } = nodes;
@@ -63,6 +64,7 @@ export function sumFunctions({ nodes, names }, sums) {
   }
   rows.total[0] = rows.self[0];
   rows.totalSquares[0] = rows.selfSquares[0];
+  if (!takesWholeTotals) return rows;
   for (const [key, weight] of sums.wholeTotals ?? []) {
     rows.totalSquares[key] += ((weight - rows.total[key]) * sums.all.squares) / sums.all.weight;
     rows.total[key] = weight;

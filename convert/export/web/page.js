@@ -162,12 +162,13 @@ class Page {
    * @param {State} state
    * @param {Selected} selected
    */
-  drawControls(state, { event, base, isMatch, matched, now }) {
+  drawControls(state, { event, base, isMatch, matched, now, merged }) {
     inputById("event").value = event.name;
     for (const filter of FILTERS) inputById(filter).value = state[filter];
     for (const [id, key] of SWITCHES) inputById(id).checked = state[key] === true;
     if (inputById("search").value !== state.search) inputById("search").value = state.search;
-    byId("matched").textContent = isMatch && `${percentText(matched, now.all.weight)} matches`;
+    byId("matched").textContent =
+      isMatch && `${merged > 0 ? "≥ " : ""}${percentText(matched, now.all.weight)} matches`;
     byId("clear-zoom").hidden = state.zoom.length === 0;
     byId("details").hidden = state.chosen < 0;
     document.body.classList.toggle("compares", base !== null);

@@ -67,10 +67,13 @@ export function makeSelector(profile) {
     const base = baseRange
       ? baseSums(filter, ...baseRange)
       : profile.base && baseSums(baseFilter(profile, true, event, host, cgroup, thread), -1, -1);
-    const rows = rowsOf(ownRows(profile, now), baseRows(profile, base));
+    // A whole total beside one that leaves out merged frames would look like a change.
+    const areWhole = [now, base ?? now].every((side) => side.wholeTotals !== undefined);
+    const rows = rowsOf(ownRows(profile, now, areWhole), baseRows(profile, base, areWhole));
     const isMatch = matchesOf(profile, search);
     const merged = mergedOf(now);
     const baseMerged = baseMergedOf(base);
+    const hasMerged = merged > 0 || baseMerged > 0;
     return {
       event: profile.events[event],
       filter,
@@ -85,8 +88,8 @@ export function makeSelector(profile) {
       cut: cutOf(now),
       inferred: inferredOf(now),
       merged,
-      hasMerged: merged > 0 || baseMerged > 0,
-      totalsMayBeShort: (merged > 0 && !now.wholeTotals) || (baseMerged > 0 && !base?.wholeTotals),
+      hasMerged,
+      totalsMayBeShort: hasMerged && !areWhole,
     };
   };
 }

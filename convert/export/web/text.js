@@ -47,6 +47,11 @@ export function durationText(ms) {
   return `${Number((ms / (unit === "days" ? least / 2 : least)).toFixed(2))} ${unit}`;
 }
 
+/** @param {number} ms */
+export function dayOf(ms) {
+  return Math.floor(ms / 86_400_000);
+}
+
 /**
  * A moment, as finely as a step of `stepMs` needs.
  * @param {Timeline} timeline
@@ -69,7 +74,7 @@ export function momentText(timeline, ms, stepMs, withDate = false) {
 export function periodText(timeline, from, to) {
   const { startMs, cellMs, isDated } = timeline;
   const [fromMs, toMs] = [startMs + from * cellMs, startMs + to * cellMs];
-  const isOneDay = Math.floor(fromMs / 86_400_000) === Math.floor(toMs / 86_400_000);
+  const isOneDay = dayOf(fromMs) === dayOf(toMs);
   const last = momentText(timeline, toMs, cellMs, !isOneDay);
   return `${momentText(timeline, fromMs, cellMs, true)} – ${last}${isDated ? " UTC" : ""}`;
 }

@@ -70,7 +70,7 @@ export class TimeGrid {
       ms += step
     ) {
       const x = Math.round((ms - firstMs) * scale) + 0.5;
-      const text = momentText(timeline, ms, step, ms % DAY_MS === 0).replace(" 00:00", "");
+      const text = momentText(timeline, ms, step, ms % DAY_MS === 0).replace(/ 00:00.*/, "");
       axis.append(
         svg("path", { class: "tick", d: `M${x} ${y}v12` }),
         svg("text", { x: x + 4, y: y + 13 }, text),

@@ -150,6 +150,8 @@ def comparisons(page: Browser) -> None:
 
     shown(page, "after.data", "--base", "before.data")
     expect_changes_of_top(page, "after.data", "--base", "before.data")
+    expect.assertEqual(page.run("""return [...document.querySelectorAll("#functions td.self-change")]
+                                          .filter((cell) => cell.scrollWidth > cell.clientWidth).length"""), 0)
     choose(page, "thread", "app")
     expect_changes_of_top(page, "after.data", "--base", "before.data", "--comm", "app")
 
@@ -255,6 +257,20 @@ def honesty(page: Browser) -> None:
     expect.assertRegex(page.text("#tooltip"), "^2026-12-30 14:1.* UTC\n0 ns$")
     page.hover(page.in_heatmap(0.5))
     expect.assertRegex(page.text("#tooltip"), "^2026-12-31 01:5.* UTC\nnot recorded$")
+    page.hover(page.in_heatmap(0.27))
+    expect.assertRegex(page.text("#tooltip"), "^2026-12-30 20:.* UTC\n0 ns$")
+    expect.assertIn("4 profiles", page.text("#subtitle"))
+    page.open("day.html", "#range=82800000-82860000&base=0-60000")
+    expect.assertRegex(page.text("#range-text"), "^2026-12-31 13:00")
+    expect.assertRegex(page.text("#base-text"), "^2026-12-30 14:00")
+    page.open("day.html", "#range=60000-120000&function=main")
+    expect.assertEqual(page.text("#lines"), "No samples in the selection")
+
+    shown(page, "midnight.data")
+    expect.assertIn("2026-12-31", page.run(
+        "return [...document.querySelectorAll('#heatmap text')].map((text) => text.textContent)"))
+    shown(page, "midnight.data", "--base", "odd.data")
+    expect.assertEqual(page.text("#title"), "app on web1")
 
 
 def waits(page: Browser) -> None:
@@ -281,6 +297,14 @@ def limits(page: Browser) -> None:
     expect.assertIn("≥", page.text("#functions"))
     for name, [total] in table(page, "functions", "total").items():
         expect.assertLessEqual(total, by_name(answer, "total")[name][0])
+
+    # Against all of itself, nothing has changed.
+    page.open("report.html", "#base=0-99999")
+    expect.assertEqual(set(page.run("""return [...document.querySelectorAll("#functions td.total-change")]
+                                              .map((cell) => cell.textContent)""")), {"~ +0.0%"})
+    expect.assertIn("Totals and their changes leave those out", page.text("#notes"))
+    page.press("/", "step")
+    expect.assertRegex(page.text("#matched"), "^≥ ")
 
 
 def expect_the_same_without_script(page: Browser, path: str) -> None:

@@ -1,5 +1,5 @@
-// The page and the flame graph, in a real browser. Each test here makes the inputs, and the function
-// of checks.py that it names uses them as a reader would.
+// The page and the flame graph, in a real browser. Each test here makes the inputs, and the
+// function of checks.py that it names uses them as a reader would.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
@@ -11,9 +11,11 @@
 #include "convert/export/export.h"
 #include "convert/export/stack_tree.h"
 #include "tests/e2e/page/given_profile.h"
+#include "tests/support/built_profile.h"
 #include "tests/support/or_die.h"
 #include "tests/support/perf_tools.h"
 #include "tests/support/profile_files.h"
+#include "tests/support/recording_builder.h"
 
 namespace unwindfs {
 namespace {
@@ -97,6 +99,15 @@ TEST_F(Page, SaysWhatItDoesNotKnowAndKeepsNamesAsText) {
                   .Add(1'800'000'000, {{"main"}})
                   .File());
   }
+  constexpr uint64_t kHourNs = 3'600'000'000'000;
+  constexpr uint64_t kIdleNs = kGivenDateS * 1'000'000'000 + 6 * kHourNs;
+  RecordingBuilder idle;
+  idle.Event({.sample_type = kFramePointerLayout}).Task(100).Comm("app");
+  WriteFile(*this / "day/6.data", BuiltProfile(idle).AsWindow(kIdleNs, kIdleNs + kHourNs).File());
+  WriteFile(*this / "midnight.data", GivenProfile("web1", kGivenDateS + uint64_t{10} * 3600 - 5)
+                                         .Add(0, {{"main"}})
+                                         .Add(10'000'000, {{"main"}})
+                                         .File());
   Check("honesty");
 }
 
@@ -126,7 +137,8 @@ TEST_F(Page, MergesTheThinnestStacksPastItsLimitsAndKeepsTotalsExact) {
     tree.Add(last, {0, 1});
   }
   const UniqueFd page = MemoryFileWith("");
-  OrDie(exports::FormatNamed(exports::kPage).write_file({.profile = last, .tree = &tree}, page.get()));
+  OrDie(exports::FormatNamed(exports::kPage)
+            .write_file({.profile = last, .tree = &tree}, page.get()));
   EXPECT_LE(tree.nodes.size(), 400);
   EXPECT_LE(tree.tallies.size(), 1500);
   WriteFile(*this / "report.html", ReadFd(page.get()));
