@@ -70,8 +70,8 @@ std::optional<arch::Rule> EntrySearch::FromLikeliestStart(bool may_be_thunk,
       if (far.strength() >= Reading::kFair && far.is_on_boundary() && (!may_be_hot || jump > pc_)) {
         return std::move(far.rule);
       }
-      // Nothing else leads into the middle of a function from afar.
-      const bool has_run_on = best.after_doubt != 0 && !best.is_on_boundary() &&
+      // A whole function's own cold part jumps back into it, and BOLT does not align all of those.
+      const bool has_run_on = best.after_doubt != 0 && !best.is_on_boundary() && !best.is_whole &&
                               instructions_.At(jump).target > best.start;
       if (best.is_landing_pad || has_run_on) best = {};
     }

@@ -193,6 +193,22 @@ TEST_F(Analysis, ReadsAColdPartFromTheFunctionThatJumpsToIt) {
   }
 }
 
+TEST_F(Analysis, TakesNoUnalignedFunctionForAColdPartBecauseOneJumpsBackToIt) {
+  Assembled code = Amd64(R"(
+    ret
+    f: push %rbx; push %rbp; push %r12; test %edi, %edi; jnz busy; pop %r12; pop %rbp; pop %rbx; ret
+    busy: call *%rdx
+    loop: call *%rdx; in_f: jmp loop
+    .fill 100000, 1, 0xcc
+    cold: jmp loop)");
+  const uint64_t old = code["in_f"];
+  for (const std::string label : {"loop", "in_f"}) {
+    EXPECT_THAT(code.Unwind({.pc = code[label], .stack = {old, old, old, code["in_start"]}}),
+                code.Is({label, "in_start"}))
+        << label;
+  }
+}
+
 TEST_F(Analysis, I386KnowsThatACallThroughAPointerReturnedAStruct) {
   Assembled code(arch::kI386, R"(
     start: call f; in_start: hlt
