@@ -71,7 +71,8 @@ std::string WithoutRustEscapes(std::string_view name) {
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 bool IsUpper(char c) { return c >= 'A' && c <= 'Z'; }
 
-// One run of libiberty's demanglers for Rust and C++, in the form that allocates only on the stack.
+// One run of libiberty's demanglers for Rust and C++, in the form that leaves the name's memory to
+// us.
 class ItaniumRun {
  public:
   ItaniumRun(std::string symbol, int options) : symbol_(std::move(symbol)), options_(options) {}

@@ -20,7 +20,8 @@ std::vector<uint32_t> RankUsed(std::vector<uint32_t>& ranks, const Key& key) {
   for (uint32_t number = 1; number < ranks.size(); ++number) {
     if (ranks[number] != 0) order.push_back(number);
   }
-  std::sort(order.begin() + 1, order.end(), [&](uint32_t a, uint32_t b) { return key(a) < key(b); });
+  std::sort(order.begin() + 1, order.end(),
+            [&](uint32_t a, uint32_t b) { return key(a) < key(b); });
   for (uint32_t rank = 0; rank < order.size(); ++rank) ranks[order[rank]] = rank;
   return order;
 }

@@ -60,7 +60,8 @@ std::vector<std::string> WarningCaptions(const ExportInput& input) {
     warnings.push_back(fmt::format("Incomplete: {}.", loss));
   }
   if (input.unread_inputs > 0) {
-    warnings.push_back(fmt::format("Incomplete: {} of the inputs could not be read.", input.unread_inputs));
+    warnings.push_back(
+        fmt::format("Incomplete: {} of the inputs could not be read.", input.unread_inputs));
   }
   if (input.profile.report.salvaged) {
     warnings.emplace_back("Incomplete: the recording was not finished, so its end may be missing.");

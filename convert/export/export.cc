@@ -11,7 +11,8 @@ Result<std::string> Export(const Format& format, profile::Profile& profile, std:
                            int output_fd) {
   ExportInput input{.profile = profile, .event_was_named = !event.empty()};
   if (format.reads_samples) {
-    TRY(profile::ReadSamples(profile, format.shows_time ? profile::ProfileDetail::kSamples : profile::ProfileDetail::kStacks));
+    TRY(profile::ReadSamples(profile, format.shows_time ? profile::ProfileDetail::kSamples
+                                                        : profile::ProfileDetail::kStacks));
     input.event = TRY(profile::ChooseEvent(profile, format.has_one_event ? event : ""));
     input.nameless = explain::NamelessShare::Of(profile, input.event).Warning();
   }

@@ -80,7 +80,8 @@ class FoldedTree {
       const auto [samples, weight] = tally.sum;
       const size_t side = tree.series[tally.series].is_base ? 1 : 0;
       const CodeKind kind = arranged_.FrameAt(tally.node).kind;
-      double each = static_cast<double>(weight) / static_cast<double>(std::max<uint64_t>(samples, 1));
+      double each =
+          static_cast<double>(weight) / static_cast<double>(std::max<uint64_t>(samples, 1));
       if (kind == CodeKind::kBlocked || kind == CodeKind::kPreempted) each = std::min(each, 1e6);
       Spot& spot = spots[spot_of_[tally.node]];
       spot.weight[side] += weight;

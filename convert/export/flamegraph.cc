@@ -76,7 +76,8 @@ class FlameWriter {
         whole_(static_cast<double>(std::max<uint64_t>(layout_.boxes[0].now.total, 1))),
         notes_(WarningCaptions(input)) {
     if (tree.has_merged) {
-      notes_.emplace_back("To keep the file small, the middles of the thinnest stacks are [merged].");
+      notes_.emplace_back(
+          "To keep the file small, the middles of the thinnest stacks are [merged].");
     }
     if (!input.base) return;
     notes_.insert(notes_.begin(), "Base: " + TitleCaption(*input.base->profile, input.base->event));
@@ -117,7 +118,8 @@ class FlameWriter {
     const TreeFrame& frame = data_.arranged.frames[box.frame];
     const auto weight = static_cast<double>(box.now.total);
     std::string text = tree_.strings[frame.signature != 0 ? frame.signature : frame.name] + " (";
-    if (event_.kind != profile::EventKind::kMetric) text += fmt::format("{} samples, ", box.samples);
+    if (event_.kind != profile::EventKind::kMetric)
+      text += fmt::format("{} samples, ", box.samples);
     text += fmt::format("{}, {:.2f}%", profile::FormatAmount(box.now.total, event_.unit),
                         100 * weight / whole_);
     if (box.inferred > 0) {
@@ -126,7 +128,8 @@ class FlameWriter {
     }
     text += box.is_folded ? "; recursion folded)" : ")";
     const TreeSite& site = data_.arranged.sites[box.site];
-    return site.file == 0 ? text : fmt::format("{} {}:{}", text, tree_.strings[site.file], site.line);
+    return site.file == 0 ? text
+                          : fmt::format("{} {}:{}", text, tree_.strings[site.file], site.line);
   }
 
   std::string Style(const FlameBox& box) const {

@@ -23,10 +23,10 @@ struct Format {
   bool sums_profiles = false;
   bool has_all_events = false;
   bool takes_base = false;
-  std::string_view extension;  // An output whose name ends so has this format by default.
+  std::string_view extension;      // An output whose name ends so has this format by default.
   std::string_view other_endings;  // That its output may have too, with spaces between them.
-  bool reads_samples = false;  // Its writer gets the stacks, with their names.
-  bool shows_time = false;     // And also the samples, or ExportInput::tree.
+  bool reads_samples = false;      // Its writer gets the stacks, with their names.
+  bool shows_time = false;         // And also the samples, or ExportInput::tree.
 
   // It has one of these two.
   Result<> (*write_file)(const ExportInput& input, int fd) = nullptr;

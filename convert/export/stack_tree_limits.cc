@@ -35,7 +35,8 @@ void StackTree::FitCellsToSamples(size_t event) {
   while (cell_ms < 100 && cells() > 100 && samples < 4 * cells()) Coarsen();
 }
 
-// Coarser time keeps every figure exact, so it comes first, for as long as the heatmap stays of use.
+// Coarser time keeps every figure exact, so it comes first, for as long as the heatmap stays of
+// use.
 void StackTree::Fit() {
   bool keeps_innermost = true;
   for (size_t kept_nodes = std::min(limits.nodes, nodes.size());;) {
@@ -96,7 +97,8 @@ void StackTree::MergeThinStacks(size_t kept_nodes, bool keeps_innermost) {
     const uint32_t parent = old[node].parent;
     is_thin[node] =
         is_thin[parent] || (shares[node] <= *first_thin && frame_at(node).kind != CodeKind::kCut);
-    kept_part[node] = is_thin[node] ? kept_part[parent] : ChildOf(kept_part[parent], old[node].site);
+    kept_part[node] =
+        is_thin[node] ? kept_part[parent] : ChildOf(kept_part[parent], old[node].site);
   }
   const auto shorten = [&](uint32_t last) {
     const bool has_state = frame_at(last).is_task_state();

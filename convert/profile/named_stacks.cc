@@ -4,8 +4,8 @@
 #include <string_view>
 #include <utility>
 
-#include "convert/profile/row_sort.h"
 #include "convert/profile/frame_labels.h"
+#include "convert/profile/row_sort.h"
 
 namespace unwindfs::profile {
 namespace {
@@ -53,7 +53,8 @@ GroupRanks RankFrames(const FrameLabels& labels, std::vector<std::string>& frame
     groups.ends.push_back(groups.ranks.size());
   }
 
-  std::ranges::sort(names, {}, [&labels](uint32_t name) -> std::string_view { return labels.strings[name]; });
+  std::ranges::sort(names, {},
+                    [&labels](uint32_t name) -> std::string_view { return labels.strings[name]; });
   frames.reserve(names.size());
   for (const uint32_t name : names) {
     rank_of[name] = frames.size();

@@ -19,7 +19,7 @@ struct NamedStack : Totals {
 
 struct NamedStacks {
   std::vector<std::string> frames;  // Those that the stacks have. Distinct, and sorted.
-  std::vector<NamedStack> stacks;  // Distinct, and sorted by their frames.
+  std::vector<NamedStack> stacks;   // Distinct, and sorted by their frames.
   std::vector<uint32_t> rows;
 
   // Indexes into `frames`. The first is the thread's name.

@@ -95,7 +95,7 @@ bool IsAnotherProgram(uint32_t pid) {
 // Lines are "NUMBER:CONTROLLERS:PATH". perf takes the hierarchy of perf_event, or else that of v2.
 bool IsInCgroup(uint32_t tid, const std::string& cgroup) {
   const std::string lines = "\n" + ReadTaskFile(tid, "cgroup").value_or("");
-  size_t line = lines.find("perf_event");
+  size_t line = lines.find("perf_event:/");
   line = line != std::string::npos ? lines.find(':', line) : lines.find(":/", lines.find("\n0::"));
   if (line == std::string::npos) return false;
   const std::string path = lines.substr(line + 1, lines.find('\n', line) - line - 1) + "/";

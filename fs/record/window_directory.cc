@@ -148,6 +148,7 @@ Result<std::string> WindowDirectory::Add(int fd, int64_t from_ns, int64_t modifi
     path = wanted.parent_path() / fmt::format("{}_{}.data", wanted.stem().string(), number);
   }
   on_created_(path);
+  if (retention_.age || retention_.bytes) own_.insert(path);
   SyncDirectory(wanted.parent_path());
   return path;
 }
@@ -191,13 +192,18 @@ int64_t WindowDirectory::TrustedTime() {
 void WindowDirectory::Prune() {
   if (!retention_.age && !retention_.bytes) return;
   const std::lock_guard lock(mutex_);
-  const std::vector<Window> windows = ListWindows();
+  std::vector<Window> windows = ListWindows();
+  // Those of this run are the newest, even if the clock is behind the others' names.
+  const auto own = std::ranges::stable_partition(
+      windows, [this](const Window& window) { return !own_.contains(window.path); });
+  own_.clear();
+  for (const Window& window : own) own_.insert(window.path);
   const int64_t oldest = retention_.age ? TrustedTime() - retention_.age->count() : INT64_MIN;
   uint64_t bytes = 0;
   for (const Window& window : windows) bytes += window.bytes;
   for (size_t index = 0; index + 1 < windows.size(); ++index) {
     const Window& window = windows[index];
-    if (window.start >= oldest && bytes <= retention_.bytes.value_or(UINT64_MAX)) break;
+    if (window.start >= oldest && bytes <= retention_.bytes.value_or(UINT64_MAX)) continue;
     if (unlink(window.path.c_str()) != 0 && errno != ENOENT) {
       Log(LogLevel::kWarning, "{}",
           FailErrno("cannot delete {}", window.path.string()).value().message);

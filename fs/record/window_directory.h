@@ -12,6 +12,8 @@
 #include <string>
 #include <vector>
 
+#include <set>
+#include <utility>
 #include "convert/base/result.h"
 
 namespace unwindfs::record {
@@ -54,6 +56,7 @@ class WindowDirectory {
   const Retention retention_;
   const std::function<void(const std::string&)> on_created_;
   std::mutex mutex_;
+  std::set<std::filesystem::path> own_;  // The windows that this has added.
   // Whether each file that is named like a window is one, by its inode and ctime.
   std::map<std::pair<uint64_t, int64_t>, bool> examined_;
   std::optional<int64_t> trusted_offset_ns_;  // From CLOCK_BOOTTIME to the time of day.

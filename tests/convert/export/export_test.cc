@@ -288,8 +288,8 @@ TEST_F(Export, AFullDiskIsAnError) {
   builder_.ListBuildId("[kernel.kallsyms]", "0102", perf::CpuMode::kKernel).KernelMmap();
   Chain({1});
   const UniqueFd full(open("/dev/full", O_WRONLY | O_CLOEXEC));
-  for (const std::string_view format :
-       {"pprof", "folded", "flamegraph", "html", "script", "buildids", "symbols", "firefox", "cpu-pprof"}) {
+  for (const std::string_view format : {"pprof", "folded", "flamegraph", "html", "script",
+                                        "buildids", "symbols", "firefox", "cpu-pprof"}) {
     const Result<std::string> result = Write(format, full.get());
     ASSERT_FALSE(result);
     EXPECT_EQ(result.error().errno_value, ENOSPC);

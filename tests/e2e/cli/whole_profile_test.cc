@@ -176,7 +176,7 @@ TEST_F(WholeProfile, AnOutputsNameChoosesItsFormatOrIsRefused) {
                                      {"a.tar.zst", "pack"},
                                      {"a.symbols.tar.zst", "symbols"},
                                      {"a.html", "html"},
-{"A.SVG", "flamegraph"}}) {
+                                     {"A.SVG", "flamegraph"}}) {
     Do(fmt::format("u convert raw.data -o {0}; u convert raw.data --format {1} -o {1}; cmp {0} {1}",
                    name, format));
   }
@@ -203,7 +203,7 @@ TEST_F(WholeProfile, TheAuditOfAnExportSaysWhatToAuditInstead) {
                                      {"folded", "folded"},
                                      {"flamegraph", "flame graph"},
                                      {"html", "web page"},
-{"firefox", "Firefox"},
+                                     {"firefox", "Firefox"},
                                      {"script", "script"}}) {
     const CommandResult result =
         Try(fmt::format("u convert raw.data --format {} -o out; u audit out", format));

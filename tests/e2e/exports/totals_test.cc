@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <regex>
 
+#include <numeric>
 #include "tests/e2e/exports/exports_fixture.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/seeded_property.h"
-#include <numeric>
 
 namespace unwindfs {
 namespace {
@@ -149,9 +149,9 @@ class Totals : public Exports {
 
   // From the data of its script, whose last column is the tallies' weights.
   uint64_t SumDrawn(const std::string& format, const std::string& options) {
-    const std::string data = RunOrDie(R"(sed -n 's/.* id="data">\([^<]*\)<.*/\1/p' )" +
-                                      Export(format, "drawn", options) +
-                                      " | base64 -d | perl -MCompress::Zlib -0777 -ne 'print uncompress($_)'");
+    const std::string data = RunOrDie(
+        R"(sed -n 's/.* id="data">\([^<]*\)<.*/\1/p' )" + Export(format, "drawn", options) +
+        " | base64 -d | perl -MCompress::Zlib -0777 -ne 'print uncompress($_)'");
     size_t at = 0;
     const auto next = [&] {
       uint64_t number = 0;

@@ -289,8 +289,8 @@ TEST_F(Reading, EverythingUnderViewsIsWhatConvertWrites) {
       NamesIn(views),
       ElementsAre("anonymous", "anonymous.data", "buildids.txt", "cpu.pprof", "ctf", "events",
                   "firefox.json.gz", "flamegraph.svg", "kernel.data", "pack.tar.zst",
-                  "profile.pb.gz", "report.html", "report.json", "rows.ndjson.gz", "script.txt", "stacks.folded",
-                  "symbols", "symbols.tar.zst", "user.data"));
+                  "profile.pb.gz", "report.html", "report.json", "rows.ndjson.gz", "script.txt",
+                  "stacks.folded", "symbols", "symbols.tar.zst", "user.data"));
   const std::map<std::string, std::string> options = {
       {"anonymous.data", "--policy=anonymous"},
       {"user.data", "--callchains=user"},

@@ -44,7 +44,7 @@ class Secrets : public testing::Test {
              grep -aq '"names"' $f.inside
            done; )"
         "test -s report.html -a -s firefox.json -a -s anonymous/rows.ndjson -a -s cpu.pprof; "
-"ls events/*/flamegraph.svg; "
+        "ls events/*/flamegraph.svg; "
         "test -s script.txt -a -s stacks.folded -a -s flamegraph.svg -a -s ctf/metadata",
         Quote(mount.path()), to, Quote(UnwindfsPath())));
     std::string names(4096, '\0');

@@ -231,6 +231,12 @@ TEST_F(RecordEvery, KeepDeletesTheOldestWindowsAndNoOtherFile) {
   EXPECT_EQ(Output("ls h | grep -c 2001; ls h/20[2-9]*/* | wc -l"), "2\n3\n");
   EXPECT_EQ(Output(others + "$u record -q --every=1d --keep-size=1K -o h -- true; old"), kept);
   EXPECT_EQ(Output("ls h/20[2-9]*/* | wc -l"), "1\n");
+  // The clock is behind this one.
+  EXPECT_EQ(
+      Output("mkdir h/2199-01-01; cp window h/2199-01-01/000000.data; "
+             "$u record -q --every=1d --keep-size=1K -o h -- true; ls -d h/2[1-9]* h/20[2-9]*/* "
+             "2>/dev/null | cut -c1-4; true"),
+      "h/20\n");
 }
 
 TEST_F(RecordEvery, ShareJoinsTheWindowsOfTwoRunsIntoOneAnonymousFile) {
