@@ -371,7 +371,8 @@ void WriteThread(const ExportInput& input, const profile::FrameLabels& labels,
   out.Put("{");
   WriteSamples(input, timeline, tables.WriteStacks(timeline.nodes, out), out);
   tables.MoveInto(thread);
-  out.Put(std::string_view(thread.dump()).substr(1));
+  const std::string rest = thread.dump();
+  out.Put({rest.data() + 1, rest.size() - 1});
 }
 
 }  // namespace firefox

@@ -45,7 +45,7 @@ std::string FunctionNames::Of(std::string_view symbol) {
   lock.unlock();
   std::string name = FunctionName(symbol);
   lock.lock();
-  bytes_ += symbol.size() + name.size() + 2 * sizeof name;
+  bytes_ += symbol.size() + name.size() + 2 * sizeof(std::string);
   if (bytes_ > kMaxBytes) {
     names_.clear();
     bytes_ = 0;

@@ -105,8 +105,11 @@ index::Cache* SumServer::CacheFor(query::SumAction action) {
     Result<std::unique_ptr<index::Cache>> opened =
         index::Cache::Open(directory, invocation_.config.cache_bytes);
     is_usable_ = opened.has_value();
-    if (opened) own_cache_ = *std::move(opened);
-    if (!opened) Note(Failure(opened.error()));
+    if (opened) {
+      own_cache_ = std::move(*opened);
+    } else {
+      Note(Failure(opened.error()));
+    }
     cache_ = own_cache_.get();
   }
   return cache_;

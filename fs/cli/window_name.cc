@@ -29,7 +29,7 @@ std::optional<int64_t> StartOfDayNamed(std::string_view day) {
   const auto date = std::chrono::year(year) / DigitsAt(day, 5, 2) / DigitsAt(day, 8, 2);
   // 64 bits of nanoseconds reach the year 2262.
   if (!date.ok() || year > 2261) return std::nullopt;
-  return std::chrono::nanoseconds(std::chrono::sys_days(date).time_since_epoch()).count();
+  return std::chrono::sys_days{date}.time_since_epoch() / std::chrono::nanoseconds{1};
 }
 
 std::optional<int64_t> StartOfWindowNamed(std::string_view day, std::string_view name) {

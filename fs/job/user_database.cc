@@ -59,7 +59,8 @@ std::optional<std::vector<std::string>> AskHost(const std::array<const char*, 4>
   }
   lseek(output->get(), 0, SEEK_SET);
   const std::string text = ReadToEnd(output->get(), kMaxBytes).value_or("");
-  return std::vector<std::string>(absl::StrSplit(text.substr(0, text.find('\n')), separator));
+  std::vector<std::string> fields = absl::StrSplit(text.substr(0, text.find('\n')), separator);
+  return fields;
 }
 
 std::optional<User> UserFromHost(uid_t uid) {

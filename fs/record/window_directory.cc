@@ -194,10 +194,11 @@ void WindowDirectory::Prune() {
   const std::lock_guard lock(mutex_);
   std::vector<Window> windows = ListWindows();
   // Those of this run are the newest, even if the clock is behind the others' names.
-  const auto own = std::ranges::stable_partition(
-      windows, [this](const Window& window) { return !own_.contains(window.path); });
+  const auto own =
+      std::stable_partition(windows.begin(), windows.end(),
+                            [this](const Window& window) { return !own_.contains(window.path); });
   own_.clear();
-  for (const Window& window : own) own_.insert(window.path);
+  for (auto window = own; window != windows.end(); ++window) own_.insert(window->path);
   const int64_t oldest = retention_.age ? TrustedTime() - retention_.age->count() : INT64_MIN;
   uint64_t bytes = 0;
   for (const Window& window : windows) bytes += window.bytes;

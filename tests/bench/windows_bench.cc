@@ -20,6 +20,8 @@
 #include <thread>
 #include <vector>
 
+#include <cstdio>
+#include <exception>
 #include "convert/perfdata/record_frame.h"
 #include "convert/perfdata/sideband.h"
 #include "convert/perfdata/view_writer.h"
@@ -202,7 +204,7 @@ class WindowWriter {
 }  // namespace
 }  // namespace unwindfs
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using namespace unwindfs;
   if (argc != 6) return 2;
   const Pool pool(argv[1]);
@@ -224,4 +226,7 @@ int main(int argc, char** argv) {
       }
     });
   }
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "windows_bench: %s\n", error.what());
+  return 1;
 }

@@ -104,7 +104,8 @@ std::vector<std::pair<double, double>> SpansOf(const std::vector<std::string>& w
   for (const std::string& bytes : windows) {
     const profile::Report report = OrDie(OpenProfile(bytes)).report;
     const auto seconds = [](uint64_t time_ns) {
-      return static_cast<double>((time_ns - kBoot) / 1'000'000) / 1000;
+      const uint64_t time_ms = (time_ns - kBoot) / 1'000'000;
+      return static_cast<double>(time_ms) / 1000;
     };
     spans.emplace_back(seconds(report.window_from_ns), seconds(report.window_to_ns));
   }

@@ -63,15 +63,16 @@ TEST_F(TopRows, CallersAndCalleesCountRecursionOnce) {
 }
 
 TEST_F(TopRows, ANameCopiedFromTheTableWorksAsItIs) {
-  const std::vector<std::string> names = {"main",
-                                          "parse",
-                                          "parse_header",
-                                          "a::operator[]",
-                                          "(*T).m+(",
-                                          "-[Cart add:]",
-                                          "[a,b]",
-                                          "outer::of::many::scopes::Tree<std::pair<const "
-                                          "key_of_the_tree, long>, std::less<void> >::find_lower"};
+  const std::vector<std::string> names = {
+      "main",
+      "parse",
+      "parse_header",
+      "a::operator[]",
+      "(*T).m+(",
+      "-[Cart add:]",
+      "[a,b]",
+      ("outer::of::many::scopes::Tree<std::pair<const "
+       "key_of_the_tree, long>, std::less<void> >::find_lower")};
   JitStacks stacks;
   stacks.Process(7'654'321, "app");
   for (uint64_t function = 1; function < names.size(); ++function)

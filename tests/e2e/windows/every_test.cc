@@ -235,7 +235,7 @@ TEST_F(RecordEvery, KeepDeletesTheOldestWindowsAndNoOtherFile) {
   EXPECT_EQ(
       Output("mkdir h/2199-01-01; cp window h/2199-01-01/000000.data; "
              "$u record -q --every=1d --keep-size=1K -o h -- true; ls -d h/2[1-9]* h/20[2-9]*/* "
-             "2>/dev/null | cut -c1-4; true"),
+             "2>/dev/null | grep -o '^....'; true"),
       "h/20\n");
 }
 
