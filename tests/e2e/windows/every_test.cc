@@ -178,9 +178,10 @@ TEST_F(RecordEvery, AKillLosesTheOpenWindowAloneAndARestartOverwritesNothing) {
 TEST_F(RecordEvery, FailsIfPerfDiesAndKeepsWhatItHadWritten) {
   REQUIRE(geteuid() == 0, "root");
   for (const char* signal : {"KILL", "TERM"}) {
-    EXPECT_EQ(Output(fmt::format(R"(rm -rf h; start -a; kill -{} $(pgrep -P $recorder -x perf)
+    EXPECT_EQ(Output(fmt::format(
+                  R"(rm -rf h; start -a; kill -{} $(pgrep -P $recorder -f call-graph) || exit
       wait $recorder; echo $? $(count))",
-                                 signal)),
+                  signal)),
               "1 1\n");
   }
 }
