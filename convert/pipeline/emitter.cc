@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <string_view>
 #include "convert/pipeline/resolver.h"
 
 namespace unwindfs::pipeline {
@@ -13,6 +14,15 @@ std::span<const T> PartOf(const std::vector<T>& all, const Batch& batch, size_t 
                           uint32_t SampleWork::*end) {
   const size_t begin = index == 0 ? 0 : batch.samples[index - 1].*end;
   return std::span(all).subspan(begin, batch.samples[index].*end - begin);
+}
+
+// A report holds no free text, and a damaged header may have any.
+std::string_view MachineName(std::string_view recorded) {
+  constexpr size_t kLongestName = 32;
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz0123456789_";
+  const bool is_name = recorded.size() <= kLongestName &&
+                       recorded.find_first_not_of(kLetters) == std::string_view::npos;
+  return is_name ? recorded : "unknown";
 }
 
 }  // namespace
@@ -132,7 +142,7 @@ Result<Conversion> Emitter::Finish(const perf::ReadSummary& summary) {
   TRY(finisher_.Finish(options_.threads));
   report_.view_bytes = TRY(writer_.Finish());
   report_.policy = options_.view.policy;
-  report_.arch = recorded_.Text(perf::Feature::kArch);
+  report_.arch = MachineName(recorded_.Text(perf::Feature::kArch));
   for (size_t event = 0; event < recorded_.events.size(); ++event) {
     const perf::Attr& attr = recorded_.events[event].attr;
     if (!attr.Samples(perf::kSampleStackUser) || plan_.IsAnchor(event)) continue;

@@ -14,7 +14,7 @@ int main(int argc, char** argv) {
   ShellOrDie(fmt::format(
       R"(set -e; seeds=$(realpath {}); cd {}; cp 3 "$seeds/zstd"
          for version in 3 2; do
-           rm -rf profile; tar xf $version; rm profile/{{README.txt,flamegraph.svg,report.html,report.json}}
+           rm -rf profile; tar xf $version; rm -f profile/{{README.txt,flamegraph.svg,report.html,report.json}}
            tar cbf 1 "$seeds/$version" profile
          done
          rm profile/symbols/.manifest; tar cbf 1 "$seeds/1" profile
