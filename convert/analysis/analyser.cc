@@ -73,6 +73,19 @@ std::optional<arch::Rule> Analyser::RuleWithoutReturn(uint64_t pc, bool is_exact
   return search.FromLikeliestStart(is_exact, std::move(onward));
 }
 
+// The readings, in the order in which they are tried:
+//
+//   1. From the entry point, or from a clone system call: the roots of a program and of a thread.
+//   2. From the address to a return, by the path with the fewest calls, through tail calls and jump
+//      tables. This answers for nearly everything.
+//   3. On past an indirect jump: computed gotos, as in interpreters.
+//   4. From the start of the function, which is searched for: functions that never return.
+//   5. On through its loose code: its other computed gotos, and on 64-bit machines landing pads.
+//   6. On x86, from the start of the function that jumps there, up to 32 MiB away: cold parts.
+//
+// A path is dropped if it breaks the ABI, as one does that runs on past a call that never returns.
+// An i386 callee that cannot be read is taken to have popped a struct's address if only that keeps
+// the stack aligned.
 std::optional<arch::Rule> Analyser::RuleAt(ElfAddr address, bool is_exact) {
   const arch::Machine& machine = instructions_.machine();
   const uint64_t pc = Raw(address) + (is_exact ? 0 : 1);

@@ -6,6 +6,18 @@
 namespace unwindfs::unwind {
 namespace {
 
+// A cut chain is continued for as long as all chains that had the same address in the same slot
+// agree on its caller, and are enough to go by. Many witnesses from both before and after it always
+// are. Fewer must be near it: each visit vouches for a distance, which is longer for an address
+// that has had one caller in all its slots, and none for a fickle one. A slot is disputed from the
+// first chain that shows a second caller there. That chain is its last revisit, and the others are
+// the visits between its first and that one. A step by an address with several callers is weak, and
+// stands only if the chain then comes to an end. A lone visit that can be dated vouches only as far
+// as its first and last witness are apart. A thread with few disputes needs less: in a calm one,
+// any visit but such a lone one makes a weak step, as do two visits of a fickle address unless most
+// revisits were disputes; in a steady one, any witness makes a full step unless the address is
+// fickle.
+//
 // These are fitted to the benchmark's gcc and clang. Distances are in chains of the thread.
 //
 // A witness that comes later than this after the one before it begins another visit.

@@ -57,6 +57,15 @@ bool StepOutOfPrologue(FrameState& frame, uint64_t fp, const arch::JitPrologue& 
 
 }  // namespace
 
+//   The sample has                                        The caller is         The step is
+//   a return address on top, where a call on an           that address          proven, if it is
+//     aligned stack leaves it                                                     in a binary
+//   one on top of an unaligned stack, which may be old    that address          inferred
+//   one on top of V8's stack, past a function's start     by the frame pointer  inferred
+//   the stack and the alignment of a known prologue       the address in it     inferred
+//   the frame pointer's value and a return address        by the frame pointer  inferred
+//   a link register that points into another function     that address          inferred
+//   a near link register, in code of unknown bounds       by the frame pointer  inferred
 JitStep StepIfFrameless(FrameState& frame, JitHints hints,
                         const ReturnAddressTest& may_be_return_address) {
   const arch::Machine& machine = frame.machine();
