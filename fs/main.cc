@@ -39,7 +39,7 @@ void RaiseFileLimit() {
 
 Result<cli::ExitStatus> Dispatch(const cli::Invocation& invocation) {
   const auto succeed = [] { return cli::ExitStatus::kSuccess; };
-  if (invocation.help) return cli::Print(cli::HelpText(invocation.command)).map(succeed);
+  if (invocation.help) return cli::Print(cli::HelpText(invocation)).map(succeed);
   if (invocation.version) return cli::Print("unwindfs " UNWINDFS_VERSION "\n").map(succeed);
   // The command that is recorded is to inherit the limit as it was.
   if (invocation.command == cli::Command::kRecord) return cli::RunRecord(invocation);
@@ -74,7 +74,7 @@ cli::ExitStatus Main(const std::vector<std::string>& arguments) {
   cli::SetUpLogging(invocation ? invocation->log_level : LogLevel::kInfo);
   if (!invocation) {
     Log(LogLevel::kError, "{}", invocation.error().message);
-    Log(LogLevel::kInfo, "`unwindfs --help` lists the commands and options");
+    Log(LogLevel::kInfo, "`unwindfs --help` lists the commands, and leads to their options");
     return cli::ExitStatus::kUsage;
   }
   const Result<cli::ExitStatus> status = Dispatch(*invocation);

@@ -35,34 +35,40 @@ std::string OptionLines(const OptionInfo& option) {
   return text + line + "\n";
 }
 
-std::string GeneralHelp() {
-  std::string text =
-      "Shows `perf record --call-graph dwarf` files as perf.data with callchains in\n"
-      "place of stack copies. Each such view is a whole profile, with its names.\n"
-      "To send a profile to someone, use `unwindfs share`.\n\nUsage:\n";
+std::string Overview() {
+  std::string text = fmt::format(
+      "Usage: {}\n"
+      "       unwindfs COMMAND [ARGUMENT]...\n\n"
+      "Mounts a directory of `perf record --call-graph dwarf` files, and shows each as\n"
+      "a small profile with callchains and names, but no stack. The commands are:\n\n",
+      UsageLine(InfoOf(Command::kMount)));
   for (const CommandInfo& info : AllCommands()) {
-    text += fmt::format("  {}\n      {}\n", UsageLine(info), info.summary);
+    if (!info.name.empty()) text += fmt::format("  {:<14}{}\n", info.name, info.summary);
   }
-  std::string others;
-  text += "\nOptions, which a mount also takes as -o name=value,...:\n";
-  for (const OptionInfo& option : AllOptions()) {
-    (option.AppliesTo(Command::kMount) ? text : others) += OptionLines(option);
-  }
-  return text + "\nOptions of the other commands:\n" + others +
-         "\n`unwindfs COMMAND --help` lists the options of one command.\n"
+  return text +
+         "\nTo send a profile to someone, use `unwindfs share`.\n"
+         "For options, run `unwindfs COMMAND --help`, or `unwindfs help mount`.\n"
          "Exit status: 0 success, 1 failure or a leak found by audit, 2 wrong usage.\n";
 }
 
-}  // namespace
-
-std::string HelpText(Command command) {
-  if (command == Command::kMount) return GeneralHelp();
+std::string CommandHelp(Command command) {
   const CommandInfo& info = InfoOf(command);
-  std::string text = fmt::format("Usage: {}\n\n{}\n\nOptions:\n", UsageLine(info), info.summary);
+  std::string text = fmt::format(
+      "Usage: {}\n\n{}\n\nOptions{}:\n", UsageLine(info), info.summary,
+      command == Command::kMount ? ", which may also be given as -o name=value,..." : "");
   for (const OptionInfo& option : AllOptions()) {
     if (option.AppliesTo(command)) text += OptionLines(option);
   }
   return text;
+}
+
+}  // namespace
+
+std::string HelpText(const Invocation& invocation) {
+  const std::vector<std::string>& operands = invocation.operands;
+  const bool is_of_one_command = invocation.command != Command::kMount || operands.size() > 1 ||
+                                 (!operands.empty() && operands[0] == "mount");
+  return is_of_one_command ? CommandHelp(invocation.command) : Overview();
 }
 
 }  // namespace unwindfs::cli

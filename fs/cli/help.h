@@ -7,7 +7,8 @@
 
 namespace unwindfs::cli {
 
-// For Command::kMount, which has no name of its own, it covers every command and option.
-std::string HelpText(Command command);
+// One command's usage and options, or else a screen that lists the commands. Mounting has no
+// command word, so its help is asked for by the operand "mount", or by SOURCE and MOUNTPOINT.
+std::string HelpText(const Invocation& invocation);
 
 }  // namespace unwindfs::cli

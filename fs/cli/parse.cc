@@ -234,7 +234,9 @@ Result<Invocation> ParseArguments(std::span<const std::string> arguments) {
   Invocation invocation{.config = DefaultConfig()};
   if (!arguments.empty() && arguments[0] == "help") {
     arguments = arguments.subspan(1);
-    return Invocation{.command = TakeCommand(arguments).value_or(Command::kMount), .help = true};
+    const Command command = TakeCommand(arguments).value_or(Command::kMount);
+    return Invocation{
+        .command = command, .operands = {arguments.begin(), arguments.end()}, .help = true};
   }
   invocation.command = TRY(TakeCommand(arguments));
   std::vector<std::string> own_arguments;
@@ -254,7 +256,9 @@ Result<Invocation> ParseArguments(std::span<const std::string> arguments) {
   const bool wants_help = std::ranges::any_of(tokens.options, [](const OptionToken& token) {
     return token.option != nullptr && token.option->name == "help";
   });
-  if (wants_help) return Invocation{.command = invocation.command, .help = true};
+  if (wants_help) {
+    return Invocation{.command = invocation.command, .operands = tokens.operands, .help = true};
+  }
   if (invocation.command == Command::kMount) TRY(CheckForMistypedCommand(tokens.operands));
   if (!tokens.unknown.empty()) return UnknownOption(invocation.command, tokens.unknown[0]);
   for (const OptionToken& token : tokens.options) {

@@ -54,7 +54,8 @@ Result<Session> Session::Mount(const Config& config, Filesystem& filesystem) {
   fuse_session* session =
       fuse_session_new(&args, &FuseOperations(), sizeof(fuse_lowlevel_ops), &filesystem);
   fuse_opt_free_args(&args);
-  if (session == nullptr) return Fail("libfuse refuses the mount options; see unwindfs --help");
+  if (session == nullptr)
+    return Fail("libfuse refuses the mount options; see `unwindfs help mount`");
   fuse_set_signal_handlers(session);
   Handle handle(session, EndSession);
   if (fuse_session_mount(session, config.mountpoint.c_str()) != 0) {

@@ -47,12 +47,12 @@ std::string ManPage() {
 }
 
 // Such as "convert" and "cache list".
-Words Commands() { return Lines(Help(""), R"(sed -nE 's/^  unwindfs ([a-z]+( [a-z]+)?).*/\1/p')"); }
+Words Commands() { return Lines(Help(""), R"(sed -nE 's/^  ([a-z]+( [a-z]+)?)  .*/\1/p')"); }
 
 // Such as "-q, --quiet" and "--cache=DIR". The mount's command is empty.
 Words OptionsOf(const std::string& command) {
-  return Lines(Help(command), R"(sed -nE '/^Options of the other/q;
-                                          s/^(  | {6})((-., )?--[^ ]+).*/\2/p')");
+  return Lines(Help(command.empty() ? "mount" : command),
+               R"(sed -nE 's/^(  | {6})((-., )?--[^ ]+).*/\2/p')");
 }
 
 std::string LongName(const std::string& option) {

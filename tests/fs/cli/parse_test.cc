@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <sstream>
 
@@ -159,14 +160,35 @@ TEST(Parse, ReadsSizes) {
   }
 }
 
+std::string HelpOf(const std::string& line) { return cli::HelpText(OrDie(ParseLine(line))); }
+
+TEST(Help, FitsOneScreenAndLeadsToEachCommand) {
+  const std::string text = HelpOf("--help");
+  EXPECT_LT(std::ranges::count(text, '\n'), 24);  // The prompt takes a line too.
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) EXPECT_LE(line.size(), 80) << line;
+  for (const cli::CommandInfo& info : cli::AllCommands()) {
+    EXPECT_THAT(text, HasSubstr(fmt::format("\n  {} ", info.name)));
+  }
+  EXPECT_THAT(text, HasSubstr("`unwindfs COMMAND --help`, or `unwindfs help mount`"));
+  EXPECT_THAT(text, HasSubstr("To send a profile to someone, use `unwindfs share`"));
+  for (const char* line : {"-h", "help", "cache --help", "shear --help"}) {
+    EXPECT_EQ(HelpOf(line), text) << line;
+  }
+  for (const char* line : {"help mount", "mount --help", "raw views --help"}) {
+    EXPECT_THAT(HelpOf(line), HasSubstr("--eager")) << line;
+  }
+}
+
 TEST(Help, ListsEachOptionUnderItsCommandsInEightyColumns) {
   for (const cli::CommandInfo& info : cli::AllCommands()) {
     EXPECT_EQ(OrDie(ParseLine(std::string(info.name) + " --bad --help")).command, info.command);
-    const std::string text = cli::HelpText(info.command);
+    const std::string text =
+        HelpOf(fmt::format("help {}", info.name.empty() ? "mount" : info.name));
     for (const cli::OptionInfo& option : cli::AllOptions()) {
       const std::string word = fmt::format("--{}{}", option.name, option.value.empty() ? " " : "=");
       EXPECT_EQ(text.find(word, text.find("\nOptions")) != std::string::npos,
-                info.command == cli::Command::kMount || option.AppliesTo(info.command))
+                option.AppliesTo(info.command))
           << info.name << word;
     }
     std::istringstream lines(text);
