@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -60,7 +61,7 @@ TEST_F(Tarball, InstallsUpgradesAndRemovesOnlyItsOwnFiles) {
   WriteFile(*this / "unpacked/share/unwindfs/dropped", "");
   RunOrDie("unpacked/install --prefix '~/local/'");
   EXPECT_EQ(RunOrDie("local/bin/unwindfs --version"), "unwindfs " UNWINDFS_VERSION "\n");
-  EXPECT_THAT(ReadFile(*this / "local/lib/systemd/user/unwindfs.service"),
+  EXPECT_THAT(ReadFile(*this / "local/share/systemd/user/unwindfs.service"),
               HasSubstr("ExecStart=" + path() + "/local/bin/unwindfs "));
 
   RunOrDie("rm unpacked/share/unwindfs/dropped && unpacked/install --prefix=local");
@@ -74,6 +75,27 @@ TEST_F(Tarball, InstallsUpgradesAndRemovesOnlyItsOwnFiles) {
   EXPECT_THAT(Run("unpacked/install --prefix local").err, HasSubstr("in another way"));
   EXPECT_EQ(ReadFile(*this / "local/bin/unwindfs"), "another");
   EXPECT_THAT(Run("unpacked/install --prefix 'a b'").err, HasSubstr("choose a plainer path"));
+}
+
+TEST_F(Tarball, InstallsAndPurgesWithBusyboxAlone) {
+  REQUIRE_TOOL("busybox");
+  REQUIRE(geteuid() == 0, "root");
+  RunOrDie(R"sh(
+      mkdir -p root/{bin,dev,usr/bin,var/lib/unwindfs/{cache/views,raw}} && mv unpacked root/ &&
+      touch root/dev/null root/var/lib/unwindfs/{cache/views/a,raw/a.data} &&
+      cp "$(command -v busybox)" root/bin/ &&
+      { ldd root/bin/busybox | grep -o '/[^ ]*' | xargs -r cp --parents -t root; true; } &&
+      chroot root /bin/busybox --install -s /bin)sh");
+  const std::string install = "chroot root /bin/env PATH=/bin /unpacked/install";
+  RunOrDie(install + " && chroot root /usr/local/bin/unwindfs --version");
+
+  WriteFile(*this / "root/usr/bin/unwindfs", "the package's");
+  EXPECT_THAT(Run(install + " --purge").err, HasSubstr("has the same settings"));
+  RunOrDie("test -s root/etc/unwindfs/unwindfs.conf && rm root/usr/bin/unwindfs");
+
+  RunOrDie(install + " --purge");
+  EXPECT_EQ(RunOrDie("find root/{etc,usr,var} ! -type d -o -name cache"),
+            "root/var/lib/unwindfs/raw/a.data\n");
 }
 
 // Its root has /bin/unwindfs, /proc, /sys, /dev, and a `work` that is the same path outside.
