@@ -1,5 +1,6 @@
 -- The functions by how much their own weight changed, from the period `base_since` to `base_until` to
--- the period `since` to `until`: as `unwindfs top --base-from T --base-to T` gives them.
+-- the period `since` to `until`: as `unwindfs top --base-from T --base-to T` gives them. As there,
+-- a bound that the base lacks is that of the other period.
 WITH periods AS (
   SELECT event, unit, stack, weight, 0 AS base_weight FROM selected
   UNION ALL
@@ -23,6 +24,11 @@ compared AS (
          sum(base_weight) AS base_total
   FROM functions
   GROUP BY event, unit, name)
-SELECT event, unit, name, self - base_self AS change, self, base_self, total, base_total
+SELECT event, unit, name,
+       CASE WHEN max(base_total) OVER () = 0
+              THEN raise_error('the base has no samples: set both base_since and base_until to times that have')
+            WHEN max(total) OVER () = 0 THEN raise_error('there are no samples from since to until')
+            ELSE self - base_self END AS change,
+       self, base_self, total, base_total
 FROM compared
 ORDER BY event, abs(self - base_self) DESC, abs(total - base_total) DESC, name;

@@ -10,6 +10,8 @@ WITH summed AS (
   FROM selected CROSS JOIN asked
   GROUP BY event, unit, host, seconds)
 SELECT event, unit, host, timestamp_seconds(seconds) AS time, total, all_total,
-       round(100 * CAST(total AS DOUBLE) / nullif(all_total, 0), 2) AS percent
+       CASE WHEN max(total) OVER () = 0
+              THEN raise_error('no stack has function_name: give its whole name, as hottest.sql shows it')
+            ELSE round(100 * CAST(total AS DOUBLE) / nullif(all_total, 0), 2) END AS percent
 FROM summed
 ORDER BY event, host, time;

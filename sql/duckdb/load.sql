@@ -4,7 +4,9 @@ SET TimeZone = 'UTC';
 SET preserve_insertion_order = false;
 SET VARIABLE stacks_directory =
   coalesce(nullif(getenv('STACKS'), ''), error('set STACKS to a directory for the Parquet files'));
-SET VARIABLE parquet_files = getvariable('stacks_directory') || '/day=*/*.parquet';
+-- Read as a pattern, a name such as `stacks [old]` would match nothing, and all be loaded again.
+SET VARIABLE parquet_files =
+  regexp_replace(getvariable('stacks_directory'), '[*?[]', '[\0]', 'g') || '/day=*/*.parquet';
 
 CREATE OR REPLACE TEMPORARY VIEW incoming AS
 FROM read_ndjson(

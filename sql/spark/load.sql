@@ -3,6 +3,10 @@
 SET TIME ZONE 'UTC';
 SET spark.sql.parquet.outputTimestampType = TIMESTAMP_MICROS;
 
+-- Spark would put any other table in its warehouse, where open.sql does not look.
+SELECT raise_error('set STACKS to the absolute path, or the URL, of a directory for the Parquet files')
+WHERE '${env:STACKS}' NOT RLIKE '^([a-z0-9]+:)?/';
+
 CREATE OR REPLACE TEMPORARY VIEW incoming (
   profile STRING, time TIMESTAMP, host STRING, cgroup STRING, comm STRING, event STRING,
   unit STRING, stack ARRAY<STRING>, samples BIGINT, weight BIGINT)

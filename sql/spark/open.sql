@@ -25,8 +25,10 @@ WHERE (since IS NULL OR time >= since AND day >= DATE(since))
 
 CREATE OR REPLACE TEMPORARY VIEW base AS
 SELECT * FROM of_event
-WHERE (base_since IS NULL OR time >= base_since AND day >= DATE(base_since))
-  AND (base_until IS NULL OR time < base_until AND day <= DATE(base_until));
+WHERE (coalesce(base_since, since) IS NULL
+       OR time >= coalesce(base_since, since) AND day >= DATE(coalesce(base_since, since)))
+  AND (coalesce(base_until, until) IS NULL
+       OR time < coalesce(base_until, until) AND day <= DATE(coalesce(base_until, until)));
 
 CREATE OR REPLACE TEMPORARY VIEW asked AS
 SELECT function_name AS function_name, step AS step,

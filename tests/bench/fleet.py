@@ -152,6 +152,7 @@ def fleet(bench: Any) -> None:
     count, weight = simulate(real, hosts, rows)
     function = next(each["stack"][-1] for each in real if re.fullmatch(r"\w+", each["stack"][-1]))
     halves = "".join(f"SET VARIABLE {name} = '2026-12-30 12:00';\n" for name in ("since", "base_until"))
+    halves += "SET VARIABLE base_since = '2026-12-30';\n"
     results = []
     for name in COMMANDS:
         result = Engine(name, rows, bench.scratch / name).run({

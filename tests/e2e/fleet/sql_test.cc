@@ -1,4 +1,5 @@
 // The SQL files that are shipped, on DuckDB and on Spark, judged by `top`.
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -93,7 +94,10 @@ class Fleet : public testing::Test, protected PerfSandbox {
            "SET VARIABLE since = '2020-03-01T01:01:00+01:00';\n"
            "SET VARIABLE base_since = '2020-02-29 23:59';\n"
            "SET VARIABLE base_until = '2020-03-01 00:01';\n" +
-           ask("changed", "changed") + "SET VARIABLE since = '2020-02-29';\n" +
+           ask("changed", "changed") +
+           "SET VARIABLE base_until = NULL;\nSET VARIABLE until = '2020-03-01 00:02';\n" +
+           ask("changed until", "changed") +
+           "SET VARIABLE since = '2020-02-29';\nSET VARIABLE until = NULL;\n" +
            "SET VARIABLE step = 86400;\nSET VARIABLE function_name = " + awkward_literal + ";\n" +
            ask("trend", "trend");
   }
@@ -179,18 +183,22 @@ class Fleet : public testing::Test, protected PerfSandbox {
         TableOfTop(
             "--from 2020-03-01T00:01Z --base-from 2020-02-29T23:59Z --base-to 2020-03-01T00:01Z",
             true));
+    EXPECT_EQ(
+        table("changed until"),
+        TableOfTop("--from 2020-03-01T00:01Z --to 2020-03-01T00:02Z --base-from 2020-02-29T23:59Z",
+                   true));
     ExpectTrendOfTop(answers["trend"]);
     ExpectFoldedStacksOfTop(answers["folded"]);
     EXPECT_THAT(RunOrDie("ls stacks"), testing::HasSubstr("day=2020-02-29\nday=2020-03-01\nday="));
   }
 
   // The engines run in another zone than UTC.
-  CommandResult DuckDb(const std::string& script) const {
+  CommandResult DuckDb(const std::string& script, const std::string& stacks = "stacks") const {
     WriteFile(*this / "script.sql", script);
     return Run(
-        fmt::format("TZ=Asia/Kolkata ROWS=rows STACKS=stacks {}/duckdb -no-init -list -noheader "
+        fmt::format("TZ=Asia/Kolkata ROWS=rows STACKS={} {}/duckdb -no-init -list -noheader "
                     "-separator $'\\t' -f script.sql",
-                    Quote(ExtraToolBin("duckdb"))));
+                    Quote(stacks), Quote(ExtraToolBin("duckdb"))));
   }
   std::string DuckDbOrDie(const std::string& script) const {
     const CommandResult result = DuckDb(script);
@@ -216,6 +224,21 @@ TEST_F(Fleet, DuckDbAnswersAsTopDoes) {
   EXPECT_THAT(DuckDb(Sql("duckdb/open") + Sql("trend")).err, testing::HasSubstr("function_name"));
   EXPECT_THAT(DuckDb(Sql("duckdb/open") + Sql("changed")).err, testing::HasSubstr("base_since"));
 
+  // What selects nothing must not pass for a share of 0, or for a change of everything.
+  const auto refusal = [this](const std::string& setting, const std::string& question) {
+    return DuckDb(Sql("duckdb/open") + "SET VARIABLE " + setting + ";\n" + Sql(question)).err;
+  };
+  EXPECT_THAT(refusal("function_name = 'lea'", "trend"), testing::HasSubstr("whole name"));
+  EXPECT_THAT(refusal("base_until = '2019-01-01'", "changed"),
+              testing::HasSubstr("base has no samples"));
+  EXPECT_THAT(refusal("since = '2999-01-01'; SET VARIABLE base_since = '2020-01-01'", "changed"),
+              testing::HasSubstr("no samples from since"));
+
+  // Its name is a pattern that does not match itself.
+  RunOrDie("cp -r stacks 'stacks [old]'");
+  EXPECT_EQ(DuckDb(Sql("duckdb/load") + Sql("duckdb/open") + Sql("hottest"), "stacks [old]").out,
+            DuckDbOrDie(Sql("duckdb/open") + Sql("hottest")));
+
   // A file that is still being copied loads nothing, rather than a part of its profile.
   RunOrDie("rm -r stacks && truncate -s -100 rows/late/2020-02-29/235800.ndjson.gz");
   EXPECT_NE(DuckDb(Sql("duckdb/load")).status, 0);
@@ -230,9 +253,11 @@ TEST_F(Fleet, SparkAnswersAsTopDoesWithTwoExecutorProcesses) {
   RunOrDie("mkdir first && mv rows/web2 first/ && mv rows waiting && mv first rows");
   DuckDbOrDie(Sql("duckdb/load"));
   RunOrDie("mv waiting late rows/");
-  WriteFile(*this / "spark.sql", Sql("spark/load") + Sql("spark/load") + Sql("spark/open") +
-                                     Questions(R"(concat("it's", chr(59), r'a\b,"c'))"));
-  const std::string output = RunOrDie(fmt::format(
+  WriteFile(*this / "spark.sql",
+            Sql("spark/load") + Sql("spark/load") + Sql("spark/open") +
+                Questions(R"(concat("it's", chr(59), r'a\b,"c'))") + "SELECT '== refused';\n" +
+                absl::StrReplaceAll(Sql("spark/load"), {{"${env:STACKS}", "relative"}}));
+  const CommandResult result = Run(fmt::format(
       "mkdir events && TZ=Asia/Kolkata ROWS=$PWD/rows STACKS=$PWD/stacks {} {} "
       "--conf spark.eventLog.enabled=true --conf spark.eventLog.dir=$PWD/events "
       "--conf spark.eventLog.compress=false --conf spark.sql.shuffle.partitions=2 "
@@ -240,7 +265,9 @@ TEST_F(Fleet, SparkAnswersAsTopDoesWithTwoExecutorProcesses) {
       "--{{driver-java-options=,conf=spark.executor.extraJavaOptions=}}-XX:TieredStopAtLevel=1 "
       "-f spark.sql",
       Quote(SourcePath("tests/e2e/fleet/local-spark")), Quote(ExtraToolBin("spark"))));
-  ExpectAnswersOfTop(output);
+  ASSERT_THAT(result.err,
+              testing::HasSubstr("[USER_RAISED_EXCEPTION] set STACKS to the absolute path"));
+  ExpectAnswersOfTop(result.out);
   EXPECT_EQ(
       RunOrDie(
           R"(grep -rh SparkListenerTaskEnd events | grep -o '"Executor ID":"[^"]*"' | sort -u | wc -l)"),
