@@ -1,13 +1,19 @@
 #include "convert/base/demangle.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <charconv>
+#include <csetjmp>
+#include <csignal>
 #include <cstdint>
 #include <cstdlib>
+#include <ctime>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -15,8 +21,6 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 #undef HAVE_DECL_BASENAME
-
-#include "convert/base/cpu_limit.h"
 
 namespace unwindfs {
 namespace {
@@ -71,8 +75,42 @@ std::string WithoutRustEscapes(std::string_view name) {
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 bool IsUpper(char c) { return c >= 'A' && c <= 'Z'; }
 
+// Calls the handler once its thread has used 125 ms more of CPU time. One tick serves for all the
+// symbols of that time, so they cost no system call.
+class CpuTick {
+ public:
+  explicit CpuTick(void (*handler)(int)) {
+    struct sigaction action {};
+    action.sa_handler = handler;
+    action.sa_flags = SA_RESTART | SA_NODEFER;
+    sigaction(SIGVTALRM, &action, nullptr);
+    sigaddset(&action.sa_mask, SIGVTALRM);
+    pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
+    sigevent event{.sigev_signo = SIGVTALRM, .sigev_notify = SIGEV_THREAD_ID};
+    event._sigev_un._tid = gettid();
+    if (timer_t made{}; timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &made) == 0) timer_ = made;
+  }
+  ~CpuTick() {
+    if (timer_) timer_delete(*timer_);
+  }
+
+  void Request() {
+    constexpr itimerspec kOnce{.it_value = {.tv_nsec = 125'000'000}};
+    if (!is_pending_.exchange(true) && timer_) timer_settime(*timer_, 0, &kOnce, nullptr);
+  }
+  void NoteArrival() { is_pending_ = false; }
+
+ private:
+  std::optional<timer_t> timer_;
+  std::atomic<bool> is_pending_ = false;
+};
+
 // One run of libiberty's demanglers for Rust and C++, in the form that leaves the name's memory to
-// us.
+// us. Both can work without end, even printing nothing, and neither can be told to stop.
+//
+// So a run is stopped in two steps. First its symbol is erased. The only code that allocates is
+// that for a Unicode identifier of Rust, which then fails and frees what it has. Whatever still
+// runs at the next call of the callback, or a tick later, holds nothing, and is left by a longjmp.
 class ItaniumRun {
  public:
   ItaniumRun(std::string symbol, int options) : symbol_(std::move(symbol)), options_(options) {}
@@ -111,39 +149,65 @@ class ItaniumRun {
 
   static void Append(const char* text, size_t size, void* self) {
     ItaniumRun& run = *static_cast<ItaniumRun*>(self);
+    if (run.is_too_long_) siglongjmp(run.exit_, 1);
     run.is_too_long_ = run.size_ + size > kLongestDemangledName;
-    if (run.is_too_long_) StopLimitedWork();
+    if (run.is_too_long_) return run.EraseSymbol();
     std::copy_n(text, size, run.text_ + run.size_);
     run.size_ += size;
   }
 
-  // A legacy Rust symbol is a C++ one too. Rust's has no limit but that on its depth.
-  static void Print(void* self) {
-    ItaniumRun& run = *static_cast<ItaniumRun*>(self);
-    const char* symbol = run.symbol_.c_str();
-    if (rust_demangle_callback(symbol, run.options_ & ~DMGL_NO_RECURSE_LIMIT, Append, self) != 0) {
-      return;
-    }
-    run.size_ = 0;
-    if (cplus_demangle_v3_callback(symbol, run.options_, Append, self) == 0) run.size_ = 0;
+  static CpuTick& Tick() {
+    thread_local CpuTick tick([](int /*signal*/) {
+      Tick().NoteArrival();
+      ItaniumRun* run = running_;
+      if (run == nullptr) return;
+      if (++run->ticks_ > kLastTick) siglongjmp(run->exit_, 1);
+      if (run->ticks_ == kLastTick) run->EraseSymbol();
+      Tick().Request();
+    });
+    return tick;
   }
 
-  // Both can work without end and print nothing, as in the search for a template's pack.
+  void EraseSymbol() { std::ranges::fill(symbol_, '\0'); }
+
+  // A legacy Rust symbol is a C++ one too. Rust's has no limit but that on its depth.
+  bool Print() {
+    const char* symbol = symbol_.c_str();
+    if (rust_demangle_callback(symbol, options_ & ~DMGL_NO_RECURSE_LIMIT, Append, this) != 0) {
+      return true;
+    }
+    if (!is_too_long_) size_ = 0;
+    return cplus_demangle_v3_callback(symbol, options_, Append, this) != 0;
+  }
+
   static void* Run(void* self) {
     // Only the pages that are written take memory.
     thread_local const auto text = std::make_unique_for_overwrite<char[]>(kLongestDemangledName);
     ItaniumRun& run = *static_cast<ItaniumRun*>(self);
     run.text_ = text.get();
-    if (RunWithinCpuLimit(Print, self) || run.is_too_long_) run.name_.assign(run.text_, run.size_);
-    if (run.is_too_long_) run.name_ += "\u2026";
+    CpuTick& tick = Tick();
+    if (sigsetjmp(run.exit_, 0) == 0) {
+      running_ = &run;
+      tick.Request();
+      run.is_printed_ = run.Print();
+    }
+    running_ = nullptr;
+    if (run.ticks_ >= kLastTick || !(run.is_printed_ || run.is_too_long_)) return nullptr;
+    run.name_.assign(run.text_, run.size_).append(run.is_too_long_ ? "\u2026" : "");
     return nullptr;
   }
+
+  static constexpr int kLastTick = 3;  // The first may come at once.
+  static inline thread_local std::atomic<ItaniumRun*> running_ = nullptr;
 
   std::string symbol_;
   int options_;
   char* text_ = nullptr;
   size_t size_ = 0;
+  bool is_printed_ = false;
   bool is_too_long_ = false;
+  std::atomic<int> ticks_ = 0;
+  sigjmp_buf exit_{};
   std::string name_;
 };
 

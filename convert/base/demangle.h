@@ -1,5 +1,5 @@
 // Turns a C++, Rust, D or OCaml symbol into the name that perf shows: without parameters or hash.
-// Any thread may call these.
+// Any thread may call these. They take the signal SIGVTALRM.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@ namespace unwindfs {
 inline constexpr size_t kLongestDemangledSymbol = 256 << 10;  // A longer one stays as it is.
 inline constexpr size_t kLongestDemangledName = 1 << 20;      // A longer one ends in an ellipsis.
 
-// Any other name comes back as it is, and so does one that takes longer than kCpuLimitNs.
+// Any other name comes back as it is, and so does one that takes over 0.25 s of CPU time.
 std::string Demangle(std::string_view symbol);
 // With the types of its parameters, which tell overloads apart.
 std::string DemangleSignature(std::string_view symbol);

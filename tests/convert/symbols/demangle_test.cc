@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
+#include <malloc.h>
 
 #include <string>
+#include <utility>
 
 namespace unwindfs {
 namespace {
@@ -81,6 +83,36 @@ TEST(Demangle, GivesUpOnASymbolThatTakesLongAndPrintsNothing) {
     EXPECT_EQ(Demangle(symbol), symbol);
     EXPECT_EQ(Demangle("_ZN3app3runEv"), "app::run");
   }
+}
+
+// libiberty allocates for each such name, so it must not be left at just any moment.
+TEST(Demangle, IsStoppedAmongRustsUnicodeNamesAndKeepsNoMemory) {
+  // A tuple of two of the one before. The first is a crate with a long name, at offset 8.
+  const auto doubling = [](const std::string& crate) {
+    std::string symbol = "INvC1a1f" + crate;
+    const auto reference = [](size_t offset) {
+      constexpr std::string_view kDigits =
+          "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+      std::string digits;
+      for (size_t rest = offset - 1; rest > 0; rest /= 62) digits.insert(0, 1, kDigits[rest % 62]);
+      return "B" + digits + "_";
+    };
+    for (size_t level = 0, last = 8; level < 40; ++level) {
+      const std::string half = reference(std::exchange(last, symbol.size()));
+      symbol += fmt::format("T{0}{0}E", half);
+    }
+    return "_R" + symbol + "E";
+  };
+  const std::string name(2000, 'x');
+  const std::string endless = doubling("Cu2006" + name + "_6ka8i");
+  // An identifier that ends within a character prints nothing.
+  const std::string slow = doubling("Cu2002" + name + "_9");
+  EXPECT_THAT(Demangle(endless),
+              testing::AllOf(testing::StartsWith("a::f::<"), testing::EndsWith("\u2026")));
+  const size_t before = mallinfo2().uordblks;
+  for (int run = 0; run < 20; ++run) EXPECT_LE(Demangle(endless).size(), kLongestDemangledName + 3);
+  EXPECT_LE(Demangle(slow).size(), kLongestDemangledName + 3);
+  EXPECT_LT(mallinfo2().uordblks, before + 20 * name.size());
 }
 
 TEST(Demangle, TakesOffOnlyTheSuffixesOfCompilers) {
