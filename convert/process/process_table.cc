@@ -1,16 +1,15 @@
 #include "convert/process/process_table.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <deque>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "convert/perfdata/limits.h"
-#include "convert/perfdata/off_cpu.h"
 #include "convert/process/file_table.h"
 
 namespace unwindfs::process {
@@ -18,10 +17,9 @@ namespace {
 
 using Applied = Result<std::optional<Mapping>>;
 
-// Samples of a process's last moments follow its EXIT record, so the latest processes to have
-// exited are kept: this many, and more while their mappings number less than the second figure.
-constexpr size_t kExitedProcessesKept = 32;
-constexpr size_t kExitedMappingsKept = 1 << 16;
+// Samples of a process's last moments follow its EXIT record, so it is packed only after so many
+// others have exited.
+constexpr size_t kExitsBeforePacking = 64;
 
 // Gives a changed copy, since others may hold the snapshot.
 template <typename Change>
@@ -31,27 +29,55 @@ void EditSnapshot(Snapshot& space, const Change& change) {
   space = std::move(copy);
 }
 
-struct TrackedProcess {
-  Snapshot code = std::make_shared<AddressSpace>();
-  bool has_main_thread = true;
-  absl::flat_hash_set<uint32_t> other_threads;
-  uint64_t exit_number = 0;  // 0 while it is alive. Tells it from a later process with its pid.
-  // Its code was asked for after its EXIT, so it may have a thread whose FORK record was lost.
-  mutable bool is_in_use = false;
-};
+// No record says that a process has had its last sample: it may be slow to die, or have a thread
+// whose FORK record was lost. So none is forgotten. One that has exited is packed: it keeps only
+// what it was forked with, which it shares, and its own edits, which are much smaller than a tree.
+class TrackedProcess {
+ public:
+  explicit TrackedProcess(Snapshot inherited) : base_(inherited), code_(std::move(inherited)) {}
 
-struct ExitedProcess {
-  uint32_t pid = 0;
-  uint64_t exit_number = 0;
-  size_t mappings = 0;
+  const Snapshot& Code() {
+    if (code_ != nullptr) return code_;
+    code_ = base_;
+    EditSnapshot(code_, [this](AddressSpace& edited) {
+      for (const Mapping& edit : edits_) Replay(edit, edited);
+    });
+    Rebase();
+    return code_;
+  }
+
+  // A mapping without a file unmaps its range.
+  void Edit(const Mapping& edit) {
+    if (edits_.size() > 2 * Code()->size() + 64) Rebase();
+    edits_.push_back(edit);
+    EditSnapshot(code_, [&edit](AddressSpace& edited) { Replay(edit, edited); });
+  }
+
+  void Pack() {
+    code_ = nullptr;
+    edits_.shrink_to_fit();
+  }
+  bool is_packed() const { return code_ == nullptr; }
+
+ private:
+  static void Replay(const Mapping& edit, AddressSpace& space) {
+    edit.file != nullptr ? space.Map(edit) : space.Unmap(edit.start, edit.end);
+  }
+  void Rebase() {
+    base_ = code_;
+    edits_.clear();
+  }
+
+  Snapshot base_;
+  std::vector<Mapping> edits_;
+  Snapshot code_;  // The base with the edits, or null while it is packed.
 };
 
 }  // namespace
 
 class ProcessTable::State {
  public:
-  explicit State(const perf::Metadata& metadata)
-      : keeps_exited(std::ranges::any_of(metadata.events, perf::IsOffCpuEvent)) {
+  explicit State(const perf::Metadata& metadata) {
     for (const perf::BuildIdEntry& entry : metadata.build_ids) files.AddBuildId(entry);
   }
 
@@ -64,17 +90,15 @@ class ProcessTable::State {
   // A build id that arrives among the records, as in a pipe.
   Applied Apply(const perf::BuildIdEntry& entry);
 
-  const Snapshot& Code(uint32_t pid) const {
+  const Snapshot& Code(uint32_t pid) {
     const auto process = processes.find(pid);
-    if (process == processes.end()) return nothing;
-    process->second.is_in_use = true;
-    return process->second.code;
+    return process != processes.end() ? process->second.Code() : nothing;
   }
 
-  Applied Map(Snapshot& space, Mapping mapping) {
+  Applied MapInKernel(Mapping mapping) {
     mapping.serial = next_serial++;
-    EditSnapshot(space, [&](AddressSpace& edited) { edited.Map(mapping); });
-    TRY(perf::kMappingLimit.Check(space->size()));
+    EditSnapshot(kernel, [&](AddressSpace& edited) { edited.Map(mapping); });
+    TRY(perf::kMappingLimit.Check(kernel->size()));
     return mapping;
   }
 
@@ -89,51 +113,26 @@ class ProcessTable::State {
       const uint64_t offset = Raw(mapping.start) - mmap.pgoff;
       if (offset <= UINT32_MAX) mapping.offset = FileOffset{offset};
     }
-    return Map(kernel, mapping);
+    return MapInKernel(mapping);
   }
 
   void Unmap(const perf::Mmap& mmap) {
     const auto process = processes.find(mmap.pid);
     const RuntimeAddr start{mmap.start};
     const RuntimeAddr end = EndOf(mmap.start, mmap.length);
-    if (process == processes.end() || !process->second.code->Overlaps(start, end)) return;
+    if (process == processes.end() || !process->second.Code()->Overlaps(start, end)) return;
     // A JIT makes its code writable for a moment, while frames on the stack still return into it.
-    const Mapping* replaced = process->second.code->Find(start);
+    const Mapping* replaced = process->second.Code()->Find(start);
     if (replaced != nullptr && end <= replaced->end &&
         replaced->file->kind == FileKind::kAnonymous && KindOf(mmap) == FileKind::kAnonymous) {
       return;
     }
-    EditSnapshot(process->second.code, [&](AddressSpace& edited) { edited.Unmap(start, end); });
-  }
-
-  void NoteExit(uint32_t pid, TrackedProcess& process) {
-    process.exit_number = ++exits;
-    process.is_in_use = false;
-    exited.push_back({pid, process.exit_number, std::max<size_t>(1, process.code->size())});
-    exited_mappings += exited.back().mappings;
-  }
-
-  void ForgetOldestExited() {
-    while (exited.size() > kExitedProcessesKept && exited_mappings > kExitedMappingsKept) {
-      const ExitedProcess oldest = exited.front();
-      exited.pop_front();
-      exited_mappings -= oldest.mappings;
-      const auto process = processes.find(oldest.pid);
-      if (process == processes.end() || process->second.exit_number != oldest.exit_number) continue;
-      if (process->second.is_in_use) {
-        NoteExit(oldest.pid, process->second);
-      } else {
-        processes.erase(process);
-      }
-    }
+    process->second.Edit({.start = start, .end = end});
   }
 
   FileTable files;
   absl::flat_hash_map<uint32_t, TrackedProcess> processes;
-  const bool keeps_exited;  // perf writes its sums of off-CPU time last, for every process.
-  std::deque<ExitedProcess> exited;
-  size_t exited_mappings = 0;
-  uint64_t exits = 0;
+  std::deque<uint32_t> exited;  // The pids that are still to be packed.
   const Snapshot nothing = std::make_shared<AddressSpace>();
   Snapshot kernel = nothing;
   uint32_t next_serial = 0;
@@ -150,12 +149,17 @@ Applied ProcessTable::State::Apply(const perf::Mmap& mmap) {
   const MappedFile* file = TRY(files.Intern(mmap));
   // For memory without a file, the kernel reports the address again.
   const uint64_t offset = file->kind == FileKind::kVdso ? 0 : mmap.pgoff;
-  return Map(processes[mmap.pid].code,
-             {.start = RuntimeAddr{mmap.start},
-              .end = EndOf(mmap.start, mmap.length),
-              .offset = FileOffset{offset},
-              .file = file,
-              .is_moved = file->kind == FileKind::kFile && (mmap.flags & MAP_ANONYMOUS) != 0});
+  const Mapping mapping{
+      .start = RuntimeAddr{mmap.start},
+      .end = EndOf(mmap.start, mmap.length),
+      .offset = FileOffset{offset},
+      .file = file,
+      .serial = next_serial++,
+      .is_moved = file->kind == FileKind::kFile && (mmap.flags & MAP_ANONYMOUS) != 0};
+  TrackedProcess& process = processes.try_emplace(mmap.pid, nothing).first->second;
+  process.Edit(mapping);
+  TRY(perf::kMappingLimit.Check(process.Code()->size()));
+  return mapping;
 }
 
 Applied ProcessTable::State::Apply(const perf::Ksymbol& symbol) {
@@ -165,7 +169,7 @@ Applied ProcessTable::State::Apply(const perf::Ksymbol& symbol) {
     EditSnapshot(kernel, [&](AddressSpace& edited) { edited.Unmap(start, end); });
     return std::nullopt;
   }
-  return Map(kernel, {.start = start, .end = end, .file = TRY(files.Intern(symbol))});
+  return MapInKernel({.start = start, .end = end, .file = TRY(files.Intern(symbol))});
 }
 
 Applied ProcessTable::State::Apply(const perf::Comm& comm) {
@@ -175,38 +179,34 @@ Applied ProcessTable::State::Apply(const perf::Comm& comm) {
 
 Applied ProcessTable::State::Apply(const perf::Task& task) {
   if (task.StartsProcess()) {
-    Snapshot inherited = Code(task.ppid);
-    processes[task.pid] = {.code = std::move(inherited)};
-  } else if (task.type == perf::RecordType::kFork) {
-    if (task.tid == task.pid) return std::nullopt;
-    TrackedProcess& process = processes[task.pid];
-    process.other_threads.insert(task.tid);
-    process.exit_number = 0;
-  } else if (const auto found = processes.find(task.pid); found != processes.end()) {
-    TrackedProcess& process = found->second;
-    if (task.tid == task.pid) process.has_main_thread = false;
-    process.other_threads.erase(task.tid);
-    if (process.has_main_thread || !process.other_threads.empty() || keeps_exited) {
-      return std::nullopt;
+    processes.insert_or_assign(task.pid, TrackedProcess(Code(task.ppid)));
+  } else if (task.type == perf::RecordType::kExit && task.tid == task.pid) {
+    exited.push_back(task.pid);
+    if (exited.size() <= kExitsBeforePacking) return std::nullopt;
+    if (const auto oldest = processes.find(exited.front()); oldest != processes.end()) {
+      oldest->second.Pack();
     }
-    NoteExit(task.pid, process);
-    ForgetOldestExited();
+    exited.pop_front();
   }
   return std::nullopt;
 }
 
 Applied ProcessTable::State::Apply(const perf::BuildIdEntry& entry) {
   if (!files.AddBuildId(entry)) return std::nullopt;
-  const auto update = [this](Snapshot& space) {
-    const Snapshot before = space;
-    before->ForEach([&](Mapping mapping) {
+  const auto update = [this](const AddressSpace& space, const auto& map) {
+    AddressSpace(space).ForEach([&](Mapping mapping) {
       const MappedFile* file = files.WithBuildId(*mapping.file);
-      if (std::exchange(mapping.file, file) == file) return;
-      EditSnapshot(space, [&](AddressSpace& edited) { edited.Map(mapping); });
+      if (std::exchange(mapping.file, file) != file) map(mapping);
     });
   };
-  update(kernel);
-  for (auto& [pid, process] : processes) update(process.code);
+  update(*kernel, [this](const Mapping& mapping) {
+    EditSnapshot(kernel, [&](AddressSpace& edited) { edited.Map(mapping); });
+  });
+  for (auto& entry_of_pid : processes) {
+    TrackedProcess& process = entry_of_pid.second;
+    if (process.is_packed()) continue;
+    update(*process.Code(), [&process](const Mapping& mapping) { process.Edit(mapping); });
+  }
   return std::nullopt;
 }
 

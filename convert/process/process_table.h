@@ -24,7 +24,7 @@ class ProcessTable {
   // Returns the mapping that the record made, if it made one.
   Result<std::optional<Mapping>> Apply(const perf::Sideband& record);
 
-  // Never null: a process that is unknown, or exited long ago, has no mappings.
+  // Never null: an unknown process has no mappings. One that has exited still has its own.
   const Snapshot& Code(uint32_t pid) const;
   // The kernel, its modules and its run-time code. Here the offset of an address in the kernel
   // itself counts from the symbol that its mapping names, usually _text.

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <memory>
 #include <random>
 
 #include "convert/process/data_maps.h"
@@ -117,37 +118,31 @@ TEST(ProcessTable, AChildSharesTheMappingsThatItHasNotChanged) {
   EXPECT_LT(copied, 100);
 }
 
-TEST(ProcessTable, AProcessOutlastsItsExitForAWhileAndThenIsForgotten) {
+TEST(ProcessTable, AProcessHasItsMappingsLongAfterItsExitThoughItsTreeIsFreed) {
   process::ProcessTable table({});
+  RunChildren(table, 2, 0);
+  OrDie(table.Apply(ForkOf(1, 2)));
+  const uint32_t serial = OrDie(table.Apply(CodeAt(2, "/own", 0x2000, 0x2000))).value().serial;
+  OrDie(table.Apply(DataAt(2, "/data", 0x3000, 0x2000)));
+  OrDie(table.Apply(ExitOf(2, 2)));
+  const std::weak_ptr<const process::AddressSpace> tree = table.Code(2);
   RunChildren(table, 100, 200);
-  EXPECT_EQ(PathAt(table.Code(299), 0x1000), "/parent");
-  EXPECT_EQ(PathAt(table.Code(100), 0x1000), "");
+  OrDie(table.Apply(CodeAt(1, "/later", 0x1000, 0x1000)));
+  EXPECT_TRUE(tree.expired());
+  EXPECT_EQ(PathAt(table.Code(2), 0x1000), "/parent");
+  EXPECT_EQ(PathAt(table.Code(2), 0x2000), "/own");
+  EXPECT_EQ(table.Code(2)->Find(RuntimeAddr{0x2000})->serial, serial);
+  EXPECT_EQ(table.Code(2)->size(), 998);
 }
 
-TEST(ProcessTable, AProcessStaysWhileItHasAThreadOrSamplesOrItsPidIsReused) {
+TEST(ProcessTable, AThreadGoesOnMappingLongAfterTheFirstOneHasExited) {
   process::ProcessTable table({});
-  RunChildren(table, 2, 2);
-  OrDie(table.Apply(ForkOf(1, 3)));
-  OrDie(table.Apply(ForkOf(1, 4)));
-  OrDie(table.Apply(perf::Task{.pid = 4, .ppid = 4, .tid = 5, .time_ns = 1}));
-  OrDie(table.Apply(ExitOf(4, 4)));
-  for (uint32_t round = 1; round <= 5; ++round) {
-    RunChildren(table, 100 * round, 40);
-    EXPECT_EQ(PathAt(table.Code(2), 0x1000), "/parent");
-  }
-  EXPECT_EQ(PathAt(table.Code(3), 0x1000), "/parent");
-  EXPECT_EQ(PathAt(table.Code(4), 0x1000), "/parent");
-  OrDie(table.Apply(ExitOf(4, 5)));
+  RunChildren(table, 100, 200);
+  for (int time = 0; time < 3000; ++time) OrDie(table.Apply(CodeAt(100, "/own", 0x2000, 0x1000)));
+  OrDie(table.Apply(ExitOf(100, 100)));
   RunChildren(table, 1000, 200);
-  EXPECT_EQ(PathAt(table.Code(4), 0x1000), "");
-}
-
-TEST(ProcessTable, EveryProcessStaysForTheSumsOfOffCpuTime) {
-  const perf::Event off_cpu{.attr = {.type = perf::kTypeSoftware, .config = 10},
-                            .name = "offcpu-time"};
-  process::ProcessTable table(perf::Metadata{.events = {off_cpu}});
-  RunChildren(table, 100, 200);
   EXPECT_EQ(PathAt(table.Code(100), 0x1000), "/parent");
+  EXPECT_EQ(PathAt(table.Code(100), 0x2000), "/own");
 }
 
 TEST(ProcessTable, JitCodeStaysWhileItIsWritable) {
