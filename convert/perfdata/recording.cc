@@ -16,13 +16,14 @@ namespace unwindfs::perf {
 
 class Recording::Reader {
  public:
-  Reader(const RecordingFiles& files, FileSizes sizes, Container container, EventTable events)
+  Reader(const RecordingFiles& files, FileSizes sizes, Container container, EventTable events,
+         std::optional<uint64_t> disorder_ns)
       : files_(files),
         sizes_(std::move(sizes)),
         container_(std::move(container)),
         events_(std::move(events)),
         parts_(container_.streams.size()),
-        sorter_(RoundSorter::Capacity::ForFiles(parts_.size())) {}
+        sorter_(RoundSorter::Capacity::ForFiles(parts_.size()), disorder_ns) {}
 
   const Metadata& metadata() const { return container_.metadata; }
   void WatchAhead(std::function<Result<>(const Record&)> visit) { watcher_ = std::move(visit); }
@@ -51,6 +52,7 @@ class Recording::Reader {
   ReadSummary summary() const {
     ReadSummary summary{.salvaged = !container_.finished,
                         .late_records = sorter_.late_records(),
+                        .disorder_ns = sorter_.disorder_ns(),
                         .orphan_records = orphan_records_};
     for (const RecordStream& stream : container_.streams) {
       summary.salvaged |= stream.was_cut_short();
@@ -168,12 +170,13 @@ class Recording::Reader {
   bool at_end_ = false;
 };
 
-Result<Recording> Recording::Open(const RecordingFiles& files) {
+Result<Recording> Recording::Open(const RecordingFiles& files,
+                                  std::optional<uint64_t> disorder_ns) {
   FileSizes sizes = TRY(MeasureFiles(files));
   Container container = TRY(OpenContainer(files, sizes));
   EventTable events = TRY(EventTable::Make(container.metadata.events));
-  return Recording(
-      std::make_unique<Reader>(files, std::move(sizes), std::move(container), std::move(events)));
+  return Recording(std::make_unique<Reader>(files, std::move(sizes), std::move(container),
+                                            std::move(events), disorder_ns));
 }
 
 Recording::Recording(std::unique_ptr<Reader> reader) : reader_(std::move(reader)) {}

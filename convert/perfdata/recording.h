@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "convert/base/result.h"
@@ -28,6 +29,7 @@ struct Progress {
 struct ReadSummary {
   bool salvaged = false;        // Its recorder was killed, or is still running.
   uint64_t late_records = 0;    // Older than a record that had already been delivered.
+  uint64_t disorder_ns = 0;     // The most by which one was older than one before it.
   uint64_t trace_bytes = 0;     // Hardware trace data, which is skipped.
   uint64_t orphan_records = 0;  // Skipped, because their id is that of no event.
 };
@@ -35,7 +37,10 @@ struct ReadSummary {
 class Recording {
  public:
   // `files` must outlive the Recording. Errors from this class do not name the recording.
-  static Result<Recording> Open(const RecordingFiles& files);
+  // Given the disorder_ns of an earlier reading, it holds each record back for that long, so that
+  // none is late unless more would have to be held than RoundSorter::Capacity allows.
+  static Result<Recording> Open(const RecordingFiles& files,
+                                std::optional<uint64_t> disorder_ns = {});
   Recording(Recording&&) noexcept;
   Recording& operator=(Recording&&) noexcept;
   ~Recording();

@@ -18,7 +18,13 @@ void RoundSorter::Push(const Record& record, const std::shared_ptr<const Block>&
   open_.records.push_back(record);
   ++held_records_;
   if (turn == kInTurn) newest_ns_ = std::max(newest_ns_, record.time_ns);
-  if (record.time_ns != 0 && record.time_ns < popped_ns_) ++late_records_;
+  if (record.time_ns != 0 && record.time_ns < newest_ns_) {
+    disorder_ns_ = std::max(disorder_ns_, newest_ns_ - record.time_ns);
+    if (record.time_ns < popped_ns_) ++late_records_;
+  }
+  if (known_disorder_ns_) {
+    overdue_ns_ = ready_ns_ = newest_ns_ - std::min(newest_ns_, *known_disorder_ns_);
+  }
 }
 
 void RoundSorter::OpenRun(uint16_t part, const std::shared_ptr<const Block>& block) {
@@ -44,6 +50,7 @@ void RoundSorter::CloseRun() {
 }
 
 void RoundSorter::EndRound() {
+  if (known_disorder_ns_) return;
   has_rounds_ = true;
   overdue_ns_ = ready_ns_;
   ready_ns_ = std::exchange(newest_of_last_round_ns_, newest_ns_);
@@ -52,7 +59,7 @@ void RoundSorter::EndRound() {
 void RoundSorter::EndInput() { ready_ns_ = UINT64_MAX; }
 
 bool RoundSorter::IsOverfull() const {
-  const size_t factor = has_rounds_ ? capacity_.factor_with_rounds : 1;
+  const size_t factor = has_rounds_ || known_disorder_ns_ ? capacity_.factor_with_rounds : 1;
   return held_records_ > capacity_.records * factor ||
          held_buffer_bytes_ > capacity_.buffer_bytes * factor;
 }

@@ -7,12 +7,15 @@
 //   round 1        round 2          round 3
 //   1 3 5 | 2 4    7 9 | 6 8 10     ...all newer than 5
 //
-// Where there are no rounds, the oldest records are let go when too many are held.
+// Where there are no rounds, the oldest records are let go when too many are held. If a record
+// then comes too late, the sorter has learnt the input's disorder, with which another needs no
+// rounds.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "convert/perfdata/byte_source.h"
@@ -42,7 +45,9 @@ class RoundSorter {
   enum Turn { kInTurn, kOutOfTurn };
 
   RoundSorter() = default;
-  explicit RoundSorter(Capacity capacity) : capacity_(capacity) {}
+  // `known_disorder_ns` is the disorder_ns() of an earlier reading of the same records.
+  explicit RoundSorter(Capacity capacity, std::optional<uint64_t> known_disorder_ns = {})
+      : capacity_(capacity), known_disorder_ns_(known_disorder_ns) {}
 
   // Records with equal times come out in the order they went in.
   void Push(const Record& record, const std::shared_ptr<const Block>& block, Turn turn = kInTurn);
@@ -55,6 +60,8 @@ class RoundSorter {
   bool WantsInput() const;
   bool empty() const { return held_records_ == 0; }
   uint64_t late_records() const { return late_records_; }
+  // The most by which a record has been older than one before it.
+  uint64_t disorder_ns() const { return disorder_ns_; }
 
  private:
   // Sorted records of one block.
@@ -74,6 +81,7 @@ class RoundSorter {
   bool IsOverfull() const;
 
   Capacity capacity_;
+  std::optional<uint64_t> known_disorder_ns_;
   std::vector<Run> heap_;
   Run open_;
   uint64_t runs_made_ = 0;
@@ -89,6 +97,7 @@ class RoundSorter {
   uint64_t overdue_ns_ = 0;  // Those up to this could go a round ago.
   uint64_t popped_ns_ = 0;
   uint64_t late_records_ = 0;
+  uint64_t disorder_ns_ = 0;
 };
 
 }  // namespace unwindfs::perf

@@ -1,8 +1,12 @@
 #include "convert/pipeline/convert.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <optional>
+#include <utility>
 
 #include "convert/binary/held_files.h"
 #include "convert/cfi/binary_rules.h"
@@ -25,11 +29,18 @@ Verdicts VerdictsIn(const Unwinding* stored) {
   return verdicts;
 }
 
-}  // namespace
+// What a reading of the recording found out too late to act on.
+struct Hindsight {
+  std::optional<uint64_t> disorder_ns;
+  LateChains late_chains;
+};
 
-Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptions& options,
-                           int output_fd) {
-  perf::Recording recording = TRY(perf::Recording::Open(files));
+// Nothing if it has gained hindsight, and so would be better done again. A pipe cannot be, and the
+// report of a view goes by the order that its samples have.
+Result<std::optional<Conversion>> ConvertOnce(const perf::RecordingFiles& files,
+                                              const ConvertOptions& options, Hindsight& hindsight,
+                                              int output_fd) {
+  perf::Recording recording = TRY(perf::Recording::Open(files, hindsight.disorder_ns));
   const perf::Metadata& metadata = recording.metadata();
   const perf::TracingData tracing = metadata.tracing_data.empty()
                                         ? perf::TracingData()
@@ -38,7 +49,8 @@ Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptio
   const unsigned threads = std::max(1U, options.threads);
 
   // Declared first, since it owns the files that the others point to.
-  Tracker tracker(recording);
+  Tracker tracker(recording, hindsight.late_chains);
+  const size_t known_chains = hindsight.late_chains.size();
   StoredChains stored{.unwinding = options.stored};
   if (options.stored != nullptr) stored.chains = TRY(SplitChains(options.stored->chains));
   const bool unwinds = options.stored == nullptr || options.unwinds_again;
@@ -70,7 +82,18 @@ Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptio
        .middle = [&](Batch& batch, unsigned thread) { return resolvers[thread].Resolve(batch); },
        .last = [&](const Batch& batch) { return emitter.Emit(batch); }},
       threads));
-  Conversion conversion = TRY(emitter.Finish(recording.summary()));
+  const perf::ReadSummary summary = recording.summary();
+  if (recording.progress().total_bytes != 0 && !options.trusts_build_ids) {
+    if (summary.late_records > 0 &&
+        std::exchange(hindsight.disorder_ns, summary.disorder_ns) == summary.disorder_ns) {
+      return Fail(
+          "its records are out of order by more than the limit of 8388608 records, or 2 GiB of "
+          "those that are compressed");
+    }
+    if (summary.late_records > 0 || hindsight.late_chains.size() > known_chains)
+      return std::nullopt;
+  }
+  Conversion conversion = TRY(emitter.Finish(summary));
   conversion.report.recording_bytes = recording.progress().done_bytes;
   if (options.view.policy == sanitize::Policy::kStandard && !facts.is_pipe && !metadata.clock) {
     conversion.report.modified_ns = std::max<int64_t>(facts.modified_ns, 0);
@@ -81,6 +104,19 @@ Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptio
   conversion.facts.jit_processes = tracker.jit_lifetimes().by_pid();
   conversion.facts.jit_dumps = tracker.jit_lifetimes().dumps();
   return conversion;
+}
+
+}  // namespace
+
+Result<Conversion> Convert(const perf::RecordingFiles& files, const ConvertOptions& options,
+                           int output_fd) {
+  for (Hindsight hindsight;;) {
+    std::optional<Conversion> conversion = TRY(ConvertOnce(files, options, hindsight, output_fd));
+    if (conversion) return *std::move(conversion);
+    if (ftruncate(output_fd, 0) != 0 || lseek(output_fd, 0, SEEK_SET) != 0) {
+      return FailErrno("its output");
+    }
+  }
 }
 
 }  // namespace unwindfs::pipeline

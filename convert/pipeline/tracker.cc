@@ -10,7 +10,7 @@ namespace unwindfs::pipeline {
 namespace {
 
 // A task can sleep in the kernel for ever. Past this many, its samples go without their user
-// frames.
+// frames, until the next reading.
 constexpr size_t kMostHeldBatches = 512;
 
 const process::AddressSpace* KeepAlive(const process::Snapshot& snapshot, Batch& batch) {
@@ -22,13 +22,14 @@ const process::AddressSpace* KeepAlive(const process::Snapshot& snapshot, Batch&
 
 }  // namespace
 
-Tracker::Tracker(perf::Recording& recording)
+Tracker::Tracker(perf::Recording& recording, LateChains& late_chains)
     : recording_(recording),
       metadata_(recording.metadata()),
       processes_(metadata_),
-      samples_data_addresses_(std::ranges::any_of(metadata_.events, [](const perf::Event& event) {
-        return event.attr.Samples(perf::kSampleAddr);
-      })) {}
+      samples_data_addresses_(std::ranges::any_of(
+          metadata_.events,
+          [](const perf::Event& event) { return event.attr.Samples(perf::kSampleAddr); })),
+      late_chains_(late_chains) {}
 
 Result<bool> Tracker::Next(Batch& batch) {
   while (!at_end_ &&
@@ -89,8 +90,12 @@ Result<> Tracker::AddSample(const perf::Record& record, HeldBatch& held) {
     }
   }
   if (const auto cookie = sanitize::DeferredCookie(sample.callchain)) {
-    waiting_samples_[*cookie].push_back({&held, batch.samples.size() - 1});
-    ++held.waiting;
+    if (const auto late = late_chains_.find({*cookie, sample.tid}); late != late_chains_.end()) {
+      work.deferred = Words(*batch.deferred_chains.emplace_back(late->second));
+    } else {
+      waiting_samples_[*cookie].push_back({&held, batch.samples.size() - 1});
+      ++held.waiting;
+    }
   }
   return {};
 }
@@ -115,12 +120,17 @@ Result<> Tracker::AddOther(uint32_t index, Batch& batch) {
 
 Result<> Tracker::AddDeferredChain(const perf::Record& record, const perf::Attr& attr) {
   auto [in, id] = TRY(perf::SplitSampleId(record, attr));
-  const auto waiting = waiting_samples_.find(in.U64());
+  const uint64_t cookie = in.U64();
   const Bytes frames = in.TakeWords(in.U64()).bytes();
   if (!in.ok()) return in.Fail("CALLCHAIN_DEFERRED record");
-  if (waiting == waiting_samples_.end()) return {};
-
   const auto copy = std::make_shared<const Blob>(frames.begin(), frames.end());
+  if (const auto given_up = tids_given_up_on_.find(cookie);
+      given_up != tids_given_up_on_.end() &&
+      (id.tid == perf::kNoPid || id.tid == given_up->second)) {
+    late_chains_.try_emplace({cookie, given_up->second}, copy);
+  }
+  const auto waiting = waiting_samples_.find(cookie);
+  if (waiting == waiting_samples_.end()) return {};
   std::erase_if(waiting->second, [&, tid = id.tid](const WaitingSample& entry) {
     SampleWork& work = entry.held->batch.samples[entry.sample];
     if (tid != perf::kNoPid && tid != work.sample.tid) return false;
@@ -139,7 +149,11 @@ void Tracker::StopWaiting(HeldBatch& held) {
     const auto cookie = sanitize::DeferredCookie(work.sample.callchain);
     const auto waiting = cookie ? waiting_samples_.find(*cookie) : waiting_samples_.end();
     if (waiting == waiting_samples_.end()) continue;
-    std::erase_if(waiting->second, [&](const WaitingSample& entry) { return entry.held == &held; });
+    std::erase_if(waiting->second, [&](const WaitingSample& entry) {
+      if (entry.held != &held) return false;
+      tids_given_up_on_[*cookie] = held.batch.samples[entry.sample].sample.tid;
+      return true;
+    });
     if (waiting->second.empty()) waiting_samples_.erase(waiting);
   }
 }

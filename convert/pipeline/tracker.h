@@ -7,6 +7,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "convert/perfdata/recording.h"
 #include "convert/pipeline/batch.h"
@@ -18,9 +19,13 @@
 
 namespace unwindfs::pipeline {
 
+// Deferred user frames that came after their samples had gone on, by cookie and tid.
+using LateChains = absl::flat_hash_map<std::pair<uint64_t, uint32_t>, std::shared_ptr<const Blob>>;
+
 class Tracker {
  public:
-  explicit Tracker(perf::Recording& recording);
+  // It uses the late chains of an earlier reading, and adds those that it finds.
+  Tracker(perf::Recording& recording, LateChains& late_chains);
 
   // Fills a cleared batch. False at the end.
   Result<bool> Next(Batch& batch);
@@ -55,6 +60,8 @@ class Tracker {
   bool samples_data_addresses_ = false;
   std::deque<HeldBatch> held_;
   absl::flat_hash_map<uint64_t, std::vector<WaitingSample>> waiting_samples_;  // By cookie.
+  absl::flat_hash_map<uint64_t, uint32_t> tids_given_up_on_;                   // By cookie.
+  LateChains& late_chains_;
   bool at_end_ = false;
 };
 

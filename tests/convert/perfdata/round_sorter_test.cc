@@ -57,6 +57,22 @@ TEST(RoundSorter, WithoutRoundsHoldsNoMoreRecordsThanItsCapacity) {
   EXPECT_EQ(sorter.late_records(), 1U);
 }
 
+TEST(RoundSorter, WithTheDisorderOfAnEarlierReadingHoldsWhatThatTakesAndNoMore) {
+  const auto read = [](perf::RoundSorter& sorter) {
+    std::vector<uint64_t> times;
+    for (const uint64_t time_ns : {10, 20, 30, 40, 50, 15, 60, 70}) {
+      PushTimes(sorter, {time_ns});
+      for (const uint64_t popped_ns : PopTimes(sorter)) times.push_back(popped_ns);
+    }
+    return times;
+  };
+  perf::RoundSorter first({.records = 2});
+  EXPECT_THAT(read(first), ElementsAre(10, 20, 30, 15, 40, 50));
+  perf::RoundSorter second({.records = 2}, first.disorder_ns());
+  EXPECT_THAT(read(second), ElementsAre(10, 15, 20, 30));
+  EXPECT_EQ(second.late_records(), 0U);
+}
+
 TEST(RoundSorter, WithoutRoundsHoldsNoMoreBuffersThanItsCapacity) {
   perf::RoundSorter sorter({.buffer_bytes = 2 * kTestBlockSize});
   std::vector<std::weak_ptr<const perf::Block>> blocks;

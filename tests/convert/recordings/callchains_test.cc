@@ -147,6 +147,17 @@ TEST_F(Callchains, DeferredChainsAreJoinedToTheirSamples) {
   EXPECT_FALSE(view.events[0].attr.Has(perf::kAttrDeferCallchain | perf::kAttrDeferOutput));
 }
 
+TEST_F(Callchains, ADeferredChainIsJoinedHoweverLongItsTaskSleeps) {
+  Start({{.sample_type = kFramePointerLayout,
+          .flags = perf::kAttrSampleIdAll | perf::kAttrDeferCallchain | perf::kAttrDeferOutput}});
+  SampleSpec sample = InKernel();
+  sample.callchain.insert(sample.callchain.end(), {perf::kContextUserDeferred, 77});
+  builder_.Sample(sample).Task(1);
+  for (int round = 0; round < 50'000; ++round) builder_.Switch(round % 2 == 0).Round();
+  builder_.Task(kTestPid).Deferred(77, {user_[0], user_[1]});
+  EXPECT_THAT(View().user_chains, ElementsAre(Chain{user_[0], user_[1]}));
+}
+
 TEST_F(Callchains, SimdRegistersDoNotDisturbTheFieldsBehindThem) {
   Start({{.sample_type = kDwarfLayout | perf::kSampleRegsIntr | perf::kSampleWeight |
                          perf::kSampleCodePageSize}});

@@ -76,13 +76,21 @@ TEST_F(Ordering, KeepsTheFilesOrderWhenThereAreNoTimes) {
   EXPECT_THAT(ConvertOrDie(builder_.Build()).user_chains, ElementsAre(leaf_only_, whole_));
 }
 
-TEST_F(Ordering, KeepsAndCountsASampleThatBreaksTheRoundsPromise) {
+TEST_F(Ordering, AMappingAndASampleThatBreakTheRoundsPromiseTakeTheirPlaces) {
+  constexpr size_t kRounds = 2000;
+  builder_.At(5000);
+  for (size_t round = 0; round < kRounds; ++round) builder_.Sample(KnownBinary::Sample()).Round();
+  builder_.Comm("other", true).Round();
   binary_.MapInto(builder_.At(1000));
-  for (int round = 0; round < 5; ++round) builder_.Sample(KnownBinary::Sample()).Round();
-  const ConvertedView view = ConvertOrDie(builder_.At(1500).Sample(KnownBinary::Sample()).Build());
-  EXPECT_THAT(view.samples, SizeIs(6));
-  const bool sorted = view.samples.back().time_ns != 1500;
-  EXPECT_EQ(view.report.late_records, sorted ? 0 : 1);
+  builder_.At(4000).Sample(KnownBinary::Sample());
+  for (const Compression compression : {Compression::kNone, Compression::kZstd}) {
+    const std::string raw = builder_.Build({.compression = compression});
+    const ConvertedView view = ConvertOrDie(raw);
+    EXPECT_THAT(view.user_chains, testing::AllOf(SizeIs(kRounds + 1), Each(whole_)));
+    EXPECT_EQ(view.samples.at(0).time_ns, 4000);
+    EXPECT_EQ(view.report.late_records, 0);
+    EXPECT_TRUE(ConvertOrDie(raw, {.threads = 2, .stored = &view.unwinding}).bytes == view.bytes);
+  }
 }
 
 TEST_F(Ordering, SortsManyCpusWithAndWithoutRoundsOnAnyNumberOfThreads) {
