@@ -106,6 +106,16 @@ class Handover {
            found.elf->path() == module.identity.path;
   }
 
+  // perf takes functions at one address for one if their files have one base name, whatever the
+  // build ids. It finds these files by their ids, so they can have any path.
+  std::string PathForPerf(const process::FileIdentity& file) {
+    auto& numbers = numbers_by_name_[std::string(BaseName(file.path))];
+    const size_t number =
+        numbers.emplace(HasRealId(file) ? file.build_id.Hex() : file.path, numbers.size() + 1)
+            .first->second;
+    return number == 1 ? file.path : fmt::format("{}~{}", file.path, number);
+  }
+
   void Identify(uint32_t index) {
     profile::Module& module = table_.modules[index];
     if (module.kind == FileKind::kAnonymous || module.kind == FileKind::kSpecial ||
@@ -120,12 +130,13 @@ class Handover {
     } else if (module.kind == FileKind::kFile && recorded.path.starts_with('/')) {
       absent_.insert(recorded.path);
     }
-    ids_.emplace(recorded, module.identity.build_id);
+    const std::string path = module.kind == FileKind::kFile ? PathForPerf(recorded) : recorded.path;
+    for_perf_.emplace(recorded, process::FileIdentity{path, module.identity.build_id});
     listed_.emplace(
         recorded.path,
         perf::BuildIdEntry{.mode = module.in_kernel ? perf::CpuMode::kKernel : perf::CpuMode::kUser,
                            .id = module.identity.build_id,
-                           .path = EscapedText(recorded.path)});
+                           .path = EscapedText(path)});
   }
 
   // Puts the binary in the place of its stand-in, if it is at hand. perf takes the symbols of one
@@ -188,9 +199,9 @@ class Handover {
       WriteMapping(mmap, layer->second, attr, out);
       return true;
     }
-    const auto id = ids_.find(file.identity);
-    if (file.kind != FileKind::kFile || id == ids_.end()) return false;
-    WriteMapping(mmap, {file.identity.path, id->second}, attr, out);
+    const auto shown = for_perf_.find(file.identity);
+    if (file.kind != FileKind::kFile || shown == for_perf_.end()) return false;
+    WriteMapping(mmap, shown->second, attr, out);
     return true;
   }
 
@@ -248,7 +259,8 @@ class Handover {
   std::map<std::string, int> namesakes_;                             // By base name.
   std::vector<std::map<uint64_t, const profile::Symbol*>> symbols_;  // By module and start.
   std::map<BuildId, std::vector<uint32_t>> binaries_;                // The modules of each real id.
-  std::map<process::FileIdentity, BuildId> ids_;                     // By what the view says.
+  std::map<std::string, std::map<std::string, size_t>> numbers_by_name_;
+  std::map<process::FileIdentity, process::FileIdentity> for_perf_;  // By what the view says.
   std::map<std::string, perf::BuildIdEntry> listed_;                 // By path.
   OutsideLinks links_;
   std::set<std::string> absent_;

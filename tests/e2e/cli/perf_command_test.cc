@@ -64,6 +64,15 @@ TEST_F(PerfCommand, DoesSoWithTheNewestPerf) {
   ExpectEveryName(ExtraToolBin("perf"));
 }
 
+TEST_F(PerfCommand, KeepsApartTheFunctionsOfBinariesWithOneName) {
+  Compile("one/app", kChainProgram, "-O2 -g -Dleaf=first");
+  Compile("two/app", kChainProgram, "-O2 -g -Dleaf=other");
+  Compile("old/app", kChainProgram, "-O2 -g -Dleaf=third -Wl,--build-id=none");
+  Record("raw.data", "sh -c 'one/app; two/app; old/app'");
+  EXPECT_THAT(Do("perf report --stdio -g none -i raw.data"),
+              AllOf(HasSubstr("[.] first"), HasSubstr("[.] other"), HasSubstr("[.] third")));
+}
+
 TEST_F(PerfCommand, NamesJitCode) {
   WriteFile(*this / "perf.data", BuiltProfile(JitRecording(2)).File());
   EXPECT_THAT(Do("perf script"), AllOf(HasSubstr(" f0+"), HasSubstr(" f1+")));
