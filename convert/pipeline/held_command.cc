@@ -24,7 +24,10 @@ bool HeldCommand::IsOfTheRecorder(uint32_t pid) const {
   };
   return std::ranges::any_of(pids_, [&](uint32_t held) {
     const uint32_t recorder = parent_of(held);
-    return recorder != perf::kNoPid && (pid == recorder || parent_of(pid) == recorder);
+    // It is the first that the recorder forks. Earlier children are from before the recorder's
+    // exec.
+    return recorder != perf::kNoPid &&
+           (pid == recorder || (parent_of(pid) == recorder && pid > held));
   });
 }
 
@@ -49,7 +52,8 @@ Result<bool> HeldCommand::IsHeld(const perf::Record& record, const perf::Attr& a
   if (record.type == kSample) {
     perf::Sample sample;
     TRY(perf::ParseSample(record, attr, sample));
-    return pids_.contains(sample.pid) || IsOfTheRecorder(sample.pid);
+    const bool was_found_blocked = (sample.misc & perf::kMiscSwitchOut) != 0;
+    return pids_.contains(sample.pid) || (!was_found_blocked && IsOfTheRecorder(sample.pid));
   }
   if (record.type == kMmap || record.type == kMmap2) {
     return pids_.contains(TRY(perf::ParseMmap(record, attr)).pid);

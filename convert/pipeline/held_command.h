@@ -1,6 +1,6 @@
 // `unwindfs record` forks the user's command and holds it until perf has attached. Until its exec
 // that process is a copy of unwindfs, which is no part of the profile. It is known by its name.
-// Nor are the samples that its parent, and that one's other children, have until then.
+// Nor are the samples that its parent, and that one's later children, have until then.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>

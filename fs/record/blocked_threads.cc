@@ -80,14 +80,18 @@ std::vector<uint32_t> NumbersIn(const std::string& directory) {
   return numbers;
 }
 
-// Not so for the kernel's threads, which have no memory, nor for the recorder's processes.
-bool IsAnotherProgram(uint32_t pid) {
+// Not so for the kernel's threads, which have no memory, nor for the recorder and what it started.
+// It may also have children from before its exec.
+bool IsAnotherProgram(uint32_t pid, const std::vector<uint32_t>& earlier_pids) {
+  constexpr int kGenerations = 4;  // Enough for a script, its perf and perf's workload.
   const std::string status = ReadTaskFile(pid, "status").value_or("");
   const bool is_of_kernel = StatusField(status, "VmSize").empty() && ThreadsOf(pid).size() == 1;
-  for (int generation = 0; generation < 3; ++generation) {
+  for (int generation = 0; generation < kGenerations; ++generation) {
     if (pid == static_cast<uint32_t>(getpid())) return false;
-    if (!absl::SimpleAtoi(StatusField(ReadTaskFile(pid, "status").value_or(""), "PPid"), &pid))
+    if (std::ranges::binary_search(earlier_pids, pid) ||
+        !absl::SimpleAtoi(StatusField(ReadTaskFile(pid, "status").value_or(""), "PPid"), &pid)) {
       break;
+    }
   }
   return !is_of_kernel;
 }
@@ -102,7 +106,8 @@ bool IsInCgroup(uint32_t tid, const std::string& cgroup) {
   return path.starts_with(std::filesystem::path("/" + cgroup + "/").lexically_normal().string());
 }
 
-std::vector<uint32_t> ChosenThreads(const RecordOptions& options) {
+std::vector<uint32_t> ChosenThreads(const RecordOptions& options,
+                                    const std::vector<uint32_t>& earlier_pids) {
   std::vector<uint32_t> tids;
   // As for perf, -p overrides -t, and both override -a.
   const PerfOption* pids = options.Find("pid");
@@ -116,8 +121,8 @@ std::vector<uint32_t> ChosenThreads(const RecordOptions& options) {
     return tids;
   }
   const std::optional<std::string> cgroup = options.Cgroup().value_or(std::nullopt);
-  for (const uint32_t pid : NumbersIn("/proc")) {
-    if (!IsAnotherProgram(pid)) continue;
+  for (const uint32_t pid : RunningProcesses()) {
+    if (!IsAnotherProgram(pid, earlier_pids)) continue;
     for (const uint32_t tid : ThreadsOf(pid)) {
       if (!cgroup || IsInCgroup(tid, *cgroup)) tids.push_back(tid);
     }
@@ -185,6 +190,12 @@ uint64_t ReadClockNs(clockid_t clock) {
   return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
 }
 
+std::vector<uint32_t> RunningProcesses() {
+  std::vector<uint32_t> pids = NumbersIn("/proc");
+  std::ranges::sort(pids);
+  return pids;
+}
+
 std::vector<uint32_t> ThreadsOf(uint32_t pid) {
   return NumbersIn(fmt::format("/proc/{}/task", pid));
 }
@@ -194,11 +205,12 @@ bool FindsBlockedThreads(const RecordOptions& options) {
          (options.IsSystemWide() && options.Find("cpu") == nullptr);
 }
 
-void ForEachBlockedThread(const RecordOptions& options, clockid_t clock, size_t stack_bytes,
+void ForEachBlockedThread(const RecordOptions& options, const std::vector<uint32_t>& earlier_pids,
+                          clockid_t clock, size_t stack_bytes,
                           const std::function<void(const BlockedThread&)>& visit) {
   if (!FindsBlockedThreads(options)) return;
   BlockedThreadReader reader(clock, stack_bytes);
-  for (const uint32_t tid : ChosenThreads(options)) {
+  for (const uint32_t tid : ChosenThreads(options, earlier_pids)) {
     if (const std::optional<BlockedThread> thread = reader.Read(tid)) visit(*thread);
   }
   if (reader.refused() == 0) return;

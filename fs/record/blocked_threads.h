@@ -27,13 +27,16 @@ struct BlockedThread {
 };
 
 uint64_t ReadClockNs(clockid_t clock);
+std::vector<uint32_t> RunningProcesses();  // In order.
 std::vector<uint32_t> ThreadsOf(uint32_t pid);
 
 // Whether the options choose tasks that are already running: with -p, -t, -a or -G.
 bool FindsBlockedThreads(const RecordOptions& options);
 
 // Visits each of those that is blocked, and warns if there is no right to read where.
-void ForEachBlockedThread(const RecordOptions& options, clockid_t clock, size_t stack_bytes,
+// `earlier_pids` are the RunningProcesses from before the recorder started any.
+void ForEachBlockedThread(const RecordOptions& options, const std::vector<uint32_t>& earlier_pids,
+                          clockid_t clock, size_t stack_bytes,
                           const std::function<void(const BlockedThread&)>& visit);
 
 }  // namespace unwindfs::record

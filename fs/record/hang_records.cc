@@ -87,7 +87,9 @@ void WriteUndescribedCode(const BlockedThread& thread, const perf::Event& event,
 
 }  // namespace
 
-std::optional<HangRecords> HangRecords::Begin(const RecordOptions& options, PipeHead& head) {
+std::optional<HangRecords> HangRecords::Begin(const RecordOptions& options,
+                                              const std::vector<uint32_t>& earlier_pids,
+                                              PipeHead& head) {
   const auto event = std::ranges::find_if(head.events, SamplesSwitches);
   if (event == head.events.end()) return std::nullopt;
   const perf::Attr& attr = event->attr;
@@ -108,7 +110,8 @@ std::optional<HangRecords> HangRecords::Begin(const RecordOptions& options, Pipe
     perf::WriteSampleId(IdOf(*event, thread.pid, thread.tid, thread.time_ns), attr, out);
     perf::EndRecord(start, out);
   };
-  ForEachBlockedThread(options, static_cast<clockid_t>(attr.clockid), stack_bytes, write);
+  ForEachBlockedThread(options, earlier_pids, static_cast<clockid_t>(attr.clockid), stack_bytes,
+                       write);
   head.bytes.insert(head.bytes.begin() + static_cast<ptrdiff_t>(head.description_end),
                     out.bytes().begin(), out.bytes().end());
   HangRecords records;

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "convert/base/bytes.h"
 #include "convert/perfdata/metadata.h"
@@ -20,7 +21,9 @@ namespace unwindfs::record {
 class HangRecords {
  public:
   // Puts the records of blocked threads into `head`. Nothing if perf does not sample switches.
-  static std::optional<HangRecords> Begin(const RecordOptions& options, PipeHead& head);
+  static std::optional<HangRecords> Begin(const RecordOptions& options,
+                                          const std::vector<uint32_t>& earlier_pids,
+                                          PipeHead& head);
 
   // Says that the recording lasted until that time of MonotonicClockNs.
   Blob End(uint64_t time_ns) const;

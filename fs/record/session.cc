@@ -94,6 +94,7 @@ RecordSession::~RecordSession() {
 
 Result<> RecordSession::Start(const std::string& output, const std::function<Result<>()>& prepare) {
   output_ = output;
+  if (options_.wall) earlier_pids_ = RunningProcesses();
   const bool is_relayed = output == "-" || (options_.wall && FindsBlockedThreads(options_));
   PerfSettings settings{.output = is_relayed ? "-" : output,
                         .may_sample_kernel = MaySampleKernel(),
@@ -173,7 +174,7 @@ Result<> RecordSession::StartRelay(Blob written) {
   } else {
     to = TRY(CreateRawFile(output_));
   }
-  if (options_.wall) hang_records_ = HangRecords::Begin(options_, head);
+  if (options_.wall) hang_records_ = HangRecords::Begin(options_, earlier_pids_, head);
   relay_.emplace(std::move(head.bytes), std::move(perf_.recording), std::move(to));
   return {};
 }

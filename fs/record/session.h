@@ -58,6 +58,7 @@ class RecordSession {
 
   const RecordOptions& options_;
   const std::vector<std::string>& command_words_;
+  std::vector<uint32_t> earlier_pids_;  // Of what ran before Start.
   std::optional<Child> command_;
   std::optional<Child> start_mark_;  // Held in place of a command: see held_command.h.
   PerfProcess perf_;

@@ -154,6 +154,15 @@ TEST_F(RecordConditions, AHangShowsInARecordingOfTheWholeMachine) {
   EXPECT_GE(WallOf(";reconcile;"), 300);
 }
 
+TEST_F(RecordConditions, AHangShowsInAChildThatTheRecorderInherited) {
+  REQUIRE(geteuid() == 0, "root");
+  // The shell becomes the recorder, so the command has to end the child.
+  RunBesideDeadlock("exec " +
+                    Unwindfs("record --wall -a -F 99 -- sh -c \"sleep 0.3; kill $hung\""));
+  EXPECT_GE(WallOf(";transfer;"), 300);
+  EXPECT_GE(WallOf(";reconcile;"), 300);
+}
+
 TEST_F(RecordConditions, KeepsTheChainsOfProgramsThatAreDeletedOrWrittenOver) {
   Compile("one");
   Compile("other", kChainProgram, "-O1 -Wl,--build-id=none");
