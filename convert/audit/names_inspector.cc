@@ -111,8 +111,9 @@ Result<> NamesInspector::InspectMessage(Bytes bytes, uint32_t report_field) {
     ForEachField(AsText(bytes), IgnoreNumber, [&](uint32_t field, std::string_view inner) {
       if (field == report_field) return InspectReport(inner);
       if (field != report_field + 1) {
+        const bool is_window_id = report_field == 1 && field == 3;  // Of a trailer.
         return tally_.Add(Leak::kUnknownFeatures,
-                          field < report_field && HoldsOnlyCounts(inner) ? 0 : 1);
+                          (field < report_field || is_window_id) && HoldsOnlyCounts(inner) ? 0 : 1);
       }
       std::vector<std::string_view> entry;
       ForEachField(inner, IgnoreNumber,
@@ -128,7 +129,7 @@ Result<> NamesInspector::InspectMessage(Bytes bytes, uint32_t report_field) {
 
 void NamesInspector::InspectReport(std::string_view bytes) {
   enum : uint32_t { kArch = 2, kLibrary = 12, kRemoved = 13, kCutSamples = 14 };
-  enum : uint32_t { kDate = 22, kWindowFrom = 26, kBoot = 28, kSampleStops = 29 };
+  enum : uint32_t { kDate = 22, kWindowFrom = 26, kBoot = 28, kSampleStops = 29, kGap = 30 };
   const auto keyword = [this](uint32_t /*field*/, std::string_view text) {
     tally_.Add(Leak::kUnknownFeatures, IsKeyword(text) ? 0 : 1);
   };
@@ -148,6 +149,7 @@ void NamesInspector::InspectReport(std::string_view bytes) {
         if (field == kLibrary) return InspectLibrary(inner);
         if (field == kRemoved) return ForEachField(inner, IgnoreNumber, keyword);
         if (field == kSampleStops) return ForEachField(inner, IgnoreNumber, small_codes);
+        if (field == kGap) tally_.Add(Leak::kClock);
         if (field != kCutSamples)
           tally_.Add(Leak::kUnknownFeatures, HoldsOnlyCounts(inner) ? 0 : 1);
       });

@@ -161,7 +161,10 @@ class StackTree::ProfileAdder {
       first_ns = std::min<__int128>(first_ns, report.window_from_ns);
       last_ns = std::max(last_ns, static_cast<int64_t>(report.window_to_ns - 1));
     }
-    tree_.recorded.emplace_back(first_ns, last_ns);
+    for (const auto& [from_ns, to_ns] : profile::WithoutGaps(
+             first_ns, std::min(last_ns, INT64_MAX - 1) + 1, profile_.report.gaps)) {
+      tree_.recorded.emplace_back(from_ns, to_ns - 1);
+    }
     return true;
   }
 

@@ -2,12 +2,22 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "convert/base/fields.h"
 #include "convert/base/result.h"
 #include "convert/sanitize/policy.h"
 
 namespace unwindfs::profile {
+
+// A window, or a selection of one, by its ProfileId. No two windows have one shape.
+struct WindowId {
+  uint64_t shape = 0;
+  uint64_t selection = 0;
+
+  bool operator==(const WindowId&) const = default;
+};
+UNWINDFS_FIELDS(WindowId, shape, selection)
 
 // It is made only of what a view shows, so a view from before there were ids has the same one as
 // a view of its recording that is made today. Ids are stored: the hashes must not change.
@@ -18,14 +28,15 @@ struct ProfileId {
   // Of the host, its clock, and the samples' own times, tasks and addresses. 0 under the anonymous
   // policy.
   uint64_t origin = 0;
-  uint64_t selection = 0;  // 0 for the whole recording.
+  uint64_t selection = 0;         // 0 for the whole recording.
+  std::vector<WindowId> windows;  // That it was joined from, before its own selection.
 
   bool IsOfSameRecording(const ProfileId& other) const {
     return shape == other.shape && (origin == other.origin || origin == 0 || other.origin == 0);
   }
   bool operator==(const ProfileId&) const = default;
 };
-UNWINDFS_FIELDS(ProfileId, shape, origin, selection)
+UNWINDFS_FIELDS(ProfileId, shape, origin, selection, windows)
 
 // For a view of a whole recording. Any thread may call it.
 Result<ProfileId> IdOfView(int view_fd, sanitize::Policy policy);

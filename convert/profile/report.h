@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "convert/base/binary_status.h"
@@ -70,6 +71,20 @@ struct SampleStops {
 };
 UNWINDFS_FIELDS(SampleStops, codes)
 
+// Times of day, each from the first up to and without the second, in order.
+using Stretches = std::vector<std::pair<int64_t, int64_t>>;
+
+inline Stretches WithoutGaps(int64_t from_ns, int64_t to_ns, const Stretches& gaps) {
+  Stretches parts;
+  for (const auto& [start_ns, end_ns] : gaps) {
+    if (end_ns <= from_ns || start_ns >= to_ns) continue;
+    if (start_ns > from_ns) parts.emplace_back(from_ns, start_ns);
+    from_ns = end_ns;
+  }
+  if (from_ns < to_ns) parts.emplace_back(from_ns, to_ns);
+  return parts;
+}
+
 struct Report {
   sanitize::Policy policy = sanitize::Policy::kStandard;
   std::string arch;
@@ -106,13 +121,17 @@ struct Report {
   uint64_t window_to_ns = 0;
   uint64_t boot = 0;
   SampleStops sample_stops;  // What a selection counts its own from. Release 1 has none.
+  Stretches gaps;            // Of a join: where its windows do not meet.
 
-  void ForgetDates() { modified_ns = window_from_ns = window_to_ns = boot = 0; }
+  void ForgetDates() {
+    modified_ns = window_from_ns = window_to_ns = boot = 0;
+    gaps.clear();
+  }
 };
 UNWINDFS_FIELDS(Report, policy, arch, samples, stops, frames, jit_frames, stack_copy_bytes,
                 salvaged, late_records, recording_bytes, view_bytes, libraries, removed,
                 cut_samples, outgrown_by_copy_bytes, stitch, anchors, stitched, stitch_forecast,
                 lost_samples, lost_records, modified_ns, unselected_samples, analysed_frames,
-                inferred_jit_steps, window_from_ns, window_to_ns, boot, sample_stops)
+                inferred_jit_steps, window_from_ns, window_to_ns, boot, sample_stops, gaps)
 
 }  // namespace unwindfs::profile

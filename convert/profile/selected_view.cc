@@ -368,6 +368,7 @@ Result<uint64_t> WriteSelection(const Profile& profile, const ViewSelection& wan
                    .has_names = profile.has_names};
   Report& report = selected.report;
   report.stack_copy_bytes = whole.stack_copy_bytes;
+  report.gaps = whole.gaps;
   // A lost sample has no task or stack to be selected by.
   report.lost_samples = whole.lost_samples;
   report.lost_records = whole.lost_records;

@@ -25,8 +25,9 @@ constexpr uint32_t kIsAnonymous = 2;
 struct TrailerBody {
   Report report;
   EncodedNames names;
+  std::vector<WindowId> windows;
 };
-UNWINDFS_FIELDS(TrailerBody, report, names)
+UNWINDFS_FIELDS(TrailerBody, report, names, windows)
 
 struct BodySizes {
   uint64_t plain = 0;
@@ -120,7 +121,7 @@ Result<bool> IsInPipeMode(int fd) {
 }
 
 Result<> AppendTrailer(const Profile& profile, int fd) {
-  TrailerBody fields{profile.report, EncodeNames(profile.names)};
+  TrailerBody fields{profile.report, EncodeNames(profile.names), profile.id.windows};
   fields.report.modified_ns = fields.report.view_bytes = 0;
   const std::string body = EncodeProto(fields);
   Blob packed(ZSTD_compressBound(body.size()));
@@ -199,6 +200,7 @@ Result<> ReadTrailer(Profile& profile) {
   fields->report.view_bytes = profile.view_bytes + all.size();
   profile.report = std::move(fields->report);
   profile.names = *std::move(names);
+  profile.id.windows = std::move(fields->windows);
   return {};
 }
 

@@ -5,7 +5,7 @@
 //
 //   head:    "unwindfs trailer" | u32 version | u32 flags | u64 shape, origin, selection
 //            | u64 date | u64 size of the body | u64 its compressed size
-//   body:    a protocol buffer: 1 the Report, 2 the EncodedNames
+//   body:    a protocol buffer: 1 the Report, 2 the EncodedNames, 3 each WindowId of a join
 //   footer:  u64 size of the perf.data | u64 XXH3 of all that precedes it
 //
 // A perf.data in pipe mode has no last section. There the same bytes are cut into the bodies of

@@ -33,8 +33,8 @@ std::optional<WindowPlace> PlaceOfWindow(const Profile& profile) {
   const std::optional<perf::ClockData>& clock = profile.metadata.clock;
   if (report.boot == 0 || !clock) return std::nullopt;
   return WindowPlace{EscapedText(profile.metadata.Text(perf::Feature::kHostname)), report.boot,
-                     clock->clock_ns,
-                     clock->clock_ns + report.window_to_ns - report.window_from_ns};
+                     clock->clock_ns, clock->clock_ns + report.window_to_ns - report.window_from_ns,
+                     clock->wall_ns};
 }
 
 Result<> WindowJoiner::CheckFits(const WindowPlace& place, const perf::Metadata& metadata) const {
@@ -49,7 +49,18 @@ Result<> WindowJoiner::CheckFits(const WindowPlace& place, const perf::Metadata&
     return Fail("they were recorded with different events or options");
   }
   if (place.from_ns < last_.to_ns) return Fail("they overlap, so two recorders made them");
+  if (place.wall_ns < last_.wall_ns + (last_.to_ns - last_.from_ns)) {
+    return Fail("the clock was set back between them: choose one side with --from and --to");
+  }
   return {};
+}
+
+void WindowJoiner::Cover(const WindowPlace& place) {
+  if (empty() || place.host != last_.host) return;
+  if (covered_ns_ != 0 && place.wall_ns > covered_ns_) {
+    joined_.report.gaps.emplace_back(covered_ns_, place.wall_ns);
+  }
+  covered_ns_ = std::max(covered_ns_, place.wall_ns + (place.to_ns - place.from_ns));
 }
 
 Result<> WindowJoiner::Add(const WindowPlace& place, Profile& part) {
@@ -63,6 +74,9 @@ Result<> WindowJoiner::Add(const WindowPlace& place, Profile& part) {
     TRY(CheckFits(place, part.metadata));
   }
   last_ = place;
+  Cover(place);
+  const perf::ClockData& clock = *joined_.metadata.clock;
+  shift_ns_ = (place.wall_ns - place.from_ns) - (clock.wall_ns - clock.clock_ns);
   own_ids_.clear();
   for (size_t event = 0; event < part.metadata.events.size(); ++event) {
     const std::vector<uint64_t>& ids = part.metadata.events[event].ids;
@@ -73,6 +87,7 @@ Result<> WindowJoiner::Add(const WindowPlace& place, Profile& part) {
   }
   joined_.id.shape += part.id.shape + part.id.selection;
   joined_.id.origin = (joined_.id.origin + part.id.origin) | 1;
+  joined_.id.windows.push_back({part.id.shape, part.id.selection});
   joined_.has_names |= part.has_names;
 
   TRY(ReadSamples(part, ProfileDetail::kLocations));
@@ -173,11 +188,12 @@ void WindowJoiner::AddNames(const Profile& part, uint64_t since_ns) {
     ModuleNames& names = joined_.names[ModuleKey(modules[location->module])];
     const AddressNames* before = names.Find(location->offset);
     if (before != nullptr && *before == *location->names) continue;
-    names.Add(location->offset, *location->names, std::max(since_ns, location->since_ns));
+    names.Add(location->offset, *location->names, Moved(std::max(since_ns, location->since_ns)));
   }
 }
 
-void WindowJoiner::TakeOwnIds(perf::SampleId& id) const {
+void WindowJoiner::Adopt(perf::SampleId& id) const {
+  id.time_ns = Moved(id.time_ns);
   for (uint64_t* word : {&id.id, &id.stream_id}) {
     if (const auto own = own_ids_.find(*word); own != own_ids_.end()) *word = own->second;
   }
@@ -185,7 +201,7 @@ void WindowJoiner::TakeOwnIds(perf::SampleId& id) const {
 
 bool WindowJoiner::IsNewKernelCode(uint64_t start, std::string_view name, perf::SampleId& id) {
   if (std::exchange(kernel_code_[start], name) == name) return false;
-  if (!is_first_) id.time_ns = std::max(id.time_ns, last_.from_ns);
+  if (!is_first_) id.time_ns = std::max(id.time_ns, Moved(last_.from_ns));
   return true;
 }
 
@@ -198,7 +214,7 @@ Result<> WindowJoiner::AddRecord(const perf::Record& record, const perf::Metadat
   }
   if (record.type == perf::RecordType::kKsymbol) {
     perf::Ksymbol symbol = TRY(perf::ParseKsymbol(record, attr));
-    TakeOwnIds(symbol.id);
+    Adopt(symbol.id);
     if (IsNewKernelCode(symbol.start, symbol.unregisters() ? "" : symbol.name, symbol.id)) {
       perf::WriteRecord(symbol, attr, out);
     }
@@ -208,12 +224,17 @@ Result<> WindowJoiner::AddRecord(const perf::Record& record, const perf::Metadat
   if (record.type == perf::RecordType::kSample) {
     perf::Sample sample;
     TRY(perf::ParseSample(record, attr, sample));
-    TakeOwnIds(sample);
+    Adopt(sample);
     perf::WriteSampleBody(sample, attr, out);
     writer_->NoteSampleTime(sample.time_ns);
   } else {
     auto [fields, id] = TRY(perf::SplitSampleId(record, attr));
-    TakeOwnIds(id);
+    Adopt(id);
+    using enum perf::RecordType;
+    const bool is_task = record.type == kFork || record.type == kExit;
+    if (is_task) out.Append(fields.Take(16));
+    if (is_task || record.type == kThrottle || record.type == kUnthrottle)
+      out.U64(Moved(fields.U64()));
     out.Append(fields.Rest());
     perf::WriteSampleId(id, attr, out);
   }
@@ -223,7 +244,7 @@ Result<> WindowJoiner::AddRecord(const perf::Record& record, const perf::Metadat
 
 void WindowJoiner::AddMmap(perf::Mmap mmap, const perf::Metadata& metadata,
                            const perf::Attr& attr) {
-  TakeOwnIds(mmap.id);
+  Adopt(mmap.id);
   if (perf::CpuModeOf(mmap.misc) == perf::CpuMode::kKernel) {
     if (!IsNewKernelCode(mmap.start, mmap.path, mmap.id)) return;
   } else if (mmap.executable() && mmap.build_id.empty()) {

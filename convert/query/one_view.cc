@@ -73,7 +73,10 @@ Result<std::optional<profile::Profile>> ReadJoined(const Query& query, const Que
   uint32_t previous = 0;
   for (const auto& [place, input] : parts) {
     std::optional<profile::Profile> part = TRY(ReadPart(query, files, input, outcome));
-    if (!part) continue;
+    if (!part) {
+      joiner.Cover(*place);
+      continue;
+    }
     if (const Result<> added = joiner.Add(*place, *part); !added) {
       return InContext(fmt::format("{} and {} cannot be joined", query.inputs[previous].name,
                                    query.inputs[input].name),

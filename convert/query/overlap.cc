@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -31,6 +32,9 @@ Failure Overlapping(const Query& query, uint32_t one, uint32_t other, std::strin
 }
 
 void AddClaims(const profile::Profile& part, uint32_t input, std::vector<Claim>& claims) {
+  // A join moves the times of a window's samples, and keeps their times of day.
+  const std::optional<perf::ClockData>& clock = part.metadata.clock;
+  const uint64_t offset_ns = clock ? clock->wall_ns - clock->clock_ns : 0;
   for (const profile::SampleEntry& sample : part.samples) {
     const profile::StackTotals& stack = part.stacks[sample.stack];
     const bool is_recorded = stack.event < part.metadata.events.size();
@@ -38,8 +42,9 @@ void AddClaims(const profile::Profile& part, uint32_t input, std::vector<Claim>&
         (part.events[stack.event].name != profile::kOffCpuMetric || sample.weight == 0)) {
       continue;
     }
-    claims.push_back({stack.event, part.threads[stack.thread].tid, sample.time_ns,
-                      sample.time_ns + (is_recorded ? 0 : sample.weight - 1), input});
+    const uint64_t time_ns = sample.time_ns + offset_ns;
+    claims.push_back({stack.event, part.threads[stack.thread].tid, time_ns,
+                      time_ns + (is_recorded ? 0 : sample.weight - 1), input});
   }
 }
 

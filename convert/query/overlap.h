@@ -1,5 +1,5 @@
-// Saved selections of one recording may be added only if no sample, and no moment of a wait, is in
-// two of them.
+// Saved selections of one recording, and joins that have parts of one window, may be added only if
+// no sample, and no moment of a wait, is in two of them.
 #pragma once
 
 #include "convert/base/result.h"

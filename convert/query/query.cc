@@ -210,7 +210,7 @@ Result<Outcome> AnswerFromSums(const Query& query, const QueryFiles& files) {
     TRY(ReadAll(query, files, ledger, outcome, [&](uint32_t input, const Share& share) {
       return summer.Add(query.inputs[input], share).map([] { return true; });
     }));
-    if (ledger.must_begin_again()) continue;
+    if (!ledger.Close()) continue;
     TRY(RefuseOverlaps(query, files, ledger));
     outcome.is_answered = IsAnswered(query, files, outcome);
     if (outcome.is_answered) TRY(summer.Finish(files.output_fd));

@@ -1,6 +1,7 @@
 #include "convert/query/row_stream.h"
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "convert/explain/nameless.h"
@@ -18,19 +19,24 @@ Ledger FindCopies(const Query& query, const QueryFiles& files) {
   std::map<uint64_t, std::vector<uint32_t>> by_shape;
   for (uint32_t input = 0; query.inputs.size() > 1 && input < query.inputs.size(); ++input) {
     const Result<OpenedInput> opened = OpenInput(query, query.selection, files, input);
-    if (opened && opened->profile) by_shape[opened->profile->id.shape].push_back(input);
+    if (!opened || !opened->profile) continue;
+    const profile::ProfileId& id = opened->profile->id;
+    by_shape[id.shape].push_back(input);
+    for (const profile::WindowId& window : id.windows) by_shape[window.shape].push_back(input);
+  }
+  std::set<uint32_t> suspects;
+  for (const auto& [shape, inputs] : by_shape) {
+    if (inputs.size() > 1) suspects.insert(inputs.begin(), inputs.end());
   }
   Ledger ledger;
-  for (const auto& [shape, inputs] : by_shape) {
-    if (inputs.size() == 1) continue;
-    for (const uint32_t input : inputs) {
-      Result<OpenedInput> opened = OpenInput(query, query.selection, files, input);
-      if (!opened || !opened->profile) continue;
-      profile::Profile& profile = *opened->profile;
-      if (!profile::ReadSamples(profile, profile::ProfileDetail::kStacks)) continue;
-      ledger.Offer(input, false, profile.id, profile::WorthOf(profile));
-    }
+  for (const uint32_t input : suspects) {
+    Result<OpenedInput> opened = OpenInput(query, query.selection, files, input);
+    if (!opened || !opened->profile) continue;
+    profile::Profile& profile = *opened->profile;
+    if (!profile::ReadSamples(profile, profile::ProfileDetail::kStacks)) continue;
+    ledger.Offer(input, false, profile.id, profile::WorthOf(profile));
   }
+  ledger.Close();
   return ledger;
 }
 

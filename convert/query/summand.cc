@@ -87,7 +87,8 @@ Result<std::optional<ReadInput>> ReadSummand(const Query& query, const QueryFile
                   .has_samples = event.samples > 0,
                   .recorded_samples = report.samples + report.unselected_samples,
                   .lost_samples = report.lost_samples,
-                  .lost_records = report.lost_records};
+                  .lost_records = report.lost_records,
+                  .gaps = report.gaps};
   AddStacks(profile, read.event, read.summand);
   read.is_whole = read.summand.IsWithin(selection) &&
                   std::ranges::equal(profile::SelectedTotals(profile), profile.events,

@@ -31,12 +31,13 @@ struct Summand {
   uint64_t recorded_samples = 0;
   uint64_t lost_samples = 0;
   uint64_t lost_records = 0;
+  profile::Stretches gaps;  // In `recorded`.
 
   bool IsWithin(const profile::Selection& selection) const;
 };
 UNWINDFS_FIELDS(Summand, is_summed, was_profile, id, worth, span, recorded, host, has_cgroups,
                 event, unit, kind, has_samples, sum, nameless_weight, recorded_samples,
-                lost_samples, lost_records)
+                lost_samples, lost_records, gaps)
 
 struct ReadInput {
   profile::Profile profile;  // With all the stacks of the selection's range.

@@ -49,7 +49,7 @@ bool CountInputs(const Query& query, const TableReading& reading, Ledger& ledger
     has_no_copy &= ledger.Offer(index, input.is_base, summand->id, summand->worth);
     counted.push_back({index, input, *summand});
   }
-  return has_no_copy && !ledger.must_begin_again();
+  return ledger.Close() && has_no_copy;
 }
 
 Result<> DescribeProfiles(const Query& query, const std::vector<CountedInput>& counted,
@@ -116,7 +116,12 @@ Result<std::vector<profile::Period>> RecordedPeriods(const Query& query,
       TRY(profile::SelectedThreads({.host = query.selection.host}, hosts));
   std::vector<profile::Period> periods;
   for (size_t index = 0; index < counted.size(); ++index) {
-    if (is_wanted[index]) periods.push_back(counted[index].summand.recorded);
+    if (!is_wanted[index]) continue;
+    const Summand& summand = counted[index].summand;
+    for (const auto& [from_ns, to_ns] :
+         profile::WithoutGaps(summand.recorded.from_ns, summand.recorded.to_ns, summand.gaps)) {
+      periods.push_back({from_ns, to_ns});
+    }
   }
   return periods;
 }

@@ -13,8 +13,6 @@
 namespace unwindfs::windows {
 namespace {
 
-// A task is still sampled for a moment after its EXIT record.
-constexpr uint64_t kLastMomentsNs = 2'000'000'000;
 // No record says that a cgroup is gone, that memory was unmapped, or that a lost one was an EXIT.
 constexpr size_t kMostCgroups = 1 << 15;
 constexpr size_t kMostMappingsWithData = 1 << 14;
@@ -22,27 +20,19 @@ constexpr size_t kMostUncheckedProcesses = 1 << 14;
 
 perf::SampleId Untimed(uint32_t pid, uint32_t tid) { return {.pid = pid, .tid = tid, .cpu = 0}; }
 
-template <typename Parsed>
-Blob UntimedRecord(Parsed parsed, const perf::Attr& attr) {
-  parsed.id = Untimed(0, 0);
-  ByteWriter out;
-  perf::WriteRecord(parsed, attr, out);
-  return out.ToBlob();
-}
-
 }  // namespace
 
 void Census::BeginWindow(ByteWriter& out) {
   ForgetUnannounced();
   if (std::exchange(has_lost_, false)) lossy_window_ = window_;
   ++window_;
-  for (const auto& [address, record] : kernel_code_) out.Append(record);
+  kernel_.Describe(out);
 }
 
-void Census::ForgetEnded(uint64_t time_ns) {
-  absl::erase_if(processes_, [time_ns](auto& process) {
-    absl::erase_if(process.second.threads, [time_ns](const auto& thread) {
-      return thread.second.exited_ns != 0 && thread.second.exited_ns + kLastMomentsNs < time_ns;
+void Census::ForgetEnded() {
+  absl::erase_if(processes_, [](auto& process) {
+    absl::erase_if(process.second.threads, [](auto& thread) {
+      return !std::exchange(thread.second.is_mentioned, false) && thread.second.has_exited;
     });
     return process.second.threads.empty();
   });
@@ -74,7 +64,7 @@ Result<> Census::Follow(const perf::Record& record, const perf::Attr& attr, Byte
   const perf::Sideband sideband = TRY(perf::ParseSideband(record, attr));
   if (const auto* mmap = std::get_if<perf::Mmap>(&sideband)) {
     if (perf::CpuModeOf(mmap->misc) == perf::CpuMode::kKernel) {
-      kernel_code_[mmap->start] = UntimedRecord(*mmap, attr_);
+      kernel_.Follow(*mmap);
     } else if (perf::CpuModeOf(mmap->misc) == perf::CpuMode::kUser) {
       DescribeTask(mmap->pid, mmap->tid, out);
       FollowMmap(*mmap);
@@ -85,7 +75,7 @@ Result<> Census::Follow(const perf::Record& record, const perf::Attr& attr, Byte
   } else if (const auto* task = std::get_if<perf::Task>(&sideband)) {
     FollowTask(*task, out);
   } else if (const auto* symbol = std::get_if<perf::Ksymbol>(&sideband)) {
-    FollowKsymbol(*symbol);
+    kernel_.Follow(*symbol);
   } else if (record.type == perf::RecordType::kSwitch ||
              record.type == perf::RecordType::kSwitchCpuWide) {
     const perf::SampleId id = TRY(perf::SplitSampleId(record, attr)).id;
@@ -123,7 +113,7 @@ void Census::FollowComm(const perf::Comm& comm) {
 void Census::FollowTask(const perf::Task& task, ByteWriter& out) {
   if (task.type == perf::RecordType::kExit) {
     DescribeTask(task.pid, task.tid, out);
-    processes_[task.pid].threads[task.tid].exited_ns = std::max<uint64_t>(task.time_ns, 1);
+    processes_[task.pid].threads[task.tid].has_exited = true;
     return;
   }
   // perf's own FORK records name a parent that it may not describe.
@@ -136,14 +126,6 @@ void Census::FollowTask(const perf::Task& task, ByteWriter& out) {
     processes_[task.pid] = std::move(copy);
   }
   processes_[task.pid].threads[task.tid] = std::move(child);
-}
-
-void Census::FollowKsymbol(perf::Ksymbol symbol) {
-  if (symbol.unregisters()) {
-    kernel_code_.erase(symbol.start);
-  } else {
-    kernel_code_[symbol.start] = UntimedRecord(symbol, attr_);
-  }
 }
 
 void Census::MakeWhole(uint32_t pid, Process& process) {
@@ -161,12 +143,19 @@ void Census::MakeWhole(uint32_t pid, Process& process) {
   }
 }
 
+void Census::DescribeSample(const perf::Sample& sample, ByteWriter& out) {
+  kernel_.DescribeNewModules(sample, out);
+  DescribeTask(sample.pid, sample.tid, out);
+  DescribeCgroup(sample.cgroup, out);
+}
+
 void Census::DescribeTask(uint32_t pid, uint32_t tid, ByteWriter& out) {
   if (pid == 0 || pid == perf::kNoPid || tid == perf::kNoPid) return;
   Process& process = processes_[pid];
   const bool is_new = std::exchange(process.window, window_) != window_;
   if (is_new && lossy_window_ != 0 && process.whole_since <= lossy_window_) MakeWhole(pid, process);
   Thread& thread = process.threads[tid];
+  thread.is_mentioned = true;
   if (std::exchange(thread.window, window_) != window_ && !thread.name.empty()) {
     perf::WriteRecord(
         perf::Comm{.pid = pid, .tid = tid, .name = thread.name, .id = Untimed(pid, tid)}, attr_,
@@ -200,7 +189,7 @@ bool Census::IsAlive(uint32_t pid, uint32_t tid) const {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return false;
   const auto thread = process->second.threads.find(tid);
-  return thread != process->second.threads.end() && thread->second.exited_ns == 0;
+  return thread != process->second.threads.end() && !thread->second.has_exited;
 }
 
 }  // namespace unwindfs::windows

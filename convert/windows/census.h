@@ -17,6 +17,7 @@
 #include "convert/base/result.h"
 #include "convert/binary/listed_mappings.h"
 #include "convert/perfdata/sideband.h"
+#include "convert/windows/kernel_code.h"
 
 namespace unwindfs::windows {
 
@@ -26,25 +27,30 @@ struct ListedProcess {
   std::vector<binary::ListedMapping> mappings;
 };
 
-// Asked only once records have been lost, which would otherwise be missed by every later window.
 struct Machine {
+  // Asked only once records have been lost, which would otherwise be missed by every later window.
   std::function<ListedProcess(uint32_t pid)> list = [](uint32_t) { return ListedProcess(); };
   std::function<bool(uint32_t pid)> is_running = [](uint32_t) { return true; };
+  std::function<std::string()> list_modules = [] { return std::string(); };  // As /proc/modules.
 };
 
 class Census {
  public:
   // Its records have the layout of `first_attr`, which is the recording's first.
   Census(const perf::Attr& first_attr, Machine machine)
-      : attr_(first_attr), machine_(std::move(machine)) {}
+      : attr_(first_attr),
+        machine_(std::move(machine)),
+        kernel_(first_attr, machine_.list_modules) {}
 
   // Describes the kernel.
   void BeginWindow(ByteWriter& out);
-  // Forgets the tasks that had ended well before that time.
-  void ForgetEnded(uint64_t time_ns);
+  // Forgets the tasks that have ended, unless a record has mentioned them since the last call: a
+  // task is still sampled after its EXIT record, for as long as it takes to die.
+  void ForgetEnded();
   // Describes the tasks that the record is about, and then takes it in. It is not a sample.
   Result<> Follow(const perf::Record& record, const perf::Attr& attr, ByteWriter& out);
   // These write nothing that the window has had.
+  void DescribeSample(const perf::Sample& sample, ByteWriter& out);
   void DescribeTask(uint32_t pid, uint32_t tid, ByteWriter& out);
   void DescribeCgroup(uint64_t id, ByteWriter& out);
 
@@ -66,7 +72,8 @@ class Census {
   struct Thread {
     std::string name;
     uint64_t window = 0;
-    uint64_t exited_ns = 0;
+    bool has_exited = false;
+    bool is_mentioned = false;
   };
   struct Process {
     RangeMap<Piece> mappings;
@@ -82,16 +89,15 @@ class Census {
   void FollowMmap(const perf::Mmap& mmap);
   void FollowTask(const perf::Task& task, ByteWriter& out);
   void FollowComm(const perf::Comm& comm);
-  void FollowKsymbol(perf::Ksymbol symbol);
   void MakeWhole(uint32_t pid, Process& process);
   void ForgetUnannounced();
 
   const perf::Attr attr_;
   const Machine machine_;
-  uint64_t window_ = 0;                   // Counts from 1.
-  uint64_t lossy_window_ = 0;             // The last, before this one, that lost records.
-  bool has_lost_ = false;                 // This one has.
-  std::map<uint64_t, Blob> kernel_code_;  // Whole records, by address.
+  uint64_t window_ = 0;        // Counts from 1.
+  uint64_t lossy_window_ = 0;  // The last, before this one, that lost records.
+  bool has_lost_ = false;      // This one has.
+  KernelCode kernel_;
   absl::flat_hash_map<uint32_t, Process> processes_;
   absl::flat_hash_map<uint64_t, Cgroup> cgroups_;
 };

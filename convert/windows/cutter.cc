@@ -65,8 +65,7 @@ Result<> Cutter::Add(perf::RecordBatch& batch) {
 Result<> Cutter::AddSample(const perf::Record& record, const perf::Attr& attr) {
   perf::Sample sample;
   TRY(perf::ParseSample(record, attr, sample));
-  census_.DescribeTask(sample.pid, sample.tid, out_);
-  census_.DescribeCgroup(sample.cgroup, out_);
+  census_.DescribeSample(sample, out_);
   const size_t start = out_.size();
   const size_t room = AlignUp(sample.stack.size(), 8) + 8;
   if (room < sample.stack_area.size()) {
@@ -105,7 +104,7 @@ void Cutter::AdvanceTo(uint64_t time_ns) {
   latest_ns_ = std::max(latest_ns_, time_ns);
   if (latest_ns_ < forgotten_ns_ + kForgettingIntervalNs) return;
   forgotten_ns_ = latest_ns_;
-  census_.ForgetEnded(latest_ns_);
+  census_.ForgetEnded();
   waits_.ForgetEnded(census_);
 }
 

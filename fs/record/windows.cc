@@ -73,6 +73,12 @@ windows::ListedProcess ListProcess(uint32_t pid) {
 
 bool IsRunning(uint32_t pid) { return kill(static_cast<pid_t>(pid), 0) == 0 || errno != ESRCH; }
 
+std::string ListModules() {
+  std::string text;
+  std::getline(std::ifstream("/proc/modules"), text, '\0');
+  return text;
+}
+
 // The open window is the last. Those before it are being named and written.
 class WindowJobs {
  public:
@@ -132,7 +138,7 @@ Result<WindowCounts> WriteWindows(int recording_fd, std::chrono::seconds length,
   stream.StartClockAt(start.clock_ns);
   WindowJobs jobs(context);
   windows::Cutter cutter(metadata, stream.header(), start, std::chrono::nanoseconds(length).count(),
-                         {ListProcess, IsRunning}, jobs.Sink());
+                         {ListProcess, IsRunning, ListModules}, jobs.Sink());
   const auto cut_all = [&]() -> Result<> {
     for (perf::RecordBatch batch; TRY(stream.Next(batch));) {
       if (const int64_t step_ns = clock.TakeStep()) {

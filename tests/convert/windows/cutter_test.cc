@@ -22,6 +22,7 @@
 #include "tests/support/profile_files.h"
 #include "tests/support/recording_builder.h"
 #include "tests/support/seeded_property.h"
+#include "tests/support/view_parser.h"
 
 namespace unwindfs {
 namespace {
@@ -165,7 +166,63 @@ TEST_F(Windows, AStepOfTheClockEndsOneAndTheNextHasTheNewTime) {
   const std::vector<std::string> windows =
       WindowsOf(builder, {.cut_ns = 4 * kSecond, .step_ns = 3603 * kSecond});
   EXPECT_THAT(SpansOf(windows), ElementsAre(Pair(1, 4), Pair(3607, 3610), Pair(3610, 3612)));
-  EXPECT_THAT(WeightsOf({OrDie(JoinOf(windows))}), ElementsAre(Pair("service" + chain_, 3)));
+  const std::string joined = OrDie(JoinOf(windows));
+  EXPECT_THAT(WeightsOf({joined}), ElementsAre(Pair("service" + chain_, 3)));
+  std::vector<uint64_t> seconds;
+  const perf::ClockData clock = OrDie(OpenProfile(joined)).metadata.clock.value();
+  for (const ViewSample& sample : ParseView(joined).samples) {
+    seconds.push_back((sample.time_ns - clock.clock_ns + clock.wall_ns - kBoot) / kSecond);
+  }
+  EXPECT_THAT(seconds, ElementsAre(1, 3608, 3612));
+
+  const Cutting back{.cut_ns = 4 * kSecond, .step_ns = -2 * static_cast<int64_t>(kSecond)};
+  EXPECT_THAT(JoinOf(WindowsOf(builder, back)).error().message, HasSubstr("clock was set back"));
+}
+
+TEST_F(Windows, AModuleThatIsLoadedLaterIsMappedAsIsOneThatTakesItsPlace) {
+  constexpr uint64_t kModule = 0xffff'ffff'c0a0'0000;
+  RecordingBuilder builder = Service();
+  builder.At(kSecond).Sample(KnownBinary::Sample());
+  for (const uint64_t time_ms : {1100, 11'000, 21'000}) {
+    builder.At(time_ms * 1'000'000);
+    builder.Sample({.ip = kModule + 16,
+                    .mode = perf::CpuMode::kKernel,
+                    .callchain = {perf::kContextKernel, kModule + 16}});
+  }
+  const std::vector<std::string> lists = {"", "xfs 8192 2 - Live 0xffffffffc0a00000 (E)\n",
+                                          "xfs 8192 2 - Live 0xffffffffc0a00000 (E)\n",
+                                          "zram 4096 0 a,b, Live 0xffffffffc0a00000\n"};
+  size_t calls = 0;
+  const auto windows =
+      WindowsOf(builder, {.machine = {.list_modules = [&] { return lists.at(calls++); }}});
+  const auto in = [](const char* module) {
+    return testing::Contains(testing::Key(HasSubstr(module)));
+  };
+  EXPECT_THAT(WeightsOf({windows.at(0)}), in("[xfs]+0x10"));
+  EXPECT_THAT(WeightsOf({windows.at(1)}), in("[xfs]+0x10"));
+  EXPECT_THAT(WeightsOf({windows.at(2)}), in("[zram]+0x10"));
+  EXPECT_THAT(WeightsOf({OrDie(JoinOf(windows))}), WeightsOf(windows));
+}
+
+TEST_F(Windows, AProcessThatIsSlowToDieKeepsItsNameAndMappings) {
+  RecordingBuilder builder = Service();
+  builder.At(kSecond).Exit();
+  for (uint64_t second = 2; second < 32; ++second) {
+    builder.At(second * kSecond).Sample(KnownBinary::Sample());
+  }
+  EXPECT_THAT(WeightsOf(WindowsOf(builder)), ElementsAre(Pair("service" + chain_, 30)));
+}
+
+TEST_F(Windows, TheTimeThatTheMachineSleptIsNoWaitInAJoin) {
+  RecordingBuilder builder;
+  builder.Event({.flags = kRecordsSwitches}).Event({.name = "context-switches", .config = 3});
+  Describe(builder, 100, "service");
+  builder.At(kSecond).Sample(KnownBinary::Sample()).On(1).Sample(KnownBinary::Sample());
+  builder.On(0).Switch(true).At(8 * kSecond).Switch(false).Sample(KnownBinary::Sample());
+  const auto windows = WindowsOf(builder, {.cut_ns = 4 * kSecond, .step_ns = 3603 * kSecond});
+  for (const char* metric : {"off-cpu", "wall"}) {
+    EXPECT_EQ(WeightsOf({OrDie(JoinOf(windows))}, metric), WeightsOf(windows, metric)) << metric;
+  }
 }
 
 TEST_F(Windows, AfterALossTheMachineGivesTheProcessWhoseRecordsWereLost) {

@@ -259,6 +259,48 @@ TEST_F(RecordEvery, ShareJoinsTheWindowsOfTwoRunsIntoOneAnonymousFile) {
   EXPECT_THAT(mixed.err, HasSubstr("Only the windows of `record --every` can be joined"));
 }
 
+TEST_F(RecordEvery, AJoinedProfileCountsOnceBesideItsWindows) {
+  // Four windows, of which each has a sample of two processes, and twice the weight of the last.
+  RecordingBuilder stream;
+  stream.Event({.sample_type = kFramePointerLayout}).Clock(1'798'207'200'000'000'000, 0);
+  stream.Task(1).At(0).Comm("odd").Task(2).At(0).Comm("even");
+  for (uint64_t window = 0; window < 4; ++window) {
+    stream.At(window * 1'000'000'000 + 1000);
+    for (const uint32_t pid : {1, 2}) stream.Task(pid).Sample({.period = 1U << window});
+  }
+  Output(WithStream(stream) + R"($u record -q --every=1s -o h -- sleep 0.2 || exit
+    set -e; n=0; for window in h/*/*.data; do cp $window w$((n++)); done
+    $u convert -q h -o all; $u share -q h -o all.tar.zst; $u audit all
+    $u convert -q w0 w1 -o early; $u convert -q w1 w2 -o middle; $u convert -q w2 w3 -o late
+    $u convert -q h --pid 1 -o odd; $u convert -q all --pid 2 -o even
+    $u convert -q w0 w3 -o ends; $u share -q ends -o ends.tar.zst; set +e)");
+  for (const auto& [inputs, total] : {std::pair("all h", 30),
+                                      {"h all.tar.zst", 30},
+                                      {"w1 all", 30},
+                                      {"early late w3", 30},
+                                      {"early middle all", 30},
+                                      {"early middle late", 30},
+                                      {"odd h even", 30},
+                                      {"odd even", 30},
+                                      {"early w1 w2", 14},
+                                      {"even", 15}}) {
+    EXPECT_EQ(
+        Output(fmt::format(
+            R"($u top --json {0} | grep -o '"total": *[0-9]*' | tr -dc '0-9\n' | sort -n | tail -1
+      $u convert -q {0} --format folded -o - | awk '{{sum += $NF}} END {{print sum}}'
+      $u convert -q {0} --format rows -o - | zcat | sed 's/.*"weight"://' | awk '{{sum += $1}} END {{print sum}}')",
+            inputs)),
+        fmt::format("{0}\n{0}\n{0}\n", total))
+        << inputs;
+  }
+  EXPECT_EQ(Output("$u top ends --by time --step 1s | grep -c 'no recording'"), "2\n");
+  for (const char* inputs : {"early middle", "odd w1"}) {
+    const CommandResult result = Script(fmt::format("$u top {}", inputs));
+    EXPECT_EQ(result.status, 1) << inputs;
+    EXPECT_THAT(result.err, HasSubstr("must not count twice")) << inputs;
+  }
+}
+
 TEST_F(RecordEvery, WhatCannotWorkIsRefusedWithItsCause) {
   WriteFile(*this / "file", "");
   for (const auto& [options, cause] :
