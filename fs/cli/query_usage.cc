@@ -33,6 +33,14 @@ bool IsBackwards(const profile::Selection& selection) {
   return from && to && from->is_relative == to->is_relative && from->ns >= to->ns;
 }
 
+bool NamesInputsAsBase(const Invocation& invocation) {
+  return std::ranges::equal(invocation.operands, invocation.bases,
+                            [](const std::string& a, const std::string& b) {
+                              std::error_code error;
+                              return std::filesystem::equivalent(a, b, error);
+                            });
+}
+
 Result<> CheckRanges(const Invocation& invocation) {
   constexpr std::string_view kHint =
       "a date alone is the start of that day, and a time alone is today's";
@@ -45,9 +53,21 @@ Result<> CheckRanges(const Invocation& invocation) {
                 : !invocation.base_to ? "give that, since it is --to otherwise"
                                       : kHint);
   }
-  if (IsBaseTheInputs(invocation) && base.from == selection.from && base.to == selection.to) {
+  // A single profile has no periods, and may be its own base.
+  if (!IsBaseTheInputs(invocation) &&
+      !(NamesInputsAsBase(invocation) &&
+        std::ranges::any_of(invocation.operands, IsDirectoryOfInputs))) {
+    return {};
+  }
+  if (base.from == selection.from && base.to == selection.to) {
     return Fail(
         "that compares a period with itself: give the base another with --base-from and --base-to");
+  }
+  if ((selection.from && !invocation.base_to) || (selection.to && !invocation.base_from)) {
+    return Fail(
+        "the base would overlap the period that it is compared with, since --base-{0} is --{0} "
+        "unless it is given: give both --base-from and --base-to",
+        invocation.base_to ? "from" : "to");
   }
   return {};
 }
@@ -88,12 +108,7 @@ profile::Selection BaseSelection(const Invocation& invocation) {
 bool IsBaseTheInputs(const Invocation& invocation) {
   const profile::Selection base = BaseSelection(invocation);
   if (!invocation.has_base() || (!base.from && !base.to)) return false;
-  return invocation.bases.empty() ||
-         std::ranges::equal(invocation.operands, invocation.bases,
-                            [](const std::string& a, const std::string& b) {
-                              std::error_code error;
-                              return std::filesystem::equivalent(a, b, error);
-                            });
+  return invocation.bases.empty() || NamesInputsAsBase(invocation);
 }
 
 std::string FormatsWith(bool exports::Format::*trait) {

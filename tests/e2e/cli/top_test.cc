@@ -223,6 +223,9 @@ TEST_F(TopRows, OptionsThatContradictEachOtherAreRefused) {
                                         {"--step 0", "such as 100ms"},
                                         {"--from -1h --base-from '1 hour ago'", "with itself"},
                                         {"--from -1h --base .", "with itself"},
+                                        {"--base ./", "with itself"},
+                                        {"--from -1h --base-from -2h", "--base-to is --to"},
+                                        {"--to -2h --base-to -1h", "--base-from is --from"},
                                         {"--from -1h --base-to -1h", "since it is --from"}}) {
     const CommandResult usage = Ask(std::string("top . ") + arguments);
     EXPECT_EQ(usage.status, 2) << arguments;
