@@ -306,10 +306,10 @@ std::string_view WithoutCopySuffix(std::string_view symbol) {
   constexpr auto kWords = std::to_array<std::string_view>({".llvm", ".constprop", ".isra", ".part",
                                                            ".cold", ".lto_priv", ".localalias",
                                                            ".specialized", ".__uniq", ".__part"});
-  while (true) {
+  // Most symbols have no dot, and find is many times as quick as rfind.
+  while (symbol.find('.') != std::string_view::npos) {
     std::string_view rest = symbol;
     const size_t last_dot = rest.rfind('.');
-    if (last_dot == std::string_view::npos) return symbol;
     const bool is_numbered = last_dot + 1 < rest.size() &&
                              rest.find_first_not_of("0123456789ABCDEF", last_dot + 1) == rest.npos;
     if (is_numbered) rest = rest.substr(0, last_dot);
@@ -320,6 +320,7 @@ std::string_view WithoutCopySuffix(std::string_view symbol) {
     if (!is_whole || std::ranges::count(kWords, word) == 0) return symbol;
     symbol = rest.substr(0, dot);
   }
+  return symbol;
 }
 
 }  // namespace unwindfs

@@ -123,7 +123,8 @@ void ReadField(protozero::pbf_reader& in, T& value) {
     expect(in.wire_type() == Wire::length_delimited);
     const protozero::data_view bytes = in.get_view();
     if constexpr (ByteString<T>) {
-      value = T(bytes.data(), bytes.data() + bytes.size());
+      const auto* first = reinterpret_cast<const typename T::value_type*>(bytes.data());
+      value = T(first, first + bytes.size());
     } else if constexpr (std::is_same_v<T, BuildId>) {
       value = BuildId(AsBytes({bytes.data(), bytes.size()}));
     } else {

@@ -26,14 +26,13 @@ std::string JsonOrNull(const std::string& text) {
 // The rows of one event. Threads of one name are one, and so are the lines of a function.
 class EventRows {
  public:
-  EventRows(const profile::Profile& profile, size_t event, profile::FunctionNames& names)
+  EventRows(const profile::Profile& profile, size_t event, profile::StackSumsBuilder& builder)
       : event_(profile.events[event]), host_(JsonOrNull(profile::HostOf(profile))) {
     // The mtime of a profile's file is not its own, so one that has no date gets no times.
     const profile::SampleTimes times(profile.metadata,
                                      static_cast<int64_t>(profile.report.modified_ns));
-    profile::StackSumsBuilder builder(names);
     builder.Add(profile, event, times, profile.start_wall_ns ? kRowStepNs : 0);
-    sums_ = std::move(builder).Finish();
+    sums_ = builder.Take();
 
     std::vector<uint32_t> functions;
     std::vector<size_t> lengths = {0};  // Of `functions`, at each depth.
@@ -48,7 +47,7 @@ class EventRows {
         lengths.push_back(functions.size());
       }
       for (; entry != sums_.entries.end() && entry->node == index; ++entry) {
-        const profile::Thread& thread = sums_.threads[entry->thread];
+        const profile::Thread& thread = sums_.tasks[sums_.threads[entry->thread].task];
         profile::Totals& totals = rows_[{entry->time_ns, thread.cgroup, thread.comm, functions}];
         totals.samples += entry->sum.samples;
         totals.weight += entry->sum.weight;
@@ -124,7 +123,7 @@ Result<profile::Totals> RowWriter::Add(const profile::Profile& profile,
   // A part must not pass for the whole, or for another part, when rows are loaded.
   uint64_t part = profile.id.selection;
   for (size_t at = 0; !is_whole && at < events.size(); ++at) {
-    EventRows(profile, events[at], names_).ForEach([&part](std::string_view line) {
+    EventRows(profile, events[at], builder_).ForEach([&part](std::string_view line) {
       part = XXH3_64bits_withSeed(line.data(), line.size(), part) | 1;
     });
   }
@@ -132,7 +131,7 @@ Result<profile::Totals> RowWriter::Add(const profile::Profile& profile,
       fmt::format(R"({{"profile":"{:016x}{:016x}{}",)", profile.id.shape, profile.id.origin,
                   part != 0 ? fmt::format("-{:016x}", part) : "");
   for (const size_t index : events) {
-    EventRows(profile, index, names_).ForEach([&](std::string_view line) {
+    EventRows(profile, index, builder_).ForEach([&](std::string_view line) {
       out_.Put(start);
       out_.Put(line);
     });

@@ -25,7 +25,7 @@ class RowWriter {
  private:
   GzipStream gzip_;
   TextOutput out_;
-  profile::FunctionNames names_;
+  profile::StackSumsBuilder builder_;
 };
 
 }  // namespace unwindfs::exports

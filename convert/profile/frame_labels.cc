@@ -25,7 +25,7 @@ LabelGroup FrameLabeller::Label(const Location& location) {
     return {{.function = Nameless(location, module), .kind = kind}};
   }
   LabelGroup labels;
-  labels.reserve(location.names->inlined.size() + 1);
+  if (!location.names->inlined.empty()) labels.reserve(location.names->inlined.size() + 1);
   for (const InlinedFrame& frame : location.names->inlined) {
     labels.push_back(Named(frame.function, frame.source, FrameKind::kInlined));
   }

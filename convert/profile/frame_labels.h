@@ -37,10 +37,8 @@ enum class FrameKind : uint8_t {
   kInlined,
   kJit,
   kUnnamed,
-  kThread,
   kBlocked,
   kPreempted,
-  kCut,
 };
 
 struct FrameLabel {
@@ -87,7 +85,8 @@ class FrameLabeller {
         detail_(detail),
         nameless_(nameless),
         strings_(strings),
-        namer_(std::move(namer)) {}
+        namer_(std::move(namer)),
+        functions_(profile.table.locations.size() / 2) {}
 
   LabelGroup Label(const Location& location);
 

@@ -28,8 +28,10 @@ uint32_t LocationTable::ModuleOf(const process::Mapping& mapping, uint32_t pid,
   uint64_t instance = 0;
   if (kind == process::FileKind::kAnonymous) instance = uint64_t{pid} << 32 | mapper_pid;
   if (kind == process::FileKind::kKernelModule) instance = Raw(mapping.start) - Raw(mapping.offset);
-  const auto [entry, is_new] =
-      module_ids_.try_emplace({mapping.file->index, instance}, modules.size());
+  const std::pair key(mapping.file->index, instance);
+  if (last_module_ && last_module_->first == key) return last_module_->second;
+  const auto [entry, is_new] = module_ids_.try_emplace(key, modules.size());
+  last_module_ = *entry;
   if (is_new) {
     modules.push_back({.kind = kind,
                        .identity = mapping.file->identity,
@@ -46,7 +48,8 @@ uint32_t LocationTable::ModuleOf(const process::Mapping& mapping, uint32_t pid,
 }
 
 LocationId LocationTable::Intern(uint32_t module, uint64_t offset) {
-  const auto [entry, is_new] = location_ids_.try_emplace({module, offset}, locations.size());
+  if (module >= location_ids_.size()) location_ids_.resize(module + 1);
+  const auto [entry, is_new] = location_ids_[module].try_emplace(offset, locations.size());
   if (is_new) locations.push_back({.module = module, .offset = offset});
   return entry->second;
 }

@@ -89,7 +89,8 @@ class LocationTable {
 
   // By MappedFile::index, then for JIT code by the two pids, and for a kernel module by its start.
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, uint32_t> module_ids_;
-  absl::flat_hash_map<std::pair<uint32_t, uint64_t>, LocationId> location_ids_;
+  std::optional<std::pair<std::pair<uint32_t, uint64_t>, uint32_t>> last_module_;  // One of those.
+  std::vector<absl::flat_hash_map<uint64_t, LocationId>> location_ids_;  // By module and offset.
   absl::flat_hash_map<std::tuple<uint32_t, uint64_t, uint64_t>, LocationId>
       changed_ids_;  // And by since_ns.
 };

@@ -20,23 +20,28 @@ namespace unwindfs::profile {
 
 std::string_view ModuleNames::Keep(std::string_view text) {
   if (text.empty()) return "";
-  const auto found = strings_.find(absl::string_view(text.data(), text.size()));
-  return found != strings_.end() ? *found : *strings_.emplace(text).first;
+  for (const std::string_view known : decoded_) kept_.emplace(known.data(), known.size());
+  decoded_.clear();
+  const absl::string_view kept =
+      *kept_.lazy_emplace(absl::string_view(text.data(), text.size()),
+                          [&](const auto& make) { make(texts_.emplace_front(text)); });
+  return {kept.data(), kept.size()};
 }
 
 void ModuleNames::Insert(Key key, AddressNames&& names) {
-  if (key.second == 0) {
-    first_.try_emplace(key.first, std::move(names));
-  } else {
-    later_.try_emplace(key, std::move(names));
+  AddressNames*& place = key.second == 0 ? first_[key.first] : later_[key];
+  if (place != nullptr) return;
+  if (blocks_.empty() || blocks_.back().size() == blocks_.back().capacity()) {
+    blocks_.emplace_back().reserve(size());
   }
+  place = &blocks_.back().emplace_back(std::move(names));
 }
 
 ModuleNames::Entries ModuleNames::Sorted() const {
   Entries entries;
   entries.reserve(size());
-  for (const auto& [address, names] : first_) entries.emplace_back(Key(address, 0), &names);
-  for (const auto& [key, names] : later_) entries.emplace_back(key, &names);
+  for (const auto& [address, names] : first_) entries.emplace_back(Key(address, 0), names);
+  for (const auto& [key, names] : later_) entries.emplace_back(key, names);
   std::ranges::sort(entries);
   return entries;
 }
@@ -54,9 +59,9 @@ void ModuleNames::Add(uint64_t address, AddressNames names, uint64_t since_ns) {
 
 const AddressNames* ModuleNames::Find(uint64_t address, uint64_t time_ns) const {
   auto later = later_.upper_bound({address, time_ns});
-  if (later != later_.begin() && (--later)->first.first == address) return &later->second;
+  if (later != later_.begin() && (--later)->first.first == address) return later->second;
   const auto first = first_.find(address);
-  return first != first_.end() ? &first->second : nullptr;
+  return first != first_.end() ? first->second : nullptr;
 }
 
 absl::InlinedVector<uint64_t, 1> ModuleNames::TimesOf(uint64_t address) const {
@@ -81,17 +86,17 @@ std::optional<uint64_t> ModuleNames::FunctionStart(uint64_t address) const {
 void ModuleNames::Improve(const ModuleNames& other) {
   const auto drop_if_poorer = [](auto& entries, const auto& key, const AddressNames& names) {
     const auto own = entries.find(key);
-    const bool is_poorer = own != entries.end() && own->second.source.file.empty() &&
-                           own->second.inlined.empty() &&
-                           own->second.symbol.name == names.symbol.name;
+    const bool is_poorer = own != entries.end() && own->second->source.file.empty() &&
+                           own->second->inlined.empty() &&
+                           own->second->symbol.name == names.symbol.name;
     if (is_poorer) entries.erase(own);
     return is_poorer;
   };
   for (const auto& [address, names] : other.first_) {
-    if (drop_if_poorer(first_, address, names)) Add(address, names);
+    if (drop_if_poorer(first_, address, *names)) Add(address, *names);
   }
   for (const auto& [key, names] : other.later_) {
-    if (drop_if_poorer(later_, key, names)) Add(key.first, names, key.second);
+    if (drop_if_poorer(later_, key, *names)) Add(key.first, *names, key.second);
   }
   std::optional<uint64_t> taken;
   for (const auto& [key, names] : other.Sorted()) {
@@ -126,8 +131,8 @@ void ModuleNames::RemoveProgramData() {
       clean(frame.source.file, true);
     }
   };
-  for (auto& entry : first_) clean_all(entry.second);
-  for (auto& entry : later_) clean_all(entry.second);
+  for (auto& entry : first_) clean_all(*entry.second);
+  for (auto& entry : later_) clean_all(*entry.second);
 }
 
 Blob ModuleNames::Encode() const {
@@ -188,14 +193,17 @@ Blob ModuleNames::Encode() const {
 }
 
 std::optional<ModuleNames> ModuleNames::Decode(Bytes bytes) {
-  Cursor in(bytes);
+  ModuleNames result;
+  Cursor in(AsBytes(result.texts_.emplace_front(AsText(bytes))));
   const uint64_t version = in.Varint();
   if (version != 1 && version != 2) return std::nullopt;
   const auto get_newer = [&] { return version > 1 ? in.Varint() : 0; };
-  ModuleNames result;
-  std::vector<std::string_view> strings(in.Count(in.Varint(), 1));
-  result.strings_.reserve(strings.size());
-  for (std::string_view& text : strings) text = result.Keep(AsText(in.Take(in.Varint())));
+  std::vector<std::string_view>& strings = result.decoded_;
+  strings.resize(in.Count(in.Varint(), 1));
+  for (std::string_view& text : strings) {
+    text = AsText(in.Take(in.Varint()));
+    if (text.empty()) text = result.Keep("");
+  }
 
   bool valid = true;
   const auto get_text = [&] {
@@ -211,6 +219,7 @@ std::optional<ModuleNames> ModuleNames::Decode(Bytes bytes) {
 
   uint64_t address = 0;
   uint64_t left = in.Count(in.Varint(), 8);
+  result.blocks_.emplace_back().reserve(left);
   for (result.first_.reserve(left); left > 0; --left) {
     address += in.Varint();
     const uint64_t since_ns = get_newer();

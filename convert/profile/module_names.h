@@ -6,8 +6,6 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
-#include <absl/container/node_hash_map.h>
-#include <absl/container/node_hash_set.h>
 
 #include <cstdint>
 #include <map>
@@ -17,6 +15,8 @@
 #include <utility>
 #include <vector>
 
+#include <absl/container/flat_hash_set.h>
+#include <forward_list>
 #include "convert/base/bytes.h"
 
 namespace unwindfs::profile {
@@ -97,9 +97,13 @@ class ModuleNames {
   void Insert(Key key, AddressNames&& names);  // Whose strings have been kept.
   Entries Sorted() const;
 
-  absl::node_hash_set<std::string> strings_;
-  absl::node_hash_map<uint64_t, AddressNames> first_;  // Nearly all: those whose since_ns is 0.
-  std::map<Key, AddressNames> later_;
+  // A decoded module has one piece of each, since a question may decode thousands.
+  std::forward_list<std::string> texts_;
+  std::vector<std::vector<AddressNames>> blocks_;  // None outgrows its first capacity.
+  absl::flat_hash_set<absl::string_view> kept_;
+  std::vector<std::string_view> decoded_;  // They join `kept_` when that is next needed.
+  absl::flat_hash_map<uint64_t, AddressNames*> first_;  // Nearly all: those whose since_ns is 0.
+  std::map<Key, AddressNames*> later_;
   absl::flat_hash_map<uint64_t, uint64_t> function_starts_;
 };
 

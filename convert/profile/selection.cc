@@ -32,14 +32,13 @@ Result<std::vector<bool>> LocationsInFocus(const std::string& pattern, const Pro
 
 }  // namespace
 
-Result<std::vector<bool>> SelectedThreads(const Selection& selection,
-                                          std::span<const Thread> threads) {
-  std::vector<bool> is_kept;
-  is_kept.reserve(threads.size());
-  for (const Thread& thread : threads) {
-    is_kept.push_back(IsListedOrAny(selection.pids, thread.pid) &&
-                      IsListedOrAny(selection.tids, thread.tid));
-  }
+bool Selection::KeepsIds(uint32_t pid, uint32_t tid) const {
+  return IsListedOrAny(pids, pid) && IsListedOrAny(tids, tid);
+}
+
+Result<std::vector<bool>> SelectedTasks(const Selection& selection,
+                                        std::span<const Thread> threads) {
+  std::vector<bool> is_kept(threads.size(), true);
   for (const auto& [wanted, text] : {std::pair(&Selection::comm, &Thread::comm),
                                      {&Selection::host, &Thread::host},
                                      {&Selection::cgroup, &Thread::cgroup}}) {
@@ -100,7 +99,7 @@ Result<> ReadSelection(Profile& profile, ProfileDetail detail, const Selection& 
 
 Result<> KeepSelectedStacks(Profile& profile, const Selection& selection) {
   if (selection.keeps_every_stack()) return {};
-  const std::vector<bool> keeps_thread = TRY(SelectedThreads(selection, profile.threads));
+  const std::vector<bool> keeps_task = TRY(SelectedTasks(selection, profile.threads));
   std::vector<bool> in_focus;
   if (!selection.focus.empty()) in_focus = TRY(LocationsInFocus(selection.focus, profile));
 
@@ -108,8 +107,9 @@ Result<> KeepSelectedStacks(Profile& profile, const Selection& selection) {
   std::vector<uint32_t> new_index;
   std::vector<StackTotals> kept;
   for (const StackTotals& stack : profile.stacks) {
+    const Thread& thread = profile.threads[stack.thread];
     const bool is_kept =
-        keeps_thread[stack.thread] &&
+        keeps_task[stack.thread] && selection.KeepsIds(thread.pid, thread.tid) &&
         (selection.focus.empty() ||
          std::ranges::any_of(profile.FramesOf(stack),
                              [&in_focus](LocationId frame) -> bool { return in_focus[frame]; }));

@@ -37,6 +37,7 @@ struct Selection {
     return comm.empty() && pids.empty() && tids.empty() && focus.empty() && host.empty() &&
            cgroup.empty();
   }
+  bool KeepsIds(uint32_t pid, uint32_t tid) const;
   bool keeps_all() const { return !from && !to && keeps_every_stack(); }
 };
 UNWINDFS_FIELDS(Selection, from, to, comm, pids, tids, focus, host, cgroup)
@@ -83,9 +84,9 @@ Result<> ReadSelection(Profile& profile, ProfileDetail detail, const Selection& 
 // The second half of that, for a profile whose stacks have been read.
 Result<> KeepSelectedStacks(Profile& profile, const Selection& selection);
 
-// Whether each thread meets the parts of the selection that are about threads.
-Result<std::vector<bool>> SelectedThreads(const Selection& selection,
-                                          std::span<const Thread> threads);
+// Whether each thread's name, host and cgroup meet the selection.
+Result<std::vector<bool>> SelectedTasks(const Selection& selection,
+                                        std::span<const Thread> threads);
 
 // By event, of the stacks that the profile has.
 std::vector<Totals> SelectedTotals(const Profile& profile);

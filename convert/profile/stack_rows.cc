@@ -67,8 +67,13 @@ class TreeWalk {
 
   Result<StackRows> Run(const Selection& selection) && {
     TRY(PrepareFrames(selection.focus));
-    const std::vector<bool> keeps_thread = TRY(SelectedThreads(selection, sums_.threads));
-    if (!question_.is_of_frames()) of_threads_.resize(sums_.threads.size());
+    const std::vector<bool> keeps_task = TRY(SelectedTasks(selection, sums_.tasks));
+    std::vector<bool> keeps_thread;
+    keeps_thread.reserve(sums_.threads.size());
+    for (const auto& [pid, tid, task] : sums_.threads) {
+      keeps_thread.push_back(keeps_task[task] && selection.KeepsIds(pid, tid));
+    }
+    if (!question_.is_of_frames()) result_.of_threads.resize(sums_.threads.size());
     path_.push_back({.is_in_focus = selection.focus.empty()});
     auto entry = sums_.entries.begin();
     for (uint32_t index = 0; index < sums_.nodes.size(); ++index) {
@@ -84,7 +89,8 @@ class TreeWalk {
     result_.selected = path_[0].below;
     result_.rows = rows_.Rows(std::bind_front(&TreeWalk::RowOfFrames, this));
     result_.named = named_.Rows([this](RowCounter::Key key) { return TopRow{Text(key.first)}; });
-    for (size_t thread = 0; thread < of_threads_.size(); ++thread) AddRowOfThread(thread);
+    if (by_ == Grouping::kComm || by_ == Grouping::kHost || by_ == Grouping::kCgroup)
+      AddRowsOfTasks();
     return std::move(result_);
   }
 
@@ -197,7 +203,7 @@ class TreeWalk {
       result_.nameless.by_frames += weight * visit.nameless_frames / visit.frames;
     }
     if (!question_.is_of_frames()) {
-      of_threads_[entry.thread] += entry.sum;
+      result_.of_threads[entry.thread] += entry.sum;
     } else if (visit.self_row == kNoRow && !question_.is_of_calls()) {
       rows_.AddWhole(rows_.RowOf({0, kNoRow}), entry.sum);
     } else {
@@ -218,22 +224,20 @@ class TreeWalk {
                             : TopRow{.name = Text(first), .function = Text(second)};
   }
 
-  void AddRowOfThread(size_t index) {
-    const Thread& thread = sums_.threads[index];
-    const WeightSum& sum = of_threads_[index];
-    if (sum.empty() || by_ == Grouping::kTime || by_ == Grouping::kRecording) return;
-    TopRow& row = result_.rows.emplace_back(TopRow{.now = TopAmounts::OfWhole(sum)});
-    if (by_ == Grouping::kPid) {
-      row.name = std::to_string(static_cast<int32_t>(thread.pid));
-      row.host = thread.host;
-      row.label = thread.comm;
-      row.is_of_first_thread = thread.tid == thread.pid;
-      return;
+  void AddRowsOfTasks() {
+    std::vector<WeightSum> of_tasks(sums_.tasks.size());
+    for (size_t thread = 0; thread < sums_.threads.size(); ++thread) {
+      of_tasks[sums_.threads[thread].task] += result_.of_threads[thread];
     }
-    row.name = by_ == Grouping::kComm   ? thread.comm
-               : by_ == Grouping::kHost ? thread.host
-                                        : thread.cgroup;
-    if (row.name.empty()) row.name = "[unknown]";
+    for (size_t index = 0; index < of_tasks.size(); ++index) {
+      if (of_tasks[index].empty()) continue;
+      const Thread& task = sums_.tasks[index];
+      const std::string& name = by_ == Grouping::kComm   ? task.comm
+                                : by_ == Grouping::kHost ? task.host
+                                                         : task.cgroup;
+      result_.rows.push_back(
+          {name.empty() ? "[unknown]" : name, TopAmounts::OfWhole(of_tasks[index])});
+    }
   }
 
   const StackSums& sums_;
@@ -244,7 +248,6 @@ class TreeWalk {
   uint32_t depth_ = 0;
   RowCounter rows_;
   RowCounter named_;
-  std::vector<WeightSum> of_threads_;
   StackRows result_;
 };
 

@@ -25,7 +25,8 @@ struct StackRows {
   // Their amounts are in `now`, and several may be the same row. Those of callers and callees are
   // of each function that the question's name may mean.
   std::vector<TopRow> rows;
-  std::vector<TopRow> named;  // Those functions themselves.
+  std::vector<TopRow> named;          // Those functions themselves.
+  std::vector<WeightSum> of_threads;  // Unless the rows are of frames. A pid has only these.
   std::map<int64_t, TimeStep> steps;
 };
 

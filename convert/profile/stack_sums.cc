@@ -22,6 +22,30 @@ std::string LibraryName(const Module& module) {
 
 uint64_t Joined(uint32_t high, uint32_t low) { return uint64_t{high} << 32 | low; }
 
+// Sorts them by node, and adds up those that differ only in their sums.
+void MergeEntries(std::vector<StackSums::Entry>& entries, size_t nodes) {
+  std::vector<uint32_t> places(nodes);
+  for (const StackSums::Entry& entry : entries) ++places[entry.node];
+  std::exclusive_scan(places.begin(), places.end(), places.begin(), uint32_t{0});
+  std::vector<StackSums::Entry> sorted(entries.size());
+  for (const StackSums::Entry& entry : entries) sorted[places[entry.node]++] = entry;
+  const auto key = [](const StackSums::Entry& entry) {
+    return std::pair(entry.thread, entry.time_ns);
+  };
+  entries.clear();
+  for (auto first = sorted.begin(); first != sorted.end();) {
+    const auto end = sorted.begin() + places[first->node];
+    std::ranges::sort(first, end, {}, key);
+    for (entries.push_back(*first++); first != end; ++first) {
+      if (key(*first) == key(entries.back())) {
+        entries.back().sum += first->sum;
+      } else {
+        entries.push_back(*first);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 WeightSum WeightSum::Of(const Profile& profile, const StackTotals& stack) {
@@ -37,34 +61,19 @@ bool CrossesSteps(const SampleSpan& span, int64_t step_ns) {
                                                 StepStart(span.last_ns, step_ns));
 }
 
-std::string FunctionNames::Of(std::string_view symbol) {
-  constexpr size_t kMaxBytes = 32 << 20;
-  const absl::string_view key(symbol.data(), symbol.size());
-  std::unique_lock lock(mutex_);
-  if (const auto known = names_.find(key); known != names_.end()) return known->second;
-  lock.unlock();
-  std::string name = FunctionName(symbol);
-  lock.lock();
-  bytes_ += symbol.size() + name.size() + 2 * sizeof(std::string);
-  if (bytes_ > kMaxBytes) {
-    names_.clear();
-    bytes_ = 0;
-  }
-  names_.emplace(key, name);
-  return name;
-}
-
 // Finds the builder's nodes and threads for the stacks of one profile.
 class StackSumsBuilder::ProfileAdder {
  public:
   ProfileAdder(StackSumsBuilder& builder, const Profile& profile)
       : builder_(builder),
         profile_(profile),
-        labeller_(profile, LabelDetail::kLines, NamelessCode::kByFunction, builder.strings_,
+        labeller_(profile, LabelDetail::kLines, NamelessCode::kByFunction, builder.known_.strings,
                   std::bind_front(&StackSumsBuilder::FunctionOf, &builder)),
         places_(profile.table.locations.size()),
         libraries_(profile.table.modules.size(), kNotSummed),
-        threads_(profile.threads.size(), kNotSummed) {}
+        threads_(profile.threads.size(), kNotSummed) {
+    frames_.reserve(2 * places_.size());
+  }
 
   StackSums::Entry EntryOf(const StackTotals& stack) {
     uint32_t node = 0;
@@ -77,7 +86,10 @@ class StackSumsBuilder::ProfileAdder {
       }
     }
     uint32_t& thread = threads_[stack.thread];
-    if (thread == kNotSummed) thread = builder_.ThreadOf(profile_.threads[stack.thread]);
+    if (thread == kNotSummed) {
+      const Thread& own = profile_.threads[stack.thread];
+      thread = builder_.ThreadOf({own.pid, own.tid, builder_.TaskOf(own)});
+    }
     return {.node = node, .thread = thread, .sum = WeightSum::Of(profile_, stack)};
   }
 
@@ -93,7 +105,7 @@ class StackSumsBuilder::ProfileAdder {
     const Location& location = profile_.table.locations[id];
     const Module& module = profile_.table.modules[location.module];
     uint32_t& library = libraries_[location.module];
-    if (library == kNotSummed) library = builder_.strings_.Intern(LibraryName(module));
+    if (library == kNotSummed) library = builder_.known_.strings.Intern(LibraryName(module));
     StackSums::Kind kind = module.task_state != TaskState::kNone ? kTaskState
                            : location.names == nullptr           ? kNameless
                                                                  : kNamed;
@@ -157,16 +169,20 @@ void StackSumsBuilder::Add(const Profile& profile, size_t event, const SampleTim
 void StackSumsBuilder::Add(const StackSums& sums, int64_t step_ns) {
   std::vector<uint32_t> strings;
   strings.reserve(sums.strings.size());
-  for (const std::string& text : sums.strings) strings.push_back(strings_.Intern(text));
+  for (const std::string& text : sums.strings) strings.push_back(known_.strings.Intern(text));
   std::vector<uint32_t> frames;
   frames.reserve(sums.frames.size());
   for (const StackSums::Frame& frame : sums.frames) {
     frames.push_back(FrameOf({strings[frame.function], strings[frame.file], frame.line,
                               strings[frame.library], frame.kind}));
   }
+  std::vector<uint32_t> tasks;
+  tasks.reserve(sums.tasks.size());
+  for (const Thread& task : sums.tasks) tasks.push_back(TaskOf(task));
   std::vector<uint32_t> threads;
   threads.reserve(sums.threads.size());
-  for (const Thread& thread : sums.threads) threads.push_back(ThreadOf(thread));
+  for (const auto& [pid, tid, task] : sums.threads)
+    threads.push_back(ThreadOf({pid, tid, tasks[task]}));
 
   std::vector<uint32_t> path = {0};
   auto entry = sums.entries.begin();
@@ -183,98 +199,112 @@ void StackSumsBuilder::Add(const StackSums& sums, int64_t step_ns) {
 
 uint32_t StackSumsBuilder::FunctionOf(std::string_view symbol) {
   const auto [entry, is_new] =
-      functions_.try_emplace(absl::string_view(symbol.data(), symbol.size()));
-  if (is_new) entry->second = strings_.Intern(names_->Of(symbol));
+      known_.functions.try_emplace(absl::string_view(symbol.data(), symbol.size()));
+  if (is_new) entry->second = known_.strings.Intern(FunctionName(symbol));
   return entry->second;
 }
 
 uint32_t StackSumsBuilder::FrameOf(const StackSums::Frame& frame) {
-  const auto [entry, is_new] = frames_.try_emplace(
-      {Joined(frame.function, frame.file), Joined(frame.line, frame.library), frame.kind},
-      sums_.frames.size());
-  if (is_new) sums_.frames.push_back(frame);
+  const auto [entry, is_new] = known_.frames_by_kind[static_cast<size_t>(frame.kind)].try_emplace(
+      {Joined(frame.function, frame.file), Joined(frame.line, frame.library)},
+      known_.frames.size());
+  if (is_new) known_.frames.push_back(frame);
   return entry->second;
 }
 
-uint32_t StackSumsBuilder::ThreadOf(const Thread& thread) {
-  const auto [entry, is_new] =
-      threads_.try_emplace({thread.pid, thread.tid, strings_.Intern(thread.comm),
-                            strings_.Intern(thread.host), strings_.Intern(thread.cgroup)},
-                           sums_.threads.size());
-  if (is_new) sums_.threads.push_back(thread);
+uint32_t StackSumsBuilder::TaskOf(const Thread& thread) {
+  StringTable& strings = known_.strings;
+  const auto [entry, is_new] = tree_.tasks.try_emplace(
+      {strings.Intern(thread.comm), strings.Intern(thread.host), strings.Intern(thread.cgroup)},
+      tree_.sums.tasks.size());
+  if (is_new) tree_.sums.tasks.push_back({0, 0, thread.comm, thread.host, thread.cgroup});
+  return entry->second;
+}
+
+uint32_t StackSumsBuilder::ThreadOf(const StackSums::TaskThread& thread) {
+  const auto [entry, is_new] = tree_.threads.try_emplace(
+      {Joined(thread.pid, thread.tid), thread.task}, tree_.sums.threads.size());
+  if (is_new) tree_.sums.threads.push_back(thread);
   return entry->second;
 }
 
 inline uint32_t StackSumsBuilder::ChildOf(uint32_t parent, uint32_t frame) {
-  const auto next = static_cast<uint32_t>(nodes_.size());
-  uint32_t& first = nodes_[parent].first_child;
+  std::vector<GrowingNode>& nodes = tree_.nodes;
+  const auto next = static_cast<uint32_t>(nodes.size());
+  uint32_t& first = nodes[parent].first_child;
   if (first == 0) {
     first = next;
-  } else if (nodes_[first].frame == frame) {
+  } else if (nodes[first].frame == frame) {
     return first;
-  } else if (const auto [child, is_new] = later_children_.try_emplace({parent, frame}, next);
+  } else if (const auto [child, is_new] =
+                 tree_.later_children.try_emplace(Joined(parent, frame), next);
              !is_new) {
     return child->second;
   }
-  nodes_.push_back({frame, parent});
+  nodes.push_back({frame, parent});
   return next;
 }
 
 void StackSumsBuilder::AddEntry(const StackSums::Entry& entry) {
-  std::vector<StackSums::Entry>& entries = sums_.entries;
-  const auto next = static_cast<uint32_t>(entries.size());
-  uint32_t& first = nodes_[entry.node].first_entry;
-  if (first == kNotSummed) first = next;
-  uint32_t index = first;
-  if (index != next &&
-      (entries[index].thread != entry.thread || entries[index].time_ns != entry.time_ns)) {
-    index = later_entries_.try_emplace({Joined(entry.node, entry.thread), entry.time_ns}, next)
-                .first->second;
-  }
-  if (index == next) {
-    entries.push_back(entry);
-  } else {
-    entries[index].sum += entry.sum;
-  }
+  constexpr size_t kLeastUnmerged = 1 << 20;
+  std::vector<StackSums::Entry>& entries = tree_.sums.entries;
+  entries.push_back(entry);
+  if (entries.size() < std::max(kLeastUnmerged, tree_.merged_entries * 3 / 2)) return;
+  MergeEntries(entries, tree_.nodes.size());
+  tree_.merged_entries = entries.size();
 }
 
 size_t StackSumsBuilder::bytes() const {
-  return 24 * nodes_.size() + 96 * sums_.entries.size() + 64 * sums_.frames.size() +
-         256 * (sums_.threads.size() + strings_.size());
+  return 32 * tree_.nodes.size() + 80 * tree_.sums.entries.size() + 48 * tree_.threads.size() +
+         256 * tree_.tasks.size() + known_.bytes();
+}
+
+// Gives the sums the frames and strings that their nodes have, numbered in order of appearance.
+void StackSumsBuilder::NameNodes(StackSums& sums) const {
+  std::vector<uint32_t> strings(known_.strings.size(), kNotSummed);
+  const auto renumber = [&](uint32_t id) {
+    if (strings[id] == kNotSummed) {
+      strings[id] = sums.strings.size();
+      sums.strings.push_back(known_.strings[id]);
+    }
+    return strings[id];
+  };
+  renumber(0);
+  std::vector<uint32_t> frames(known_.frames.size(), kNotSummed);
+  for (StackSums::Node& node : std::span(sums.nodes).subspan(1)) {
+    if (frames[node.frame] == kNotSummed) {
+      frames[node.frame] = sums.frames.size();
+      const auto& [function, file, line, library, kind] = known_.frames[node.frame];
+      sums.frames.push_back({renumber(function), renumber(file), line, renumber(library), kind});
+    }
+    node.frame = frames[node.frame];
+  }
 }
 
 // A node comes after its parent, so sizes are summed backwards and places handed out forwards.
-StackSums StackSumsBuilder::Finish() && {
-  later_children_ = {};
-  later_entries_ = {};
-  std::vector<uint32_t> places(nodes_.size(), 1);  // At first, the size of each node's tree.
-  for (size_t node = nodes_.size(); node-- > 1;) places[nodes_[node].parent] += places[node];
-  sums_.nodes.resize(nodes_.size());
-  std::vector<uint32_t> next_places(nodes_.size(), 1);
-  places[0] = 0;
-  for (size_t node = 1; node < nodes_.size(); ++node) {
-    const uint32_t parent = nodes_[node].parent;
-    const uint32_t size = std::exchange(places[node], next_places[parent]);
-    next_places[parent] += size;
-    next_places[node] = places[node] + 1;
-    sums_.nodes[places[node]] = {nodes_[node].frame, sums_.nodes[places[parent]].depth + 1};
+StackSums StackSumsBuilder::Take() {
+  constexpr size_t kMaxRememberedBytes = 32 << 20;
+  StackSums sums = std::move(tree_.sums);
+  {
+    const std::vector<GrowingNode> nodes = std::exchange(tree_, {}).nodes;
+    std::vector<uint32_t> places(nodes.size(), 1);  // At first, the size of each node's tree.
+    for (size_t node = nodes.size(); node-- > 1;) places[nodes[node].parent] += places[node];
+    sums.nodes.resize(nodes.size());
+    std::vector<uint32_t> next_places(nodes.size(), 1);
+    places[0] = 0;
+    for (size_t node = 1; node < nodes.size(); ++node) {
+      const uint32_t parent = nodes[node].parent;
+      const uint32_t size = std::exchange(places[node], next_places[parent]);
+      next_places[parent] += size;
+      next_places[node] = places[node] + 1;
+      sums.nodes[places[node]] = {nodes[node].frame, sums.nodes[places[parent]].depth + 1};
+    }
+    for (StackSums::Entry& entry : sums.entries) entry.node = places[entry.node];
   }
-  nodes_ = {};
-
-  std::vector<uint32_t>& starts = next_places;
-  std::ranges::fill(starts, 0);
-  for (StackSums::Entry& entry : sums_.entries) {
-    entry.node = places[entry.node];
-    ++starts[entry.node];
-  }
-  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), uint32_t{0});
-  std::vector<StackSums::Entry> sorted(sums_.entries.size());
-  for (const StackSums::Entry& entry : sums_.entries) sorted[starts[entry.node]++] = entry;
-  sums_.entries = std::move(sorted);
-
-  sums_.strings.reserve(strings_.size());
-  for (uint32_t id = 0; id < strings_.size(); ++id) sums_.strings.push_back(strings_[id]);
-  return std::move(sums_);
+  MergeEntries(sums.entries, sums.nodes.size());
+  NameNodes(sums);
+  if (known_.bytes() > kMaxRememberedBytes) known_ = {};
+  return sums;
 }
 
 }  // namespace unwindfs::profile

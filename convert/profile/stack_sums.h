@@ -6,13 +6,13 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
-#include <mutex>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
+#include <array>
+#include <utility>
 #include "convert/base/fields.h"
 #include "convert/profile/frame_labels.h"
 #include "convert/profile/profile.h"
@@ -39,6 +39,7 @@ UNWINDFS_FIELDS(WeightSum, samples, weight, squares)
 
 struct StackSums {
   enum class Kind : uint8_t { kNamed, kNameless, kInlined, kTaskState };
+  static constexpr size_t kKinds = 4;
   // A line of a function. Its texts are numbers of `strings`.
   struct Frame {
     uint32_t function = 0;
@@ -52,6 +53,11 @@ struct StackSums {
     uint32_t frame = 0;
     uint32_t depth = 0;
   };
+  struct TaskThread {
+    uint32_t pid = 0;
+    uint32_t tid = 0;
+    uint32_t task = 0;
+  };
   // The samples of one thread, in one step of time, whose stacks end at one node.
   struct Entry {
     uint32_t node = 0;
@@ -62,7 +68,8 @@ struct StackSums {
 
   std::vector<std::string> strings;  // Printable. The first is empty.
   std::vector<Frame> frames;
-  std::vector<Thread> threads;
+  std::vector<Thread> tasks;  // Without ids: the names, hosts and cgroups that threads share.
+  std::vector<TaskThread> threads;
   std::vector<Node> nodes;     // The first is the empty stack, of depth 0, and has no frame.
   std::vector<Entry> entries;  // In the order of their nodes.
 };
@@ -75,55 +82,54 @@ constexpr int64_t StepStart(int64_t time_ns, int64_t step_ns) {
 // Whether summing a profile in such steps needs its ProfileDetail::kSamples.
 bool CrossesSteps(const SampleSpan& span, int64_t step_ns);
 
-// Remembers FunctionName, since windows repeat their symbols. Any thread may call it.
-class FunctionNames {
- public:
-  std::string Of(std::string_view symbol);
-
- private:
-  std::mutex mutex_;
-  absl::flat_hash_map<std::string, std::string> names_;
-  size_t bytes_ = 0;
-};
-
+// It is best used many times over: it remembers names and frames, which windows repeat.
 class StackSumsBuilder {
  public:
-  explicit StackSumsBuilder(FunctionNames& names) : names_(&names) {}
-
   // The stacks of one event. A wait is shared out among the steps that it lasts through.
   void Add(const Profile& profile, size_t event, const SampleTimes& times, int64_t step_ns);
   // Each of their steps must lie within one of these.
   void Add(const StackSums& sums, int64_t step_ns);
 
-  size_t bytes() const;  // Roughly, of memory.
-  StackSums Finish() &&;
+  size_t bytes() const;  // Roughly, of memory, while Take runs.
+  // All that was added since the last call. Nothing in it depends on what was added before.
+  StackSums Take();
 
  private:
   class ProfileAdder;
+  struct Dictionary {
+    StringTable strings;
+    absl::flat_hash_map<std::string, uint32_t> functions;  // By symbol.
+    std::vector<StackSums::Frame> frames;
+    std::array<absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint32_t>, StackSums::kKinds>
+        frames_by_kind;
+
+    size_t bytes() const { return 64 * frames.size() + 192 * (strings.size() + functions.size()); }
+  };
   struct GrowingNode {
     uint32_t frame = 0;
     uint32_t parent = 0;
-    // Most nodes have no other, so only the others are in `later_children_`.
+    // Most nodes have no other, so only the others are in `later_children`.
     uint32_t first_child = 0;
-    uint32_t first_entry = UINT32_MAX;  // Likewise.
+  };
+  struct Tree {
+    StackSums sums;  // Its entries have the numbers of `nodes`, and some may be the same.
+    size_t merged_entries = 0;  // How many the last MergeEntries left.
+    std::vector<GrowingNode> nodes = std::vector<GrowingNode>(1);
+    absl::flat_hash_map<uint64_t, uint32_t> later_children;
+    absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t>, uint32_t> tasks;
+    absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> threads;
   };
 
   uint32_t FunctionOf(std::string_view symbol);
   uint32_t FrameOf(const StackSums::Frame& frame);
-  uint32_t ThreadOf(const Thread& thread);
+  uint32_t TaskOf(const Thread& thread);
+  uint32_t ThreadOf(const StackSums::TaskThread& thread);
   uint32_t ChildOf(uint32_t parent, uint32_t frame);
   void AddEntry(const StackSums::Entry& entry);
+  void NameNodes(StackSums& sums) const;
 
-  FunctionNames* names_;
-  StringTable strings_;
-  StackSums sums_;  // Its entries have the numbers of `nodes_`, and are in no order.
-  std::vector<GrowingNode> nodes_{1};
-  absl::flat_hash_map<std::string, uint32_t> functions_;  // By symbol.
-  absl::flat_hash_map<std::tuple<uint64_t, uint64_t, StackSums::Kind>, uint32_t> frames_;
-  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, uint32_t, uint32_t>, uint32_t>
-      threads_;
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> later_children_;
-  absl::flat_hash_map<std::pair<uint64_t, int64_t>, uint32_t> later_entries_;
+  Dictionary known_ = {};
+  Tree tree_ = {};
 };
 
 }  // namespace unwindfs::profile

@@ -42,10 +42,9 @@ Period Around(const std::vector<Period>& periods) {
   return around;
 }
 
-Result<std::vector<TimeStep>> StepsOf(const std::map<int64_t, TimeStep>& sums,
+Result<std::vector<TimeStep>> StepsOf(const std::map<int64_t, TimeStep>& sums, Period whole,
                                       std::vector<Period> recorded, int64_t step_ns) {
   std::erase_if(recorded, [](const Period& period) { return period.empty(); });
-  Period whole = Around(recorded);
   if (!sums.empty()) {
     // A header may be wrong about its samples' times.
     whole =

@@ -31,8 +31,8 @@ int64_t FittingStep(Period period, uint64_t max_steps);
 // Fails past kMaxSteps.
 Result<> CheckStepCount(Period period, int64_t step_ns);
 
-// From the first time that is recorded to the last. Each of `sums` lies within one step.
-Result<std::vector<TimeStep>> StepsOf(const std::map<int64_t, TimeStep>& sums,
+// They cover `whole`, which holds all that is `recorded`. Each of `sums` lies within one step.
+Result<std::vector<TimeStep>> StepsOf(const std::map<int64_t, TimeStep>& sums, Period whole,
                                       std::vector<Period> recorded, int64_t step_ns);
 
 // The least period that holds them all.

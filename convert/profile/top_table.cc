@@ -2,30 +2,12 @@
 
 #include <algorithm>
 
+#include <tuple>
 #include "convert/profile/cgroup_label.h"
 #include "convert/profile/function_match.h"
 
 namespace unwindfs::profile {
 namespace {
-
-// A process goes by the name of its first thread, or if that has no samples of its busiest.
-std::vector<TopRow> JoinedProcesses(std::vector<TopRow> rows) {
-  std::ranges::sort(rows, {}, [](const TopRow& row) {
-    return std::tuple(std::string_view{row.host}, std::string_view{row.name},
-                      !row.is_of_first_thread, ~row.now.total, ~row.base.total,
-                      std::string_view{row.label});
-  });
-  std::vector<TopRow> joined;
-  for (TopRow& row : rows) {
-    if (joined.empty() || joined.back().name != row.name || joined.back().host != row.host) {
-      joined.push_back(std::move(row));
-    } else {
-      joined.back().now += row.now;
-      joined.back().base += row.base;
-    }
-  }
-  return joined;
-}
 
 void KeepBestMatches(const std::string& typed, std::vector<TopRow>& named) {
   const FunctionMatch match(typed);
@@ -49,8 +31,7 @@ TopAmounts& TopAmounts::operator+=(const TopAmounts& other) {
 
 void TopSummer::Add(std::vector<TopRow> rows, bool is_base) {
   for (TopRow& row : rows) {
-    auto& [now, base] = rows_[{std::move(row.name), std::move(row.function), std::move(row.host),
-                               std::move(row.label), row.is_of_first_thread}];
+    auto& [now, base] = rows_[{std::move(row.name), std::move(row.function)}];
     (is_base ? base : now) += row.now;
   }
 }
@@ -59,15 +40,12 @@ std::vector<TopRow> TopSummer::Rows() const {
   std::vector<TopRow> rows;
   rows.reserve(rows_.size());
   for (const auto& [key, amounts] : rows_) {
-    const auto& [name, function, host, label, is_of_first_thread] = key;
-    rows.push_back(
-        {name, amounts.first, amounts.second, function, host, label, is_of_first_thread});
+    rows.push_back({key.first, amounts.first, amounts.second, key.second});
   }
   return rows;
 }
 
 TopTable TableOf(const TopQuestion& question, std::vector<TopRow> rows, std::vector<TopRow> named) {
-  if (question.grouping == Grouping::kPid) rows = JoinedProcesses(std::move(rows));
   if (question.grouping == Grouping::kCgroup) {
     for (TopRow& row : rows) row.label = CgroupLabel(row.name);
   }

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -36,11 +35,12 @@ struct TopQuestion {
   int64_t step_ns = 0;   // Of time. 0 for the shortest that gives at most `max_steps`.
   uint64_t max_steps = 40;
   bool wants_source = false;
+  uint64_t max_processes = 50'000;  // A month may have millions.
 
   bool is_of_calls() const { return grouping >= Grouping::kCallers; }
   bool is_of_frames() const { return grouping <= Grouping::kLibrary || is_of_calls(); }
 };
-UNWINDFS_FIELDS(TopQuestion, grouping, function, step_ns, max_steps, wants_source)
+UNWINDFS_FIELDS(TopQuestion, grouping, function, step_ns, max_steps, wants_source, max_processes)
 
 struct TopAmounts {
   uint64_t self = 0;   // Of the stacks whose innermost frame, or call, it is.
@@ -61,13 +61,12 @@ struct TopRow {
   std::string name;
   TopAmounts now;
   TopAmounts base;
-  std::string function;             // That a line is in, or whose caller or callee it is.
-  std::string host;                 // Of a pid.
-  std::string label;                // The name of a process, or the unit or container of a cgroup.
-  bool is_of_first_thread = false;  // So its label is the process's own name.
+  std::string function;  // That a line is in, or whose caller or callee it is.
+  std::string host;      // Of a pid.
+  std::string label;     // The name of a process, or the unit or container of a cgroup.
   std::optional<std::string> source;  // The text of a line.
 };
-UNWINDFS_FIELDS(TopRow, name, now, base, function, host, label, is_of_first_thread, source)
+UNWINDFS_FIELDS(TopRow, name, now, base, function, host, label, source)
 
 struct TimeStep {
   int64_t start_ns = 0;
@@ -85,8 +84,9 @@ struct TopTable {
   std::vector<TimeStep> steps;  // In order, with none left out.
   int64_t step_ns = 0;
   uint64_t newer_sources = 0;  // Files whose text is not shown, since they may have changed.
+  uint64_t left_out = 0;  // Processes beyond the question's limit, which would come after these.
 };
-UNWINDFS_FIELDS(TopTable, rows, whole, named, steps, step_ns, newer_sources)
+UNWINDFS_FIELDS(TopTable, rows, whole, named, steps, step_ns, newer_sources, left_out)
 
 // Adds up the rows that are the same.
 class TopSummer {
@@ -95,8 +95,8 @@ class TopSummer {
   std::vector<TopRow> Rows() const;  // In no order.
 
  private:
-  using Key = std::tuple<std::string, std::string, std::string, std::string, bool>;
-  absl::flat_hash_map<Key, std::pair<TopAmounts, TopAmounts>> rows_;
+  // By name and function.
+  absl::flat_hash_map<std::pair<std::string, std::string>, std::pair<TopAmounts, TopAmounts>> rows_;
 };
 
 // Makes a table of summed rows: it settles which function is meant, and labels the rows.

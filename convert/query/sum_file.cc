@@ -71,11 +71,13 @@ void PutStacks(const StackSums& sums, ByteWriter& out) {
     }
     out.U8(static_cast<uint8_t>(frame.kind));
   }
+  out.Varint(sums.tasks.size());
+  for (const profile::Thread& task : sums.tasks) {
+    for (const std::string* text : {&task.comm, &task.host, &task.cgroup}) put_text(*text);
+  }
   out.Varint(sums.threads.size());
-  for (const profile::Thread& thread : sums.threads) {
-    out.Varint(thread.pid);
-    out.Varint(thread.tid);
-    for (const std::string* text : {&thread.comm, &thread.host, &thread.cgroup}) put_text(*text);
+  for (const auto& [pid, tid, task] : sums.threads) {
+    for (const uint32_t field : {pid, tid - pid, task}) out.Varint(field);
   }
   out.Varint(sums.nodes.size() - 1);
   for (size_t index = 1; index < sums.nodes.size(); ++index) {
@@ -96,10 +98,16 @@ class StacksParser {
     for (std::string& text : sums_.strings) text = Text();
     sums_.frames.resize(in_.Count(in_.Varint(), 5));
     for (StackSums::Frame& frame : sums_.frames) {
-      frame = {StringId(), StringId(), U32(), StringId(), StackSums::Kind{in_.U8()}};
+      frame = {StringId(), StringId(), U32(), StringId(),
+               static_cast<StackSums::Kind>(Below(in_.U8(), StackSums::kKinds))};
     }
-    sums_.threads.resize(in_.Count(in_.Varint(), 5));
-    for (profile::Thread& thread : sums_.threads) thread = {U32(), U32(), Text(), Text(), Text()};
+    sums_.tasks.resize(in_.Count(in_.Varint(), 3));
+    for (profile::Thread& task : sums_.tasks) task = {0, 0, Text(), Text(), Text()};
+    sums_.threads.resize(in_.Count(in_.Varint(), 3));
+    for (StackSums::TaskThread& thread : sums_.threads) {
+      const uint32_t pid = U32();
+      thread = {pid, pid + U32(), Below(in_.Varint(), sums_.tasks.size())};
+    }
     sums_.nodes.resize(in_.Count(in_.Varint(), 1) + 1);
     for (uint32_t index = 1, depth = 0; index < sums_.nodes.size(); ++index) {
       const uint64_t word = in_.Varint();

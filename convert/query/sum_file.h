@@ -13,7 +13,7 @@
 namespace unwindfs::query {
 
 // Raise it when the file's form changes, or what a profile's sums are.
-inline constexpr uint64_t kSumFormat = 1;
+inline constexpr uint64_t kSumFormat = 2;
 
 // The steps of `sums` must be whole hours.
 Result<> WriteSumFile(int fd, std::vector<Summand> summands, const profile::StackSums& sums);

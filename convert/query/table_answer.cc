@@ -21,6 +21,20 @@ struct CountedInput {
   const Summand& summand;
 };
 
+// What a table by time covers: the range that was asked for, as far as that has bounds.
+profile::Period ShownPeriod(const profile::Selection& selection,
+                            const std::vector<profile::Period>& recorded) {
+  profile::Period period = profile::Around(recorded);
+  if (period.empty()) return period;
+  if (const auto& from = selection.from; from && !from->is_relative) {
+    period.from_ns = std::clamp<int64_t>(from->ns, 0, period.from_ns);
+  }
+  if (const auto& to = selection.to; to && !to->is_relative) {
+    period.to_ns = std::max(period.to_ns, to->ns);
+  }
+  return period;
+}
+
 // It only saves reading the inputs twice.
 int64_t GuessStep(const Query& query) {
   const profile::Selection& selection = query.selection;
@@ -31,7 +45,7 @@ int64_t GuessStep(const Query& query) {
       times.push_back({time_ns, time_ns + 1});
     }
   }
-  return profile::FittingStep(profile::Around(times), query.top.max_steps);
+  return profile::FittingStep(ShownPeriod(selection, times), query.top.max_steps);
 }
 
 // Lists the failures, up to that of an input which was named by itself. False if an input that has
@@ -113,7 +127,7 @@ Result<std::vector<profile::Period>> RecordedPeriods(const Query& query,
   hosts.reserve(counted.size());
   for (const CountedInput& each : counted) hosts.push_back({.host = each.summand.host});
   const std::vector<bool> is_wanted =
-      TRY(profile::SelectedThreads({.host = query.selection.host}, hosts));
+      TRY(profile::SelectedTasks({.host = query.selection.host}, hosts));
   std::vector<profile::Period> periods;
   for (size_t index = 0; index < counted.size(); ++index) {
     if (!is_wanted[index]) continue;
@@ -127,7 +141,7 @@ Result<std::vector<profile::Period>> RecordedPeriods(const Query& query,
 }
 
 profile::TopTable TableOfRows(const Query& query, TableReading& reading,
-                              const std::vector<CountedInput>& counted) {
+                              const std::vector<CountedInput>& counted, double base_factor) {
   std::array<int64_t, 2> starts_ns = {INT64_MAX, INT64_MAX};
   for (const auto& [index, input, summand] : counted) {
     if (summand.sum.empty()) continue;
@@ -137,7 +151,10 @@ profile::TopTable TableOfRows(const Query& query, TableReading& reading,
     reading.rows.Add({{EscapedText(input.name), profile::TopAmounts::OfWhole(summand.sum)}},
                      input.is_base);
   }
-  profile::TopTable table = profile::TableOf(query.top, reading.rows.Rows(), reading.named.Rows());
+  profile::TopTable table =
+      query.top.grouping == profile::Grouping::kPid
+          ? std::move(reading.processes).Table(query.top.max_processes, base_factor)
+          : profile::TableOf(query.top, reading.rows.Rows(), reading.named.Rows());
   table.whole = {.now = profile::TopAmounts::OfWhole(reading.selected[0]),
                  .base = profile::TopAmounts::OfWhole(reading.selected[1])};
   if (query.top.wants_source) AddSourceLines(table, starts_ns[0], starts_ns[1]);
@@ -156,19 +173,21 @@ Result<Outcome> ReadTable(const Query& query, const QueryFiles& files) {
     if (!CountInputs(query, reading, ledger, outcome, counted)) continue;
     TRY(RefuseOverlaps(query, files, ledger));
     TRY(DescribeProfiles(query, counted, outcome));
-    outcome.table = TableOfRows(query, reading, counted);
-    if (question.grouping == profile::Grouping::kTime) {
-      std::vector<profile::Period> recorded = TRY(RecordedPeriods(query, counted));
-      const int64_t fitting_ns =
-          profile::FittingStep(profile::Around(recorded), question.max_steps);
-      if (question.step_ns == 0 && std::exchange(step_ns, fitting_ns) > fitting_ns) continue;
-      outcome.table.step_ns = step_ns;
-      outcome.table.steps = TRY(profile::StepsOf(reading.steps, std::move(recorded), step_ns));
-    }
     for (const auto& [side, sum] :
          {std::pair(&outcome.now, reading.selected[0]), {&outcome.base, reading.selected[1]}}) {
       side->samples = sum.samples;
       side->weight = sum.weight;
+    }
+    outcome.table =
+        TableOfRows(query, reading, counted, query.as_shares ? ShareFactor(outcome) : 1);
+    if (question.grouping == profile::Grouping::kTime) {
+      std::vector<profile::Period> recorded = TRY(RecordedPeriods(query, counted));
+      const profile::Period shown = ShownPeriod(query.selection, recorded);
+      const int64_t fitting_ns = profile::FittingStep(shown, question.max_steps);
+      if (question.step_ns == 0 && std::exchange(step_ns, fitting_ns) > fitting_ns) continue;
+      outcome.table.step_ns = step_ns;
+      outcome.table.steps =
+          TRY(profile::StepsOf(reading.steps, shown, std::move(recorded), step_ns));
     }
     outcome.nameless = NamelessWarning(query, files, reading, counted);
     return outcome;

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include <memory>
 #include "convert/query/crew.h"
 #include "convert/query/sum_file.h"
 
@@ -11,15 +12,16 @@ namespace unwindfs::query {
 namespace {
 
 // Sums that would take more memory are not kept, and the next smaller ones answer.
-constexpr size_t kMaxPileBytes = 96 << 20;
-constexpr size_t kDaysAtOnce = 2;
+constexpr size_t kMaxPileBytes = 160 << 20;
+constexpr size_t kDaysMadeAtOnce = 2;
+constexpr size_t kDaysReadAtOnce = 4;
+
+using Builder = std::unique_ptr<profile::StackSumsBuilder>;
 
 // The sums of an hour or a day, while threads add to them.
 struct Pile {
-  explicit Pile(profile::FunctionNames& names) : builder(names) {}
-
+  Builder builder;
   std::mutex mutex;
-  profile::StackSumsBuilder builder;
   bool is_whole = true;
   bool is_too_large = false;
 };
@@ -55,17 +57,21 @@ class TableReader {
     ReadEachAlone(loose);
 
     std::vector<const Day*> missing;
-    crew_.ForEach(query_.days.size(), [&](size_t index) {
-      const Day& day = query_.days[index];
-      const Stored stored =
-          day.sum ? UseStored(*day.sum, InputsOf(day), profile::kDayNs, nullptr) : Stored::kUnfit;
-      if (stored == Stored::kUnfit) ReadHours(day, nullptr);
-      const std::lock_guard lock(mutex_);
-      if (stored == Stored::kMissing) missing.push_back(&day);
-    });
+    crew_.ForEach(
+        query_.days.size(),
+        [&](size_t index) {
+          const Day& day = query_.days[index];
+          const Stored stored = day.sum
+                                    ? UseStored(*day.sum, InputsOf(day), profile::kDayNs, nullptr)
+                                    : Stored::kUnfit;
+          if (stored == Stored::kUnfit) ReadHours(day, nullptr);
+          const std::lock_guard lock(mutex_);
+          if (stored == Stored::kMissing) missing.push_back(&day);
+        },
+        kDaysReadAtOnce);
     std::ranges::sort(missing);
     crew_.ForEach(
-        missing.size(), [&](size_t index) { MakeDay(*missing[index]); }, kDaysAtOnce);
+        missing.size(), [&](size_t index) { MakeDay(*missing[index]); }, kDaysMadeAtOnce);
     if (error_) return Failure(*error_);
     return std::move(reading_);
   }
@@ -81,12 +87,11 @@ class TableReader {
   Stored UseStored(uint32_t sum, const std::vector<uint32_t>& inputs, int64_t length_ns,
                    Pile* day) {
     const auto is_spare = [this](uint32_t input) { return ledger_.IsSpare(input); };
-    if (!HasStepsOf(profile::kHourNs) || std::ranges::any_of(inputs, is_spare))
-      return Stored::kUnfit;
+    if (!HasStepsOf(length_ns) || std::ranges::any_of(inputs, is_spare)) return Stored::kUnfit;
     const UniqueFd file = files_.sum(sum, SumAction::kOpen);
     Result<std::vector<Summand>> summands = ReadSummands(file.get());
     if (!summands) return Stored::kMissing;
-    if (summands->size() != inputs.size() || !HasStepsOf(length_ns)) return Stored::kUnfit;
+    if (summands->size() != inputs.size()) return Stored::kUnfit;
 
     const profile::Selection& selection = query_.SelectionOf(IsBase(inputs));
     std::vector<uint32_t> unsummed;
@@ -101,14 +106,13 @@ class TableReader {
     if (is_within) {
       const Result<profile::StackSums> sums = ReadStackSums(file.get());
       if (!sums) return Stored::kMissing;
-      AddRows(*sums, IsBase(inputs));
-      AddToDay(&*sums, day);
+      AddHour(*sums, IsBase(inputs), day);
       for (size_t index = 0; index < inputs.size(); ++index) {
         Summand& summand = (*summands)[index];
         if (summand.is_summed) reading_.inputs[inputs[index]].summand = std::move(summand);
       }
     } else if (is_outside) {
-      AddToDay(nullptr, day);
+      NoteGap(day);
     } else {
       return Stored::kUnfit;
     }
@@ -117,13 +121,15 @@ class TableReader {
   }
 
   void MakeDay(const Day& day) {
-    Pile pile(names_);
+    const std::vector<uint32_t> inputs = InputsOf(day);
+    Pile pile{Borrow()};
     ReadHours(day, &pile);
+    const profile::StackSums sums = GiveBack(std::move(pile.builder));
+    AddRows(sums, IsBase(inputs));
     if (pile.is_too_large) {
-      // Sums of nothing, so that it is not tried again.
-      Keep(*day.sum, {}, profile::StackSumsBuilder(names_).Finish());
+      Keep(*day.sum, {}, sums);  // Sums of nothing, so that it is not tried again.
     } else if (pile.is_whole) {
-      Keep(*day.sum, InputsOf(day), std::move(pile.builder).Finish());
+      Keep(*day.sum, inputs, sums);
     }
   }
 
@@ -137,13 +143,16 @@ class TableReader {
   }
 
   void MakeHour(const Hour& hour, Pile* day) {
-    Pile pile(names_);
+    Pile pile{Borrow()};
     pile.is_whole = HasStepsOf(profile::kHourNs);
     crew_.ForEach(hour.inputs.size(), [&](size_t index) { AddToHour(hour.inputs[index], pile); });
-    const profile::StackSums sums = std::move(pile.builder).Finish();
-    AddRows(sums, IsBase(hour.inputs));
-    if (pile.is_whole) Keep(hour.sum, hour.inputs, sums);
-    AddToDay(pile.is_whole ? &sums : nullptr, day);
+    const profile::StackSums sums = GiveBack(std::move(pile.builder));
+    AddHour(sums, IsBase(hour.inputs), day);
+    if (pile.is_whole) {
+      Keep(hour.sum, hour.inputs, sums);
+    } else {
+      NoteGap(day);
+    }
   }
 
   void AddToHour(uint32_t input, Pile& pile) {
@@ -155,22 +164,48 @@ class TableReader {
     pile.is_whole &= read ? read->is_whole : reading_.inputs[input].failure.has_value();
     if (!read) return;
     const std::optional<int64_t> step_ns = is_hourly ? profile::kHourNs : StepFor(read->summand);
-    if (step_ns) pile.builder.Add(read->profile, read->event, read->times, *step_ns);
-    if (pile.builder.bytes() <= kMaxPileBytes) return;
-    pile.is_whole = false;
-    AddRows(std::exchange(pile.builder, profile::StackSumsBuilder(names_)).Finish(),
-            query_.inputs[input].is_base);
+    if (step_ns) pile.builder->Add(read->profile, read->event, read->times, *step_ns);
+    EmptyIfTooLarge(pile, query_.inputs[input].is_base);
   }
 
-  // Null for an hour that is not whole.
-  void AddToDay(const profile::StackSums* hour, Pile* day) {
+  // The rows of a day that is being made are counted once, and not for each of its hours.
+  void AddHour(const profile::StackSums& hour, bool is_base, Pile* day) {
+    if (day != nullptr) {
+      const std::lock_guard lock(day->mutex);
+      if (!day->is_too_large) {
+        day->builder->Add(hour, profile::kDayNs);
+        return EmptyIfTooLarge(*day, is_base);
+      }
+    }
+    AddRows(hour, is_base);
+  }
+
+  void EmptyIfTooLarge(Pile& pile, bool is_base) {
+    if (pile.builder->bytes() <= kMaxPileBytes) return;
+    pile.is_whole = false;
+    pile.is_too_large = true;
+    AddRows(pile.builder->Take(), is_base);
+  }
+
+  static void NoteGap(Pile* day) {
     if (day == nullptr) return;
     const std::lock_guard lock(day->mutex);
-    if (day->is_whole && hour != nullptr) day->builder.Add(*hour, profile::kDayNs);
-    day->is_too_large |= day->builder.bytes() > kMaxPileBytes;
-    if (hour != nullptr && !day->is_too_large) return;
     day->is_whole = false;
-    day->builder = profile::StackSumsBuilder(names_);
+  }
+
+  Builder Borrow() {
+    const std::lock_guard lock(idle_mutex_);
+    if (idle_.empty()) return std::make_unique<profile::StackSumsBuilder>();
+    Builder builder = std::move(idle_.back());
+    idle_.pop_back();
+    return builder;
+  }
+
+  profile::StackSums GiveBack(Builder builder) {
+    profile::StackSums sums = builder->Take();
+    const std::lock_guard lock(idle_mutex_);
+    idle_.push_back(std::move(builder));
+    return sums;
   }
 
   void Keep(uint32_t sum, const std::vector<uint32_t>& inputs, const profile::StackSums& sums) {
@@ -206,9 +241,9 @@ class TableReader {
     const bool is_base = query_.inputs[input].is_base;
     const std::optional<int64_t> step_ns = StepFor(read.summand);
     if (!step_ns) return;
-    profile::StackSumsBuilder builder(names_);
-    builder.Add(read.profile, read.event, read.times, *step_ns);
-    const profile::StackRows rows = AddRows(std::move(builder).Finish(), is_base);
+    Builder builder = Borrow();
+    builder->Add(read.profile, read.event, read.times, *step_ns);
+    const profile::StackRows rows = AddRows(GiveBack(std::move(builder)), is_base);
     read.summand.is_summed = false;
     read.summand.sum = rows.selected;
     reading.summand = read.summand;
@@ -243,6 +278,9 @@ class TableReader {
     reading_.nameless.by_frames += rows->nameless.by_frames;
     reading_.rows.Add(std::move(rows->rows), is_base);
     reading_.named.Add(std::move(rows->named), is_base);
+    if (query_.top.grouping == profile::Grouping::kPid) {
+      reading_.processes.Add(sums, rows->of_threads, is_base);
+    }
     for (const auto& [time_ns, step] : rows->steps) {
       reading_.steps[time_ns].selected += step.selected;
       reading_.steps[time_ns].all += step.all;
@@ -256,7 +294,8 @@ class TableReader {
   const bool is_by_time_;
   const int64_t step_ns_;  // 0 if time does not matter.
   Crew crew_;
-  profile::FunctionNames names_;
+  std::mutex idle_mutex_;
+  std::vector<Builder> idle_;
   std::mutex mutex_;  // Not for the inputs' readings, which each belong to one thread.
   TableReading reading_;
   std::optional<Error> error_;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "convert/explain/nameless.h"
+#include "convert/profile/process_rows.h"
 #include "convert/profile/stack_rows.h"
 #include "convert/query/ledger.h"
 #include "convert/query/summand.h"
@@ -29,6 +30,7 @@ struct TableReading {
   profile::NamelessWeights nameless;
   profile::TopSummer rows;
   profile::TopSummer named;
+  profile::ProcessSummer processes;
   std::map<int64_t, profile::TimeStep> steps;
 };
 

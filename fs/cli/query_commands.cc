@@ -95,6 +95,7 @@ Result<ExitStatus> RunTop(const Invocation& invocation) {
                              ? question.max_steps
                              : std::clamp<size_t>(size.lines, 20, question.max_steps + 8) - 8;
   question.max_steps = std::min(invocation.order.rows.value_or(fitting), profile::kMaxSteps);
+  question.max_processes = std::max(question.max_processes, invocation.order.rows.value_or(0));
   TRY(Ask(invocation, asked, -1));
   if (!asked.outcome) return asked.status;
   query::Outcome& outcome = *asked.outcome;
@@ -102,6 +103,11 @@ Result<ExitStatus> RunTop(const Invocation& invocation) {
     return ExitStatus::kFailure;
   if (question.grouping == profile::Grouping::kLine)
     LogMissingLines(outcome.table, question.wants_source);
+  if (const profile::TopTable& table = outcome.table;
+      table.left_out > 0 && !invocation.order.rows) {
+    Log(LogLevel::kWarning, "the table has only the first {} of {} processes: -n gets more",
+        table.rows.size(), table.rows.size() + table.left_out);
+  }
   if (question.grouping == profile::Grouping::kTime) {
     TRY(Print(invocation.json ? TimeJson(invocation, outcome)
                               : TimeText(invocation, outcome, size)));

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from measure import (BenchmarkError, columns, duration, heading, medians, megabytes, output_of,
+from measure import (TOOLS, BenchmarkError, columns, duration, heading, medians, megabytes, output_of,
                      peak_bytes, ratio, row, seconds_of)
 
 FIRST_DAY = datetime.datetime(2026, 1, 1, tzinfo=datetime.timezone.utc)
@@ -95,7 +95,7 @@ def ask_month(history, directory):
         "`--focus`": ("--focus", hottest),
         "`--callers`": ("--callers", hottest),
         "`--by line`": ("--by", "line"),
-        "`--by pid`": ("--by", "pid", "-n", "20"),
+        "`--by pid`": ("--by", "pid"),
         "`--by cgroup`": ("--by", "cgroup"),
         "`--by time --focus`": ("--by", "time", "--focus", hottest),
         "One half against the other": ("--from", middle, "--base-from", time_at(0), "--base-to", middle),
@@ -109,12 +109,16 @@ def against_pprof(history):
     (first,) = medians(3, lambda: history.first(*ours))
     total = history.answer()["total"]
     usage = history.bench.scratch / "usage"
-    theirs = seconds_of("time", "--format=%M", "--output", usage, "go", "tool", "pprof", "-top",
-                        "-unit=ns", *sorted(history.pprofs.iterdir()), stdout=history.bench.output)
+    go = shutil.which("go", path=TOOLS / "go/bin") or "go"
+    pprof = go, "tool", "pprof", "-top", "-unit=ns", "-symbolize=none"
+    files = sorted(history.pprofs.iterdir())
+    seconds_of(*pprof, files[0])  # A newer go builds the tool at its first use.
+    theirs = seconds_of("time", "--format=%M", "--output", usage, *pprof, *files,
+                        stdout=history.bench.output)
     if f"of {total}ns total" not in history.bench.output.read_text():
         raise BenchmarkError("pprof's total is not that of top")
-    print(f"\nThe first {history.pprof_days * WINDOWS_A_DAY} windows. pprof reads their pprof files, "
-          "and must find the same total.\n")
+    print(f"\nThe first {history.pprof_days * WINDOWS_A_DAY} windows. The pprof of "
+          f"{output_of(go, 'version').split()[2]} reads their pprof files, and must find the same total.\n")
     columns("Command", "Time", "Over that of top", "Peak memory")
     shutil.rmtree(history.cache)
     row("`top`, a first question", duration(first), ratio(first, first), peak_of(*ours))
@@ -150,6 +154,7 @@ def top(bench):
             f"{megabytes(size)} in all, drawn from a recording of a busy host by windows_bench.cc. "
             "Each question is asked once, and the first has no sums.")
     direct = ask_month(history, history.windows)
+    later = {by: peak_of(*history.top(history.windows, "--by", by)) for by in ("line", "pid")}
     kept = sum(path.stat().st_size for path in history.cache.glob("views/*"))
     with history.mounted() as views:
         mounted = ask_month(history, views)
@@ -160,7 +165,6 @@ def top(bench):
             duration(mounted[label]), ratio(firsts[1], mounted[label]))
     shutil.rmtree(history.cache)
     print(f"\nThe sums take {megabytes(kept)}. Peak memory is {peak_of(*history.top(history.windows))} "
-          f"for the first question, and {peak_of(*history.top(history.windows, '--by', 'line'))} "
-          "for the next, by line.")
+          f"for the first question; after it, {later['line']} by line and {later['pid']} by pid.")
     against_pprof(history)
     one_hour(history)

@@ -15,7 +15,6 @@
 #include <array>
 #include <filesystem>
 #include <random>
-#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -42,6 +41,11 @@ constexpr uint64_t kWindowNs = 300 * kSecondNs;
 struct Pool {
   explicit Pool(const std::string& path) : profile(OrDie(OpenProfile(ReadFile(path)))) {
     OrDie(profile::ReadSamples(profile, profile::ProfileDetail::kSamples));
+    profile.report.cut_samples = {};
+    profile.report.sample_stops = {};
+    for (const profile::Module& module : profile.table.modules) {
+      keys.push_back(profile::ModuleKey(module));
+    }
     for (const profile::StackTotals& stack : profile.stacks) {
       for (uint32_t at = 0; at < stack.depth; ++at) {
         inner_parts[{profile.threads[stack.thread].comm, profile.FramesOf(stack)[at]}].push_back(
@@ -59,8 +63,10 @@ struct Pool {
   }
 
   profile::Profile profile;
+  std::vector<std::string> keys;  // By module.
   // What has been seen below each frame, by the thread's name.
-  absl::flat_hash_map<std::pair<std::string, LocationId>, std::vector<std::span<const LocationId>>>
+  absl::flat_hash_map<std::pair<absl::string_view, LocationId>,
+                      std::vector<std::span<const LocationId>>>
       inner_parts;
   ByteWriter kernel_records;
 };
@@ -87,14 +93,12 @@ class WindowWriter {
     profile::Profile window{
         .id = {random_(), random_() | 1}, .report = pool_.profile.report, .has_names = true};
     window.report.samples = samples;
-    window.report.cut_samples = {};
     window.report.window_from_ns = from_ns_;
     window.report.modified_ns = window.report.window_to_ns = from_ns_ + kWindowNs;
-    std::vector<std::string> keys;
-    for (const profile::Module& module : table_.modules) keys.push_back(profile::ModuleKey(module));
-    for (const LocationId id : locations_) {
-      const std::string& key = keys[table_.locations[id].module];
-      window.names[key].CopyAddress(pool_.profile.names.at(key), table_.locations[id].offset);
+    for (const auto& [module, offsets] : offsets_) {
+      profile::ModuleNames& names = window.names[pool_.keys[module]];
+      const profile::ModuleNames& known = pool_.profile.names.at(pool_.keys[module]);
+      for (const uint64_t offset : offsets) names.CopyAddress(known, offset);
     }
     OrDie(profile::AppendTrailer(window, fd_));
   }
@@ -168,14 +172,16 @@ class WindowWriter {
 
     std::vector<uint64_t> chain;
     uint64_t context = 0;
+    const profile::Module* last_module = nullptr;
     for (const LocationId id : DrawFrames(stack)) {
       const profile::Location& location = table_.locations[id];
       const profile::Module& module = table_.modules[location.module];
       const uint64_t marker = module.in_kernel ? perf::kContextKernel : perf::kContextUser;
       if (std::exchange(context, marker) != marker) chain.push_back(marker);
       chain.push_back(module.AddressOf(location.offset));
-      locations_.insert(id);
-      Map(location.module, sample);
+      if (!is_seen_[id]) offsets_[location.module].push_back(location.offset);
+      is_seen_[id] = true;
+      if (std::exchange(last_module, &module) != &module) Map(location.module, sample);
     }
     const bool is_in_kernel = !chain.empty() && chain[0] == perf::kContextKernel;
     sample.ip = chain.empty() ? 0 : chain[1];
@@ -198,7 +204,8 @@ class WindowWriter {
   absl::flat_hash_set<uint32_t> pids_;
   absl::flat_hash_set<uint64_t> cgroups_;
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> mapped_;
-  absl::flat_hash_set<LocationId> locations_;
+  std::vector<bool> is_seen_ = std::vector<bool>(table_.locations.size());
+  absl::flat_hash_map<uint32_t, std::vector<uint64_t>> offsets_;  // Those seen, by module.
 };
 
 }  // namespace

@@ -99,6 +99,18 @@ TEST_F(History, MoreTrafficIsNoChangeAndAGapIsNotIdle) {
   EXPECT_THAT(Ask("top d --step 1ms").err, HasSubstr("longer --step"));
 }
 
+TEST_F(History, StepsCoverTheRangeThatWasAskedFor) {
+  KeepLoad(60, 1, 2);
+  const std::string range = "d --from 2026-12-25T14:00 --to 2026-12-25T16:30";
+  EXPECT_THAT(TopColumn(range + " --step 30m", "recorded_ns"),
+              ElementsAre(Pair(MinuteText(0), 0), Pair(MinuteText(30), 0),
+                          Pair(MinuteText(60), 30 * kMinute), Pair(MinuteText(90), 0),
+                          Pair(MinuteText(120), 0)));
+  EXPECT_EQ(Top(range + " --by time")["rows"].size(), 30);
+  EXPECT_THAT(Answer("top --step 1h " + range),
+              ContainsRegex("14:00 no recording\n.*16:00 no recording\n$"));
+}
+
 TEST_F(History, TheCommandThatItPrintsComparesBeforeWithAfter) {
   for (uint64_t step = 0; step < 6; ++step) KeepLoad(step * 30, step < 4 ? 100 : 200, 300);
   RunOrDie("mv d \"it's d\"");
@@ -221,7 +233,9 @@ std::string RandomQuestion(const std::vector<uint64_t>& minutes) {
   const bool may_compare = by.find("time") == std::string::npos && !by.starts_with("--step");
   return fmt::format("d {} {} {} {}", by, range,
                      one_of({"", "", "--focus f3", "--comm task1", "--pid 2", "--host 0"}),
-                     may_compare && PickBelow(4) == 0 ? "--shares --base-from " + time() : "");
+                     may_compare && PickBelow(4) == 0
+                         ? "--shares --base-to 2026-12-27 --base-from " + time()
+                         : "");
 }
 
 TEST_F(History, EveryAnswerIsTheSameWithAndWithoutSums) {
