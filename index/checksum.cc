@@ -2,14 +2,11 @@
 
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <xxhash.h>
-#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
-#include <xxh_x86dispatch.h>  // Gives the same values with the widest vectors that the CPU has.
-#endif
 
 #include <algorithm>
 
 #include "convert/base/file_io.h"
+#include "convert/base/xxhash.h"
 
 namespace unwindfs::index {
 namespace {

@@ -20,10 +20,17 @@ class ByteWriter {
 
   // Unsigned LEB128.
   void Varint(uint64_t value) {
-    Reserve(10);
+    Varints(1, [value](size_t /*index*/) { return value; });
+  }
+  template <typename ValueAt>
+  [[gnu::always_inline]] void Varints(size_t count, ValueAt value_at) {
+    Reserve(10 * count);
     uint8_t* at = data_.get() + size_;
-    for (; value >= 0x80; value >>= 7) *at++ = static_cast<uint8_t>(value | 0x80);
-    *at++ = static_cast<uint8_t>(value);
+    for (size_t index = 0; index < count; ++index) {
+      uint64_t value = value_at(index);
+      for (; value >= 0x80; value >>= 7) *at++ = static_cast<uint8_t>(value | 0x80);
+      *at++ = static_cast<uint8_t>(value);
+    }
     size_ = at - data_.get();
   }
 

@@ -1,6 +1,6 @@
 #include "convert/base/file_hash.h"
 
-#include <xxhash.h>
+#include "convert/base/xxhash.h"
 
 #include <memory>
 

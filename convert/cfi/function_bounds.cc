@@ -69,7 +69,8 @@ FunctionBounds::FunctionBounds(const binary::ElfFile& file) {
     AddEntries(file, section.empty() ? file.BytesAt(ElfAddr{*address}) : section, address);
   }
   AddEntries(file, file.SectionBytes(".debug_frame"), std::nullopt);
-  std::ranges::sort(functions_);
+  // They are nearly in order, which is a bad case for std::sort.
+  std::ranges::stable_sort(functions_);
 }
 
 void FunctionBounds::AddEntries(const binary::ElfFile& file, Bytes table,

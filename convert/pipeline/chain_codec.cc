@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include <utility>
 #include "convert/base/cursor.h"
 
 namespace unwindfs::pipeline {
@@ -45,12 +46,12 @@ void ChainEncoder::AddList(size_t size, ValueAt value_at, History& history) {
   history.values.resize(size);
   history.holders.resize(size);
   uint64_t previous = 0;
-  for (size_t i = borrowed; i < size; ++i) {
-    const uint64_t value = value_at(i);
-    lists_.Varint(FoldSign(value - previous));
-    previous = history.values[i] = value;
-    history.holders[i] = count_;
-  }
+  std::fill(history.holders.begin() + static_cast<ptrdiff_t>(borrowed), history.holders.end(),
+            count_);
+  lists_.Varints(size - borrowed, [&, values = history.values.data()](size_t i) {
+    const uint64_t value = values[borrowed + i] = value_at(borrowed + i);
+    return FoldSign(value - std::exchange(previous, value));
+  });
 }
 
 void ChainEncoder::Add(const unwind::Unwound& chain, uint32_t tid) {

@@ -69,7 +69,7 @@ Result<std::optional<Conversion>> ConvertOnce(const perf::RecordingFiles& files,
     binary::BinaryVerdict verdict{.build_id = file.identity.build_id};
     if (unwinds && !options.trusts_build_ids) {
       verdict = binaries->Verdict(file);
-      opened.files.emplace(file.identity, binaries->Get(file).elf());
+      opened.files.emplace(file.identity, OpenedBinary{binaries->Get(file).elf(), file.first_pid});
     }
     const auto known = earlier.find(file.identity);
     const bool stays = known != earlier.end() && (known->second.was_used() || !verdict.was_used());

@@ -12,6 +12,7 @@
 #include "convert/perfdata/recording.h"
 #include "convert/perfdata/recording_files.h"
 #include "convert/pipeline/unwinding.h"
+#include "convert/profile/profile_id.h"
 #include "convert/profile/report.h"
 #include "convert/sanitize/origins.h"
 #include "convert/sanitize/policy.h"
@@ -32,17 +33,23 @@ struct ConvertOptions {
   bool trusts_build_ids = false;
   int64_t ended_ns = 0;  // When the recording ended, if its file's times do not tell.
   // Called often, by one thread at a time.
-  std::function<void(perf::Progress)> on_progress;
+  std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress;
+};
+
+struct OpenedBinary {
+  const binary::ElfFile* elf = nullptr;
+  uint32_t pid = 0;  // The first process that mapped it.
 };
 
 // The binaries that a conversion opened, which stay mapped whatever becomes of their paths.
 struct OpenedBinaries {
   std::shared_ptr<const void> owner;
-  std::map<process::FileIdentity, const binary::ElfFile*> files;
+  std::map<process::FileIdentity, OpenedBinary> files;
 };
 
 struct Conversion {
   profile::Report report;
+  profile::ProfileId id;
   Unwinding unwinding;  // If nothing was unwound, only its binaries are filled in.
   sanitize::Origins origins;
   binary::RecordingFacts facts;

@@ -1,8 +1,8 @@
 #include "convert/pipeline/emitter.h"
 
 #include <algorithm>
-
 #include <string_view>
+
 #include "convert/pipeline/resolver.h"
 
 namespace unwindfs::pipeline {
@@ -67,7 +67,8 @@ Result<> Emitter::Emit(const Batch& batch) {
   digest_[0] += batch.digest[0];
   digest_[1] += batch.digest[1];
   sanitizer_.removed().frames_outside_code += batch.cut_frames;
-  if (options_.on_progress) options_.on_progress(batch.progress);
+  if (options_.on_progress)
+    options_.on_progress(batch.progress.done_bytes, batch.progress.total_bytes);
   return {};
 }
 
@@ -90,6 +91,7 @@ Result<> Emitter::EmitSample(const perf::Record& record, const Batch& batch, siz
   writer_.NoteSampleTime(
       TRY(sanitizer_.WriteSample(work.sample, record.event, chain, work.spaces, finisher_.out())));
   ++report_.samples;
+  id_.Add(work.sample, *work.spaces.user);
   if (work.sought_leaf_caller) {
     const auto& caller = work.leaf_caller;
     chains_.Add(record, work.sample.tid, work.chain_hash,
@@ -159,6 +161,7 @@ Result<Conversion> Emitter::Finish(const perf::ReadSummary& summary) {
   report_.removed = removed.ByName();
 
   Conversion conversion{.report = std::move(report_),
+                        .id = id_.id(),
                         .unwinding = {.digest = digest_, .binaries = libraries_.Uses()},
                         .origins = sanitizer_.anonymizer().TakeOrigins(),
                         .last_record_ns = last_record_ns_};

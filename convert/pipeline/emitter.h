@@ -9,6 +9,7 @@
 #include "convert/pipeline/chain_table.h"
 #include "convert/pipeline/convert.h"
 #include "convert/pipeline/libraries.h"
+#include "convert/profile/profile_id.h"
 #include "convert/sanitize/sanitizer.h"
 
 namespace unwindfs::pipeline {
@@ -41,6 +42,7 @@ class Emitter {
   Digest digest_;
   uint64_t last_record_ns_ = 0;
   perf::LossCounter losses_;
+  profile::IdMaker id_{sanitizer_.view(), options_.view.policy};
   profile::Report report_;
   ChainFinisher finisher_{recorded_, options_.view, plan_,  sanitizer_,
                           writer_,   libraries_,    report_};

@@ -4,11 +4,10 @@
 
 #include <algorithm>
 #include <deque>
-#include <future>
 #include <optional>
 
-#include "convert/base/file_io.h"
 #include "convert/base/text.h"
+#include "convert/base/unique_fd.h"
 #include "convert/profile/code_changes.h"
 #include "convert/sanitize/anonymous_names.h"
 
@@ -132,28 +131,30 @@ Result<> TakeNames(const profile::Names& found, const std::vector<std::string>& 
   return profile::ReadSamples(profile, profile::ProfileDetail::kLocations);
 }
 
-// Opened with the owner's rights, which decide whether it shows addresses. Otherwise a forged
-// recording could have the kernel's layout named.
-UniqueFd RunningKallsyms(bool reads_now) {
-  UniqueFd file(open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
-  if (!reads_now) return file;
-  Result<UniqueFd> copy = CreateMemoryFile();
-  const auto append = [&copy](Bytes bytes) { return WriteAll(copy->get(), bytes); };
-  return copy && ReadInPieces(file.get(), append) ? *std::move(copy) : std::move(file);
+OpenedBinary HeldFile(const Conversion& conversion, const process::FileIdentity& file) {
+  const auto held = conversion.opened.files.find(file);
+  return held != conversion.opened.files.end() ? held->second : OpenedBinary();
+}
+
+std::vector<symbols::BinaryToName> ExpectedBinaries(const Conversion& conversion) {
+  std::vector<symbols::BinaryToName> expected;
+  for (const auto& [identity, verdict] : conversion.unwinding.binaries) {
+    const OpenedBinary held = HeldFile(conversion, identity);
+    if (held.elf != nullptr) expected.push_back({identity, verdict, held.pid, held.elf});
+  }
+  return expected;
 }
 
 }  // namespace
 
 Result<> NameFromBinaries(profile::Profile& profile, const Conversion& conversion,
                           const NamingOptions& options, symbols::StoredNames& stored) {
-  // The kernel takes as long to print its symbols as the samples take to read.
-  const bool is_recorded = options.recorded_kallsyms_fd >= 0;
-  const bool reads_now = !is_recorded && stored.empty() && options.threads > 1 &&
-                         std::ranges::count(profile.report.libraries, process::FileKind::kKernel,
-                                            &profile::LibraryReport::kind) > 0;
-  std::future<UniqueFd> kallsyms =
-      std::async(reads_now ? std::launch::async | std::launch::deferred : std::launch::deferred,
-                 RunningKallsyms, reads_now);
+  // Some may have no frame in the view, and nothing is downloaded for those.
+  const bool opens_ahead = stored.empty() && options.lookups != symbols::Lookups::kNone &&
+                           options.threads > 1 && !conversion.search.download;
+  symbols::NameOpener opener(
+      conversion.search, conversion.facts,
+      opens_ahead ? ExpectedBinaries(conversion) : std::vector<symbols::BinaryToName>());
   TRY(profile::ReadSamples(profile, profile::ProfileDetail::kLocations));
   const sanitize::Origins& origins = conversion.origins;
   const std::vector<profile::Module>& modules = profile.table.modules;
@@ -167,8 +168,7 @@ Result<> NameFromBinaries(profile::Profile& profile, const Conversion& conversio
     std::optional<symbols::NameRequest> request = RequestFor(modules[index], origins, uses);
     if (!request) continue;
     if (auto* binary = std::get_if<symbols::BinaryToName>(&request->module)) {
-      const auto held = conversion.opened.files.find(binary->identity);
-      if (held != conversion.opened.files.end()) binary->held = held->second;
+      binary->held = HeldFile(conversion, binary->identity).elf;
     }
     request->is_named_by_a_runtime =
         profile::IsNamedByARuntime(modules[index].kind, modules[index].identity.path);
@@ -182,14 +182,17 @@ Result<> NameFromBinaries(profile::Profile& profile, const Conversion& conversio
     }
   }
 
-  const UniqueFd running = kallsyms.get();
+  // Opened with the owner's rights, which decide whether it shows addresses. Otherwise a forged
+  // recording could have the kernel's layout named.
+  const UniqueFd running(open("/proc/kallsyms", O_RDONLY | O_CLOEXEC));
+  const bool is_recorded = options.recorded_kallsyms_fd >= 0;
   const symbols::NameSources sources{
-      .search = conversion.search,
-      .facts = conversion.facts,
+      .opener = opener,
       .kernel = OriginalKernel(profile.kernel, origins),
       .kallsyms = {is_recorded ? options.recorded_kallsyms_fd : running.get(), is_recorded},
       .threads = options.threads,
-      .lookups = options.lookups};
+      .lookups = options.lookups,
+      .on_progress = options.on_progress};
   const bool has_only_these =
       stored.empty() && profile.report.policy == sanitize::Policy::kStandard;
   profile::Names found = symbols::Symbolize(requests, sources, stored);

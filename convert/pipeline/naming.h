@@ -14,6 +14,7 @@ struct NamingOptions {
   int recorded_kallsyms_fd = -1;  // If there is none, the running kernel's is tried.
   unsigned threads = 1;
   symbols::Lookups lookups = symbols::Lookups::kNames;
+  symbols::NamingProgress on_progress;
 };
 
 // Both leave the profile with the names of the addresses that it hits, and no others.

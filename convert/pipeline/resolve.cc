@@ -1,11 +1,10 @@
 #include "convert/pipeline/resolve.h"
 
+#include <unistd.h>
 #include <xxhash.h>
 
-#include <future>
-
-#include <unistd.h>
 #include <random>
+
 #include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
@@ -24,7 +23,8 @@ NamingOptions NamingFor(const perf::RecordingFiles& files, const ResolveOptions&
           .threads = options.convert.threads,
           .lookups = !options.looks_up_names         ? symbols::Lookups::kNone
                      : options.convert.unwinds_again ? symbols::Lookups::kLines
-                                                     : symbols::Lookups::kNames};
+                                                     : symbols::Lookups::kNames,
+          .on_progress = options.on_naming};
 }
 
 // A window's clock is read at its start, and its last record is at its end.
@@ -55,13 +55,11 @@ Result<> ResolveRecording(const perf::RecordingFiles& files, const ResolveOption
                           int output_fd, Resolved& resolved) {
   Conversion conversion = TRY(Convert(files, options.convert, output_fd));
   profile::Profile& profile = resolved.profile = TRY(ProfileOfView(output_fd, conversion.report));
-  const sanitize::Policy policy = profile.report.policy;
-  std::future<Result<profile::ProfileId>> id =
-      std::async(std::launch::async | std::launch::deferred, profile::IdOfView, output_fd, policy);
-
+  profile.id = conversion.id;
+  resolved.binaries = conversion.opened.owner;
   profile.has_names = options.convert.view.names != sanitize::NamesMode::kOff;
   if (profile.has_names) {
-    if (options.on_naming) options.on_naming();
+    if (options.on_naming) options.on_naming(0, 0);
     resolved.new_names = options.names;
     TRY(NameFromBinaries(profile, conversion, NamingFor(files, options), resolved.new_names));
     std::erase_if(resolved.new_names, [&options](const auto& entry) {
@@ -69,7 +67,6 @@ Result<> ResolveRecording(const perf::RecordingFiles& files, const ResolveOption
       return known != options.names.end() && known->second == entry.second;
     });
   }
-  profile.id = TRY(id.get());
   if (options.window_boot) MarkAsWindow(*options.window_boot, conversion, profile);
   resolved.unwinding = std::move(conversion.unwinding);
   if (options.window_boot) {

@@ -2,13 +2,14 @@
 // in one job, while it holds the binaries.
 #pragma once
 
-#include <functional>
-
+#include <memory>
 #include <optional>
+
 #include "convert/base/result.h"
 #include "convert/pipeline/convert.h"
 #include "convert/profile/open.h"
 #include "convert/symbols/stored_names.h"
+#include "convert/symbols/symbolizer.h"
 
 namespace unwindfs::pipeline {
 
@@ -21,8 +22,8 @@ struct ResolveOptions {
   // Set for a window, which drops them too and is compressed: Report::boot.
   std::optional<uint64_t> window_boot;
   bool may_leave_as_is = false;  // A profile that needs no change is then not written.
-  // Called once the perf.data is written and usable, before any name is looked up.
-  std::function<void()> on_naming;
+  // Called once the perf.data is written and usable, before any name is looked up, and then often.
+  symbols::NamingProgress on_naming;
 };
 
 struct Resolved {
@@ -34,6 +35,8 @@ struct Resolved {
   profile::Profile profile;     // What was written.
   Unwinding unwinding;          // Unless it is the stored one. Of a profile, only a digest.
   symbols::StoredNames new_names;
+  std::shared_ptr<const void>
+      binaries;  // A caller that exits next need not wait for their closing.
 };
 
 // `output_fd` is an empty file that can be read back. After an error it must be thrown away. Errors

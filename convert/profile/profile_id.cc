@@ -25,13 +25,25 @@ uint64_t PlaceInMapping(RuntimeAddr address, const process::Mapping* mapping) {
 
 }  // namespace
 
+IdMaker::IdMaker(const perf::Metadata& view, sanitize::Policy policy)
+    : is_anonymous_(policy == sanitize::Policy::kAnonymous) {
+  const std::string_view host = view.Text(perf::Feature::kHostname);
+  id_.origin = XXH3_64bits_withSeed(host.data(), host.size(), view.clock ? view.clock->wall_ns : 0);
+}
+
 // Sums, since a later release may order samples of one time differently.
+void IdMaker::Add(const perf::Sample& sample, const process::AddressSpace& code) {
+  const bool has_time = sample.time_ns != 0 && !perf::IsDummyTime(sample.time_ns);
+  if (has_time && first_ns_ == 0) first_ns_ = sample.time_ns;
+  const RuntimeAddr ip{sample.ip};
+  id_.shape += HashOfWords({has_time ? sample.time_ns - first_ns_ : 0, sample.period,
+                            PlaceInMapping(ip, code.Find(ip))});
+  id_.origin += HashOfWords({sample.time_ns, uint64_t{sample.pid} << 32 | sample.tid, sample.ip});
+}
+
 Result<ProfileId> IdOfView(int view_fd, sanitize::Policy policy) {
   const perf::Metadata metadata = TRY(ReadViewMetadata(view_fd));
-  const uint64_t first_ns = metadata.first_sample_ns.value_or(0);
-  const std::string_view host = metadata.Text(perf::Feature::kHostname);
-  const uint64_t wall_ns = metadata.clock ? metadata.clock->wall_ns : 0;
-  ProfileId id{.origin = XXH3_64bits_withSeed(host.data(), host.size(), wall_ns)};
+  IdMaker maker(metadata, policy);
   process::ProcessTable processes(metadata);
   TRY(ReadViewRecords(view_fd, [&](const perf::Record& record) -> Result<> {
     if (!perf::IsKernelRecord(record.type)) return {};
@@ -42,15 +54,10 @@ Result<ProfileId> IdOfView(int view_fd, sanitize::Policy policy) {
     }
     perf::Sample sample;
     TRY(perf::ParseSample(record, attr, sample));
-    const bool has_time = sample.time_ns != 0 && !perf::IsDummyTime(sample.time_ns);
-    const RuntimeAddr ip{sample.ip};
-    id.shape += HashOfWords({has_time ? sample.time_ns - first_ns : 0, sample.period,
-                             PlaceInMapping(ip, processes.Code(sample.pid)->Find(ip))});
-    id.origin += HashOfWords({sample.time_ns, uint64_t{sample.pid} << 32 | sample.tid, sample.ip});
+    maker.Add(sample, *processes.Code(sample.pid));
     return {};
   }));
-  id.origin = policy == sanitize::Policy::kAnonymous ? 0 : id.origin | 1;
-  return id;
+  return maker.id();
 }
 
 }  // namespace unwindfs::profile

@@ -6,6 +6,9 @@
 
 #include "convert/base/fields.h"
 #include "convert/base/result.h"
+#include "convert/perfdata/metadata.h"
+#include "convert/perfdata/sample.h"
+#include "convert/process/address_space.h"
 #include "convert/sanitize/policy.h"
 
 namespace unwindfs::profile {
@@ -38,7 +41,21 @@ struct ProfileId {
 };
 UNWINDFS_FIELDS(ProfileId, shape, origin, selection, windows)
 
-// For a view of a whole recording. Any thread may call it.
+// Is given each sample of a whole recording or of its view, in order of time.
+class IdMaker {
+ public:
+  IdMaker(const perf::Metadata& view, sanitize::Policy policy);
+
+  void Add(const perf::Sample& sample, const process::AddressSpace& code);
+  ProfileId id() const { return {id_.shape, is_anonymous_ ? 0 : id_.origin | 1}; }
+
+ private:
+  ProfileId id_;
+  uint64_t first_ns_ = 0;
+  bool is_anonymous_;
+};
+
+// For a view that has no trailer to say it.
 Result<ProfileId> IdOfView(int view_fd, sanitize::Policy policy);
 
 }  // namespace unwindfs::profile

@@ -1,56 +1,24 @@
 #include "convert/symbols/binary_names.h"
 
-#include <lzma.h>
-
 #include <algorithm>
 #include <string>
 #include <vector>
 
 #include "convert/base/log.h"
-#include "convert/binary/held_files.h"
 #include "convert/binary/regular_file.h"
 #include "convert/cfi/function_bounds.h"
 #include "convert/symbols/go_names.h"
 #include "convert/symbols/plt_table.h"
 #include "convert/symbols/source_lookup.h"
 #include "convert/symbols/split_dwarf.h"
-#include "convert/symbols/symbol_table.h"
 
 namespace unwindfs::symbols {
 namespace {
-
-constexpr size_t kMaxMiniDebugInfoBytes = 256 << 20;
-
-bool HasSymbolTable(const binary::ElfFile& file) { return file.FindSection(".symtab") != nullptr; }
-
-bool HasDwarf(const binary::ElfFile& file) {
-  return file.FindSection(".debug_info") != nullptr || file.FindSection(".zdebug_info") != nullptr;
-}
 
 // A caller is looked up one byte before its return address, which is these functions' first.
 bool IsReturnedToWithoutACall(std::string_view name) {
   return name == "__restore_rt" || name == "__restore" || name == "__start_context" ||
          name == "__startcontext" || name.ends_with("kernel_rt_sigreturn");
-}
-
-// An xz-compressed ELF file with the symbols that .dynsym lacks, as Fedora and Android ship.
-std::unique_ptr<binary::ElfFile> OpenMiniDebugInfo(const binary::ElfFile& binary) {
-  const Bytes packed = binary.SectionBytes(".gnu_debugdata");
-  if (packed.empty()) return nullptr;
-  for (size_t size = packed.size() * 8; size <= kMaxMiniDebugInfoBytes; size *= 2) {
-    Blob image(size);
-    uint64_t memory_limit = kMaxMiniDebugInfoBytes;
-    size_t consumed = 0;
-    size_t produced = 0;
-    const lzma_ret status =
-        lzma_stream_buffer_decode(&memory_limit, 0, nullptr, packed.data(), &consumed,
-                                  packed.size(), image.data(), &produced, image.size());
-    if (status == LZMA_BUF_ERROR) continue;
-    if (status != LZMA_OK) break;
-    image.resize(produced);
-    return binary::ElfFile::FromImage(std::move(image), binary.path());
-  }
-  return nullptr;
 }
 
 std::unique_ptr<binary::ElfFile> FindSharedFile(const BuildId& id, std::string_view named,
@@ -100,31 +68,11 @@ void AddFunctionStarts(const binary::ElfFile& file,
 
 }  // namespace
 
-void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
-                const binary::BinaryLocator& locator, const binary::BinarySearch& search,
+void NameBinary(const BinaryToName& binary, const NameFiles& files,
+                std::span<const uint64_t> offsets, const NameHelpers& helpers,
                 profile::ModuleNames& names) {
-  std::unique_ptr<binary::ElfFile> elf =
-      locator.LocateAgain(binary.identity, binary.verdict, binary.pid).elf;
-  if (!elf && binary.held != nullptr) elf = binary::CopyOfHeldFile(*binary.held);
-  if (!elf) return;
-
-  std::unique_ptr<binary::ElfFile> debug;
-  if (!HasDwarf(*elf)) debug = locator.FindDebugFile(binary.identity, *elf, HasDwarf, binary.pid);
-  std::unique_ptr<binary::ElfFile> extra;
-  if (!HasSymbolTable(*elf) && !(debug && HasSymbolTable(*debug))) {
-    extra = locator.FindDebugFile(binary.identity, *elf, HasSymbolTable, binary.pid);
-    if (!extra) extra = OpenMiniDebugInfo(*elf);
-  }
-  // An address has a function start once the binary has been asked, and .dynsym never changes.
-  const auto was_asked = [&names](uint64_t at) { return names.FunctionStart(at).has_value(); };
-  const bool is_bare = !debug && !extra && !HasDwarf(*elf) && !HasSymbolTable(*elf);
-  if (is_bare && std::ranges::all_of(offsets, was_asked)) return;
-
-  SymbolTable symbols;
-  for (const binary::ElfFile* file : {debug.get(), extra.get(), elf.get()}) {
-    if (file != nullptr) symbols.AddFile(*file);
-  }
-  symbols.Finish();
+  const binary::ElfFile* elf = files.elf.get();
+  const SymbolTable& symbols = files.symbols;
   PltTable plt(*elf, symbols);
 
   std::vector<std::pair<ElfAddr, uint64_t>> places;
@@ -140,6 +88,7 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
 
   // A symbol table's name is the one that perf shows, so DWARF's is only the fallback.
   const auto add = [&](size_t index, profile::AddressNames found) {
+    helpers.on_address();
     const auto [address, offset] = places[index];
     const std::optional<PltStub> stub = plt.Find(address);
     if (stub) {
@@ -157,10 +106,10 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
     names.Add(offset, std::move(found));
   };
 
-  const binary::ElfFile& sources = debug ? *debug : *elf;
+  const binary::ElfFile& sources = files.sources();
   if (HasDwarf(sources)) {
     const auto find_shared = [&](const BuildId& id, std::string_view path) {
-      return FindSharedFile(id, path, sources, search);
+      return FindSharedFile(id, path, sources, helpers.search);
     };
     // perf's cache has the binary, but not what lay beside it.
     const auto find_packaged = [&] {
@@ -168,10 +117,12 @@ void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
       const auto is_packaged = [](const binary::ElfFile& copy) {
         return HasDwarf(copy) && HasDwarfPackage(copy.path());
       };
-      const auto copy = locator.FindDebugFile(binary.identity, *elf, is_packaged, binary.pid);
+      const auto copy =
+          helpers.locator.FindDebugFile(binary.identity, *elf, is_packaged, binary.pid);
       return copy ? copy->path() : std::string();
     };
-    const std::string unread = LookUpSources(sources, addresses, {find_shared, find_packaged}, add);
+    const std::string unread =
+        LookUpSources(sources, files.unpacked.get(), addresses, {find_shared, find_packaged}, add);
     if (!unread.empty()) Log(LogLevel::kWarning, "{} has {}", binary.identity.path, unread);
   }
   const std::optional<binary::GoTable> go = binary::GoTable::Find(*elf);

@@ -2,23 +2,24 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "convert/binary/locator.h"
 #include "convert/profile/module_names.h"
+#include "convert/symbols/name_files.h"
 
 namespace unwindfs::symbols {
 
-struct BinaryToName {
-  process::FileIdentity identity;  // As recorded, whatever the view calls it.
-  binary::BinaryVerdict verdict;
-  uint32_t pid = 0;                       // A process that mapped it.
-  const binary::ElfFile* held = nullptr;  // What it was unwound with, if that is still mapped.
+struct NameHelpers {
+  const binary::BinaryLocator& locator;
+  const binary::BinarySearch& search;  // The one that the locator was made with.
+  std::function<void()> on_address;    // Called about once for each.
 };
 
-// `offsets` are file offsets. `search` is the one that the locator was made with.
-void NameBinary(const BinaryToName& binary, std::span<const uint64_t> offsets,
-                const binary::BinaryLocator& locator, const binary::BinarySearch& search,
+// `offsets` are file offsets.
+void NameBinary(const BinaryToName& binary, const NameFiles& files,
+                std::span<const uint64_t> offsets, const NameHelpers& helpers,
                 profile::ModuleNames& names);
 
 }  // namespace unwindfs::symbols

@@ -2,12 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
+#include "convert/base/byte_writer.h"
 #include "convert/profile/kernel.h"
 #include "convert/profile/module_names.h"
 
@@ -16,7 +15,8 @@ namespace unwindfs::symbols {
 class Kallsyms {
  public:
   // Lines that cannot be parsed are skipped, and so are those whose address is hidden as 0.
-  explicit Kallsyms(std::string text);
+  // The text is shorter than 4 GiB.
+  explicit Kallsyms(ByteWriter text);
 
   // Of a symbol of the kernel itself.
   std::optional<uint64_t> AddressOf(std::string_view name) const;
@@ -26,14 +26,21 @@ class Kallsyms {
   std::optional<profile::Symbol> Find(uint64_t address, std::string_view module) const;
 
  private:
+  // Most lines are never asked about, so they are split only then.
   struct Line {
     uint64_t address = 0;
+    uint32_t begin = 0;  // In the text, of its type.
+    uint32_t size = 0;
+  };
+  struct Fields {
     std::string_view name;
     std::string_view module;
     bool is_code = false;
   };
 
-  std::unique_ptr<const std::string> text_;
+  Fields Split(const Line& line) const;
+
+  ByteWriter text_;
   std::vector<Line> lines_;
 };
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include <utility>
 #include "convert/base/build_id.h"
 #include "convert/binary/search.h"
 #include "convert/profile/kernel.h"
@@ -28,22 +29,33 @@ struct KallsymsFile {
 
 class KernelNames {
  public:
+  // It borrows all but `kernel`, and reads nothing until it is asked.
   KernelNames(profile::RecordedKernel kernel, KallsymsFile file, const binary::BinarySearch& search,
-              const binary::RecordingFacts& facts);
+              const binary::RecordingFacts& facts)
+      : kernel_(std::move(kernel)), file_(file), search_(search), facts_(facts) {}
 
-  void NameKernel(std::span<const uint64_t> offsets, profile::ModuleNames& names) const;
+  void NameKernel(std::span<const uint64_t> offsets, profile::ModuleNames& names);
   void NameModule(const KernelModuleToName& module, std::span<const uint64_t> offsets,
-                  profile::ModuleNames& names) const;
+                  profile::ModuleNames& names);
 
  private:
-  bool TryKallsyms(int fd, bool is_vouched_for = false);
-  void Name(uint64_t base, std::string_view module, std::span<const uint64_t> offsets,
-            profile::ModuleNames& names) const;
+  struct Table {
+    Kallsyms kallsyms;
+    uint64_t reference_address = 0;
+  };
+
+  // Each is null if there is none of the recording's kernel.
+  const Table* Saved();
+  const Table* Running();
+  std::optional<Table> ReadSaved() const;
+  std::optional<Table> Read(int fd, bool is_vouched_for = false) const;
 
   profile::RecordedKernel kernel_;
-  std::optional<Kallsyms> kallsyms_;
-  uint64_t reference_address_ = 0;  // In that kallsyms.
-  bool is_running_ = false;
+  KallsymsFile file_;
+  const binary::BinarySearch& search_;
+  const binary::RecordingFacts& facts_;
+  std::optional<std::optional<Table>> saved_;
+  std::optional<std::optional<Table>> running_;
 };
 
 }  // namespace unwindfs::symbols

@@ -7,8 +7,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "convert/base/cursor.h"
-
 namespace unwindfs::symbols {
 namespace {
 
@@ -18,20 +16,29 @@ struct LineHeader {
   uint8_t line_range = 0;
   Bytes operand_counts;  // Of the standard opcodes, from 1.
   Bytes program;
+  uint16_t version = 0;
+  bool is_64_bit = false;
+  Bytes files;  // And before them the directories.
 };
 
-std::optional<LineHeader> ParseLineHeader(Cursor section) {
+std::optional<LineHeader> ParseLineHeader(Bytes tables, uint64_t offset) {
+  Cursor section(tables);
+  section.Skip(offset);
   const uint32_t short_length = section.U32();
   const bool is_64_bit = short_length == UINT32_MAX;
   Cursor unit(section.Take(is_64_bit ? section.U64() : short_length));
   const uint16_t version = unit.U16();
   if (version >= 5) unit.Skip(2);
   Cursor in(unit.Take(is_64_bit ? unit.U64() : unit.U32()));
-  LineHeader header{.instruction_size = in.U8(), .program = unit.Rest()};
+  LineHeader header{.instruction_size = in.U8(),
+                    .program = unit.Rest(),
+                    .version = version,
+                    .is_64_bit = is_64_bit};
   in.Skip(version >= 4 ? 2 : 1);
   header.line_base = static_cast<int8_t>(in.U8());
   header.line_range = in.U8();
   header.operand_counts = in.Take(uint64_t{in.U8()} - 1);
+  header.files = in.Rest();
   if (!in.ok() || version < 2 || version > 5 || header.line_range == 0) return std::nullopt;
   return header;
 }
@@ -83,9 +90,39 @@ void RunLineProgram(const LineHeader& header, Add add) {
   }
 }
 
+std::string_view StringAt(Bytes section, uint64_t offset) {
+  Cursor in(section);
+  in.Skip(offset);
+  return in.CString();
+}
+
+LineFile FileIn(std::span<const LineFile> directories, uint64_t index, std::string_view name) {
+  if (name.starts_with('/') || directories.empty()) return {.name = name};
+  return index < directories.size() ? LineFile{directories[index].name, name} : LineFile();
+}
+
+// Before version 5 neither list has an entry 0, and an empty name ends each.
+std::vector<LineFile> OlderFiles(Cursor in, std::string_view unit_directory) {
+  std::vector<LineFile> directories = {{.name = unit_directory}};
+  for (std::string_view name = in.CString(); !name.empty(); name = in.CString()) {
+    directories.push_back({.name = name});
+  }
+  std::vector<LineFile> files(1);
+  for (std::string_view name = in.CString(); !name.empty(); name = in.CString()) {
+    files.push_back(FileIn(directories, in.Varint(), name));
+    in.Varint();  // Its time and its size.
+    in.Varint();
+  }
+  return in.ok() ? files : std::vector<LineFile>();
+}
+
 }  // namespace
 
-LineTables::LineTables(Elf* elf, Bytes section) : section_(section) {
+LineTables::LineTables(const binary::ElfFile& file, const binary::ElfFile& dwarf)
+    : section_(dwarf.SectionBytes(".debug_line")),
+      line_strings_(dwarf.SectionBytes(".debug_line_str")),
+      strings_(dwarf.SectionBytes(".debug_str")) {
+  Elf* elf = file.elf();
   for (Elf_Scn* next = nullptr; (next = elf_nextscn(elf, next)) != nullptr;) {
     GElf_Shdr header;
     if (gelf_getshdr(next, &header) == nullptr || (header.sh_flags & SHF_EXECINSTR) == 0) continue;
@@ -97,8 +134,7 @@ LineTables::LineTables(Elf* elf, Bytes section) : section_(section) {
 std::vector<std::optional<LineRow>> LineTables::Find(uint64_t offset,
                                                      std::span<const ElfAddr> addresses) const {
   std::vector<std::optional<LineRow>> found(addresses.size());
-  const std::optional<LineHeader> header =
-      ParseLineHeader(Cursor(section_.subspan(std::min<uint64_t>(offset, section_.size()))));
+  const std::optional<LineHeader> header = ParseLineHeader(section_, offset);
   if (!header) return found;
   bool is_in_sequence = false;
   size_t next = 0;  // The first address that the rows of this sequence have not passed.
@@ -117,6 +153,55 @@ std::vector<std::optional<LineRow>> LineTables::Find(uint64_t offset,
     if (row != nullptr) last = *row;
   });
   return found;
+}
+
+std::vector<LineFile> LineTables::Files(uint64_t offset, std::string_view unit_directory) const {
+  const std::optional<LineHeader> header = ParseLineHeader(section_, offset);
+  if (!header) return {};
+  Cursor in(header->files);
+  if (header->version < 5) return OlderFiles(in, unit_directory);
+  const auto directories = TakeEntries(in, header->is_64_bit, {});
+  if (!directories) return {};
+  return TakeEntries(in, header->is_64_bit, *directories).value_or(std::vector<LineFile>());
+}
+
+// A list of version 5, which starts with what each entry holds, and in which forms.
+std::optional<std::vector<LineFile>> LineTables::TakeEntries(
+    Cursor& in, bool is_64_bit, std::span<const LineFile> directories) const {
+  std::vector<std::pair<uint64_t, uint64_t>> fields(in.U8());
+  for (auto& [content, form] : fields) {
+    content = in.Varint();
+    form = in.Varint();
+  }
+  std::vector<LineFile> entries(in.Count(in.Varint(), std::max<size_t>(fields.size(), 1)));
+  for (LineFile& entry : entries) {
+    std::string_view name;
+    uint64_t directory = 0;
+    for (const auto& [content, form] : fields) {
+      std::string_view text;
+      uint64_t number = 0;
+      if (form == DW_FORM_string) {
+        text = in.CString();
+      } else if (form == DW_FORM_line_strp || form == DW_FORM_strp) {
+        const uint64_t offset = is_64_bit ? in.U64() : in.U32();
+        text = StringAt(form == DW_FORM_strp ? strings_ : line_strings_, offset);
+      } else if (form == DW_FORM_udata) {
+        number = in.Varint();
+      } else if (form == DW_FORM_data1 || form == DW_FORM_data2) {
+        number = form == DW_FORM_data1 ? in.U8() : in.U16();
+      } else if (form == DW_FORM_data4 || form == DW_FORM_data8) {
+        number = form == DW_FORM_data4 ? in.U32() : in.U64();
+      } else if (form == DW_FORM_data16 || form == DW_FORM_block) {
+        in.Skip(form == DW_FORM_data16 ? 16 : in.Varint());
+      } else {
+        return std::nullopt;
+      }
+      if (content == DW_LNCT_path) name = text;
+      if (content == DW_LNCT_directory_index) directory = number;
+    }
+    entry = FileIn(directories, directory, name);
+  }
+  return in.ok() ? std::optional(std::move(entries)) : std::nullopt;
 }
 
 }  // namespace unwindfs::symbols

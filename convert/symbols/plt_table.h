@@ -3,8 +3,9 @@
 // and that slot's relocation names the function.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -44,7 +45,7 @@ class PltTable {
   std::vector<Section> sections_;
   uint64_t got_ = 0;
   bool has_read_relocations_ = false;
-  std::map<uint64_t, std::string_view> slots_;
+  absl::flat_hash_map<uint64_t, std::string_view> slots_;
 };
 
 }  // namespace unwindfs::symbols

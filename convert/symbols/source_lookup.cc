@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,10 +26,9 @@ constexpr int kMaxScopeDepth = 512;
 
 using DwarfHandle = std::unique_ptr<Dwarf, decltype(&dwarf_end)>;
 
-// `unpacked` must outlive the result.
-DwarfHandle OpenDwarf(const binary::ElfFile& file, std::unique_ptr<binary::ElfFile>& unpacked) {
-  unpacked = UnpackDwarf(file);
-  return {dwarf_begin_elf((unpacked ? *unpacked : file).elf(), DWARF_C_READ, nullptr), &dwarf_end};
+DwarfHandle OpenDwarf(const binary::ElfFile& file, const binary::ElfFile* unpacked) {
+  return {dwarf_begin_elf((unpacked != nullptr ? *unpacked : file).elf(), DWARF_C_READ, nullptr),
+          &dwarf_end};
 }
 
 std::optional<uint64_t> NumberAttribute(Dwarf_Die* die, unsigned name) {
@@ -66,11 +64,15 @@ class UnitLookup {
   UnitLookup(Dwarf_Die unit, Dwarf_Die scopes, const LineTables& tables,
              std::vector<ElfAddr> addresses)
       : unit_(unit), tables_(tables), addresses_(std::move(addresses)), found_(addresses_.size()) {
-    rows_ = tables.Find(NumberAttribute(&unit_, DW_AT_stmt_list).value_or(UINT64_MAX), addresses_);
+    const uint64_t table = NumberAttribute(&unit_, DW_AT_stmt_list).value_or(UINT64_MAX);
+    rows_ = tables.Find(table, addresses_);
     Dwarf_Attribute attribute;
     const char* directory = dwarf_formstring(dwarf_attr(&unit_, DW_AT_comp_dir, &attribute));
     if (directory != nullptr) directory_ = directory;
-    if (dwarf_getsrcfiles(&unit_, &files_, nullptr) != 0) files_ = nullptr;
+    files_ = tables.Files(table, directory_);
+    paths_.resize(files_.size());
+    WalkChildren(&scopes, nullptr, 0);
+    looks_everywhere_ = true;
     WalkChildren(&scopes, nullptr, 0);
   }
 
@@ -78,7 +80,7 @@ class UnitLookup {
     const Found& found = found_[index];
     profile::AddressNames names{.symbol = found.function};
     if (const std::optional<LineRow>& row = rows_[index]) {
-      names.source = {Path(dwarf_filesrc(files_, row->file, nullptr, nullptr)), row->line};
+      names.source = {Path(row->file), row->line};
     }
     // The line table places the innermost function. Each call places the function around it.
     for (auto call = found.calls.rbegin(); call != found.calls.rend(); ++call) {
@@ -99,34 +101,38 @@ class UnitLookup {
     std::vector<profile::InlinedFrame> calls;
   };
 
-  std::string_view Path(const char* name) {
-    if (name == nullptr) return {};
+  std::string_view Path(uint64_t file) {
+    if (file >= files_.size() || files_[file].name.empty()) return {};
+    std::string& path = paths_[file];
+    if (!path.empty()) return path;
+    const auto& [directory, name] = files_[file];
+    path = directory.empty() ? std::string(name) : fmt::format("{}/{}", directory, name);
     // A relative directory, as reproducible builds have, is already part of the name.
-    if (name[0] == '/' || !directory_.starts_with('/')) return name;
-    std::string& path = paths_[name];
-    if (path.empty()) path = directory_ + "/" + name;
+    if (!path.starts_with('/') && directory_.starts_with('/')) path.insert(0, directory_ + "/");
     return path;
   }
 
   profile::InlinedFrame Call(Dwarf_Die* die) {
-    const std::optional<uint64_t> file = NumberAttribute(die, DW_AT_call_file);
     return {
         functions_.Of(die),
-        {Path(file ? dwarf_filesrc(files_, *file, nullptr, nullptr) : nullptr),
+        {Path(NumberAttribute(die, DW_AT_call_file).value_or(UINT64_MAX)),
          static_cast<uint32_t>(NumberAttribute(die, DW_AT_call_line).value_or(0)), StartLine(die)}};
   }
 
   // Whether the entry's children are worth a look. `function` is the one that it is part of.
   bool Note(Dwarf_Die* die, const void* function) {
     switch (dwarf_tag(die)) {
-      case DW_TAG_subprogram:
+      case DW_TAG_subprogram: {
+        std::optional<Found> own;
         ForEachCovered(die, tables_, addresses_, [&](size_t index, uint64_t start, uint64_t end) {
-          found_[index] = {.function = {functions_.Of(die), start, end - start},
-                           .entry = die->addr,
-                           .start_line = StartLine(die)};
+          if (!own) own = {{.name = functions_.Of(die)}, die->addr, StartLine(die)};
+          own->function.start = start;
+          own->function.size = end - start;
+          if (found_[index].entry == nullptr) ++placed_;
+          found_[index] = *own;
         });
-        // GCC puts a lambda's code inside the function that defines it, wherever that one is.
-        return true;
+        return own || looks_everywhere_;
+      }
       case DW_TAG_inlined_subroutine: {
         std::optional<profile::InlinedFrame> call;
         ForEachCovered(die, tables_, addresses_,
@@ -143,11 +149,12 @@ class UnitLookup {
       case DW_TAG_catch_block:
       case DW_TAG_namespace:
       case DW_TAG_module:
+        return true;
       case DW_TAG_class_type:
       case DW_TAG_structure_type:
       case DW_TAG_union_type:
       case DW_TAG_enumeration_type:
-        return true;
+        return looks_everywhere_;
       default:
         return false;
     }
@@ -157,6 +164,7 @@ class UnitLookup {
     Dwarf_Die die;
     if (depth > kMaxScopeDepth || dwarf_child(parent, &die) != 0) return;
     do {
+      if (function == nullptr && placed_ == addresses_.size()) return;
       if (!Note(&die, function)) continue;
       WalkChildren(&die, dwarf_tag(&die) == DW_TAG_subprogram ? die.addr : function, depth + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
@@ -168,9 +176,13 @@ class UnitLookup {
   std::vector<ElfAddr> addresses_;
   std::vector<Found> found_;
   std::vector<std::optional<LineRow>> rows_;
-  Dwarf_Files* files_ = nullptr;
   std::string directory_;
-  std::map<const char*, std::string> paths_;
+  std::vector<LineFile> files_;
+  std::vector<std::string> paths_;  // Of the files, once they are needed.
+  size_t placed_ = 0;               // How many addresses have their function.
+  // Most functions are at the top of a unit or a namespace. But GCC puts a lambda's code inside the
+  // function that defines it, and others put a method's inside its type.
+  bool looks_everywhere_ = false;
 };
 
 // False if the split part of some unit could not be read.
@@ -182,7 +194,8 @@ bool LookUpInUnits(Dwarf* dwarf, const LineTables& tables, const std::string& pa
   Dwarf_Die die;
   uint8_t type = 0;
   // Not .debug_aranges, which clang does not write.
-  while (dwarf_get_units(dwarf, unit, &unit, nullptr, &type, &die, nullptr) == 0) {
+  for (size_t left = addresses.size();
+       left > 0 && dwarf_get_units(dwarf, unit, &unit, nullptr, &type, &die, nullptr) == 0;) {
     if (type != DW_UT_compile && type != DW_UT_skeleton) continue;
     std::vector<size_t> indexes;
     ForEachCovered(&die, tables, addresses,
@@ -191,6 +204,7 @@ bool LookUpInUnits(Dwarf* dwarf, const LineTables& tables, const std::string& pa
                      done[index] = true;
                    });
     if (indexes.empty()) continue;
+    left -= indexes.size();
     std::sort(indexes.begin(), indexes.end());
     std::vector<ElfAddr> in_unit;
     in_unit.reserve(indexes.size());
@@ -207,11 +221,11 @@ bool LookUpInUnits(Dwarf* dwarf, const LineTables& tables, const std::string& pa
 
 }  // namespace
 
-std::string LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> addresses,
-                          const DwarfCompanions& companions, const SourceVisitor& visit) {
+std::string LookUpSources(const binary::ElfFile& file, const binary::ElfFile* unpacked,
+                          std::span<const ElfAddr> addresses, const DwarfCompanions& companions,
+                          const SourceVisitor& visit) {
   std::unique_ptr<binary::ElfFile> shared_file;
   std::unique_ptr<binary::ElfFile> shared_unpacked;
-  std::unique_ptr<binary::ElfFile> unpacked;
   DwarfHandle shared(nullptr, &dwarf_end);
   UniqueFd packaged;
   DwarfHandle dwarf = OpenDwarf(file, unpacked);
@@ -229,11 +243,14 @@ std::string LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> 
     // Left to itself, libdw would open whatever is at that path, and not check its build id.
     const BuildId id(Bytes(static_cast<const uint8_t*>(shared_id), id_size));
     shared_file = companions.shared(id, shared_path);
-    if (shared_file) shared = OpenDwarf(*shared_file, shared_unpacked);
+    if (shared_file) {
+      shared_unpacked = UnpackDwarf(*shared_file);
+      shared = OpenDwarf(*shared_file, shared_unpacked.get());
+    }
     if (!shared) return "no lines or inlined frames: the file in which dwz shares them is missing";
     dwarf_setalt(dwarf.get(), shared.get());
   }
-  const LineTables tables(file.elf(), (unpacked ? *unpacked : file).SectionBytes(".debug_line"));
+  const LineTables tables(file, unpacked != nullptr ? *unpacked : file);
   if (LookUpInUnits(dwarf.get(), tables, packaged_path, addresses, visit)) return "";
   if (!packaged)
     return "no inlined frames: its .dwo files are missing, and it has no .dwp beside it";

@@ -28,8 +28,9 @@ struct DwarfCompanions {
 using SourceVisitor = std::function<void(size_t index, profile::AddressNames names)>;
 
 // `addresses` ascend. Visits, once each, those that the file's DWARF covers. Says what could
-// not be read and why, or gives "".
-std::string LookUpSources(const binary::ElfFile& file, std::span<const ElfAddr> addresses,
-                          const DwarfCompanions& companions, const SourceVisitor& visit);
+// not be read and why, or gives "". `unpacked` is what UnpackDwarf gave for the file.
+std::string LookUpSources(const binary::ElfFile& file, const binary::ElfFile* unpacked,
+                          std::span<const ElfAddr> addresses, const DwarfCompanions& companions,
+                          const SourceVisitor& visit);
 
 }  // namespace unwindfs::symbols

@@ -26,6 +26,7 @@ class SymbolTable {
   void Finish();
   // The innermost symbol that covers the address, or null.
   const Entry* Find(ElfAddr address) const;
+  size_t bytes() const { return entries_.size() * sizeof(Entry); }
 
  private:
   void AddSection(const binary::ElfFile& file, Elf_Scn* section);

@@ -6,7 +6,6 @@
 #include <atomic>
 #include <future>
 #include <mutex>
-#include <optional>
 #include <utility>
 
 namespace unwindfs::symbols {
@@ -31,7 +30,9 @@ struct KeyMaker {
 struct NamingJob {
   profile::ModuleNames* names = nullptr;
   std::vector<const NameRequest*> requests;
-  Blob encoded;  // The names, once all is done, unless there are none.
+  size_t addresses = 0;
+  size_t reported = 0;  // How many of them count as done.
+  Blob encoded;         // The names, once all is done, unless there are none.
 };
 
 // Earlier releases stored the names of a frame-pointer chain's callers at their return addresses,
@@ -51,8 +52,7 @@ void AddNamesOfReturnAddresses(const NameRequest& request, profile::ModuleNames&
 
 class Namer {
  public:
-  explicit Namer(const NameSources& sources)
-      : sources_(sources), search_(SerializedSearch()), locator_(search_, sources.facts) {}
+  Namer(const NameSources& sources, size_t addresses) : sources_(sources), addresses_(addresses) {}
 
   void Run(NamingJob& job) {
     for (const NameRequest* request : job.requests) {
@@ -63,10 +63,11 @@ class Namer {
         if (known == nullptr) nameless.push_back(address);
         if (known != nullptr && known->source.file.empty()) lineless.push_back(address);
       }
-      if (sources_.lookups != Lookups::kNone) LookUp(*request, std::move(nameless), *job.names);
+      if (sources_.lookups != Lookups::kNone)
+        LookUp(job, *request, std::move(nameless), *job.names);
       if (sources_.lookups == Lookups::kLines) {
         profile::ModuleNames again;
-        LookUp(*request, std::move(lineless), again);
+        LookUp(job, *request, std::move(lineless), again);
         if (request->is_named_by_a_runtime) again.RemoveProgramData();
         job.names->Improve(again);
       }
@@ -74,45 +75,53 @@ class Namer {
     }
     if (job.names->size() + job.names->function_start_count() > 0)
       job.encoded = job.names->Encode();
+    for (const NameRequest* request : job.requests) AddNamesOfReturnAddresses(*request, *job.names);
+    Advance(job, job.addresses);
   }
 
  private:
-  binary::BinarySearch SerializedSearch() {
-    binary::BinarySearch search = sources_.search;
-    if (!search.download) return search;
-    search.download = [this](const BuildId& id, binary::Artifact artifact) {
-      const std::lock_guard lock(download_mutex_);
-      return sources_.search.download(id, artifact);
-    };
-    return search;
+  void Advance(NamingJob& job, size_t count) {
+    count = std::min(count, job.addresses - job.reported);
+    job.reported += count;
+    const std::lock_guard lock(progress_mutex_);
+    done_ += count;
+    if (sources_.on_progress) sources_.on_progress(done_, addresses_);
   }
 
-  void LookUp(const NameRequest& request, std::vector<uint64_t> addresses,
+  void LookUp(NamingJob& job, const NameRequest& request, std::vector<uint64_t> addresses,
               profile::ModuleNames& names) {
     std::ranges::sort(addresses);
     addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
     if (addresses.empty()) return;
     if (const auto* binary = std::get_if<BinaryToName>(&request.module)) {
-      return NameBinary(*binary, addresses, locator_, search_, names);
+      const auto on_address = [&, count = size_t{0}]() mutable {
+        constexpr size_t kStep = 64;
+        if (++count % kStep == 0) Advance(job, kStep);
+      };
+      if (const std::unique_ptr<NameFiles> files = opener_.Open(*binary)) {
+        NameBinary(*binary, *files, addresses, {opener_.locator(), opener_.search(), on_address},
+                   names);
+      }
+      return;
     }
     if (const auto* jit = std::get_if<JitToName>(&request.module)) {
       return jit_.Name(*jit, addresses, names);
     }
     const std::lock_guard lock(kernel_mutex_);
-    if (!kernel_) kernel_.emplace(sources_.kernel, sources_.kallsyms, search_, sources_.facts);
     if (const auto* module = std::get_if<KernelModuleToName>(&request.module)) {
-      return kernel_->NameModule(*module, addresses, names);
+      return kernel_.NameModule(*module, addresses, names);
     }
-    kernel_->NameKernel(addresses, names);
+    kernel_.NameKernel(addresses, names);
   }
 
   const NameSources& sources_;
-  std::mutex download_mutex_;
-  binary::BinarySearch search_;
-  binary::BinaryLocator locator_;
-  JitNamer jit_{search_, sources_.facts};
+  NameOpener& opener_ = sources_.opener;
+  JitNamer jit_{opener_.search(), opener_.facts()};
   std::mutex kernel_mutex_;
-  std::optional<KernelNames> kernel_;
+  KernelNames kernel_{sources_.kernel, sources_.kallsyms, opener_.search(), opener_.facts()};
+  const size_t addresses_;
+  std::mutex progress_mutex_;
+  size_t done_ = 0;
 };
 
 }  // namespace
@@ -125,6 +134,7 @@ std::map<std::string, profile::ModuleNames> Symbolize(const std::vector<NameRequ
   std::map<std::string, profile::ModuleNames> result;
   std::map<std::string, size_t> job_of_key;
   std::vector<NamingJob> jobs;
+  size_t addresses = 0;
   for (const NameRequest& request : requests) {
     const std::string key = NamesKey(request);
     const auto [entry, is_new] = job_of_key.try_emplace(key, jobs.size());
@@ -136,9 +146,11 @@ std::map<std::string, profile::ModuleNames> Symbolize(const std::vector<NameRequ
       jobs.push_back({.names = &names});
     }
     jobs[entry->second].requests.push_back(&request);
+    jobs[entry->second].addresses += request.addresses.size();
+    addresses += request.addresses.size();
   }
 
-  Namer namer(sources);
+  Namer namer(sources, addresses);
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t index = next++; index < jobs.size(); index = next++) namer.Run(jobs[index]);
@@ -152,9 +164,6 @@ std::map<std::string, profile::ModuleNames> Symbolize(const std::vector<NameRequ
 
   for (const auto& [key, index] : job_of_key) {
     if (!jobs[index].encoded.empty()) stored[key] = std::move(jobs[index].encoded);
-    for (const NameRequest* request : jobs[index].requests) {
-      AddNamesOfReturnAddresses(*request, *jobs[index].names);
-    }
   }
   return result;
 }

@@ -3,16 +3,17 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "convert/binary/search.h"
 #include "convert/profile/module_names.h"
 #include "convert/symbols/binary_names.h"
 #include "convert/symbols/jit_names.h"
 #include "convert/symbols/kernel_names.h"
+#include "convert/symbols/name_opener.h"
 #include "convert/symbols/stored_names.h"
 
 namespace unwindfs::symbols {
@@ -28,13 +29,16 @@ struct NameRequest {
 // Which addresses are looked up: none, those that lack a name, or also those that lack a line.
 enum class Lookups { kNone, kNames, kLines };
 
+// Counts addresses. It is called often, by one thread at a time.
+using NamingProgress = std::function<void(uint64_t done, uint64_t total)>;
+
 struct NameSources {
-  binary::BinarySearch search;
-  binary::RecordingFacts facts;
+  NameOpener& opener;
   profile::RecordedKernel kernel;
   KallsymsFile kallsyms;
   unsigned threads = 1;
   Lookups lookups = Lookups::kNames;
+  NamingProgress on_progress;
 };
 
 // The request's key in StoredNames. It is made of recorded values only, so it is the same for

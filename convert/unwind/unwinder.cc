@@ -1,6 +1,7 @@
 #include "convert/unwind/unwinder.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <optional>
 #include <string>
@@ -74,6 +75,12 @@ class Unwinder::State {
 
     bool Contains(uint64_t address) const { return address - start < size; }
     FileOffset OffsetOf(uint64_t address) const { return FileOffset{address + to_offset}; }
+  };
+
+  struct EarlierFrame {
+    FileOffset offset{};
+    const RuleTable* rules = nullptr;
+    const arch::Rule* rule = nullptr;
   };
 
   void UseLayoutOf(const perf::Registers& registers) {
@@ -329,6 +336,15 @@ class Unwinder::State {
            frame_.StopWith(Stop::kNoBinary);
   }
 
+  // A frame is mostly the one that an earlier sample had at its place on the stack. The processor
+  // can then go on with that rule before it has fetched the return address that proves it.
+  [[gnu::always_inline]] const arch::Rule& RuleOfFrame(RuleTable& rules, FileOffset offset) {
+    EarlierFrame& earlier = earlier_frames_[frame_.sp / 16 % earlier_frames_.size()];
+    if (earlier.offset != offset || earlier.rules != &rules)
+      earlier = {offset, &rules, &rules.At(offset)};
+    return *earlier.rule;
+  }
+
   // Nearly all steps are by offsets and stay in their mapping. Takes those that come next, and
   // stops after a step that has yet to land, or else puts in `other` a rule that is of another kind
   // or has failed.
@@ -337,7 +353,7 @@ class Unwinder::State {
     const uint64_t mask = address_mask_;
     const size_t max_frames = mapping.is_moved ? 0 : max_frames_;
     for (uint64_t address = address_;;) {
-      const arch::Rule& rule = mapping.rules->At(mapping.OffsetOf(address));
+      const arch::Rule& rule = RuleOfFrame(*mapping.rules, mapping.OffsetOf(address));
       if (rule.kind != arch::RuleKind::kOffsets || !StepByOffsets(rule, frame_)) [[unlikely]] {
         address_ = address;
         other = &rule;
@@ -383,6 +399,7 @@ class Unwinder::State {
   // By MappedFile::index.
   std::vector<std::unique_ptr<RuleTable>> tables_64_;
   std::vector<std::unique_ptr<RuleTable>> tables_32_;
+  std::array<EarlierFrame, 512> earlier_frames_;
 
   // Of the last sample.
   uint64_t abi_ = perf::kAbiNone;

@@ -60,6 +60,7 @@ Result<ExitStatus> WriteProfile(const Invocation& invocation, Output& output, bo
       .retry_failed = true,
       .refresh = config.view.names == sanitize::NamesMode::kAdd,
       .on_progress = [&](uint64_t done, uint64_t total) { bar.Show(files.name, done, total); },
+      .on_naming = [&](uint64_t done, uint64_t total) { bar.ShowNaming(files.name, done, total); },
       .copy_fd = output.unnamed_fd(),
       .copy_name = invocation.output};
   const job::Product product = TRY(producer.Produce(request));

@@ -48,14 +48,18 @@ Result<perf::RecordingFiles> InputServer::OpenFiles(uint32_t input, bool resolve
   const auto on_progress = [&](uint64_t done, uint64_t total) {
     ShowProgress(input, total == 0 ? 0 : static_cast<double>(done) / static_cast<double>(total));
   };
-  job::Product product =
-      TRY(producer_.Produce({.files = &files,
-                             .place = PlaceOfInput(files),
-                             .spec = {.view = view},
-                             .retry_failed = true,
-                             .refresh = view.names == sanitize::NamesMode::kAdd,
-                             .is_quiet = invocation_.command == Command::kExplain,
-                             .on_progress = on_progress}));
+  const auto on_naming = [&](uint64_t done, uint64_t total) {
+    bar_.ShowNaming(listed.name, done, total);
+  };
+  job::Product product = TRY(producer_.Produce(
+      {.files = &files,
+       .place = PlaceOfInput(files),
+       .spec = {.view = view},
+       .retry_failed = true,
+       .refresh = view.names == sanitize::NamesMode::kAdd,
+       .is_quiet = invocation_.command == Command::kExplain,
+       .on_progress = on_progress,
+       .on_naming = query_.inputs.size() == 1 ? std::function(on_naming) : nullptr}));
   files = job::AsInput(product.file.fd.get());
   if (listed.modified_ns == 0) of_pipes_[input] = std::move(product.file.fd);
   return files;

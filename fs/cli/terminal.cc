@@ -10,6 +10,15 @@
 #include "convert/base/text.h"
 
 namespace unwindfs::cli {
+namespace {
+
+std::string Cells(double share) {
+  constexpr size_t kCells = 20;
+  return fmt::format("[{:<{}}] {:3.0f}%", std::string(static_cast<size_t>(share * kCells), '#'),
+                     kCells, share * 100);
+}
+
+}  // namespace
 
 Result<> Print(std::string_view text) {
   const Result<> written = WriteAll(STDOUT_FILENO, AsBytes(text));
@@ -41,12 +50,14 @@ void ProgressBar::Show(std::string_view label, uint64_t done_bytes, uint64_t tot
             FormatSize(total_bytes));
 }
 
+void ProgressBar::ShowNaming(std::string_view label, uint64_t done, uint64_t total) {
+  const double share = total == 0 ? 0 : static_cast<double>(done) / static_cast<double>(total);
+  Draw(Cells(share) + " named", label);
+}
+
 void ProgressBar::ShowShare(std::string_view label, double share, std::string_view whole) {
-  constexpr size_t kCells = 20;
   share = std::min(1.0, share);
-  std::string line =
-      fmt::format("[{:<{}}] {:3.0f}% of {}", std::string(static_cast<size_t>(share * kCells), '#'),
-                  kCells, share * 100, whole);
+  std::string line = fmt::format("{} of {}", Cells(share), whole);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
   if (elapsed.count() > 2 && share > 0.01) {
     line += fmt::format(", {:.0f} s left", elapsed.count() * (1 - share) / share);

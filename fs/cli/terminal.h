@@ -33,6 +33,8 @@ class ProgressBar {
   void Show(std::string_view label, uint64_t done_bytes, uint64_t total_bytes);
   // `whole` is what the share is of, such as "96 inputs".
   void ShowShare(std::string_view label, double share, std::string_view whole);
+  // The step after unwinding, which counts addresses.
+  void ShowNaming(std::string_view label, uint64_t done, uint64_t total);
   void Erase();
 
  private:

@@ -153,6 +153,12 @@ class Warmer {
                                   const std::lock_guard lock(mutex_);
                                   Advance(item, total > 0 ? done : 0);
                                 },
+                            .on_naming =
+                                [&](uint64_t done, uint64_t total) {
+                                  const std::lock_guard lock(mutex_);
+                                  if (item.size == total_bytes_)
+                                    bar_.ShowNaming(item.name, done, total);
+                                },
                             .may_be_input = true};
     // The whole view has every frame to name.
     request.spec.view.callchains = sanitize::CallchainFilter::kAll;

@@ -41,7 +41,9 @@ std::string ForTerminal(const Document& value) {
 std::string JobLine(const Document& job) {
   std::string line =
       fmt::format("{}: {}", ForTerminal(job.at("path")), ForTerminal(job.at("state")));
-  if (const auto total = job.at("total_bytes").get<uint64_t>(); total > 0) {
+  if (const Document named = job.value("named_percent", Document()); !named.is_null()) {
+    line += fmt::format(", {}% named", named.get<uint64_t>());
+  } else if (const auto total = job.at("total_bytes").get<uint64_t>(); total > 0) {
     line += fmt::format(", {}% of {}", job.at("done_bytes").get<uint64_t>() * 100 / total,
                         SizeForPeople(total));
   }

@@ -57,7 +57,10 @@ Result<Finished<Resolve>> Attempt::MakeProfile(Resolve verb, Task task) const {
   bool is_unwound = false;
   verb.view = request.spec.view;
   task.assignment.open_input = InputsOf({request.files});
-  task.assignment.on_naming = [&is_unwound] { is_unwound = true; };
+  task.assignment.on_naming = [&](uint64_t done, uint64_t total) {
+    is_unwound = true;
+    if (request.on_naming) request.on_naming(done, total);
+  };
   TRY(EmptyOutput(output_fd));
   Result<Finished<Resolve>> made = runner.Run(verb, task);
 

@@ -36,6 +36,8 @@ struct JobRequest {
   std::stop_token awaited;
   // Called on the calling thread, a few times a second. The total is 0 for a pipe.
   std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress;
+  // After that, how many addresses have been looked up. Both are 0 until they have been counted.
+  std::function<void(uint64_t done, uint64_t total)> on_naming;
   // If set, an empty file that gets the artifact too, sooner than a copy made afterwards would.
   // When nothing is cached, the product is this very file.
   int copy_fd = -1;

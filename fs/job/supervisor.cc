@@ -181,11 +181,13 @@ class Supervisor {
 
   Result<> Handle(Bytes message) {
     Cursor in(message);
-    switch (static_cast<MessageType>(in.U8())) {
-      case MessageType::kProgress: {
+    switch (const auto type = static_cast<MessageType>(in.U8())) {
+      case MessageType::kProgress:
+      case MessageType::kNaming: {
         const uint64_t done = in.U64();
         const uint64_t total = in.U64();
-        const auto& on_progress = assignment_.on_progress;
+        const auto& on_progress =
+            type == MessageType::kNaming ? assignment_.on_naming : assignment_.on_progress;
         if (on_progress) on_progress(total > 0 ? std::min(done, total) : done, total);
         return {};
       }
@@ -217,9 +219,6 @@ class Supervisor {
         const auto& serve = assignment_.serve_sum;
         return Send(serve ? serve(sum, query::SumAction{in.U8()}) : -1);
       }
-      case MessageType::kNaming:
-        if (assignment_.on_naming) assignment_.on_naming();
-        return {};
       default:
         Relay(LogLevel::kError, AsText(message));
         return {};

@@ -25,7 +25,8 @@ struct Assignment {
   std::stop_token stop;     // A stopped job fails with ECANCELED.
   std::stop_token awaited;  // Requested once somebody waits for a worker of low priority.
   std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress;
-  std::function<void()> on_naming;  // The output is a whole perf.data by now.
+  // The output is a whole perf.data by now. It counts addresses.
+  std::function<void(uint64_t done, uint64_t total)> on_naming;
   // Gives a descriptor that lasts until the next call, or -1. The worker chooses the arguments.
   std::function<int(uint32_t sum, query::SumAction)> serve_sum;
 };

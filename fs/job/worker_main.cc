@@ -140,15 +140,16 @@ binary::BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
   return search;
 }
 
-std::function<void(perf::Progress)> ProgressReporter() {
-  return [next = std::chrono::steady_clock::time_point()](perf::Progress progress) mutable {
+std::function<void(uint64_t, uint64_t)> ProgressReporter(MessageType type) {
+  return [type, next = std::chrono::steady_clock::time_point()](uint64_t done,
+                                                                uint64_t total) mutable {
     const auto now = std::chrono::steady_clock::now();
     if (now < next) return;
     next = now + std::chrono::milliseconds(100);
     ByteWriter body;
-    body.U64(progress.done_bytes);
-    body.U64(progress.total_bytes);
-    ParentLink::Tell(MessageType::kProgress, body);
+    body.U64(done);
+    body.U64(total);
+    ParentLink::Tell(type, body);
   };
 }
 
@@ -171,8 +172,8 @@ Result<> ServeOrder() {
   const WorkerServices services{.output_fd = output.get(),
                                 .search = SearchFor(order, parent),
                                 .open = std::bind_front(&ParentLink::AskForInput, &parent),
-                                .on_progress = ProgressReporter(),
-                                .on_naming = [] { ParentLink::Tell(MessageType::kNaming); },
+                                .on_progress = ProgressReporter(MessageType::kProgress),
+                                .on_naming = ProgressReporter(MessageType::kNaming),
                                 .sum = std::bind_front(&ParentLink::AskForSum, &parent)};
   const Result<WorkResult> result =
       EnterSandbox(order.confinement).and_then([&] { return CarryOut(order, services); });

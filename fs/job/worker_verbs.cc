@@ -33,7 +33,8 @@ struct Verbs {
   Result<ResolveReply> operator()(const Resolve& verb) {
     const pipeline::Unwinding stored = order.stored ? order.stored->Copy() : pipeline::Unwinding();
     const perf::RecordingFiles files = TRY(profile::HoldIfPipedView(services.open(0, false)));
-    pipeline::Resolved resolved = TRY(
+    pipeline::Resolved& resolved = *(remains = std::make_shared<pipeline::Resolved>());
+    resolved = TRY(
         pipeline::Resolve(files,
                           {.convert = {.view = verb.view,
                                        .search = services.search,
@@ -116,6 +117,7 @@ struct Verbs {
   const WorkOrder& order;
   const WorkerServices& services;
   std::optional<pipeline::Unwinding> unwinding;
+  std::shared_ptr<pipeline::Resolved> remains;
 };
 
 }  // namespace
@@ -126,7 +128,7 @@ Result<WorkResult> CarryOut(const WorkOrder& order, const WorkerServices& servic
     return verbs(verb).map([](const auto& reply) { return EncodeProto(reply); });
   };
   std::string outcome = TRY(std::visit(carry_out, order.verb));
-  return WorkResult{std::move(outcome), std::move(verbs.unwinding)};
+  return WorkResult{std::move(outcome), std::move(verbs.unwinding), std::move(verbs.remains)};
 }
 
 }  // namespace unwindfs::job

@@ -97,11 +97,20 @@ void Scheduler::Serve() {
         .urgency = job->status.readers > 0 ? Urgency::kReader : Urgency::kBackground,
         .stop = stop_.get_token(),
         .awaited = job->awaited.get_token(),
-        .on_progress = [&](uint64_t done_bytes, uint64_t total_bytes) {
-          const std::lock_guard progress_lock(mutex_);
-          job->status.done_bytes = done_bytes;
-          job->status.total_bytes = total_bytes;
-        }};
+        .on_progress =
+            [&](uint64_t done_bytes, uint64_t total_bytes) {
+              const std::lock_guard progress_lock(mutex_);
+              job->status.done_bytes = done_bytes;
+              job->status.total_bytes = total_bytes;
+              job->status.named_percent.reset();
+            },
+        .on_naming =
+            [&](uint64_t done, uint64_t total) {
+              const std::lock_guard progress_lock(mutex_);
+              job->status.done_bytes = job->status.total_bytes;
+              job->status.named_percent =
+                  total == 0 ? 0 : std::min<uint64_t>(done * 100 / total, 100);
+            }};
     lock.unlock();
     {
       const Outcome outcome = RunGuarded(job->work, context);

@@ -40,6 +40,7 @@ struct JobContext {
   std::stop_token stop;
   std::stop_token awaited;  // Requested once a reader waits for this job, or for its place.
   std::function<void(uint64_t done_bytes, uint64_t total_bytes)> on_progress;
+  std::function<void(uint64_t done, uint64_t total)> on_naming;
 };
 
 struct JobStatus {
@@ -48,6 +49,7 @@ struct JobStatus {
   size_t readers = 0;
   uint64_t done_bytes = 0;
   uint64_t total_bytes = 0;
+  std::optional<uint64_t> named_percent;  // Of its addresses, once it is unwound.
 };
 
 class Scheduler {

@@ -44,6 +44,7 @@ StatusJson DescribeJob(const JobStatus& job) {
           {"state", job.running ? "converting" : "queued"},
           {"readers", job.readers},
           {"done_bytes", job.done_bytes},
+          {"named_percent", job.named_percent ? StatusJson(*job.named_percent) : StatusJson()},
           {"total_bytes", job.total_bytes}};
 }
 

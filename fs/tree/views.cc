@@ -177,6 +177,7 @@ Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
                          .stop = context.stop,
                          .awaited = context.awaited,
                          .on_progress = context.on_progress,
+                         .on_naming = context.on_naming,
                          .for_each_archived = search,
                          .may_be_input = true});
   if (!product) return Failure(WithoutEnoent(product.error()));

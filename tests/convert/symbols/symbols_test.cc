@@ -7,6 +7,7 @@
 #include "convert/base/demangle.h"
 #include "convert/binary/host.h"
 #include "convert/binary/regular_file.h"
+#include "convert/profile/names.h"
 #include "convert/symbols/symbolizer.h"
 #include "tests/support/perf_tools.h"
 
@@ -216,9 +217,16 @@ symbols::NameRequest WholeBinary(const std::string& path) {
   return request;
 }
 
+profile::Names NamesOf(const symbols::NameRequest& request, symbols::StoredNames& stored,
+                       const symbols::NamingProgress& on_progress = {}) {
+  const binary::RecordingFacts facts;
+  symbols::NameOpener opener({}, facts);
+  return symbols::Symbolize({request}, {.opener = opener, .on_progress = on_progress}, stored);
+}
+
 // The distinct descriptions, such as kInlinedChain, of the request's addresses.
 std::set<std::string> Describe(const symbols::NameRequest& request, symbols::StoredNames& stored) {
-  const auto found = symbols::Symbolize({request}, {}, stored);
+  const auto found = NamesOf(request, stored);
   const auto frame = [](std::string_view function, const profile::SourceLine& source) {
     if (source.file.empty()) return std::string(function);
     EXPECT_TRUE(source.file.starts_with('/')) << source.file;
@@ -327,7 +335,7 @@ TEST_F(BinaryNames, OfADamagedBinaryStayWithinIt) {
     for (int flip = 0; flip < 4; ++flip) damaged[good.size() - 1 - random() % 5500] = random();
     WriteFile(app, damaged);
     symbols::StoredNames stored;
-    symbols::Symbolize({request}, {}, stored);
+    NamesOf(request, stored);
     for (const auto& entry : stored)
       named += profile::ModuleNames::Decode(entry.second).has_value();
   }
