@@ -75,9 +75,11 @@ void ChainEncoder::Add(const unwind::Unwound& chain, uint32_t tid) {
   };
   AddList(chain.reads.size(), distance_at, thread.reads);
 
-  out_.Varint(frames_size);
-  out_.Varint(lists_.size() - frames_size);
-  out_.Append(lists_.bytes());
+  sizes_.Clear();
+  sizes_.Varint(frames_size);
+  sizes_.Varint(lists_.size() - frames_size);
+  for (const Bytes part : {sizes_.bytes(), lists_.bytes()})
+    out_.insert(out_.end(), part.begin(), part.end());
   ++count_;
 }
 

@@ -17,6 +17,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "convert/base/byte_writer.h"
@@ -29,7 +30,8 @@ class ChainEncoder {
  public:
   // Chains are numbered from 0. Those of one thread are likely to be alike.
   void Add(const unwind::Unwound& chain, uint32_t tid);
-  Bytes bytes() const { return out_.bytes(); }
+  Bytes bytes() const { return out_; }
+  Blob TakeBytes() { return std::move(out_); }
 
  private:
   // The last list written, from its root end, and which chain holds each value.
@@ -45,7 +47,8 @@ class ChainEncoder {
   template <typename ValueAt>
   void AddList(size_t size, ValueAt value_at, History& history);
 
-  ByteWriter out_;
+  Blob out_;
+  ByteWriter sizes_;
   ByteWriter lists_;
   uint32_t count_ = 0;
   std::array<Thread, 64> threads_;  // By tid, modulo their number.

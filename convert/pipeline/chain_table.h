@@ -29,7 +29,7 @@ class ChainTable {
 
   void MoveInto(Unwinding& unwinding) {
     numbers_ = {};
-    unwinding.chains.assign(chains_.bytes().begin(), chains_.bytes().end());
+    unwinding.chains = chains_.TakeBytes();
     unwinding.sample_chains = std::move(sample_chains_);
   }
 

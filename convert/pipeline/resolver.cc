@@ -1,8 +1,10 @@
 #include "convert/pipeline/resolver.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <algorithm>
 
-#include "convert/base/xxhash.h"
 #include "convert/profile/worth.h"
 #include "convert/sanitize/callchain.h"
 

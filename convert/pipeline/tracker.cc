@@ -1,5 +1,7 @@
 #include "convert/pipeline/tracker.h"
 
+#include <linux/perf_event.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -12,6 +14,16 @@ namespace {
 // A task can sleep in the kernel for ever. Past this many, its samples go without their user
 // frames, until the next reading.
 constexpr size_t kMostHeldBatches = 512;
+
+// perf asks for the address with every stack copy, but the kernel gives 0 for these events.
+bool MayHaveDataAddresses(const perf::Event& event) {
+  const perf::Attr& attr = event.attr;
+  const bool has_none =
+      attr.type == perf::kTypeSoftware &&
+      (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK ||
+       attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES || attr.config == PERF_COUNT_SW_DUMMY);
+  return attr.Samples(perf::kSampleAddr) && !has_none;
+}
 
 const process::AddressSpace* KeepAlive(const process::Snapshot& snapshot, Batch& batch) {
   constexpr size_t kRecent = 4;
@@ -26,9 +38,7 @@ Tracker::Tracker(perf::Recording& recording, LateChains& late_chains)
     : recording_(recording),
       metadata_(recording.metadata()),
       processes_(metadata_),
-      samples_data_addresses_(std::ranges::any_of(
-          metadata_.events,
-          [](const perf::Event& event) { return event.attr.Samples(perf::kSampleAddr); })),
+      samples_data_addresses_(std::ranges::any_of(metadata_.events, MayHaveDataAddresses)),
       late_chains_(late_chains) {}
 
 Result<bool> Tracker::Next(Batch& batch) {

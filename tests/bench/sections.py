@@ -8,6 +8,7 @@ import subprocess
 from typing import Any
 
 from always_on import always_on, long_streams
+from debug_info import debug_info
 from first_read import first
 from fleet import fleet, static
 from growth import growth
@@ -20,9 +21,7 @@ from queries import top
 from runtimes import runtimes
 from stitching import stitching
 from upstream import upstream
-from workload import Workload, count_samples
-
-REPORT = "perf", "report", "--stdio", "--no-inline", "--no-children", "-i"
+from workload import REPORT, Workload, count_samples
 
 
 def _may_inject(bench: Any, workload: Workload) -> bool:
@@ -31,41 +30,47 @@ def _may_inject(bench: Any, workload: Workload) -> bool:
 
 
 def convert(bench):
-    heading("Conversion against other readers",
-            "`convert --cache` into an empty cache. A ratio is the other tool's time over ours. "
-            "samply also writes a JSON profile, and cannot read a compressed recording. "
-            "`perf inject --convert-callchain` is the newest perf's, from scripts/install-tools. "
-            "`perf script --no-inline` ran once.")
-    columns("Workload", "Size", "Samples", "View", "unwindfs", "samply", "ratio", "perf inject",
-            "ratio", "perf script", "ratio", "cat", "ratio", "zstd -t", "ratio")
+    heading("Conversion against samply",
+            "`convert --cache` into an empty cache, and `samply import -s`, which looks up names "
+            "with `--unstable-presymbolicate`. It cannot read a compressed recording.")
+    columns("Workload", "Size", "Samples", "View", "With names", "samply", "times ours",
+            "`names=off`", "samply", "times ours", "cat")
     leads = []
     for workload in bench.workloads():
-        with_samply = bench.samply and not workload.compressed
-        peers = {"cat": workload.cat}
-        if with_samply:
-            peers["samply"] = functools.partial(workload.samply, bench.samply)
-        if _may_inject(bench, workload):
-            peers["inject"] = workload.inject
-        if workload.compressed:
-            peers["zstd"] = workload.zstd_test
-        ours, *others = medians(bench.runs, lambda: bench.convert(workload), *peers.values())
-        times = dict(zip(peers, others))
+        contenders = [workload.cat, functools.partial(bench.convert, workload, "--names=off"),
+                      functools.partial(bench.convert, workload)]
+        if bench.samply and not workload.compressed:
+            contenders += [functools.partial(workload.samply, bench.samply, with_names)
+                           for with_names in (True, False)]
+        cat, bare, named, *samply = medians(bench.runs, *contenders)
         workload.check_read_all("unwindfs", count_samples(bench.output))
-        if with_samply:
+        if samply:
             workload.check_samply()
-            leads.append(times["samply"] / ours)
-        if "inject" in peers:
-            workload.check_inject()
-        if bench.slow_peers:
-            times["perf"] = workload.perf_script()
-        cells = []
-        for peer in "samply", "inject", "perf", "cat", "zstd":
-            cells += duration(times.get(peer)), ratio(times.get(peer), ours)
+            leads.append((samply[0] / named, samply[1] / bare))
+        cells = [cell for ours, theirs in zip((named, bare), samply or (None, None))
+                 for cell in (duration(ours), duration(theirs), ratio(theirs, ours))]
         row(workload.name, megabytes(workload.size), f"{workload.samples:,}",
-            megabytes(bench.output.stat().st_size), duration(ours), *cells)
+            megabytes(bench.output.stat().st_size), *cells, duration(cat))
     if leads:
-        print(f"\nAgainst samply: {statistics.geometric_mean(leads):.1f} times as fast by "
-              f"geometric mean, and at least {min(leads):.1f} times.")
+        named, bare = map(statistics.geometric_mean, zip(*leads))
+        print(f"\nBy geometric mean: {named:.1f} times as fast with names, {bare:.1f} without.")
+
+
+def peers(bench: Any) -> None:
+    heading("Conversion against perf",
+            "`perf inject --convert-callchain` is the newest perf's, from scripts/install-tools. "
+            "It and `perf script --no-inline` ran once. A ratio is their time over ours, with names.")
+    columns("Workload", "unwindfs", "perf inject", "ratio", "perf script", "ratio", "zstd -t",
+            "ratio")
+    for workload in bench.workloads():
+        [ours] = medians(bench.runs, lambda: bench.convert(workload))
+        inject = workload.inject() if _may_inject(bench, workload) else None
+        if inject:
+            workload.check_inject()
+        others = (inject, workload.perf_script() if bench.slow_peers else None,
+                  workload.zstd_test() if workload.compressed else None)
+        row(workload.name, duration(ours),
+            *(cell for theirs in others for cell in (duration(theirs), ratio(theirs, ours))))
 
 
 def mount(bench):
@@ -236,6 +241,6 @@ def describe_machine(bench):
 
 
 SECTIONS = {section.__name__: section for section in (
-    convert, mount, rebuild, threads, memory, cold, folded, report, service, first, scale, growth,
-    always_on, long_streams,
+    convert, peers, mount, rebuild, threads, memory, cold, folded, report, service, first, scale, growth,
+    debug_info, always_on, long_streams,
     completeness, runtimes, stitching, no_tables, daemon, listing, top, page, upstream, static, fleet)}

@@ -8,6 +8,8 @@ from pathlib import Path
 import perf_file
 from measure import NEWEST_PERF, AtLeast, BenchmarkError, output_of, read_seconds, seconds_of
 
+REPORT = "perf", "report", "--stdio", "--no-inline", "--no-children", "-i"
+
 
 def count_samples(path, perf="perf"):
     found = re.search(r"SAMPLE events:\s*(\d+)", output_of(perf, "report", "--stats", "-i", path))
@@ -40,8 +42,14 @@ class Workload:
     def cat(self):
         return seconds_of("cat", self.path)
 
-    def samply(self, program):
-        return seconds_of(program, "import", "-s", "-o", self._scratch / "samply.json", self.path)
+    def samply(self, program, with_names=False):
+        names = self._scratch / "samply.syms.json"
+        names.unlink(missing_ok=True)
+        seconds = seconds_of(program, "import", "-s", "-o", self._scratch / "samply.json", self.path,
+                             *(["--unstable-presymbolicate"] if with_names else []))
+        if with_names and not json.loads(names.read_bytes())["string_table"]:
+            raise BenchmarkError(f"samply found no names in {self.name}")
+        return seconds
 
     def check_samply(self):
         """Looks at the last run's profile. samply exits with 0 even when it has read nothing."""

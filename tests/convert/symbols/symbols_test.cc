@@ -4,6 +4,7 @@
 #include <random>
 #include <set>
 
+#include <algorithm>
 #include "convert/base/demangle.h"
 #include "convert/binary/host.h"
 #include "convert/binary/regular_file.h"
@@ -178,6 +179,20 @@ TEST(KernelNames, ComeFromPerfsCacheForAnotherKernel) {
   EXPECT_EQ(KernelNameAt(kernel, {}, {.owner_home = home.path()}), "schedule");
 }
 
+TEST(KernelNames, OfAModuleComeFromTheRunningKernelThoughPerfHasACopy) {
+  const BuildId running = binary::RunningKernelBuildId();
+  REQUIRE(!running.empty(), "a kernel with a build id");
+  const TempDir home;
+  std::string copy(kKallsyms);
+  copy.replace(copy.find("ext4_read"), 4, "gone");
+  WriteFile(home / (".debug/[kernel.kallsyms]/" + running.Hex() + "/kallsyms"), copy);
+  const UniqueFd live = MemoryFileWith(kKallsyms);
+  profile::ModuleNames names;
+  symbols::KernelNames({running, "_text", kBootedAt}, {live.get()}, {.owner_home = home.path()}, {})
+      .NameModule({"[ext4]", {}, 0xffffffffc0001000}, std::vector<uint64_t>{0x10}, names);
+  EXPECT_EQ(NameAt(names, 0x10), "ext4_read");
+}
+
 TEST(KernelNames, AModuleMustBeWhereItWas) {
   const UniqueFd file = MemoryFileWith(kKallsyms);
   const auto name = [&](uint64_t kernel_at, const symbols::KernelModuleToName& module,
@@ -271,6 +286,47 @@ TEST_F(BinaryNames, HaveLinesInlinesAndStubsWhateverTheToolchain) {
         << flags;
   }
   EXPECT_THAT(Describe(Build("-g", "clang")), IsSupersetOf({kInlinedChain, "getpid@plt"}));
+}
+
+TEST_F(BinaryNames, HaveTheirFilesInEveryVersionOfDwarf) {
+  REQUIRE_TOOL("clang");
+  box_.RunOrDie(
+      "mkdir inc && echo 'volatile int v; static inline __attribute__((always_inline)) "
+      "void put(void) { v = 1; }' >inc/put.h");
+  for (const char* compiler : {"gcc", "clang"}) {
+    for (const char* flags : {"-gdwarf-2", "-gdwarf-3", "-gdwarf-4", "-gdwarf-5", "-g -gdwarf64"}) {
+      const std::string app =
+          box_.Compile("app", "#include <put.h>\nint main(void) { put(); return v; }",
+                       fmt::format("-O2 -Iinc -Wl,--build-id {}", flags), compiler);
+      const symbols::NameRequest request = WholeBinary(app);
+      symbols::StoredNames stored;
+      const profile::Names found = NamesOf(request, stored);
+      std::set<std::string> files;
+      for (const uint64_t address : request.addresses) {
+        const profile::AddressNames* names = found.begin()->second.Find(address);
+        if (names == nullptr || names->symbol.name != "main") continue;
+        files.emplace(names->source.file);
+        for (const profile::InlinedFrame& call : names->inlined) files.emplace(call.source.file);
+      }
+      const std::string directory = app.substr(0, app.rfind('/'));
+      EXPECT_EQ(files, std::set({directory + "/app.c", directory + "/inc/put.h"}))
+          << compiler << flags;
+    }
+  }
+}
+
+TEST_F(BinaryNames, AreCountedUpToTheLastAsTheyAreLookedUp) {
+  const symbols::NameRequest request = WholeBinary(Build("-g"));
+  symbols::StoredNames stored;
+  std::vector<uint64_t> counts;
+  NamesOf(request, stored, [&](uint64_t done, uint64_t total) {
+    EXPECT_EQ(total, request.addresses.size());
+    counts.push_back(done);
+  });
+  ASSERT_GT(counts.size(), 2);
+  EXPECT_TRUE(std::ranges::is_sorted(counts));
+  EXPECT_LT(counts.front(), request.addresses.size());
+  EXPECT_EQ(counts.back(), request.addresses.size());
 }
 
 TEST_F(BinaryNames, HaveStubsOnAarch64) {
