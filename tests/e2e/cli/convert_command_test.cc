@@ -142,8 +142,9 @@ TEST_F(ConvertCommand, ShowsProgressOnATerminalAndNoBinaryData) {
   const auto on_terminal = [this](const std::string& arguments) {
     return Run(fmt::format("TERM=xterm script -qec \"$U {}\" /dev/null", arguments)).out;
   };
-  EXPECT_THAT(on_terminal("convert in/a.data -o v"),
-              testing::AllOf(HasSubstr("% of "), HasSubstr("wrote v: 500 samples")));
+  EXPECT_THAT(
+      on_terminal("convert in/a.data -o v"),
+      testing::AllOf(HasSubstr("% of "), HasSubstr("% named"), HasSubstr("wrote v: 500 samples")));
   EXPECT_THAT(on_terminal("warm in/a.data --cache c"), HasSubstr("####] 100% of "));
   EXPECT_EQ(on_terminal("convert -q in/a.data -o v"), "");
   EXPECT_THAT(on_terminal("convert in/a.data -o -"), HasSubstr("is a terminal"));
