@@ -82,7 +82,9 @@ class Pipe final : public BufferedSource {
 
 }  // namespace
 
-Block::~Block() { munmap(data_, size_); }
+Block::~Block() {
+  if (heap_ == nullptr) munmap(data_, size_);
+}
 
 void Block::DropPages() const {
   if (is_file_) madvise(data_, size_, MADV_DONTNEED);
@@ -101,12 +103,14 @@ class BufferedSource::Pool : public std::enable_shared_from_this<Pool> {
  public:
   Result<std::shared_ptr<const Block>> Take() {
     const std::lock_guard lock(mutex_);
-    if (free_.empty()) {
+    if (all_.empty()) {
+      // A small recording needs no other, and the heap has the pages that the last one used.
+      free_.push_back(all_.emplace_back(std::make_unique<Block>(kHugePageSize)).get());
+    } else if (free_.empty()) {
       void* data =
           mmap(nullptr, kHugePageSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
       if (data == MAP_FAILED) return FailErrno("cannot allocate a buffer");
-      // Most of the first block of a small recording is never touched.
-      if (!all_.empty()) madvise(data, kHugePageSize, MADV_HUGEPAGE);
+      madvise(data, kHugePageSize, MADV_HUGEPAGE);
       free_.push_back(all_.emplace_back(std::make_unique<Block>(data, kHugePageSize, false)).get());
     }
     const Block* block = free_.back();

@@ -9,10 +9,11 @@
 
 namespace unwindfs::perf {
 
-// A region of memory from mmap, which is unmapped with its last owner.
+// A region of memory from mmap or the heap, which is freed with its last owner.
 class Block {
  public:
   Block(void* data, size_t size, bool is_file) : data_(data), size_(size), is_file_(is_file) {}
+  explicit Block(size_t size) : heap_(new uint8_t[size]), data_(heap_.get()), size_(size) {}
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
   ~Block();
@@ -24,9 +25,10 @@ class Block {
   void DropPages() const;
 
  private:
+  std::unique_ptr<uint8_t[]> heap_;
   void* data_;
   size_t size_;
-  bool is_file_;
+  bool is_file_ = false;
 };
 
 class ByteSource {

@@ -85,8 +85,7 @@ class FrameLabeller {
         detail_(detail),
         nameless_(nameless),
         strings_(strings),
-        namer_(std::move(namer)),
-        functions_(profile.table.locations.size() / 2) {}
+        namer_(std::move(namer)) {}
 
   LabelGroup Label(const Location& location);
 

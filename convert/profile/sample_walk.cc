@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "convert/base/file_io.h"
 #include "convert/base/text.h"
 #include "convert/perfdata/sideband.h"
 #include "convert/process/process_table.h"
@@ -14,8 +15,11 @@ namespace {
 
 class SampleLocator {
  public:
-  SampleLocator(const perf::Metadata& metadata, LocationTable& table)
-      : metadata_(metadata), table_(table), processes_(metadata) {}
+  SampleLocator(const perf::Metadata& metadata, LocationTable& table, uint64_t view_bytes)
+      : metadata_(metadata),
+        table_(table),
+        processes_(metadata),
+        recent_bits_(view_bytes > kSmallViewBytes ? 14 : 10) {}
 
   Result<> Apply(const perf::Record& record, const perf::Attr& attr) {
     if (record.type == perf::RecordType::kCgroup) {
@@ -126,7 +130,8 @@ class SampleLocator {
     LocationId location = 0;
     perf::CpuMode mode = perf::CpuMode::kUnknown;
   };
-  static constexpr int kRecentBits = 14;
+  // In such a view, a large table of them would only push all else out of the CPU's cache.
+  static constexpr uint64_t kSmallViewBytes = 512 << 10;
 
   void AddBranchCallers(Words branches) {
     for (size_t index = 0; index < branches.size() && branches[index] != 0; index += 3) {
@@ -181,7 +186,7 @@ class SampleLocator {
   }
 
   LocationId Find(uint64_t address, perf::CpuMode mode) {
-    Recent& recent = recent_[(address * 0x9e3779b97f4a7c15) >> (64 - kRecentBits)];
+    Recent& recent = recent_[(address * 0x9e3779b97f4a7c15) >> (64 - recent_bits_)];
     const uint64_t layout =
         mode == perf::CpuMode::kKernel ? kernel_layout_.number : layout_->number;
     if (recent.address != address || recent.layout != layout || recent.mode != mode) {
@@ -224,7 +229,8 @@ class SampleLocator {
   uint64_t layouts_seen_ = 0;
   Layout* layout_ = nullptr;  // Of the sample.
   uint64_t time_ns_ = 0;
-  std::vector<Recent> recent_{size_t{1} << kRecentBits};
+  const int recent_bits_;
+  std::vector<Recent> recent_{size_t{1} << recent_bits_};
   std::vector<LocationId> frames_;
   std::string unnamed_;
 };
@@ -234,7 +240,7 @@ class SampleLocator {
 Result<RecordedKernel> WalkSamples(int view_fd, const perf::Metadata& metadata,
                                    LocationTable& table, const SampleVisitor& visit,
                                    const RecordVisitor& visit_record) {
-  SampleLocator locator(metadata, table);
+  SampleLocator locator(metadata, table, TRY(SizeOfFile(view_fd)));
   const CommLookup comm_of = [&locator](uint32_t tid) { return locator.CommOf(tid); };
   const auto on_sample = [&](size_t event, const perf::Sample& sample) {
     return visit(locator.Locate(event, sample));

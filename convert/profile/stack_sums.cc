@@ -6,7 +6,9 @@
 #include <span>
 #include <utility>
 
+#include <array>
 #include "convert/base/text.h"
+#include "convert/base/xxhash.h"
 
 namespace unwindfs::profile {
 namespace {
@@ -69,20 +71,37 @@ class StackSumsBuilder::ProfileAdder {
         profile_(profile),
         labeller_(profile, LabelDetail::kLines, NamelessCode::kByFunction, builder.known_.strings,
                   std::bind_front(&StackSumsBuilder::FunctionOf, &builder)),
-        places_(profile.table.locations.size()),
         libraries_(profile.table.modules.size(), kNotSummed),
         threads_(profile.threads.size(), kNotSummed) {
-    frames_.reserve(2 * places_.size());
+    // In loops of their own, the waits for memory overlap.
+    std::vector<uint64_t> modules;
+    modules.reserve(profile.table.modules.size());
+    for (const Module& module : profile.table.modules) {
+      modules.push_back(Mixed(HashOf(module.identity.path), static_cast<uint64_t>(module.kind),
+                              static_cast<uint64_t>(module.task_state), module.in_kernel ? 1 : 0));
+    }
+    const auto& known = builder.known_.places;
+    keys_.reserve(profile.table.locations.size());
+    for (const Location& location : profile.table.locations) {
+      known.prefetch(keys_.emplace_back(KeyOf(location, modules[location.module])));
+    }
+    places_.reserve(keys_.size());
+    for (const uint64_t key : keys_) {
+      const auto found = known.find(key);
+      places_.push_back(found != known.end() ? found->second : Place());
+    }
   }
 
   StackSums::Entry EntryOf(const StackTotals& stack) {
+    const std::vector<uint32_t>& inlined = builder_.known_.inlined;
     uint32_t node = 0;
     const std::span<const LocationId> locations = profile_.FramesOf(stack);
     for (auto at = locations.rbegin(); at != locations.rend(); ++at) {
-      if (places_[*at].end == 0) Label(*at);
-      const Place place = places_[*at];
-      for (uint32_t index = place.begin; index < place.end; ++index) {
-        node = builder_.ChildOf(node, frames_[index]);
+      Place& place = places_[*at];
+      if (place.physical == kNotSummed) place = Label(*at);
+      node = builder_.ChildOf(node, place.physical);
+      for (uint32_t index = place.first_inlined; inlined[index] != kNotSummed; ++index) {
+        node = builder_.ChildOf(node, inlined[index]);
       }
     }
     uint32_t& thread = threads_[stack.thread];
@@ -94,35 +113,64 @@ class StackSumsBuilder::ProfileAdder {
   }
 
  private:
-  // The part of `frames_` that a location has, outermost first.
-  struct Place {
-    uint32_t begin = 0;
-    uint32_t end = 0;
-  };
+  static uint64_t Mixed(uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
+    const std::array words = {a, b, c, d};
+    return XXH3_64bits(words.data(), sizeof words);
+  }
 
-  void Label(LocationId id) {
+  uint64_t HashOf(std::string_view text) {
+    constexpr size_t kShortBytes = 1024;  // Any number of locations may share a longer text.
+    if (text.size() <= kShortBytes) return XXH3_64bits(text.data(), text.size());
+    const auto [entry, is_new] = long_hashes_.try_emplace(text.data());
+    if (is_new) entry->second = XXH3_64bits(text.data(), text.size());
+    return entry->second;
+  }
+
+  // Of all that Label looks at.
+  uint64_t KeyOf(const Location& location, uint64_t key) {
+    const AddressNames* names = location.names;
+    if (names == nullptr) {
+      return Mixed(key, location.offset, location.offset_in_symbol,
+                   location.is_before_return ? 1 : 0);
+    }
+    key = Mixed(key, HashOf(names->symbol.name), HashOf(names->source.file), names->source.line);
+    for (const InlinedFrame& frame : names->inlined) {
+      key = Mixed(key, HashOf(frame.function), HashOf(frame.source.file), frame.source.line);
+    }
+    return key;
+  }
+
+  Place Label(LocationId id) {
     using enum StackSums::Kind;
+    Dictionary& known = builder_.known_;
+    Place& place = known.places[keys_[id]];
+    if (place.physical != kNotSummed) return place;
     const Location& location = profile_.table.locations[id];
     const Module& module = profile_.table.modules[location.module];
     uint32_t& library = libraries_[location.module];
-    if (library == kNotSummed) library = builder_.known_.strings.Intern(LibraryName(module));
-    StackSums::Kind kind = module.task_state != TaskState::kNone ? kTaskState
-                           : location.names == nullptr           ? kNameless
-                                                                 : kNamed;
-    places_[id].begin = frames_.size();
+    if (library == kNotSummed) library = known.strings.Intern(LibraryName(module));
+    const auto frame_of = [&](const FrameLabel& label, StackSums::Kind kind) {
+      return builder_.FrameOf({label.function, label.file, label.line, library, kind});
+    };
     const LabelGroup labels = labeller_.Label(location);
-    for (auto label = labels.rbegin(); label != labels.rend(); ++label) {
-      frames_.push_back(builder_.FrameOf(
-          {label->function, label->file, label->line, library, std::exchange(kind, kInlined)}));
+    place.physical = frame_of(labels.back(), module.task_state != TaskState::kNone ? kTaskState
+                                             : location.names == nullptr           ? kNameless
+                                                                                   : kNamed);
+    if (labels.size() == 1) return place;
+    place.first_inlined = known.inlined.size();
+    for (auto label = labels.rbegin() + 1; label != labels.rend(); ++label) {
+      known.inlined.push_back(frame_of(*label, kInlined));
     }
-    places_[id].end = frames_.size();
+    known.inlined.push_back(kNotSummed);
+    return place;
   }
 
   StackSumsBuilder& builder_;
   const Profile& profile_;
   FrameLabeller labeller_;
-  std::vector<Place> places_;  // By location.
-  std::vector<uint32_t> frames_;
+  absl::flat_hash_map<const void*, uint64_t> long_hashes_;
+  std::vector<uint64_t> keys_;  // By location, as are the places.
+  std::vector<Place> places_;
   std::vector<uint32_t> libraries_;  // By module.
   std::vector<uint32_t> threads_;
 };
@@ -229,19 +277,19 @@ uint32_t StackSumsBuilder::ThreadOf(const StackSums::TaskThread& thread) {
 }
 
 inline uint32_t StackSumsBuilder::ChildOf(uint32_t parent, uint32_t frame) {
-  std::vector<GrowingNode>& nodes = tree_.nodes;
-  const auto next = static_cast<uint32_t>(nodes.size());
-  uint32_t& first = nodes[parent].first_child;
-  if (first == 0) {
-    first = next;
-  } else if (nodes[first].frame == frame) {
-    return first;
+  const auto next = static_cast<uint32_t>(tree_.nodes.size());
+  Link& first = tree_.first_children[parent];
+  if (first.node == 0) {
+    first = {next, frame};
+  } else if (first.frame == frame) {
+    return first.node;
   } else if (const auto [child, is_new] =
                  tree_.later_children.try_emplace(Joined(parent, frame), next);
              !is_new) {
     return child->second;
   }
-  nodes.push_back({frame, parent});
+  tree_.nodes.push_back({parent, frame});
+  tree_.first_children.emplace_back();
   return next;
 }
 
@@ -286,14 +334,14 @@ StackSums StackSumsBuilder::Take() {
   constexpr size_t kMaxRememberedBytes = 32 << 20;
   StackSums sums = std::move(tree_.sums);
   {
-    const std::vector<GrowingNode> nodes = std::exchange(tree_, {}).nodes;
+    const std::vector<Link> nodes = std::exchange(tree_, {}).nodes;
     std::vector<uint32_t> places(nodes.size(), 1);  // At first, the size of each node's tree.
-    for (size_t node = nodes.size(); node-- > 1;) places[nodes[node].parent] += places[node];
+    for (size_t node = nodes.size(); node-- > 1;) places[nodes[node].node] += places[node];
     sums.nodes.resize(nodes.size());
     std::vector<uint32_t> next_places(nodes.size(), 1);
     places[0] = 0;
     for (size_t node = 1; node < nodes.size(); ++node) {
-      const uint32_t parent = nodes[node].parent;
+      const uint32_t parent = nodes[node].node;
       const uint32_t size = std::exchange(places[node], next_places[parent]);
       next_places[parent] += size;
       next_places[node] = places[node] + 1;

@@ -96,25 +96,35 @@ class StackSumsBuilder {
 
  private:
   class ProfileAdder;
+  // The frames of a location.
+  struct Place {
+    uint32_t physical = UINT32_MAX;
+    uint32_t first_inlined = 0;  // In Dictionary::inlined.
+  };
   struct Dictionary {
     StringTable strings;
     absl::flat_hash_map<std::string, uint32_t> functions;  // By symbol.
     std::vector<StackSums::Frame> frames;
     std::array<absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint32_t>, StackSums::kKinds>
         frames_by_kind;
+    absl::flat_hash_map<uint64_t, Place> places;   // By a hash of all that names a location.
+    std::vector<uint32_t> inlined = {UINT32_MAX};  // Runs of frames, outermost first, which end so.
 
-    size_t bytes() const { return 64 * frames.size() + 192 * (strings.size() + functions.size()); }
+    size_t bytes() const {
+      return 64 * frames.size() + 32 * places.size() + 4 * inlined.size() +
+             192 * (strings.size() + functions.size());
+    }
   };
-  struct GrowingNode {
+  struct Link {
+    uint32_t node = 0;
     uint32_t frame = 0;
-    uint32_t parent = 0;
-    // Most nodes have no other, so only the others are in `later_children`.
-    uint32_t first_child = 0;
   };
   struct Tree {
     StackSums sums;  // Its entries have the numbers of `nodes`, and some may be the same.
-    size_t merged_entries = 0;  // How many the last MergeEntries left.
-    std::vector<GrowingNode> nodes = std::vector<GrowingNode>(1);
+    size_t merged_entries = 0;           // How many the last MergeEntries left.
+    std::vector<Link> nodes = {Link()};  // The parent of each, and its own frame.
+    // By node. Most have no other, so only the others are in `later_children`.
+    std::vector<Link> first_children = {Link()};
     absl::flat_hash_map<uint64_t, uint32_t> later_children;
     absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t>, uint32_t> tasks;
     absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> threads;

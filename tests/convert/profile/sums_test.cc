@@ -52,6 +52,27 @@ TEST(StackSumsBuilder, StaysSmallWhileTheSameStacksComeAgain) {
   EXPECT_EQ(sums.entries[0].sum.samples, 1'050'000);
 }
 
+TEST(StackSumsBuilder, TellsApartTheNamesThatOneAddressHasInSeveralProfiles) {
+  const AddressNames plain{.symbol = {"f"}, .source = {"a.c", 1}};
+  const std::vector<AddressNames> all = {
+      plain,
+      {.symbol = {"g"}, .source = plain.source},
+      {.symbol = plain.symbol, .source = {"b.c", 1}},
+      {.symbol = plain.symbol, .source = {"a.c", 2}},
+      {.symbol = plain.symbol, .source = plain.source, .inlined = {{"h", {"a.h", 3}}}},
+      {.symbol = plain.symbol, .source = plain.source, .inlined = {{"h", {"a.h", 4}}}}};
+  StackSumsBuilder builder;
+  for (const char* library : {"/one.so", "/two.so", "/one.so"}) {
+    for (const AddressNames& names : all) {
+      Profile profile{.threads = {{}}, .stacks = {{{1, 1}, 0, 0, 1}}, .frames = {0}};
+      profile.table.modules = {{.kind = process::FileKind::kFile, .identity = {library}}};
+      profile.table.locations = {{.offset = 64, .names = &names}};
+      builder.Add(profile, 0, SampleTimes({}, 0), 0);
+    }
+  }
+  EXPECT_EQ(builder.Take().entries.size(), 2 * all.size());
+}
+
 TEST(ProcessSummer, KeepsTheProcessesThatChangedMost) {
   std::mt19937 random(1);
   StackSums sums{.tasks = {{.comm = "a", .host = "one"},

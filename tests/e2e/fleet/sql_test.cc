@@ -185,7 +185,8 @@ class Fleet : public testing::Test, protected PerfSandbox {
             true));
     EXPECT_EQ(
         table("changed until"),
-        TableOfTop("--from 2020-03-01T00:01Z --to 2020-03-01T00:02Z --base-from 2020-02-29T23:59Z",
+        TableOfTop("--from 2020-03-01T00:01Z --to 2020-03-01T00:02Z --base-from 2020-02-29T23:59Z "
+                   "--base-to 2020-03-01T00:02Z",
                    true));
     ExpectTrendOfTop(answers["trend"]);
     ExpectFoldedStacksOfTop(answers["folded"]);
