@@ -12,8 +12,6 @@ target_compile_options(unwindfs_convert PRIVATE $<$<CONFIG:Release>:-O3>)
 # A directory is so large a unit that GCC would stop inlining part of the way through it.
 target_compile_options(unwindfs_convert PRIVATE
   $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:--param=inline-unit-growth=150>)
-# Else Abseil checks each insertion into a hash table by looking it up again. CHECK stays on.
-target_compile_definitions(unwindfs_convert PUBLIC $<$<CONFIG:Release>:NDEBUG>)
 target_link_libraries(unwindfs_convert
   PUBLIC fmt::fmt tl::expected absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
          absl::node_hash_map absl::node_hash_set absl::strings Threads::Threads
