@@ -29,7 +29,7 @@ void PrepareProcess() {
   signal(SIGCHLD, SIG_DFL);  // If it came ignored, workers' statuses would be lost.
 }
 
-// `perf record --threads` writes a file for each CPU.
+// `perf record --threads` writes a file for each CPU, and each open view of a mount takes one.
 void RaiseFileLimit() {
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;

@@ -30,10 +30,9 @@ bool IsCachedFileName(std::string_view name) {
 }
 
 uint64_t BootChecksum() {
-  const UniqueFd fd(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
-  std::array<uint8_t, 36> id{};
+  const std::string id = KernelText("/proc/sys/kernel/random/boot_id").substr(0, 36);
   // Without it, each process checks each file for itself.
-  return fd && ReadFull(fd.get(), id).value_or(0) == id.size() ? Checksum(id) : RandomWord();
+  return id.empty() ? RandomWord() : Checksum(AsBytes(id));
 }
 
 }  // namespace
@@ -74,8 +73,7 @@ Result<StagedFile> CacheFiles::Stage() {
 }
 
 Result<FileRow> CacheFiles::Describe(const StagedFile& file, uint64_t checksum) const {
-  struct stat status {};
-  if (fstat(file.fd(), &status) != 0) return FailErrno("cannot stat a file in the cache");
+  const struct stat status = TRY(StatusOfFile(file.fd()));
   return FileRow{.name = file.name(),
                  .size = static_cast<uint64_t>(status.st_size),
                  .checksum = checksum,

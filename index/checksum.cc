@@ -32,9 +32,7 @@ Result<uint64_t> ChecksumFile(int fd) {
 
 Result<uint64_t> ChecksumMappedFile(int fd) {
   constexpr uint64_t kWindowBytes = 32 * kPieceBytes;
-  struct stat status {};
-  if (fstat(fd, &status) != 0) return FailErrno("cannot stat the output");
-  const uint64_t size = status.st_size;
+  const uint64_t size = TRY(SizeOfFile(fd));
   uint64_t checksum = 0;
   for (uint64_t offset = 0; offset < size; offset += kWindowBytes) {
     const size_t length = std::min(kWindowBytes, size - offset);

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 #include "convert/base/clock.h"
+#include "convert/base/text.h"
 #include "index/cache.h"
 #include "index/cache_files.h"
 #include "index/database.h"
@@ -77,7 +78,7 @@ Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
   RecordingSearch search(recordings, options.root);
   PruneSummary summary;
   for (const IndexedRecording& recording : recordings) {
-    if (!options.root.empty() && !IsUnder(recording.place.path, options.root)) continue;
+    if (!options.root.empty() && !IsWithin(recording.place.path, options.root)) continue;
     const int64_t now_ns = WallClockNs();
     const std::chrono::nanoseconds missing_for(now_ns -
                                                recording.missing_since_ns.value_or(now_ns));

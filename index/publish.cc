@@ -122,8 +122,7 @@ Result<UniqueFd> Cache::Lock(const RecordingId& id, const std::stop_token& stop)
     if (held) return held;
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
-  errno = ECANCELED;
-  return FailErrno("stopped");
+  return FailWith(ECANCELED, "stopped");
 }
 
 Result<Likeness> Cache::Examine(const RecordingId& id, const perf::RecordingFiles& files) {

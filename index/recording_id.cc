@@ -10,6 +10,7 @@
 #include <chrono>
 #include <ctime>
 #include <thread>
+#include "convert/base/file_io.h"
 #include "convert/perfdata/bundle_name.h"
 #include "index/checksum.h"
 
@@ -40,21 +41,16 @@ RecordingId RecordingId::FromStat(const struct stat& status) {
 }
 
 Result<RecordingId> RecordingId::Of(const perf::RecordingFiles& files) {
-  struct stat status {};
-  if (fstat(files.main.get(), &status) != 0) return FailErrno("cannot stat the recording");
-  RecordingId id = FromStat(status);
+  RecordingId id = FromStat(TRY(StatusOfFile(files.main.get())));
   // They were opened with this process's rights, and will be read on behalf of the owner.
-  const auto stat_as_owners = [&](const UniqueFd& fd) -> Result<> {
-    if (fstat(fd.get(), &status) != 0) return FailErrno("cannot stat the recording");
+  const auto stat_as_owners = [&id](const UniqueFd& fd) -> Result<struct stat> {
+    const struct stat status = TRY(StatusOfFile(fd.get()));
     if (status.st_uid != id.owner) return Fail("the files of this recording have different owners");
-    return {};
+    return status;
   };
   if (files.kallsyms) TRY(stat_as_owners(files.kallsyms));
-  if (files.bundle && fstat(files.bundle.get(), &status) == 0) AddPart(status, id);
-  for (const UniqueFd& fd : files.parts) {
-    TRY(stat_as_owners(fd));
-    AddPart(status, id);
-  }
+  if (files.bundle) AddPart(TRY(StatusOfFile(files.bundle.get())), id);
+  for (const UniqueFd& fd : files.parts) AddPart(TRY(stat_as_owners(fd)), id);
   id.owner = files.owner.value_or(id.owner);
   return id;
 }
@@ -91,12 +87,6 @@ void WaitForClockToPass(int64_t ctime_ns) {
     if (left_ns < 0 || left_ns > 2 * kSecondNs) return;  // Further off, it is another's clock.
     std::this_thread::sleep_for(std::chrono::nanoseconds(left_ns) + std::chrono::microseconds(500));
   }
-}
-
-bool IsUnder(std::string_view path, std::string_view directory) {
-  if (directory.ends_with('/')) directory.remove_suffix(1);
-  return path.starts_with(directory) &&
-         (path.size() == directory.size() || path[directory.size()] == '/');
 }
 
 RecordingRoot RecordingRoot::Of(const RecordingPlace& place) {

@@ -42,9 +42,6 @@ struct RecordingPlace {
   std::string root;  // The directory under which it is looked for if it moves: SOURCE.
 };
 
-// Whether `path` is `directory` or lies below it, going by their text.
-bool IsUnder(std::string_view path, std::string_view directory);
-
 // A directory above a recording. While it is the directory that it was, and only then, the
 // recording's absence means that it was deleted.
 struct RecordingRoot {

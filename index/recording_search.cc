@@ -9,6 +9,7 @@
 #include <array>
 #include <memory>
 
+#include "convert/base/text.h"
 #include "index/fingerprint.h"
 
 namespace unwindfs::index {
@@ -87,7 +88,7 @@ Whereabouts RecordingSearch::Locate(const IndexedRecording& recording, bool may_
     if (MayBeACopy(recording, place.path)) return {Presence::kMoved, place, device};
   }
   const auto holds_it = [&recording](const std::string& root) {
-    return IsUnder(recording.place.path, root);
+    return IsWithin(recording.place.path, root);
   };
   const bool is_sure = std::ranges::none_of(incomplete_, holds_it) && IsFilesystemThere(recording);
   return {is_sure ? Presence::kMissing : Presence::kUnreachable};

@@ -10,7 +10,6 @@
 #include "convert/audit/inspector.h"
 #include "convert/audit/names_inspector.h"
 #include "convert/audit/record_walker.h"
-#include "convert/base/file_hash.h"
 #include "convert/base/file_io.h"
 #include "convert/perfdata/compressed_file.h"
 
@@ -23,12 +22,6 @@ constexpr uint64_t kOldFileHeaderSize = 72;  // Before there were features.
 
 using ByteSink = std::function<Result<>(Bytes)>;
 
-Result<> DrainPipe(int fd, const ByteSink& sink) {
-  Blob buffer(kAuditReadSize);
-  while (const size_t size = TRY(ReadFull(fd, buffer))) TRY(sink(Bytes(buffer).first(size)));
-  return {};
-}
-
 // A regular file, and which of its bytes have been accounted for.
 class AuditedFile {
  public:
@@ -37,11 +30,7 @@ class AuditedFile {
     uint64_t size = 0;
   };
 
-  static Result<AuditedFile> Open(int fd) {
-    struct stat status {};
-    if (fstat(fd, &status) != 0) return FailErrno("cannot stat");
-    return AuditedFile(fd, status.st_size);
-  }
+  AuditedFile(int fd, uint64_t size) : fd_(fd), size_(size) {}
 
   uint64_t size() const { return size_; }
 
@@ -120,8 +109,6 @@ class AuditedFile {
   }
 
  private:
-  AuditedFile(int fd, uint64_t size) : fd_(fd), size_(size) {}
-
   int fd_;
   uint64_t size_;
   uint64_t streamed_ = 0;
@@ -177,7 +164,7 @@ Result<> AuditFeatureTable(AuditedFile& file, uint64_t offset, Words bitmap, Ins
 }
 
 Result<> AuditRegularFile(int fd, Inspector& inspector) {
-  AuditedFile file = TRY(AuditedFile::Open(fd));
+  AuditedFile file(fd, TRY(SizeOfFile(fd)));
   const Blob start =
       TRY(file.Read({0, std::min(file.size(), perf::kPipeHeaderSize)}, "file header"));
   const uint64_t header_size = TRY(AuditMagic(start));
@@ -208,23 +195,22 @@ Result<> AuditPipe(int fd, Inspector& inspector) {
   start.resize(TRY(ReadFull(fd, start)));
   if (TRY(AuditMagic(start)) == perf::kPipeHeaderSize) {
     RecordWalker walker(inspector, perf::kPipeHeaderSize);
-    TRY(DrainPipe(fd, [&](Bytes bytes) { return walker.Feed(bytes); }));
+    TRY(Drain(fd, [&](Bytes bytes) { return walker.Feed(bytes); }));
     return walker.Finish();
   }
   // A file's features are at its end, so it must be held. Memory keeps its stacks off the disk.
   const UniqueFd copy = TRY(CreateMemoryFile());
   TRY(WriteAll(copy.get(), start));
-  TRY(DrainPipe(fd, [&](Bytes bytes) { return WriteAll(copy.get(), bytes); }));
+  TRY(Drain(fd, [&](Bytes bytes) { return WriteAll(copy.get(), bytes); }));
   return AuditRegularFile(copy.get(), inspector);
 }
 
 Result<> AuditAllFiles(const perf::RecordingFiles& files, Inspector& inspector) {
-  struct stat status {};
-  if (fstat(files.main.get(), &status) != 0) return FailErrno("cannot stat");
-  TRY(S_ISREG(status.st_mode) ? AuditRegularFile(files.main.get(), inspector)
-                              : AuditPipe(files.main.get(), inspector));
+  const bool is_file = S_ISREG(TRY(StatusOfFile(files.main.get())).st_mode);
+  TRY(is_file ? AuditRegularFile(files.main.get(), inspector)
+              : AuditPipe(files.main.get(), inspector));
   for (size_t i = 0; i < files.parts.size(); ++i) {
-    AuditedFile part = TRY(AuditedFile::Open(files.parts[i].get()));
+    AuditedFile part(files.parts[i].get(), TRY(SizeOfFile(files.parts[i].get())));
     if (Result<> walked = part.WalkRecords({0, part.size()}, inspector); !walked) {
       return InContext(fmt::format("data.{}", i), walked.error());
     }

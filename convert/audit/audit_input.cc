@@ -54,7 +54,7 @@ Result<> InspectBundle(const profile::BundleFiles& files, Tally& tally) {
 
 // The view with its own names. Those of a view that has none are the bundle's.
 Result<profile::Profile> OpenAudited(const profile::PackContents& pack) {
-  const perf::RecordingFiles files{.main = UniqueFd(fcntl(pack.view.get(), F_DUPFD_CLOEXEC, 0))};
+  const perf::RecordingFiles files{.main = Duplicate(pack.view.get())};
   profile::Input input = TRY(profile::Classify(files));
   if (!input.is_view) return Fail("it is a recording");
   input.form = profile::Form::kPack;
@@ -116,7 +116,7 @@ Result<std::optional<profile::PackContents>> ReadAuditedParts(const perf::Record
   if (bundle && (!*bundle || !(*bundle)->bundle))
     bundle = Fail("it is damaged, or is not a bundle");
   if (!bundle) return InContext("bundle " + files.bundle_name, bundle.error());
-  (*bundle)->view.Reset(fcntl(files.main.get(), F_DUPFD_CLOEXEC, 0));
+  (*bundle)->view = Duplicate(files.main.get());
   return bundle;
 }
 

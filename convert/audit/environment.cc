@@ -1,5 +1,7 @@
 #include "convert/audit/environment.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 
 namespace unwindfs::audit {
@@ -7,10 +9,6 @@ namespace {
 
 constexpr size_t kMaxEnvironmentNames = 1000;
 constexpr size_t kMaxEnvironmentNameSize = 64;
-
-bool IsUpperAscii(char c) { return c >= 'A' && c <= 'Z'; }
-bool IsLowerAscii(char c) { return c >= 'a' && c <= 'z'; }
-bool IsDigitAscii(char c) { return c >= '0' && c <= '9'; }
 
 // The NAME of "NAME=value", or nothing. A token in base 32 or 64 also ends in '=', and must not be
 // printed as a name: so there must be a value, and a name keeps to one case.
@@ -21,10 +19,10 @@ std::string_view EnvironmentNameOf(std::string_view entry) {
   const std::string_view value = entry.substr(equals + 1);
   const auto only = [&](auto is_letter) {
     return std::all_of(name.begin(), name.end(),
-                       [&](char c) { return is_letter(c) || IsDigitAscii(c) || c == '_'; });
+                       [&](char c) { return is_letter(c) || absl::ascii_isdigit(c) || c == '_'; });
   };
-  if (value.empty() || value[0] == '=' || IsDigitAscii(name[0])) return {};
-  return only(IsUpperAscii) || only(IsLowerAscii) ? name : std::string_view();
+  if (value.empty() || value[0] == '=' || absl::ascii_isdigit(name[0])) return {};
+  return only(absl::ascii_isupper) || only(absl::ascii_islower) ? name : std::string_view();
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "convert/base/build_id.h"
 
+#include <absl/strings/escaping.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -22,14 +24,6 @@ std::optional<BuildId> BuildId::FromHex(std::string_view hex) {
   return BuildId(bytes);
 }
 
-std::string BuildId::Hex() const {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  for (const uint8_t byte : bytes()) {
-    hex += kDigits[byte >> 4];
-    hex += kDigits[byte & 15];
-  }
-  return hex;
-}
+std::string BuildId::Hex() const { return absl::BytesToHexString({AsText(bytes()).data(), size_}); }
 
 }  // namespace unwindfs

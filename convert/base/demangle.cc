@@ -1,5 +1,6 @@
 #include "convert/base/demangle.h"
 
+#include <absl/strings/ascii.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -71,9 +72,6 @@ std::string WithoutRustEscapes(std::string_view name) {
   }
   return plain;
 }
-
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-bool IsUpper(char c) { return c >= 'A' && c <= 'Z'; }
 
 // Calls the handler once its thread has used 125 ms more of CPU time. One tick serves for all the
 // symbols of that time, so they cost no system call.
@@ -231,11 +229,12 @@ bool ExpandsWithinLimit(std::string_view symbol) {
     for (size_t next = at + 1; symbol[at] == 'Q' && next < symbol.size() && distance <= at;
          ++next) {
       distance = distance * 26 + ((symbol[next] | 0x20) - 'a');
-      if (!IsUpper(symbol[next])) break;
+      if (!absl::ascii_isupper(symbol[next])) break;
     }
     uint64_t repeated = 0;
     if (distance > 0 && distance <= at) {
-      repeated = IsDigit(symbol[at - distance]) ? distance : before[at] - before[at - distance];
+      repeated = absl::ascii_isdigit(symbol[at - distance]) ? distance
+                                                            : before[at] - before[at - distance];
     }
     before.push_back(before[at] + 1 + repeated);
   }
@@ -269,7 +268,7 @@ std::string DemangleOcaml(std::string_view symbol) {
     const std::string_view digits = symbol.substr(std::min(marks, symbol.size()), 2);
     uint8_t code = 0;
     const bool is_escape =
-        symbol[0] == '$' && digits.size() == 2 && (marks == 2 || IsDigit(digits[0])) &&
+        symbol[0] == '$' && digits.size() == 2 && (marks == 2 || absl::ascii_isdigit(digits[0])) &&
         std::from_chars(digits.data(), digits.data() + 2, code, 16).ptr == digits.data() + 2;
     const bool is_dot = symbol[0] == '$' || symbol.starts_with("__");
     name += is_escape ? static_cast<char>(code) : is_dot ? '.' : symbol[0];
@@ -285,7 +284,7 @@ std::string DemangleWith(std::string_view symbol, bool with_parameters) {
     name = DemangleItanium(symbol, with_parameters ? DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP : 0);
   } else if (symbol.starts_with("_D")) {
     name = DemangleD(symbol, with_parameters);
-  } else if (symbol.size() > 4 && symbol.starts_with("caml") && IsUpper(symbol[4])) {
+  } else if (symbol.size() > 4 && symbol.starts_with("caml") && absl::ascii_isupper(symbol[4])) {
     name = DemangleOcaml(symbol);
   }
   return name.empty() ? std::string(symbol) : name;

@@ -35,8 +35,7 @@ class Libarchive {
   static Result<const Libarchive*> Load() {
     static const Libarchive library;
     if (library.is_complete_) return &library;
-    return MakeFailure(ErrorKind::kSystem, ENOENT,
-                       "cannot load libarchive.so.13: install libarchive13", {});
+    return FailWith(ENOENT, "cannot load libarchive.so.13: install libarchive13");
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.

@@ -40,6 +40,13 @@ template <typename... Args>
   return MakeFailure(ErrorKind::kSystem, errno, format, fmt::make_format_args(args...));
 }
 
+// The same for a cause that is not in errno.
+template <typename... Args>
+[[nodiscard]] Failure FailWith(int errno_value, fmt::format_string<Args...> format,
+                               Args&&... args) {
+  return MakeFailure(ErrorKind::kSystem, errno_value, format, fmt::make_format_args(args...));
+}
+
 // The same error, as "context: message".
 [[nodiscard]] Failure InContext(std::string_view context, Error error);
 

@@ -55,7 +55,7 @@ std::string_view BuildIdAdvice(const NameCoverage& coverage) {
 }
 
 std::string NoBinaryFinding(const profile::LibraryReport& library, const NameCoverage& coverage) {
-  const std::string path = Printable(library.path);
+  const std::string path = EscapedText(library.path);
   if (library.path.starts_with("/memfd:")) {
     return fmt::format(
         "stop in {}, which was only ever in its process's memory: convert while that still runs, "
@@ -109,12 +109,12 @@ std::string NoUnwindInfoFinding(const profile::LibraryReport& library,
                                 const NameCoverage& coverage) {
   if (library.kind != process::FileKind::kFile) {
     return fmt::format("stop in {}, code of the kernel's that has no unwind information",
-                       Printable(library.path));
+                       EscapedText(library.path));
   }
   return fmt::format(
       "stop in code of {} that has no unwind information: {}build it with "
       "-fasynchronous-unwind-tables, and give its assembly .cfi directives",
-      Printable(library.path),
+      EscapedText(library.path),
       LacksDebugFile(library, coverage) ? "install its debug file, or " : "");
 }
 
@@ -133,7 +133,8 @@ std::vector<Finding> Findings(const profile::Report& report, const NameCoverage&
       {report.stops[Stop::kUnsupportedArch],
        fmt::format("keep only their leaf: of the tasks of a recording from {}, only {} ones "
                    "can be unwound; record with --call-graph fp",
-                   report.arch.empty() ? "this machine" : Printable(report.arch), MachineNames())},
+                   report.arch.empty() ? "this machine" : EscapedText(report.arch),
+                   MachineNames())},
       {report.stops[Stop::kLeftCode],
        "lead outside all mapped code, and are cut there: if perf lost records, record with a "
        "larger -m"},
@@ -159,7 +160,7 @@ std::vector<Finding> Findings(const profile::Report& report, const NameCoverage&
          fmt::format(
              "stop in {}, whose unwind information leads outside the copied stack: it may switch "
              "stacks, as Go's runtime and some signal handlers do, or have wrong .cfi directives",
-             Printable(library.path))});
+             EscapedText(library.path))});
   }
   findings.push_back(std::move(in_jit));
   // Nearly every program has a few stacks that stop in its start-up code, and nothing is to be
@@ -207,8 +208,6 @@ std::string ShareText(uint64_t count, uint64_t total) {
   return fmt::format("{:.1f}%", std::min(percent, 99.9));
 }
 
-std::string Printable(std::string_view text) { return EscapedText(text); }
-
 bool IsMissed(const profile::LibraryReport& library) {
   return library.stops[Stop::kNoBinary] > 0 &&
          (library.status == BinaryStatus::kMissing || library.status == BinaryStatus::kChanged);
@@ -228,7 +227,7 @@ std::vector<std::string> Advice(const profile::Report& report, const NameCoverag
     advice.push_back(fmt::format(
         "{} is unverified{}: the recording has no build id to check it against, and it came from "
         "symfs or has been hard-linked since; {}",
-        Printable(std::ranges::find(libraries, BinaryStatus::kUnverified, kStatus)->path),
+        EscapedText(std::ranges::find(libraries, BinaryStatus::kUnverified, kStatus)->path),
         count > 1 ? fmt::format(", like {} more", count - 1) : "", BuildIdAdvice(coverage)));
   }
   if (std::any_of(report.libraries.begin(), report.libraries.end(), IsMissed)) {

@@ -19,9 +19,6 @@ bool Matters(uint64_t stacks, const profile::Report& report);
 // "41%", "0.3%" or "<0.1%". Only all of them is "100%".
 std::string ShareText(uint64_t count, uint64_t total);
 
-// The text with its control characters escaped. Paths come from the recording, and go to terminals.
-std::string Printable(std::string_view text);
-
 // Whether chains were cut short for want of this library's binary.
 bool IsMissed(const profile::LibraryReport& library);
 

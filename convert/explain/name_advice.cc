@@ -6,6 +6,7 @@
 #include <functional>
 #include <utility>
 
+#include "convert/base/text.h"
 #include "convert/explain/advice.h"
 
 namespace unwindfs::explain {
@@ -28,24 +29,24 @@ std::string ModuleFinding(const profile::Report& report, const std::string& path
     return fmt::format(
         "in {}: convert as root on the machine that recorded, with the recording still root's, or "
         "record with --kcore",
-        module.kind == process::FileKind::kKernel ? "the kernel" : Printable(path));
+        module.kind == process::FileKind::kKernel ? "the kernel" : EscapedText(path));
   }
   if (module.kind != process::FileKind::kFile) return "";
   if (path.starts_with("/memfd:")) return "";  // Its chains stop too, and that has the advice.
   if (WasNotAtHand(report, path)) {
     return fmt::format("in {}: supply that binary with --symfs, --buildid-dir or --debuginfod",
-                       Printable(path));
+                       EscapedText(path));
   }
   if (module.has_lines) {
     return fmt::format("in {}, though its debug information is at hand: give its assembly symbols",
-                       Printable(path));
+                       EscapedText(path));
   }
   if (module.build_id.empty()) {
-    return fmt::format("in {}, which is stripped: keep its symbols", Printable(path));
+    return fmt::format("in {}, which is stripped: keep its symbols", EscapedText(path));
   }
   return fmt::format(
       "in {}: install its debug file (build id {}), use --debuginfod, or do not strip it",
-      Printable(path), module.build_id.Hex());
+      EscapedText(path), module.build_id.Hex());
 }
 
 }  // namespace

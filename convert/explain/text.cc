@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "convert/base/text.h"
 #include "convert/explain/advice.h"
 #include "convert/explain/explain.h"
 #include "convert/explain/name_advice.h"
@@ -49,7 +50,7 @@ std::string StopLines(const profile::Report& report, Stop stop) {
   for (; index < std::min(libraries.size(), kListedLibraries); ++index) {
     if (index > 0 && !Matters(libraries[index]->stops[stop], report)) break;
     text += fmt::format("{:>27}  {}{}\n", libraries[index]->stops[stop],
-                        Printable(libraries[index]->path),
+                        EscapedText(libraries[index]->path),
                         stop == Stop::kNoBinary ? WhyUnused(*libraries[index]) : "");
   }
   if (libraries.size() > index) {
@@ -126,7 +127,7 @@ std::string MissedBinariesWarning(const profile::Report& report) {
     stacks += library.stops[Stop::kNoBinary];
     if (index >= kListedLibraries) continue;
     names +=
-        fmt::format("{}{}{}", index > 0 ? ", " : "", Printable(library.path), WhyUnused(library));
+        fmt::format("{}{}{}", index > 0 ? ", " : "", EscapedText(library.path), WhyUnused(library));
   }
   if (libraries.size() > kListedLibraries) {
     names += fmt::format(" and {} more", libraries.size() - kListedLibraries);

@@ -1,6 +1,5 @@
 #include "convert/export/export.h"
 
-#include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
 #include "convert/explain/nameless.h"
 #include "convert/export/packed_tree.h"

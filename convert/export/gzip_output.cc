@@ -13,7 +13,7 @@ namespace unwindfs::exports {
 Result<> WriteGzipped(int fd, std::string_view text) {
   const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor(
       libdeflate_alloc_compressor(1), &libdeflate_free_compressor);
-  if (!compressor) return MakeFailure(ErrorKind::kSystem, ENOMEM, "cannot start libdeflate", {});
+  if (!compressor) return FailWith(ENOMEM, "cannot start libdeflate");
   const size_t room = libdeflate_gzip_compress_bound(compressor.get(), text.size());
   const auto packed = std::make_unique_for_overwrite<uint8_t[]>(room);
   const size_t size =
@@ -26,7 +26,7 @@ Result<> StreamGzipped(int fd, const std::function<void(TextOutput&)>& write) {
   z_stream stream{};
   if (deflateInit2(&stream, 1, Z_DEFLATED, MAX_WBITS + kWithGzipHeader, 8, Z_DEFAULT_STRATEGY) !=
       Z_OK) {
-    return MakeFailure(ErrorKind::kSystem, ENOMEM, "cannot start zlib", {});
+    return FailWith(ENOMEM, "cannot start zlib");
   }
   const std::unique_ptr<z_stream, decltype(&deflateEnd)> owner(&stream, &deflateEnd);
   Blob packed(256 << 10);

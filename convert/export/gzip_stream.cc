@@ -17,7 +17,7 @@ Result<> GzipStream::Deflate(Bytes bytes, bool is_last) {
     });
     if (deflateInit2(stream_.get(), Z_DEFAULT_COMPRESSION, Z_DEFLATED, 16 + MAX_WBITS, 8,
                      Z_DEFAULT_STRATEGY) != Z_OK) {
-      return MakeFailure(ErrorKind::kSystem, ENOMEM, "cannot start zlib", {});
+      return FailWith(ENOMEM, "cannot start zlib");
     }
   }
   stream_->next_in = const_cast<uint8_t*>(bytes.data());

@@ -9,8 +9,8 @@
 
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
-#include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
+#include "convert/base/text.h"
 #include "convert/export/tree_sink.h"
 
 namespace unwindfs::exports {
@@ -58,13 +58,12 @@ class TreePacker : public TreeSink {
 };
 
 bool GoesOnlyDown(std::string_view path) {
-  if (path.size() >= PATH_MAX) return false;
-  while (true) {
-    const std::string_view name = path.substr(0, path.find('/'));
+  if (path.size() >= PATH_MAX || path.ends_with('/')) return false;
+  do {
+    const std::string_view name = TakeUntil('/', path);
     if (name.empty() || name == "." || name == ".." || name.size() > NAME_MAX) return false;
-    if (name.size() == path.size()) return true;
-    path.remove_prefix(name.size() + 1);
-  }
+  } while (!path.empty());
+  return true;
 }
 
 // It may climb only at its start, where it passes through real directories.
@@ -122,12 +121,11 @@ Result<> PackTree(int fd, const std::function<Result<>(TreeSink&)>& fill) {
 }
 
 Result<std::vector<TreeEntry>> ListPackedTree(int fd) {
-  struct stat status {};
-  if (fstat(fd, &status) != 0) return FailErrno("cannot stat a packed directory");
+  const uint64_t size = TRY(SizeOfFile(fd));
   const auto malformed = [] { return Fail("the list of a packed directory is malformed"); };
   Blob bytes(8);
-  if (status.st_size < 8) return malformed();
-  const uint64_t end = status.st_size - 8;
+  if (size < 8) return malformed();
+  const uint64_t end = size - 8;
   TRY(ReadFullAt(fd, bytes, end));
   const uint64_t start = Cursor(bytes).U64();
   if (start > end || end - start > kMaxListingBytes) return malformed();

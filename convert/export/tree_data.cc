@@ -240,7 +240,7 @@ Result<std::string> DeflatedBase64(Bytes bytes) {
   std::string packed(size, '\0');
   if (compress2(reinterpret_cast<Bytef*>(packed.data()), &size, bytes.data(), bytes.size(), 4) !=
       Z_OK) {
-    return MakeFailure(ErrorKind::kSystem, ENOMEM, "cannot compress the stacks", {});
+    return FailWith(ENOMEM, "cannot compress the stacks");
   }
   packed.resize(size);
   return absl::Base64Escape(packed);

@@ -86,8 +86,7 @@ class Handover {
   bool IsDated() const { return profile_.metadata.clock || profile_.report.modified_ns != 0; }
 
   binary::RecordingFacts Facts() const {
-    const perf::RecordingFiles files{.main =
-                                         UniqueFd(fcntl(profile_.view.get(), F_DUPFD_CLOEXEC, 0))};
+    const perf::RecordingFiles files{.main = Duplicate(profile_.view.get())};
     const profile::SampleTimes times(profile_.metadata,
                                      static_cast<int64_t>(profile_.report.modified_ns));
     return pipeline::GatherFacts(files, profile_.metadata, IsDated() ? times.last_ns() : 0);

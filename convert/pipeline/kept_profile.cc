@@ -7,7 +7,6 @@
 #include <tuple>
 
 #include "convert/audit/audit.h"
-#include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
 #include "convert/base/text.h"
 #include "convert/pipeline/naming.h"

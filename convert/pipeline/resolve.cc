@@ -5,7 +5,6 @@
 
 #include <random>
 
-#include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/pipeline/kept_profile.h"

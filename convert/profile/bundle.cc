@@ -3,7 +3,7 @@
 #include <xxhash.h>
 
 #include "convert/base/cursor.h"
-#include "convert/base/file_hash.h"
+#include "convert/base/file_io.h"
 #include "convert/base/proto.h"
 #include "convert/profile/perf_symbols.h"
 #include "convert/profile/trailer.h"

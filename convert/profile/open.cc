@@ -58,13 +58,11 @@ void ReadDate(const perf::RecordingFiles& files, Input& input) {
 Result<Input> Classify(const perf::RecordingFiles& files) {
   Input input;
   Profile& head = input.head;
-  struct stat status {};
-  if (fstat(files.main.get(), &status) != 0) return FailErrno("cannot stat");
-  if (!S_ISREG(status.st_mode) || !files.parts.empty()) return input;
+  if (!S_ISREG(TRY(StatusOfFile(files.main.get())).st_mode) || !files.parts.empty()) return input;
   if (files.MayBePack()) {
     TRY(Unpack(files.main.get(), input));
   } else {
-    head.view.Reset(fcntl(files.main.get(), F_DUPFD_CLOEXEC, 0));
+    head.view = Duplicate(files.main.get());
   }
 
   // Converting a recording says best what is wrong with it.

@@ -10,6 +10,7 @@
 
 #include "convert/base/file_io.h"
 #include "convert/base/libarchive.h"
+#include "convert/base/text.h"
 #include "convert/perfdata/format.h"
 
 namespace unwindfs::profile {
@@ -23,10 +24,7 @@ using PackedBytes = std::function<Result<size_t>(std::span<uint8_t>)>;
 // The path below `symbols/`, which is at the top or in one directory.
 std::optional<std::string_view> PathInBundle(std::string_view path) {
   for (int depth = 0; depth < 2; ++depth) {
-    const size_t slash = std::min(path.find('/'), path.size());
-    const bool is_bundle = path.substr(0, slash) == kBundleDirectory;
-    path.remove_prefix(std::min(slash + 1, path.size()));
-    if (is_bundle) return path;
+    if (TakeUntil('/', path) == kBundleDirectory) return path;
   }
   return std::nullopt;
 }
@@ -110,7 +108,7 @@ class PackReader {
   }
 
   Result<> AddDirectory(int fd) {
-    const std::string top = fmt::format("/proc/self/fd/{}/", fd);
+    const std::string top = PathOfDescriptor(fd) + "/";
     const bool is_bundle = access((top + kManifestPath).c_str(), F_OK) == 0 ||
                            access((top + ".build-id").c_str(), F_OK) == 0;
     const std::string prefix = is_bundle ? fmt::format("{}/", kBundleDirectory) : "";
@@ -129,8 +127,7 @@ class PackReader {
       TRY(Add(prefix + path.substr(top.size()), status.st_mode & S_IFMT,
               std::filesystem::read_symlink(path, not_a_link).native(), BytesOfFile(file.get())));
     }
-    errno = error.value();
-    return error ? FailErrno("cannot list it") : Result<>();
+    return error ? FailWith(error.value(), "cannot list it") : Result<>();
   }
 
   PackContents Take() { return std::move(contents_); }
@@ -210,8 +207,7 @@ class PackReader {
 }  // namespace
 
 Result<std::optional<PackContents>> ReadPack(int fd, const PackLimits& limits) {
-  struct stat status {};
-  if (fstat(fd, &status) != 0) return FailErrno("cannot examine it");
+  const struct stat status = TRY(StatusOfFile(fd));
   PackReader reader(limits);
   if (S_ISDIR(status.st_mode)) {
     TRY(reader.AddDirectory(fd));

@@ -22,17 +22,11 @@ std::optional<uint64_t> TakeNumber(std::string_view& text, int base, char next) 
   return value;
 }
 
-std::string_view TakeLine(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
-
 // "start size name", where a short name is padded with spaces.
 std::optional<std::vector<Symbol>> JitMapSymbols(std::string_view text) {
   std::vector<Symbol> symbols;
   while (!text.empty()) {
-    std::string_view line = TakeLine(text);
+    std::string_view line = TakeUntil('\n', text);
     const std::optional<uint64_t> start = TakeNumber(line, 16, ' ');
     const std::optional<uint64_t> size = TakeNumber(line, 16, ' ');
     if (!start || !size) return std::nullopt;
@@ -48,7 +42,7 @@ std::optional<std::vector<Symbol>> KallsymsSymbols(std::string_view text) {
   std::vector<Symbol> symbols;
   bool is_open = false;
   for (bool is_first = true; !text.empty(); is_first = false) {
-    std::string_view line = TakeLine(text);
+    std::string_view line = TakeUntil('\n', text);
     const std::optional<uint64_t> address = TakeNumber(line, 16, ' ');
     if (!address || line.size() < 2) return std::nullopt;
     if (is_open) symbols.back().size = *address - std::min(*address, symbols.back().start);

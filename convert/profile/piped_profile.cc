@@ -51,17 +51,6 @@ Result<bool> FirstEventHasNoStacks(perf::RecordingFiles& files) {
          (Load<uint64_t>(&files.taken[at]) & perf::kSampleStackUser) == 0;
 }
 
-Result<> HoldTheRest(int pipe, uint64_t held_bytes, int to) {
-  Blob piece(1 << 20);
-  while (const size_t size = TRY(ReadFull(pipe, piece))) {
-    if ((held_bytes += size) > kMaxPipedViewBytes) {
-      return Fail("it is over the limit of 4 GiB for a profile in a pipe: give its path");
-    }
-    TRY(WriteAll(to, Bytes(piece).first(size)));
-  }
-  return {};
-}
-
 }  // namespace
 
 Result<perf::RecordingFiles> HoldIfPipedView(perf::RecordingFiles files) {
@@ -78,7 +67,11 @@ Result<perf::RecordingFiles> HoldIfPipedView(perf::RecordingFiles files) {
   perf::RecordingFiles held{.name = files.name, .main = TRY(CreateMemoryFile())};
   TRY(WriteAll(held.main.get(), files.taken));
   if (is_pipe_mode && !Classify(held).value_or(Input()).is_view) return files;
-  TRY(HoldTheRest(files.main.get(), files.taken.size(), held.main.get()));
+  uint64_t held_bytes = files.taken.size();
+  TRY(Drain(files.main.get(), [&](Bytes bytes) -> Result<> {
+    if ((held_bytes += bytes.size()) <= kMaxPipedViewBytes) return WriteAll(held.main.get(), bytes);
+    return Fail("it is over the limit of 4 GiB for a profile in a pipe: give its path");
+  }));
   return held;
 }
 

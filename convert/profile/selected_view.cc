@@ -362,7 +362,7 @@ Names SelectedNames(const Profile& whole, const Profile& selected) {
 
 Result<uint64_t> WriteSelection(const Profile& profile, const ViewSelection& wanted, int fd) {
   const Report& whole = profile.report;
-  Profile selected{.view = UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0)),
+  Profile selected{.view = Duplicate(fd),
                    .id = profile.id,
                    .report = {.policy = whole.policy, .arch = whole.arch},
                    .has_names = profile.has_names};

@@ -8,7 +8,6 @@
 #include <array>
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
-#include "convert/base/file_hash.h"
 #include "convert/base/file_io.h"
 #include "convert/base/proto.h"
 #include "convert/perfdata/file_header.h"

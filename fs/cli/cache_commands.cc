@@ -102,7 +102,7 @@ std::vector<index::CacheEntry> EntriesFor(const std::string& operand,
   // The size too, since the file may have been given the inode of another.
   const index::RecordingId there = index::RecordingId::At(path).value_or(index::RecordingId());
   std::erase_if(entries, [&](const index::CacheEntry& entry) {
-    return (path.empty() || !index::IsUnder(entry.path, path)) &&
+    return (path.empty() || !IsWithin(entry.path, path)) &&
            (entry.id.device != there.device || entry.id.inode != there.inode ||
             entry.id.size != there.size);
   });

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/export/formats.h"
 #include "convert/perfdata/bundle_name.h"
@@ -21,7 +22,7 @@ namespace stdfs = std::filesystem;
 // Empty for a pipe, or a file that has no name.
 stdfs::path RealPathOf(const perf::RecordingFiles& files) {
   std::error_code error;
-  const stdfs::path path = stdfs::canonical(tree::PathOfDescriptor(files.main.get()), error);
+  const stdfs::path path = stdfs::canonical(PathOfDescriptor(files.main.get()), error);
   // A recording that is a directory goes by that, and not by its `data`.
   const bool is_inner = path.filename() == "data" && stdfs::is_directory(files.name, error);
   return is_inner ? path.parent_path() : path;
@@ -61,8 +62,7 @@ Result<perf::RecordingFiles> OpenInput(const std::string& operand, const std::st
     return Fail("stdin is a terminal: pipe `perf record -o -` into it, or name a file");
   }
   perf::RecordingFiles files =
-      TRY(operand == "-" ? perf::RecordingFiles::FromFd(
-                               UniqueFd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), "stdin")
+      TRY(operand == "-" ? perf::RecordingFiles::FromFd(Duplicate(STDIN_FILENO), "stdin")
                          : perf::RecordingFiles::FromPath(operand));
   const stdfs::path real = RealPathOf(files);
   if (bundle.empty()) {

@@ -15,6 +15,7 @@
 #include <charconv>
 #include <map>
 #include <memory>
+#include "convert/base/file_io.h"
 #include "convert/perfdata/recording_files.h"
 #include "fs/cli/window_name.h"
 #include "fs/tree/source.h"
@@ -60,7 +61,7 @@ bool IsListedFile(const std::string& path, std::string_view name) {
 
 // A mount gives it only to a caller who may read the view.
 uint64_t StampOfView(const UniqueFd& view) {
-  return NumberAttribute(tree::PathOfDescriptor(view.get()), tree::kVersionAttribute).value_or(0);
+  return NumberAttribute(PathOfDescriptor(view.get()), tree::kVersionAttribute).value_or(0);
 }
 
 uint64_t StampOfFile(const std::string& path, const struct statx& status) {

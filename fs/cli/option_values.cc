@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "convert/base/text.h"
 #include "fs/cli/time_span.h"
 #include "fs/job/user_database.h"
 
@@ -71,9 +72,8 @@ Result<std::chrono::seconds> ParseDuration(std::string_view text) {
 Result<size_t> ParseChoice(std::string_view text, std::string_view choices) {
   std::vector<std::string_view> words;
   for (std::string_view rest = choices; !rest.empty();) {
-    words.push_back(rest.substr(0, rest.find('|')));
+    words.push_back(TakeUntil('|', rest));
     if (words.back() == text) return words.size() - 1;
-    rest.remove_prefix(std::min(rest.size(), words.back().size() + 1));
   }
   return Fail("expected {}{}", choices, Suggestion(text, words));
 }

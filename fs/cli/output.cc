@@ -10,7 +10,6 @@
 #include <csignal>
 #include <filesystem>
 
-#include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
 #include "convert/export/packed_tree.h"
 #include "fs/cli/input.h"
@@ -18,36 +17,18 @@
 namespace unwindfs::cli {
 namespace {
 
-// While a temporary name exists, so that Ctrl-C cannot leave it behind.
-class SignalsHeld {
- public:
-  SignalsHeld() {
-    sigset_t held;
-    sigemptyset(&held);
-    for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigaddset(&held, number);
-    pthread_sigmask(SIG_BLOCK, &held, &before_);
-  }
-  SignalsHeld(const SignalsHeld&) = delete;
-  SignalsHeld& operator=(const SignalsHeld&) = delete;
-  ~SignalsHeld() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
 std::string DirectoryOf(const std::string& path) {
   return std::filesystem::path(path).parent_path();
 }
 
 bool GiveName(int fd, const std::string& path) {
-  const std::string link = fmt::format("/proc/self/fd/{}", fd);
-  return linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  return linkat(AT_FDCWD, PathOfDescriptor(fd).c_str(), AT_FDCWD, path.c_str(),
+                AT_SYMLINK_FOLLOW) == 0;
 }
 
 // A file that replaces the only copy of a profile must also be on the disk first.
 Result<> CopyAttributes(int from, int to) {
-  struct stat status {};
-  if (fstat(from, &status) != 0) return FailErrno("cannot examine it");
+  const struct stat status = TRY(StatusOfFile(from));
   std::string names(XATTR_LIST_MAX, '\0');
   names.resize(std::max<ssize_t>(flistxattr(from, names.data(), names.size()), 0));
   std::string value(XATTR_SIZE_MAX, '\0');
@@ -117,28 +98,33 @@ Result<> Output::PrepareTree() {
 
 Result<index::CachedFile> Output::NewFile() const {
   if (is_rows_ && !unnamed_) {
-    UniqueFd file(stream_ ? fcntl(stream_.get(), F_DUPFD_CLOEXEC, 0)
-                          : open("/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
-    if (file || stream_) return index::CachedFile{.fd = std::move(file)};
+    if (stream_) return index::CachedFile{.fd = Duplicate(stream_.get())};
+    UniqueFd file(open("/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+    if (file) return index::CachedFile{.fd = std::move(file)};
   }
-  return index::CachedFile{.fd = unnamed_ ? UniqueFd(fcntl(unnamed_.get(), F_DUPFD_CLOEXEC, 0))
-                                          : TRY(CreateMemoryFile())};
+  return index::CachedFile{.fd = unnamed_ ? Duplicate(unnamed_.get()) : TRY(CreateMemoryFile())};
 }
 
-void Output::TakeAttributesOf(int fd) { model_.Reset(fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
+void Output::TakeAttributesOf(int fd) { model_ = Duplicate(fd); }
 
 Result<> Output::Commit(const index::CachedFile& product) {
   Result<> committed;
   if (stream_) {
     committed = CopyRange(product.fd.get(), 0, product.size, stream_.get());
   } else {
-    const SignalsHeld held;
+    // So that Ctrl-C cannot leave the temporary name behind.
+    sigset_t held;
+    sigset_t before;
+    sigemptyset(&held);
+    for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigaddset(&held, number);
+    pthread_sigmask(SIG_BLOCK, &held, &before);
     const std::string temporary =
         fmt::format("{}/.unwindfs-{}-{:x}", DirectoryOf(path_), getpid(),
                     std::chrono::steady_clock::now().time_since_epoch().count());
     committed = is_tree_ ? CommitTree(product, temporary) : CommitFile(product, temporary);
     std::error_code ignored;
     if (!committed) std::filesystem::remove_all(temporary, ignored);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
   return committed ? committed : InContext(name_ == "-" ? "stdout" : name_, committed.error());
 }

@@ -11,6 +11,7 @@
 
 #include <absl/strings/ascii.h>
 #include <map>
+#include "convert/base/text.h"
 #include "fs/cli/option_values.h"
 #include "fs/cli/perf_arguments.h"
 #include "fs/cli/query_usage.h"
@@ -128,8 +129,7 @@ Result<> CheckForMistypedCommand(const std::vector<std::string>& operands) {
   std::map<std::string_view, std::string_view> meanings;
   for (const auto& [guesses, command] : kGuessedCommands) {
     for (std::string_view rest = guesses.substr(1); !rest.empty();) {
-      const std::string_view guess = rest.substr(0, rest.find(' '));
-      rest.remove_prefix(guess.size() + 1);
+      const std::string_view guess = TakeUntil(' ', rest);
       meanings[guess] = command;
       if (!may_be_source || guess == word) names.push_back(guess);
     }

@@ -93,8 +93,7 @@ class Warmer {
                           : top;
       if (mountpoint) {
         items_.push_back({.name = input.name, .place = {path, *mountpoint}, .is_view = true});
-      } else if (!input.is_in_mount &&
-                 !index::IsUnder(path.native(), invocation_.config.cache_dir)) {
+      } else if (!input.is_in_mount && !IsWithin(path.native(), invocation_.config.cache_dir)) {
         // Those two hold views, which would pass for recordings.
         AddRecording(input, {path, input.is_listed ? top : top.parent_path()});
       }

@@ -5,27 +5,21 @@
 
 #include <fstream>
 
+#include "convert/base/file_io.h"
+
 namespace unwindfs::daemon {
-namespace {
-
-std::string FirstLineOf(const std::string& path) {
-  std::string line;
-  std::getline(std::ifstream(path), line);
-  return line;
-}
-
-}  // namespace
 
 std::optional<std::string> AppArmorRefusal(const std::string& mountpoint, bool uses_fusermount,
                                            const std::string& root) {
-  if (FirstLineOf(root + "/sys/module/apparmor/parameters/enabled") != "Y") return std::nullopt;
-  const std::string label = FirstLineOf(root + "/proc/self/attr/current");
-  if (label.ends_with(" (enforce)")) {
+  if (!KernelText(root + "/sys/module/apparmor/parameters/enabled").starts_with('Y'))
+    return std::nullopt;
+  const std::string label = KernelText(root + "/proc/self/attr/current");
+  if (const size_t mode = label.find(" (enforce)"); mode != std::string::npos) {
     return fmt::format(
         "cannot mount on {}: AppArmor confines this process to the profile {}, which must allow "
         "FUSE mounts (a container needs --security-opt apparmor=unconfined). `unwindfs convert` "
         "needs no mount",
-        mountpoint, label.substr(0, label.rfind(' ')));
+        mountpoint, label.substr(0, mode));
   }
   // Ubuntu has this profile from 25.04.
   if (uses_fusermount && access((root + "/etc/apparmor.d/fusermount3").c_str(), F_OK) == 0) {

@@ -21,14 +21,6 @@
 namespace unwindfs::daemon {
 namespace {
 
-// Each open view takes a descriptor.
-void RaiseDescriptorLimit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 // Left alone, glibc raises its thresholds to the largest block freed so far, and each thread's
 // arena then keeps room for the largest listing or set of callchains that it has ever held.
 void ReturnLargeBlocksWhenFreed() { mallopt(M_MMAP_THRESHOLD, 128 << 10); }
@@ -72,7 +64,6 @@ std::jthread ExitUnlessStoppedSoon(std::function<void()> last_act) {
 
 Result<> ServeMount(const Config& config, const std::string& where, const OnReady& on_ready) {
   HoldStopSignals();
-  RaiseDescriptorLimit();
   ReturnLargeBlocksWhenFreed();
   const std::unique_ptr<index::Cache> cache =
       TRY(index::Cache::Open(config.cache_dir, config.cache_bytes));

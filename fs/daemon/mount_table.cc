@@ -7,8 +7,8 @@
 #include <sstream>
 
 #include "convert/base/file_io.h"
+#include "convert/base/text.h"
 #include "fs/daemon/preflight.h"
-#include "fs/tree/paths.h"
 
 namespace unwindfs::daemon {
 namespace {
@@ -36,12 +36,6 @@ std::string DeviceOfConnection(std::string_view fdinfo) {
   return "";
 }
 
-std::string ReadAboutSelf(std::string_view name) {
-  constexpr size_t kMaxBytes = 64 << 20;
-  const UniqueFd fd(open(tree::ChildPath("/proc/self", name).c_str(), O_RDONLY | O_CLOEXEC));
-  return fd ? ReadToEnd(fd.get(), kMaxBytes).value_or("") : "";
-}
-
 }  // namespace
 
 std::optional<std::string> FindMountpoint(std::string_view mountinfo, std::string_view fdinfo,
@@ -67,10 +61,8 @@ std::optional<std::string> FindMountpoint(std::string_view mountinfo, std::strin
 
 std::string MountpointForPeople(const std::string& mountpoint, std::string_view source) {
   if (!IsPremounted(mountpoint)) return mountpoint;
-  return FindMountpoint(ReadAboutSelf("mountinfo"),
-                        ReadAboutSelf(tree::ChildPath("fdinfo", tree::LastName(mountpoint))),
-                        source)
-      .value_or(mountpoint);
+  const std::string fdinfo = KernelText(fmt::format("/proc/self/fdinfo/{}", BaseName(mountpoint)));
+  return FindMountpoint(KernelText("/proc/self/mountinfo"), fdinfo, source).value_or(mountpoint);
 }
 
 }  // namespace unwindfs::daemon

@@ -15,8 +15,8 @@
 #include <fstream>
 
 #include "convert/base/log.h"
+#include "convert/base/text.h"
 #include "fs/daemon/apparmor.h"
-#include "fs/tree/paths.h"
 #include "fs/tree/status.h"
 
 namespace unwindfs::daemon {
@@ -105,21 +105,21 @@ Result<> CheckDevice() {
 Result<> CheckOverlaps(const Config& config) {
   const std::string& source = config.source;
   const std::string& archive = config.archive_dir;
-  if (!archive.empty() && (tree::IsWithin(archive, source) || tree::IsWithin(source, archive))) {
+  if (!archive.empty() && (IsWithin(archive, source) || IsWithin(source, archive))) {
     return Fail("the archive {} overlaps the source directory {}; choose one outside it", archive,
                 source);
   }
-  if (tree::IsWithin(source, config.cache_dir)) {
+  if (IsWithin(source, config.cache_dir)) {
     return Fail("the source directory {} is inside the cache; choose another with -o cache=DIR",
                 source);
   }
   if (IsPremounted(config.mountpoint)) return {};
-  if (tree::IsWithin(config.mountpoint, source)) {
+  if (IsWithin(config.mountpoint, source)) {
     return Fail("the mountpoint {} is inside the source directory {}; choose one outside it",
                 config.mountpoint, source);
   }
   for (const std::string* directory : {&source, &config.cache_dir, &archive}) {
-    if (!tree::IsWithin(*directory, config.mountpoint)) continue;
+    if (!IsWithin(*directory, config.mountpoint)) continue;
     return Fail("mounting on {} would hide {}; choose another mountpoint", config.mountpoint,
                 *directory);
   }

@@ -76,8 +76,7 @@ Result<> Session::Serve() {
   MaskStopSignals(SIG_UNBLOCK);
   const int status = fuse_session_loop_mt(handle_.get(), loop.get());  // Or a signal's number.
   MaskStopSignals(SIG_BLOCK);
-  errno = -status;
-  if (status < 0) return FailErrno("cannot serve the mount");
+  if (status < 0) return FailWith(-status, "cannot serve the mount");
   return {};
 }
 

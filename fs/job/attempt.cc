@@ -28,10 +28,7 @@ void LogWarnings(const std::string& name, const ResolveReply& reply) {
 
 }  // namespace
 
-Failure KeepsChanging() {
-  errno = EAGAIN;
-  return FailErrno("it keeps changing while it is converted");
-}
+Failure KeepsChanging() { return FailWith(EAGAIN, "it keeps changing while it is converted"); }
 
 // An empty file is left alone: ext4 writes out a file at its close once it has been truncated.
 Result<> EmptyOutput(int fd) {

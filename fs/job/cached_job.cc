@@ -5,7 +5,6 @@
 #include <future>
 #include <vector>
 
-#include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
 #include "convert/base/text.h"
 #include "convert/export/packed_tree.h"
@@ -13,16 +12,6 @@
 #include "index/publish.h"
 
 namespace unwindfs::job {
-namespace {
-
-Result<uint64_t> MtimeOf(const perf::RecordingFiles& files) {
-  struct stat status {};
-  if (fstat(files.main.get(), &status) != 0) return FailErrno("cannot stat it");
-  return std::max<int64_t>(0, status.st_mtim.tv_sec) * uint64_t{1'000'000'000} +
-         status.st_mtim.tv_nsec;
-}
-
-}  // namespace
 
 Result<Product> CachedJob::Run() {
   if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
@@ -63,7 +52,8 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
   std::optional<index::StagedFile> file = TRY(cache_.Stage());
   Task task = attempt_.TaskFor(file->fd());
   task.wants_checksum = true;
-  uint64_t date_ns = TRY(MtimeOf(*request_.files));
+  const timespec mtime = TRY(StatusOfFile(request_.files->main.get())).st_mtim;
+  uint64_t date_ns = std::max<int64_t>(0, mtime.tv_sec) * uint64_t{1'000'000'000} + mtime.tv_nsec;
   Resolve verb{.tries_again = tries_again,
                .returns_chains = stored == nullptr || tries_again,
                .may_leave_as_is = request_.may_be_input};

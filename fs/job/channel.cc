@@ -7,6 +7,8 @@
 
 #include <array>
 
+#include "convert/base/file_io.h"
+
 namespace unwindfs::job {
 namespace {
 
@@ -50,19 +52,11 @@ Result<UniqueFd> ReceiveDescriptor(int socket, std::string* label) {
   return UniqueFd(control != nullptr ? Load<int>(CMSG_DATA(control)) : -1);
 }
 
-Result<UniqueFd> CreateSealableFile() {
-  UniqueFd fd(memfd_create("unwindfs", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!fd) return FailErrno("cannot create a file in memory");
-  return fd;
-}
-
 Result<SealedBytes> SealedBytes::Map(int fd, uint64_t max_bytes) {
-  struct stat status {};
-  if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0 ||
-      fstat(fd, &status) != 0) {
+  if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0) {
     return FailErrno("cannot seal a file in memory");
   }
-  const auto size = static_cast<size_t>(status.st_size);
+  const size_t size = TRY(SizeOfFile(fd));
   if (size > max_bytes) return Fail("larger than the limit of {} bytes", max_bytes);
   SealedBytes sealed;
   if (size == 0) return sealed;

@@ -35,8 +35,6 @@ enum class MessageType : uint8_t {
 Result<> SendDescriptor(int socket, int fd, std::string_view label = "");
 Result<UniqueFd> ReceiveDescriptor(int socket, std::string* label = nullptr);
 
-Result<UniqueFd> CreateSealableFile();
-
 // The contents of a memory file, which nobody can change any more.
 class SealedBytes {
  public:

@@ -30,8 +30,8 @@ bool IsOutOfSpace(const Error& error) {
 
 Result<Product> MakeWithoutCache(const Attempt& attempt) {
   const JobRequest& request = attempt.request;
-  UniqueFd output = request.copy_fd >= 0 ? UniqueFd(fcntl(request.copy_fd, F_DUPFD_CLOEXEC, 0))
-                                         : TRY(CreateTemporaryFile(request));
+  UniqueFd output =
+      request.copy_fd >= 0 ? Duplicate(request.copy_fd) : TRY(CreateTemporaryFile(request));
   const Result<Finished<Resolve>> made = attempt.MakeProfile(
       {.drops_unsampled_tasks = request.drops_unsampled_tasks, .window_boot = request.window_boot},
       attempt.TaskFor(output.get()));
@@ -75,9 +75,7 @@ Result<Product> Producer::Produce(const JobRequest& request) {
 }
 
 Result<Product> Producer::ProduceWithRetries(const JobRequest& request) {
-  struct stat status {};
-  if (fstat(request.files->main.get(), &status) != 0) return FailErrno("cannot stat it");
-  if (!S_ISREG(status.st_mode)) {
+  if (!S_ISREG(TRY(StatusOfFile(request.files->main.get())).st_mode)) {
     return MakeWithoutCache({runner_, request, {.owner = geteuid()}, /*is_pipe=*/true});
   }
   bool made_room = false;

@@ -14,6 +14,7 @@
 #include <optional>
 #include <thread>
 
+#include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/base/text.h"
 #include "convert/binary/debuginfod.h"
@@ -227,8 +228,7 @@ class Supervisor {
 
   void Relay(LogLevel level, std::string_view text) {
     while (!text.empty() && lines_ < kMaxRelayedLines) {
-      const std::string_view line = text.substr(0, text.find('\n'));
-      text.remove_prefix(std::min(text.size(), line.size() + 1));
+      const std::string_view line = TakeUntil('\n', text);
       if (line.empty()) continue;
       if (level != LogLevel::kDebug) ++lines_;
       Log(level, "{}: {}", assignment_.name, PrintableLine(line));
@@ -256,10 +256,10 @@ Result<Supervised> ReadAnswer(int reply_fd) {
 
 Result<Supervised> Supervise(WorkerProcess& worker, const WorkOrder& order,
                              const Assignment& assignment, uint64_t timeout_seconds) {
-  const UniqueFd reply_file = TRY(CreateSealableFile());
+  const UniqueFd reply_file = TRY(CreateMemoryFile());
   Supervisor supervisor(worker, order, assignment, std::chrono::seconds(timeout_seconds));
   {
-    const UniqueFd order_file = TRY(CreateSealableFile());
+    const UniqueFd order_file = TRY(CreateMemoryFile());
     TRY(WriteOrder(order_file.get(), order));
     TRY(supervisor.SendFiles(order_file.get(), reply_file.get()));
   }

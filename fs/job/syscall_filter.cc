@@ -56,8 +56,7 @@ class FilterBuilder {
   Result<> Load() {
     if (status_ == 0) status_ = seccomp_load(context_.get());
     if (status_ == 0) return {};
-    errno = -status_;
-    return FailErrno("cannot apply the seccomp filter");
+    return FailWith(-status_, "cannot apply the seccomp filter");
   }
 
  private:

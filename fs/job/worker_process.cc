@@ -57,8 +57,7 @@ Result<WorkerProcess> WorkerProcess::Spawn(const std::string& program) {
   const int error = posix_spawn(&pid, program.c_str(), &actions, nullptr, arguments.data(),
                                 WorkerEnvironment().data());
   posix_spawn_file_actions_destroy(&actions);
-  errno = error;
-  if (error != 0) return FailErrno("cannot start a worker");
+  if (error != 0) return FailWith(error, "cannot start a worker");
   return WorkerProcess(pid, std::move(sockets.parent));
 }
 

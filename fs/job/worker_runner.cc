@@ -42,6 +42,6 @@ InputOpener InputsOf(std::vector<const perf::RecordingFiles*> inputs) {
   };
 }
 
-perf::RecordingFiles AsInput(int fd) { return {.main = UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0))}; }
+perf::RecordingFiles AsInput(int fd) { return {.main = Duplicate(fd)}; }
 
 }  // namespace unwindfs::job

@@ -13,7 +13,6 @@
 #include <utility>
 
 #include "convert/base/clock.h"
-#include "convert/base/file_copy.h"
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/perfdata/format.h"

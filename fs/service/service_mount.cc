@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "convert/base/result.h"
+#include "convert/base/text.h"
 #include "convert/base/unique_fd.h"
 #include "fs/service/notify.h"
 
@@ -59,11 +60,6 @@ fs::path Resolve(const fs::path& path) {
   return path.has_filename() ? parent / path.filename() : parent;
 }
 
-bool IsWithin(const fs::path& inner, const fs::path& outer) {
-  const fs::path relative = inner.lexically_relative(outer);
-  return !relative.empty() && *relative.begin() != "..";
-}
-
 Result<fs::path> PrepareMountpoint(const fs::path& source, const fs::path& given) {
   if (!source.is_absolute() || !given.is_absolute()) {
     return Fail("set SOURCE and MOUNTPOINT to absolute paths in this unit's file in /etc/unwindfs");
@@ -73,7 +69,8 @@ Result<fs::path> PrepareMountpoint(const fs::path& source, const fs::path& given
     return Fail("SOURCE {} is not a directory: create it, or change SOURCE", source.native());
   }
   fs::path mountpoint = Resolve(given);
-  if (IsWithin(mountpoint, Resolve(source)) || IsWithin(Resolve(source), mountpoint)) {
+  const std::string real = Resolve(source);
+  if (IsWithin(mountpoint.native(), real) || IsWithin(real, mountpoint.native())) {
     return Fail("one of SOURCE {} and MOUNTPOINT {} is inside the other: put them side by side",
                 source.native(), given.native());
   }

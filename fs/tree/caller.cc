@@ -16,15 +16,9 @@
 namespace unwindfs::tree {
 namespace {
 
-UniqueFd OpenProcFile(pid_t pid, std::string_view name) {
-  return UniqueFd(open(fmt::format("/proc/{}/{}", pid, name).c_str(), O_RDONLY | O_CLOEXEC));
-}
-
 // Empty when the process is hidden or gone.
 std::string ReadProcFile(pid_t pid, std::string_view name) {
-  constexpr size_t kMaxBytes = 1 << 20;  // Room for the kernel's limit of 65,536 groups.
-  const UniqueFd fd = OpenProcFile(pid, name);
-  return fd ? ReadToEnd(fd.get(), kMaxBytes).value_or("") : "";
+  return KernelText(fmt::format("/proc/{}/{}", pid, name));
 }
 
 // The numbers on one line of /proc/PID/status. A process's name cannot forge a line, since the
@@ -44,12 +38,6 @@ std::vector<uint64_t> StatusNumbers(std::string_view status, std::string_view fi
   return numbers;
 }
 
-std::vector<gid_t> GroupsInUserDatabase(const Caller& caller) {
-  std::vector<gid_t> groups = job::FindUser(caller.uid).value_or(job::User()).groups;
-  groups.push_back(caller.gid);
-  return groups;
-}
-
 }  // namespace
 
 std::vector<gid_t> GroupsOf(const Caller& caller) {
@@ -57,9 +45,10 @@ std::vector<gid_t> GroupsOf(const Caller& caller) {
   // The request carries the fourth id, the one for file access. If that differs, these are not the
   // credentials that made the request.
   const std::vector<uint64_t> uids = StatusNumbers(status, "Uid", 10);
-  if (uids.size() != 4 || uids[3] != caller.uid) return GroupsInUserDatabase(caller);
   const std::vector<uint64_t> others = StatusNumbers(status, "Groups", 10);
-  std::vector<gid_t> groups(others.begin(), others.end());
+  std::vector<gid_t> groups = uids.size() == 4 && uids[3] == caller.uid
+                                  ? std::vector<gid_t>(others.begin(), others.end())
+                                  : job::FindUser(caller.uid).value_or(job::User()).groups;
   groups.push_back(caller.gid);
   return groups;
 }
@@ -69,11 +58,8 @@ Program ProgramOf(const Caller& caller) {
       std::to_array<std::string_view>({"ls", "dir", "vdir", "find", "du", "tree", "ncdu", "exa",
                                        "eza", "lsd", "getfattr", "attr", "rsync", "sftp-server"});
   constexpr auto kShells = std::to_array<std::string_view>({"sh", "bash", "dash", "zsh", "fish"});
-  std::array<char, 64> buffer{};
-  const UniqueFd fd = OpenProcFile(caller.pid, "comm");
-  const ssize_t size = fd ? read(fd.get(), buffer.data(), buffer.size()) : 0;
-  std::string_view name(buffer.data(), std::max<ssize_t>(size, 0));
-  if (name.ends_with('\n')) name.remove_suffix(1);
+  std::string name = ReadProcFile(caller.pid, "comm");
+  if (name.ends_with('\n')) name.pop_back();
   if (std::ranges::count(kListers, name) > 0) return Program::kLister;
   return std::ranges::count(kShells, name) > 0 ? Program::kShell : Program::kOther;
 }

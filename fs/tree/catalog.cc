@@ -63,8 +63,7 @@ Result<> Catalog::Update() {
       }
     }
   }
-  errno = error.value();
-  if (error) return FailErrno("cannot list the archive");
+  if (error) return FailWith(error.value(), "cannot list the archive");
 
   const auto took = std::chrono::steady_clock::now() - start;
   surveyed_ = TRY(Survey(unmarked));

@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "convert/base/file_io.h"
+#include "convert/base/text.h"
 #include "convert/perfdata/bundle_name.h"
 #include "fs/tree/archive_mark.h"
 #include "fs/tree/paths.h"
@@ -29,10 +31,9 @@ Inputs::Inputs(const Config& config, const Source& source)
 // cannot lead out of the archive.
 Result<std::string> Inputs::FollowLink(std::string_view path) const {
   const UniqueFd parent = TRY(archive_->OpenDirectory(ParentPath(path)));
-  errno = ENOENT;
-  if (LastName(path).starts_with(kPartialPrefix)) return FailErrno("{}", path);
+  if (BaseName(path).starts_with(kPartialPrefix)) return FailWith(ENOENT, "{}", path);
   for (const std::string& name :
-       {OwnLinkName(source_tag_, LastName(path)), std::string(LastName(path))}) {
+       {OwnLinkName(source_tag_, BaseName(path)), std::string(BaseName(path))}) {
     std::error_code no_link;
     const std::string target =
         std::filesystem::read_symlink(ChildPath(PathOfDescriptor(parent.get()), name), no_link);
@@ -49,8 +50,7 @@ Result<SourceEntry> Inputs::InspectArchived(std::string_view path) const {
   if (entry.recording) {
     entry.recording->owner = OwnerOfArchivedView(TRY(archive_->OpenRecording(real)).main.get());
   } else if (real != path) {
-    errno = ENOENT;
-    return FailErrno("{}", path);
+    return FailWith(ENOENT, "{}", path);
   }
   return entry;
 }
@@ -90,8 +90,7 @@ Result<> Inputs::AddArchived(std::string_view path, SourceListing& listing) cons
       return Failure(entry.error());
     }
   }
-  errno = error.value();
-  if (error) return FailErrno("cannot list {}", path);
+  if (error) return FailWith(error.value(), "cannot list {}", path);
   std::ranges::sort(listing.entries, {}, &SourceEntry::path);
   return {};
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fs/tree/paths.h"
+#include "convert/base/text.h"
 
 namespace unwindfs::tree {
 
@@ -21,7 +21,7 @@ std::map<std::string_view, Role> ListTreeDirectory(std::span<const exports::Tree
     if (entry.path == directory || !IsWithin(entry.path, directory)) continue;
     std::string_view rest = entry.path;
     rest.remove_prefix(directory.empty() ? 0 : directory.size() + 1);
-    const std::string_view name = TakeFirstName(rest);
+    const std::string_view name = TakeUntil('/', rest);
     const Role leaf = entry.link_target.empty() ? Role::kFile : Role::kLink;
     children.emplace(name, rest.empty() ? leaf : Role::kTree);
   }

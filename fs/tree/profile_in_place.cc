@@ -7,7 +7,6 @@
 #include <atomic>
 #include <thread>
 
-#include "convert/base/file_hash.h"
 #include "convert/base/file_io.h"
 #include "convert/profile/trailer.h"
 

@@ -6,10 +6,7 @@
 namespace unwindfs::tree {
 namespace {
 
-Failure Cancelled() {
-  errno = ECANCELED;
-  return FailErrno("the daemon is stopping");
-}
+Failure Cancelled() { return FailWith(ECANCELED, "the daemon is stopping"); }
 
 Outcome RunGuarded(const Scheduler::Work& work, const JobContext& context) {
   try {

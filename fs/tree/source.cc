@@ -24,15 +24,12 @@
 namespace unwindfs::tree {
 namespace {
 
-Failure NotShown(std::string_view path) {
-  errno = ENOENT;
-  return FailErrno("{}", path);
-}
+Failure NotShown(std::string_view path) { return FailWith(ENOENT, "{}", path); }
 
 // Sets errno on failure.
 UniqueFd Descend(UniqueFd directory, std::string_view path) {
   while (directory && !path.empty()) {
-    const std::string name(TakeFirstName(path));
+    const std::string name(TakeUntil('/', path));
     if (name == "..") {
       errno = ENOENT;
       return {};
@@ -69,8 +66,6 @@ UniqueFd ReopenForReading(int path_fd) {
 
 }  // namespace
 
-std::string PathOfDescriptor(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
-
 struct Source::Shared {
   explicit Shared(const std::string& root) : guard(root) {}
 
@@ -106,7 +101,7 @@ void Source::WarnOnce(std::string_view path, std::string_view warning) const {
 void Source::WarnIfCompressed(int fd, std::string_view path) const {
   // Bundles, packs and exports may lie beside recordings.
   for (const std::string_view ours : {".tar.", ".pb.gz", ".json.gz", ".pprof"}) {
-    if (LastName(path).find(ours) != std::string_view::npos) return;
+    if (BaseName(path).find(ours) != std::string_view::npos) return;
   }
   const std::optional<std::string> message = perf::CompressedFileMessage(fd);
   if (message) WarnOnce(path, fmt::format("{} is not shown: {}", EscapedText(path), *message));
@@ -135,7 +130,7 @@ Result<UniqueFd> Source::OpenDirectory(std::string_view path) const {
 
 Result<UniqueFd> Source::OpenChild(int directory_fd, std::string_view path,
                                    struct stat& status) const {
-  const std::string name(LastName(path));
+  const std::string name(BaseName(path));
   if (name == "." || name == ".." || path == kViewsName || ChildPath(root_, path) == hidden_) {
     return NotShown(path);
   }
@@ -153,7 +148,7 @@ Result<UniqueFd> Source::OpenChild(int directory_fd, std::string_view path,
 // other.
 std::optional<SourceEntry> Source::InspectPlainFile(int directory_fd, std::string_view path) const {
   SourceEntry entry{.path = std::string(path)};
-  const std::string name(LastName(path));
+  const std::string name(BaseName(path));
   // A bundle would be part of its state.
   if (path == kViewsName || !(*step_)(path) ||
       fstatat(directory_fd, name.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW) != 0 ||
@@ -197,7 +192,7 @@ Result<SourceEntry> Source::InspectChild(int directory_fd, std::string_view path
     return NotShown(path);
   }
   perf::RecordingFiles files = TRY(perf::RecordingFiles::FromFd(std::move(fd), entry.path));
-  if (!is_directory) files.AttachBundleAt(directory_fd, LastName(path));
+  if (!is_directory) files.AttachBundleAt(directory_fd, BaseName(path));
   if (fstat(files.main.get(), &entry.status) != 0) return FailErrno("cannot examine {}", path);
   entry.recording = TRY(index::RecordingId::Of(files));
   return entry;
@@ -219,7 +214,7 @@ Result<perf::RecordingFiles> Source::OpenRecording(std::string_view path) const 
   UniqueFd fd = TRY(OpenChild(parent.get(), path, status));
   if (!perf::IsRecording(fd.get())) return NotShown(path);
   perf::RecordingFiles files = TRY(perf::RecordingFiles::FromFd(std::move(fd), std::string(path)));
-  if (S_ISREG(status.st_mode)) files.AttachBundleAt(parent.get(), LastName(path));
+  if (S_ISREG(status.st_mode)) files.AttachBundleAt(parent.get(), BaseName(path));
   return files;
 }
 

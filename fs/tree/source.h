@@ -79,7 +79,4 @@ class Source {
   const StallGuard::Step* step_ = nullptr;  // Set in that copy.
 };
 
-// A name under which the file behind a descriptor can be opened again.
-std::string PathOfDescriptor(int fd);
-
 }  // namespace unwindfs::tree

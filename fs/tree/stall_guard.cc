@@ -14,6 +14,7 @@
 #include <set>
 #include <thread>
 
+#include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/base/text.h"
 #include "fs/tree/paths.h"
@@ -56,8 +57,7 @@ bool IsOnDisk(const std::string& path) {
 }
 
 bool WaitsOnlyForCpu(pid_t thread) {
-  std::string stat;
-  std::getline(std::ifstream(fmt::format("/proc/self/task/{}/stat", thread)), stat);
+  const std::string stat = KernelText(fmt::format("/proc/self/task/{}/stat", thread));
   return thread == 0 || stat.substr(stat.rfind(')') + 1).starts_with(" R");
 }
 
@@ -119,9 +119,8 @@ class StallGuard::Pool : public std::enable_shared_from_this<Pool> {
   };
 
   bool IsUnderStall(std::string_view path) const {
-    return std::ranges::any_of(stalled_, [path](const std::string& stalled) {
-      return stalled.empty() || IsWithin(path, stalled);
-    });
+    return std::ranges::any_of(
+        stalled_, [path](const std::string& stalled) { return IsWithin(path, stalled); });
   }
 
   Result<> TakeStep(Call& call, std::string_view path) {

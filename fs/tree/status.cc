@@ -7,6 +7,7 @@
 #include <fnmatch.h>
 #include <array>
 #include <ctime>
+#include "convert/base/text.h"
 #include "fs/job/artifact.h"
 #include "fs/tree/archive_mark.h"
 #include "fs/tree/paths.h"
@@ -29,7 +30,7 @@ std::string_view StateAtRest(const index::ArtifactState& state) {
 bool IsWindow(const SourceEntry& entry) {
   constexpr const char* kName =
       "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]/[0-2][0-9][0-5][0-9][0-6][0-9]*.data";
-  const std::string name = ChildPath(LastName(ParentPath(entry.path)), LastName(entry.path));
+  const std::string name = ChildPath(BaseName(ParentPath(entry.path)), BaseName(entry.path));
   return entry.is_profile && fnmatch(kName, name.c_str(), 0) == 0;
 }
 
@@ -156,7 +157,7 @@ std::string StatusBoard::Json(const Caller& caller) const {
   std::map<std::string, std::string> errors;
   // These are failures of the mount as a whole.
   for (auto [at, end] = recent.equal_range(""); at != end; ++at) {
-    errors[std::string(LastName(at->second.label))] = at->second.message;
+    errors[std::string(BaseName(at->second.label))] = at->second.message;
   }
   std::optional<SourceEntry> newest;
   // A window from when the clock was ahead would hide that the recorder has stopped.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "convert/base/text.h"
 #include "fs/tree/access.h"
 #include "fs/tree/packed_directory.h"
 #include "fs/tree/paths.h"
@@ -294,7 +295,7 @@ void ViewTree::List(const Caller& caller, NodeId id, Reply<std::vector<Directory
     if (place.inner.empty()) listing.Add(kAnonymousName, Role::kRecording);
     for (const ViewFile& file : FilesOfARecording()) {
       if (ParentPath(file.name) != place.inner) continue;
-      listing.Add(LastName(file.name), file.IsTree() ? Role::kTree : Role::kFile);
+      listing.Add(BaseName(file.name), file.IsTree() ? Role::kTree : Role::kFile);
     }
     return reply(listing.Take());
   }
@@ -326,7 +327,7 @@ Answer<std::vector<DirectoryEntry>> ViewTree::ListSource(const Caller& caller, c
   });
   Listing listing(place);
   for (const SourceEntry& entry : found->entries) {
-    listing.Add(LastName(entry.path), entry.recording ? recording_role : place.role);
+    listing.Add(BaseName(entry.path), entry.recording ? recording_role : place.role);
   }
   // A shell may change SOURCE between a glob and a test.
   if (place.role == Role::kMirror && ProgramOf(caller) == Program::kLister) {

@@ -153,8 +153,7 @@ Outcome Views::Produce(const ViewRequest& request, const JobContext& context) {
   // Readers were admitted for one owner's file, and another may have been put in its place since.
   const auto check_owner = [&](const index::RecordingId& id) -> Result<> {
     if (id.owner == request.id.owner) return {};
-    errno = ENOENT;
-    return FailErrno("{} was replaced by another user's recording", request.path);
+    return FailWith(ENOENT, "{} was replaced by another user's recording", request.path);
   };
   TRY(check_owner(TRY(index::RecordingId::Of(files))));
   job::ArchiveSearch search;

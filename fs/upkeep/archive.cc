@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <thread>
 
+#include "convert/base/file_io.h"
+#include "convert/base/text.h"
 #include "convert/perfdata/bundle_name.h"
 #include "fs/tree/inputs.h"
 #include "fs/tree/paths.h"
@@ -56,9 +58,8 @@ bool IsOrWasAt(std::string_view path, std::string_view original) {
   const size_t suffix = path.rfind(".~");
   return path == original ||
          (suffix != std::string_view::npos && path.ends_with('~') && path.size() - suffix < 16 &&
-          path ==
-              tree::ChildPath(tree::ParentPath(original),
-                              perf::NameWithSuffix(tree::LastName(original), path.substr(suffix))));
+          path == tree::ChildPath(tree::ParentPath(original),
+                                  perf::NameWithSuffix(BaseName(original), path.substr(suffix))));
 }
 
 Result<> Archive::Prepare() const {
@@ -69,7 +70,7 @@ Result<> Archive::Prepare() const {
   const UniqueFd parent(open(parent_path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (access(path.c_str(), F_OK) != 0) {
     if (!parent) return FailErrno("cannot create the archive directory {}", path);
-    if (Result<> made = MakeDirectory(parent.get(), std::string(tree::LastName(path))); !made) {
+    if (Result<> made = MakeDirectory(parent.get(), std::string(BaseName(path))); !made) {
       return InContext(fmt::format("archive={}", path), made.error());
     }
   }
@@ -96,7 +97,7 @@ Result<UniqueFd> Archive::OpenDirectory(std::string_view path, IfMissing if_miss
   constexpr int kFlags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
   UniqueFd directory(open(config_.archive_dir.c_str(), kFlags));
   while (directory && !path.empty()) {
-    const std::string name(tree::TakeFirstName(path));
+    const std::string name(TakeUntil('/', path));
     if (if_missing == IfMissing::kCreate) TRY(MakeDirectory(directory.get(), name));
     directory.Reset(openat(directory.get(), name.c_str(), kFlags | O_NOFOLLOW));
   }
@@ -106,7 +107,7 @@ Result<UniqueFd> Archive::OpenDirectory(std::string_view path, IfMissing if_miss
 
 bool Archive::HasFile(std::string_view path) const {
   const Result<UniqueFd> directory = OpenDirectory(tree::ParentPath(path), IfMissing::kFail);
-  return directory && TypeAt(directory->get(), std::string(tree::LastName(path))) == S_IFREG;
+  return directory && TypeAt(directory->get(), std::string(BaseName(path))) == S_IFREG;
 }
 
 Result<> Archive::Exclusively(const std::function<bool()>& may_wait,
@@ -117,8 +118,7 @@ Result<> Archive::Exclusively(const std::function<bool()>& may_wait,
   while (!(lock || lock.try_lock()) ||
          (flock(root.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)) {
     if (!may_wait()) {
-      errno = EBUSY;
-      return FailErrno("cannot lock the archive");
+      return FailWith(EBUSY, "cannot lock the archive");
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
@@ -130,7 +130,7 @@ Result<> Archive::Exclusively(const std::function<bool()>& may_wait,
 // The recording of an earlier view may be gone, so the view is all that is left of it.
 Result<> Archive::Vacate(int directory_fd, const std::string& path, const FindLinks& links) const {
   const int fd = directory_fd;
-  const std::string name(tree::LastName(path));
+  const std::string name(BaseName(path));
   const std::string bundle = perf::BundleName(name);
   const mode_t type = TypeAt(fd, name);
   if (type == S_IFLNK) {
@@ -143,7 +143,7 @@ Result<> Archive::Vacate(int directory_fd, const std::string& path, const FindLi
     // First, since a link that leads nowhere for a moment is better than one to another profile.
     const tree::ArchiveLinks all = TRY(links());
     for (const auto& [link, target] : all) {
-      if (!tree::IsWithin(target, path)) continue;
+      if (!IsWithin(target, path)) continue;
       TRY(PutLinks(link,
                    tree::ChildPath(tree::ParentPath(path), backup) + target.substr(path.size())));
     }
@@ -169,7 +169,7 @@ Result<> Archive::Vacate(int directory_fd, const std::string& path, const FindLi
 Result<> Archive::ClearWayTo(std::string_view path, const FindLinks& links) const {
   for (std::string reached; !path.empty();) {
     const UniqueFd directory = TRY(OpenDirectory(reached, IfMissing::kFail));
-    const std::string name(tree::TakeFirstName(path));
+    const std::string name(TakeUntil('/', path));
     reached = tree::ChildPath(reached, name);
     const mode_t type = TypeAt(directory.get(), name);
     if (type == 0) break;
@@ -188,13 +188,13 @@ Result<> Archive::ClearWayTo(std::string_view path, const FindLinks& links) cons
 
 Result<> Archive::ShowAsOwn(std::string_view path, std::string_view view) const {
   const UniqueFd directory = TRY(OpenDirectory(tree::ParentPath(path), IfMissing::kFail));
-  return SetOwnLink(directory.get(), source_tag_, tree::LastName(path),
-                    std::string(view == path ? std::string_view() : tree::LastName(view)));
+  return SetOwnLink(directory.get(), source_tag_, BaseName(path),
+                    std::string(view == path ? std::string_view() : BaseName(view)));
 }
 
 Result<> Archive::Store(const tree::SourceEntry& recording, const tree::ArchiveMark& mark,
                         const index::CachedFile& view, const FindLinks& links) const {
-  const std::string name(tree::LastName(recording.path));
+  const std::string name(BaseName(recording.path));
   TRY(CheckName(name));
   const UniqueFd directory =
       TRY(OpenDirectory(tree::ParentPath(recording.path), IfMissing::kCreate));
@@ -209,7 +209,7 @@ Result<> Archive::Store(const tree::SourceEntry& recording, const tree::ArchiveM
 
 Result<> Archive::Link(const tree::SourceEntry& recording, const std::string& target,
                        const FindLinks& links) const {
-  const std::string name(tree::LastName(recording.path));
+  const std::string name(BaseName(recording.path));
   TRY(CheckName(name));
   const UniqueFd directory =
       TRY(OpenDirectory(tree::ParentPath(recording.path), IfMissing::kCreate));
@@ -226,21 +226,20 @@ Result<> Archive::PutLinks(std::string_view path, std::string_view target) const
   const std::string relative = std::filesystem::path(target).lexically_relative(parent);
   const PartialFile link(directory.get(), kPartialLink);
   // An earlier release linked the bundle too. A reader finds that beside the target.
-  unlinkat(directory.get(), perf::BundleName(tree::LastName(path)).c_str(), 0);
+  unlinkat(directory.get(), perf::BundleName(BaseName(path)).c_str(), 0);
   TRY(link.WriteLink(relative));
-  return link.Publish(std::string(tree::LastName(path)));
+  return link.Publish(std::string(BaseName(path)));
 }
 
 Result<> Archive::Replace(const perf::RecordingFiles& archived, const tree::ArchiveMark& mark,
                           const index::CachedFile& better) const {
   const UniqueFd directory = TRY(OpenDirectory(tree::ParentPath(archived.name), IfMissing::kFail));
-  const std::string name(tree::LastName(archived.name));
+  const std::string name(BaseName(archived.name));
   const std::string bundle = perf::BundleName(name);
   if (!archived.bundle && TypeAt(directory.get(), bundle) != 0) {
     return Fail("{} cannot be read, or is not its view's owner's", bundle);
   }
-  struct stat old {};
-  if (fstat(archived.main.get(), &old) != 0) return FailErrno("cannot examine {}", archived.name);
+  const struct stat old = TRY(StatusOfFile(archived.main.get()));
   const PartialFile partial(directory.get(), kPartialView);
   TRY(partial.Write(better, old.st_mtim, [&](int fd) {
     tree::WriteArchiveMark(fd, mark);

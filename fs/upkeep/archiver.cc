@@ -29,8 +29,7 @@ const tree::ViewFile& WholeViewStep(const sanitize::ViewOptions& mount) {
 
 Result<> CheckUnchanged(const tree::SourceEntry& entry, const index::RecordingId& now) {
   if (now == *entry.recording) return {};
-  errno = ESTALE;
-  return FailErrno("it has changed");
+  return FailWith(ESTALE, "it has changed");
 }
 
 // The mtime tells whoever deletes recordings that this one is archived.

@@ -6,8 +6,6 @@
 
 #include <array>
 
-#include "convert/base/file_copy.h"
-#include "convert/base/file_hash.h"
 #include "convert/base/file_io.h"
 
 namespace unwindfs::upkeep {

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "convert/base/bytes.h"
+#include "convert/base/file_io.h"
 #include "fs/tree/paths.h"
 #include "fs/upkeep/finished.h"
 
@@ -17,8 +18,7 @@ void Watcher::Watch(const std::string& directory) {
   const Result<UniqueFd> fd = source_.OpenDirectory(directory);
   if (!fd) return;
   constexpr uint32_t kEvents = IN_CLOSE_WRITE | IN_MOVED_TO | IN_CREATE | IN_ONLYDIR;
-  const int watch =
-      inotify_add_watch(inotify_.get(), tree::PathOfDescriptor(fd->get()).c_str(), kEvents);
+  const int watch = inotify_add_watch(inotify_.get(), PathOfDescriptor(fd->get()).c_str(), kEvents);
   if (watch >= 0) directories_[watch] = directory;
   if (watch < 0 || IsOnSharedFilesystem(fd->get())) hears_everything_ = false;
 }
