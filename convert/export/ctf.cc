@@ -7,6 +7,8 @@
 
 #include "convert/export/ctf_events.h"
 #include "convert/export/export.h"
+#include "convert/export/packed_tree.h"
+#include "convert/profile/trace_fields.h"
 #include "convert/profile/view_reader.h"
 
 namespace unwindfs::exports {
@@ -133,11 +135,9 @@ Result<> ForEachCtfEvent(int view_fd, const CtfEvents& events, const CtfVisitor&
 // One pass over the view. The first stream goes straight to the tree.
 Result<> WriteCtfStreams(int view_fd, const CtfEvents& events,
                          std::map<uint32_t, CtfStream> streams, TreeSink& tree) {
-  const auto begin_file = [&](uint32_t cpu) {
-    return tree.BeginFile(fmt::format("perf_stream_{}", cpu));
-  };
+  const auto begin_file = [&](uint32_t cpu) { tree.BeginFile(fmt::format("perf_stream_{}", cpu)); };
   const uint32_t first_cpu = streams.begin()->first;
-  TRY(begin_file(first_cpu));
+  begin_file(first_cpu);
   TRY(ForEachCtfEvent(view_fd, events,
                       [&](uint32_t cpu, uint32_t id, uint64_t time_ns, Bytes fields) -> Result<> {
                         const auto stream = streams.find(cpu);
@@ -146,7 +146,7 @@ Result<> WriteCtfStreams(int view_fd, const CtfEvents& events,
                         return cpu == first_cpu ? stream->second.Drain(tree) : Result<>();
                       }));
   for (auto& [cpu, stream] : streams) {
-    if (cpu != first_cpu) TRY(begin_file(cpu));
+    if (cpu != first_cpu) begin_file(cpu);
     stream.EndPacket();
     TRY(stream.Drain(tree));
   }
@@ -158,8 +158,8 @@ Result<> WriteCtfStreams(int view_fd, const CtfEvents& events,
 Result<> WriteCtf(const ExportInput& input, TreeSink& tree) {
   const int view_fd = input.profile.view.get();
   const perf::Metadata& metadata = input.profile.metadata;
-  const CtfEvents events = TRY(CtfEvents::Create(metadata));
-  TRY(tree.BeginFile("metadata"));
+  const CtfEvents events(metadata, TRY(profile::TraceFieldsOf(metadata)));
+  tree.BeginFile("metadata");
   TRY(tree.Append(
       AsBytes(std::string(kCtfPreamble) + CtfEnvironment(metadata) + events.Declarations())));
 

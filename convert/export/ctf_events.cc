@@ -101,10 +101,6 @@ std::string CtfLiteral(std::string_view text) {
   return literal + '"';
 }
 
-Result<CtfEvents> CtfEvents::Create(const perf::Metadata& metadata) {
-  return CtfEvents(metadata, TRY(profile::TraceFieldsOf(metadata)));
-}
-
 std::string CtfEvents::SampleDeclarations(size_t event) const {
   const perf::Attr& attr = metadata_->events[event].attr;
   std::string text;

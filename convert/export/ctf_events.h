@@ -17,8 +17,9 @@ namespace unwindfs::exports {
 
 class CtfEvents {
  public:
-  // `metadata` must outlive the result.
-  static Result<CtfEvents> Create(const perf::Metadata& metadata);
+  // `metadata` must outlive it. `fields` are its TraceFieldsOf.
+  CtfEvents(const perf::Metadata& metadata, std::vector<std::vector<profile::FieldLayout>> fields)
+      : metadata_(&metadata), fields_(std::move(fields)) {}
 
   // The `event` blocks of the trace's metadata. They use the type names that ctf.cc declares.
   std::string Declarations() const;
@@ -30,8 +31,6 @@ class CtfEvents {
                                               ByteWriter& out) const;
 
  private:
-  CtfEvents(const perf::Metadata& metadata, std::vector<std::vector<profile::FieldLayout>> fields)
-      : metadata_(&metadata), fields_(std::move(fields)) {}
   std::string SampleDeclarations(size_t event) const;
 
   const perf::Metadata* metadata_;

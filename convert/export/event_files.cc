@@ -4,6 +4,8 @@
 #include <set>
 #include <string>
 
+#include "convert/export/packed_tree.h"
+
 namespace unwindfs::exports {
 namespace {
 
@@ -41,9 +43,9 @@ Result<> WriteEvents(const ExportInput& input, TreeSink& tree) {
     const profile::EventTotals& event = input.profile.events[one.event];
     if (event.is_empty_dummy()) continue;
     const std::string directory = EventDirectory(event.name, one.event, taken);
-    TRY(tree.BeginFile(directory + "/flamegraph.svg"));
+    tree.BeginFile(directory + "/flamegraph.svg");
     TRY(WriteEventFile(one, PrintFlamegraph, TextOutput(append)));
-    TRY(tree.BeginFile(directory + "/stacks.folded"));
+    tree.BeginFile(directory + "/stacks.folded");
     TRY(WriteEventFile(one, PrintFolded, TextOutput(append)));
   }
   return {};

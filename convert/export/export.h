@@ -9,7 +9,6 @@
 
 #include "convert/base/result.h"
 #include "convert/export/formats.h"
-#include "convert/export/tree_sink.h"
 #include "convert/profile/profile.h"
 
 namespace unwindfs::exports {

@@ -408,16 +408,18 @@ Result<> WriteFirefox(const ExportInput& asked, int fd) {
 
   const profile::FrameLabels labels =
       profile::LabelFrames(input.profile, profile::LabelDetail::kSources);
-  return StreamGzipped(fd, [&](TextOutput& out) {
-    out.Print(R"({{"meta":{},"libs":{},"threads":)", firefox::Meta(input).dump(),
-              firefox::Libraries(input.profile).dump());
-    const char* separator = "[";
-    for (const auto& entry : timelines) {
-      out.Put(std::exchange(separator, ","));
-      firefox::WriteThread(input, labels, timelines, entry, out);
-    }
-    out.Put("]}\n");
-  });
+  GzipStream gzip(fd, /*level=*/1);
+  TextOutput out([&gzip](Bytes bytes) { return gzip.Write(bytes); });
+  out.Print(R"({{"meta":{},"libs":{},"threads":)", firefox::Meta(input).dump(),
+            firefox::Libraries(input.profile).dump());
+  const char* separator = "[";
+  for (const auto& entry : timelines) {
+    out.Put(std::exchange(separator, ","));
+    firefox::WriteThread(input, labels, timelines, entry, out);
+  }
+  out.Put("]}\n");
+  TRY(out.Flush());
+  return gzip.Finish();
 }
 
 }  // namespace unwindfs::exports

@@ -3,6 +3,7 @@
 #include <libdeflate.h>
 #include <zlib.h>
 
+#include <array>
 #include <cerrno>
 #include <memory>
 
@@ -21,30 +22,27 @@ Result<> WriteGzipped(int fd, std::string_view text) {
   return WriteAll(fd, {packed.get(), size});
 }
 
-Result<> StreamGzipped(int fd, const std::function<void(TextOutput&)>& write) {
-  constexpr int kWithGzipHeader = 16;
-  z_stream stream{};
-  if (deflateInit2(&stream, 1, Z_DEFLATED, MAX_WBITS + kWithGzipHeader, 8, Z_DEFAULT_STRATEGY) !=
-      Z_OK) {
-    return FailWith(ENOMEM, "cannot start zlib");
+Result<> GzipStream::Deflate(Bytes bytes, bool is_last) {
+  if (!stream_) {
+    stream_.reset(new z_stream(), [](z_stream* stream) {
+      deflateEnd(stream);
+      delete stream;
+    });
+    if (deflateInit2(stream_.get(), level_, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY) !=
+        Z_OK) {
+      return FailWith(ENOMEM, "cannot start zlib");
+    }
   }
-  const std::unique_ptr<z_stream, decltype(&deflateEnd)> owner(&stream, &deflateEnd);
-  Blob packed(256 << 10);
-  const auto pack = [&](Bytes text, int flush) -> Result<> {
-    stream.next_in = const_cast<uint8_t*>(text.data());
-    stream.avail_in = text.size();
-    do {
-      stream.next_out = packed.data();
-      stream.avail_out = packed.size();
-      deflate(&stream, flush);
-      TRY(WriteAll(fd, {packed.data(), packed.size() - stream.avail_out}));
-    } while (stream.avail_out == 0);
-    return {};
-  };
-  TextOutput out([&](Bytes text) { return pack(text, Z_NO_FLUSH); });
-  write(out);
-  TRY(out.Flush());
-  return pack({}, Z_FINISH);
+  stream_->next_in = const_cast<uint8_t*>(bytes.data());
+  stream_->avail_in = bytes.size();
+  std::array<uint8_t, 32 << 10> packed{};
+  do {
+    stream_->next_out = packed.data();
+    stream_->avail_out = packed.size();
+    deflate(stream_.get(), is_last ? Z_FINISH : Z_NO_FLUSH);
+    TRY(WriteAll(fd_, {packed.data(), packed.size() - stream_->avail_out}));
+  } while (stream_->avail_out == 0);
+  return {};
 }
 
 }  // namespace unwindfs::exports

@@ -1,9 +1,12 @@
 // A profile for a reader who may lack unwindfs: with its symbols for perf, and what needs no tool.
 #include "convert/export/pack.h"
 
+#include <utility>
+
 #include "convert/base/file_io.h"
+#include "convert/export/export.h"
 #include "convert/export/symbol_bundle.h"
-#include "convert/export/tar_sink.h"
+#include "convert/export/tar_file.h"
 #include "convert/profile/bundle_files.h"
 
 namespace unwindfs::exports {
@@ -37,19 +40,17 @@ With unwindfs, in this directory, or with the pack itself in place of perf.data:
 )";
 
 Result<> WritePack(const ExportInput& input, int fd) {
-  const auto fill = [&input](TarSink& tar) -> Result<> {
-    TRY(tar.BeginFile(kPackReadmePath));
-    TRY(tar.Append(AsBytes(kPackReadme)));
-    for (const std::string_view name : kPackedFormats) {
-      const Format& format = FormatNamed(name);
-      const UniqueFd file = TRY(CreateMemoryFile());
-      TRY(format.write_file(input, file.get()));
-      TRY(tar.CopyFile(format.file_name, file.get()));
-    }
-    TRY(tar.CopyFile("perf.data", input.profile.view.get()));
-    return AddBundle(BundleOf(input.profile), fmt::format("{}/", profile::kBundleDirectory), tar);
+  TarFiles files;
+  const auto add = [&files](std::string_view name, UniqueFd file) {
+    return files.emplace_back(fmt::format("profile/{}", name), std::move(file)).second.get();
   };
-  return WriteTarZst("profile", fill, fd);
+  TRY(WriteAll(add(kPackReadmePath, TRY(CreateMemoryFile())), AsBytes(kPackReadme)));
+  for (const std::string_view name : kPackedFormats) {
+    const Format& format = FormatNamed(name);
+    TRY(format.write_file(input, add(format.file_name, TRY(CreateMemoryFile()))));
+  }
+  add("perf.data", Duplicate(input.profile.view.get()));
+  return WriteTarZst(files, "profile/", BundleOf(input.profile), fd);
 }
 
 }  // namespace unwindfs::exports

@@ -11,51 +11,11 @@
 #include "convert/base/cursor.h"
 #include "convert/base/file_io.h"
 #include "convert/base/text.h"
-#include "convert/export/tree_sink.h"
 
 namespace unwindfs::exports {
 namespace {
 
 constexpr uint64_t kMaxListingBytes = uint64_t{64} << 20;
-
-class TreePacker : public TreeSink {
- public:
-  explicit TreePacker(int fd) : fd_(fd) {}
-
-  Result<> BeginFile(std::string_view path) override {
-    current_ = entries_.size();
-    entries_.push_back({.path = std::string(path), .offset = offset_});
-    return {};
-  }
-  Result<> Append(Bytes bytes) override {
-    CHECK(current_ < entries_.size());
-    entries_[current_].size += bytes.size();
-    offset_ += bytes.size();
-    return WriteAll(fd_, bytes);
-  }
-  Result<> AddSymlink(std::string_view path, std::string_view target) override {
-    entries_.push_back({.path = std::string(path), .link_target = std::string(target)});
-    return {};
-  }
-
-  Result<> Finish() {
-    ByteWriter out;
-    for (const TreeEntry& entry : entries_) {
-      out.CString(entry.path);
-      out.CString(entry.link_target);
-      out.U64(entry.offset);
-      out.U64(entry.size);
-    }
-    out.U64(offset_);
-    return WriteAll(fd_, out.bytes());
-  }
-
- private:
-  int fd_;
-  uint64_t offset_ = 0;
-  size_t current_ = SIZE_MAX;
-  std::vector<TreeEntry> entries_;
-};
 
 bool GoesOnlyDown(std::string_view path) {
   if (path.size() >= PATH_MAX || path.ends_with('/')) return false;
@@ -114,8 +74,26 @@ Result<> UnpackEntry(int fd, const TreeEntry& entry, int directory_fd) {
 
 }  // namespace
 
+Result<> TreeSink::Append(Bytes bytes) {
+  entries_.back().size += bytes.size();
+  size_ += bytes.size();
+  return WriteAll(fd_, bytes);
+}
+
+Result<> TreeSink::Finish() {
+  ByteWriter out;
+  for (const TreeEntry& entry : entries_) {
+    out.CString(entry.path);
+    out.CString(entry.link_target);
+    out.U64(entry.offset);
+    out.U64(entry.size);
+  }
+  out.U64(size_);
+  return WriteAll(fd_, out.bytes());
+}
+
 Result<> PackTree(int fd, const std::function<Result<>(TreeSink&)>& fill) {
-  TreePacker packer(fd);
+  TreeSink packer(fd);
   TRY(fill(packer));
   return packer.Finish();
 }

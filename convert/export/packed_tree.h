@@ -8,10 +8,11 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "convert/base/bytes.h"
 #include "convert/base/result.h"
-#include "convert/export/tree_sink.h"
 
 namespace unwindfs::exports {
 
@@ -20,6 +21,26 @@ struct TreeEntry {
   std::string link_target;  // Empty for a regular file.
   uint64_t offset = 0;      // Of its contents, in the packed file.
   uint64_t size = 0;
+};
+
+// Where a format that is a directory is written.
+class TreeSink {
+ public:
+  explicit TreeSink(int fd) : fd_(fd) {}
+
+  void BeginFile(std::string path) {
+    entries_.push_back({.path = std::move(path), .offset = size_});
+  }
+  Result<> Append(Bytes bytes);  // To the file that was just begun.
+  void AddSymlink(std::string path, std::string target) {
+    entries_.push_back({std::move(path), std::move(target)});
+  }
+  Result<> Finish();
+
+ private:
+  int fd_;
+  uint64_t size_ = 0;
+  std::vector<TreeEntry> entries_;
 };
 
 // Packs what `fill` gives to its sink into the empty file `fd`.

@@ -275,11 +275,6 @@ class PprofEncoder {
   std::vector<uint64_t> numbers_;
 };
 
-Result<> WriteColumns(const profile::Profile& profile, std::vector<PprofColumn> columns, int fd) {
-  profile::FrameLabels labels = profile::LabelFrames(profile, profile::LabelDetail::kSources);
-  return WriteGzipped(fd, PprofEncoder(profile, std::move(columns), std::move(labels)).Encode());
-}
-
 // As `pprof -diff_base` has it: the samples of both, and those of the base marked and negative. The
 // two have the same events.
 profile::Profile WithBase(const profile::Profile& profile, const ExportBase& base) {
@@ -315,8 +310,11 @@ Result<> WritePprof(const ExportInput& input, int fd) {
   }
   std::stable_partition(columns.begin(), columns.end(),
                         [&](const PprofColumn& column) { return column.event != input.event; });
-  if (input.base) return WriteColumns(WithBase(input.profile, *input.base), std::move(columns), fd);
-  return WriteColumns(input.profile, std::move(columns), fd);
+  const profile::Profile both =
+      input.base ? WithBase(input.profile, *input.base) : profile::Profile();
+  const profile::Profile& shown = input.base ? both : input.profile;
+  profile::FrameLabels labels = profile::LabelFrames(shown, profile::LabelDetail::kSources);
+  return WriteGzipped(fd, PprofEncoder(shown, std::move(columns), std::move(labels)).Encode());
 }
 
 // As Go's own CPU profiles are.

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "convert/export/gzip_stream.h"
+#include "convert/export/gzip_output.h"
 #include "convert/export/output.h"
 #include "convert/profile/profile.h"
 #include "convert/profile/stack_sums.h"

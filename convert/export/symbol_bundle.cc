@@ -6,7 +6,7 @@
 
 #include "convert/base/text.h"
 #include "convert/export/stand_in_elf.h"
-#include "convert/export/tar_sink.h"
+#include "convert/export/tar_file.h"
 #include "convert/profile/kernel.h"
 
 namespace unwindfs::exports {
@@ -229,9 +229,9 @@ Result<> AddBundle(const profile::BundleFiles& files, std::string_view prefix, T
   for (const auto& [name, file] : files) {
     const std::string path = std::string(prefix) + name;
     if (file.is_link) {
-      TRY(tree.AddSymlink(path, file.contents));
+      tree.AddSymlink(path, file.contents);
     } else {
-      TRY(tree.BeginFile(path));
+      tree.BeginFile(path);
       TRY(tree.Append(AsBytes(file.contents)));
     }
   }
@@ -243,9 +243,7 @@ Result<> WriteBundleTree(const ExportInput& input, TreeSink& tree) {
 }
 
 Result<> WriteBundle(const ExportInput& input, int fd) {
-  return WriteTarZst(
-      profile::kBundleDirectory,
-      [&](TarSink& tar) { return AddBundle(BundleOf(input.profile), "", tar); }, fd);
+  return WriteTarZst({}, "", BundleOf(input.profile), fd);
 }
 
 }  // namespace unwindfs::exports

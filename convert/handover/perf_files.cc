@@ -70,7 +70,7 @@ class Handover {
     const UniqueFd view = TRY(CreateMemoryFile());
     TRY(WriteView(view.get()));
     TRY(exports::PackTree(output_fd, [&](exports::TreeSink& tree) -> Result<> {
-      TRY(tree.BeginFile(kViewForPerf));
+      tree.BeginFile(std::string(kViewForPerf));
       TRY(ReadInPieces(view.get(), [&tree](Bytes bytes) { return tree.Append(bytes); }));
       return exports::AddBundle(files, Prefix(), tree);
     }));

@@ -17,7 +17,7 @@ UniqueFd Packed(const std::vector<std::pair<std::string, std::string>>& entries)
   UniqueFd fd = OrDie(CreateMemoryFile());
   OrDie(exports::PackTree(fd.get(), [&](exports::TreeSink& sink) -> Result<> {
     for (const auto& [path, target] : entries) {
-      TRY(target.empty() ? sink.BeginFile(path) : sink.AddSymlink(path, target));
+      target.empty() ? sink.BeginFile(path) : sink.AddSymlink(path, target);
       if (target.empty()) TRY(sink.Append(AsBytes(path)));
     }
     return {};

@@ -1,4 +1,4 @@
-#include "convert/export/tar_sink.h"
+#include "convert/export/tar_file.h"
 
 #include <sys/stat.h>
 
@@ -12,52 +12,35 @@
 namespace unwindfs::exports {
 namespace {
 
-// A tar header holds its file's size, so each file is kept until the next entry begins.
-class TarWriter : public TarSink {
+class TarWriter {
  public:
-  TarWriter(const Libarchive& library, std::string_view root, int fd)
-      : library_(library),
-        root_(root),
-        fd_(fd),
-        archive_(library.write_new(), library.write_free) {}
+  TarWriter(const Libarchive& library, int fd)
+      : library_(library), fd_(fd), archive_(library.write_new(), library.write_free) {}
 
-  Result<> Open() {
+  Result<> Write(const TarFiles& files, std::string_view prefix,
+                 const profile::BundleFiles& bundle) {
     if (!archive_) return FailErrno("cannot start the archive");
     TRY(Checked(library_.write_set_format_gnutar(archive_.get())));
     TRY(Checked(library_.write_add_filter_zstd(archive_.get())));
     // Padding after the compressed stream is an error to zstd.
     TRY(Checked(library_.write_set_bytes_in_last_block(archive_.get(), 1)));
     TRY(Checked(library_.write_open(archive_.get(), this, nullptr, &TarWriter::Emit, nullptr)));
-    return AddParents(root_ + "/");
-  }
-
-  Result<> BeginFile(std::string_view path) override {
-    TRY(EndFile());
-    pending_path_ = root_ + "/" + std::string(path);
-    return {};
-  }
-  Result<> Append(Bytes bytes) override {
-    pending_.append(AsText(bytes));
-    return {};
-  }
-  Result<> AddSymlink(std::string_view path, std::string_view target) override {
-    TRY(EndFile());
-    const std::string full = root_ + "/" + std::string(path);
-    TRY(AddParents(full));
-    return AddHeader(full, AE_IFLNK | 0777, 0, std::string(target).c_str());
-  }
-  Result<> CopyFile(std::string_view path, int fd) override {
-    TRY(EndFile());
-    const std::string full = root_ + "/" + std::string(path);
-    struct stat status {};
-    if (fstat(fd, &status) != 0) return FailErrno("cannot write the archive");
-    TRY(AddParents(full));
-    TRY(AddHeader(full, AE_IFREG | 0644, status.st_size));
-    return ReadInPieces(fd, [this](Bytes bytes) { return AddData(bytes); });
-  }
-
-  Result<> Close() {
-    TRY(EndFile());
+    const std::string directory = fmt::format("{}{}/", prefix, profile::kBundleDirectory);
+    if (files.empty()) TRY(AddParents(directory));
+    for (const auto& [path, fd] : files) {
+      TRY(AddParents(path));
+      TRY(AddHeader(path, AE_IFREG | 0644, TRY(SizeOfFile(fd.get()))));
+      TRY(ReadInPieces(fd.get(), [this](Bytes bytes) { return AddData(bytes); }));
+    }
+    for (const auto& [name, file] : bundle) {
+      TRY(AddParents(directory + name));
+      if (file.is_link) {
+        TRY(AddHeader(directory + name, AE_IFLNK | 0777, 0, file.contents.c_str()));
+      } else {
+        TRY(AddHeader(directory + name, AE_IFREG | 0644, file.contents.size()));
+        TRY(AddData(AsBytes(file.contents)));
+      }
+    }
     return Checked(library_.write_close(archive_.get()));
   }
 
@@ -73,13 +56,6 @@ class TarWriter : public TarSink {
     if (status >= 0 || !written_) return written_;
     const char* cause = library_.error_string(archive_.get());
     return Fail("cannot write the archive: {}", cause != nullptr ? cause : "unknown error");
-  }
-
-  Result<> EndFile() {
-    if (pending_path_.empty()) return {};
-    TRY(AddParents(pending_path_));
-    TRY(AddHeader(std::exchange(pending_path_, ""), AE_IFREG | 0644, pending_.size()));
-    return AddData(AsBytes(std::exchange(pending_, "")));
   }
 
   Result<> AddParents(const std::string& path) {
@@ -107,23 +83,18 @@ class TarWriter : public TarSink {
   }
 
   const Libarchive& library_;
-  std::string root_;
   int fd_;
   Result<> written_;
   std::set<std::string> directories_;
-  std::string pending_path_;
-  std::string pending_;
   // Last, since freeing an archive that was not closed writes to it.
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 
 }  // namespace
 
-Result<> WriteTarZst(std::string_view root, const std::function<Result<>(TarSink&)>& fill, int fd) {
-  TarWriter sink(*TRY(Libarchive::Load()), root, fd);
-  TRY(sink.Open());
-  TRY(fill(sink));
-  return sink.Close();
+Result<> WriteTarZst(const TarFiles& files, std::string_view prefix,
+                     const profile::BundleFiles& bundle, int fd) {
+  return TarWriter(*TRY(Libarchive::Load()), fd).Write(files, prefix, bundle);
 }
 
 }  // namespace unwindfs::exports
