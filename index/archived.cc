@@ -8,18 +8,17 @@
 namespace unwindfs::index {
 
 Result<ArchivedState> Cache::LookupArchived(const RecordingId& id, const std::string& archive) {
-  ArchivedState state;
-  TRY(database_->Read([&](Connection& db) {
-    state = {};
+  return database_->Read([&](Connection& db) {
+    ArchivedState state;
     const std::optional<RowId> row = FindRecording(db, id);
-    if (!row) return;
+    if (!row) return state;
     state.named_ns = db.Number("SELECT named_ns FROM recordings WHERE id = ?", Raw(*row));
     Rows rows =
         db.Query("SELECT path, view, named_ns FROM archived WHERE recording = ? AND archive = ?",
                  Raw(*row), archive);
     if (rows.Next()) state.note = {rows.Text(0), rows.Text(1), rows.Int(2)};
-  }));
-  return state;
+    return state;
+  });
 }
 
 Result<> Cache::NoteArchived(const RecordingId& id, const std::string& archive,
@@ -40,33 +39,24 @@ Result<> Cache::NoteArchivedCtime(const RecordingId& id, int64_t ctime_ns, bool 
         db.Number("SELECT archive_ctime_ns FROM recordings WHERE id = ?", Raw(*row)) != ctime_ns;
     return is_outdated ? row : std::nullopt;
   };
-  bool is_outdated = false;
-  TRY(database_->Read([&](Connection& db) { is_outdated = outdated_row(db).has_value(); }));
-  if (!is_outdated) return {};
-  std::vector<std::string> dead_files;
-  TRY(database_->Write([&](Connection& db) {
-    dead_files.clear();
+  if (!TRY(database_->Read(outdated_row))) return {};
+  return files_->WriteAndRemove([&](Connection& db, std::vector<std::string>& dead_files) {
     const std::optional<RowId> row = outdated_row(db);
     if (!row) return;
     db.Run("UPDATE recordings SET archive_ctime_ns = ? WHERE id = ?", ctime_ns, Raw(*row));
     if (may_have_more) DeleteArtifacts(db, *row, dead_files);
-  }));
-  files_->Remove(dead_files);
-  return {};
+  });
 }
 
 Result<std::vector<std::string>> Cache::WithNamesToArchive(const std::string& archive,
                                                            int64_t since_ns) {
-  std::vector<std::string> paths;
-  TRY(database_->Read([&](Connection& db) {
-    paths.clear();
+  return database_->Read([&](Connection& db) {
     Rows rows = db.Query(
         "SELECT a.path FROM recordings r JOIN archived a ON recording = id AND archive = ?"
         " WHERE r.named_ns > ? AND r.named_ns != a.named_ns",
         archive, since_ns);
-    while (rows.Next()) paths.push_back(rows.Text(0));
-  }));
-  return paths;
+    return rows.All(FirstText);
+  });
 }
 
 }  // namespace unwindfs::index

@@ -35,9 +35,8 @@ Result<std::unique_ptr<Cache>> Cache::Open(const std::string& directory, uint64_
 }
 
 Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key) {
-  ArtifactState state;
-  TRY(database_->Read([&](Connection& db) {
-    state = {};
+  return database_->Read([&](Connection& db) {
+    ArtifactState state;
     Rows made = db.Query(
         "SELECT samples, names_resolved, a.size, file IS NOT NULL OR is_input, lost_samples,"
         " lacks_jit_names, is_input, a.checksum FROM recordings r"
@@ -55,15 +54,15 @@ Result<ArtifactState> Cache::Lookup(const RecordingId& id, std::string_view key)
       state.checksum = made.Uint(7);
     }
     if (!state.cached) state.failure = failures_->Find(db, id, std::string(key));
-  }));
-  return state;
+    return state;
+  });
 }
 
 Result<std::vector<std::optional<uint64_t>>> Cache::SizesOf(std::span<const RecordingId> ids,
                                                             std::string_view key) {
-  std::vector<std::optional<uint64_t>> sizes;
-  TRY(database_->Read([&](Connection& db) {
-    sizes.clear();
+  return database_->Read([&](Connection& db) {
+    std::vector<std::optional<uint64_t>> sizes;
+    sizes.reserve(ids.size());
     for (const RecordingId& id : ids) {
       Rows made = db.Query(
           "SELECT a.size FROM recordings r JOIN artifacts a ON recording = id AND key = ?"
@@ -71,21 +70,17 @@ Result<std::vector<std::optional<uint64_t>>> Cache::SizesOf(std::span<const Reco
           key, id.device, id.inode, id.owner, id.size, id.ctime_ns);
       sizes.push_back(made.Next() ? std::optional(made.Uint(0)) : std::nullopt);
     }
-  }));
-  return sizes;
+    return sizes;
+  });
 }
 
 Result<std::optional<CachedFile>> Cache::OpenFile(const RecordingId& id, std::string_view key) {
-  std::optional<FileRow> row;
-  TRY(database_->Read([&](Connection& db) {
-    row.reset();
-    const std::optional<RowId> recording = FindRecording(db, id);
-    if (!recording) return;
+  const std::optional<FileRow> row = TRY(database_->Read([&](Connection& db) {
     Rows rows = db.Query(
         "SELECT file, size, checksum, stamp FROM artifacts"
         " WHERE recording = ? AND key = ? AND file IS NOT NULL",
-        Raw(*recording), key);
-    if (rows.Next()) row = FileRow{rows.Text(0), rows.Uint(1), rows.Uint(2), rows.Uint(3)};
+        Raw(FindRecording(db, id).value_or(RowId{})), key);
+    return rows.First(FileRow::Of);
   }));
   if (!row) return std::nullopt;
   std::optional<CachedFile> file = TRY(files_->Open(*row, CacheFiles::Check::kIfStampDiffers));

@@ -56,12 +56,6 @@ Result<CacheDirectory> CacheDirectory::Open(const std::string& path) {
   return CacheDirectory(real, status.st_uid, status.st_gid);
 }
 
-bool CacheDirectory::MakeSubdirectory(std::string_view name) const {
-  return Make(name, S_IFDIR | 0700);
-}
-
-bool CacheDirectory::MakeFile(std::string_view name) const { return Make(name, S_IFREG | 0600); }
-
 // Opens nothing: closing any descriptor of the index would drop this process's SQLite locks.
 bool CacheDirectory::Make(std::string_view name, mode_t mode) const {
   const std::string path = *this / name;

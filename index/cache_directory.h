@@ -2,6 +2,7 @@
 // belongs to a descriptor, so it excludes threads too, and ends with its process.
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include <cstdint>
@@ -23,8 +24,8 @@ class CacheDirectory {
 
   // These do nothing if the entry is there. What root makes goes to the directory's owner, so
   // `sudo unwindfs warm` leaves a service's cache usable. They fail with errno set.
-  bool MakeSubdirectory(std::string_view name) const;
-  bool MakeFile(std::string_view name) const;
+  bool MakeSubdirectory(std::string_view name) const { return Make(name, S_IFDIR | 0700); }
+  bool MakeFile(std::string_view name) const { return Make(name, S_IFREG | 0600); }
   void GiveToOwner(int fd) const;
 
   // Waits for the right to create, migrate or set aside the index.

@@ -161,10 +161,18 @@ void CacheFiles::Remove(const std::vector<std::string>& names) {
   for (const std::string& name : names) unlink(PathOf(name).c_str());
 }
 
+Result<> CacheFiles::WriteAndRemove(
+    const std::function<void(Connection&, std::vector<std::string>&)>& body) {
+  std::vector<std::string> dead_files;
+  TRY(database_.Write([&](Connection& db) { body(db, dead_files = {}); }));
+  Remove(dead_files);
+  return {};
+}
+
 Result<uint64_t> CacheFiles::EvictDownTo(uint64_t bytes, Evict which) {
   const std::lock_guard lock(eviction_mutex_);
-  uint64_t total = 0;
-  TRY(database_.Read([&](Connection& db) { total = db.Number("SELECT sum(size) FROM files"); }));
+  const uint64_t total =
+      TRY(database_.Read([](Connection& db) { return db.Number("SELECT sum(size) FROM files"); }));
   if (total <= bytes) return 0;
   (void)SaveUses();  // On a full disk this fails, and eviction is what helps.
 
@@ -201,11 +209,11 @@ Result<> CacheFiles::Sweep() {
     if (!IsCachedFileName(name) || known.contains(name)) continue;
     const UniqueFd fd(open(PathOf(name).c_str(), kOpenCached));
     if (!fd || flock(fd.get(), LOCK_EX | LOCK_NB) != 0) continue;
-    bool published = false;  // Since the list was read.
-    TRY(database_.Read([&](Connection& db) {
-      published = db.Number("SELECT count(*) FROM files WHERE file = ?", name) > 0;
-    }));
-    if (!published) unlink(PathOf(name).c_str());
+    // It may have been published since the list was read.
+    const auto rows = [&](Connection& db) {
+      return db.Number("SELECT count(*) FROM files WHERE file = ?", name);
+    };
+    if (TRY(database_.Read(rows)) == 0) unlink(PathOf(name).c_str());
   }
   return {};
 }

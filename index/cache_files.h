@@ -17,6 +17,7 @@
 
 #include "index/cache.h"
 #include "index/database.h"
+#include "index/sqlite.h"
 
 namespace unwindfs::index {
 
@@ -25,6 +26,10 @@ struct FileRow {
   uint64_t size = 0;
   uint64_t checksum = 0;
   uint64_t stamp = 0;
+
+  static FileRow Of(const Rows& row) {
+    return {row.Text(0), row.Uint(1), row.Uint(2), row.Uint(3)};
+  }
 };
 
 // A file that is being written. It is removed unless it is kept.
@@ -65,6 +70,9 @@ class CacheFiles {
   void NoteUse(const std::string& name);
   // At once, since the recording has changed or gone. A reader keeps its descriptor.
   void Remove(const std::vector<std::string>& names);
+  // A transaction that lists files, which are removed after its commit.
+  Result<> WriteAndRemove(
+      const std::function<void(Connection&, std::vector<std::string>& dead_files)>& body);
   Result<> ForgetFiles(const std::vector<std::string>& names);  // In the index.
 
   enum class Evict { kAny, kOnlySums };

@@ -154,10 +154,8 @@ Result<> Database::Checkpoint() {
 Result<bool> Database::CheckIntegrity() {
   const uint64_t recoveries_before = recoveries_;
   TRY(WithConnection([this](PooledConnection& pooled) -> Result<> {
-    std::string verdict;
-    if (Rows rows = pooled.connection->Query("PRAGMA integrity_check(1)"); rows.Next()) {
-      verdict = rows.Text(0);
-    }
+    const std::string verdict =
+        pooled.connection->Query("PRAGMA integrity_check(1)").First(FirstText).value_or("");
     TRY(pooled.connection->status());
     if (verdict == "ok") return {};
     return Recover(pooled, verdict.substr(verdict.rfind('\n') + 1));

@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <type_traits>
 #include <vector>
 
 #include "index/cache_directory.h"
@@ -24,7 +25,17 @@ class Database {
 
   explicit Database(CacheDirectory directory) : directory_(std::move(directory)) {}
 
-  Result<> Read(const Transaction& body) { return Transact("BEGIN", body); }
+  // Gives what `body` returns.
+  template <typename Body, typename T = std::invoke_result_t<const Body&, Connection&>>
+  Result<T> Read(const Body& body) {
+    if constexpr (std::is_void_v<T>) {
+      return Transact("BEGIN", body);
+    } else {
+      T result{};
+      TRY(Transact("BEGIN", [&](Connection& db) { result = body(db); }));
+      return result;
+    }
+  }
   Result<> Write(const Transaction& body);
 
   // Makes all that was committed durable, and empties the log. Writers wait meanwhile.

@@ -16,12 +16,8 @@ Result<bool> VerifyCallchains(Database& database, CacheFiles& files, const Cache
     int damaged_names = 0;
     return !row || (LoadRecording(db, *row, damaged_names) && damaged_names == 0);
   };
-  bool sound = true;
-  TRY(database.Read([&](Connection& db) { sound = is_sound(db); }));
-  if (sound) return true;
-
-  std::vector<std::string> dead_files;
-  TRY(database.Write([&](Connection& db) {
+  if (TRY(database.Read(is_sound))) return true;
+  TRY(files.WriteAndRemove([&](Connection& db, std::vector<std::string>& dead_files) {
     const std::optional<RowId> row = FindRecording(db, entry.id);
     if (!row || is_sound(db)) return;
     int damaged_names = 0;
@@ -32,7 +28,6 @@ Result<bool> VerifyCallchains(Database& database, CacheFiles& files, const Cache
     DeleteArtifacts(db, *row, dead_files);
     InsertNames(db, *row, stored->names);
   }));
-  files.Remove(dead_files);
   Log(LogLevel::kWarning, "{}: stored callchains or names are damaged: dropped, to be rebuilt",
       entry.path);
   return false;
@@ -78,23 +73,17 @@ Result<std::vector<CacheEntry>> Cache::List() {
 }
 
 Result<std::vector<pipeline::BinaryUse>> Cache::StoredBinaries(const RecordingId& id) {
-  std::vector<pipeline::BinaryUse> binaries;
-  TRY(database_->Read([&](Connection& db) {
-    if (const std::optional<RowId> row = FindRecording(db, id)) binaries = LoadBinaries(db, *row);
-  }));
-  return binaries;
+  return database_->Read(
+      [&](Connection& db) { return LoadBinaries(db, FindRecording(db, id).value_or(RowId{})); });
 }
 
 Result<> Cache::Forget(const RecordingId& id) {
-  std::vector<std::string> dead_files;
-  TRY(database_->Write([&](Connection& db) {
+  return files_->WriteAndRemove([&](Connection& db, std::vector<std::string>& dead_files) {
     if (const std::optional<RowId> row = FindRecording(db, id)) {
       for (const RowId copy : FindCopies(db, *row)) DeleteRecording(db, copy, dead_files);
     }
     db.Run("DELETE FROM failures WHERE device = ? AND inode = ?", id.device, id.inode);
-  }));
-  files_->Remove(dead_files);
-  return {};
+  });
 }
 
 Result<VerifySummary> Cache::Verify() {
@@ -106,11 +95,8 @@ Result<VerifySummary> Cache::Verify() {
     ++summary.recordings;
     if (!TRY(VerifyCallchains(*database_, *files_, entry))) ++summary.problems;
   }
-  std::vector<FileRow> files;
-  TRY(database_->Read([&](Connection& db) {
-    files.clear();
-    Rows rows = db.Query("SELECT file, size, checksum, stamp FROM files");
-    while (rows.Next()) files.push_back({rows.Text(0), rows.Uint(1), rows.Uint(2), rows.Uint(3)});
+  const std::vector<FileRow> files = TRY(database_->Read([](Connection& db) {
+    return db.Query("SELECT file, size, checksum, stamp FROM files").All(FileRow::Of);
   }));
   for (const FileRow& file : files) {
     if (TRY(files_->Open(file, CacheFiles::Check::kAlways)) && file.size > 0) ++summary.files;

@@ -73,8 +73,7 @@ void NoteWhereabouts(Connection& db, const IndexedRecording& recording,
 }  // namespace
 
 Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
-  std::vector<IndexedRecording> recordings;
-  TRY(database_->Read([&](Connection& db) { recordings = LoadIndexedRecordings(db); }));
+  const std::vector<IndexedRecording> recordings = TRY(database_->Read(LoadIndexedRecordings));
   RecordingSearch search(recordings, options.root);
   PruneSummary summary;
   for (const IndexedRecording& recording : recordings) {
@@ -95,8 +94,7 @@ Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
         (whereabouts.presence == Presence::kMissing) == recording.missing_since_ns.has_value();
     if (!drop && !drop_files && is_noted && whereabouts.presence != Presence::kMoved) continue;
 
-    std::vector<std::string> dead_files;
-    TRY(database_->Write([&](Connection& db) {
+    TRY(files_->WriteAndRemove([&](Connection& db, std::vector<std::string>& dead_files) {
       // A job may have replaced the row since it was read.
       if (FindRecording(db, recording.id) != recording.row) return;
       if (drop_files) DeleteArtifacts(db, recording.row, dead_files);
@@ -104,7 +102,6 @@ Result<PruneSummary> Cache::Prune(const PruneOptions& options) {
       DeleteRecording(db, recording.row, dead_files);
       ++summary.deleted;
     }));
-    files_->Remove(dead_files);
   }
   TRY(PruneFailures(*database_));
   if (options.root.empty()) {

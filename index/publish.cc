@@ -34,7 +34,7 @@ void VacateInode(Connection& db, const Publication& publication, uint64_t checks
 
 // The row that the publication belongs under, or nothing if that has been forgotten.
 std::optional<RowId> StoreRecording(Connection& db, const Publication& publication,
-                                    const NewRecording& recording,
+                                    const RecordingRoot& root, uint64_t checksum,
                                     std::vector<std::string>& dead_files) {
   const RecordingId& id = publication.id;
   const StoredRecording* stored = publication.stored;
@@ -43,27 +43,37 @@ std::optional<RowId> StoreRecording(Connection& db, const Publication& publicati
   if (unwound == nullptr && stored->is_current) {
     const std::optional<RowId> row = FindRecording(db, id);
     if (!row) return std::nullopt;
-    const uint64_t checksum = db.Number("SELECT checksum FROM recordings WHERE id = ?", Raw(*row));
-    return checksum == stored->checksum ? row : std::nullopt;
+    const uint64_t current = db.Number("SELECT checksum FROM recordings WHERE id = ?", Raw(*row));
+    return current == checksum ? row : std::nullopt;
   }
   // Read now, since another job may have added names after `stored` was loaded.
   int damaged = 0;
   const RowId same{
       db.Number("SELECT id FROM recordings WHERE size = ? AND owner = ? AND checksum = ?"
                 " ORDER BY names_resolved DESC, named_ns DESC",
-                id.size, id.owner, stored != nullptr ? stored->checksum : recording.checksum)};
+                id.size, id.owner, stored != nullptr ? stored->checksum : checksum)};
   const StoredRecording known = LoadWithoutChains(db, same, damaged);
 
-  VacateInode(db, publication, recording.checksum, dead_files);
+  VacateInode(db, publication, checksum, dead_files);
   // The same file, from before it was restored or its device was renumbered.
   const RowId renumbered{
       db.Number("SELECT id FROM recordings"
                 " WHERE path = ? AND inode IN (?, -id) AND owner = ? AND checksum = ?",
-                publication.place.path, id.inode, id.owner, recording.checksum)};
+                publication.place.path, id.inode, id.owner, checksum)};
   if (renumbered != RowId{}) DeleteRecording(db, renumbered, dead_files);
 
-  const RowId row = InsertRecording(
-      db, recording, unwound != nullptr ? *unwound : UnwindingRef::To(stored->unwinding));
+  const UnwindingRef unwinding =
+      unwound != nullptr ? *unwound : UnwindingRef::To(stored->unwinding);
+  db.Run(
+      "INSERT INTO recordings (device, inode, owner, size, ctime_ns, path, root, root_stamp,"
+      " samples, digest, checksum, fingerprint, unwinder)"
+      " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      id.device, id.inode, id.owner, id.size, id.ctime_ns, publication.place.path, root.path,
+      root.stamp, publication.samples, BytesOf<uint64_t>(unwinding.digest), checksum,
+      publication.likeness.fingerprint,
+      unwound != nullptr ? unwind::kUnwinderVersion : stored->unwinder);
+  const RowId row{db.Number("SELECT last_insert_rowid()")};
+  InsertUnwinding(db, row, unwinding);
   if (stored != nullptr) InsertNames(db, row, stored->names);
   InsertNames(db, row, known.names);
   db.Run("UPDATE recordings SET names_resolved = ? WHERE id = ?",
@@ -126,14 +136,12 @@ Result<UniqueFd> Cache::Lock(const RecordingId& id, const std::stop_token& stop)
 }
 
 Result<Likeness> Cache::Examine(const RecordingId& id, const perf::RecordingFiles& files) {
-  std::optional<std::pair<uint64_t, uint64_t>> earlier;
-  TRY(database_->Read([&](Connection& db) {
-    earlier.reset();
+  const auto earlier = TRY(database_->Read([&](Connection& db) {
     Rows rows = db.Query(
         "SELECT size, fingerprint FROM recordings"
         " WHERE device = ? AND inode = ? AND owner = ? AND size < ?",
         id.device, id.inode, id.owner, id.size);
-    if (rows.Next()) earlier.emplace(rows.Uint(0), rows.Uint(1));
+    return rows.First([](const Rows& row) { return std::pair(row.Uint(0), row.Uint(1)); });
   }));
   // The sizes that a directory's files had are not known, so its growth is taken on trust.
   const bool has_grown = earlier && (!files.parts.empty() ||
@@ -173,24 +181,13 @@ Result<> Cache::Publish(const Publication& publication, StagedFile& file) {
       publication.is_input
           ? FileRow{.size = publication.id.size, .checksum = publication.file_checksum}
           : TRY(files_->Describe(file, publication.file_checksum));
-  NewRecording recording{.id = publication.id,
-                         .path = publication.place.path,
-                         .root = RecordingRoot::Of(publication.place),
-                         .samples = publication.samples,
-                         .fingerprint = publication.likeness.fingerprint};
-  if (publication.unwound != nullptr) {
-    recording.checksum = publication.unwound->Checksum();
-    recording.unwinder = unwind::kUnwinderVersion;
-  } else if (publication.stored != nullptr) {
-    recording.checksum = publication.stored->checksum;
-    recording.unwinder = publication.stored->unwinder;
-  }
-
-  std::vector<std::string> dead_files;
+  const uint64_t checksum = publication.unwound != nullptr  ? publication.unwound->Checksum()
+                            : publication.stored != nullptr ? publication.stored->checksum
+                                                            : 0;
+  const RecordingRoot root = RecordingRoot::Of(publication.place);
   std::optional<RowId> row;
-  TRY(database_->Write([&](Connection& db) {
-    dead_files.clear();
-    row = StoreRecording(db, publication, recording, dead_files);
+  TRY(files_->WriteAndRemove([&](Connection& db, std::vector<std::string>& dead_files) {
+    row = StoreRecording(db, publication, root, checksum, dead_files);
     if (row) {
       if (publication.is_view()) StoreFindings(db, *row, publication, dead_files);
       StoreArtifact(db, *row, publication, file_row, dead_files);
@@ -198,7 +195,6 @@ Result<> Cache::Publish(const Publication& publication, StagedFile& file) {
     failures_->Clear(db, publication.id, publication.key);
   }));
   if (row && !publication.is_input) file.Keep();
-  files_->Remove(dead_files);
   if (const auto freed = files_->EvictDownTo(files_->max_bytes()); !freed) {
     Log(LogLevel::kWarning, "cannot evict: {}", freed.error().message);
   }

@@ -81,9 +81,7 @@ std::vector<RowId> FindCopies(Connection& db, RowId row) {
       "SELECT copy.id FROM recordings own JOIN recordings copy USING (size, owner, checksum)"
       " WHERE own.id = ?",
       Raw(row));
-  std::vector<RowId> copies;
-  while (rows.Next()) copies.push_back(RowId{rows.Int(0)});
-  return copies;
+  return rows.All([](const Rows& copy) { return RowId{copy.Int(0)}; });
 }
 
 std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row) {
@@ -142,33 +140,22 @@ std::optional<StoredRecording> LoadRecording(Connection& db, RowId row, int& dam
   return stored;
 }
 
-RowId InsertRecording(Connection& db, const NewRecording& recording,
-                      const UnwindingRef& unwinding) {
-  const RecordingId& id = recording.id;
-  db.Run(
-      "INSERT INTO recordings (device, inode, owner, size, ctime_ns, path, root, root_stamp,"
-      " samples, digest, checksum, fingerprint, unwinder) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-      "?, ?)",
-      id.device, id.inode, id.owner, id.size, id.ctime_ns, recording.path, recording.root.path,
-      recording.root.stamp, recording.samples, BytesOf<uint64_t>(unwinding.digest),
-      recording.checksum, recording.fingerprint, recording.unwinder);
-  const int64_t row = db.Number("SELECT last_insert_rowid()");
+void InsertUnwinding(Connection& db, RowId row, const UnwindingRef& unwinding) {
   ForEachBatch(unwinding.chains, [&](int64_t batch, Bytes data) {
-    db.Run("INSERT INTO callchains VALUES (?, ?, ?)", row, batch, data);
+    db.Run("INSERT INTO callchains VALUES (?, ?, ?)", Raw(row), batch, data);
   });
   for (size_t file = 0; file < unwinding.sample_chains.size(); ++file) {
     ForEachBatch(unwinding.sample_chains[file], [&](int64_t batch, Bytes data) {
-      db.Run("INSERT INTO sample_chains VALUES (?, ?, ?, ?)", row, file, batch, data);
+      db.Run("INSERT INTO sample_chains VALUES (?, ?, ?, ?)", Raw(row), file, batch, data);
     });
   }
   int64_t position = 0;
   for (const auto& [identity, verdict] : unwinding.binaries) {
-    db.Run("INSERT INTO binaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row, position++,
+    db.Run("INSERT INTO binaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", Raw(row), position++,
            identity.path, identity.build_id.Hex(), identity.major, identity.minor, identity.inode,
            identity.generation, static_cast<int>(verdict.status), verdict.build_id.Hex(),
            verdict.found_path);
   }
-  return RowId{row};
 }
 
 void InsertNames(Connection& db, RowId row, const symbols::StoredNames& names) {

@@ -42,16 +42,7 @@ std::optional<StoredRecording> LoadRecording(Connection& db, RowId row, int& dam
 StoredRecording LoadWithoutChains(Connection& db, RowId row, int& damaged_names);
 std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row);
 
-struct NewRecording {
-  RecordingId id;
-  std::string path;
-  RecordingRoot root;
-  uint64_t samples = 0;
-  uint64_t checksum = 0;  // Of the unwinding.
-  uint64_t fingerprint = 0;
-  int unwinder = 0;
-};
-RowId InsertRecording(Connection& db, const NewRecording& recording, const UnwindingRef& unwinding);
+void InsertUnwinding(Connection& db, RowId row, const UnwindingRef& unwinding);
 void InsertNames(Connection& db, RowId row, const symbols::StoredNames& names);
 // Replaces an entry only if it is one of `before`, on which the new one has improved.
 void AdvanceNames(Connection& db, RowId row, const symbols::StoredNames& before,

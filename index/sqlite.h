@@ -7,8 +7,11 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <vector>
 
 #include "convert/base/bytes.h"
 #include "convert/base/result.h"
@@ -36,10 +39,24 @@ class Rows {
   Bytes Data(int column) const;
   std::string Text(int column) const { return std::string(AsText(Data(column))); }
 
+  // What `read` makes of the next row, or of each that is left.
+  template <typename Read, typename T = std::invoke_result_t<const Read&, const Rows&>>
+  std::optional<T> First(const Read& read) {
+    return Next() ? std::optional<T>(read(*this)) : std::nullopt;
+  }
+  template <typename Read, typename T = std::invoke_result_t<const Read&, const Rows&>>
+  std::vector<T> All(const Read& read) {
+    std::vector<T> all;
+    while (Next()) all.push_back(read(*this));
+    return all;
+  }
+
  private:
   Connection& connection_;
   sqlite3_stmt* statement_;  // Null after a failure.
 };
+
+inline std::string FirstText(const Rows& row) { return row.Text(0); }
 
 class Connection {
  public:
