@@ -64,13 +64,13 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
     if (stored->date_ns != 0 && stored->date_ns < date_ns) date_ns = verb.date_ns = stored->date_ns;
   }
   Finished<Resolve> made = TRY(attempt_.MakeProfile(std::move(verb), task));
-  const ResolveReply& reply = made.reply;
+  ResolveReply& reply = made.reply;
   const std::optional<index::UnwindingRef>& unwound = made.raw.reply.unwound;
   if (!unwound && stored == nullptr) return Fail("bad reply from the worker: it has no callchains");
   const bool has_new_chains =
       unwound && (stored == nullptr || unwound->Checksum() != stored->checksum);
   const bool is_recording = reply.form == profile::Form::kRecording;
-  const auto input_checksum = request_.may_be_input ? reply.input_checksum : std::nullopt;
+  if (!request_.may_be_input) reply.input_checksum.reset();
   if (is_recording) TakeFromArchive(reply.outline, file, made.raw.checksum);
 
   std::optional<index::Naming> naming;
@@ -81,8 +81,8 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
   index::CachedFile published =
       TRY(Publish({.samples = reply.samples,
                    .lost_samples = reply.lost_samples,
-                   .file_checksum = input_checksum.value_or(made.raw.checksum),
-                   .is_input = input_checksum.has_value(),
+                   .file_checksum = reply.input_checksum.value_or(made.raw.checksum),
+                   .is_input = reply.input_checksum.has_value(),
                    .unwound = has_new_chains ? &*unwound : nullptr,
                    .stored = stored,
                    .is_renewed = tries_again,
@@ -91,16 +91,10 @@ Result<Product> CachedJob::MakeViewFrom(const index::StoredRecording* stored, bo
                    .date_ns = date_ns,
                    .likeness = likeness_},
                   *file));
-  return Product{.file = std::move(published),
-                 .id = attempt_.id,
-                 .samples = reply.samples,
-                 .lost_samples = reply.lost_samples,
-                 .input_checksum = input_checksum,
-                 .form = reply.form,
-                 .is_damaged = reply.is_damaged,
-                 .found_no_names = reply.found_no_names,
-                 .unwound = has_new_chains && is_recording,
-                 .has_gained = has_new_chains || !reply.new_names.empty()};
+  Product product{std::move(reply), std::move(published), attempt_.id};
+  product.unwound = has_new_chains && is_recording;
+  product.has_gained = has_new_chains || !product.new_names.empty();
+  return product;
 }
 
 void CachedJob::TakeFromArchive(const profile::Outline& outline,
@@ -169,7 +163,7 @@ Result<index::CachedFile> CachedJob::Publish(index::Publication publication,
 }
 
 index::CachedFile CachedJob::InputFile() const {
-  return {.fd = AsInput(request_.files->main.get()).main, .size = attempt_.id.size};
+  return {.fd = Duplicate(request_.files->main.get()), .size = attempt_.id.size};
 }
 
 Result<std::optional<Product>> CachedJob::TakeFromCache() {
@@ -184,12 +178,10 @@ Result<std::optional<Product>> CachedJob::TakeFromCache() {
                                               : TRY(cache_.OpenFile(attempt_.id, key_));
   if (!file) return std::nullopt;
   TRY(CopyOut(file->fd.get(), file->size));
-  return Product{.file = *std::move(file),
-                 .id = attempt_.id,
-                 .samples = state.samples.value_or(0),
-                 .lost_samples = state.lost_samples,
-                 .input_checksum = state.input_checksum,
-                 .from_cache = true};
+  const ResolveReply known{.samples = state.samples.value_or(0),
+                           .lost_samples = state.lost_samples,
+                           .input_checksum = state.input_checksum};
+  return Product{known, *std::move(file), attempt_.id, /*from_cache=*/true};
 }
 
 Result<> CachedJob::CopyOut(int fd, uint64_t size) {

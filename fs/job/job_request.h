@@ -10,6 +10,7 @@
 #include "convert/profile/open.h"
 #include "convert/profile/outline.h"
 #include "fs/job/artifact.h"
+#include "fs/job/verbs.h"
 #include "index/cache.h"
 #include "index/recording_id.h"
 
@@ -48,22 +49,16 @@ struct JobRequest {
   bool may_be_input = false;
 };
 
-struct Product {
+// Of what the worker said, a product from the cache has only the counts of samples and
+// `input_checksum`. That is set if the file is the input, which its owner can still change.
+struct Product : ResolveReply {
   index::CachedFile file;
   // The state of the recording that the file shows. If the recording changed during the job, this
   // is not what it was when the job began.
   index::RecordingId id;
-  uint64_t samples = 0;
-  uint64_t lost_samples = 0;
-  // Set if the file is the input, which its owner can still change: the checksum in its footer.
-  std::optional<uint64_t> input_checksum;
-  bool from_cache = false;                         // No worker ran, and what follows is not known.
-  profile::Form form = profile::Form::kRecording;  // Of the input.
-  bool is_damaged = false;      // It was read as a recording, since its names cannot be used.
-  bool has_lost_data = false;   // It was a profile with more than the options allow.
-  bool found_no_names = false;  // It was a profile, and names=add had nothing to add.
-  bool unwound = false;         // It has new callchains.
-  bool has_gained = false;      // Or new names.
+  bool from_cache = false;  // No worker ran.
+  bool unwound = false;     // It has new callchains.
+  bool has_gained = false;  // Or new names.
 };
 
 }  // namespace unwindfs::job

@@ -40,15 +40,9 @@ Result<Product> MakeWithoutCache(const Attempt& attempt) {
         made.error(), request.copy_fd >= 0 ? request.copy_name : "its temporary file in $TMPDIR"));
   }
   const uint64_t size = TRY(SizeOfFile(output.get()));
-  return Product{.file = {.fd = std::move(output), .size = size},
-                 .id = attempt.id,
-                 .samples = made->reply.samples,
-                 .lost_samples = made->reply.lost_samples,
-                 .form = made->reply.form,
-                 .is_damaged = made->reply.is_damaged,
-                 .has_lost_data = made->reply.has_lost_data,
-                 .found_no_names = made->reply.found_no_names,
-                 .unwound = made->reply.form == profile::Form::kRecording};
+  Product product{made->reply, {std::move(output), size}, attempt.id};
+  product.unwound = product.form == profile::Form::kRecording;
+  return product;
 }
 
 // True if the worker was killed or the recording has changed.

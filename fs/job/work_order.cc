@@ -9,6 +9,8 @@
 
 namespace unwindfs {
 UNWINDFS_FIELDS(Error, kind, errno_value, message)
+UNWINDFS_FIELDS(JobConfig, symfs, buildid_dirs, debuginfod, threads, memory_bytes, timeout_seconds,
+                worker_program)
 }  // namespace unwindfs
 
 namespace unwindfs::job {
@@ -17,9 +19,7 @@ UNWINDFS_FIELDS(Owner, uid, gid, groups, home)
 UNWINDFS_FIELDS(Confinement, owner, parent, memory_bytes, background)
 
 inline auto FieldsOf(WorkOrder& order) {
-  auto& [confinement, symfs, buildid_dirs, debuginfod, threads, wants_checksum, verb, stored] =
-      order;
-  return std::tie(confinement, symfs, buildid_dirs, debuginfod, threads, wants_checksum, verb);
+  return std::tie(order.confinement, order.config, order.wants_checksum, order.verb);
 }
 
 inline auto FieldsOf(WorkReply& reply) { return std::tie(reply.error, reply.outcome); }

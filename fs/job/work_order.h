@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "convert/base/result.h"
+#include "fs/config.h"
 #include "fs/job/sandbox.h"
 #include "fs/job/verbs.h"
 #include "index/unwinding_codec.h"
@@ -16,10 +17,7 @@ namespace unwindfs::job {
 // The worker receives three descriptors: the order, the reply and the output.
 struct WorkOrder {
   Confinement confinement;
-  std::vector<std::string> symfs;
-  std::vector<std::string> buildid_dirs;
-  bool debuginfod = false;
-  unsigned threads = 1;
+  JobConfig config;
   bool wants_checksum = false;  // Of the output, for the cache.
   Verb verb;
   std::optional<index::UnwindingRef> stored;

@@ -7,9 +7,11 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <functional>
 #include <future>
 #include <mutex>
 #include <new>
+#include <span>
 #include <vector>
 
 #include "convert/base/file_io.h"
@@ -26,41 +28,34 @@ constexpr int kParentSocket = STDIN_FILENO;
 // Any thread may call it.
 class ParentLink {
  public:
-  static void Tell(MessageType type, const ByteWriter& body = {}) {
+  // Each field goes as it lies in memory.
+  template <typename... Fields>
+  static void Tell(MessageType type, const Fields&... fields) {
     ByteWriter message;
-    message.U8(static_cast<uint8_t>(type));
-    message.Append(body.bytes());
+    Put(type, message);
+    (Put(fields, message), ...);
     if (!WriteAll(kParentSocket, message.bytes())) _exit(EXIT_FAILURE);
   }
 
-  UniqueFd Ask(MessageType type, const ByteWriter& body) {
+  template <typename... Fields>
+  UniqueFd Ask(MessageType type, const Fields&... fields) {
     const std::lock_guard lock(asking_);
-    Tell(type, body);
+    Tell(type, fields...);
     return Receive();
   }
 
-  std::vector<UniqueFd> AskForSeveral(MessageType type, const ByteWriter& body) {
+  std::vector<UniqueFd> AskForLiveFiles(const process::FileIdentity& file, uint32_t pid) {
     const std::lock_guard lock(asking_);
-    Tell(type, body);
+    Tell(MessageType::kLiveFiles, pid, file.major, file.minor, file.inode, AsBytes(file.path));
     std::vector<UniqueFd> answers;
     while (UniqueFd answer = Receive()) answers.push_back(std::move(answer));
     return answers;
   }
 
-  UniqueFd AskForSum(uint32_t sum, query::SumAction action) {
-    ByteWriter body;
-    body.U32(sum);
-    body.U8(static_cast<uint8_t>(action));
-    return Ask(MessageType::kSum, body);
-  }
-
   // The worker is not told its name, so its errors can be stored and shown under any name.
   perf::RecordingFiles AskForInput(uint32_t input, bool resolved) {
-    ByteWriter body;
-    body.U32(input);
-    body.U8(resolved ? 1 : 0);
     const std::lock_guard lock(asking_);
-    Tell(MessageType::kInput, body);
+    Tell(MessageType::kInput, input, resolved);
     perf::RecordingFiles files{.main = Receive()};
     if (!files.main) return files;
     files.kallsyms = Receive();
@@ -73,6 +68,9 @@ class ParentLink {
   }
 
  private:
+  static void Put(Bytes bytes, ByteWriter& out) { out.Append(bytes); }
+  static void Put(const auto& field, ByteWriter& out) { out.Append(BytesOf(std::span(&field, 1))); }
+
   static UniqueFd Receive(std::string* label = nullptr) {
     // Going on without the answer would store short callchains for good.
     Result<UniqueFd> answer = ReceiveDescriptor(kParentSocket, label);
@@ -104,7 +102,7 @@ void GrowHeapsInLargeSteps(const WorkOrder& order) {
   constexpr uint64_t kStepBytes = 16 << 20;
   // Each thread's step counts against the limit, whether it is used or not.
   const uint64_t limit = order.confinement.memory_bytes;
-  if (limit != 0 && limit / 16 < kStepBytes * std::max(order.threads, 1U)) return;
+  if (limit != 0 && limit / 16 < kStepBytes * std::max(order.config.threads, 1U)) return;
   mallopt(M_TOP_PAD, kStepBytes);
   mallopt(M_MMAP_THRESHOLD, kStepBytes);
   mallopt(M_TRIM_THRESHOLD, 4 * kStepBytes);
@@ -112,31 +110,20 @@ void GrowHeapsInLargeSteps(const WorkOrder& order) {
 
 binary::BinarySearch SearchFor(const WorkOrder& order, ParentLink& parent) {
   binary::BinarySearch search{.owner_home = order.confinement.owner.home,
-                              .buildid_dirs = order.buildid_dirs,
-                              .symfs = order.symfs};
-  if (order.debuginfod) {
+                              .buildid_dirs = order.config.buildid_dirs,
+                              .symfs = order.config.symfs};
+  if (order.config.debuginfod) {
     search.download = [&parent](const BuildId& build_id, binary::Artifact artifact) {
-      ByteWriter body;
-      body.U8(static_cast<uint8_t>(artifact));
-      body.Append(build_id.bytes());
-      return parent.Ask(MessageType::kDownload, body);
+      return parent.Ask(MessageType::kDownload, static_cast<uint8_t>(artifact), build_id.bytes());
     };
   }
   search.open_process_root = [&parent](uint32_t pid) {
     // Most processes have exited, which can be seen from here.
     if (access(fmt::format("/proc/{}", pid).c_str(), F_OK) != 0 && errno == ENOENT)
       return UniqueFd();
-    ByteWriter body;
-    body.U32(pid);
-    return parent.Ask(MessageType::kProcessRoot, body);
+    return parent.Ask(MessageType::kProcessRoot, pid);
   };
-  search.open_live_files = [&parent](const process::FileIdentity& file, uint32_t pid) {
-    ByteWriter body;
-    for (const uint32_t field : {pid, file.major, file.minor}) body.U32(field);
-    body.U64(file.inode);
-    body.Append(AsBytes(file.path));
-    return parent.AskForSeveral(MessageType::kLiveFiles, body);
-  };
+  search.open_live_files = std::bind_front(&ParentLink::AskForLiveFiles, &parent);
   return search;
 }
 
@@ -146,10 +133,7 @@ std::function<void(uint64_t, uint64_t)> ProgressReporter(MessageType type) {
     const auto now = std::chrono::steady_clock::now();
     if (now < next) return;
     next = now + std::chrono::milliseconds(100);
-    ByteWriter body;
-    body.U64(done);
-    body.U64(total);
-    ParentLink::Tell(type, body);
+    ParentLink::Tell(type, done, total);
   };
 }
 
@@ -174,7 +158,10 @@ Result<> ServeOrder() {
                                 .open = std::bind_front(&ParentLink::AskForInput, &parent),
                                 .on_progress = ProgressReporter(MessageType::kProgress),
                                 .on_naming = ProgressReporter(MessageType::kNaming),
-                                .sum = std::bind_front(&ParentLink::AskForSum, &parent)};
+                                .sum = [&parent](uint32_t sum, query::SumAction action) {
+                                  return parent.Ask(MessageType::kSum, sum,
+                                                    static_cast<uint8_t>(action));
+                                }};
   const Result<WorkResult> result =
       EnterSandbox(order.confinement).and_then([&] { return CarryOut(order, services); });
 
@@ -182,9 +169,8 @@ Result<> ServeOrder() {
   if (result && order.wants_checksum)
     checksum = std::async(index::ChecksumMappedFile, output.get());
   TRY(WriteReply(reply_file.get(), ReplyFor(result)));
-  ByteWriter body;
-  body.U64(checksum.valid() ? TRY(checksum.get()) : 0);
-  ParentLink::Tell(MessageType::kDone, body);
+  const uint64_t of_output = checksum.valid() ? TRY(checksum.get()) : 0;
+  ParentLink::Tell(MessageType::kDone, of_output);
   _exit(EXIT_SUCCESS);
 }
 

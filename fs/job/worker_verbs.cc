@@ -38,7 +38,7 @@ struct Verbs {
         pipeline::Resolve(files,
                           {.convert = {.view = verb.view,
                                        .search = services.search,
-                                       .threads = order.threads,
+                                       .threads = order.config.threads,
                                        .stored = order.stored ? &stored : nullptr,
                                        .unwinds_again = verb.tries_again,
                                        .trusts_build_ids = verb.window_boot && !verb.looks_up_names,
@@ -53,7 +53,7 @@ struct Verbs {
                           services.output_fd));
     if (verb.returns_chains) unwinding = std::move(resolved.unwinding);
     const profile::Report& report = resolved.profile.report;
-    ResolveReply reply{
+    return ResolveReply{
         .form = resolved.form,
         .samples = report.samples,
         .lost_samples = report.lost_samples,
@@ -70,12 +70,11 @@ struct Verbs {
                               ? profile::ChecksumInFooter(files.main.get(), report.view_bytes)
                               : std::nullopt,
         .found_no_names = resolved.found_no_names};
-    return reply;
   }
 
   Result<query::Outcome> operator()(const Answer& verb) const {
     return query::Answer(verb.query,
-                         {services.open, services.output_fd, order.threads, services.sum});
+                         {services.open, services.output_fd, order.config.threads, services.sum});
   }
 
   Result<pipeline::Joined> operator()(const Join& verb) const {
