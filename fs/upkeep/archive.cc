@@ -1,23 +1,73 @@
 #include "fs/upkeep/archive.h"
 
 #include <fcntl.h>
+#include <sys/acl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <chrono>
 #include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
 #include <thread>
+#include <type_traits>
 
 #include "convert/base/file_io.h"
+#include "convert/base/result.h"
 #include "convert/base/text.h"
 #include "convert/perfdata/bundle_name.h"
+#include "fs/config.h"
 #include "fs/tree/inputs.h"
 #include "fs/tree/paths.h"
-#include "fs/upkeep/archive_readers.h"
 #include "fs/upkeep/partial_file.h"
 
 namespace unwindfs::upkeep {
 namespace {
+
+// Who may read what is archived: those who may read it in the mount.
+
+using Acl = std::unique_ptr<std::remove_pointer_t<acl_t>, int (*)(void*)>;
+
+// Readers may list it. Others may pass through, to reach the views of their own recordings.
+Result<> ShareDirectory(const Config& config, int fd, std::string_view name) {
+  if (!config.allow_other) return {};
+  const bool listable = config.readers && fchown(fd, -1, *config.readers) == 0;
+  if (fchmod(fd, listable ? 0751 : 0711) != 0) return FailErrno("cannot share {}", name);
+  return {};
+}
+
+// The file stays the daemon's, since perf refuses one that belongs to neither its caller nor root.
+// An ACL lets the recording's owner in, and replaces any that the file inherited.
+// For a profile whose recording is `owner`'s.
+Result<> GrantReaders(const Config& config, int fd, uid_t owner) {
+  if (!config.allow_other) return {};
+  const bool has_group = config.readers && fchown(fd, -1, *config.readers) == 0;
+  std::string text = fmt::format("user::r,group::{},mask::r,other::-", has_group ? 'r' : '-');
+  if (owner != geteuid()) text += fmt::format(",user:{}:r", owner);
+  if (config.readers && !has_group) text += fmt::format(",group:{}:r", *config.readers);
+  const Acl acl(acl_from_text(text.c_str()), acl_free);
+  if (acl && acl_set_fd(fd, acl.get()) == 0) return {};
+
+  // Without ACLs the owner has to own it, and the group's members then need `perf report -f`.
+  if (errno != EOPNOTSUPP || fchmod(fd, has_group ? 0440 : 0400) != 0 ||
+      (fchown(fd, owner, -1) != 0 && errno != EPERM)) {
+    return FailErrno("cannot set who may read a file");
+  }
+  return {};
+}
+
+// Gives `fd` the readers that an archived view has, whatever the mount's are now.
+Result<> CopyReaders(int view_fd, const struct stat& view, int fd) {
+  const Acl acl(acl_get_fd(view_fd), acl_free);
+  if ((acl ? acl_set_fd(fd, acl.get()) : fchmod(fd, view.st_mode)) != 0 ||
+      fchown(fd, view.st_uid, view.st_gid) != 0) {
+    return FailErrno("cannot set who may read a file");
+  }
+  return {};
+}
 
 // One writer at a time holds the lock, so these names serve all, and what a killed daemon left is
 // overwritten by the next.
