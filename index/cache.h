@@ -74,7 +74,7 @@ struct PruneSummary {
 
 // What a recording's bytes tell of the rows that may be its own.
 struct Likeness {
-  uint64_t fingerprint = 0;  // See fingerprint.h.
+  uint64_t fingerprint = 0;  // See FingerprintOf.
   bool has_grown = false;    // The row of its inode is that of a snapshot of it.
 };
 
@@ -90,13 +90,31 @@ struct ArchivedState {
   std::optional<ArchivedNote> note;
 };
 
+struct CacheEntry {
+  RecordingId id;
+  std::string path;  // Where it was last seen.
+  uint64_t samples = 0;
+  uint64_t missed_binaries = 0;
+  uint64_t files = 0;  // That are cached now.
+  uint64_t file_bytes = 0;
+  bool names_resolved = false;
+  bool is_missing = false;   // A mount has found it gone, and keeps it for `keep-missing`.
+  bool is_in_place = false;  // It is a profile that needs no cached view.
+  // Set in an entry that stands for a remembered failure, which has no other facts and no owner.
+  std::optional<std::string> error;
+};
+
+struct VerifySummary {
+  uint64_t recordings = 0;
+  uint64_t files = 0;
+  uint64_t problems = 0;
+};
+
 class CacheFiles;
 class Database;
 class Failures;
 class Sums;
 class StagedFile;        // cache_files.h
-struct CacheEntry;       // inspect.h
-struct VerifySummary;    // inspect.h
 struct Publication;      // publish.h
 struct StoredRecording;  // recording_rows.h
 

@@ -1,8 +1,9 @@
-#include "index/inspect.h"
 
+// What the `cache` commands ask of a Cache.
 #include <algorithm>
 
 #include "convert/base/log.h"
+#include "index/cache.h"
 #include "index/cache_files.h"
 #include "index/recording_rows.h"
 

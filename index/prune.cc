@@ -22,7 +22,6 @@
 #include "index/cache.h"
 #include "index/cache_files.h"
 #include "index/database.h"
-#include "index/fingerprint.h"
 #include "index/recording_id.h"
 #include "index/recording_rows.h"
 #include "index/sums.h"

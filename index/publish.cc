@@ -9,7 +9,7 @@
 #include "convert/unwind/version.h"
 #include "index/checksum.h"
 #include "index/failures.h"
-#include "index/fingerprint.h"
+#include "index/recording_id.h"
 
 namespace unwindfs::index {
 namespace {

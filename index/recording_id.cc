@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
@@ -10,8 +11,10 @@
 #include <chrono>
 #include <ctime>
 #include <thread>
+#include <vector>
 #include "convert/base/file_io.h"
 #include "convert/perfdata/bundle_name.h"
+#include "convert/perfdata/format.h"
 #include "index/checksum.h"
 
 namespace unwindfs::index {
@@ -103,6 +106,23 @@ uint64_t RecordingRoot::StampAt(const std::string& path) {
   if (stat(path.c_str(), &status) != 0 || statvfs(path.c_str(), &filesystem) != 0) return 0;
   const std::array<uint64_t, 2> words = {status.st_ino, filesystem.f_fsid};
   return Checksum(BytesOf<uint64_t>(words));
+}
+
+Result<uint64_t> FingerprintOf(const perf::RecordingFiles& files, uint64_t max_size) {
+  constexpr uint64_t kSampledBytes = 16 << 10;
+  constexpr uint64_t kGaps = 3;
+  uint64_t fingerprint = 0;
+  for (size_t part = 0; part <= files.parts.size(); ++part) {
+    const int fd = (part == 0 ? files.main : files.parts[part - 1]).get();
+    const uint64_t size = std::min(TRY(SizeOfFile(fd)), max_size);
+    const uint64_t begin = std::min<uint64_t>(size, perf::kFileHeaderSize);
+    Blob piece(std::min(size - begin, kSampledBytes));
+    for (uint64_t i = 0; i <= kGaps; ++i) {
+      TRY(ReadFullAt(fd, piece, begin + (size - begin - piece.size()) * i / kGaps));
+      fingerprint = Checksum(piece, fingerprint + size);
+    }
+  }
+  return fingerprint;
 }
 
 }  // namespace unwindfs::index

@@ -9,8 +9,6 @@
 
 #include "convert/arch/machine.h"
 #include "convert/base/text.h"
-#include "convert/explain/name_advice.h"
-#include "convert/explain/stitching.h"
 #include "convert/perfdata/anchors.h"
 
 namespace unwindfs::explain {

@@ -1,4 +1,4 @@
-// What a user can do about the chains that stopped short.
+// What a user can do about the chains that stopped short, and the frames that have no name.
 #pragma once
 
 #include <cstdint>
@@ -24,5 +24,15 @@ bool IsMissed(const profile::LibraryReport& library);
 
 // One sentence each: the few causes that concern the most stacks, and then those on names.
 std::vector<std::string> Advice(const profile::Report& report, const NameCoverage& coverage = {});
+
+// One line: "12% of frames have no name.". Empty when there are no frames.
+std::string UnnamedFramesText(const NameCoverage& coverage);
+
+// One sentence each, the one that concerns the most frames first.
+std::vector<std::string> NameAdvice(const profile::Report& report, const NameCoverage& coverage);
+
+// What stitching gained, in whole lines. Empty when no frame was inferred.
+std::string StitchingText(const profile::Report& report);
+std::vector<std::string> StitchingAdvice(const profile::Report& report);
 
 }  // namespace unwindfs::explain

@@ -1,5 +1,5 @@
-#include "convert/explain/name_advice.h"
 
+// What a user can do about the frames that have no name.
 #include <fmt/core.h>
 
 #include <algorithm>

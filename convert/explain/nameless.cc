@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "convert/explain/name_advice.h"
+#include "convert/explain/advice.h"
 #include "convert/explain/name_coverage.h"
 
 namespace unwindfs::explain {

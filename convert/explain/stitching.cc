@@ -1,5 +1,5 @@
-#include "convert/explain/stitching.h"
 
+// What stitching gained, how far to trust it, and what it would gain.
 #include <fmt/core.h>
 
 #include <algorithm>

@@ -36,4 +36,10 @@ Result<Input> Classify(const perf::RecordingFiles& files);
 // user named it or it is a pack's: the profile's `damage` then says why it has no names.
 Result<Profile> Open(Input input, const perf::RecordingFiles& files);
 
+// A profile's names are at its end, so one that comes through a pipe must be held before it is
+// read.
+// If `files` is a pipe that brings a view, the result is a file in memory that has all of it. A
+// recording stays a pipe, whose header is then in `taken`. Call it in the sandbox.
+Result<perf::RecordingFiles> HoldIfPipedView(perf::RecordingFiles files);
+
 }  // namespace unwindfs::profile

@@ -10,7 +10,6 @@
 #include "fs/cli/input.h"
 #include "fs/cli/input_list.h"
 #include "fs/cli/input_server.h"
-#include "fs/cli/optional_cache.h"
 #include "fs/cli/query_usage.h"
 #include "fs/cli/selection_values.h"
 #include "fs/cli/sum_server.h"

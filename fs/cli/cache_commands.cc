@@ -7,7 +7,7 @@
 #include "fs/cli/terminal.h"
 #include "fs/job/work_order.h"
 #include "fs/job/worker_runner.h"
-#include "index/inspect.h"
+#include "index/cache.h"
 
 namespace unwindfs::cli {
 namespace {

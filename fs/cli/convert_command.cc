@@ -9,7 +9,6 @@
 #include "fs/cli/commands.h"
 #include "fs/cli/input.h"
 #include "fs/cli/input_list.h"
-#include "fs/cli/optional_cache.h"
 #include "fs/cli/output.h"
 #include "fs/cli/terminal.h"
 #include "fs/job/producer.h"

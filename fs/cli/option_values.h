@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,5 +32,12 @@ std::string_view ClosestWord(std::string_view typed, std::span<const std::string
 // "; did you mean 'PREFIXword'?" for the closest of `words`, or nothing if none is close.
 std::string Suggestion(std::string_view typed, std::span<const std::string_view> words,
                        std::string_view prefix = "");
+
+// A longer span is taken as this. Nanoseconds overflow at 292 years, and a span is added to a time.
+inline constexpr std::chrono::nanoseconds kLongestSpan = std::chrono::years(200);
+
+// Numbers with units, from `finest_unit` to weeks: "1.5s", "1d 12h", "2 weeks".
+std::optional<std::chrono::nanoseconds> ParseSpan(std::string_view text,
+                                                  std::chrono::nanoseconds finest_unit);
 
 }  // namespace unwindfs::cli

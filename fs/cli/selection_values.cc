@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "convert/base/pattern.h"
-#include "fs/cli/time_span.h"
+#include "fs/cli/option_values.h"
 
 namespace unwindfs::cli {
 namespace {

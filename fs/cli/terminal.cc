@@ -1,10 +1,14 @@
 #include "fs/cli/terminal.h"
 
+#include <spdlog/sinks/base_sink.h>
+#include <spdlog/spdlog.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <mutex>
 
 #include "convert/base/file_io.h"
 #include "convert/base/text.h"
@@ -17,6 +21,35 @@ std::string Cells(double share) {
   return fmt::format("[{:<{}}] {:3.0f}%", std::string(static_cast<size_t>(share * kCells), '#'),
                      kCells, share * 100);
 }
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+// The variable is inherited, so it counts only if it describes stderr: see systemd.exec(5).
+bool StderrIsJournal() {
+  const char* stream = std::getenv("JOURNAL_STREAM");
+  struct stat status {};
+  return stream != nullptr && fstat(STDERR_FILENO, &status) == 0 &&
+         stream == fmt::format("{}:{}", status.st_dev, status.st_ino);
+}
+
+class StderrSink : public spdlog::sinks::base_sink<std::mutex> {
+ protected:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    constexpr std::array kPriorities = {"<7>", "<6>", "<4>", "<3>"};
+    constexpr std::array kLabels = {
+        "unwindfs: debug: ", "unwindfs: ", "unwindfs: warning: ", "unwindfs: "};
+    const size_t level = std::clamp<int>(message.level - spdlog::level::debug, 0, 3);
+    // File names may hold newlines and escapes.
+    const std::string line = fmt::format(
+        "{}{}{}\n", IsProgressShown() ? kEraseLine : "", (journal_ ? kPriorities : kLabels)[level],
+        PrintableLine({message.payload.data(), message.payload.size()}));
+    (void)WriteAll(STDERR_FILENO, AsBytes(line));
+  }
+  void flush_() override {}
+
+ private:
+  const bool journal_ = StderrIsJournal();
+};
 
 }  // namespace
 
@@ -77,6 +110,13 @@ void ProgressBar::Draw(std::string line, std::string_view label) {
 
 void ProgressBar::Erase() {
   if (std::exchange(visible_, false)) (void)WriteAll(STDERR_FILENO, AsBytes(kEraseLine));
+}
+
+void SetUpLogging(LogLevel level) {
+  auto logger = std::make_shared<spdlog::logger>("unwindfs", std::make_shared<StderrSink>());
+  logger->set_level(
+      static_cast<spdlog::level::level_enum>(spdlog::level::debug + static_cast<int>(level)));
+  spdlog::set_default_logger(std::move(logger));
 }
 
 }  // namespace unwindfs::cli

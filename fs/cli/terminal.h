@@ -1,4 +1,4 @@
-// What the commands show to a person: results on stdout, and a progress bar on stderr.
+// What the commands show to a person: results on stdout, and on stderr the log and a progress bar.
 #pragma once
 
 #include <chrono>
@@ -6,11 +6,10 @@
 #include <string>
 #include <string_view>
 
+#include "convert/base/log.h"
 #include "convert/base/result.h"
 
 namespace unwindfs::cli {
-
-inline constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 Result<> Print(std::string_view text);
 // "1.5 MiB"
@@ -44,5 +43,8 @@ class ProgressBar {
   bool visible_ = false;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
+
+// Lines read "unwindfs: warning: text". When stderr is the journal they carry its priorities.
+void SetUpLogging(LogLevel level);
 
 }  // namespace unwindfs::cli

@@ -7,7 +7,7 @@
 #include "convert/binary/locator.h"
 #include "convert/explain/explain.h"
 #include "convert/pipeline/resolve.h"
-#include "convert/profile/piped_profile.h"
+#include "convert/profile/open.h"
 #include "convert/profile/trailer.h"
 
 namespace unwindfs::job {

@@ -3,11 +3,13 @@
 
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "convert/export/packed_tree.h"
 #include "fs/job/artifact.h"
 
 namespace unwindfs::tree {
@@ -55,5 +57,14 @@ struct Place {
 // Depends on the path alone. So it says nothing of SOURCE's inodes, survives a remount, and stays
 // the same between a program's stat and its open, which cp and tar check.
 uint64_t InodeNumber(std::string_view path_in_mount);
+
+// A packed tree's directories are only implied by its paths.
+// The file or link at `path`, in entries that are sorted by path. Null if there is none.
+const exports::TreeEntry* FindTreeEntry(std::span<const exports::TreeEntry> entries,
+                                        std::string_view path);
+
+// What a directory holds. Empty if there is no such directory. The names borrow from `entries`.
+std::map<std::string_view, Role> ListTreeDirectory(std::span<const exports::TreeEntry> entries,
+                                                   std::string_view directory);
 
 }  // namespace unwindfs::tree

@@ -6,6 +6,8 @@
 // that arrives late can leave a wrong size on a file that is being read.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <chrono>
 #include <cstdint>
 #include <ctime>
@@ -16,6 +18,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "fs/config.h"
 #include "fs/tree/layout.h"
 #include "fs/tree/views.h"
 #include "index/recording_id.h"
@@ -74,5 +77,18 @@ class NodeTable {
   std::unordered_map<NodeId, Slot> slots_;
   std::unordered_map<std::string, NodeId> by_identity_;
 };
+
+// What stat shows for a node.
+struct Attributes {
+  struct stat status {};
+  bool settled = false;  // They will never change, so the kernel may keep them.
+};
+
+// A provisional node shows an estimate of its size.
+Attributes AttributesOf(const Node& node, const Config& config);
+
+uint64_t EstimatedSize(const Node& node, SizeMode mode);
+
+mode_t FileTypeOf(Role role);
 
 }  // namespace unwindfs::tree

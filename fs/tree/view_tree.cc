@@ -6,7 +6,7 @@
 
 #include "convert/base/text.h"
 #include "fs/tree/access.h"
-#include "fs/tree/packed_directory.h"
+#include "fs/tree/layout.h"
 #include "fs/tree/paths.h"
 
 namespace unwindfs::tree {

@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "fs/config.h"
-#include "fs/tree/attributes.h"
 #include "fs/tree/caller.h"
 #include "fs/tree/expected.h"
 #include "fs/tree/node_table.h"

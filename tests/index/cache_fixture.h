@@ -8,11 +8,11 @@
 
 #include "convert/base/file_io.h"
 #include "convert/perfdata/format.h"
+#include "index/cache.h"
 #include "index/checksum.h"
 #include "index/failures.h"
-#include "index/fingerprint.h"
-#include "index/inspect.h"
 #include "index/publish.h"
+#include "index/recording_id.h"
 #include "tests/support/cache_internals.h"
 #include "tests/support/files.h"
 #include "tests/support/or_die.h"

@@ -8,8 +8,8 @@
 
 #include "convert/base/file_io.h"
 #include "convert/unwind/version.h"
+#include "index/cache.h"
 #include "index/database.h"
-#include "index/inspect.h"
 #include "tests/support/cache_internals.h"
 #include "tests/support/files.h"
 #include "tests/support/known_binary.h"
