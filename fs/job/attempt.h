@@ -1,5 +1,5 @@
-// One try at a request, on one state of its recording: the workers that it takes. It knows nothing
-// of the cache. Its errors do not name the recording.
+// One try at a request, on one state of its recording: the workers that it takes. Its errors do not
+// name the recording.
 #pragma once
 
 #include <atomic>
@@ -23,6 +23,10 @@ struct Attempt {
   // user should know of it. If only looking up its names fails, the profile is made without those.
   Result<Finished<Resolve>> MakeProfile(Resolve verb, Task task) const;
 };
+
+// `failure_is_new` becomes false if the cache remembered a failure already, or it came from writing
+// the caller's copy. Neither is a reason to try again, or is held against the recording.
+Result<Product> MakeThroughCache(index::Cache& cache, const Attempt& attempt, bool& failure_is_new);
 
 Failure KeepsChanging();  // With EAGAIN.
 

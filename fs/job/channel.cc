@@ -62,12 +62,9 @@ Result<SealedBytes> SealedBytes::Map(int fd, uint64_t max_bytes) {
   if (size == 0) return sealed;
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
   if (address == MAP_FAILED) return FailErrno("cannot map a file in memory");
+  sealed.mapping_.reset(address, [size](void* start) { munmap(start, size); });
   sealed.bytes_ = {static_cast<const uint8_t*>(address), size};
   return sealed;
-}
-
-SealedBytes::~SealedBytes() {
-  if (!bytes_.empty()) munmap(const_cast<uint8_t*>(bytes_.data()), bytes_.size());
 }
 
 }  // namespace unwindfs::job

@@ -3,6 +3,7 @@
 // towards the worker.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -40,17 +41,11 @@ class SealedBytes {
  public:
   // Seals it, unless that has been done.
   static Result<SealedBytes> Map(int fd, uint64_t max_bytes);
-  SealedBytes() = default;
-  SealedBytes(SealedBytes&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
-  SealedBytes& operator=(SealedBytes&& other) noexcept {
-    std::swap(bytes_, other.bytes_);
-    return *this;
-  }
-  ~SealedBytes();
 
   Bytes bytes() const { return bytes_; }
 
  private:
+  std::shared_ptr<void> mapping_;
   Bytes bytes_;
 };
 

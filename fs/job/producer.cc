@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "convert/base/file_io.h"
-#include "fs/job/cached_job.h"
+#include "fs/job/attempt.h"
 #include "fs/job/worker_runner.h"
 #include "index/failures.h"
 
@@ -78,12 +78,11 @@ Result<Product> Producer::ProduceWithRetries(const JobRequest& request) {
                           .request = request,
                           .id = TRY(index::RecordingId::Of(*request.files)),
                           .is_last = number == kMaxAttempts};
-    std::optional<CachedJob> cached;
-    if (cache_ != nullptr && request.place) cached.emplace(*cache_, attempt);
-    Result<Product> product = cached ? cached->Run() : MakeWithoutCache(attempt);
-    if (product || (cached && !cached->failure_is_new()) || request.stop.stop_requested()) {
-      return product;
-    }
+    const bool cached = cache_ != nullptr && request.place;
+    bool failure_is_new = true;
+    Result<Product> product =
+        cached ? MakeThroughCache(*cache_, attempt, failure_is_new) : MakeWithoutCache(attempt);
+    if (product || !failure_is_new || request.stop.stop_requested()) return product;
     const Error& error = product.error();
     const bool needs_room = cached && IsOutOfSpace(error);
     if (!attempt.is_last && (needs_room ? cache_->MakeRoom(std::exchange(made_room, true))

@@ -1,4 +1,4 @@
-// The worker's side of fs/job/worker_process.h.
+// The worker's side of fs/job/worker_process.h: it takes an order, and carries out its verb.
 #include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -11,13 +11,25 @@
 #include <future>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "convert/audit/audit_input.h"
 #include "convert/base/file_io.h"
+#include "convert/base/proto.h"
+#include "convert/binary/locator.h"
+#include "convert/binary/search.h"
+#include "convert/explain/explain.h"
+#include "convert/perfdata/recording.h"
+#include "convert/pipeline/resolve.h"
+#include "convert/pipeline/unwinding.h"
+#include "convert/profile/open.h"
+#include "convert/profile/trailer.h"
 #include "fs/job/channel.h"
+#include "fs/job/work_order.h"
 #include "fs/job/worker_process.h"
-#include "fs/job/worker_verbs.h"
 #include "index/checksum.h"
 
 namespace unwindfs::job {
@@ -52,6 +64,7 @@ class ParentLink {
     return answers;
   }
 
+  // No main file if it cannot be had. Only the inputs of a query can be asked for `resolved`.
   // The worker is not told its name, so its errors can be stored and shown under any name.
   perf::RecordingFiles AskForInput(uint32_t input, bool resolved) {
     const std::lock_guard lock(asking_);
@@ -137,12 +150,115 @@ std::function<void(uint64_t, uint64_t)> ProgressReporter(MessageType type) {
   };
 }
 
-WorkReply ReplyFor(const Result<WorkResult>& result) {
-  if (!result) return {.error = result.error()};
-  WorkReply reply{.outcome = result->outcome};
-  if (result->unwinding) reply.unwound = index::UnwindingRef::To(*result->unwinding);
-  return reply;
+std::string WarningAbout(const profile::Report& report) {
+  const std::string missed = explain::MissedBinariesWarning(report);
+  const std::string lost = explain::LossWarning(report);
+  return missed + (missed.empty() || lost.empty() ? "" : ". Also, ") + lost;
 }
+
+// A map may be written later.
+bool LacksJitNames(const profile::Profile& profile) {
+  return std::ranges::any_of(profile.table.locations, [&](const profile::Location& location) {
+    const profile::Module& module = profile.table.modules[location.module];
+    if (module.kind != process::FileKind::kAnonymous) return false;
+    const auto names = profile.names.find(profile::ModuleKey(module));
+    return names == profile.names.end() || names->second.Find(location.offset) == nullptr;
+  });
+}
+
+struct Verbs {
+  Result<ResolveReply> operator()(const Resolve& verb) {
+    const pipeline::Unwinding stored = order.stored ? order.stored->Copy() : pipeline::Unwinding();
+    const perf::RecordingFiles files = TRY(profile::HoldIfPipedView(parent.AskForInput(0, false)));
+    resolved = TRY(
+        pipeline::Resolve(files,
+                          {.convert = {.view = verb.view,
+                                       .search = search,
+                                       .threads = order.config.threads,
+                                       .stored = order.stored ? &stored : nullptr,
+                                       .unwinds_again = verb.tries_again,
+                                       .trusts_build_ids = verb.window_boot && !verb.looks_up_names,
+                                       .ended_ns = static_cast<int64_t>(verb.date_ns),
+                                       .on_progress = ProgressReporter(MessageType::kProgress)},
+                           .names = verb.names,
+                           .looks_up_names = verb.looks_up_names,
+                           .drops_unsampled_tasks = verb.drops_unsampled_tasks,
+                           .window_boot = verb.window_boot,
+                           .may_leave_as_is = verb.may_leave_as_is,
+                           .on_naming = ProgressReporter(MessageType::kNaming)},
+                          output_fd));
+    if (verb.returns_chains) unwinding = std::move(resolved.unwinding);
+    const profile::Report& report = resolved.profile.report;
+    return ResolveReply{
+        .form = resolved.form,
+        .samples = report.samples,
+        .lost_samples = report.lost_samples,
+        .salvaged = report.salvaged,
+        .is_damaged = resolved.is_damaged,
+        .has_lost_data = resolved.has_lost_data,
+        .has_looked_up_names = verb.looks_up_names && verb.view.names != sanitize::NamesMode::kOff,
+        .lacks_jit_names =
+            resolved.form == profile::Form::kRecording && LacksJitNames(resolved.profile),
+        .warning = resolved.is_left_as_is ? "" : WarningAbout(report),
+        .new_names = std::move(resolved.new_names),
+        .outline = profile::OutlineOf(resolved.profile),
+        .input_checksum = resolved.is_left_as_is
+                              ? profile::ChecksumInFooter(files.main.get(), report.view_bytes)
+                              : std::nullopt,
+        .found_no_names = resolved.found_no_names};
+  }
+
+  Result<query::Outcome> operator()(const Answer& verb) const {
+    const auto sum = [this](uint32_t number, query::SumAction action) {
+      return parent.Ask(MessageType::kSum, number, static_cast<uint8_t>(action));
+    };
+    return query::Answer(verb.query, {std::bind_front(&ParentLink::AskForInput, &parent), output_fd,
+                                      order.config.threads, sum});
+  }
+
+  Result<pipeline::Joined> operator()(const Join& verb) const {
+    const perf::RecordingFiles kept = parent.AskForInput(0, false);
+    return pipeline::Join(kept, parent.AskForInput(1, false), verb.shown_as, output_fd);
+  }
+
+  Result<audit::AuditReport> operator()(const Audit& verb) const {
+    return audit::Audit(parent.AskForInput(0, false), verb.view);
+  }
+
+  Result<SurveyReply> operator()(const Survey& verb) const {
+    SurveyReply reply;
+    for (uint32_t input = 0; input < verb.inputs; ++input) {
+      if (const auto outline = profile::ReadOutline(parent.AskForInput(input, false))) {
+        reply.outlines.emplace(input, *outline);
+      }
+    }
+    return reply;
+  }
+
+  Result<GoneBinaries> operator()(const SeekBinaries& /*verb*/) const {
+    const binary::BinaryLocator locator(search, {});
+    GoneBinaries gone;
+    for (const auto& [identity, verdict] : order.stored.value_or(index::UnwindingRef()).binaries) {
+      if (verdict.was_used() && !locator.LocateAgain(identity, verdict).elf) {
+        gone.paths.push_back(identity.path);
+      }
+    }
+    return gone;
+  }
+
+  Result<handover::HandedOver> operator()(const HandOver& /*verb*/) const {
+    const perf::RecordingFiles files = parent.AskForInput(0, false);
+    profile::Profile profile = TRY(profile::Open(TRY(profile::Classify(files)), files));
+    return handover::WriteFilesForPerf(std::move(profile), search, output_fd);
+  }
+
+  const WorkOrder& order;
+  ParentLink& parent;
+  const int output_fd;
+  const binary::BinarySearch search = SearchFor(order, parent);
+  std::optional<pipeline::Unwinding> unwinding;
+  pipeline::Resolved resolved;  // Kept, since an exit frees it sooner than its destructors would.
+};
 
 // Returns only if it cannot reply.
 Result<> ServeOrder() {
@@ -153,22 +269,19 @@ Result<> ServeOrder() {
   const WorkOrder order = TRY(ReadOrder(order_bytes.bytes()));
   GrowHeapsInLargeSteps(order);
   ParentLink parent;
-  const WorkerServices services{.output_fd = output.get(),
-                                .search = SearchFor(order, parent),
-                                .open = std::bind_front(&ParentLink::AskForInput, &parent),
-                                .on_progress = ProgressReporter(MessageType::kProgress),
-                                .on_naming = ProgressReporter(MessageType::kNaming),
-                                .sum = [&parent](uint32_t sum, query::SumAction action) {
-                                  return parent.Ask(MessageType::kSum, sum,
-                                                    static_cast<uint8_t>(action));
-                                }};
-  const Result<WorkResult> result =
-      EnterSandbox(order.confinement).and_then([&] { return CarryOut(order, services); });
+  Verbs verbs{order, parent, output.get()};
+  const auto carry_out = [&verbs](const auto& verb) {
+    return verbs(verb).map([](const auto& reply) { return EncodeProto(reply); });
+  };
+  const Result<std::string> result =
+      EnterSandbox(order.confinement).and_then([&] { return std::visit(carry_out, order.verb); });
+  WorkReply reply = result ? WorkReply{.outcome = *result} : WorkReply{.error = result.error()};
+  if (result && verbs.unwinding) reply.unwound = index::UnwindingRef::To(*verbs.unwinding);
 
   std::future<Result<uint64_t>> checksum;
   if (result && order.wants_checksum)
     checksum = std::async(index::ChecksumMappedFile, output.get());
-  TRY(WriteReply(reply_file.get(), ReplyFor(result)));
+  TRY(WriteReply(reply_file.get(), reply));
   const uint64_t of_output = checksum.valid() ? TRY(checksum.get()) : 0;
   ParentLink::Tell(MessageType::kDone, of_output);
   _exit(EXIT_SUCCESS);
