@@ -1,9 +1,10 @@
-#include "convert/export/event_files.h"
 
+// A directory for each event, with the formats that show one event's stacks.
 #include <algorithm>
 #include <set>
 #include <string>
 
+#include "convert/export/export.h"
 #include "convert/export/packed_tree.h"
 
 namespace unwindfs::exports {
@@ -20,33 +21,19 @@ std::string EventDirectory(std::string name, size_t event, std::set<std::string>
   return name;
 }
 
-Result<> WriteEventFile(const ExportInput& input, decltype(PrintFolded)& print, TextOutput out) {
-  TRY(print(input, out));
-  return out.Flush();
-}
-
 }  // namespace
 
-Result<> WriteFolded(const ExportInput& input, int fd) {
-  return WriteEventFile(input, PrintFolded, TextOutput(fd));
-}
-
-Result<> WriteFlamegraph(const ExportInput& input, int fd) {
-  return WriteEventFile(input, PrintFlamegraph, TextOutput(fd));
-}
-
 Result<> WriteEvents(const ExportInput& input, TreeSink& tree) {
-  const auto append = [&tree](Bytes bytes) { return tree.Append(bytes); };
   std::set<std::string> taken = {".", ".."};
   ExportInput one = input;
   for (one.event = 0; one.event < input.profile.events.size(); ++one.event) {
     const profile::EventTotals& event = input.profile.events[one.event];
     if (event.is_empty_dummy()) continue;
     const std::string directory = EventDirectory(event.name, one.event, taken);
-    tree.BeginFile(directory + "/flamegraph.svg");
-    TRY(WriteEventFile(one, PrintFlamegraph, TextOutput(append)));
-    tree.BeginFile(directory + "/stacks.folded");
-    TRY(WriteEventFile(one, PrintFolded, TextOutput(append)));
+    for (const Format* format : {&FormatNamed("flamegraph"), &FormatNamed("folded")}) {
+      tree.BeginFile(fmt::format("{}/{}", directory, format->file_name));
+      TRY(format->write_file(one, tree.fd()));
+    }
   }
   return {};
 }

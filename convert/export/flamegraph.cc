@@ -10,8 +10,9 @@
 
 #include "convert/base/text.h"
 #include "convert/export/captions.h"
-#include "convert/export/event_files.h"
+#include "convert/export/export.h"
 #include "convert/export/flame_layout.h"
+#include "convert/export/output.h"
 #include "convert/export/tree_data.h"
 #include "convert/export/web_files.h"
 #include "convert/profile/sampling_noise.h"
@@ -221,12 +222,13 @@ class FlameWriter {
 
 }  // namespace
 
-Result<> PrintFlamegraph(const ExportInput& input, TextOutput& out) {
+Result<> WriteFlamegraph(const ExportInput& input, int fd) {
+  TextOutput out(fd);
   StackTree tree;
   tree.AddEvent(input.profile, input.event, input.event);
   if (input.base) tree.AddEvent(*input.base->profile, input.base->event, input.event, true);
   FlameWriter(input, tree, TRY(EncodeTree(tree, input)), out).Print();
-  return {};
+  return out.Flush();
 }
 
 }  // namespace unwindfs::exports

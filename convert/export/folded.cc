@@ -4,7 +4,8 @@
 #include <array>
 #include <map>
 
-#include "convert/export/event_files.h"
+#include "convert/export/export.h"
+#include "convert/export/output.h"
 #include "convert/profile/named_stacks.h"
 
 namespace unwindfs::exports {
@@ -37,10 +38,11 @@ void PrintFoldedDifference(const ExportInput& input, const ExportBase& base, Tex
 
 }  // namespace
 
-Result<> PrintFolded(const ExportInput& input, TextOutput& out) {
+Result<> WriteFolded(const ExportInput& input, int fd) {
+  TextOutput out(fd);
   if (input.base) {
     PrintFoldedDifference(input, *input.base, out);
-    return {};
+    return out.Flush();
   }
   const profile::NamedStacks named = FoldedStacks(input.profile, input.event);
   std::string line;
@@ -55,7 +57,7 @@ Result<> PrintFolded(const ExportInput& input, TextOutput& out) {
     out.Put({line.data(), line.size() - 1});
     out.Print(" {}\n", stack.weight);
   }
-  return {};
+  return out.Flush();
 }
 
 }  // namespace unwindfs::exports

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <climits>
 #include <set>
+#include <utility>
 
 #include "convert/base/byte_writer.h"
 #include "convert/base/cursor.h"
@@ -74,21 +75,17 @@ Result<> UnpackEntry(int fd, const TreeEntry& entry, int directory_fd) {
 
 }  // namespace
 
-Result<> TreeSink::Append(Bytes bytes) {
-  entries_.back().size += bytes.size();
-  size_ += bytes.size();
-  return WriteAll(fd_, bytes);
-}
-
 Result<> TreeSink::Finish() {
+  const uint64_t size = TRY(SizeOfFile(fd_));
   ByteWriter out;
-  for (const TreeEntry& entry : entries_) {
+  for (uint64_t end = size; !entries_.empty(); entries_.pop_back()) {
+    const TreeEntry& entry = entries_.back();
     out.CString(entry.path);
     out.CString(entry.link_target);
     out.U64(entry.offset);
-    out.U64(entry.size);
+    out.U64(entry.link_target.empty() ? std::exchange(end, entry.offset) - entry.offset : 0);
   }
-  out.U64(size_);
+  out.U64(size);
   return WriteAll(fd_, out.bytes());
 }
 

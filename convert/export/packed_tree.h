@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "convert/base/bytes.h"
+#include "convert/base/file_io.h"
 #include "convert/base/result.h"
 
 namespace unwindfs::exports {
@@ -29,9 +30,11 @@ class TreeSink {
   explicit TreeSink(int fd) : fd_(fd) {}
 
   void BeginFile(std::string path) {
-    entries_.push_back({.path = std::move(path), .offset = size_});
+    entries_.push_back({.path = std::move(path), .offset = SizeOfFile(fd_).value_or(0)});
   }
-  Result<> Append(Bytes bytes);  // To the file that was just begun.
+  // These two add to the file that was just begun.
+  Result<> Append(Bytes bytes) const { return WriteAll(fd_, bytes); }
+  int fd() const { return fd_; }
   void AddSymlink(std::string path, std::string target) {
     entries_.push_back({std::move(path), std::move(target)});
   }
@@ -39,7 +42,6 @@ class TreeSink {
 
  private:
   int fd_;
-  uint64_t size_ = 0;
   std::vector<TreeEntry> entries_;
 };
 
