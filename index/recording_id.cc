@@ -26,13 +26,6 @@ void AddPart(const struct stat& status, RecordingId& id) {
   id.ctime_ns = std::max(id.ctime_ns, part.ctime_ns);
 }
 
-// Unlike a change of device, this also shows a bind mount.
-bool IsMountPoint(const std::string& path) {
-  struct statx status {};
-  return statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, 0, &status) == 0 &&
-         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
-}
-
 }  // namespace
 
 RecordingId RecordingId::FromStat(const struct stat& status) {
@@ -90,6 +83,12 @@ void WaitForClockToPass(int64_t ctime_ns) {
     if (left_ns < 0 || left_ns > 2 * kSecondNs) return;  // Further off, it is another's clock.
     std::this_thread::sleep_for(std::chrono::nanoseconds(left_ns) + std::chrono::microseconds(500));
   }
+}
+
+bool IsMountPoint(const std::string& path) {
+  struct statx status {};
+  return statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
 RecordingRoot RecordingRoot::Of(const RecordingPlace& place) {

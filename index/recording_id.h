@@ -42,6 +42,9 @@ struct RecordingPlace {
   std::string root;  // The directory under which it is looked for if it moves: SOURCE.
 };
 
+// Unlike a change of device, this also shows a bind mount.
+bool IsMountPoint(const std::string& path);
+
 // A directory above a recording. While it is the directory that it was, and only then, the
 // recording's absence means that it was deleted.
 struct RecordingRoot {

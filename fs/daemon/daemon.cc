@@ -133,7 +133,7 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
   tree::ViewTree tree(config, views);
   std::optional<upkeep::Finisher> finisher;
   const tree::StatusBoard status(
-      config, source, *cache, views, [&] { return finisher ? finisher->backlog() : 0; },
+      config, views, [&] { return finisher ? finisher->backlog() : 0; },
       [&](const std::string& path) {
         return finisher ? finisher->ArchiveState(path) : std::nullopt;
       });
@@ -149,7 +149,7 @@ Result<> ServeMount(const Config& config, const std::string& where, const OnRead
     });
   }
   if (config.eager || !config.archive_dir.empty()) finisher.emplace(config, source, views);
-  upkeep::Janitor janitor(config, source, views, *cache);
+  upkeep::Janitor janitor(config, views);
   const std::jthread saving = upkeep::Repeat([&] { return janitor.Save(); });
   const std::jthread pruning = upkeep::Repeat([&] { return janitor.Prune(); });
   const std::jthread shedding = upkeep::Repeat([&] { return ShedMemory(tree); });

@@ -17,6 +17,7 @@
 #include "convert/base/text.h"
 #include "convert/base/unique_fd.h"
 #include "fs/service/notify.h"
+#include "index/recording_id.h"
 
 namespace unwindfs::service {
 namespace {
@@ -45,12 +46,6 @@ Result<> DetachIfDead(const fs::path& mountpoint) {
   return {};
 }
 
-bool IsMountpoint(const fs::path& path) {
-  struct statx status {};
-  return statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, 0, &status) == 0 &&
-         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
-}
-
 // Resolves symlinks as far as the path can be followed, which stops at a dead mount.
 fs::path Resolve(const fs::path& path) {
   std::error_code error;
@@ -75,7 +70,7 @@ Result<fs::path> PrepareMountpoint(const fs::path& source, const fs::path& given
                 source.native(), given.native());
   }
   TRY(DetachIfDead(mountpoint));
-  if (IsMountpoint(mountpoint)) {
+  if (index::IsMountPoint(mountpoint)) {
     return Fail("something is mounted on {}: unmount it, or change MOUNTPOINT", given.native());
   }
   umask(022);

@@ -259,13 +259,13 @@ Result<SourceListing> Source::List(std::string_view path) const {
   return listing;
 }
 
-void Source::Walk(std::string_view top, const std::function<bool(const std::string&)>& enter,
+void Source::Walk(std::string_view top, const std::function<void(const std::string&)>& enter,
                   const std::function<void(const SourceListing&)>& visit) const {
   std::vector<std::string> directories = {std::string(top)};
   while (!directories.empty()) {
     const std::string path = std::move(directories.back());
     directories.pop_back();
-    if (!enter(path)) continue;
+    if (enter) enter(path);
     const Result<SourceListing> listing = List(path);
     if (!listing) continue;
     visit(*listing);

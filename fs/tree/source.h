@@ -53,9 +53,9 @@ class Source {
   Result<SourceListing> List(std::string_view path) const;
   Result<UniqueFd> OpenDirectory(std::string_view path) const;  // With O_PATH.
 
-  // Lists `top` and the directories under it, skipping those that cannot be listed. `enter` is
-  // called before each is listed, and can return false to skip it.
-  void Walk(std::string_view top, const std::function<bool(const std::string& path)>& enter,
+  // Lists `top` and the directories under it, skipping those that cannot be listed. `enter`, if
+  // set, is called before each is listed.
+  void Walk(std::string_view top, const std::function<void(const std::string& path)>& enter,
             const std::function<void(const SourceListing&)>& visit) const;
 
   // Logs one warning for a path, and only so many in all.

@@ -9,6 +9,7 @@
 #include <ctime>
 #include "convert/base/text.h"
 #include "fs/job/artifact.h"
+#include "fs/tree/access.h"
 #include "fs/tree/archive_mark.h"
 #include "fs/tree/paths.h"
 #include "index/checksum.h"
@@ -63,15 +64,6 @@ std::string DumpToFit(StatusJson document) {
 }
 
 }  // namespace
-
-StatusBoard::StatusBoard(const Config& config, const Source& source, index::Cache& cache,
-                         Views& views, std::function<size_t()> backlog, ArchiveState archive_state)
-    : config_(config),
-      source_(source),
-      cache_(cache),
-      views_(views),
-      backlog_(std::move(backlog)),
-      archive_state_(std::move(archive_state)) {}
 
 std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& node) const {
   if (!node.place.IsOfARecording() || !node.place.inner.empty()) return {};
@@ -133,12 +125,13 @@ std::optional<uint64_t> StatusBoard::VersionOf(const Node& node) const {
 }
 
 std::string StatusBoard::Json(const Caller& caller) const {
+  const Source& source = views_.inputs().source();
   const Rights rights(config_, caller);
   const bool anonymous = config_.view.policy == sanitize::Policy::kAnonymous;
   StatusJson document = {{"version", UNWINDFS_VERSION},
                          {"policy", anonymous ? "anonymous" : "standard"}};
   if (!anonymous && rights.MayReadAll()) {
-    document["source"] = source_.root();
+    document["source"] = source.root();
     document["pid"] = getpid();
   }
   document["unwinds"] = views_.unwinds();
@@ -183,13 +176,12 @@ std::string StatusBoard::Json(const Caller& caller) const {
       ++counts[errors.contains(entry.path) ? "failed" : StateAtRest(state)];
     }
   };
-  source_.Walk(
-      "", [](const std::string&) { return true; }, count);
+  source.Walk("", {}, count);
   for (const auto& [state, number] : counts) document["views"][std::string(state)] = number;
   document["newest_window"] = DescribeWindow(newest);
 
   StatusJson failures = StatusJson::array();
-  if (const Result<SourceEntry> root = source_.Inspect(""); !root)
+  if (const Result<SourceEntry> root = source.Inspect(""); !root)
     errors["."] = root.error().message;
   for (const auto& [path, error] : errors) failures.push_back({{"path", path}, {"error", error}});
   document["truncated"] = jobs.size() > kMaxListed || failures.size() > kMaxListed;
@@ -198,7 +190,7 @@ std::string StatusBoard::Json(const Caller& caller) const {
   }
   document["jobs"] = std::move(jobs);
   document["failures"] = std::move(failures);
-  if (const Result<index::CacheUsage> usage = cache_.Usage()) {
+  if (const Result<index::CacheUsage> usage = views_.cache().Usage()) {
     document["cache"] = {{"recordings", usage->recordings},
                          {"files", usage->files},
                          {"file_bytes", usage->file_bytes},

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "fs/config.h"
 #include "fs/tree/access.h"
@@ -38,8 +39,12 @@ class StatusBoard {
   using ArchiveState = std::function<std::optional<std::string>(const std::string& path)>;
 
   // `backlog` counts the recordings that wait to be converted unasked or archived.
-  StatusBoard(const Config& config, const Source& source, index::Cache& cache, Views& views,
-              std::function<size_t()> backlog, ArchiveState archive_state = {});
+  StatusBoard(const Config& config, Views& views, std::function<size_t()> backlog,
+              ArchiveState archive_state = {})
+      : config_(config),
+        views_(views),
+        backlog_(std::move(backlog)),
+        archive_state_(std::move(archive_state)) {}
 
   std::map<std::string, std::string> ExtendedAttributes(const Node& node) const;
   // For kVersionAttribute. Nothing for a view whose bytes are not settled until it is made.
@@ -49,8 +54,6 @@ class StatusBoard {
 
  private:
   const Config& config_;
-  const Source& source_;
-  index::Cache& cache_;
   Views& views_;
   std::function<size_t()> backlog_;
   ArchiveState archive_state_;

@@ -178,8 +178,7 @@ Result<> Archive::Exclusively(const std::function<bool()>& may_wait,
 }
 
 // The recording of an earlier view may be gone, so the view is all that is left of it.
-Result<> Archive::Vacate(int directory_fd, const std::string& path, const FindLinks& links) const {
-  const int fd = directory_fd;
+Result<> Archive::Vacate(int fd, const std::string& path) const {
   const std::string name(BaseName(path));
   const std::string bundle = perf::BundleName(name);
   const mode_t type = TypeAt(fd, name);
@@ -191,7 +190,7 @@ Result<> Archive::Vacate(int directory_fd, const std::string& path, const FindLi
       backup = perf::NameWithSuffix(name, fmt::format(".~{}~", number));
     }
     // First, since a link that leads nowhere for a moment is better than one to another profile.
-    const tree::ArchiveLinks all = TRY(links());
+    const tree::ArchiveLinks all = TRY(links_());
     for (const auto& [link, target] : all) {
       if (!IsWithin(target, path)) continue;
       TRY(PutLinks(link,
@@ -216,7 +215,7 @@ Result<> Archive::Vacate(int directory_fd, const std::string& path, const FindLi
   return SetOwnLink(fd, source_tag_, name, "");
 }
 
-Result<> Archive::ClearWayTo(std::string_view path, const FindLinks& links) const {
+Result<> Archive::ClearWayTo(std::string_view path) const {
   for (std::string reached; !path.empty();) {
     const UniqueFd directory = TRY(OpenDirectory(reached, IfMissing::kFail));
     const std::string name(TakeUntil('/', path));
@@ -231,7 +230,7 @@ Result<> Archive::ClearWayTo(std::string_view path, const FindLinks& links) cons
     }
     if ((type == S_IFDIR) != path.empty()) continue;
     TRY(CheckName(name));
-    return Vacate(directory.get(), reached, links);
+    return Vacate(directory.get(), reached);
   }
   return {};
 }
@@ -243,7 +242,7 @@ Result<> Archive::ShowAsOwn(std::string_view path, std::string_view view) const 
 }
 
 Result<> Archive::Store(const tree::SourceEntry& recording, const tree::ArchiveMark& mark,
-                        const index::CachedFile& view, const FindLinks& links) const {
+                        const index::CachedFile& view) const {
   const std::string name(BaseName(recording.path));
   TRY(CheckName(name));
   const UniqueFd directory =
@@ -253,17 +252,16 @@ Result<> Archive::Store(const tree::SourceEntry& recording, const tree::ArchiveM
     tree::WriteArchiveMark(fd, mark);
     return GrantReaders(config_, fd, mark.owner);
   }));
-  TRY(Vacate(directory.get(), recording.path, links));
+  TRY(Vacate(directory.get(), recording.path));
   return new_view.Publish(name);
 }
 
-Result<> Archive::Link(const tree::SourceEntry& recording, const std::string& target,
-                       const FindLinks& links) const {
+Result<> Archive::Link(const tree::SourceEntry& recording, const std::string& target) const {
   const std::string name(BaseName(recording.path));
   TRY(CheckName(name));
   const UniqueFd directory =
       TRY(OpenDirectory(tree::ParentPath(recording.path), IfMissing::kCreate));
-  TRY(Vacate(directory.get(), recording.path, links));
+  TRY(Vacate(directory.get(), recording.path));
   TRY(PutLinks(recording.path, target));
   const std::array<timespec, 2> times = {recording.status.st_mtim, recording.status.st_mtim};
   utimensat(directory.get(), name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);

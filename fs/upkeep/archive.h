@@ -14,6 +14,7 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"
@@ -32,8 +33,9 @@ bool IsOrWasAt(std::string_view path, std::string_view original);
 
 class Archive {
  public:
-  explicit Archive(const Config& config)
-      : config_(config), source_tag_(tree::SourceTag(config.source)) {}
+  // `links` is asked when a view is moved aside.
+  explicit Archive(const Config& config, FindLinks links = {})
+      : config_(config), links_(std::move(links)), source_tag_(tree::SourceTag(config.source)) {}
   const std::string& source_tag() const { return source_tag_; }
 
   Result<> Prepare() const;  // Creates the directory, and checks that it can be written.
@@ -45,14 +47,13 @@ class Archive {
                        const std::function<Result<>()>& change) const;
 
   // Moves aside a view that is where `path` needs a directory, or a directory that is at `path`.
-  Result<> ClearWayTo(std::string_view path, const FindLinks& links) const;
+  Result<> ClearWayTo(std::string_view path) const;
   // Has this SOURCE's mount show `view`, which IsOrWasAt `path`, at that path.
   Result<> ShowAsOwn(std::string_view path, std::string_view view) const;
-  // These two move aside the view that has the recording's path, and make `links` follow it.
+  // These two move aside the view that has the recording's path, and make its links follow it.
   Result<> Store(const tree::SourceEntry& recording, const tree::ArchiveMark& mark,
-                 const index::CachedFile& view, const FindLinks& links) const;
-  Result<> Link(const tree::SourceEntry& recording, const std::string& target,
-                const FindLinks& links) const;
+                 const index::CachedFile& view) const;
+  Result<> Link(const tree::SourceEntry& recording, const std::string& target) const;
   // The better profile gets the mtime and the readers of the one that it replaces, whatever the
   // mount's are now.
   Result<> Replace(const perf::RecordingFiles& archived, const tree::ArchiveMark& mark,
@@ -62,10 +63,11 @@ class Archive {
   enum class IfMissing { kFail, kCreate };
   Result<UniqueFd> OpenDirectory(std::string_view path, IfMissing if_missing) const;
   Result<> MakeDirectory(int parent_fd, const std::string& name) const;
-  Result<> Vacate(int directory_fd, const std::string& path, const FindLinks& links) const;
+  Result<> Vacate(int fd, const std::string& path) const;
   Result<> PutLinks(std::string_view path, std::string_view target) const;
 
   const Config& config_;
+  const FindLinks links_;
   const std::string source_tag_;
   mutable std::mutex mutex_;
 };

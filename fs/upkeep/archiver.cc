@@ -56,7 +56,7 @@ Archiver::Archiver(const Config& config, const tree::Source& source, tree::Views
     : config_(config),
       source_(source),
       views_(views),
-      archive_(config),
+      archive_(config, [this] { return FreshLinks(); }),
       catalog_(views.catalog()) {}
 
 void Archiver::CheckPolicy() {
@@ -80,11 +80,15 @@ Result<bool> Archiver::TakesThisPolicy() {
   return !is_refused;
 }
 
+index::ArchivedState Archiver::StateOf(const tree::SourceEntry& entry) const {
+  return views_.cache()
+      .LookupArchived(*entry.recording, config_.archive_dir)
+      .value_or(index::ArchivedState());
+}
+
 bool Archiver::NeedsWork(const tree::SourceEntry& entry) const {
   if (admission_ == Admission::kRefused) return false;
-  const auto [named_ns, note] = views_.cache()
-                                    .LookupArchived(*entry.recording, config_.archive_dir)
-                                    .value_or(index::ArchivedState());
+  const auto [named_ns, note] = StateOf(entry);
   return !note || note->named_ns != named_ns || note->path != entry.path ||
          !archive_.HasFile(note->view);
 }
@@ -96,9 +100,7 @@ Result<> Archiver::CheckArchived(const tree::SourceEntry& entry) const {
     if (failure.id == *entry.recording && failure.label == label)
       return Fail("{}", failure.message);
   }
-  const index::ArchivedState state = views_.cache()
-                                         .LookupArchived(*entry.recording, config_.archive_dir)
-                                         .value_or(index::ArchivedState());
+  const index::ArchivedState state = StateOf(entry);
   if (state.note && state.note->named_ns != kNotYetNamed && archive_.HasFile(state.note->view)) {
     return {};
   }
@@ -178,26 +180,19 @@ job::Task Archiver::TaskFor(const Work& work, std::vector<const perf::RecordingF
 Result<std::string> Archiver::PutIn(const Work& work) {
   const std::string& path = work.entry.path;
   // Before the search, since this may move the very profile that is looked for.
-  TRY(archive_.ClearWayTo(path, [this] { return FreshLinks(); }));
-  if (const std::optional<std::string> archived = TRY(FindAndImprove(work))) {
-    TRY(LeadTo(work, *archived));
-    return *archived;
-  }
-  TRY(archive_.Store(work.entry, work.mark, work.view->file, [this] { return FreshLinks(); }));
+  TRY(archive_.ClearWayTo(path));
+  std::string found;
+  const auto improve = [&](const perf::RecordingFiles& archived) -> Result<bool> {
+    if (TRY(ImproveIfSame(work, archived))) found = archived.name;
+    return !found.empty();
+  };
+  TRY(catalog_.ForEachLike(work.mark.outline.value(), work.mark.owner, path, improve));
+  if (!found.empty()) return LeadTo(work, found).map([&found] { return found; });
+  TRY(archive_.Store(work.entry, work.mark, work.view->file));
   catalog_.Add(path, work.mark.outline.value());
   if (config_.view.policy == sanitize::Policy::kAnonymous) catalog_.RememberIfAnonymous();
   Log(LogLevel::kInfo, "{}: archived{}", path, work.has_names ? "" : ", so far without its names");
   return path;
-}
-
-Result<std::optional<std::string>> Archiver::FindAndImprove(const Work& work) {
-  std::optional<std::string> found;
-  TRY(catalog_.ForEachLike(work.mark.outline.value(), work.mark.owner, work.entry.path,
-                           [&](const perf::RecordingFiles& archived) -> Result<bool> {
-                             if (TRY(ImproveIfSame(work, archived))) found = archived.name;
-                             return found.has_value();
-                           }));
-  return found;
 }
 
 Result<bool> Archiver::ImproveIfSame(const Work& work, const perf::RecordingFiles& archived) {
@@ -244,7 +239,7 @@ Result<> Archiver::LeadTo(const Work& work, const std::string& archived) {
   std::error_code error;
   const bool is_new =
       !std::filesystem::equivalent(there, tree::ChildPath(config_.archive_dir, archived), error);
-  TRY(archive_.Link(work.entry, archived, [this] { return FreshLinks(); }));
+  TRY(archive_.Link(work.entry, archived));
   if (is_new) {
     Log(LogLevel::kInfo, "{}: already archived as {}, and linked to that", path, archived);
   }

@@ -48,13 +48,13 @@ class Archiver {
   };
 
   Result<> TryToKeep(const tree::SourceEntry& entry, const tree::JobContext& context);
+  index::ArchivedState StateOf(const tree::SourceEntry& entry) const;
   Result<bool> TakesThisPolicy();
   static job::Task TaskFor(const Work& work, std::vector<const perf::RecordingFiles*> inputs);
 
-  // The rest run as the archive's only writer. The first two give the path of the recording's
+  // The rest run as the archive's only writer. The first gives the path of the recording's
   // profile.
   Result<std::string> PutIn(const Work& work);
-  Result<std::optional<std::string>> FindAndImprove(const Work& work);
   Result<bool> ImproveIfSame(const Work& work, const perf::RecordingFiles& archived);
   Result<> LeadTo(const Work& work, const std::string& archived);
   Result<tree::ArchiveLinks> FreshLinks();

@@ -103,10 +103,7 @@ void Finisher::Rescan() {
 }
 
 void Finisher::Scan(const std::string& top) {
-  const auto watch = [&](const std::string& directory) {
-    watcher_.Watch(directory);
-    return true;
-  };
+  const auto watch = [this](const std::string& directory) { watcher_.Watch(directory); };
   source_.Walk(top, watch, [&](const tree::SourceListing& listing) {
     for (const tree::SourceEntry& entry : listing.entries) {
       if (entry.recording && backlog_.NeedsWork(entry)) unfinished_.try_emplace(entry.path);

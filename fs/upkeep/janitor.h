@@ -16,10 +16,7 @@ namespace unwindfs::upkeep {
 
 class Janitor {
  public:
-  Janitor(const Config& config, const tree::Source& source, const tree::Views& views,
-          index::Cache& cache)
-      : config_(config), source_(source), views_(views), cache_(cache) {}
-
+  Janitor(const Config& config, const tree::Views& views) : config_(config), views_(views) {}
   ~Janitor() { Save(); }
 
   // These return when they should run again.
@@ -31,9 +28,9 @@ class Janitor {
   Result<> TryToPrune();
 
   const Config& config_;
-  const tree::Source& source_;
   const tree::Views& views_;
-  index::Cache& cache_;
+  const tree::Source& source_ = views_.inputs().source();
+  index::Cache& cache_ = views_.cache();
   uint64_t durable_products_ = 0;
   std::chrono::steady_clock::time_point next_prune_;
   std::string save_error_;

@@ -197,9 +197,8 @@ TEST_F(ViewTreeTest, ConcurrentReadersSeeOnlyWholeAndCurrentVersions) {
   config_.archive_dir = directory_ / "archive";
   OrDie(upkeep::Archive(config_).Prepare());
   upkeep::Finisher finisher(config_, source_, views_);
-  const tree::StatusBoard status(config_, source_, *cache_, views_,
-                                 [&] { return finisher.backlog(); });
-  upkeep::Janitor janitor(config_, source_, views_, *cache_);
+  const tree::StatusBoard status(config_, views_, [&] { return finisher.backlog(); });
+  upkeep::Janitor janitor(config_, views_);
   const std::jthread upkeep = upkeep::Repeat([&] {
     janitor.Prune();
     janitor.Save();
