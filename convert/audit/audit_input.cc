@@ -1,5 +1,5 @@
-#include "convert/audit/audit_input.h"
 
+// Audits the parts of a pack, or a view with its bundle.
 #include <fcntl.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -8,6 +8,7 @@
 #include <cctype>
 #include <string_view>
 
+#include "convert/audit/audit.h"
 #include "convert/audit/names_inspector.h"
 #include "convert/base/file_io.h"
 #include "convert/base/result.h"

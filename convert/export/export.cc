@@ -3,6 +3,9 @@
 #include "convert/base/file_io.h"
 #include "convert/explain/nameless.h"
 #include "convert/export/packed_tree.h"
+#include "convert/perfdata/view_writer.h"
+#include "convert/profile/trailer.h"
+#include "convert/profile/view_reader.h"
 
 namespace unwindfs::exports {
 
@@ -24,6 +27,18 @@ Result<std::string> Export(const Format& format, profile::Profile& profile, std:
 Result<> WriteView(const ExportInput& input, int fd) {
   const int view_fd = input.profile.view.get();
   return CopyRange(view_fd, 0, TRY(SizeOfFile(view_fd)), fd);
+}
+
+// In perf's pipe mode, for an output that cannot seek.
+Result<> WritePipeView(const ExportInput& input, int fd) {
+  perf::ViewWriter writer(fd, perf::OutputMode::kPipe, input.profile.metadata);
+  TRY(writer.Begin());
+  TRY(profile::ReadViewRecords(input.profile.view.get(), [&writer](const perf::Record& record) {
+    writer.records().Append(record.bytes());
+    return writer.Commit();
+  }));
+  TRY(writer.Finish());
+  return profile::AppendTrailer(input.profile, fd);
 }
 
 }  // namespace unwindfs::exports

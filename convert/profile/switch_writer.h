@@ -8,13 +8,29 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/view_writer.h"
-#include "convert/profile/selected_time.h"
+#include "convert/profile/profile.h"
 
 namespace unwindfs::profile {
+
+// A wait, or some running time, that a selection has left of a thread.
+struct TimeSpan {
+  uint32_t pid = 0;
+  uint32_t tid = 0;
+  uint64_t start_ns = 0;
+  uint64_t end_ns = 0;
+  TaskState state = TaskState::kRunning;
+  // The sample that has a wait's stack, if it must be moved to the wait's start: it lies outside
+  // the range, or what the thread did between the two is not selected.
+  std::optional<uint32_t> moved_sample;
+};
+
+// For a profile that has the samples of a selection. Those of one thread do not overlap.
+std::vector<TimeSpan> SelectedSpans(const Profile& profile);
 
 class SwitchWriter {
  public:

@@ -15,7 +15,6 @@
 #include "fs/cli/option_values.h"
 #include "fs/cli/perf_arguments.h"
 #include "fs/cli/query_usage.h"
-#include "fs/cli/record_arguments.h"
 #include "fs/cli/tokenizer.h"
 #include "fs/job/linkage.h"
 #include "fs/job/sandbox.h"

@@ -1,6 +1,7 @@
 #include "fs/daemon/preflight.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <linux/magic.h>
 #include <spawn.h>
 #include <sys/mount.h>
@@ -8,15 +9,16 @@
 #include <sys/statfs.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <filesystem>
 #include <fstream>
 
+#include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/base/text.h"
-#include "fs/daemon/apparmor.h"
 #include "fs/tree/status.h"
 
 namespace unwindfs::daemon {
@@ -183,6 +185,29 @@ Failure ExplainMountFailure(const Config& config) {
       "cannot mount on {}; it takes fusermount3, from the package fuse3, and in a "
       "container the capability SYS_ADMIN and an AppArmor profile that allows mounts",
       mountpoint);
+}
+
+std::optional<std::string> AppArmorRefusal(const std::string& mountpoint, bool uses_fusermount,
+                                           const std::string& root) {
+  if (!KernelText(root + "/sys/module/apparmor/parameters/enabled").starts_with('Y'))
+    return std::nullopt;
+  const std::string label = KernelText(root + "/proc/self/attr/current");
+  if (const size_t mode = label.find(" (enforce)"); mode != std::string::npos) {
+    return fmt::format(
+        "cannot mount on {}: AppArmor confines this process to the profile {}, which must allow "
+        "FUSE mounts (a container needs --security-opt apparmor=unconfined). `unwindfs convert` "
+        "needs no mount",
+        mountpoint, label.substr(0, mode));
+  }
+  // Ubuntu has this profile from 25.04.
+  if (uses_fusermount && access((root + "/etc/apparmor.d/fusermount3").c_str(), F_OK) == 0) {
+    return fmt::format(
+        "cannot mount on {}: AppArmor lets fusermount3 mount only in some places, and `sudo dmesg` "
+        "shows what it denied; choose a mountpoint under your home, /mnt, /media or /tmp, or allow "
+        "this one in /etc/apparmor.d/local/fusermount3",
+        mountpoint);
+  }
+  return std::nullopt;
 }
 
 }  // namespace unwindfs::daemon

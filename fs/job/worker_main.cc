@@ -16,7 +16,7 @@
 #include <string>
 #include <vector>
 
-#include "convert/audit/audit_input.h"
+#include "convert/audit/audit.h"
 #include "convert/base/file_io.h"
 #include "convert/base/proto.h"
 #include "convert/binary/locator.h"

@@ -9,8 +9,8 @@
 #include <ctime>
 #include "convert/base/text.h"
 #include "fs/job/artifact.h"
-#include "fs/tree/access.h"
 #include "fs/tree/archive_mark.h"
+#include "fs/tree/caller.h"
 #include "fs/tree/paths.h"
 #include "index/checksum.h"
 

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "fs/config.h"
-#include "fs/tree/access.h"
+#include "fs/tree/caller.h"
 #include "fs/tree/node_table.h"
 #include "fs/tree/source.h"
 #include "fs/tree/views.h"

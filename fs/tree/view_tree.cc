@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "convert/base/text.h"
-#include "fs/tree/access.h"
+#include "fs/tree/caller.h"
 #include "fs/tree/layout.h"
 #include "fs/tree/paths.h"
 

@@ -1,5 +1,5 @@
 // Reads arbitrary bytes as a pack, and exports and audits what it can. Nothing may crash.
-#include "convert/audit/audit_input.h"
+#include "convert/audit/audit.h"
 #include "convert/profile/pack_reader.h"
 #include "tests/fuzz/use_profile.h"
 #include "tests/support/files.h"

@@ -11,7 +11,7 @@
 #include <stdexcept>
 
 #include "convert/base/bytes.h"
-#include "fs/daemon/apparmor.h"
+#include "fs/daemon/preflight.h"
 #include "tests/e2e/mount/served.h"
 
 namespace unwindfs {
