@@ -22,8 +22,7 @@
 namespace unwindfs::tree {
 namespace {
 
-using StallClock = std::chrono::steady_clock;
-
+constexpr std::chrono::milliseconds kTick(250);
 constexpr std::chrono::seconds kPatience(2);
 // A disk that is busy or spinning up does answer in the end.
 constexpr std::chrono::seconds kPatienceWithDisks(30);
@@ -79,10 +78,11 @@ class StallGuard::Pool : public std::enable_shared_from_this<Pool> {
     queue_.push_back(call);
     queued_.notify_one();
 
-    while (!call->finished.wait_for(lock, kPatience / 8, [&] { return call->is_done; })) {
-      const StallClock::duration waited = StallClock::now() - call->step_began;
-      if (waited < kPatience || WaitsOnlyForCpu(call->thread) ||
-          (waited < kPatienceWithDisks && IsOnDisk(ChildPath(root_, call->path)))) {
+    // Only the ticks at which the thread is seen to sleep count. After the process has been held
+    // up, one look proves nothing: the thread may be asleep on this very mutex.
+    while (!call->finished.wait_for(lock, kTick, [&] { return call->is_done; })) {
+      if (WaitsOnlyForCpu(call->thread) || (call->waited += kTick) < kPatience ||
+          (call->waited < kPatienceWithDisks && IsOnDisk(ChildPath(root_, call->path)))) {
         continue;
       }
       if (!IsUnderStall(call->path)) {
@@ -110,8 +110,8 @@ class StallGuard::Pool : public std::enable_shared_from_this<Pool> {
   struct Call {
     std::function<void(const Step&)> work;
     pid_t thread = 0;
-    std::string path;  // Of its latest step.
-    StallClock::time_point step_began = StallClock::now();
+    std::string path;                                           // Of its latest step.
+    std::chrono::milliseconds waited{};                         // In that step.
     std::optional<std::multiset<std::string>::iterator> stall;  // Set once its caller has left.
     bool is_done = false;
     std::exception_ptr exception;
@@ -127,7 +127,7 @@ class StallGuard::Pool : public std::enable_shared_from_this<Pool> {
     const std::lock_guard lock(mutex_);
     if (call.stall || IsUnderStall(path)) return NoAnswer(path);
     call.path = path;
-    call.step_began = StallClock::now();
+    call.waited = {};
     return {};
   }
 
@@ -141,7 +141,6 @@ class StallGuard::Pool : public std::enable_shared_from_this<Pool> {
       const std::shared_ptr<Call> call = std::move(queue_.front());
       queue_.pop_front();
       call->thread = gettid();
-      call->step_began = StallClock::now();
       lock.unlock();
       try {
         std::exchange(call->work, {})([&](std::string_view path) { return TakeStep(*call, path); });
