@@ -1,7 +1,6 @@
 #include "index/checksum.h"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 

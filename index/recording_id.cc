@@ -11,7 +11,6 @@
 #include <chrono>
 #include <ctime>
 #include <thread>
-#include <vector>
 #include "convert/base/file_io.h"
 #include "convert/perfdata/bundle_name.h"
 #include "convert/perfdata/format.h"

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"

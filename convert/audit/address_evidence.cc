@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convert/perfdata/format.h"
 #include "convert/sanitize/anonymizer.h"
 #include "convert/sanitize/synthetic_layout.h"
 

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "convert/audit/tally.h"
-#include "convert/perfdata/format.h"
 
 namespace unwindfs::audit {
 

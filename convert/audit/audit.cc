@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <memory>
 
 #include "convert/audit/inspector.h"
 #include "convert/audit/names_inspector.h"

@@ -4,8 +4,6 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include <algorithm>
-#include <cctype>
 #include <string_view>
 
 #include "convert/audit/audit.h"

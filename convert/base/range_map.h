@@ -8,7 +8,6 @@
 #include <absl/hash/hash.h>
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <utility>
 

@@ -7,7 +7,6 @@
 #include "convert/export/export.h"
 #include "convert/export/symbol_bundle.h"
 #include "convert/export/tar_file.h"
-#include "convert/profile/bundle_files.h"
 
 namespace unwindfs::exports {
 

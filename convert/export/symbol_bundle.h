@@ -4,7 +4,6 @@
 
 #include <string_view>
 
-#include "convert/export/export.h"
 #include "convert/export/packed_tree.h"
 #include "convert/profile/bundle_files.h"
 

@@ -1,6 +1,5 @@
 #include "convert/handover/perf_files.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <algorithm>

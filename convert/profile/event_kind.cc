@@ -4,7 +4,6 @@
 #include <linux/perf_event.h>
 
 #include <algorithm>
-#include <string>
 #include <vector>
 
 #include "convert/perfdata/off_cpu.h"

@@ -1,6 +1,5 @@
 #include "convert/profile/open.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>

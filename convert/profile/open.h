@@ -3,7 +3,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "convert/base/result.h"
 #include "convert/perfdata/recording_files.h"

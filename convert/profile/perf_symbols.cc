@@ -8,7 +8,6 @@
 
 #include "convert/base/cursor.h"
 #include "convert/base/text.h"
-#include "convert/profile/kernel.h"
 
 namespace unwindfs::profile {
 namespace {

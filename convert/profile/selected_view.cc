@@ -2,7 +2,6 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
-#include <fcntl.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -14,7 +13,6 @@
 
 #include "convert/perfdata/read_format.h"
 #include "convert/perfdata/record_frame.h"
-#include "convert/perfdata/recording.h"
 #include "convert/perfdata/tracing_data.h"
 #include "convert/perfdata/view_writer.h"
 #include "convert/profile/event_kind.h"

@@ -7,9 +7,7 @@
 
 #include "convert/base/result.h"
 #include "convert/perfdata/view_writer.h"
-#include "convert/profile/names.h"
 #include "convert/profile/profile.h"
-#include "convert/profile/report.h"
 #include "convert/profile/selection.h"
 
 namespace unwindfs::profile {

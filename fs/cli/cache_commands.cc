@@ -5,7 +5,6 @@
 #include "convert/base/text.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/terminal.h"
-#include "fs/job/work_order.h"
 #include "fs/job/worker_runner.h"
 #include "index/cache.h"
 

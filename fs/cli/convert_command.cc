@@ -1,5 +1,4 @@
 // `unwindfs convert`.
-#include <unistd.h>
 
 #include <filesystem>
 
@@ -8,7 +7,6 @@
 #include "fs/cli/ask.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/input.h"
-#include "fs/cli/input_list.h"
 #include "fs/cli/output.h"
 #include "fs/cli/terminal.h"
 #include "fs/job/producer.h"

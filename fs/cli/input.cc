@@ -1,10 +1,8 @@
 #include "fs/cli/input.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <filesystem>
-#include <vector>
 
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
@@ -12,7 +10,6 @@
 #include "convert/perfdata/bundle_name.h"
 #include "convert/profile/bundle_files.h"
 #include "fs/cli/input_list.h"
-#include "fs/tree/source.h"
 
 namespace unwindfs::cli {
 namespace {

@@ -10,7 +10,6 @@
 #include <utility>
 #include "convert/base/clock.h"
 #include "convert/base/log.h"
-#include "convert/export/formats.h"
 #include "convert/profile/selection.h"
 #include "convert/profile/top_table.h"
 #include "fs/config.h"

@@ -1,7 +1,6 @@
 // `unwindfs record`. perf's output goes through a pipe to a worker, so only the view is ever a
 // file.
 #include <absl/strings/numbers.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <spdlog/sinks/syslog_sink.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <optional>

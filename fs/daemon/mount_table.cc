@@ -1,7 +1,5 @@
 #include "fs/daemon/mount_table.h"
 
-#include <fcntl.h>
-
 #include <charconv>
 #include <map>
 #include <sstream>

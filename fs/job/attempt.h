@@ -2,8 +2,6 @@
 // name the recording.
 #pragma once
 
-#include <atomic>
-
 #include "fs/job/job_request.h"
 #include "fs/job/worker_runner.h"
 

@@ -1,6 +1,5 @@
 // One attempt at an artifact through a cache: takes it from there, or has it made under the
 // recording's lock and publishes it. Its errors do not name the recording.
-#include <sys/stat.h>
 
 #include <future>
 #include <optional>

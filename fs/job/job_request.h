@@ -7,7 +7,6 @@
 #include <stop_token>
 
 #include "convert/perfdata/recording_files.h"
-#include "convert/profile/open.h"
 #include "convert/profile/outline.h"
 #include "fs/job/artifact.h"
 #include "fs/job/verbs.h"

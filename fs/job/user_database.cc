@@ -2,7 +2,6 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
-#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <spawn.h>

@@ -1,6 +1,5 @@
 #include "fs/job/worker_runner.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -9,7 +8,6 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstring>
 #include <future>
 #include <memory>
 #include <optional>

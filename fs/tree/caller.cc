@@ -1,6 +1,5 @@
 #include "fs/tree/caller.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>

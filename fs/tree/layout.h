@@ -1,7 +1,6 @@
 // The names in the mount, and what each stands for.
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <map>
 #include <optional>

@@ -12,9 +12,7 @@
 #include "fs/config.h"
 #include "fs/tree/caller.h"
 #include "fs/tree/node_table.h"
-#include "fs/tree/source.h"
 #include "fs/tree/views.h"
-#include "index/cache.h"
 
 namespace unwindfs::tree {
 
