@@ -25,82 +25,7 @@ class CachedJob {
   Result<Product> Run() {
     if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
     const UniqueFd lock = TRY(cache_.Lock(attempt_.id, request_.stop));
-    Result<Product> Make() {
-      if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
-      Result<Product> MakeView() {
-        index::WaitForClockToPass(attempt_.id.ctime_ns);
-        likeness_ = TRY(cache_.Examine(attempt_.id, *request_.files));
-        const std::vector<index::StoredRecording> candidates =
-            TRY(cache_.LoadCandidates(attempt_.id, request_.place->path, likeness_.fingerprint));
-        for (const index::StoredRecording& stored : candidates) {
-          const bool may_improve = request_.refresh || stored.unwinder < unwind::kUnwinderVersion;
-          Result<Product> product = MakeViewFrom(&stored, may_improve && stored.is_current);
-          if (product && may_improve && !stored.is_current) {
-            // Only now are they known to be this recording's.
-            index::StoredRecording confirmed = stored;
-            confirmed.is_current = true;
-            Result<Product> improved = MakeViewFrom(&confirmed, true);
-            if (improved || request_.refresh) return improved;
-          }
-          // Whatever the cause of a failure, the stored callchains may still serve.
-          if (!product && may_improve && stored.is_current && !request_.refresh) {
-            product = MakeViewFrom(&stored, false);
-          }
-          if (product || product.error().kind != ErrorKind::kStale) return product;
-        }
-        Result<Product> MakeViewFrom(const index::StoredRecording* stored, bool tries_again) {
-          std::optional<index::StagedFile> file = TRY(cache_.Stage());
-          Task task = attempt_.TaskFor(file->fd());
-          task.wants_checksum = true;
-          const timespec mtime = TRY(StatusOfFile(request_.files->main.get())).st_mtim;
-          uint64_t date_ns =
-              std::max<int64_t>(0, mtime.tv_sec) * uint64_t{1'000'000'000} + mtime.tv_nsec;
-          Resolve verb{.tries_again = tries_again,
-                       .returns_chains = stored == nullptr || tries_again,
-                       .may_leave_as_is = request_.may_be_input};
-          if (stored != nullptr) {
-            task.stored = &stored->unwinding;
-            verb.names = stored->names;
-            // A copy has a later mtime, which would vouch for a binary that was built since.
-            if (stored->date_ns != 0 && stored->date_ns < date_ns)
-              date_ns = verb.date_ns = stored->date_ns;
-          }
-          Finished<Resolve> made = TRY(attempt_.MakeProfile(std::move(verb), task));
-          ResolveReply& reply = made.reply;
-          const std::optional<index::UnwindingRef>& unwound = made.raw.reply.unwound;
-          if (!unwound && stored == nullptr)
-            return Fail("bad reply from the worker: it has no callchains");
-          const bool has_new_chains =
-              unwound && (stored == nullptr || unwound->Checksum() != stored->checksum);
-          const bool is_recording = reply.form == profile::Form::kRecording;
-          if (!request_.may_be_input) reply.input_checksum.reset();
-          if (is_recording) TakeFromArchive(reply.outline, file, made.raw.checksum);
-
-          std::optional<index::Naming> naming;
-          if (reply.has_looked_up_names &&
-              request_.spec.view.callchains == sanitize::CallchainFilter::kAll) {
-            naming = {.lacks_jit_names = reply.lacks_jit_names};
-          }
-          index::CachedFile published =
-              TRY(Publish({.samples = reply.samples,
-                           .lost_samples = reply.lost_samples,
-                           .file_checksum = reply.input_checksum.value_or(made.raw.checksum),
-                           .is_input = reply.input_checksum.has_value(),
-                           .unwound = has_new_chains ? &*unwound : nullptr,
-                           .stored = stored,
-                           .is_renewed = tries_again,
-                           .new_names = &reply.new_names,
-                           .naming = naming,
-                           .date_ns = date_ns,
-                           .likeness = likeness_},
-                          *file));
-          Product product{std::move(reply), std::move(published), attempt_.id};
-          product.unwound = has_new_chains && is_recording;
-          product.has_gained = has_new_chains || !product.new_names.empty();
-          return product;
-        }
-      }
-    }
+    return Make();
   }
 
  private:
@@ -123,9 +48,86 @@ class CachedJob {
   }
 
   // These four run under the lock.
-  Result<Product> Make();
-  Result<Product> MakeView();
-  Result<Product> MakeViewFrom(const index::StoredRecording* stored, bool tries_again);
+  Result<Product> Make() {
+    if (std::optional<Product> cached = TRY(TakeFromCache())) return *std::move(cached);
+    return request_.spec.format == exports::kView ? MakeView() : MakeExport();
+  }
+
+  Result<Product> MakeView() {
+    index::WaitForClockToPass(attempt_.id.ctime_ns);
+    likeness_ = TRY(cache_.Examine(attempt_.id, *request_.files));
+    const std::vector<index::StoredRecording> candidates =
+        TRY(cache_.LoadCandidates(attempt_.id, request_.place->path, likeness_.fingerprint));
+    for (const index::StoredRecording& stored : candidates) {
+      const bool may_improve = request_.refresh || stored.unwinder < unwind::kUnwinderVersion;
+      Result<Product> product = MakeViewFrom(&stored, may_improve && stored.is_current);
+      if (product && may_improve && !stored.is_current) {
+        // Only now are they known to be this recording's.
+        index::StoredRecording confirmed = stored;
+        confirmed.is_current = true;
+        Result<Product> improved = MakeViewFrom(&confirmed, true);
+        if (improved || request_.refresh) return improved;
+      }
+      // Whatever the cause of a failure, the stored callchains may still serve.
+      if (!product && may_improve && stored.is_current && !request_.refresh) {
+        product = MakeViewFrom(&stored, false);
+      }
+      if (product || product.error().kind != ErrorKind::kStale) return product;
+    }
+    return MakeViewFrom(nullptr, false);
+  }
+
+  Result<Product> MakeViewFrom(const index::StoredRecording* stored, bool tries_again) {
+    std::optional<index::StagedFile> file = TRY(cache_.Stage());
+    Task task = attempt_.TaskFor(file->fd());
+    task.wants_checksum = true;
+    const timespec mtime = TRY(StatusOfFile(request_.files->main.get())).st_mtim;
+    uint64_t date_ns = std::max<int64_t>(0, mtime.tv_sec) * uint64_t{1'000'000'000} + mtime.tv_nsec;
+    Resolve verb{.tries_again = tries_again,
+                 .returns_chains = stored == nullptr || tries_again,
+                 .may_leave_as_is = request_.may_be_input};
+    if (stored != nullptr) {
+      task.stored = &stored->unwinding;
+      verb.names = stored->names;
+      // A copy has a later mtime, which would vouch for a binary that was built since.
+      if (stored->date_ns != 0 && stored->date_ns < date_ns)
+        date_ns = verb.date_ns = stored->date_ns;
+    }
+    Finished<Resolve> made = TRY(attempt_.MakeProfile(std::move(verb), task));
+    ResolveReply& reply = made.reply;
+    const std::optional<index::UnwindingRef>& unwound = made.raw.reply.unwound;
+    if (!unwound && stored == nullptr)
+      return Fail("bad reply from the worker: it has no callchains");
+    const bool has_new_chains =
+        unwound && (stored == nullptr || unwound->Checksum() != stored->checksum);
+    const bool is_recording = reply.form == profile::Form::kRecording;
+    if (!request_.may_be_input) reply.input_checksum.reset();
+    if (is_recording) TakeFromArchive(reply.outline, file, made.raw.checksum);
+
+    std::optional<index::Naming> naming;
+    if (reply.has_looked_up_names &&
+        request_.spec.view.callchains == sanitize::CallchainFilter::kAll) {
+      naming = {.lacks_jit_names = reply.lacks_jit_names};
+    }
+    index::CachedFile published =
+        TRY(Publish({.samples = reply.samples,
+                     .lost_samples = reply.lost_samples,
+                     .file_checksum = reply.input_checksum.value_or(made.raw.checksum),
+                     .is_input = reply.input_checksum.has_value(),
+                     .unwound = has_new_chains ? &*unwound : nullptr,
+                     .stored = stored,
+                     .is_renewed = tries_again,
+                     .new_names = &reply.new_names,
+                     .naming = naming,
+                     .date_ns = date_ns,
+                     .likeness = likeness_},
+                    *file));
+    Product product{std::move(reply), std::move(published), attempt_.id};
+    product.unwound = has_new_chains && is_recording;
+    product.has_gained = has_new_chains || !product.new_names.empty();
+    return product;
+  }
+
   Result<Product> MakeExport() {
     JobRequest view_request = request_;
     view_request.spec = {.view = request_.spec.view};
