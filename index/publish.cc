@@ -88,9 +88,9 @@ void StoreFindings(Connection& db, RowId row, const Publication& publication,
   if (publication.is_renewed) {
     db.Run("UPDATE recordings SET unwinder = ? WHERE id = ?", unwind::kUnwinderVersion, Raw(row));
   }
-  if (publication.naming) {
+  if (publication.names_resolved) {
     db.Run("UPDATE recordings SET names_resolved = 1, lacks_jit_names = ? WHERE id = ?",
-           publication.naming->lacks_jit_names, Raw(row));
+           publication.lacks_jit_names, Raw(row));
   }
   if (db.Number("SELECT checksum != ? FROM artifacts WHERE recording = ? AND key = ?",
                 publication.file_checksum, Raw(row), publication.key) != 0) {

@@ -11,11 +11,6 @@
 
 namespace unwindfs::index {
 
-// That every frame of a recording has been looked up.
-struct Naming {
-  bool lacks_jit_names = false;
-};
-
 struct Publication {
   RecordingId id;
   RecordingPlace place;
@@ -32,7 +27,8 @@ struct Publication {
   const StoredRecording* stored = nullptr;
   bool is_renewed = false;  // Today's unwinder has found no better ones than those stored.
   const symbols::StoredNames* new_names = nullptr;
-  std::optional<Naming> naming;
+  bool names_resolved = false;  // Every frame has been looked up.
+  bool lacks_jit_names = false;
   uint64_t date_ns = 0;
   Likeness likeness;
 

@@ -36,16 +36,9 @@ bool IsLibraryCode(std::string_view binary, std::string_view source, std::string
 // `strings` are those of the label.
 CodeKind KindOfCode(const profile::Module& module, const profile::FrameLabel& label,
                     const profile::StringTable& strings) {
-  switch (module.task_state) {
-    case profile::TaskState::kRunning:
-      return CodeKind::kRunning;
-    case profile::TaskState::kBlocked:
-      return CodeKind::kBlocked;
-    case profile::TaskState::kPreempted:
-      return CodeKind::kPreempted;
-    case profile::TaskState::kNone:
-      break;
-  }
+  if (module.task_state == profile::TaskState::kRunning) return CodeKind::kRunning;
+  if (module.task_state == profile::TaskState::kBlocked) return CodeKind::kBlocked;
+  if (module.task_state == profile::TaskState::kPreempted) return CodeKind::kPreempted;
   if (module.in_kernel) return CodeKind::kKernel;
   if (module.kind == process::FileKind::kAnonymous) return CodeKind::kJit;
   if (label.kind == profile::FrameKind::kUnnamed) return CodeKind::kUnnamed;

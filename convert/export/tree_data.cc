@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -36,21 +37,11 @@ class UsedTexts {
 };
 
 std::string_view RoleOf(const TreeFrame& frame) {
-  switch (frame.kind) {
-    case CodeKind::kRunning:
-      return "running";
-    case CodeKind::kBlocked:
-    case CodeKind::kPreempted:
-      return "wait";
-    case CodeKind::kThread:
-      return "thread";
-    case CodeKind::kCut:
-      return "cut";
-    case CodeKind::kMerged:
-      return "merged";
-    default:
-      return "function";
-  }
+  // By CodeKind, from the first that is no function.
+  constexpr auto kRoles =
+      std::to_array<std::string_view>({"running", "wait", "wait", "thread", "cut", "merged"});
+  if (frame.is_function()) return "function";
+  return kRoles.at(static_cast<size_t>(frame.kind) - static_cast<size_t>(CodeKind::kRunning));
 }
 
 class TreeEncoder {

@@ -19,6 +19,7 @@
 #include "convert/profile/needed_records.h"
 #include "convert/profile/sample_walk.h"
 #include "convert/profile/switch_writer.h"
+#include "convert/profile/trace_fields.h"
 #include "convert/profile/trailer.h"
 #include "convert/profile/view_reader.h"
 
@@ -47,20 +48,13 @@ bool KeepsEveryEvent(const perf::Metadata& metadata, const ViewSelection& wanted
 
 // Zeroes the fields of a payload that name a task, but for those that are the sample's own.
 void HideOtherTasks(const perf::TraceFormat& format, Blob& payload) {
-  const auto zero = [&payload](size_t offset, size_t size) {
-    if (offset < payload.size())
-      std::fill_n(&payload[offset], std::min(size, payload.size() - offset), 0);
-  };
   for (const perf::TraceField& field : format.fields) {
     const bool names_task = field.name.ends_with("pid") || field.name.ends_with("comm") ||
                             field.name.ends_with("prio") || field.name.ends_with("tgid");
     if (field.is_common || !names_task || field.name.starts_with("prev_")) continue;
-    if (!field.is_dynamic) {
-      zero(field.offset, field.size);
-    } else if (uint64_t{field.offset} + 4 <= payload.size()) {
-      const auto place = Load<uint32_t>(&payload[field.offset]);
-      zero((place & 0xffff) + (field.is_relative ? field.offset + field.size : 0), place >> 16);
-    }
+    const Bytes bytes = FieldLayout{field}.BytesIn(payload);
+    if (!bytes.empty())
+      std::fill_n(payload.begin() + (bytes.data() - payload.data()), bytes.size(), 0);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "fs/cli/help.h"
 
+#include "convert/base/text.h"
 #include "fs/cli/options.h"
 
 namespace unwindfs::cli {
@@ -25,8 +26,7 @@ std::string OptionLines(const OptionInfo& option) {
   line.resize(kHelpIndent - 1, ' ');
   const std::string help = option.Help();
   for (std::string_view rest = help; !rest.empty();) {
-    const std::string_view word = rest.substr(0, rest.find(' '));
-    rest.remove_prefix(std::min(rest.size(), word.size() + 1));
+    const std::string_view word = TakeUntil(' ', rest);
     if (line.size() + 1 + word.size() > kHelpWidth) {
       text += std::exchange(line, std::string(kHelpIndent - 1, ' ')) + "\n";
     }

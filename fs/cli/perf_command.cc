@@ -7,6 +7,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include <absl/cleanup/cleanup.h>
 #include <fmt/format.h>
 #include <algorithm>
 #include <span>
@@ -23,32 +24,16 @@
 namespace unwindfs::cli {
 namespace {
 
-// Only its owner can enter it. It is removed with all that it holds.
-class ScratchDirectory {
- public:
-  ScratchDirectory() = default;
-  ScratchDirectory(const ScratchDirectory&) = delete;
-  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
-  ~ScratchDirectory() {
-    std::error_code ignored;
-    if (!path_.empty()) std::filesystem::remove_all(path_, ignored);
-  }
-
-  Result<> Create() {
-    const char* parent = std::getenv("TMPDIR");
-    std::error_code error;
-    std::string path =
-        std::filesystem::absolute(parent != nullptr && parent[0] != '\0' ? parent : "/tmp", error) /
-        "unwindfs-XXXXXX";
-    if (mkdtemp(path.data()) == nullptr) return FailErrno("cannot create {}", path);
-    path_ = std::move(path);
-    return {};
-  }
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
+// Only its owner can enter it.
+Result<std::string> MakeScratchDirectory() {
+  const char* parent = std::getenv("TMPDIR");
+  std::error_code error;
+  std::string path =
+      std::filesystem::absolute(parent != nullptr && parent[0] != '\0' ? parent : "/tmp", error) /
+      "unwindfs-XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) return FailErrno("cannot create {}", path);
+  return path;
+}
 
 // The worker chooses the links, so each must be one that leads nowhere else on its way.
 Result<> AddLinks(const handover::OutsideLinks& links, const std::string& directory) {
@@ -133,21 +118,23 @@ Result<ExitStatus> RunPerf(const Invocation& invocation) {
   sigemptyset(&held);
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGCHLD}) sigaddset(&held, number);
   pthread_sigmask(SIG_BLOCK, &held, &before);
-  ScratchDirectory scratch;
-  TRY(scratch.Create());
-  const UniqueFd directory(open(scratch.path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  const std::string scratch = TRY(MakeScratchDirectory());
+  const absl::Cleanup removal = [&scratch] {
+    std::error_code ignored;
+    std::filesystem::remove_all(scratch, ignored);
+  };
+  const UniqueFd directory(open(scratch.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (Result<> unpacked = exports::UnpackTree(tree.get(), directory.get()); !unpacked) {
-    return InContext(scratch.path(), unpacked.error());
+    return InContext(scratch, unpacked.error());
   }
   tree.Reset();
-  TRY(AddLinks(made->links, scratch.path()));
+  TRY(AddLinks(made->links, scratch));
 
-  std::vector<std::string> command = {
-      "perf", "--buildid-dir", fmt::format("{}/{}", scratch.path(), profile::kBundleDirectory)};
+  std::vector<std::string> command = {"perf", "--buildid-dir",
+                                      fmt::format("{}/{}", scratch, profile::kBundleDirectory)};
   const PerfCommandLine& line = invocation.perf;
   command.insert(command.end(), line.before.begin(), line.before.end());
-  command.insert(command.end(),
-                 {"-i", fmt::format("{}/{}", scratch.path(), handover::kViewForPerf)});
+  command.insert(command.end(), {"-i", fmt::format("{}/{}", scratch, handover::kViewForPerf)});
   command.insert(command.end(), line.after.begin(), line.after.end());
   Result<ExitStatus> status = RunToItsEnd(command, held, before);
   // Afterwards, since perf may take the whole terminal.

@@ -104,11 +104,7 @@ class CachedJob {
     if (!request_.may_be_input) reply.input_checksum.reset();
     if (is_recording) TakeFromArchive(reply.outline, file, made.raw.checksum);
 
-    std::optional<index::Naming> naming;
-    if (reply.has_looked_up_names &&
-        request_.spec.view.callchains == sanitize::CallchainFilter::kAll) {
-      naming = {.lacks_jit_names = reply.lacks_jit_names};
-    }
+    const bool is_whole = request_.spec.view.callchains == sanitize::CallchainFilter::kAll;
     index::CachedFile published =
         TRY(Publish({.samples = reply.samples,
                      .lost_samples = reply.lost_samples,
@@ -118,7 +114,8 @@ class CachedJob {
                      .stored = stored,
                      .is_renewed = tries_again,
                      .new_names = &reply.new_names,
-                     .naming = naming,
+                     .names_resolved = reply.has_looked_up_names && is_whole,
+                     .lacks_jit_names = reply.lacks_jit_names,
                      .date_ns = date_ns,
                      .likeness = likeness_},
                     *file));

@@ -6,21 +6,15 @@
 #include "convert/base/log.h"
 
 namespace unwindfs::upkeep {
-namespace {
 
 // An error is logged unless it is the same as last time.
-Duration EndRound(const Result<>& result, std::string& last_error) {
+Duration Janitor::EndRound(const Result<>& result, std::string& last_error) {
   const std::string error = result ? "" : result.error().message;
   if (std::exchange(last_error, error) != error && !result) {
     Log(LogLevel::kWarning, "cannot maintain the cache: {}", error);
   }
   return std::chrono::seconds(2);
 }
-
-}  // namespace
-
-Duration Janitor::Save() { return EndRound(TryToSave(), save_error_); }
-Duration Janitor::Prune() { return EndRound(TryToPrune(), prune_error_); }
 
 // Jobs do not wait for the disk, yet their callchains cannot be made again once the binaries go.
 Result<> Janitor::TryToSave() {

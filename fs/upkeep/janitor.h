@@ -20,10 +20,11 @@ class Janitor {
   ~Janitor() { Save(); }
 
   // These return when they should run again.
-  Duration Save();
-  Duration Prune();
+  Duration Save() { return EndRound(TryToSave(), save_error_); }
+  Duration Prune() { return EndRound(TryToPrune(), prune_error_); }
 
  private:
+  static Duration EndRound(const Result<>& result, std::string& last_error);
   Result<> TryToSave();
   Result<> TryToPrune();
 
