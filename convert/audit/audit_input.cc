@@ -12,7 +12,7 @@
 #include "convert/base/result.h"
 #include "convert/base/text.h"
 #include "convert/export/export.h"
-#include "convert/export/pack.h"
+#include "convert/export/formats.h"
 #include "convert/profile/bundle.h"
 #include "convert/profile/open.h"
 #include "convert/profile/pack_reader.h"

@@ -2,6 +2,7 @@
 // act on it.
 #pragma once
 
+#include <array>
 #include <span>
 #include <string_view>
 
@@ -47,5 +48,10 @@ inline constexpr std::string_view kRows = "rows";
 
 std::span<const Format> AllFormats();
 const Format& FormatNamed(std::string_view name);  // It must be in the table.
+
+// What a pack holds besides its view and its bundle.
+inline constexpr std::array<std::string_view, 3> kPackedFormats = {kPage, "flamegraph", kReport};
+inline constexpr std::string_view kPackReadmePath = "README.txt";
+extern const std::string_view kPackReadme;
 
 }  // namespace unwindfs::exports

@@ -1,10 +1,10 @@
 // A profile for a reader who may lack unwindfs: with its symbols for perf, and what needs no tool.
-#include "convert/export/pack.h"
 
 #include <utility>
 
 #include "convert/base/file_io.h"
 #include "convert/export/export.h"
+#include "convert/export/formats.h"
 #include "convert/export/symbol_bundle.h"
 #include "convert/export/tar_file.h"
 

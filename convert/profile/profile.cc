@@ -8,7 +8,7 @@
 
 #include "convert/base/text.h"
 #include "convert/profile/code_changes.h"
-#include "convert/profile/hybrid_events.h"
+#include "convert/profile/event_kind.h"
 #include "convert/profile/sample_walk.h"
 #include "convert/profile/selection.h"
 #include "convert/profile/stack_summer.h"

@@ -2,6 +2,8 @@
 // under 1 table of 100, and the limit is always under 5 standard errors.
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <span>
 
 #include "convert/profile/top_table.h"
@@ -40,5 +42,11 @@ class SamplingNoise {
   NoisyWeight all_base_;
   double limit_ = 0;
 };
+
+// The step of time from which a share is clearly different.
+// The share is `selected` in `all`. Of several changes it gives the clearest. Chance gives one in
+// under 1 steady series of 100. It takes dozens of steps to allow as well for a share that wavers
+// by more than sampling makes it.
+std::optional<size_t> FindShareChange(std::span<const TimeStep> steps);
 
 }  // namespace unwindfs::profile

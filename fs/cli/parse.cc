@@ -16,8 +16,8 @@
 #include "fs/cli/perf_arguments.h"
 #include "fs/cli/query_usage.h"
 #include "fs/cli/tokenizer.h"
-#include "fs/job/linkage.h"
 #include "fs/job/sandbox.h"
+#include "fs/job/user_database.h"
 
 namespace unwindfs::cli {
 namespace {

@@ -13,7 +13,7 @@
 
 #include <absl/strings/ascii.h>
 #include "convert/base/text.h"
-#include "convert/profile/share_change.h"
+#include "convert/profile/sampling_noise.h"
 #include "convert/profile/time_steps.h"
 #include "fs/cli/selection_values.h"
 

@@ -3,8 +3,10 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <grp.h>
+#include <link.h>
 #include <pwd.h>
 #include <spawn.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,9 +15,9 @@
 #include <chrono>
 #include <map>
 #include <mutex>
+#include <span>
 
 #include "convert/base/file_io.h"
-#include "fs/job/linkage.h"
 
 namespace unwindfs::job {
 namespace {
@@ -78,6 +80,14 @@ std::optional<User> UserFromHost(uid_t uid) {
 }
 
 }  // namespace
+
+bool IsStaticProgram() {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const std::span segments(reinterpret_cast<const ElfW(Phdr)*>(getauxval(AT_PHDR)),
+                           getauxval(AT_PHNUM));
+  return std::ranges::none_of(
+      segments, [](const ElfW(Phdr) & segment) { return segment.p_type == PT_INTERP; });
+}
 
 std::optional<User> FindUser(uid_t uid) {
   if (!IsStaticProgram()) return UserFromLibc(uid);

@@ -21,4 +21,8 @@ struct User {
 std::optional<User> FindUser(uid_t uid);
 std::optional<gid_t> FindGroup(const std::string& name);
 
+// The same objects are linked twice: with shared libraries for the Debian package, and statically.
+// Such a program can load no library, and so none of the host's modules for looking up users.
+bool IsStaticProgram();
+
 }  // namespace unwindfs::job

@@ -1,4 +1,3 @@
-#include "convert/profile/share_change.h"
 
 #include <gtest/gtest.h>
 
@@ -6,6 +5,8 @@
 #include <cmath>
 #include <random>
 #include <vector>
+
+#include "convert/profile/sampling_noise.h"
 
 namespace unwindfs::profile {
 namespace {
