@@ -186,22 +186,19 @@ class RecordingSearch {
 };
 
 std::vector<IndexedRecording> LoadIndexedRecordings(Connection& db) {
-  std::vector<IndexedRecording> recordings;
   Rows rows = db.Query(
       "SELECT id, device, inode, size, ctime_ns, owner, path, root, root_stamp, missing_since_ns,"
       " fingerprint, EXISTS (SELECT * FROM artifacts WHERE recording = id) FROM recordings");
-  while (rows.Next()) {
-    recordings.push_back(
-        {.row = RowId{rows.Int(0)},
-         .id = {rows.Uint(1), rows.Uint(2), rows.Uint(3), rows.Int(4),
-                static_cast<uid_t>(rows.Int(5))},
-         .place = {rows.Text(6), rows.Text(7)},
-         .root_stamp = rows.Uint(8),
-         .missing_since_ns = rows.IsNull(9) ? std::nullopt : std::optional(rows.Int(9)),
-         .fingerprint = rows.IsNull(10) ? std::nullopt : std::optional(rows.Uint(10)),
-         .has_artifacts = rows.Int(11) != 0});
-  }
-  return recordings;
+  return rows.All([&](const Rows&) -> IndexedRecording {
+    return {.row = RowId{rows.Int(0)},
+            .id = {rows.Uint(1), rows.Uint(2), rows.Uint(3), rows.Int(4),
+                   static_cast<uid_t>(rows.Int(5))},
+            .place = {rows.Text(6), rows.Text(7)},
+            .root_stamp = rows.Uint(8),
+            .missing_since_ns = rows.IsNull(9) ? std::nullopt : std::optional(rows.Int(9)),
+            .fingerprint = rows.IsNull(10) ? std::nullopt : std::optional(rows.Uint(10)),
+            .has_artifacts = rows.Int(11) != 0};
+  });
 }
 
 // These cost only a retry, so they go as soon as their file is not in its place.

@@ -92,19 +92,17 @@ std::vector<pipeline::BinaryUse> LoadBinaries(Connection& db, RowId row) {
   const auto build_id = [&rows](int column) {
     return BuildId::FromHex(rows.Text(column)).value_or(BuildId());
   };
-  std::vector<pipeline::BinaryUse> binaries;
-  while (rows.Next()) {
-    binaries.push_back({.identity = {.path = rows.Text(0),
-                                     .build_id = build_id(1),
-                                     .major = static_cast<uint32_t>(rows.Int(2)),
-                                     .minor = static_cast<uint32_t>(rows.Int(3)),
-                                     .inode = rows.Uint(4),
-                                     .generation = rows.Uint(5)},
-                        .verdict = {.status = static_cast<BinaryStatus>(rows.Int(6)),
-                                    .build_id = build_id(7),
-                                    .found_path = rows.Text(8)}});
-  }
-  return binaries;
+  return rows.All([&](const Rows&) -> pipeline::BinaryUse {
+    return {.identity = {.path = rows.Text(0),
+                         .build_id = build_id(1),
+                         .major = static_cast<uint32_t>(rows.Int(2)),
+                         .minor = static_cast<uint32_t>(rows.Int(3)),
+                         .inode = rows.Uint(4),
+                         .generation = rows.Uint(5)},
+            .verdict = {.status = static_cast<BinaryStatus>(rows.Int(6)),
+                        .build_id = build_id(7),
+                        .found_path = rows.Text(8)}};
+  });
 }
 
 StoredRecording LoadWithoutChains(Connection& db, RowId row, int& damaged_names) {

@@ -344,16 +344,11 @@ Result<> AuditAllFiles(const perf::RecordingFiles& files, Inspector& inspector) 
 
 Result<AuditReport> AuditPerfData(const perf::RecordingFiles& files,
                                   const sanitize::ViewOptions& options,
-                                  const Tally& found_besides) {
+                                  const Tally* found_besides) {
   Inspector inspector(options);
-  inspector.tally() = found_besides;
+  if (found_besides != nullptr) inspector.tally() = *found_besides;
   TRY(AuditAllFiles(files, inspector));
   return inspector.Finish();
-}
-
-Result<AuditReport> AuditPerfData(const perf::RecordingFiles& files,
-                                  const sanitize::ViewOptions& options) {
-  return AuditPerfData(files, options, Tally());
 }
 
 }  // namespace unwindfs::audit

@@ -43,11 +43,10 @@ class Tally;
 
 // Of `options` it heeds the policy and keep_payload. Reads files, pipes and directories, and a
 // profile's trailer. A file that cannot be walked to its end is an error, which does not name it.
+// `found_besides` is what the files that go with it reveal.
 Result<AuditReport> AuditPerfData(const perf::RecordingFiles& files,
-                                  const sanitize::ViewOptions& options);
-// The same, on top of what was found in the files that go with it.
-Result<AuditReport> AuditPerfData(const perf::RecordingFiles& files,
-                                  const sanitize::ViewOptions& options, const Tally& found_besides);
+                                  const sanitize::ViewOptions& options,
+                                  const Tally* found_besides = nullptr);
 
 // Both end with a newline.
 std::string AuditTable(const AuditReport& report);

@@ -196,7 +196,7 @@ Result<AuditReport> Audit(const perf::RecordingFiles& files, const sanitize::Vie
   }
   TRY(InspectOtherFiles(*pack, tally));
   AuditReport report{.policy = options.policy, .findings = tally.Findings(options.policy)};
-  if (pack->view) report = TRY(AuditPerfData({.main = std::move(pack->view)}, options, tally));
+  if (pack->view) report = TRY(AuditPerfData({.main = std::move(pack->view)}, options, &tally));
   report.is_pack = !files.bundle;
   return report;
 }

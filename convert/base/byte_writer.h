@@ -13,6 +13,11 @@ namespace unwindfs {
 
 class ByteWriter {
  public:
+  // As it lies in memory.
+  template <typename T>
+  [[gnu::always_inline]] void Put(T value) {
+    std::memcpy(Extend(sizeof value), &value, sizeof value);
+  }
   void U8(uint8_t value) { Put(value); }
   void U16(uint16_t value) { Put(value); }
   void U32(uint32_t value) { Put(value); }
@@ -81,11 +86,6 @@ class ByteWriter {
   Blob ToBlob() const { return {data_.get(), data_.get() + size_}; }
 
  private:
-  template <typename T>
-  [[gnu::always_inline]] void Put(T value) {
-    std::memcpy(Extend(sizeof value), &value, sizeof value);
-  }
-
   void Grow(size_t count);
 
   // Not a vector, which would clear each byte before it is written.

@@ -61,11 +61,6 @@ uint16_t ElfMachineOf(std::string_view uname) {
   return machine != nullptr && machine->word_size == 8 ? machine->elf_machine : EM_NONE;
 }
 
-template <typename T>
-void PutStruct(const T& value, ByteWriter& out) {
-  out.Append(BytesOf(std::span(&value, 1)));
-}
-
 class SectionWriter {
  public:
   explicit SectionWriter(ByteWriter& file) : file_(file), headers_(1) { names_.U8(0); }
@@ -104,7 +99,7 @@ class SectionWriter {
 ByteWriter BuildIdNote(const BuildId& build_id) {
   ByteWriter note;
   if (build_id.empty()) return note;
-  PutStruct(Elf64_Nhdr{4, static_cast<uint32_t>(build_id.bytes().size()), NT_GNU_BUILD_ID}, note);
+  note.Put(Elf64_Nhdr{4, static_cast<uint32_t>(build_id.bytes().size()), NT_GNU_BUILD_ID});
   note.CString("GNU");
   note.FixedString(AsText(build_id.bytes()), AlignUp(build_id.bytes().size(), 4));
   return note;
@@ -143,12 +138,11 @@ Blob MakeStandInElf(StandInKind kind, std::string_view arch, const BuildId& buil
   auto symbol = symbols.begin();
   for (const CodeRun& run : runs) {
     for (size_t left = run.symbol_count; left > 0; --left, ++symbol) {
-      PutStruct(Elf64_Sym{.st_name = static_cast<uint32_t>(names.size()),
+      table.Put(Elf64_Sym{.st_name = static_cast<uint32_t>(names.size()),
                           .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
                           .st_shndx = static_cast<uint16_t>(sections.count()),
                           .st_value = symbol->address,
-                          .st_size = symbol->size},
-                table);
+                          .st_size = symbol->size});
       names.CString(symbol->name);
     }
     sections.Declare(".text", {.sh_type = SHT_NOBITS,

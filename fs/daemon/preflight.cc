@@ -33,12 +33,6 @@ Result<std::string> Canonical(const std::string& path) {
   return (resolved.has_filename() ? resolved : resolved.parent_path()).string();
 }
 
-// stat can be answered from the kernel's cache, but statfs always asks the daemon.
-bool IsDeadMount(const std::string& path) {
-  struct statfs facts {};
-  return statfs(path.c_str(), &facts) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
-}
-
 bool DetachMount(std::string path) {
   while (path.size() > 1 && path.ends_with('/')) path.pop_back();
   if (umount2(path.c_str(), MNT_DETACH) == 0) return true;
@@ -137,6 +131,12 @@ bool UsersMayAllowOthers() {
 }
 
 }  // namespace
+
+// stat can be answered from the kernel's cache, but statfs always asks the daemon.
+bool IsDeadMount(const std::string& path) {
+  struct statfs facts {};
+  return statfs(path.c_str(), &facts) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
+}
 
 bool IsPremounted(std::string_view mountpoint) {
   constexpr std::string_view kPrefix = "/dev/fd/";

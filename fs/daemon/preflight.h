@@ -13,6 +13,9 @@ namespace unwindfs::daemon {
 // Whether it is /dev/fd/N, which a helper has mounted already.
 bool IsPremounted(std::string_view mountpoint);
 
+// Whether it is a mount whose daemon has died.
+bool IsDeadMount(const std::string& path);
+
 // The same configuration, with its directories absolute and free of symlinks. Clears a mount whose
 // daemon has died.
 Result<Config> Preflight(Config config);

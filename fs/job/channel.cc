@@ -24,19 +24,21 @@ struct DescriptorMessage {
 
 }  // namespace
 
-Result<> SendDescriptor(int socket, int fd, std::string_view label) {
+bool SendMessage(int socket, std::string_view text, int fd) {
   DescriptorMessage message;
-  message.data.iov_len = 1 + label.copy(&message.text[1], message.text.size() - 1);
+  message.data.iov_len = text.copy(message.text.data(), message.text.size());
   cmsghdr* control = CMSG_FIRSTHDR(&message.header);
   control->cmsg_len = CMSG_LEN(sizeof fd);
   control->cmsg_level = SOL_SOCKET;
   control->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(control), &fd, sizeof fd);
   if (fd < 0) message.header.msg_controllen = 0;
-  if (TEMP_FAILURE_RETRY(sendmsg(socket, &message.header, MSG_NOSIGNAL)) < 1) {
-    return FailErrno("cannot pass a file to the worker");
-  }
-  return {};
+  return TEMP_FAILURE_RETRY(sendmsg(socket, &message.header, MSG_NOSIGNAL)) > 0;
+}
+
+Result<> SendDescriptor(int socket, int fd, std::string_view label) {
+  if (SendMessage(socket, '\0' + std::string(label), fd)) return {};
+  return FailErrno("cannot pass a file to the worker");
 }
 
 Result<UniqueFd> ReceiveDescriptor(int socket, std::string* label) {

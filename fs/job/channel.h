@@ -30,6 +30,9 @@ enum class MessageType : uint8_t {
   kSum = 9,     // u32 sum, u8 query::SumAction. Answered with a descriptor or none.
 };
 
+// One message of up to 1 KiB, with `fd` unless that is -1. False, with errno set, if it was not
+// sent.
+bool SendMessage(int socket, std::string_view text, int fd);
 // -1 sends "none".
 Result<> SendDescriptor(int socket, int fd, std::string_view label = "");
 Result<UniqueFd> ReceiveDescriptor(int socket, std::string* label = nullptr);

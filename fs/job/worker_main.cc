@@ -12,7 +12,6 @@
 #include <mutex>
 #include <new>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -82,7 +81,7 @@ class ParentLink {
 
  private:
   static void Put(Bytes bytes, ByteWriter& out) { out.Append(bytes); }
-  static void Put(const auto& field, ByteWriter& out) { out.Append(BytesOf(std::span(&field, 1))); }
+  static void Put(auto field, ByteWriter& out) { out.Put(field); }
 
   static UniqueFd Receive(std::string* label = nullptr) {
     // Going on without the answer would store short callchains for good.

@@ -10,9 +10,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdlib>
-#include <cstring>
 
 #include "convert/base/unique_fd.h"
+#include "fs/job/channel.h"
 
 namespace unwindfs::service {
 namespace {
@@ -33,22 +33,10 @@ bool SendDatagram(std::string_view message, int fd) {
   path.copy(address.sun_path, path.size());
   if (path[0] == '@') address.sun_path[0] = '\0';  // An abstract socket.
 
-  iovec text{const_cast<char*>(message.data()), message.size()};
-  msghdr header{
-      .msg_name = &address,
-      .msg_namelen = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size()),
-      .msg_iov = &text,
-      .msg_iovlen = 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof fd)> control{};
-  if (fd >= 0) {
-    header.msg_control = control.data();
-    header.msg_controllen = control.size();
-    cmsghdr* rights = CMSG_FIRSTHDR(&header);
-    *rights = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-  }
+  const socklen_t size = offsetof(sockaddr_un, sun_path) + path.size();
   const UniqueFd sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  return sender && TEMP_FAILURE_RETRY(sendmsg(sender.get(), &header, MSG_NOSIGNAL)) >= 0;
+  return sender && connect(sender.get(), reinterpret_cast<sockaddr*>(&address), size) == 0 &&
+         job::SendMessage(sender.get(), message, fd);
 }
 
 }  // namespace

@@ -16,6 +16,7 @@
 #include "convert/base/result.h"
 #include "convert/base/text.h"
 #include "convert/base/unique_fd.h"
+#include "fs/daemon/preflight.h"
 #include "fs/service/notify.h"
 #include "index/recording_id.h"
 
@@ -35,10 +36,8 @@ Result<> EnterHostNamespace() {
   return {};
 }
 
-// The kernel may answer stat from its cache, but passes statfs to the daemon.
 Result<> DetachIfDead(const fs::path& mountpoint) {
-  struct statfs status {};
-  while (statfs(mountpoint.c_str(), &status) != 0 && (errno == ENOTCONN || errno == ECONNABORTED)) {
+  while (daemon::IsDeadMount(mountpoint)) {
     if (umount2(mountpoint.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) != 0) {
       return FailErrno("cannot unmount {}", mountpoint.native());
     }

@@ -119,8 +119,6 @@ void Views::RunInBackground(const ViewRequest& request, Scheduler::Work work,
                     Urgency::kBackground, std::move(work), std::move(done));
 }
 
-void Views::OnConverted(Listener listener) { on_converted_ = std::move(listener); }
-
 void Views::FollowArchive(const ViewRequest& request, bool may_have_more) {
   struct stat status {};
   if (config_.archive_dir.empty() ||

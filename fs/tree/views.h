@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <span>
+#include <utility>
 #include "convert/export/packed_tree.h"
 #include "fs/config.h"
 #include "fs/job/producer.h"
@@ -63,7 +64,7 @@ class Views {
   // The listener hears of each job of a reader's that has succeeded, on its thread and before the
   // reader does. Set it before the first call to Obtain.
   using Listener = std::function<void(const ViewRequest&, const JobContext&)>;
-  void OnConverted(Listener listener);
+  void OnConverted(Listener listener) { on_converted_ = std::move(listener); }
   void Stop() { scheduler_.Stop(); }
 
   const Inputs& inputs() const { return inputs_; }

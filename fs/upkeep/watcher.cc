@@ -88,13 +88,11 @@ SourceChanges Watcher::Drain() {
   std::array<uint8_t, 65536> buffer{};
   const ssize_t size = read(inotify_.get(), buffer.data(), buffer.size());
   for (ssize_t at = 0; at < size;) {
-    const uint8_t* event = &buffer[at];
-    const auto name_bytes = Load<uint32_t>(event + offsetof(inotify_event, len));
-    Classify(Load<int>(event + offsetof(inotify_event, wd)),
-             Load<uint32_t>(event + offsetof(inotify_event, mask)),
-             name_bytes > 0 ? reinterpret_cast<const char*>(event + sizeof(inotify_event)) : "",
+    const auto [watch, mask, cookie, name_bytes] = Load<std::array<uint32_t, 4>>(&buffer[at]);
+    at += sizeof(inotify_event);
+    Classify(watch, mask, name_bytes > 0 ? reinterpret_cast<const char*>(&buffer[at]) : "",
              changes);
-    at += static_cast<ssize_t>(sizeof(inotify_event) + name_bytes);
+    at += name_bytes;
   }
   return changes;
 }
