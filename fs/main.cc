@@ -7,7 +7,7 @@
 
 #include "convert/base/text.h"
 #include "fs/cli/commands.h"
-#include "fs/cli/help.h"
+#include "fs/cli/options.h"
 #include "fs/cli/parse.h"
 #include "fs/cli/terminal.h"
 #include "fs/daemon/commands.h"

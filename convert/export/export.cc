@@ -1,7 +1,7 @@
 #include "convert/export/export.h"
 
 #include "convert/base/file_io.h"
-#include "convert/explain/nameless.h"
+#include "convert/explain/name_coverage.h"
 #include "convert/export/packed_tree.h"
 #include "convert/perfdata/view_writer.h"
 #include "convert/profile/trailer.h"

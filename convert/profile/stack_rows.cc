@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "convert/base/pattern.h"
-#include "convert/profile/function_match.h"
+#include "convert/profile/short_name.h"
 
 namespace unwindfs::profile {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <tuple>
 #include "convert/profile/cgroup_label.h"
-#include "convert/profile/function_match.h"
+#include "convert/profile/short_name.h"
 
 namespace unwindfs::profile {
 namespace {

@@ -6,7 +6,7 @@
 #include <future>
 
 #include "convert/explain/explain.h"
-#include "convert/explain/nameless.h"
+#include "convert/explain/name_coverage.h"
 #include "convert/export/export.h"
 #include "convert/export/stack_tree.h"
 #include "convert/profile/merger.h"

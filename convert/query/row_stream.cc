@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "convert/explain/nameless.h"
+#include "convert/explain/name_coverage.h"
 #include "convert/export/rows.h"
 #include "convert/query/input_reader.h"
 #include "convert/query/ledger.h"

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "convert/explain/nameless.h"
+#include "convert/explain/name_coverage.h"
 #include "convert/profile/process_rows.h"
 #include "convert/profile/stack_rows.h"
 #include "convert/query/ledger.h"

@@ -1,5 +1,5 @@
-#include "fs/cli/help.h"
 
+// The text of --help.
 #include "convert/base/text.h"
 #include "fs/cli/options.h"
 

@@ -39,4 +39,8 @@ const CommandInfo& InfoOf(Command command);
 std::span<const OptionInfo> AllOptions();
 std::vector<std::string_view> FormatOptions();  // What --format takes.
 
+// One command's usage and options, or else a screen that lists the commands. Mounting has no
+// command word, so its help is asked for by the operand "mount", or by SOURCE and MOUNTPOINT.
+std::string HelpText(const Invocation& invocation);
+
 }  // namespace unwindfs::cli

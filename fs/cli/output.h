@@ -4,7 +4,9 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
+#include "convert/base/result.h"
 #include "convert/export/formats.h"
 #include "convert/query/query.h"
 #include "index/cache.h"
@@ -52,5 +54,9 @@ class Output {
 // Refuses an output that is one of the inputs' files, or the bundle.
 Result<> CheckIsNoInput(const std::string& output, const query::Query& query,
                         const std::string& bundle);
+
+// What an output's name says of its format. A file never gets a name that clearly means another.
+// `named` is the format that was asked for, or is empty. An error is one of usage.
+Result<std::string_view> FormatForOutput(const std::string& output, std::string_view named);
 
 }  // namespace unwindfs::cli

@@ -8,7 +8,7 @@
 
 #include "convert/export/formats.h"
 #include "fs/cli/options.h"
-#include "fs/cli/output_name.h"
+#include "fs/cli/output.h"
 
 namespace unwindfs::cli {
 namespace {

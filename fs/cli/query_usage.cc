@@ -9,7 +9,7 @@
 
 #include <filesystem>
 #include "fs/cli/input_list.h"
-#include "fs/cli/output_name.h"
+#include "fs/cli/output.h"
 
 namespace unwindfs::cli {
 namespace {

@@ -4,22 +4,52 @@
 // for size.
 #pragma once
 
+#include <sys/eventfd.h>
+
 #include <atomic>
 #include <chrono>
 #include <deque>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "convert/base/unique_fd.h"
 #include "fs/config.h"
 #include "fs/tree/source.h"
 #include "fs/tree/views.h"
 #include "fs/upkeep/archiver.h"
-#include "fs/upkeep/inbox.h"
 
 namespace unwindfs::upkeep {
+
+// Passes calls from any thread to one that polls a descriptor.
+class Inbox {
+ public:
+  int fd() const { return posted_.get(); }  // Readable when RunPosted has something to run.
+
+  void Post(std::function<void()> call) {
+    const std::lock_guard lock(mutex_);
+    calls_.push_back(std::move(call));
+    eventfd_write(posted_.get(), 1);
+  }
+
+  void RunPosted() {
+    std::unique_lock lock(mutex_);
+    eventfd_t ignored = 0;
+    eventfd_read(posted_.get(), &ignored);
+    const auto calls = std::exchange(calls_, {});
+    lock.unlock();
+    for (const auto& call : calls) call();
+  }
+
+ private:
+  UniqueFd posted_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+  std::mutex mutex_;
+  std::vector<std::function<void()>> calls_;
+};
 
 class Backlog {
  public:

@@ -14,7 +14,6 @@
 #include "fs/tree/views.h"
 #include "fs/upkeep/archiver.h"
 #include "fs/upkeep/backlog.h"
-#include "fs/upkeep/inbox.h"
 #include "fs/upkeep/watcher.h"
 
 namespace unwindfs::upkeep {

@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <sstream>
 
-#include "fs/cli/help.h"
 #include "fs/cli/option_values.h"
 #include "fs/cli/options.h"
 #include "tests/support/or_die.h"
