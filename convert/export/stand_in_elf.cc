@@ -7,7 +7,6 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <span>
 
 #include "convert/arch/machine.h"
 #include "convert/base/byte_writer.h"
