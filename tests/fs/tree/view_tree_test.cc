@@ -172,8 +172,7 @@ TEST_F(ViewTreeTest, TheStatusFitsInAnAttributeHoweverMuchHasFailed) {
     views_.NoteFailure({path, *OrDie(source_.Inspect(path)).recording, &tree::MainView()},
                        {.message = std::string(1000, '\xff')});
   }
-  const std::string json =
-      tree::StatusBoard(config_, source_, *cache_, views_, [] { return 0; }).Json(Me());
+  const std::string json = tree::StatusBoard(config_, views_, [] { return 0; }).Json(Me());
   EXPECT_LE(json.size(), tree::kMaxAttributeBytes);
   EXPECT_THAT(json, testing::HasSubstr(R"("truncated":true)"));
   EXPECT_THAT(json, testing::HasSubstr(R"("failed":40)"));
