@@ -5,6 +5,7 @@
 #include <map>
 
 #include "convert/base/text.h"
+#include "convert/export/export.h"
 #include "convert/export/stand_in_elf.h"
 #include "convert/export/tar_file.h"
 #include "convert/profile/kernel.h"

@@ -6,6 +6,7 @@
 
 #include "convert/export/packed_tree.h"
 #include "convert/profile/bundle_files.h"
+#include "convert/profile/profile.h"
 
 namespace unwindfs::exports {
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "convert/export/formats.h"
 #include "fs/cli/option_values.h"
 #include "fs/cli/selection_values.h"
 
