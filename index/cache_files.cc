@@ -37,10 +37,6 @@ uint64_t BootChecksum() {
 
 }  // namespace
 
-void StagedFile::Unlink() {
-  if (!path_.empty()) unlink(std::exchange(path_, {}).c_str());
-}
-
 CacheFiles::CacheFiles(Database& database, uint64_t max_bytes)
     : database_(database), max_bytes_(max_bytes), boot_(BootChecksum()) {}
 

@@ -8,6 +8,8 @@
 // boot id: when the stamp differs, the file may have been changed or cut short, and is checked.
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <functional>
 #include <map>
@@ -43,12 +45,13 @@ class StagedFile {
     std::swap(path_, other.path_);
     return *this;
   }
-  ~StagedFile() { Unlink(); }
+  ~StagedFile() {
+    if (!path_.empty()) unlink(path_.c_str());
+  }
 
   int fd() const { return fd_.get(); }
   std::string name() const { return path_.substr(path_.rfind('/') + 1); }
   void Keep() { path_.clear(); }
-  void Unlink();
   UniqueFd TakeFd() { return std::move(fd_); }
 
  private:

@@ -128,12 +128,10 @@ int64_t SalvageRecordings(Connection& connection, const std::string& damaged_pat
   std::set<int64_t> ids;
   std::string columns;  // An earlier version has fewer.
   if (connection.Number("PRAGMA damaged.user_version") <= std::ssize(kSchemaSteps)) {
-    if (Rows names = connection.Query(
-            "SELECT group_concat(name) FROM pragma_table_info('recordings', 'damaged')"
-            " WHERE name IN (SELECT name FROM pragma_table_info('recordings', 'main'))");
-        names.Next()) {
-      columns = names.Text(0);
-    }
+    constexpr std::string_view kShared =
+        "SELECT group_concat(name) FROM pragma_table_info('recordings', 'damaged')"
+        " WHERE name IN (SELECT name FROM pragma_table_info('recordings', 'main'))";
+    columns = connection.Query(kShared).First(FirstText).value_or("");
     // From both ends, so that a bad page in the middle costs only its own rows.
     for (const char* order : {"ASC", "DESC"}) {
       Rows rows =

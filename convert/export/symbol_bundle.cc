@@ -75,9 +75,8 @@ class BundleWriter {
     const profile::Symbol& symbol = location.names->symbol;
     const uint64_t start = location.offset - location.offset_in_symbol;
     const auto add = [&](SymbolsByOffset& symbols, uint64_t address) {
-      const auto [entry, is_new] = symbols.try_emplace(start);
-      if (!is_new) return;
-      entry->second = {start, address, symbol.size, EscapedText(symbol.name)};
+      if (!symbols.contains(start))
+        symbols[start] = {start, address, symbol.size, EscapedText(symbol.name)};
     };
     if (module.kind == process::FileKind::kKernelSymbol) return;
     if (module.kind == process::FileKind::kAnonymous) {

@@ -19,10 +19,6 @@
 namespace unwindfs::cli {
 namespace {
 
-std::string BundleBeside(const std::filesystem::path& view) {
-  return view.parent_path() / perf::BundleName(view.filename().string());
-}
-
 Result<Output> PrepareRecordOutput(const std::string& path) {
   // Under sudo, the caller would be given the file that a link leads to.
   if (struct stat status{}; lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
@@ -33,7 +29,10 @@ Result<Output> PrepareRecordOutput(const std::string& path) {
 
 // For when the output of an earlier release has become OUTPUT.old: its names follow it.
 void MoveBundleToOld(const std::string& view) {
-  (void)rename(BundleBeside(view).c_str(), BundleBeside(view + ".old").c_str());
+  const auto beside = [](const std::filesystem::path& path) {
+    return path.parent_path() / perf::BundleName(path.filename().string());
+  };
+  (void)rename(beside(view).c_str(), beside(view + ".old").c_str());
 }
 
 // A run cannot be repeated, so the one before it is kept as perf keeps it.

@@ -88,11 +88,10 @@ std::map<std::string, std::string> StatusBoard::ExtendedAttributes(const Node& n
   if (state.samples) attributes["user.unwindfs.samples"] = std::to_string(*state.samples);
   if (name == "failed") attributes["user.unwindfs.error"] = state.failure->message;
   // A full disk may have kept the index from remembering the failure.
-  for (const index::ShownFailure& failure : views_.RecentFailures()) {
-    if (name != "unconverted" && name != "evicted") break;
-    if (failure.id != request.id || failure.label != label) continue;
+  if (const auto shown = views_.FailureOf(request);
+      shown && (name == "unconverted" || name == "evicted")) {
     name = "failed";
-    attributes["user.unwindfs.error"] = failure.message;
+    attributes["user.unwindfs.error"] = *shown;
   }
   attributes["user.unwindfs.state"] = name;
   if (const Result<OpenInput> input = views_.inputs().Open(request.path)) {

@@ -212,4 +212,11 @@ void Views::ShowFailure(const std::string& key, const ViewRequest& request, cons
 
 void Views::NoteSuccess(const ViewRequest& request) { cache_.failures().Unshow(request.Label()); }
 
+std::optional<std::string> Views::FailureOf(const ViewRequest& request) const {
+  for (const index::ShownFailure& failure : RecentFailures()) {
+    if (failure.id == request.id && failure.label == request.Label()) return failure.message;
+  }
+  return std::nullopt;
+}
+
 }  // namespace unwindfs::tree

@@ -79,6 +79,7 @@ class Views {
   // NoteSuccess, whatever else is made of the recording.
   void NoteFailure(const ViewRequest& request, const Error& error);
   void NoteSuccess(const ViewRequest& request);
+  std::optional<std::string> FailureOf(const ViewRequest& request) const;
   std::vector<index::ShownFailure> RecentFailures() const { return cache_.failures().Shown(); }
 
   // Drops the recording's cached files if its archived profile has changed and `may_have_more`.

@@ -95,11 +95,8 @@ bool Archiver::NeedsWork(const tree::SourceEntry& entry) const {
 
 Result<> Archiver::CheckArchived(const tree::SourceEntry& entry) const {
   if (admission_ == Admission::kRefused) return Fail("{}: {}", entry.path, kRefusal);
-  const std::string label = tree::ViewRequest{entry.path, *entry.recording, &ArchiveStep()}.Label();
-  for (const index::ShownFailure& failure : views_.RecentFailures()) {
-    if (failure.id == *entry.recording && failure.label == label)
-      return Fail("{}", failure.message);
-  }
+  const auto failure = views_.FailureOf({entry.path, *entry.recording, &ArchiveStep()});
+  if (failure) return Fail("{}", *failure);
   const index::ArchivedState state = StateOf(entry);
   if (state.note && state.note->named_ns != kNotYetNamed && archive_.HasFile(state.note->view)) {
     return {};

@@ -42,9 +42,7 @@ bool Backlog::NeedsWork(const tree::SourceEntry& entry) {
 bool Backlog::LacksLookups(const tree::SourceEntry& entry) {
   const tree::ViewRequest request = RequestOf(entry, tree::WarmFile());
   return config_.view.names != sanitize::NamesMode::kOff && !views_.Peek(request).names_resolved &&
-         std::ranges::none_of(views_.RecentFailures(), [&](const index::ShownFailure& failure) {
-           return failure.id == request.id && failure.label == request.Label();
-         });
+         !views_.FailureOf(request);
 }
 
 bool Backlog::AwaitsNames(const tree::SourceEntry& entry) {
