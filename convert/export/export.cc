@@ -1,6 +1,7 @@
 #include "convert/export/export.h"
 
 #include "convert/base/file_io.h"
+#include "convert/explain/explain.h"
 #include "convert/explain/name_coverage.h"
 #include "convert/export/packed_tree.h"
 #include "convert/perfdata/view_writer.h"
@@ -39,6 +40,17 @@ Result<> WritePipeView(const ExportInput& input, int fd) {
   }));
   TRY(writer.Finish());
   return profile::AppendTrailer(input.profile, fd);
+}
+
+// The profile's report, for programs and for people.
+Result<> WriteReportJson(const ExportInput& input, int fd) {
+  return WriteAll(
+      fd, AsBytes(explain::ReportJson(input.profile.report, explain::CoverageOf(input.profile))));
+}
+
+Result<> WriteExplanation(const ExportInput& input, int fd) {
+  return WriteAll(
+      fd, AsBytes(explain::ExplainText(input.profile.report, explain::CoverageOf(input.profile))));
 }
 
 }  // namespace unwindfs::exports
