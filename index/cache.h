@@ -10,12 +10,12 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <span>
 #include "convert/base/result.h"
 #include "convert/base/unique_fd.h"
 #include "index/recording_id.h"

@@ -7,10 +7,10 @@
 
 #include <algorithm>
 #include <array>
-
 #include <chrono>
 #include <ctime>
 #include <thread>
+
 #include "convert/base/file_io.h"
 #include "convert/perfdata/bundle_name.h"
 #include "convert/perfdata/format.h"

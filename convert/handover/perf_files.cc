@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-
 #include <set>
+
 #include "convert/base/file_io.h"
 #include "convert/base/text.h"
 #include "convert/binary/locator.h"

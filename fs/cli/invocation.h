@@ -1,13 +1,13 @@
 // A command line, understood.
 #pragma once
 
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
+
 #include "convert/base/clock.h"
 #include "convert/base/log.h"
 #include "convert/profile/selection.h"

@@ -1,5 +1,6 @@
 #include "fs/cli/parse.h"
 
+#include <absl/strings/ascii.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,9 +9,8 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-
-#include <absl/strings/ascii.h>
 #include <map>
+
 #include "convert/base/text.h"
 #include "fs/cli/option_values.h"
 #include "fs/cli/perf_arguments.h"

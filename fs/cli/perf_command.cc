@@ -1,16 +1,16 @@
 // `unwindfs perf`: runs the installed perf on a profile, with its names.
+#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
-
-#include <absl/cleanup/cleanup.h>
-#include <fmt/format.h>
-#include <algorithm>
 #include <span>
+
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/base/text.h"

@@ -1,13 +1,13 @@
 // `unwindfs record`. perf's output goes through a pipe to a worker, so only the view is ever a
 // file.
 #include <absl/strings/numbers.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
 
-#include <sys/prctl.h>
 #include "convert/perfdata/bundle_name.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/output.h"

@@ -7,15 +7,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <optional>
-
 #include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <thread>
+
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/base/result.h"
@@ -108,7 +108,11 @@ class Session {
 
   // Unmounts, from any thread, for a process that is about to end without destroying the session.
   // It does nothing once the session is gone.
-  std::function<void()> Unmounter() const;
+  std::function<void()> Unmounter() const {
+    return [weak = std::weak_ptr(handle_)] {
+      if (const Handle handle = weak.lock()) fuse_session_unmount(handle.get());
+    };
+  }
 
  private:
   using Handle = std::shared_ptr<fuse_session>;
@@ -116,12 +120,6 @@ class Session {
 
   Handle handle_;
 };
-
-std::function<void()> Session::Unmounter() const {
-  return [weak = std::weak_ptr(handle_)] {
-    if (const Handle handle = weak.lock()) fuse_session_unmount(handle.get());
-  };
-}
 
 // The function that a daemon calls once it serves. No other thread may log during the call.
 using OnReady = std::function<void()>;

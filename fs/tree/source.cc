@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <mutex>
 #include <set>
 
-#include <array>
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 #include "convert/base/text.h"

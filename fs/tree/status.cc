@@ -1,12 +1,12 @@
 #include "fs/tree/status.h"
 
+#include <fnmatch.h>
 #include <unistd.h>
 
-#include <nlohmann/json.hpp>
-
-#include <fnmatch.h>
 #include <array>
 #include <ctime>
+#include <nlohmann/json.hpp>
+
 #include "convert/base/text.h"
 #include "fs/job/artifact.h"
 #include "fs/tree/archive_mark.h"

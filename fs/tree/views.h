@@ -6,11 +6,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include <span>
-#include <utility>
 #include "convert/export/packed_tree.h"
 #include "fs/config.h"
 #include "fs/job/producer.h"
