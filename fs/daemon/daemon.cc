@@ -63,10 +63,6 @@ void EndSession(fuse_session* session) {
   fuse_session_destroy(session);
 }
 
-// From now on this thread and those that it starts take SIGHUP, SIGINT and SIGTERM only within
-// Session::Serve. libfuse notices them on no other thread than the one that runs its loop.
-void HoldStopSignals() { MaskStopSignals(SIG_BLOCK); }
-
 // A libfuse session and its mount. The main thread owns it.
 class Session {
  public:
@@ -213,7 +209,9 @@ std::jthread ExitUnlessStoppedSoon(std::function<void()> last_act) {
 }
 
 Result<> ServeMount(const Config& config, const std::string& where, const OnReady& on_ready) {
-  HoldStopSignals();
+  // From now on this thread and those that it starts take SIGHUP, SIGINT and SIGTERM only within
+  // Session::Serve. libfuse notices them on no other thread than the one that runs its loop.
+  MaskStopSignals(SIG_BLOCK);
   ReturnLargeBlocksWhenFreed();
   const std::unique_ptr<index::Cache> cache =
       TRY(index::Cache::Open(config.cache_dir, config.cache_bytes));

@@ -28,8 +28,6 @@ void LogWarnings(const std::string& name, const ResolveReply& reply) {
 
 }  // namespace
 
-Failure KeepsChanging() { return FailWith(EAGAIN, "it keeps changing while it is converted"); }
-
 // An empty file is left alone: ext4 writes out a file at its close once it has been truncated.
 Result<> EmptyOutput(int fd) {
   if ((TRY(SizeOfFile(fd)) > 0 && ftruncate(fd, 0) != 0) || lseek(fd, 0, SEEK_SET) != 0) {

@@ -26,7 +26,9 @@ struct Attempt {
 // the caller's copy. Neither is a reason to try again, or is held against the recording.
 Result<Product> MakeThroughCache(index::Cache& cache, const Attempt& attempt, bool& failure_is_new);
 
-Failure KeepsChanging();  // With EAGAIN.
+inline Failure KeepsChanging() {
+  return FailWith(EAGAIN, "it keeps changing while it is converted");
+}
 
 // Truncates and rewinds a file that is about to be written.
 Result<> EmptyOutput(int fd);

@@ -84,8 +84,6 @@ bool IsBeingEnded(const Caller& caller) {
                      [&](int number) { return (pending >> (number - 1) & 1) != 0; });
 }
 
-Rights::Rights(const Config& config, const Caller& caller) : config_(config), caller_(caller) {}
-
 bool Rights::MayRead(uid_t recording_owner) const {
   return (config_.allow_other && caller_.uid == recording_owner) || MayReadAll();
 }

@@ -33,7 +33,7 @@ bool IsBeingEnded(const Caller& caller);
 // One caller's rights, for the length of one request.
 class Rights {
  public:
-  Rights(const Config& config, const Caller& caller);
+  Rights(const Config& config, const Caller& caller) : config_(config), caller_(caller) {}
 
   bool MayRead(uid_t recording_owner) const;
   // Whether a subdirectory's name shows in a listing. It does to a reader of every view, and to
