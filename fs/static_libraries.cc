@@ -53,8 +53,14 @@ int __wrap_dlclose(void* /*library*/) { return 0; }
 const char* __wrap_dlerror() { return "the static program loads no library"; }
 
 // Only the shared libxxhash chooses its vectors by the CPU. The values are the same.
+XXH64_hash_t XXH3_64bits_dispatch(const void* bytes, size_t size) {
+  return XXH3_64bits(bytes, size);
+}
 XXH64_hash_t XXH3_64bits_withSeed_dispatch(const void* bytes, size_t size, XXH64_hash_t seed) {
   return XXH3_64bits_withSeed(bytes, size, seed);
+}
+XXH_errorcode XXH3_64bits_update_dispatch(XXH3_state_t* state, const void* bytes, size_t size) {
+  return XXH3_64bits_update(state, bytes, size);
 }
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
