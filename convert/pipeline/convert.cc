@@ -13,6 +13,7 @@
 #include "convert/cfi/binary_store.h"
 #include "convert/pipeline/emitter.h"
 #include "convert/pipeline/facts.h"
+#include "convert/pipeline/hindsight.h"
 #include "convert/pipeline/resolver.h"
 #include "convert/pipeline/stage_runner.h"
 #include "convert/pipeline/tracker.h"
@@ -29,18 +30,12 @@ Verdicts VerdictsIn(const Unwinding* stored) {
   return verdicts;
 }
 
-// What a reading of the recording found out too late to act on.
-struct Hindsight {
-  std::optional<uint64_t> disorder_ns;
-  LateChains late_chains;
-};
-
 // Nothing if it has gained hindsight, and so would be better done again. A pipe cannot be, and the
 // report of a view goes by the order that its samples have.
 Result<std::optional<Conversion>> ConvertOnce(const perf::RecordingFiles& files,
                                               const ConvertOptions& options, Hindsight& hindsight,
                                               int output_fd) {
-  perf::Recording recording = TRY(perf::Recording::Open(files, hindsight.disorder_ns));
+  perf::Recording recording = TRY(perf::Recording::Open(files, hindsight.disorder_ns()));
   const perf::Metadata& metadata = recording.metadata();
   const perf::TracingData tracing = metadata.tracing_data.empty()
                                         ? perf::TracingData()
@@ -49,8 +44,7 @@ Result<std::optional<Conversion>> ConvertOnce(const perf::RecordingFiles& files,
   const unsigned threads = std::max(1U, options.threads);
 
   // Declared first, since it owns the files that the others point to.
-  Tracker tracker(recording, hindsight.late_chains);
-  const size_t known_chains = hindsight.late_chains.size();
+  Tracker tracker(recording, hindsight.late_chains());
   StoredChains stored{.unwinding = options.stored};
   if (options.stored != nullptr) stored.chains = TRY(SplitChains(options.stored->chains));
   const bool unwinds = options.stored == nullptr || options.unwinds_again;
@@ -84,14 +78,8 @@ Result<std::optional<Conversion>> ConvertOnce(const perf::RecordingFiles& files,
       threads));
   const perf::ReadSummary summary = recording.summary();
   if (recording.progress().total_bytes != 0 && !options.trusts_build_ids) {
-    if (summary.late_records > 0 &&
-        std::exchange(hindsight.disorder_ns, summary.disorder_ns) == summary.disorder_ns) {
-      return Fail(
-          "its records are out of order by more than the limit of 8388608 records, or 2 GiB of "
-          "those that are compressed");
-    }
-    if (summary.late_records > 0 || hindsight.late_chains.size() > known_chains)
-      return std::nullopt;
+    const bool is_done_again = TRY(hindsight.WantsAnotherReading(summary));
+    if (is_done_again) return std::nullopt;
   }
   Conversion conversion = TRY(emitter.Finish(summary));
   conversion.report.recording_bytes = recording.progress().done_bytes;
