@@ -19,6 +19,7 @@ Result<> DataMaps::Map(const perf::Mmap& mmap) {
   if (perf::CpuModeOf(mmap.misc) == perf::CpuMode::kKernel || end == mmap.start) return {};
   constexpr size_t kMostWaiting = 128;
   Process& process = processes_[mmap.pid];
+  process.exit_number = 0;
   process.waiting.push_back({.start = mmap.start, .end = end});
   if (!mmap.executable()) {
     auto path = paths_.find(mmap.path);
@@ -57,17 +58,36 @@ void DataMaps::ForkOrExit(const perf::Task& task) {
     if (parent != processes_.end()) child.pieces = parent->second.CurrentPieces();
     processes_[task.pid] = std::move(child);
   } else if (task.type == perf::RecordType::kFork) {
-    if (task.pid != task.tid) ++processes_[task.pid].threads;
+    if (task.pid == task.tid) return;
+    Process& process = processes_[task.pid];
+    ++process.threads;
+    process.exit_number = 0;
   } else if (const auto process = processes_.find(task.pid); process != processes_.end()) {
-    if (--process->second.threads <= 0) processes_.erase(process);
+    if (--process->second.threads <= 0) NoteExit(task.pid, process->second);
   }
+}
+
+// A process may be slow to die, or have a thread whose FORK record was lost. Its mappings are too
+// large to keep for all, so it goes after so many other exits, unless it has used its memory since.
+void DataMaps::NoteExit(uint32_t pid, Process& process) {
+  constexpr size_t kExitsKept = 1024;
+  process.exit_number = ++exits_;
+  exited_.emplace_back(pid, exits_);
+  if (exited_.size() <= kExitsKept) return;
+  const auto oldest = processes_.find(exited_.front().first);
+  if (oldest != processes_.end() && oldest->second.exit_number == exited_.front().second) {
+    processes_.erase(oldest);
+  }
+  exited_.pop_front();
 }
 
 std::optional<perf::Mmap> DataMaps::TakeIfUnshown(uint32_t pid, uint64_t address) {
   const auto process = processes_.find(pid);
   if (process == processes_.end()) return std::nullopt;
   const Piece* found = process->second.CurrentPieces().Find(address);
-  if (found == nullptr || found->is_shown) return std::nullopt;
+  if (found == nullptr) return std::nullopt;
+  process->second.exit_number = 0;
+  if (found->is_shown) return std::nullopt;
   Piece piece = *found;
   piece.is_shown = true;
   process->second.pieces.Map(piece);

@@ -5,10 +5,12 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "convert/base/range_map.h"
@@ -40,6 +42,7 @@ class DataMaps {
     // `mmap`, and only takes the place of data.
     std::vector<Piece> waiting;
     int64_t threads = 1;
+    uint64_t exit_number = 0;  // 0 unless it is to be forgotten.
 
     RangeMap<Piece>& CurrentPieces();
   };
@@ -50,8 +53,11 @@ class DataMaps {
   Result<> Map(const perf::Mmap& mmap);
   void Exec(uint32_t pid);
   void ForkOrExit(const perf::Task& task);
+  void NoteExit(uint32_t pid, Process& process);
 
   absl::flat_hash_map<uint32_t, Process> processes_;
+  std::deque<std::pair<uint32_t, uint64_t>> exited_;  // Pids, with their exit numbers.
+  uint64_t exits_ = 0;
   std::unordered_set<std::string, TextHash, std::equal_to<>> paths_;
 };
 

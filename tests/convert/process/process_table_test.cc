@@ -168,7 +168,7 @@ TEST(ProcessTable, APathThatIsListedWithTwoBuildIdsGetsNeither) {
   EXPECT_TRUE(table.Code(1)->Last()->file->identity.build_id.empty());
 }
 
-TEST(DataMaps, AMappingIsShownOnceAndEndsWithItsLastThread) {
+TEST(DataMaps, AMappingIsShownOnceAndOutlastsItsLastKnownThread) {
   process::DataMaps data;
   OrDie(data.Apply(DataAt(1, "/a", 0x1000, 0x1000)));
   OrDie(data.Apply(DataAt(1, "/b", 0x2000, 0x1000)));
@@ -179,7 +179,23 @@ TEST(DataMaps, AMappingIsShownOnceAndEndsWithItsLastThread) {
   OrDie(data.Apply(perf::Task{.type = perf::RecordType::kExit, .pid = 1, .tid = 1}));
   EXPECT_TRUE(data.TakeIfUnshown(1, 0x2000));
   OrDie(data.Apply(perf::Task{.type = perf::RecordType::kExit, .pid = 1, .tid = 2}));
-  EXPECT_FALSE(data.TakeIfUnshown(1, 0x3000));
+  EXPECT_TRUE(data.TakeIfUnshown(1, 0x3000));
+}
+
+TEST(DataMaps, OnlyAProcessThatIsSilentAfterItsExitIsForgotten) {
+  process::DataMaps data;
+  OrDie(data.Apply(DataAt(1, "/a", 0x1000, 0x1000)));
+  OrDie(data.Apply(DataAt(1, "/b", 0x2000, 0x1000)));
+  for (uint32_t pid = 2; pid < 2000; ++pid) {
+    OrDie(data.Apply(ForkOf(1, pid)));
+    OrDie(data.Apply(ExitOf(pid, pid)));
+    if (pid != 1000) continue;
+    EXPECT_TRUE(data.TakeIfUnshown(2, 0x1000));
+    OrDie(data.Apply(DataAt(3, "/c", 0x3000, 0x1000)));
+    OrDie(data.Apply(ForkOf(1, 4)));
+  }
+  for (const uint32_t pid : {2U, 3U, 4U}) EXPECT_TRUE(data.TakeIfUnshown(pid, 0x2000)) << pid;
+  EXPECT_FALSE(data.TakeIfUnshown(5, 0x2000));
 }
 
 }  // namespace
