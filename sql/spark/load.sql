@@ -21,11 +21,32 @@ CREATE TABLE unwindfs_loading (
   unit STRING, stack ARRAY<STRING>, samples BIGINT, weight BIGINT, day DATE)
 USING parquet OPTIONS (compression 'zstd') PARTITIONED BY (day) LOCATION '${env:STACKS}';
 
+-- An id is 16 digits for the samples, 16 for their origin or zeros, and perhaps more for a part. An
+-- anonymous copy, or a part, is left out if the profile itself is there.
 WITH with_files AS (SELECT *, input_file_name() AS filename FROM incoming),
+ids AS (
+  SELECT profile, min(filename) AS filename, count(filename) < count(*) AS is_loaded,
+         substr(profile, 1, 16) AS shape, substr(profile, 17, 16) AS origin, substr(profile, 33) AS part,
+         substr(profile, 17, 16) = '0000000000000000' AS is_anonymous
+  FROM (SELECT profile, min(filename) AS filename FROM with_files GROUP BY profile
+        UNION ALL
+        SELECT DISTINCT profile, CAST(NULL AS STRING) AS filename FROM unwindfs_loading)
+  GROUP BY profile),
+forms AS (
+  SELECT profile, filename, is_loaded,
+         (is_anonymous AND max(NOT is_anonymous) OVER (PARTITION BY shape, part))
+           OR (part <> '' AND max(part = '') OVER (PARTITION BY shape, origin)) AS is_poorer,
+         (NOT is_anonymous AND max(is_loaded AND is_anonymous) OVER (PARTITION BY shape, part))
+           OR (part = '' AND max(is_loaded) OVER (PARTITION BY shape, origin)) AS comes_too_late
+  FROM ids),
 fresh AS (
-  SELECT profile, min(filename) AS filename
-  FROM with_files ANTI JOIN (SELECT DISTINCT profile FROM unwindfs_loading) USING (profile)
-  GROUP BY profile)
+  SELECT profile, filename
+  FROM forms
+  WHERE CASE WHEN is_loaded THEN false
+             WHEN comes_too_late THEN raise_error(concat(
+               filename, ' would count twice: an anonymous copy or a part of its profile ', profile,
+               ' is loaded. Remove one of the two')) IS NULL
+             ELSE NOT is_poorer END)
 INSERT INTO unwindfs_loading BY NAME
 SELECT * EXCEPT (filename), coalesce(DATE(time), DATE '1970-01-01') AS day
 FROM with_files SEMI JOIN fresh USING (profile, filename);

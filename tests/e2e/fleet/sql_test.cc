@@ -246,6 +246,26 @@ TEST_F(Fleet, DuckDbAnswersAsTopDoes) {
   RunOrDie("test ! -e stacks");
 }
 
+TEST_F(Fleet, AnAnonymousCopyOrAPartDoesNotCountBesideItsProfile) {
+  RecordHosts();
+  const std::string convert = Quote(UnwindfsPath()) + " convert windows/web1/2020-02-29 ";
+  RunOrDie("mv late rows/ && mkdir forms");
+  RunOrDie(convert + "--policy anonymous -o forms/anonymous.ndjson.gz");
+  RunOrDie(convert + "--from 2020-03-01T00:00Z -o forms/part.ndjson.gz");
+  RunOrDie("cp -r forms rows/");
+  DuckDbOrDie(Sql("duckdb/load"));
+  DuckDbOrDie(Sql("duckdb/load"));
+  ExpectAnswersOfTop(DuckDbAnswers());
+
+  RunOrDie("mv rows all");
+  for (const char* form : {"anonymous", "part"}) {
+    RunOrDie(fmt::format("rm -rf rows && mkdir rows && cp forms/{}.ndjson.gz rows/", form));
+    EXPECT_EQ(DuckDb(Sql("duckdb/load"), form).status, 0) << form;
+    RunOrDie("cp -r all/web1 rows/");
+    EXPECT_THAT(DuckDb(Sql("duckdb/load"), form).err, testing::HasSubstr("would count twice"));
+  }
+}
+
 TEST_F(Fleet, SparkAnswersAsTopDoesWithTwoExecutorProcesses) {
   REQUIRE_EXTRA_TOOL("spark");
   REQUIRE_TOOL("java");
