@@ -90,9 +90,11 @@ std::optional<KernelNames::Table> KernelNames::Read(int fd, bool is_vouched_for)
 }
 
 // KASLR moves the kernel as a whole, so an offset is good in any boot. A copy comes first, since
-// the kernel takes long to print its symbols.
+// the kernel takes long to print its symbols, but not if it was cut short or is a bundle's.
 void KernelNames::NameKernel(std::span<const uint64_t> offsets, profile::ModuleNames& names) {
-  if (const Table* table = Saved() != nullptr ? Saved() : Running()) {
+  const Table* copy = Saved();
+  const bool is_whole = copy != nullptr && copy->kallsyms.AddressOf("_etext").has_value();
+  if (const Table* table = is_whole || Running() == nullptr ? copy : Running()) {
     NameFromKallsyms(table->kallsyms, table->reference_address, "", offsets, names);
   }
 }

@@ -179,6 +179,22 @@ TEST(KernelNames, ComeFromPerfsCacheForAnotherKernel) {
   EXPECT_EQ(KernelNameAt(kernel, {}, {.owner_home = home.path()}), "schedule");
 }
 
+TEST(KernelNames, ComeFromAPartialCopyOnlyIfTheRunningKernelHasNone) {
+  const BuildId running = binary::RunningKernelBuildId();
+  REQUIRE(!running.empty(), "a kernel with a build id");
+  const TempDir home;
+  const std::string copy = home / (".debug/[kernel.kallsyms]/" + running.Hex() + "/kallsyms");
+  const std::string partial = "ffffffff81000000 T _text\nffffffff81000100 T copied\n";
+  const profile::RecordedKernel kernel{running, "_text", kBootedAt};
+  const binary::BinarySearch search{.owner_home = home.path()};
+  const UniqueFd live = MemoryFileWith(kKallsyms);
+  WriteFile(copy, partial + "ffffffff81000200 t __unsampled\n");
+  EXPECT_EQ(KernelNameAt(kernel, {live.get()}, search), "schedule");
+  EXPECT_EQ(KernelNameAt(kernel, {}, search), "copied");
+  WriteFile(copy, partial + "ffffffff81000200 T _etext\nffffffff81000300 D some_data\n");
+  EXPECT_EQ(KernelNameAt(kernel, {live.get()}, search), "copied");
+}
+
 TEST(KernelNames, OfAModuleComeFromTheRunningKernelThoughPerfHasACopy) {
   const BuildId running = binary::RunningKernelBuildId();
   REQUIRE(!running.empty(), "a kernel with a build id");
