@@ -90,10 +90,12 @@ void RunLineProgram(const LineHeader& header, Add add) {
   }
 }
 
+// Empty if it is too long for a path, since every entry of a list may refer to one endless text.
 std::string_view StringAt(Bytes section, uint64_t offset) {
+  constexpr size_t kMostPathBytes = 4096;
   Cursor in(section);
   in.Skip(offset);
-  return in.CString();
+  return Cursor(in.Take(std::min(in.left(), kMostPathBytes))).CString();
 }
 
 LineFile FileIn(std::span<const LineFile> directories, uint64_t index, std::string_view name) {

@@ -331,6 +331,16 @@ TEST_F(BinaryNames, HaveTheirFilesInEveryVersionOfDwarf) {
   }
 }
 
+TEST_F(BinaryNames, HaveNoFileWhoseNameIsTooLongForAPath) {
+  const auto describe = [&](const std::string& file) {
+    return Describe(box_.Compile("app", "#line 1 \"" + file + "\"\nint main(void) { return 0; }\n",
+                                 "-O2 -gdwarf-5 -Wl,--build-id"));
+  };
+  const std::string longest(4095, 'x');
+  EXPECT_THAT(describe(longest), Contains("main " + longest + ":1"));
+  EXPECT_THAT(describe(longest + "x"), Contains(std::string("main")));
+}
+
 TEST_F(BinaryNames, AreCountedUpToTheLastAsTheyAreLookedUp) {
   const symbols::NameRequest request = WholeBinary(Build("-g"));
   symbols::StoredNames stored;
