@@ -41,21 +41,28 @@ bool HasDwarf(const binary::ElfFile& file) {
 std::unique_ptr<NameFiles> NameFiles::Open(const BinaryToName& binary,
                                            const binary::BinaryLocator& locator) {
   auto files = std::make_unique<NameFiles>();
-  auto& [elf, debug, extra, unpacked, symbols] = *files;
+  auto& [elf, debug, extra, unpacked, symbols, bytes] = *files;
   elf = locator.LocateAgain(binary.identity, binary.verdict, binary.pid).elf;
-  if (!elf && binary.held != nullptr) elf = binary::CopyOfHeldFile(*binary.held);
+  if (!elf && binary.held != nullptr) {
+    elf = binary::CopyOfHeldFile(*binary.held);
+    bytes += binary.held->bytes().size();
+  }
   if (!elf) return nullptr;
 
   if (!HasDwarf(*elf)) debug = locator.FindDebugFile(binary.identity, *elf, HasDwarf, binary.pid);
   if (!HasSymbolTable(*elf) && !(debug && HasSymbolTable(*debug))) {
     extra = locator.FindDebugFile(binary.identity, *elf, HasSymbolTable, binary.pid);
-    if (!extra) extra = OpenMiniDebugInfo(*elf);
+    if (!extra) {
+      extra = OpenMiniDebugInfo(*elf);
+      if (extra) bytes += extra->bytes().size();
+    }
   }
   for (const binary::ElfFile* file : {debug.get(), extra.get(), elf.get()}) {
     if (file != nullptr) symbols.AddFile(*file);
   }
   symbols.Finish();
   unpacked = UnpackDwarf(files->sources());
+  bytes += symbols.bytes() + (unpacked ? unpacked->bytes().size() : 0);
   return files;
 }
 

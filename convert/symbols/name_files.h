@@ -2,6 +2,7 @@
 // it is most of the work, so it can be done while the addresses are still being found.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 
@@ -29,6 +30,7 @@ struct NameFiles {
   std::unique_ptr<binary::ElfFile> extra;     // With the symbols that both lack.
   std::unique_ptr<binary::ElfFile> unpacked;  // See UnpackDwarf.
   SymbolTable symbols;
+  size_t bytes = 0;  // Of the memory that they take, but for files that are only mapped.
 };
 
 bool HasDwarf(const binary::ElfFile& file);

@@ -39,9 +39,7 @@ void NameOpener::OpenAhead(const std::vector<BinaryToName>& expected) {
     if (is_asked_ || bytes > kMostBytesAhead) return;
     slot.files = NameFiles::Open(binary, locator_);
     slot.pid = binary.pid;
-    if (!slot.files) continue;
-    bytes += slot.files->symbols.bytes();
-    if (slot.files->unpacked) bytes += slot.files->unpacked->bytes().size();
+    if (slot.files) bytes += slot.files->bytes;
   }
 }
 

@@ -341,6 +341,24 @@ TEST_F(BinaryNames, HaveNoFileWhoseNameIsTooLongForAPath) {
   EXPECT_THAT(describe(longest + "x"), Contains(std::string("main")));
 }
 
+TEST_F(BinaryNames, CountTheCopyOfADeletedBinaryAsMemory) {
+  const std::string app = Build("-g");
+  const std::string image = ReadFile(app);
+  const auto held = binary::ElfFile::FromImage(Blob(image.begin(), image.end()), app);
+  ASSERT_TRUE(held != nullptr);
+  const symbols::BinaryToName wanted{
+      {.path = app}, {BinaryStatus::kVerified, held->build_id()}, 0, held.get()};
+  const binary::RecordingFacts facts;
+  symbols::NameOpener opener({}, facts);
+  const auto bytes_when_open = [&] {
+    const auto files = opener.Open(wanted);
+    return files ? files->bytes : size_t{0};
+  };
+  const size_t when_mapped = bytes_when_open();
+  box_.RunOrDie("rm app");
+  EXPECT_EQ(bytes_when_open(), when_mapped + image.size());
+}
+
 TEST_F(BinaryNames, AreCountedUpToTheLastAsTheyAreLookedUp) {
   const symbols::NameRequest request = WholeBinary(Build("-g"));
   symbols::StoredNames stored;
