@@ -125,10 +125,13 @@ class UnitLookup {
       case DW_TAG_subprogram: {
         std::optional<Found> own;
         ForEachCovered(die, tables_, addresses_, [&](size_t index, uint64_t start, uint64_t end) {
+          // Of functions that a linker folded into one the first counts, however far the walk goes.
+          const void* earlier = found_[index].entry;
+          if (earlier != nullptr && earlier != die->addr && earlier != function) return;
           if (!own) own = {{.name = functions_.Of(die)}, die->addr, StartLine(die)};
           own->function.start = start;
           own->function.size = end - start;
-          if (found_[index].entry == nullptr) ++placed_;
+          if (earlier == nullptr) ++placed_;
           found_[index] = *own;
         });
         return own || looks_everywhere_;

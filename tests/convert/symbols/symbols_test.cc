@@ -359,6 +359,23 @@ TEST_F(BinaryNames, CountTheCopyOfADeletedBinaryAsMemory) {
   EXPECT_EQ(bytes_when_open(), when_mapped + image.size());
 }
 
+TEST_F(BinaryNames, OfFoldedFunctionsAreTheFirstOnesThoughLaterCodeIsAskedFor) {
+  REQUIRE_TOOL("clang");
+  REQUIRE_TOOL("ld.gold");
+  constexpr std::string_view kTwins = R"(volatile int v;
+static inline __attribute__((always_inline)) void a(void) { v = 1; }
+static inline __attribute__((always_inline)) void b(void) { v = 1; }
+__attribute__((noinline)) void one(void) { a(); }
+__attribute__((noinline)) void two(void) { b(); }
+int main(void) { one(); two(); return 0; }
+)";
+  const std::string app = box_.Compile(
+      "app", kTwins, "-O2 -g -ffunction-sections -fuse-ld=gold -Wl,--icf=all,--build-id", "clang");
+  const std::set<std::string> found = Describe(app);
+  EXPECT_THAT(found, Contains(testing::StartsWith("a app.c:2 < ")));
+  EXPECT_THAT(found, Not(Contains(testing::StartsWith("b "))));
+}
+
 TEST_F(BinaryNames, AreCountedUpToTheLastAsTheyAreLookedUp) {
   const symbols::NameRequest request = WholeBinary(Build("-g"));
   symbols::StoredNames stored;
