@@ -183,6 +183,19 @@ def folded(bench):
         row(workload.name, duration(ours), duration(perf), ratio(perf, ours))
 
 
+def exports(bench: Any) -> None:
+    workload = bench.workload("gcc-x4")
+    heading("Exports", f"Of a profile of {workload.samples:,} samples.")
+    columns("Format", "Time", "Peak memory", "File")
+    bench.convert(workload)
+    for name in "firefox", "pprof", "folded":
+        export = bench.scratch / "export"
+        command = bench.program, "convert", bench.output, f"--format={name}", "-o", export
+        row(name, duration(seconds_of(*command)), megabytes(peak_bytes(*command)),
+            megabytes(export.stat().st_size))
+    evict(workload.path)
+
+
 def report(bench):
     heading("perf report", "`perf report --stdio --no-inline --no-children`, run once on each.")
     columns("Workload", "Recording", "View", "times as fast")
@@ -241,6 +254,6 @@ def describe_machine(bench):
 
 
 SECTIONS = {section.__name__: section for section in (
-    convert, peers, mount, rebuild, threads, memory, cold, folded, report, service, first, scale, growth,
+    convert, peers, mount, rebuild, threads, memory, cold, folded, exports, report, service, first, scale, growth,
     debug_info, always_on, long_streams,
     completeness, runtimes, stitching, no_tables, daemon, listing, top, page, upstream, static, fleet)}
