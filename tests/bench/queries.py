@@ -145,6 +145,27 @@ def one_hour(history):
     shutil.rmtree(short)
 
 
+def month(history):
+    direct = ask_month(history, history.windows)
+    with history.mounted() as views:
+        mounted = ask_month(history, views)
+    columns("Question", "In a directory", "Times as fast", "Through the mount", "Times as fast")
+    firsts = next(iter(direct.values())), next(iter(mounted.values()))
+    for label, seconds in direct.items():
+        row(label, duration(seconds), ratio(firsts[0], seconds),
+            duration(mounted[label]), ratio(firsts[1], mounted[label]))
+
+
+def memory(history):
+    """Rows by pid take the most, so that is the first question here."""
+    shutil.rmtree(history.cache, ignore_errors=True)
+    first, *later = (peak_of(*history.top(history.windows, "--by", by))
+                     for by in ("pid", "pid", "line", "function"))
+    kept = sum(path.stat().st_size for path in history.cache.glob("views/*"))
+    print(f"\nThe sums take {megabytes(kept)}. Peak memory is {first} for a first question by pid; "
+          "after it, {} by pid, {} by line and {} by function.".format(*later))
+
+
 def top(bench):
     history = History(bench)
     size = sum(len(path.read_bytes()) for path in history.windows.glob("*/*"))
@@ -153,18 +174,5 @@ def top(bench):
             f"{history.days * WINDOWS_A_DAY:,} distinct windows of {history.samples:,} samples, "
             f"{megabytes(size)} in all, drawn from a recording of a busy host by windows_bench.cc. "
             "Each question is asked once, and the first has no sums.")
-    direct = ask_month(history, history.windows)
-    later = {by: peak_of(*history.top(history.windows, "--by", by)) for by in ("line", "pid")}
-    kept = sum(path.stat().st_size for path in history.cache.glob("views/*"))
-    with history.mounted() as views:
-        mounted = ask_month(history, views)
-    columns("Question", "In a directory", "Times as fast", "Through the mount", "Times as fast")
-    firsts = next(iter(direct.values())), next(iter(mounted.values()))
-    for label, seconds in direct.items():
-        row(label, duration(seconds), ratio(firsts[0], seconds),
-            duration(mounted[label]), ratio(firsts[1], mounted[label]))
-    shutil.rmtree(history.cache)
-    print(f"\nThe sums take {megabytes(kept)}. Peak memory is {peak_of(*history.top(history.windows))} "
-          f"for the first question; after it, {later['line']} by line and {later['pid']} by pid.")
-    against_pprof(history)
-    one_hour(history)
+    for part in month, memory, against_pprof, one_hour:
+        part(history)
