@@ -96,8 +96,9 @@ Result<ExitStatus> PruneCommand(const Invocation& invocation, index::Cache& cach
 std::vector<index::CacheEntry> EntriesFor(const std::string& operand,
                                           std::vector<index::CacheEntry> entries) {
   std::error_code error;
-  const std::string path =
+  std::string path =
       std::filesystem::weakly_canonical(std::filesystem::absolute(operand, error), error);
+  if (path.size() > 1 && path.ends_with('/')) path.pop_back();  // Left on a directory that is gone.
   // The size too, since the file may have been given the inode of another.
   const index::RecordingId there = index::RecordingId::At(path).value_or(index::RecordingId());
   std::erase_if(entries, [&](const index::CacheEntry& entry) {

@@ -99,6 +99,12 @@ TEST_F(CacheCommands, ForgetAsksForForceWhenABinaryIsGone) {
   EXPECT_EQ(Run("u cache forget raw/a.data").status, 1);
 }
 
+// As a recording of `perf record --threads` is typed.
+TEST_F(CacheCommands, ForgetTakesADeletedRecordingWithASlashAfterItsName) {
+  Output("u warm -q raw; rm raw/a.data; u cache forget --force raw/a.data/");
+  EXPECT_THAT(Output("u cache list"), HasSubstr("0 recordings"));
+}
+
 TEST_F(CacheCommands, VerifyFindsADamagedViewOnceAndItIsRebuilt) {
   Output(
       "u convert raw/a.data -o v; rm app; u cache verify\n"
