@@ -9,8 +9,8 @@
 #include "convert/base/log.h"
 #include "fs/tree/paths.h"
 #include "fs/tree/status.h"
+#include "fs/upkeep/finished.h"
 #include "fs/upkeep/periodic.h"
-#include "fs/upkeep/watcher.h"
 #include "index/cache_files.h"
 
 namespace unwindfs::upkeep {

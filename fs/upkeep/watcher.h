@@ -1,5 +1,4 @@
-// Hears from inotify of what changes in SOURCE, and tells a recording that is complete from one
-// that is still being written.
+// Hears from inotify of what changes in SOURCE. One thread at a time may call it.
 #pragma once
 
 #include <map>
@@ -7,9 +6,7 @@
 #include <vector>
 
 #include "convert/base/unique_fd.h"
-#include "convert/perfdata/recording_files.h"
 #include "fs/tree/source.h"
-#include "index/recording_id.h"
 
 namespace unwindfs::upkeep {
 
@@ -20,7 +17,6 @@ struct SourceChanges {
   bool lost = false;                     // Only a rescan can tell what has happened.
 };
 
-// One thread at a time may call it.
 class Watcher {
  public:
   explicit Watcher(const tree::Source& source);
@@ -45,9 +41,5 @@ class Watcher {
   std::map<int, std::string> before_scan_;
   bool hears_everything_ = true;
 };
-
-// `was_closed` says that a writer has been seen to close it, or to move it into place. A recording
-// whose recorder was killed counts as finished.
-bool IsFinished(const perf::RecordingFiles& files, const index::RecordingId& id, bool was_closed);
 
 }  // namespace unwindfs::upkeep
