@@ -105,7 +105,10 @@ def ask_month(history, directory):
 
 
 def against_pprof(history):
-    ours = history.top(history.windows, "--to", time_at(history.pprof_days))
+    first_days = "--to", time_at(history.pprof_days)
+    with history.mounted() as views:
+        mounted = history.first(*history.top(views, *first_days))
+    ours = history.top(history.windows, *first_days)
     (first,) = medians(3, lambda: history.first(*ours))
     total = history.answer()["total"]
     usage = history.bench.scratch / "usage"
@@ -122,6 +125,7 @@ def against_pprof(history):
     columns("Command", "Time", "Over that of top", "Peak memory")
     shutil.rmtree(history.cache)
     row("`top`, a first question", duration(first), ratio(first, first), peak_of(*ours))
+    row("The same, through the mount", duration(mounted), ratio(mounted, first), "-")
     row("`go tool pprof -top`", duration(theirs), ratio(theirs, first),
         megabytes(int(usage.read_text()) << 10))
 
