@@ -52,6 +52,30 @@ TEST(OldFormats, APackOfVersionTwo) {
   EXPECT_EQ(ExportOf(ProfileOf(Frozen("version_2/pack")), "folded"), kStacksOfVersionTwo);
 }
 
+TEST(OldFormats, AnArchiveOfVersionThree) {
+  EXPECT_EQ(ExportOf(Frozen("version_3/archived"), "folded"), kStacksOfVersionTwo);
+  EXPECT_EQ(OrDie(OpenProfile(Frozen("version_3/archived"))).id,
+            OrDie(OpenProfile(Upgraded("version_2/archived"))).id);
+}
+
+TEST(OldFormats, AWindowOfVersionThreeInEachOfItsForms) {
+  for (const std::string form : {"window", "piped", "pack"}) {
+    const std::string bytes = Frozen("version_3/" + form);
+    EXPECT_EQ(ExportOf(bytes, "folded"), "app;_start;middle;leaf;step 1000000000\n") << form;
+    EXPECT_EQ(OrDie(OpenProfile(bytes)).id.shape, 0x002d5b6d12ad21ce) << form;
+  }
+  const profile::Report report = OrDie(OpenProfile(Frozen("version_3/window"))).report;
+  EXPECT_EQ(report.window_from_ns, 1'798'632'772'000'000'000);
+  EXPECT_EQ(report.window_to_ns, 1'798'632'773'000'000'000);
+}
+
+TEST(OldFormats, AJoinOfVersionThreeWithItsWindows) {
+  const std::string bytes = Frozen("version_3/joined");
+  EXPECT_EQ(ExportOf(bytes, "folded"), "app;_start;middle;leaf;step 2000000000\n");
+  EXPECT_THAT(OrDie(OpenProfile(bytes)).id.windows,
+              testing::ElementsAre(profile::WindowId{0x002d5b6d12ad21ce}, testing::_));
+}
+
 // Ids are stored, so these numbers may never change.
 TEST(OldFormats, EachFormOfARecordingHasItsId) {
   const profile::ProfileId id = OrDie(OpenProfile(Upgraded("version_2/archived"))).id;

@@ -168,9 +168,9 @@ TEST_F(Produce, RefusesADirectoryWhoseKallsymsIsAnotherUsers) {
 class ProduceFromAnOldIndex : public Produce {
  protected:
   // Fails if the schema, a checksum, the digest or an encoding changes without a migration.
-  void OpenFrozen(const std::string& version) {
+  void OpenFrozen(const std::string& version, const std::string& recorded_in) {
     const std::string frozen = SourcePath("tests/frozen/" + version);
-    WriteFile(path_, ReadHexFile(frozen + "/recording.hex"));
+    WriteFile(path_, ReadHexFile(SourcePath("tests/frozen/" + recorded_in + "/recording.hex")));
     WriteFile(dir_ / "old/index.db", "");
     {
       index::Connection old(dir_ / "old/index.db");
@@ -195,7 +195,7 @@ class ProduceFromAnOldIndex : public Produce {
 };
 
 TEST_F(ProduceFromAnOldIndex, OfVersionOne) {
-  OpenFrozen("version_1");
+  OpenFrozen("version_1", "version_1");
   const job::Product view = OrDie(Try());
   EXPECT_FALSE(view.unwound);
   constexpr uint64_t kAt = 0x7f3a'5c21'1000;
@@ -209,7 +209,15 @@ TEST_F(ProduceFromAnOldIndex, OfVersionOne) {
 }
 
 TEST_F(ProduceFromAnOldIndex, OfVersionTwo) {
-  OpenFrozen("version_2");
+  OpenFrozen("version_2", "version_2");
+  const job::Product view = OrDie(Try());
+  EXPECT_FALSE(view.unwound);
+  EXPECT_EQ(ExportOf(BytesIn(view), "folded"),
+            "app;_start;run;jit;compiled 52000000\napp;_start;run;middle;leaf;step 12000000\n");
+}
+
+TEST_F(ProduceFromAnOldIndex, OfVersionThree) {
+  OpenFrozen("version_3", "version_2");
   const job::Product view = OrDie(Try());
   EXPECT_FALSE(view.unwound);
   EXPECT_EQ(ExportOf(BytesIn(view), "folded"),
