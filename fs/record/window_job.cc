@@ -56,7 +56,8 @@ Result<std::string> WindowJob::Convert(UniqueFd recording) {
   if (!made) return Failure(made.error());
   const Result<std::string> path = context_.directory.Add(profile.get(), from_ns_, last_sample_ns_);
   if (!path) return InContext(files.name, path.error());
-  return fmt::format("{}: {} samples, {} bytes", *path, made->samples, made->file.size);
+  return fmt::format("{}: {} sample{}, {} bytes", *path, made->samples,
+                     made->samples == 1 ? "" : "s", made->file.size);
 }
 
 void WindowJob::Write(Bytes bytes) {
