@@ -31,8 +31,8 @@ def _may_inject(bench: Any, workload: Workload) -> bool:
 
 def convert(bench):
     heading("Conversion against samply",
-            "`convert --cache` into an empty cache, and `samply import -s`, which looks up names "
-            "with `--unstable-presymbolicate`. It cannot read a compressed recording.")
+            "`convert --cache` into an empty cache, and `samply import -s`, which is asked for "
+            "names with `--unstable-presymbolicate`. It cannot read a compressed recording.")
     columns("Workload", "Size", "Samples", "View", "With names", "samply", "times ours",
             "`names=off`", "samply", "times ours", "cat")
     leads = []
@@ -54,6 +54,8 @@ def convert(bench):
     if leads:
         named, bare = map(statistics.geometric_mean, zip(*leads))
         print(f"\nBy geometric mean: {named:.1f} times as fast with names, {bare:.1f} without.")
+        if not workload.has_samply_names():
+            print("This samply looked up no names, though it was asked to.")
 
 
 def peers(bench: Any) -> None:
