@@ -12,9 +12,10 @@ has_old_release() {
 build_old_package() {
   [[ -f $old_package ]] && return
   say "building the package of release 1.0.0"
-  install_packages build deb
   mkdir -p "$1" "$(dirname "$old_package")"
   git -C "$project" archive "$old_commit" | tar -x -C "$1"
+  # By its own list, which has libraries that later releases do without.
+  project=$1 install_packages build deb
   # Without optimization, which would double the time.
   cmake -S "$1" --preset release -DCMAKE_BUILD_TYPE=None -DUNWINDFS_TESTS=OFF >/dev/null
   "$1/run" deb >/dev/null 2>"$1/log" || die "could not build it: $(<"$1/log")"
