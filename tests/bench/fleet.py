@@ -75,7 +75,7 @@ def simulate(real: list[dict], hosts: int, directory: Path) -> tuple[int, int]:
     for host, hour in itertools.product(range(hosts), range(24)):
         lines = []
         for minute in range(60):
-            head = (f'{{"profile":"{host:016x}{(hour * 60 + minute) // 5:016x}",'
+            head = (f'{{"profile":"{host:08x}{(hour * 60 + minute) // 5:08x}{host + 1:016x}",'
                     f'"time":"2026-12-30T{hour:02}:{minute:02}:00Z","host":"host{host}",')
             for index in chance.sample(range(len(real)), ROWS_A_MINUTE):
                 lines.append(f"{head}{tails[index]}\n")
