@@ -5,9 +5,20 @@
 #include <algorithm>
 
 #include "convert/base/log.h"
+#include "convert/profile/stack_sums.h"
 #include "fs/cli/input.h"
 
 namespace unwindfs::cli {
+namespace {
+
+Result<perf::RecordingFiles> OpenAndPrefetch(const std::string& path) {
+  constexpr off_t kUsualWindowBytes = 1 << 20;
+  perf::RecordingFiles files = TRY(perf::RecordingFiles::FromPath(path));
+  posix_fadvise(files.main.get(), 0, kUsualWindowBytes, POSIX_FADV_WILLNEED);
+  return files;
+}
+
+}  // namespace
 
 const perf::RecordingFiles* InputServer::Open(uint32_t input, bool resolved) {
   if (input >= query_.inputs.size() || errors_.contains(input)) return nullptr;
@@ -32,10 +43,9 @@ Result<perf::RecordingFiles> InputServer::OpenFiles(uint32_t input, bool resolve
     return job::AsInput(known->second.get());
   }
   const query::Input& listed = query_.inputs[input];
-  // A view in a mount has no bundle, and to look for one would cost many requests.
   perf::RecordingFiles files =
       TRY(listed.is_in_mount
-              ? perf::RecordingFiles::FromPath(listed.name)
+              ? OpenInMount(input)
               : OpenInput(listed.name,
                           listed.is_base && !query_.base_is_inputs ? "" : invocation_.symbols));
   if (!resolved) return files;
@@ -63,6 +73,24 @@ Result<perf::RecordingFiles> InputServer::OpenFiles(uint32_t input, bool resolve
   files = job::AsInput(product.file.fd.get());
   if (listed.modified_ns == 0) of_pipes_[input] = std::move(product.file.fd);
   return files;
+}
+
+// A view in a mount has no bundle, and to look for one would cost many requests. Even so the daemon
+// answers several, and for each it waits for a CPU that the worker keeps busy. So the next window
+// of the hour is opened while this one is read.
+Result<perf::RecordingFiles> InputServer::OpenInMount(uint32_t input) {
+  constexpr size_t kMaxAhead = 16;
+  const auto hour_of = [this](uint32_t index) -> std::optional<int64_t> {
+    if (index >= query_.inputs.size() || !query_.inputs[index].named_ns) return std::nullopt;
+    return profile::StepStart(*query_.inputs[index].named_ns, profile::kHourNs);
+  };
+  auto early = opened_ahead_.extract(input);
+  const uint32_t next = input + 1;
+  if (hour_of(input) && hour_of(input) == hour_of(next) && !opened_ahead_.contains(next)) {
+    if (opened_ahead_.size() == kMaxAhead) opened_ahead_.erase(opened_ahead_.begin());
+    opened_ahead_[next] = std::async(std::launch::async, OpenAndPrefetch, query_.inputs[next].name);
+  }
+  return early ? early.mapped().get() : perf::RecordingFiles::FromPath(query_.inputs[input].name);
 }
 
 void InputServer::ShowProgress(uint32_t input, double done) {

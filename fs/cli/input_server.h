@@ -2,6 +2,7 @@
 // those that are not profiles yet.
 #pragma once
 
+#include <future>
 #include <map>
 
 #include "convert/query/query.h"
@@ -28,6 +29,7 @@ class InputServer {
 
  private:
   Result<perf::RecordingFiles> OpenFiles(uint32_t input, bool resolved);
+  Result<perf::RecordingFiles> OpenInMount(uint32_t input);
   void ShowProgress(uint32_t input, double done);
 
   const Invocation& invocation_;
@@ -36,6 +38,7 @@ class InputServer {
   ProgressBar bar_;
   perf::RecordingFiles current_;
   std::map<uint32_t, UniqueFd> of_pipes_;  // Their profiles, since they cannot be read again.
+  std::map<uint32_t, std::future<Result<perf::RecordingFiles>>> opened_ahead_;
   std::map<uint32_t, Error> errors_;
   double shown_ = 0;
 };

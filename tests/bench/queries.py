@@ -106,10 +106,13 @@ def ask_month(history, directory):
 
 def against_pprof(history):
     first_days = "--to", time_at(history.pprof_days)
-    with history.mounted() as views:
-        mounted = history.first(*history.top(views, *first_days))
+
+    def through_new_mount() -> float:
+        with history.mounted() as views:
+            return history.first(*history.top(views, *first_days))
+
     ours = history.top(history.windows, *first_days)
-    (first,) = medians(3, lambda: history.first(*ours))
+    mounted, first = medians(3, through_new_mount, lambda: history.first(*ours))
     total = history.answer()["total"]
     usage = history.bench.scratch / "usage"
     go = shutil.which("go", path=TOOLS / "go/bin") or "go"
