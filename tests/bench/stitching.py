@@ -121,15 +121,18 @@ def chains_of(view: Path) -> Iterator[tuple[bytes, Chain, Chain]]:
         yield record[task:task + 16], entries[first + 1:second], entries[second + 1:]
 
 
-def _judge(view: Path, truth: Path) -> tuple[int, int]:
+def _judge(view: Path, unstitched: Path, truth: Path) -> tuple[int, int]:
     """How many chains were extended, and how many of those have a frame that the truth has not."""
-    known = {key: own for key, own, _ in chains_of(truth)}
+    # A JIT's callers may be marked as inferred without any stitching.
+    before, known = ({key: own + inferred for key, own, inferred in chains_of(path)}
+                     for path in (unstitched, truth))
     extended = wrong = 0
     for key, own, inferred in chains_of(view):
-        if known[key][:len(own)] != own:
+        if known[key][:len(before[key])] != before[key]:
             raise BenchmarkError("a cut sample's own frames differ from the uncut one's")
-        extended += bool(inferred)
-        wrong += known[key][len(own):len(own) + len(inferred)] != inferred
+        chain = own + inferred
+        extended += chain != before[key]
+        wrong += chain != known[key][:len(chain)]
     return extended, wrong
 
 
@@ -140,7 +143,7 @@ def stitching(bench: "Bench") -> None:
             "the uncut sample. Times are of `convert` with `stitch=off` and with `auto`.")
     columns("Workload", "Stacks", "Reach a root, uncut", "cut", "stitched", "Extended", "Wrong",
             "Wholly right", "Estimated error", "Off", "Stitching adds")
-    cut, truth = bench.scratch / "cut.data", bench.scratch / "truth.data"
+    cut, unstitched, truth = (bench.scratch / f"{name}.data" for name in ("cut", "unstitched", "truth"))
     for name in WORKLOADS:
         whole = _record(name, bench)
         _cut(whole, cut)
@@ -153,8 +156,9 @@ def stitching(bench: "Bench") -> None:
             return seconds_of(bench.program, "convert", path, "--stitch", mode, "-o", output)
 
         convert(whole, "off", truth)
-        off, on = medians(bench.runs, lambda: convert(cut, "off"), lambda: convert(cut, "auto"))
-        extended, wrong = _judge(bench.output, truth)
+        off, on = medians(bench.runs, lambda: convert(cut, "off", unstitched),
+                          lambda: convert(cut, "auto"))
+        extended, wrong = _judge(bench.output, unstitched, truth)
         reports = [report(whole, "off"), report(cut, "off"), report(cut, "auto")]
         stitched = reports[-1]["stitched"]
         if stitched["samples"] != extended:
