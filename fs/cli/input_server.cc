@@ -81,8 +81,10 @@ Result<perf::RecordingFiles> InputServer::OpenFiles(uint32_t input, bool resolve
 Result<perf::RecordingFiles> InputServer::OpenInMount(uint32_t input) {
   constexpr size_t kMaxAhead = 16;
   const auto hour_of = [this](uint32_t index) -> std::optional<int64_t> {
-    if (index >= query_.inputs.size() || !query_.inputs[index].named_ns) return std::nullopt;
-    return profile::StepStart(*query_.inputs[index].named_ns, profile::kHourNs);
+    if (index >= query_.inputs.size()) return std::nullopt;
+    const query::Input& listed = query_.inputs[index];
+    if (!listed.is_in_mount || !listed.named_ns) return std::nullopt;
+    return profile::StepStart(*listed.named_ns, profile::kHourNs);
   };
   auto early = opened_ahead_.extract(input);
   const uint32_t next = input + 1;
