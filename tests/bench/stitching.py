@@ -124,14 +124,17 @@ def chains_of(view: Path) -> Iterator[tuple[bytes, Chain, Chain]]:
 def _judge(view: Path, unstitched: Path, truth: Path) -> tuple[int, int]:
     """How many chains were extended, and how many of those have a frame that the truth has not."""
     # A JIT's callers may be marked as inferred without any stitching.
-    before, known = ({key: own + inferred for key, own, inferred in chains_of(path)}
-                     for path in (unstitched, truth))
+    before = {key: (own, own + inferred) for key, own, inferred in chains_of(unstitched)}
+    known = {key: own + inferred for key, own, inferred in chains_of(truth)}
     extended = wrong = 0
     for key, own, inferred in chains_of(view):
-        if known[key][:len(before[key])] != before[key]:
+        own_before, cut = before[key]
+        if known[key][:len(cut)] != cut:
             raise BenchmarkError("a cut sample's own frames differ from the uncut one's")
+        if own != own_before:
+            raise BenchmarkError("stitching changed the frames that are not marked as inferred")
         chain = own + inferred
-        extended += chain != before[key]
+        extended += chain != cut
         wrong += chain != known[key][:len(chain)]
     return extended, wrong
 

@@ -48,7 +48,8 @@ class Workload:
 
     def has_samply_names(self) -> bool:
         """`import` of samply 0.13.1 takes the option for names, and ignores it."""
-        return (self._scratch / "samply.syms.json").exists()
+        names = self._scratch / "samply.syms.json"
+        return names.exists() and bool(json.loads(names.read_bytes())["string_table"])
 
     def check_samply(self):
         """Looks at the last run's profile. samply exits with 0 even when it has read nothing."""
