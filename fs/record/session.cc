@@ -135,8 +135,10 @@ Result<bool> RecordSession::AwaitPerf(Blob& head) {
                                 {.fd = perf_.socket.get(), .events = POLLIN},
                                 {.fd = signals_.get(), .events = POLLIN}}};
   auto& [output, workload, signals] = fds;
-  while (!perf_.HasExited()) {
-    if (poll(fds.data(), fds.size(), -1) < 0) continue;
+  // A perf that has exited may have begun first, so there is one more look after that.
+  for (bool has_exited = false; !has_exited;) {
+    has_exited = perf_.HasExited();
+    if (poll(fds.data(), fds.size(), has_exited ? 0 : -1) < 0) continue;
     if (signals.revents != 0) TakeSignal(0);
     if (is_asked_to_stop_) {
       KillPerf(perf_);
