@@ -61,7 +61,9 @@ TEST_F(NoTables, AnInterpreterThatNeverReturns) {
   for (const std::string machine : {"", "-m32"}) {
     box_.RunOrDie("gcc -O2 -fno-asynchronous-unwind-tables -o app " + machine + " " +
                   Quote(SourcePath("tests/bench/programs/interpreter.c")));
-    const KnownProfile profile = Run("./app 1500");
+    // A few samples in a thousand end in the cold part, so a short run could have over 1% by
+    // chance.
+    const KnownProfile profile = Run("./app 8000");
     EXPECT_TRUE(HaveChain(profile.In("Interpret[^;]*"), kToMain + ";Interpret[^;]*")) << machine;
     EXPECT_TRUE(HaveChain(profile.In("Spread"), kToMain + ";Interpret[^;]*;Spread")) << machine;
   }
