@@ -147,9 +147,10 @@ TEST_F(RecordConditions, ItsOwnStartIsNotInTheProfile) {
   EXPECT_THAT(records, Not(ContainsRegex("unwindfs-held|/unwindfs[)\n]|libsqlite")));
 }
 
+// The buffer has room for the switches of other tests too, since lost records would end the wait.
 TEST_F(RecordConditions, AHangShowsInARecordingOfTheWholeMachine) {
   REQUIRE(geteuid() == 0, "root");
-  ASSERT_EQ(RunBesideDeadlock(Unwindfs("record --wall -a -F 99 -- sleep 0.3")).status, 0);
+  ASSERT_EQ(RunBesideDeadlock(Unwindfs("record --wall -a -F 99 -m 256M -- sleep 0.3")).status, 0);
   EXPECT_GE(WallOf(";transfer;"), 300);
   EXPECT_GE(WallOf(";reconcile;"), 300);
 }
@@ -158,7 +159,7 @@ TEST_F(RecordConditions, AHangShowsInAChildThatTheRecorderInherited) {
   REQUIRE(geteuid() == 0, "root");
   // The shell becomes the recorder, so the command has to end the child.
   RunBesideDeadlock("exec " +
-                    Unwindfs("record --wall -a -F 99 -- sh -c \"sleep 0.3; kill $hung\""));
+                    Unwindfs("record --wall -a -F 99 -m 256M -- sh -c \"sleep 0.3; kill $hung\""));
   EXPECT_GE(WallOf(";transfer;"), 300);
   EXPECT_GE(WallOf(";reconcile;"), 300);
 }
