@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 
 namespace unwindfs {
 
@@ -13,6 +14,12 @@ inline int64_t WallClockNs() {
 // CLOCK_MONOTONIC, which is the clock of `perf record -k mono`.
 inline uint64_t MonotonicClockNs() {
   return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+}
+
+inline uint64_t ReadClockNs(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
 }
 
 }  // namespace unwindfs

@@ -19,6 +19,7 @@
 
 #include <unistd.h>
 #include <iterator>
+#include "convert/base/clock.h"
 #include "convert/base/file_io.h"
 #include "convert/base/log.h"
 
@@ -183,12 +184,6 @@ class BlockedThreadReader {
 };
 
 }  // namespace
-
-uint64_t ReadClockNs(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
-}
 
 std::vector<uint32_t> RunningProcesses() {
   std::vector<uint32_t> pids = NumbersIn("/proc");

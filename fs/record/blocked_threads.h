@@ -26,7 +26,6 @@ struct BlockedThread {
   std::vector<binary::ListedMapping> undescribed_mappings;
 };
 
-uint64_t ReadClockNs(clockid_t clock);
 std::vector<uint32_t> RunningProcesses();  // In order.
 std::vector<uint32_t> ThreadsOf(uint32_t pid);
 
