@@ -21,6 +21,7 @@ struct LoadedJitCode {
 
 class JitHistory {
  public:
+  JitHistory() = default;
   JitHistory(std::span<const process::JitDumpMapping> mappings, uint32_t pid,
              const BinarySearch& search, const RecordingFacts& facts);
 

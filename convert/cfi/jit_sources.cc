@@ -12,15 +12,15 @@ namespace unwindfs::cfi {
 
 JitSources::JitSources(const process::JitProcess& process, const binary::BinarySearch& search,
                        binary::RecordingFacts facts, uint64_t sample_time_ns,
-                       const JitSources* earlier)
-    : covered_ns_(ReadClockNs(CLOCK_THREAD_CPUTIME_ID)),
-      history_(process.dumps, process.pid, search, facts) {
+                       const JitSources* earlier) {
+  const uint64_t now_ns = MonotonicClockNs();
+  const uint64_t cpu_before_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
+  history_ = binary::JitHistory(process.dumps, process.pid, search, facts);
   facts.jit_processes[process.pid].started_ns = process.started_ns;
   ReadMaps(process.pid, search, facts);
   // Reading them again takes at most a twentieth of a CPU. A wait for one must not count, or on a
   // busy machine new functions would stay unknown for twenty times that wait.
-  const uint64_t took_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - covered_ns_;
-  const uint64_t now_ns = MonotonicClockNs();
+  const uint64_t took_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
   const bool may_grow = facts.is_pipe && sample_time_ns <= now_ns && !empty();
   covered_ns_ = may_grow ? now_ns + 20 * took_ns : UINT64_MAX;
   if (earlier != nullptr && empty() && !earlier->empty()) {  // They have been deleted since.

@@ -42,7 +42,7 @@ class JitSources {
   void ReadMaps(uint32_t pid, const binary::BinarySearch& search,
                 const binary::RecordingFacts& facts);
 
-  uint64_t covered_ns_;  // First, since it starts as the CPU time at which reading began.
+  uint64_t covered_ns_ = UINT64_MAX;
   binary::JitHistory history_;
   std::map<uint64_t, Listed> listed_;  // By start.
 };
