@@ -21,14 +21,19 @@ profile::SampleTimes TimesOf(const profile::Profile& profile, int64_t otherwise_
 
 }  // namespace
 
+bool MustStayUnopened(const Input& input, const profile::Selection& selection) {
+  if (!input.is_in_mount) return false;
+  const bool starts_too_late = input.start_ns && selection.to && !selection.to->is_relative &&
+                               *input.start_ns >= selection.to->ns;
+  return starts_too_late || !profile::SampleTimes({}, input.modified_ns).MayOverlap(selection);
+}
+
 Result<OpenedInput> OpenInput(const Query& query, const profile::Selection& selection,
                               const QueryFiles& files, uint32_t index) {
   const Input& input = query.inputs[index];
   // No sample is later than its recording's mtime.
   OpenedInput opened{profile::SampleTimes({}, input.modified_ns)};
-  const bool starts_too_late = input.start_ns && selection.to && !selection.to->is_relative &&
-                               *input.start_ns >= selection.to->ns;
-  if (input.is_in_mount && (starts_too_late || !opened.times.MayOverlap(selection))) return opened;
+  if (MustStayUnopened(input, selection)) return opened;
 
   if (input.modified_ns != 0) {
     const perf::RecordingFiles own = TRY(NeedFiles(files, index, false));

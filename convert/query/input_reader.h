@@ -15,6 +15,9 @@ struct OpenedInput {
   bool is_self_contained = false;  // The profile depends on nothing but the input's own file.
 };
 
+// Whether its mount's listing puts it outside the selection's time. To open it might convert it.
+bool MustStayUnopened(const Input& input, const profile::Selection& selection);
+
 // An error with an empty message is one that QueryFiles::open met.
 Result<OpenedInput> OpenInput(const Query& query, const profile::Selection& selection,
                               const QueryFiles& files, uint32_t index);

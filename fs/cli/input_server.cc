@@ -6,6 +6,8 @@
 
 #include "convert/base/log.h"
 #include "convert/profile/stack_sums.h"
+#include "convert/profile/time_steps.h"
+#include "convert/query/input_reader.h"
 #include "fs/cli/input.h"
 
 namespace unwindfs::cli {
@@ -84,13 +86,15 @@ Result<perf::RecordingFiles> InputServer::OpenInMount(uint32_t input) {
     if (index >= query_.inputs.size()) return std::nullopt;
     const query::Input& listed = query_.inputs[index];
     if (!listed.is_in_mount || !listed.named_ns) return std::nullopt;
+    if (query::MustStayUnopened(listed, query_.SelectionOf(listed.is_base))) return std::nullopt;
     return profile::StepStart(*listed.named_ns, profile::kHourNs);
   };
   auto early = opened_ahead_.extract(input);
   const uint32_t next = input + 1;
   if (hour_of(input) && hour_of(input) == hour_of(next) && !opened_ahead_.contains(next)) {
     if (opened_ahead_.size() == kMaxAhead) opened_ahead_.erase(opened_ahead_.begin());
-    opened_ahead_[next] = std::async(std::launch::async, OpenAndPrefetch, query_.inputs[next].name);
+    opened_ahead_[next] = std::async(std::launch::async | std::launch::deferred, OpenAndPrefetch,
+                                     query_.inputs[next].name);
   }
   return early ? early.mapped().get() : perf::RecordingFiles::FromPath(query_.inputs[input].name);
 }
