@@ -9,7 +9,6 @@
 #include <csignal>
 #include <functional>
 #include <future>
-#include <mutex>
 #include <new>
 #include <optional>
 #include <string>
@@ -27,71 +26,13 @@
 #include "convert/profile/open.h"
 #include "convert/profile/trailer.h"
 #include "fs/job/channel.h"
+#include "fs/job/parent_link.h"
 #include "fs/job/work_order.h"
 #include "fs/job/worker_process.h"
 #include "index/checksum.h"
 
 namespace unwindfs::job {
 namespace {
-
-constexpr int kParentSocket = STDIN_FILENO;
-
-// Any thread may call it.
-class ParentLink {
- public:
-  // Each field goes as it lies in memory.
-  template <typename... Fields>
-  static void Tell(MessageType type, const Fields&... fields) {
-    ByteWriter message;
-    Put(type, message);
-    (Put(fields, message), ...);
-    if (!WriteAll(kParentSocket, message.bytes())) _exit(EXIT_FAILURE);
-  }
-
-  template <typename... Fields>
-  UniqueFd Ask(MessageType type, const Fields&... fields) {
-    const std::lock_guard lock(asking_);
-    Tell(type, fields...);
-    return Receive();
-  }
-
-  std::vector<UniqueFd> AskForLiveFiles(const process::FileIdentity& file, uint32_t pid) {
-    const std::lock_guard lock(asking_);
-    Tell(MessageType::kLiveFiles, pid, file.major, file.minor, file.inode, AsBytes(file.path));
-    std::vector<UniqueFd> answers;
-    while (UniqueFd answer = Receive()) answers.push_back(std::move(answer));
-    return answers;
-  }
-
-  // No main file if it cannot be had. Only the inputs of a query can be asked for `resolved`.
-  // The worker is not told its name, so its errors can be stored and shown under any name.
-  perf::RecordingFiles AskForInput(uint32_t input, bool resolved) {
-    const std::lock_guard lock(asking_);
-    Tell(MessageType::kInput, input, resolved);
-    perf::RecordingFiles files{.main = Receive()};
-    if (!files.main) return files;
-    files.kallsyms = Receive();
-    std::string label;
-    files.bundle = Receive(&label);
-    files.bundle_is_required = label.starts_with('!');
-    files.bundle_name = label.erase(0, 1);
-    while (UniqueFd part = Receive()) files.parts.push_back(std::move(part));
-    return files;
-  }
-
- private:
-  static void Put(Bytes bytes, ByteWriter& out) { out.Append(bytes); }
-  static void Put(auto field, ByteWriter& out) { out.Put(field); }
-
-  static UniqueFd Receive(std::string* label = nullptr) {
-    // Going on without the answer would store short callchains for good.
-    Result<UniqueFd> answer = ReceiveDescriptor(kParentSocket, label);
-    if (!answer) _exit(EXIT_FAILURE);
-    return *std::move(answer);
-  }
-
-  std::mutex asking_;
-};
 
 void ResetProcessState() {
   prctl(PR_SET_NAME, kWorkerName);

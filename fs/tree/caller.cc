@@ -37,7 +37,8 @@ std::vector<uint64_t> StatusNumbers(std::string_view status, std::string_view fi
   return numbers;
 }
 
-// The primary group and the others. They come from the user database when /proc hides the caller.
+}  // namespace
+
 std::vector<gid_t> GroupsOf(const Caller& caller) {
   const std::string status = ReadProcFile(caller.pid, "status");
   // The request carries the fourth id, the one for file access. If that differs, these are not the
@@ -50,8 +51,6 @@ std::vector<gid_t> GroupsOf(const Caller& caller) {
   groups.push_back(caller.gid);
   return groups;
 }
-
-}  // namespace
 
 Program ProgramOf(const Caller& caller) {
   constexpr auto kListers =
@@ -82,28 +81,6 @@ bool IsBeingEnded(const Caller& caller) {
   constexpr std::array kEnding = {SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGTERM};
   return std::any_of(kEnding.begin(), kEnding.end(),
                      [&](int number) { return (pending >> (number - 1) & 1) != 0; });
-}
-
-bool Rights::MayRead(uid_t recording_owner) const {
-  return (config_.allow_other && caller_.uid == recording_owner) || MayReadAll();
-}
-
-bool Rights::MaySee(const struct stat& parent, uid_t directory_owner) const {
-  if (MayRead(directory_owner) || MayRead(parent.st_uid)) return true;
-  return config_.allow_other && (parent.st_mode & (InGroup(parent.st_gid) ? S_IRGRP : S_IROTH));
-}
-
-bool Rights::MayReadAll() const {
-  if (caller_.uid == geteuid()) return true;
-  // The kernel keeps others out too, unless a helper mounted with options of its own.
-  if (!config_.allow_other) return false;
-  return caller_.uid == 0 || (config_.readers && InGroup(*config_.readers));
-}
-
-bool Rights::InGroup(gid_t group) const {
-  if (caller_.gid == group) return true;
-  if (!groups_) groups_ = GroupsOf(caller_);
-  return std::find(groups_->begin(), groups_->end(), group) != groups_->end();
 }
 
 }  // namespace unwindfs::tree

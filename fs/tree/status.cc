@@ -10,8 +10,8 @@
 #include "convert/base/text.h"
 #include "fs/job/artifact.h"
 #include "fs/tree/archive_mark.h"
-#include "fs/tree/caller.h"
 #include "fs/tree/paths.h"
+#include "fs/tree/rights.h"
 #include "index/checksum.h"
 
 namespace unwindfs::tree {

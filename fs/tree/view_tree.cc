@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "convert/base/text.h"
-#include "fs/tree/caller.h"
 #include "fs/tree/layout.h"
 #include "fs/tree/paths.h"
+#include "fs/tree/rights.h"
 
 namespace unwindfs::tree {
 namespace {
