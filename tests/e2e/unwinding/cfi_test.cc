@@ -1,5 +1,8 @@
 // Each form of unwind information, from each toolchain.
+#include <sstream>
+
 #include "tests/e2e/unwinding/known_graph.h"
+#include "tests/support/recording_builder.h"
 
 namespace unwindfs {
 namespace {
@@ -260,14 +263,45 @@ TEST_F(KnownGraph, CloneInTheParent) {
   }
 }
 
+// Prints the address after each of the two system calls, in hex.
+const std::string kListCloneReturns = R"(objdump -d app --no-show-raw-insn | awk '
+  /^[0-9a-f]+ </ { is_clone = /<_*clone3?>/ }
+  is_next { sub(":", "", $1); print $1; is_next = is_clone = 0 }
+  is_clone && /syscall$|int +.0x80/ { is_next = 1 }')";
+
+// Both sides have the same stack here, so only the call's result tells them apart.
+TEST_F(KnownGraph, CloneInABuiltRecordingHasACallerOnlyInTheParent) {
+  for (const bool is_32 : {false, true}) {
+    const std::string app = Build("app", kCloningProgram, is_32 ? "-m32 -static" : "-static");
+    const uint64_t in_start = std::stoull(
+        box_.RunOrDie("objdump --disassemble=_start app | awk '/hlt/ { print $1; exit }'"), nullptr,
+        16);
+    RecordingBuilder builder(is_32 ? TestArch::kX86_32 : TestArch::kX86_64);
+    builder.Comm("app").Mmap(
+        app, is_32 ? 0x804'8000 : 0x40'0000, ReadFile(app).size(),
+        {.build_id = box_.RunOrDie(R"(readelf -n app | awk '/Build ID/ { printf "%s", $3 }')")});
+    std::istringstream returns(box_.RunOrDie(kListCloneReturns));
+    for (uint64_t ip = 0; returns >> std::hex >> ip;) {
+      for (const uint64_t result : {77, 0}) {
+        builder.Sample({.ip = ip, .regs = {{0, result}}, .stack = std::vector(8, in_start)});
+      }
+    }
+    WriteFile(box_ / "raw.data", builder.Build());
+    const KnownProfile profile = Convert(box_ / "raw.data");
+    std::vector<std::string> chains;
+    for (const ScriptSample& sample : profile.samples) chains.push_back(sample.UserChain());
+    const auto parent = testing::MatchesRegex("_start;_*clone3?");
+    const auto child = testing::MatchesRegex("_*clone3?");
+    EXPECT_THAT(chains, testing::ElementsAre(parent, child, parent, child)) << is_32;
+    EXPECT_EQ(profile.report.stops[Stop::kReachedRoot], 4) << is_32;
+  }
+}
+
 TEST_F(KnownGraph, CloneInTheChild) {
   for (const std::string flags : {"-static", "-m32 -static"}) {
     Build("app", kCloningProgram, flags);
-    // A breakpoint after each of the two system calls.
-    const std::string events = box_.RunOrDie(R"(objdump -d app --no-show-raw-insn | awk '
-      /^[0-9a-f]+ </ { is_clone = /<_*clone3?>/ }
-      is_next { printf "-e mem:0x%sxu ", $1; is_next = is_clone = 0 }
-      is_clone && /syscall$|int +.0x80/ { is_next = 1 }')");
+    const std::string events =
+        box_.RunOrDie(kListCloneReturns + " | xargs printf -- '-e mem:0x%s:xu '");
     const KnownProfile profile =
         Convert(box_.Record("raw.data", "./app", events + "-c 1 --call-graph dwarf"));
     std::vector<ScriptSample> children = profile.samples;
