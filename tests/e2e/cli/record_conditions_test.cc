@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <bit>
 #include <nlohmann/json.hpp>
 #include <sstream>
 #include <string>
@@ -147,10 +148,16 @@ TEST_F(RecordConditions, ItsOwnStartIsNotInTheProfile) {
   EXPECT_THAT(records, Not(ContainsRegex("unwindfs-held|/unwindfs[)\n]|libsqlite")));
 }
 
-// The buffer has room for the switches of other tests too, since lost records would end the wait.
+// The buffers have room for the switches of other tests too, since lost records would end a wait.
+// Each CPU gets one, so they share a fixed amount.
+std::string RecordWholeMachine() {
+  const uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
+  return fmt::format("record --wall -a -F 99 -m {}K -- ", std::bit_floor((512 << 10) / cpus));
+}
+
 TEST_F(RecordConditions, AHangShowsInARecordingOfTheWholeMachine) {
   REQUIRE(geteuid() == 0, "root");
-  ASSERT_EQ(RunBesideDeadlock(Unwindfs("record --wall -a -F 99 -m 256M -- sleep 0.3")).status, 0);
+  ASSERT_EQ(RunBesideDeadlock(Unwindfs(RecordWholeMachine() + "sleep 0.3")).status, 0);
   EXPECT_GE(WallOf(";transfer;"), 300);
   EXPECT_GE(WallOf(";reconcile;"), 300);
 }
@@ -158,8 +165,7 @@ TEST_F(RecordConditions, AHangShowsInARecordingOfTheWholeMachine) {
 TEST_F(RecordConditions, AHangShowsInAChildThatTheRecorderInherited) {
   REQUIRE(geteuid() == 0, "root");
   // The shell becomes the recorder, so the command has to end the child.
-  RunBesideDeadlock("exec " +
-                    Unwindfs("record --wall -a -F 99 -m 256M -- sh -c \"sleep 0.3; kill $hung\""));
+  RunBesideDeadlock("exec " + Unwindfs(RecordWholeMachine() + "sh -c \"sleep 0.3; kill $hung\""));
   EXPECT_GE(WallOf(";transfer;"), 300);
   EXPECT_GE(WallOf(";reconcile;"), 300);
 }
