@@ -15,8 +15,10 @@ Result<> NeededRecords::Follow(const perf::Record& record, const perf::Attr& att
     return {};
   }
   perf::Sideband sideband = TRY(perf::ParseSideband(record, attr));
+  const auto* comm = std::get_if<perf::Comm>(&sideband);
+  if (comm != nullptr && comm->exec()) code_before_exec_[comm->pid] = processes_.Code(comm->pid);
   const std::optional<process::Mapping> mapping = TRY(processes_.Apply(sideband));
-  if (const auto* comm = std::get_if<perf::Comm>(&sideband)) {
+  if (comm != nullptr) {
     names_[comm->tid] = {.comm = std::string(comm->name)};
     if (comm->exec() && written_.contains(comm->pid)) written_[comm->pid] = {.is_stale = true};
   } else if (const auto* task = std::get_if<perf::Task>(&sideband)) {
@@ -39,6 +41,7 @@ Result<> NeededRecords::Follow(const perf::Record& record, const perf::Attr& att
 }
 
 void NeededRecords::FollowTask(const perf::Task& task, const perf::Attr& attr) {
+  if (task.tid == task.pid) code_before_exec_.erase(task.pid);
   if (task.type == perf::RecordType::kExit) {
     if (!IsShown(task.tid)) return;
     perf::Task own = task;
@@ -61,6 +64,7 @@ bool NeededRecords::IsShown(uint32_t tid) const {
 }
 
 void NeededRecords::WriteFor(const perf::Sample& sample, const perf::Attr& attr) {
+  WriteMappingBeforeExec(sample, attr);
   WriteName(sample, attr);
   WriteMappingOf(sample.ip, sample, attr);
   for (size_t i = 0; i < sample.callchain.size(); ++i)
@@ -119,15 +123,34 @@ void NeededRecords::WriteMappingOf(uint64_t address, const perf::Sample& sample,
   known = written.upper_bound(mapping->start);
   while (known != written.end() && known->second.start < mapping->end) known = written.erase(known);
   written[mapping->end] = *mapping;
+  WriteMapping(*mapping, sample, attr);
+}
 
-  const KeptMmap& kept = mmaps_[mapping->serial];
+// The kernel announces an exec before it has loaded the program. Until it has, the user registers
+// point into the old one, whose mappings perf keeps. The record of the exec must follow this one.
+void NeededRecords::WriteMappingBeforeExec(const perf::Sample& sample, const perf::Attr& attr) {
+  const auto old_code = code_before_exec_.find(sample.pid);
+  if (old_code == code_before_exec_.end()) return;
+  for (size_t i = 0; i < sample.callchain.size(); ++i) {
+    const RuntimeAddr at{sample.callchain[i]};
+    if (processes_.Code(sample.pid)->Find(at) != nullptr) return code_before_exec_.erase(old_code);
+    if (const process::Mapping* mapping = old_code->second->Find(at)) {
+      written_[sample.pid] = {.is_stale = true};
+      return WriteMapping(*mapping, sample, attr);
+    }
+  }
+}
+
+void NeededRecords::WriteMapping(const process::Mapping& mapping, const perf::Sample& sample,
+                                 const perf::Attr& attr) {
+  const KeptMmap& kept = mmaps_[mapping.serial];
   perf::Mmap mmap = kept.mmap;
   mmap.path = kept.path;
-  mmap.pgoff += Raw(mapping->start) - mmap.start;
-  mmap.start = Raw(mapping->start);
-  mmap.length = Raw(mapping->end) - mmap.start;
-  paths_.insert(mapping->file->identity.path);
-  ListBuildId(mapping->file->identity.path);
+  mmap.pgoff += Raw(mapping.start) - mmap.start;
+  mmap.start = Raw(mapping.start);
+  mmap.length = Raw(mapping.end) - mmap.start;
+  paths_.insert(mapping.file->identity.path);
+  ListBuildId(mapping.file->identity.path);
   WriteMmap(mmap, sample, attr);
 }
 

@@ -46,6 +46,9 @@ class NeededRecords {
 
   void FollowTask(const perf::Task& task, const perf::Attr& attr);
   void WriteMappingOf(uint64_t address, const perf::Sample& sample, const perf::Attr& attr);
+  void WriteMappingBeforeExec(const perf::Sample& sample, const perf::Attr& attr);
+  void WriteMapping(const process::Mapping& mapping, const perf::Sample& sample,
+                    const perf::Attr& attr);
   void WriteMmap(perf::Mmap mmap, const perf::Sample& sample, const perf::Attr& attr);
   void ListBuildId(const std::string& path);
 
@@ -57,6 +60,8 @@ class NeededRecords {
   absl::flat_hash_map<uint32_t, WrittenProcess> written_;   // By pid.
   std::map<std::pair<uint32_t, uint64_t>, KeptMmap> data_;  // By pid and start, until written.
   absl::flat_hash_map<uint64_t, std::string> cgroups_;      // Paths by id, until written.
+  // By pid, until the new program has been seen to run.
+  absl::flat_hash_map<uint32_t, process::Snapshot> code_before_exec_;
   std::set<std::string> paths_;
   std::set<std::string> listed_;
 };

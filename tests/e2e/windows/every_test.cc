@@ -68,10 +68,37 @@ TEST_F(RecordEvery, PerfFindsInTheWindowsExactlyTheSamplesOfTheStreamConvertedWh
     list() { for file; do perf script -i $file --ns -F comm,tid,time,period,ip,sym,dso --no-inline |
       awk -v RS= '{gsub(/[ \t\n]+/, " "); print}'; done | sort; }
     list whole.data >whole; list h/*/*.data >cut; list joined.data >joined
-    cmp whole cut && cmp whole joined && echo $(count) $(grep -c 'leaf.*middle.*outer.*main' cut))");
+    diff whole cut >&2 && diff whole joined >&2 && echo $(count) $(grep -c 'leaf.*middle.*outer.*main' cut))");
   size_t end = 0;
   EXPECT_GE(std::stoi(printed, &end), 2);
   EXPECT_GT(std::stoi(printed.substr(end)), 500);
+}
+
+TEST_F(RecordEvery, ASampleInTheMiddleOfAnExecKeepsItsFrameInTheOldProgram) {
+  RecordingBuilder builder;
+  builder.Event({.sample_type = kFramePointerLayout}).KernelMmap();
+  const auto sample_called_from = [&](uint64_t address) {
+    const uint64_t ip = kTestKernelBase + 0x100;
+    builder.Sample({.ip = ip,
+                    .mode = perf::CpuMode::kKernel,
+                    .callchain = {perf::kContextKernel, ip, perf::kContextUser, address}});
+  };
+  builder.Comm("old")
+      .Mmap("/old", 0x1000, 0x1000)
+      .Mmap("/unused", 0x3000, 0x1000)
+      .Comm("new", true);
+  sample_called_from(0x1100);
+  builder.Mmap("/new", 0x5000, 0x1000);
+  sample_called_from(0x1100);
+  sample_called_from(0x5100);
+  Output(WithStream(builder) + R"($u record -q --every=1d -o h -- true
+    PATH=$path; $u convert -q stream --comm new -o selected.data)");
+  for (const std::string file : {"h/*/*.data", "selected.data"}) {
+    EXPECT_EQ(Output("perf script -F ip,dso -i " + file + " | grep -o '(/.*)' | xargs"),
+              "(/old) (/old) (/new)\n")
+        << file;
+    EXPECT_THAT(Output("perf script --show-mmap-events -i " + file), Not(HasSubstr("/unused")));
+  }
 }
 
 TEST_F(RecordEvery, AHostIsSampledAt19HzWithWholeStacksAndCgroupsButNotWhileIdle) {
