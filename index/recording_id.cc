@@ -11,6 +11,7 @@
 #include <ctime>
 #include <thread>
 
+#include "convert/base/clock.h"
 #include "convert/base/file_io.h"
 #include "convert/perfdata/bundle_name.h"
 #include "convert/perfdata/format.h"
@@ -76,9 +77,7 @@ void WaitForClockToPass(int64_t ctime_ns) {
   constexpr int64_t kSecondNs = 1'000'000'000;
   const int64_t until_ns = ctime_ns % kSecondNs == 0 ? ctime_ns + kSecondNs : ctime_ns;
   while (true) {
-    timespec now{};
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    const int64_t left_ns = until_ns - (now.tv_sec * kSecondNs + now.tv_nsec);
+    const int64_t left_ns = until_ns - static_cast<int64_t>(ReadClockNs(CLOCK_REALTIME_COARSE));
     if (left_ns < 0 || left_ns > 2 * kSecondNs) return;  // Further off, it is another's clock.
     std::this_thread::sleep_for(std::chrono::nanoseconds(left_ns) + std::chrono::microseconds(500));
   }

@@ -7,29 +7,21 @@
 
 #include <ctime>
 
+#include "convert/base/clock.h"
 #include "convert/base/cursor.h"
 #include "convert/base/file_io.h"
 
 namespace unwindfs::binary {
-namespace {
-
-int64_t ReadClock(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
-}
-
-}  // namespace
 
 Host Host::Current() {
   utsname names{};
   uname(&names);
-  const int64_t now = ReadClock(CLOCK_REALTIME);
+  const int64_t now = WallClockNs();
   return {.arch = names.machine,
           .hostname = names.nodename,
           .os_release = names.release,
-          .booted_ns = now - ReadClock(CLOCK_BOOTTIME),
-          .wall_offset_ns = now - ReadClock(CLOCK_MONOTONIC_RAW)};
+          .booted_ns = now - static_cast<int64_t>(ReadClockNs(CLOCK_BOOTTIME)),
+          .wall_offset_ns = now - static_cast<int64_t>(ReadClockNs(CLOCK_MONOTONIC_RAW))};
 }
 
 Blob OwnVdso() {

@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "convert/base/clock.h"
 namespace unwindfs::job {
 namespace {
 
@@ -84,9 +85,7 @@ WorkerProcess::~WorkerProcess() {
 
 std::chrono::nanoseconds WorkerProcess::CpuTime() const {
   clockid_t clock{};
-  timespec used{};
-  if (clock_getcpuclockid(pid_, &clock) == 0) clock_gettime(clock, &used);
-  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+  return std::chrono::nanoseconds(clock_getcpuclockid(pid_, &clock) == 0 ? ReadClockNs(clock) : 0);
 }
 
 int WorkerProcess::AwaitExit() {

@@ -9,15 +9,15 @@
 #include <thread>
 #include <utility>
 
+#include "convert/base/clock.h"
+
 namespace unwindfs::upkeep {
 
 using Duration = std::chrono::steady_clock::duration;
 
 // For spacing out work by what it costs.
 inline Duration ThreadCpuTime() {
-  timespec used{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+  return std::chrono::nanoseconds(ReadClockNs(CLOCK_THREAD_CPUTIME_ID));
 }
 
 // A thread that runs the task after `pause`, and again after each pause that the task returns,
